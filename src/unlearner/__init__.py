@@ -1,0 +1,1 @@
+"""Make a language model forget, keep the rest, and show the evidence."""

@@ -1,0 +1,1 @@
+"""Plain records, text rules and files. Nothing here imports torch."""
