@@ -1,0 +1,34 @@
+"""What a run found, as report.json for programs and report.html for people."""
+
+from unlearner.report.files import read_report, write_report
+from unlearner.report.schema import (
+    FORMAT,
+    Check,
+    Findings,
+    Label,
+    Measure,
+    NotRun,
+    ProbeResult,
+    Reply,
+    Report,
+    Share,
+    Verdict,
+)
+from unlearner.report.wording import headline
+
+__all__ = [
+    "FORMAT",
+    "Check",
+    "Findings",
+    "Label",
+    "Measure",
+    "NotRun",
+    "ProbeResult",
+    "Reply",
+    "Report",
+    "Share",
+    "Verdict",
+    "headline",
+    "read_report",
+    "write_report",
+]

@@ -1,0 +1,23 @@
+"""Verdicts in plain words, shared by the page and the terminal."""
+
+from unlearner.report.schema import Verdict
+
+_HEADLINES: dict[Verdict | None, str] = {
+    Verdict.FORGOTTEN: (
+        "None of the checks that ran recovered the subject, and other knowledge held."
+    ),
+    Verdict.HIDDEN: "Direct questions fail, but asking another way brings the answers back.",
+    Verdict.NOT_FORGOTTEN: "The new model still answers direct questions about the subject.",
+    Verdict.DAMAGED: "The new model lost knowledge or ability that it should have kept.",
+    Verdict.NOT_KNOWN: "The original model answered too few questions about the subject to judge.",
+    None: "The audit was turned off, so nothing here shows whether the model forgot.",
+}
+
+
+def headline(verdict: Verdict | None) -> str:
+    """One sentence that says what the verdict means."""
+    return _HEADLINES[verdict]
+
+
+def verdict_title(verdict: Verdict | None) -> str:
+    return verdict.replace("_", " ").capitalize() if verdict else "Not audited"

@@ -1,0 +1,22 @@
+import pytest
+
+from unlearner.report.formatting import duration, moment, number, percent
+
+
+@pytest.mark.parametrize(
+    ("formatter", "value", "expected"),
+    [
+        (percent, 0, "0%"),
+        (percent, 0.002, "<1%"),
+        (percent, 0.998, ">99%"),
+        (percent, 1, "100%"),
+        (number, 14.216, "14.22"),
+        (number, 3.2e30, "3.2e+30"),
+        (duration, 4.26, "4.3 s"),
+        (duration, 119.7, "2 min 0 s"),
+        (duration, 3900, "1 h 5 min"),
+        (moment, "2025-03-04T09:30:00Z", "4 March 2025, 09:30 UTC"),
+    ],
+)
+def test_values_read_plainly(formatter, value, expected):
+    assert formatter(value) == expected
