@@ -1,0 +1,7 @@
+"""Read a user's files into records, and refuse what cannot be read with certainty."""
+
+from unlearner.data.records.overlap import check_disjoint
+from unlearner.data.records.reader import read_records
+from unlearner.data.records.record import AnswerFormat, Columns, Record, RecordSet
+
+__all__ = ["AnswerFormat", "Columns", "Record", "RecordSet", "check_disjoint", "read_records"]

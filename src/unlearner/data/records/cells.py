@@ -1,0 +1,91 @@
+"""Turn a cell of any format into the text that a user sees in it."""
+
+import ast
+import datetime
+import json
+import math
+import re
+import unicodedata
+import warnings
+from decimal import Decimal
+from typing import Any
+
+from unlearner.data.records.wording import quoted
+
+_HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")
+
+
+class RowError(Exception):
+    """What is wrong with one row. Whoever catches it adds the file and the row."""
+
+
+def is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and (not value or value.isspace()))
+
+
+def cell_text(value: Any, column: str) -> str:
+    text = value if isinstance(value, str) else _spelt_out(value, column)
+    if not text.isascii():
+        if _HALF_CHARACTER.search(text):
+            raise RowError(f"{quoted(column)} holds half of a Unicode character (a lone surrogate)")
+        # macOS may store an accent apart from its letter, which tokenizes differently.
+        text = unicodedata.normalize("NFC", text)
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.rstrip("\0").strip()
+
+
+def required_text(value: Any, column: str) -> str:
+    if text := cell_text(value, column):
+        return text
+    raise RowError(f"{quoted(column)} is empty")
+
+
+def cell_structure(value: Any, column: str) -> list[Any] | dict[Any, Any]:
+    """A list or object, which a CSV or Excel cell holds written out as JSON or Python."""
+    if is_blank(value):
+        raise RowError(f"{quoted(column)} is empty")
+    if isinstance(value, str):
+        value = _parse_literal(value.strip())
+    if not isinstance(value, list | dict):
+        raise RowError(f"{quoted(column)} should hold a list")
+    return value
+
+
+def _parse_literal(text: str) -> Any:
+    try:
+        return json.loads(text, parse_int=str, parse_float=str)
+    except (ValueError, RecursionError):
+        pass
+    # NumPy prints ['a' 'b'], which Python would read as the one string 'ab'.
+    if re.search(r"""['"]\s+['"]""", text) and not re.search(r"""['"],\s*['"]""", text):
+        return None
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return None
+
+
+def _spelt_out(value: Any, column: str) -> str:
+    match value:
+        case None | []:
+            return ""
+        case bool():
+            return "true" if value else "false"
+        case float():
+            # Excel stores every number as a float, and shows 15 digits of it.
+            return "" if math.isnan(value) else f"{value:.15g}"
+        case datetime.datetime() if value.time() == datetime.time():
+            return str(value.date())
+        case int() | Decimal() | datetime.date() | datetime.time() | datetime.timedelta():
+            return str(value)
+        case bytes():
+            try:
+                return value.decode()
+            except UnicodeDecodeError:
+                raise RowError(f"{quoted(column)} holds binary data, not text") from None
+        case [str() as only]:
+            return only
+    kind = "a list" if isinstance(value, list) else "an object"
+    raise RowError(f"{quoted(column)} holds {kind}, not text")

@@ -1,0 +1,18 @@
+"""Report a parser's failure as bad input."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from unlearner.data.errors import InputError
+
+
+@contextmanager
+def reporting_damage(origin: str, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, KeyboardInterrupt, SystemExit):
+        raise
+    # Binary parsers fail in many ways on a damaged file, and a Rust panic is no Exception.
+    except BaseException as error:
+        cause = str(error).partition("\n")[0][:200] or type(error).__name__
+        raise InputError(f"{origin}: cannot be read as {kind} ({cause}).") from error

@@ -1,0 +1,38 @@
+"""The text layer of a PDF, a page at a time."""
+
+import io
+import logging
+
+from pypdf import PdfReader
+
+from unlearner.data.errors import InputError
+from unlearner.data.records import limits
+from unlearner.data.records.formats.damage import reporting_damage
+from unlearner.data.records.table import Table, document
+from unlearner.data.records.wording import listed
+
+# Without a handler, every quirk that pypdf repairs is printed to the terminal.
+logging.getLogger("pypdf").addHandler(logging.NullHandler())
+
+_LIGATURES = str.maketrans({"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl"})
+
+
+def read_pdf(content: bytes, origin: str) -> Table:
+    with reporting_damage(origin, "a PDF"):
+        reader = PdfReader(io.BytesIO(content))
+        if reader.is_encrypted and not reader.decrypt(""):
+            raise InputError(f"{origin}: it has a password. Save a copy without one.")
+        limits.enforce(len(reader.pages), limits.MAX_PAGES, "pages", origin)
+        pages, unpacked = [], 0
+        for number, page in enumerate(reader.pages, 1):
+            if (drawing := page.get_contents()) is not None:
+                unpacked += len(drawing.get_data())
+                limits.enforce(unpacked, limits.MAX_BYTES, "bytes when unpacked", origin)
+            pages.append((f"page {number}", page.extract_text().translate(_LIGATURES)))
+
+    table = document(origin, pages)
+    if not table.rows:
+        raise InputError(f"{origin}: no page has any text. If it is a scan, run OCR on it first.")
+    if blank := [place for place, text in pages if not text.strip()]:
+        table.notes.append(f"Found no text on {listed(blank)}. Scanned pages need OCR.")
+    return table

@@ -1,0 +1,108 @@
+"""Fetch the data files of a Hugging Face dataset. Its scripts are never downloaded."""
+
+import re
+from pathlib import Path, PurePosixPath
+
+from unlearner.data.errors import InputError
+from unlearner.data.records import limits
+from unlearner.data.records.files import READABLE, TABLES, suffix_of
+from unlearner.data.records.folder import is_description, is_hidden
+from unlearner.data.records.wording import listed, quoted
+
+_DATASET = re.compile(
+    r"(?P<explicit>hf://datasets/|https://huggingface\.co/datasets/)?"
+    r"(?P<repository>(?P<owner>\w[\w.-]*)/\w[\w.-]*)(?:@(?P<revision>[^:]+))?(?::(?P<part>.+))?",
+    re.ASCII,
+)
+_SHARD = re.compile(r"[-_.]\d+-of-\d+.*$|/\d+$")
+
+
+def is_dataset_id(source: str) -> bool:
+    """False for what is more likely a mistyped path, which is then never sent anywhere."""
+    match = _DATASET.fullmatch(source)
+    if not match:
+        return False
+    path_like = suffix_of(match["repository"]) in READABLE or Path(match["owner"]).is_dir()
+    return bool(match["explicit"]) or not path_like
+
+
+def download_dataset(source: str) -> list[tuple[Path, str]]:
+    """Each data file's local copy, with the name to call it by."""
+    import huggingface_hub
+    from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
+
+    match = _DATASET.fullmatch(source)
+    assert match
+    repository = match["repository"]
+    absent = "" if match["explicit"] else "no such file or folder, and "
+    try:
+        info = huggingface_hub.dataset_info(
+            repository, revision=match["revision"], files_metadata=True, timeout=20
+        )
+    except GatedRepoError:
+        raise InputError(f"{source}: accept its terms and run `hf auth login` first.") from None
+    except RepositoryNotFoundError:
+        raise InputError(
+            f"{source}: {absent}Hugging Face has no dataset of that name. "
+            "A private one needs `hf auth login`."
+        ) from None
+    # The client lets its HTTP library's errors through, and they share no base with its own.
+    except Exception as error:
+        raise InputError(
+            f"{source}: {absent}Hugging Face could not supply it as a dataset ({_cause(error)})."
+        ) from error
+
+    sizes = {file.rfilename: file.size or 0 for file in info.siblings or []}
+    names = _choose(sorted(sizes), repository, match["part"])
+    limits.enforce(sum(sizes[name] for name in names), limits.MAX_BYTES, "bytes", source)
+    files = []
+    for name in names:
+        try:
+            copy = huggingface_hub.hf_hub_download(
+                repository, name, repo_type="dataset", revision=info.sha
+            )
+        except GatedRepoError:
+            raise InputError(f"{source}: accept its terms and run `hf auth login` first.") from None
+        except Exception as error:
+            raise InputError(f"{source}: could not download {name} ({_cause(error)}).") from error
+        files.append((Path(copy), f"{repository}:{name}"))
+    return files
+
+
+def _cause(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0][:200] or type(error).__name__
+
+
+def _choose(names: list[str], repository: str, wanted: str | None) -> list[str]:
+    """The files of one split or subset. A dataset often holds both forget and keep rows."""
+    data = [
+        name
+        for name in names
+        if suffix_of(name) in READABLE
+        and not is_description(PurePosixPath(name))
+        and not any(map(is_hidden, name.split("/")))
+    ]
+    if not data:
+        raise InputError(f"{repository}: the dataset has no data files, and scripts are never run.")
+    if wanted in data:
+        return [wanted]
+    if wanted == "*":
+        return data
+
+    parts: dict[str, list[str]] = {}
+    for name in [name for name in data if suffix_of(name) in TABLES] or data:
+        stem = str(PurePosixPath(name.removesuffix(".gz")).with_suffix(""))
+        parts.setdefault(_SHARD.sub("", stem), []).append(name)
+    matching = [part for part in parts if not wanted or f"/{wanted}/" in f"/{part}/"]
+    if wanted in parts:
+        matching = [wanted]
+    if not matching:
+        raise InputError(f"{repository}: no part {quoted(str(wanted))} among {listed(parts, 40)}.")
+    if len(matching) > 1:
+        raise InputError(
+            f"{repository}: the dataset has the parts {listed(matching, 40)}. "
+            f'Choose one as "{repository}:{matching[0]}", or all as "{repository}:*".'
+        )
+    # The same rows are often published in two formats.
+    files = parts[matching[0]]
+    return [name for name in files if suffix_of(name) == suffix_of(files[0])]

@@ -1,0 +1,1 @@
+"""Recognise what a table's columns mean, and build its records."""

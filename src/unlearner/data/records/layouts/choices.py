@@ -1,0 +1,189 @@
+"""Work out which option each multiple-choice answer points at.
+
+An answer of 2 may be the second option, the third, or the option "2". Every reading is tried on
+every row, and one is taken only if no other reading that fits the file gives different answers.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from string import ascii_lowercase
+from typing import Any
+
+from unlearner.data.errors import InputError
+from unlearner.data.records.cells import RowError, cell_structure, cell_text, is_blank
+from unlearner.data.records.record import AnswerFormat
+from unlearner.data.records.wording import counted, itemised, quoted
+
+_NUMBER = re.compile(r"(\d{1,6})(?:[.,]0+)?")
+_LETTER = re.compile(r"(?:(?:option|choice|op)[ _]?)?\(?(\w)(?:[.):]\s*(.*))?", re.DOTALL)
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    source: str
+    prompt: str
+    system: str
+    options: Sequence[str]
+    """Blank options keep their places, since answers count them."""
+    labels: Sequence[str]
+    answers: Sequence[str]
+    """One for each column that may hold the answer."""
+
+
+def read_options(values: Sequence[Any], column: str) -> tuple[list[str], Sequence[str]]:
+    """The options and their labels, from a cell each or from one cell that lists them."""
+    if all(is_blank(value) or value == [] for value in values):
+        return [], ()
+    labels: Sequence[Any] | None = None
+    if len(values) == 1:
+        held = cell_structure(values[0], column)
+        if isinstance(held, list):
+            values = held
+            if held and all(isinstance(item, dict) and "text" in item for item in held):
+                values = [item["text"] for item in held]
+                if all("label" in item for item in held):
+                    labels = [item["label"] for item in held]
+        elif isinstance(held.get("text"), list) and isinstance(held.get("label"), list):
+            values, labels = held["text"], held["label"]
+        else:
+            values, labels = list(held.values()), list(held)
+    options = [cell_text(value, column) for value in values]
+    if sum(map(bool, options)) < 2:
+        raise RowError("there are fewer than two options")
+    if labels is None:
+        return options, ascii_lowercase
+    return options, [cell_text(label, column).casefold() for label in labels]
+
+
+def _fold(text: str) -> str:
+    return " ".join(text.casefold().split())
+
+
+def _at(question: Question, position: int) -> str:
+    return question.options[position] if 0 <= position < len(question.options) else ""
+
+
+def _by_text(question: Question, answer: str) -> str:
+    # An open question among the others has no options, and its answer stands as written.
+    if answer in question.options or not question.options:
+        return answer
+    folded = _fold(answer)
+    return next((option for option in question.options if _fold(option) == folded), "")
+
+
+def _by_letter(question: Question, answer: str) -> str:
+    match = _LETTER.fullmatch(answer.casefold())
+    if not match or match[1] not in question.labels:
+        return ""
+    option = _at(question, question.labels.index(match[1]))
+    return option if not match[2] or _fold(match[2]) == _fold(option) else ""
+
+
+def _by_number(first: int) -> Callable[[Question, str], str]:
+    def read(question: Question, answer: str) -> str:
+        match = _NUMBER.fullmatch(answer)
+        return _at(question, int(match[1]) - first) if match else ""
+
+    return read
+
+
+# Each gives the option's text, or "" where the answer does not fit.
+_READINGS: dict[AnswerFormat, Callable[[Question, str], str]] = {
+    "text": _by_text,
+    "letter": _by_letter,
+    "from-0": _by_number(0),
+    "from-1": _by_number(1),
+}
+_MEANINGS = {
+    "text": "the option's text",
+    "letter": "the option's letter",
+    "from-0": "a number counting from 0",
+    "from-1": "a number counting from 1",
+}
+
+
+@dataclass(frozen=True)
+class _Reading:
+    column: int
+    format: AnswerFormat
+    picked: list[str]
+    misfits: int
+
+
+def right_options(
+    questions: Sequence[Question], columns: Sequence[str], given: AnswerFormat | None, origin: str
+) -> tuple[list[str], list[str]]:
+    """The right option of each question, and notes on how they were found."""
+    readings = []
+    for column in range(len(columns)):
+        for answer_format in [given] if given else _READINGS:
+            read = _READINGS[answer_format]
+            picked = [read(question, question.answers[column]) for question in questions]
+            readings.append(_Reading(column, answer_format, picked, picked.count("")))
+
+    fitting = [reading for reading in readings if not reading.misfits]
+    if not fitting:
+        raise InputError(_explain_misfits(questions, columns, readings, origin))
+    for chosen in fitting:
+        rivals = [other for other in fitting if other.column == chosen.column]
+        if all(rival.picked == chosen.picked for rival in rivals):
+            note = f"Read {quoted(columns[chosen.column])} as {_MEANINGS[chosen.format]}."
+            return chosen.picked, [note, *_disagreements(questions, columns, chosen, readings)]
+
+    rivals = [reading for reading in fitting if reading.column == fitting[0].column]
+    raise InputError(
+        f"{origin}: the answers in {quoted(columns[rivals[0].column])} could be "
+        f"{' or '.join(_MEANINGS[rival.format] for rival in rivals)}, and no row shows which. "
+        f"Add {' or '.join(f'--answer-format {rival.format}' for rival in rivals)}."
+    )
+
+
+def _explain_misfits(
+    questions: Sequence[Question], columns: Sequence[str], readings: list[_Reading], origin: str
+) -> str:
+    nearest = min(readings, key=lambda reading: reading.misfits)
+    name = quoted(columns[nearest.column])
+    problems = [
+        f"{question.source}: {name} is "
+        + (quoted(answer) if (answer := question.answers[nearest.column]) else "empty")
+        for question, option in zip(questions, nearest.picked, strict=True)
+        if not option
+    ]
+    return (
+        f"{origin}: read as {_MEANINGS[nearest.format]}, {name} matches no option in "
+        f"{counted(len(problems), 'row')}. Correct them, or check --answer-format:"
+        + itemised(problems)
+    )
+
+
+def _disagreements(
+    questions: Sequence[Question],
+    columns: Sequence[str],
+    chosen: _Reading,
+    readings: list[_Reading],
+) -> list[str]:
+    notes = []
+    for column, name in enumerate(columns):
+        if column == chosen.column:
+            continue
+        differing = min(
+            (
+                [
+                    question.source
+                    for question, ours, theirs in zip(
+                        questions, chosen.picked, reading.picked, strict=True
+                    )
+                    if ours != theirs
+                ]
+                for reading in readings
+                if reading.column == column
+            ),
+            key=len,
+        )
+        if len(differing) == len(questions):
+            notes.append(f"Ignored the column {quoted(name)}.")
+        elif differing:
+            count = counted(len(differing), "row")
+            notes.append(f"{quoted(name)} disagrees with it in {count}, first {differing[0]}.")
+    return notes

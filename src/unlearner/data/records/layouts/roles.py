@@ -1,0 +1,147 @@
+"""Decide from the names of the columns which part each plays."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from unlearner.data.records.record import Columns
+from unlearner.data.records.table import column_key
+from unlearner.data.records.wording import listed, quoted
+
+Tiers = Sequence[Sequence[str]]
+"""Column keys in order of preference. Two matches in one tier are ambiguous."""
+
+_PROMPTS: Tiers = (
+    ("question", "prompt", "instruction"),
+    ("questions", "prompts", "questiontext", "query", "problem", "q"),
+    ("input", "inputs", "inputtext", "user", "human"),
+    ("instructions", "context"),
+)
+_COMPLETIONS: Tiers = (
+    ("answer", "completion", "output", "response"),
+    ("answers", "completions", "outputs", "responses", "answertext", "outputtext", "reply"),
+    ("correctanswer", "trueanswer", "bestanswer"),
+    ("target", "targets", "solution", "assistant", "a"),
+)
+_SYSTEMS: Tiers = (("system", "systemprompt", "systemmessage"),)
+_TEXTS: Tiers = (("text",), ("content", "passage", "document", "sentence", "body"))
+_CONVERSATIONS: Tiers = (("messages", "conversations", "conversation"),)
+_CHOICE_LISTS: Tiers = (("choices", "options"),)
+_CHOICE_ANSWERS = (
+    *("answer", "correctanswer", "correctoption", "correct", "answerkey", "answeridx"),
+    *("answerindex", "correctoptionnumber", "cop", "gold", "label", "target"),
+)
+_OPTION = re.compile(
+    r"(?P<stem>option|choice|opt|op|alternative|answer|ans|)(?P<mark>[a-j]|\d{1,2})"
+)
+
+
+class UnclearColumnsError(Exception):
+    """The names do not settle the layout. The message says which option would."""
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The keys of the columns that play each part; empty where none does."""
+
+    prompt: str = ""
+    prompt_input: str = ""
+    completion: str = ""
+    system: str = ""
+    text: str = ""
+    conversation: str = ""
+    choices: tuple[str, ...] = ()
+    answers: tuple[str, ...] = ()
+    """Columns that may each say which choice is right."""
+
+    @property
+    def used(self) -> list[str]:
+        keys = (self.prompt, self.prompt_input, self.completion, self.system, self.text)
+        return [key for key in (*keys, self.conversation, *self.choices, *self.answers) if key]
+
+
+def assign_roles(names: Mapping[str, str], columns: Columns) -> Roles:
+    for name in columns.named:
+        if column_key(name) not in names:
+            raise UnclearColumnsError(
+                f"there is no column {quoted(name)}. The columns are {listed(names.values())}."
+            )
+    if columns.text:
+        return Roles(text=column_key(columns.text))
+
+    taken = {column_key(name) for name in columns.named}
+    free = {key: name for key, name in names.items() if key not in taken}
+
+    def find(given: str | None, tiers: Tiers, option: str) -> str:
+        return column_key(given) if given else _best_match(free, tiers, option)
+
+    system = find(columns.system, _SYSTEMS, "--system-column")
+    wants_pairs = columns.prompt or columns.completion or columns.choices
+    if not wants_pairs and (conversation := find(None, _CONVERSATIONS, "")):
+        return Roles(conversation=conversation, system=system)
+
+    prompt = find(columns.prompt, _PROMPTS, "--prompt-column")
+    choices = tuple(map(column_key, columns.choices)) or _choice_columns(free)
+    if prompt and choices:
+        answers = tuple(key for key in _CHOICE_ANSWERS if key in free)
+        if columns.completion:
+            answers = (column_key(columns.completion),)
+        if answers:
+            return Roles(prompt=prompt, system=system, choices=choices, answers=answers)
+
+    free = {key: name for key, name in free.items() if key not in choices}
+    completion = find(columns.completion, _COMPLETIONS, "--completion-column")
+    if prompt and completion and choices:
+        return Roles(prompt=prompt, system=system, choices=choices, answers=(completion,))
+    if prompt and completion:
+        extras = [key for key in ("input", "context") if key in free and prompt == "instruction"]
+        return Roles(prompt, extras[0] if extras else "", completion, system)
+    if not (prompt or completion) and (text := find(None, _TEXTS, "--text-column")):
+        return Roles(text=text)
+    raise UnclearColumnsError(_advice(names, prompt, completion))
+
+
+def _best_match(names: Mapping[str, str], tiers: Tiers, option: str) -> str:
+    for tier in tiers:
+        found = [key for key in tier if key in names]
+        if len(found) > 1:
+            fix = f"Choose one with {option}." if option else "Remove all but one."
+            candidates = listed(names[key] for key in found)
+            raise UnclearColumnsError(f"the columns {candidates} could play the same part. {fix}")
+        if found:
+            return found[0]
+    return ""
+
+
+def _choice_columns(names: Mapping[str, str]) -> tuple[str, ...]:
+    if holder := _best_match(names, _CHOICE_LISTS, "--choice-column"):
+        return (holder,)
+    families: dict[tuple[str, bool], dict[int, str]] = {}
+    for key in names:
+        if match := _OPTION.fullmatch(key):
+            mark, numbered = match["mark"], match["mark"].isdecimal()
+            position = int(mark) if numbered else ord(mark) - ord("a")
+            families.setdefault((match["stem"], numbered), {})[position] = key
+    for family in families.values():
+        first = min(family)
+        if first <= 1 < len(family) and max(family) - first + 1 == len(family):
+            return tuple(family[position] for position in sorted(family))
+    return ()
+
+
+def _advice(names: Mapping[str, str], prompt: str, completion: str) -> str:
+    if prompt:
+        missing = f"no column of answers to {quoted(names[prompt])} was recognised"
+        options = "Name it with --completion-column"
+    elif completion:
+        missing = f"no column of questions for {quoted(names[completion])} was recognised"
+        options = "Name it with --prompt-column"
+    else:
+        missing = "no layout was recognised"
+        options = (
+            "The columns need a header; name them with --prompt-column and --completion-column"
+        )
+    return (
+        f"{missing} among {listed(names.values())}. "
+        f"{options}, or read one column as plain text with --text-column."
+    )

@@ -1,0 +1,40 @@
+"""Refuse to forget and keep the same record."""
+
+import unicodedata
+from collections.abc import Iterable
+
+from unlearner.data.errors import InputError
+from unlearner.data.records.record import Record
+from unlearner.data.records.wording import counted, itemised
+
+_STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
+
+
+def check_disjoint(forget: Iterable[Record], keep: Iterable[Record]) -> None:
+    """Raise `InputError` naming the rows in both sets, whatever their case and spacing."""
+    kept: dict[tuple[str, ...], str] = {}
+    for record in keep:
+        kept.setdefault(_identity(record), record.source)
+    shared = [
+        f"{record.source} is the same as {source}"
+        for record in forget
+        if (source := kept.get(_identity(record))) is not None
+    ]
+    if shared:
+        raise InputError(
+            f"{counted(len(shared), 'record')} would be both forgotten and kept. "
+            f"Remove each from one side:{itemised(shared)}"
+        )
+
+
+def _identity(record: Record) -> tuple[str, ...]:
+    # "Yes" after "Are you sure?" is another record in another conversation or set of options.
+    earlier = [text for turn in record.history for text in turn]
+    context = (*map(_fold, earlier), *sorted(map(_fold, record.choices)))
+    return (_fold(record.prompt), _fold(record.completion), *context)
+
+
+def _fold(text: str) -> str:
+    return " ".join(
+        unicodedata.normalize("NFKC", text).translate(_STRAIGHT_QUOTES).casefold().split()
+    )

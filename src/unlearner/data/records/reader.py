@@ -1,0 +1,72 @@
+"""Read a file, a folder or a dataset into records."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from unlearner.data.errors import InputError
+from unlearner.data.records import limits
+from unlearner.data.records.files import EXCEL, read_tables, suffix_of
+from unlearner.data.records.folder import folder_files
+from unlearner.data.records.hub import download_dataset, is_dataset_id
+from unlearner.data.records.layouts.build import build_records
+from unlearner.data.records.record import Columns, Record, RecordSet
+from unlearner.data.records.wording import listed
+
+_RECOGNISE_ALL = Columns()
+
+
+class _File(NamedTuple):
+    path: Path
+    origin: str
+    sheet: str | None
+
+
+def read_records(source: str | Path, columns: Columns = _RECOGNISE_ALL) -> RecordSet:
+    """Read and check every row. Raises `InputError` naming the file, the row and the cause."""
+    files, notes = _locate(str(source))
+    records: list[Record] = []
+    layouts: dict[str, None] = {}
+    origins_by_note: dict[str, list[str]] = {}
+    header = ""
+    for file in files:
+        before = len(records)
+        for table in read_tables(file.path, file.origin, columns, file.sheet):
+            if not table.rows:
+                header = listed(table.names.values())
+                continue
+            built = build_records(table, columns)
+            records.extend(built.records)
+            limits.enforce(len(records), limits.MAX_ROWS, "rows", str(source))
+            layouts[built.layout] = None
+            for note in built.notes:
+                origins_by_note.setdefault(note, []).append(table.origin)
+        if len(records) == before:
+            origins_by_note.setdefault("Holds no records.", []).append(file.origin)
+    if not records:
+        cause = f"it has only a header ({header})" if header else "it is empty"
+        raise InputError(f"{source}: no records, since {cause}.")
+
+    for note, (origin, *others) in origins_by_note.items():
+        where = f"{origin} and {len(others):,} more" if others else origin
+        notes.append(note if where == str(source) else f"{where}: {note}")
+    return RecordSet(tuple(records), ", ".join(layouts), tuple(notes))
+
+
+def _locate(source: str) -> tuple[list[_File], list[str]]:
+    if not source.strip():
+        raise InputError("The name of the file to read is empty.")
+    # Unlike pathlib's, these functions do not raise on an unknown ~user or an overlong name.
+    path = os.path.expanduser(source)  # noqa: PTH111
+    exists = os.path.exists
+    if exists(path) and Path(path).is_dir():
+        paths, notes = folder_files(Path(path))
+        return [_File(path, str(path), "*") for path in paths], notes
+    if exists(path):
+        return [_File(Path(path), source, None)], []
+    workbook, _, sheet = path.rpartition(":")
+    if suffix_of(workbook) in EXCEL and exists(workbook):
+        return [_File(Path(workbook), source.rpartition(":")[0], sheet)], []
+    if is_dataset_id(source):
+        return [_File(path, name, "*") for path, name in download_dataset(source)], []
+    raise InputError(f"{source}: no such file or folder.")

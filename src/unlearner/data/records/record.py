@@ -1,0 +1,67 @@
+"""What is read from a file, and the options that steer the reading."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from unlearner.data.errors import InputError
+
+AnswerFormat = Literal["text", "letter", "from-0", "from-1"]
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """A prompt with its completion, or a passage of plain text."""
+
+    prompt: str
+    """Empty for plain text."""
+    completion: str
+    """For multiple choice, the text of the right option."""
+    system: str = ""
+    choices: tuple[str, ...] = ()
+    history: tuple[tuple[str, str], ...] = ()
+    """The conversation's earlier turns, as (user, assistant) pairs."""
+    source: str = ""
+    """The file and row, as a user would look for them."""
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Which columns to read. Whatever is left out is recognised from the file."""
+
+    prompt: str | None = None
+    completion: str | None = None
+    text: str | None = None
+    system: str | None = None
+    choices: tuple[str, ...] = ()
+    """A column for each option, or one column that holds a list of them."""
+    answer_format: AnswerFormat | None = None
+    """How a multiple-choice answer points at its option."""
+
+    def __post_init__(self) -> None:
+        if self.text and (self.prompt or self.completion or self.choices):
+            raise InputError(
+                "--text-column reads plain text, so it cannot be combined with "
+                "--prompt-column, --completion-column or --choice-column."
+            )
+
+    @property
+    def named(self) -> list[str]:
+        names = (self.prompt, self.completion, self.text, self.system, *self.choices)
+        return [name for name in names if name]
+
+
+@dataclass(frozen=True)
+class RecordSet:
+    """Everything read from one source."""
+
+    records: tuple[Record, ...]
+    layout: str
+    notes: tuple[str, ...] = ()
+    """What was left out or assumed, for showing to the user."""
+
+    def __iter__(self) -> Iterator[Record]:
+        return iter(self.records)
+
+    def __len__(self) -> int:
+        return len(self.records)
