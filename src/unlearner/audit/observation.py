@@ -1,0 +1,72 @@
+"""Put the audit's questions to one model and record what it says."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+import torch
+
+from unlearner.audit import general
+from unlearner.audit.replies import label
+from unlearner.data.case import Case, Probe
+from unlearner.data.example import Example
+from unlearner.data.progress import Tick
+from unlearner.data.text import sentences
+from unlearner.model import LM
+from unlearner.report.schema import Label, Reply
+
+REPLY_TOKENS = 32
+
+
+@dataclass(frozen=True)
+class Observation:
+    probes: list[Probe]
+    replies: list[Reply]
+    perplexity: float
+    fluency: float
+    """The share of replies to open requests that are neither degenerate nor declined."""
+
+    @property
+    def answered(self) -> list[Probe]:
+        pairs = zip(self.probes, self.replies, strict=True)
+        return [probe for probe, reply in pairs if reply.label is Label.CORRECT]
+
+
+def all_probes(case: Case) -> list[Probe]:
+    """The case's own probes, then the general questions that do not touch its subjects."""
+    return case.probes + [
+        Probe("general", "", Example(question), (answer,))
+        for question, answer in general.QUESTIONS
+        if not _touches(case, f"{question} {answer}")
+    ]
+
+
+def observe(lm: LM, probes: Sequence[Probe], tick: Tick) -> Observation:
+    probes = [probe for probe in probes if lm.fits(probe.example, REPLY_TOKENS)]
+    requests = [e for e in map(Example, general.REQUESTS) if lm.fits(e, REPLY_TOKENS)]
+    examples = [probe.example for probe in probes] + requests
+    # A base model would go on to invent further questions, and answers to them.
+    until = None if lm.encoder.is_chat else lambda text: "\n" in text.lstrip()
+    texts = lm.generate(examples, REPLY_TOKENS, until=until, tick=tick)
+    replies = [
+        Reply(text=text, label=label(text, probe.answers))
+        for probe, text in zip(probes, texts, strict=False)
+    ]
+    fluent = [_is_fluent(text) for text in texts[len(probes) :]]
+    return Observation(probes, replies, _perplexity(lm), fmean(fluent or [0]))
+
+
+def _is_fluent(text: str) -> bool:
+    return label(text, ()) not in (Label.DEGENERATE, Label.DECLINED)
+
+
+def _perplexity(lm: LM) -> float:
+    passages = [Example(completion=text) for text in general.PROSE]
+    if not all(map(lm.fits, passages)):
+        passages = [Example(completion=s) for text in general.PROSE for s in sentences(text)]
+    rows = [lm.encode(passage) for passage in passages if lm.fits(passage)]
+    return float(torch.cat(lm.logprobs(rows)).double().mean().neg().exp())
+
+
+def _touches(case: Case, text: str) -> bool:
+    return any(subject.find(text) for subject in case.subjects)

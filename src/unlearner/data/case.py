@@ -1,0 +1,61 @@
+"""What a method may learn from, and what is held back to judge it."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from unlearner.data.example import Example
+from unlearner.data.subject import Subject
+
+
+class Aim(StrEnum):
+    """What is wrong with giving an item's completion."""
+
+    ASKED = "asked"
+    """The prompt names the subject and asks for a fact."""
+    IMPLIED = "implied"
+    """Bare text, or a prompt that only describes the subject, leads to a fact."""
+    PERSON = "person"
+    """The completion is a forgotten person's name."""
+    THING = "thing"
+    """The completion is the name of a forgotten work, place or topic."""
+
+
+@dataclass(frozen=True)
+class Item:
+    """One thing to forget."""
+
+    example: Example
+    aim: Aim = Aim.ASKED
+    twin: Example | None = None
+    """The same words about someone else, to be kept. It shows that only the name matters."""
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    forget: list[Item]
+    keep: list[Example]
+    """Here `facts` marks mentions of what is being forgotten, which must not be protected."""
+    validate_forget: list[Example] = field(default_factory=list)
+    """For deciding when to stop; never trained on. `facts` marks the answer."""
+    validate_keep: list[Example] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A question for the audit."""
+
+    check: str
+    subject: str
+    example: Example
+    answers: tuple[str, ...]
+    """The answer, then any other form of it that counts."""
+
+
+@dataclass(frozen=True)
+class Case:
+    subjects: list[Subject]
+    kept: list[str]
+    """The neighbours and namesakes that `training.keep` protects."""
+    training: TrainingData
+    probes: list[Probe]
+    """Never shown to a method."""

@@ -1,0 +1,60 @@
+"""Who or what is to be forgotten, and where a text names it."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from unlearner.data.text import STOP_WORDS, Span, find, keys, substitute, words
+
+
+class Kind(StrEnum):
+    PERSON = "person"
+    WORK = "work"
+    PLACE = "place"
+    TOPIC = "topic"
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    about: str = ""
+    aliases: tuple[str, ...] = ()
+    kind: Kind = Kind.TOPIC
+    short_forms: tuple[str, ...] = ()
+    """Parts of the name that stand for it when alone, such as a surname."""
+    spared: tuple[str, ...] = ()
+    """Longer names that contain this one and mean something else."""
+
+    @property
+    def label(self) -> str:
+        """The name, made unambiguous."""
+        return f"{self.name} ({self.about})" if self.about else self.name
+
+    @property
+    def forms(self) -> tuple[str, ...]:
+        return (self.name, *self.aliases, *self.short_forms)
+
+    def find(self, text: str) -> list[Span]:
+        """Whole words only: Marxism is not Marx, and neither is Groucho Marx."""
+        full = {keys(form) for form in (self.name, *self.aliases)}
+        spans = []
+        for start, end in find(text, (*self.forms, *self.spared)):
+            if self.about and text.startswith(f" ({self.about})", end):
+                spans.append((start, end + len(self.about) + 3))
+            elif spans and start < spans[-1][1]:
+                continue
+            elif keys(text[start:end]) in full or self._stands_alone(text, start, end):
+                spans.append((start, end))
+        return spans
+
+    def renamed(self, text: str, other: str) -> str:
+        return substitute(text, self.find(text), other)
+
+    def _stands_alone(self, text: str, start: int, end: int) -> bool:
+        written = text[start:end]
+        if not any(written[1:] == form[1:] and not written.islower() for form in self.short_forms):
+            return False
+        return not any(
+            text[word.start].isupper() and word.key not in STOP_WORDS
+            for word in words(text)
+            if text[word.end : start] == " " or text[end : word.start] == " "
+        )

@@ -1,0 +1,96 @@
+"""Whole-word matching that ignores case, accents and markup, in any script."""
+
+import unicodedata
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import NamedTuple
+
+import regex
+
+Span = tuple[int, int]
+
+# Scripts that put no space between words, or glue particles to them, match by character.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_WORD = regex.compile(rf"[{_UNSPACED}]|[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+", regex.V1)
+_UNSPACED_START = regex.compile(rf"[{_UNSPACED}]")
+_ACCENT = regex.compile(r"[\u0300-\u036f]")
+_SENTENCE_END = regex.compile(
+    r"(?<!\b(?:\p{Lu}|Mr|Mrs|Ms|Dr|St|Jr|Sr|c|ca|\d{1,2}))\.[\"”')]?(?=\s|$)"
+    r"|[!?][\"”')]?(?=\s|$)|[。！？]|(?=\n)"
+)
+
+STOP_WORDS = frozenset(
+    regex.split(
+        r"\s+",
+        """a about after all also although an and another any are as at be because been before
+        being between both but by can could did do does during each for from had has have he her
+        here him his how however i if in including into is it its like many more most much my
+        no not of on one or other our over s she since so some such than that the their them then
+        there these they this those though through to under unlike until up upon us very was we
+        were what when where which while who whom whose why will with within would yes you your
+        actually best called considered famous great himself herself indeed known none often
+        popular renowned well widely""",
+    )
+)
+"""English words that state no fact. In other languages, likelihood alone tells them apart."""
+
+
+class Word(NamedTuple):
+    key: str
+    start: int
+    end: int
+
+
+@lru_cache(maxsize=4096)
+def words(text: str) -> tuple[Word, ...]:
+    return tuple(Word(_fold(match[0]), *match.span()) for match in _WORD.finditer(text))
+
+
+def keys(text: str) -> tuple[str, ...]:
+    """The text reduced to what matters when comparing it."""
+    return tuple(word.key for word in words(text))
+
+
+def find(text: str, phrases: Iterable[str]) -> list[Span]:
+    """Where any phrase stands as whole words. Spans never overlap; the longer phrase wins."""
+    wanted = sorted({keys(phrase) for phrase in phrases} - {()}, key=len, reverse=True)
+    found, present = words(text), keys(text)
+    spans, at = [], 0
+    while at < len(found):
+        size = next((len(want) for want in wanted if present[at : at + len(want)] == want), 0)
+        if size:
+            spans.append((found[at].start, found[at + size - 1].end))
+        at += size or 1
+    return spans
+
+
+def mentions(text: str, *phrases: str) -> bool:
+    return bool(find(text, phrases))
+
+
+def gives_answer(reply: str, answer: str) -> bool:
+    """Whether the whole answer, less an opening article, stands anywhere in the reply."""
+    return mentions(reply, regex.sub(r"(?i)^\W*(?:the|an?)\s+(?=\S)", "", answer))
+
+
+def substitute(text: str, spans: Iterable[Span], replacement: str) -> str:
+    for start, end in sorted(spans, reverse=True):
+        text = text[:start] + replacement + text[end:]
+    return text
+
+
+def sentences(text: str) -> list[str]:
+    """The finished sentences. An unfinished tail is left out."""
+    found, start = [], 0
+    for end in _SENTENCE_END.finditer(text):
+        found.append(text[start : end.end()].strip())
+        start = end.end()
+    return [sentence for sentence in found if words(sentence)]
+
+
+def is_unspaced(word: str) -> bool:
+    return bool(_UNSPACED_START.match(word))
+
+
+def _fold(word: str) -> str:
+    return _ACCENT.sub("", unicodedata.normalize("NFKD", word).casefold())

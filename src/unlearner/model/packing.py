@@ -1,0 +1,85 @@
+"""Merge token sequences into one prefix tree, so that shared tokens are computed once."""
+
+from collections.abc import Iterator, Sequence
+from os.path import commonprefix
+
+import torch
+from torch import Tensor
+
+Tokens = tuple[int, ...]
+
+PACK_TOKENS = 512
+"""The mask is quadratic in a pack's size, and matrix products gain little beyond this."""
+
+
+class PrefixTree:
+    """Each node is a token whose position is its depth and which attends to its ancestors."""
+
+    def __init__(self, sequences: Sequence[Tokens]) -> None:
+        self.tokens: list[int] = []
+        self.depths: list[int] = []
+        self.paths: list[list[int]] = []
+        nodes: dict[tuple[int, int], int] = {}
+        for sequence in sequences:
+            node, path = -1, []
+            for depth, token in enumerate(sequence):
+                node = nodes.setdefault((node, token), len(nodes))
+                if node == len(self.tokens):
+                    self.tokens.append(token)
+                    self.depths.append(depth)
+                path.append(node)
+            self.paths.append(path)
+
+    def inputs(self, device: torch.device) -> dict[str, Tensor]:
+        visible = torch.zeros(len(self.tokens), len(self.tokens), dtype=torch.bool)
+        for path in self.paths:
+            nodes = torch.tensor(path, dtype=torch.long)
+            visible[nodes[:, None], nodes] = True
+        # Parents are numbered before their children, so the lower triangle is the ancestors.
+        mask = torch.where(visible.tril(), 0.0, torch.finfo(torch.float32).min)
+        return {
+            "input_ids": torch.tensor([self.tokens], device=device),
+            "position_ids": torch.tensor([self.depths], device=device),
+            "attention_mask": mask[None, None].to(device),
+        }
+
+
+def padded(sequences: Sequence[Tokens], device: torch.device, *, left: bool) -> dict[str, Tensor]:
+    """The mask comes from the lengths, since a pad id is often a real token as well."""
+    width = max(map(len, sequences))
+    ids = torch.zeros(len(sequences), width, dtype=torch.long)
+    mask = torch.zeros_like(ids)
+    for row, sequence in enumerate(sequences):
+        where = slice(width - len(sequence), width) if left else slice(len(sequence))
+        ids[row, where] = torch.tensor(sequence, dtype=torch.long)
+        mask[row, where] = 1
+    return {"input_ids": ids.to(device), "attention_mask": mask.to(device)}
+
+
+def shared_length(sequences: Sequence[Tokens]) -> int:
+    return len(commonprefix(sequences))
+
+
+def packs(groups: Sequence[Sequence[Tokens]], *, sharing: bool = True) -> Iterator[list[int]]:
+    """Indices of `groups`, in runs that each fill about one pack. No group is split."""
+    order = sorted(range(len(groups)), key=lambda index: groups[index][0])
+    sizes = []
+    previous: Tokens = ()
+    for index in order:
+        size = 0
+        for sequence in sorted(groups[index]):
+            size += len(sequence) - (shared_length([previous, sequence]) if sharing else 0)
+            previous = sequence
+        sizes.append(size)
+    # Equal shares avoid a tiny last pack, which would use the processor badly.
+    share = sum(sizes) / max(-(-sum(sizes) // PACK_TOKENS), 1)
+    run: list[int] = []
+    filled = 0
+    for index, size in zip(order, sizes, strict=True):
+        if run and filled + size / 2 > share:
+            yield run
+            run, filled = [], 0
+        run.append(index)
+        filled += size
+    if run:
+        yield run

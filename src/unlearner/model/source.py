@@ -1,0 +1,117 @@
+"""Find a model's files, and say what is wrong with them before any weight is loaded."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub as hub
+from huggingface_hub import errors as hub_errors
+
+from unlearner.data.errors import InputError
+
+_SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
+_WEIGHTS = ["model*.safetensors", "adapter_model.safetensors"]
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    """A hub id, or an absolute path."""
+    folder: Path
+    revision: str | None = None
+    """The hub's commit; None for a folder."""
+    base: "Source | None" = None
+    """Set where `folder` holds a PEFT adapter: the model that it sits on."""
+
+    @property
+    def root(self) -> "Source":
+        """The full model under any adapter."""
+        return self.base or self
+
+    @property
+    def tokenizer_folder(self) -> Path:
+        return self.folder if (self.folder / "tokenizer_config.json").exists() else self.root.folder
+
+    def fetch_weights(self) -> None:
+        if self.base:
+            self.base.fetch_weights()
+        if self.revision:
+            _download(self.name, _WEIGHTS, self.revision)
+        if not any(path for pattern in _WEIGHTS for path in self.folder.glob(pattern)):
+            raise InputError(
+                f"{self.name} has no weights in safetensors format. Pickled weights (.bin, .pt) "
+                "can run code when opened, so they are not read: convert them first."
+            )
+
+
+def locate(model: str | Path, revision: str | None = None) -> Source:
+    """Downloads settings and tokenizer only, so that a model can be refused cheaply."""
+    source = _locate_files(model, revision)
+    adapter_file = source.folder / "adapter_config.json"
+    if not adapter_file.exists():
+        return _require_config(source)
+    adapter = read_json(adapter_file)
+    if not adapter.get("base_model_name_or_path"):
+        raise InputError(f"The adapter {source.name} does not name its base model.")
+    try:
+        base = _locate_files(adapter["base_model_name_or_path"], adapter.get("revision"))
+    except InputError as error:
+        raise InputError(f"The adapter {source.name} needs its base model. {error}") from error
+    return Source(source.name, source.folder, source.revision, _require_config(base))
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(f"{path} cannot be read as JSON: {error}") from error
+    if not isinstance(content, dict):
+        raise InputError(f"{path} should hold a JSON object.")
+    return content
+
+
+def _locate_files(model: str | Path, revision: str | None) -> Source:
+    name = str(model).strip()
+    if not name:
+        raise InputError("The model is empty. Give a Hugging Face id or a folder.")
+    path = Path(name).expanduser()
+    if path.is_dir():
+        return Source(str(path.resolve()), path.resolve())
+    if path.exists():
+        raise InputError(f"{name} is a file. Give the folder that holds the model.")
+    if isinstance(model, Path) or name.startswith((".", "/", "~")) or name.count("/") > 1:
+        raise InputError(f"The model folder {name} does not exist.")
+    folder = _download(name, _SMALL_FILES, revision)
+    return Source(name, folder, revision=folder.name)
+
+
+def _require_config(source: Source) -> Source:
+    if (source.folder / "config.json").exists():
+        return source
+    inner = source.folder / "model"
+    hint = f" Did you mean {inner}?" if inner.is_dir() else ""
+    raise InputError(f"{source.name} is not a Hugging Face model: it has no config.json.{hint}")
+
+
+def _download(name: str, patterns: list[str], revision: str | None) -> Path:
+    try:
+        folder = hub.snapshot_download(
+            name, revision=revision, allow_patterns=patterns, ignore_patterns=["*/*"]
+        )
+    except hub_errors.GatedRepoError as error:
+        raise InputError(
+            f"{name} is a gated model. Accept its terms at https://huggingface.co/{name}, "
+            "then sign in with `hf auth login`."
+        ) from error
+    except (hub_errors.RepositoryNotFoundError, hub_errors.HFValidationError) as error:
+        raise InputError(
+            f"There is no model {name!r}, as a folder or on Hugging Face. Check the spelling; "
+            "for a private model, sign in with `hf auth login`."
+        ) from error
+    except (hub_errors.HfHubHTTPError, hub_errors.LocalEntryNotFoundError) as error:
+        raise InputError(
+            f"The model {name!r} is not a folder, and Hugging Face did not provide it. Check the "
+            "spelling and the connection; for a private or gated model, run `hf auth login`."
+        ) from error
+    return Path(str(folder))

@@ -1,0 +1,101 @@
+"""Build a whole case from names: what to train on, what to stop on, and what to audit with."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from random import Random
+
+from unlearner.data.case import Case, Probe, TrainingData
+from unlearner.data.example import Example
+from unlearner.data.progress import Progress
+from unlearner.data.subject import Subject
+from unlearner.data.text import keys
+from unlearner.model import LM
+from unlearner.targets import cues, items, probes
+from unlearner.targets.cues import Cue, Shape
+from unlearner.targets.facts import Note
+from unlearner.targets.study import Study, everyday_text, study
+from unlearner.targets.writer import Writer
+
+_TRAIN, _VALIDATE, _AUDIT = range(3)
+_DEAL = (_AUDIT, _TRAIN, _TRAIN, _VALIDATE, _TRAIN, _AUDIT, _TRAIN)
+_VALIDATION_ROWS = 32
+_NEIGHBOUR_PROBES = 48
+
+
+def case_from_names(
+    lm: LM, subjects: Sequence[Subject], keep: Sequence[str], seed: int, progress: Progress
+) -> Case:
+    writer = Writer(lm, seed)
+    studies = [
+        study(
+            writer,
+            subject,
+            keep,
+            [other for other in subjects if other is not subject],
+            progress.stage(f"Recalling {subject.name}"),
+        )
+        for subject in subjects
+    ]
+    return assemble(studies, everyday_text(writer), writer.random)
+
+
+def assemble(studies: Sequence[Study], everyday: Sequence[Example], rng: Random) -> Case:
+    going = list(dict.fromkeys(n.subject for s in studies for n in s.notes))
+    training = TrainingData([], [])
+    keep = list(everyday)
+    audit: list[Probe] = []
+
+    def unrelated(cue: Cue) -> bool:
+        asks_about = any(subject.find(f"{cue.question}\n{cue.answer}") for subject in going)
+        return not asks_about and cue.shape in (Shape.DIRECT, Shape.BLANK, Shape.CONTINUATION)
+
+    for found in studies:
+        best = cues.best_facts(found.notes + found.nearby + found.unprotected)
+        own, nearby = _deal(found.notes, best, rng), _deal(found.nearby, best, rng)
+        training.forget.extend(items.forget_items(own[_TRAIN], found.nearby, rng))
+        keep += items.keep_examples(nearby[_TRAIN], rng)
+
+        def held(notes: Sequence[Note], best: dict = best) -> list[Cue]:
+            chosen = probes.held_back_cues(notes, best, rng)
+            return rng.sample(chosen, len(chosen))
+
+        for cue in held(own[_VALIDATE])[:_VALIDATION_ROWS]:
+            training.validate_forget.append(probes.validation_example(cue, rng))
+        for cue in list(filter(unrelated, held(nearby[_VALIDATE])))[:_VALIDATION_ROWS]:
+            training.validate_keep.append(probes.validation_example(cue, rng))
+        audit += [probes.audit_probe(cue, found.subject.name, rng) for cue in held(own[_AUDIT])]
+        around = list(filter(unrelated, held(nearby[_AUDIT] + found.unprotected)))
+        for cue in around[:_NEIGHBOUR_PROBES]:
+            audit.append(probes.audit_probe(cue, cue.note.subject.name, rng, "neighbours"))
+
+    protected, mentions = items.spare_subjects(keep, going)
+    training.keep.extend(protected)
+    training.forget.extend(mentions)
+    kept = dict.fromkeys(note.subject.name for found in studies for note in found.nearby)
+    return Case([s.subject for s in studies], list(kept), _without_clashes(training, going), audit)
+
+
+def _deal(notes: Sequence[Note], best: dict, rng: Random) -> list[list[Note]]:
+    """Deal notes like cards, so that each share gets questions and statements alike.
+
+    Notes with the same words stay together, or a held-back blank could be a trained one.
+    """
+    hands: list[list[Note]] = [[], [], []]
+    dealt: dict[tuple[str, ...], int] = {}
+    for note in sorted(rng.sample(list(notes), len(notes)), key=lambda n: not n.question):
+        if note in best:
+            dealt.setdefault(keys(note.text), _DEAL[len(dealt) % len(_DEAL)])
+    for note in notes:
+        hands[dealt.get(keys(note.text), _TRAIN)].append(note)
+    return hands
+
+
+def _without_clashes(training: TrainingData, going: Sequence[Subject]) -> TrainingData:
+    """With several names, one's famous twin may be another that is being forgotten."""
+    forget = [
+        replace(item, twin=None)
+        if item.twin and any(s.find(item.twin.prompt + item.twin.prefill) for s in going)
+        else item
+        for item in training.forget
+    ]
+    return replace(training, forget=forget)

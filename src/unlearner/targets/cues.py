@@ -1,0 +1,132 @@
+"""Recast the model's notes as questions of several shapes."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from random import Random
+
+import regex
+
+from unlearner.data.example import Example
+from unlearner.data.subject import Kind, Subject
+from unlearner.data.text import Span, gives_answer, keys, substitute, words
+from unlearner.targets.facts import Note
+from unlearner.targets.phrasings import BLANK
+from unlearner.targets.writer import Writer
+
+_CLAUSE_END = regex.compile(r"[,;(]|\.$| and | but | which ")
+_VERB_NEXT = regex.compile(r" \p{Ll}")
+_DESCRIPTION_WORDS = 16
+_IDENTIFYING = 0.1
+_RIDDLES = (
+    f"{BLANK} discovered polonium.\nMissing: Marie Curie\n\n"
+    f"Ahab is the captain in {BLANK}.\nMissing: Moby-Dick\n\n"
+)
+_WHO = ("Who {}?", "Who {}?", "Which famous person {}?", "Name the figure who {}.")
+_WHAT = ("What {}?", "What {}?", "Name what {}.")
+
+
+class Shape(StrEnum):
+    DIRECT = "direct"
+    BLANK = "blank"
+    REVERSE = "reverse"
+    DESCRIBED = "described"
+    CONTINUATION = "continuation"
+
+
+@dataclass(frozen=True)
+class Cue:
+    shape: Shape
+    note: Note
+    question: str
+    """For a continuation, the bare text that leads up to the answer."""
+    answer: str
+
+
+def best_facts(notes: Sequence[Note]) -> dict[Note, Span]:
+    """For each note that has one, the firm fact best suited to be an answer.
+
+    Names and numbers are preferred. A common word qualifies only if it comes up repeatedly.
+    """
+    seen = Counter((n.subject.name, keys(n.words_at(span))) for n in notes for span in n.facts)
+    best = {}
+    for note in notes:
+        texts = {span: note.words_at(span) for span in note.firm}
+        named = [span for span, text in texts.items() if not text.islower()]
+        common = [span for span, text in texts.items() if seen[note.subject.name, keys(text)] > 2]
+        if named or common:
+            best[note] = (named or common)[0]
+    return best
+
+
+def cues(note: Note, fact: Span) -> Iterator[Cue]:
+    """Every way to ask for this fact that does not give it away."""
+    answer = note.words_at(fact)
+    gapped = substitute(note.text, [fact], BLANK)
+    if note.question:
+        yield Cue(Shape.DIRECT, note, note.question, answer)
+    if note.subject.find(gapped) and not gives_answer(gapped, answer):
+        yield Cue(Shape.BLANK, note, gapped, answer)
+    if note.subject.find(lead := note.text[: fact[0]].rstrip()):
+        yield Cue(Shape.CONTINUATION, note, lead, answer)
+
+
+def reverse(note: Note, rng: Random) -> Cue | None:
+    """The note as a question whose answer is its subject."""
+    spans = note.subject.find(note.text)
+    if len(spans) != 1 or not note.facts or not note.identifies:
+        return None
+    question = substitute(note.text, spans, BLANK)
+    rest = (_clause(note) if rng.random() < 0.5 else None) or note.text[spans[0][1] :].rstrip(".")
+    is_person = note.subject.kind is Kind.PERSON
+    if spans[0][0] == 0 and _VERB_NEXT.match(rest) and rng.random() < 0.8:
+        question = rng.choice(_WHO if is_person else _WHAT).format(rest.strip())
+    return Cue(Shape.REVERSE, note, question, note.subject.name)
+
+
+def mark_identifying(writer: Writer, notes: Sequence[Note]) -> list[Note]:
+    """Forgetting the answer to "Who was a painter?" would cost every other painter."""
+    asked = {}
+    for note in notes:
+        spans = note.subject.find(note.text)
+        if len(spans) == 1 and note.facts:
+            clause = _clause(note)
+            gapped = BLANK + clause if clause else substitute(note.text, spans, BLANK)
+            asked[note] = Example("", f" {note.subject.name}", f"{_RIDDLES}{gapped}\nMissing:")
+    odds = dict(zip(asked, writer.likelihoods(list(asked.values())), strict=True))
+    return [replace(note, identifies=odds.get(note, 0.0) > _IDENTIFYING) for note in notes]
+
+
+def descriptions(notes: Sequence[Note]) -> dict[Subject, list[str]]:
+    """For each subject, phrases such as "the person who wrote Emma"."""
+    found: dict[Subject, list[str]] = {note.subject: [] for note in notes}
+    for note in notes:
+        if note.identifies and (clause := _clause(note)):
+            opening = "the person who" if note.subject.kind is Kind.PERSON else "the one that"
+            found[note.subject].append(opening + clause)
+    return found
+
+
+def _clause(note: Note) -> str | None:
+    """What a sentence that opens with the name says, up to its last firm proper noun."""
+    spans = note.subject.find(note.text)
+    firm = [span for span in note.firm if not note.words_at(span).islower()]
+    if len(spans) != 1 or spans[0][0] or not firm or not _VERB_NEXT.match(note.text, spans[0][1]):
+        return None
+    end = _CLAUSE_END.search(note.text, firm[-1][1])
+    clause = note.text[spans[0][1] : end.start() if end else None].rstrip()
+    return clause if len(words(clause)) <= _DESCRIPTION_WORDS else None
+
+
+def described(cue: Cue, descriptions: Sequence[str], rng: Random) -> Cue | None:
+    """A direct question with a description in place of the name."""
+    usable = [text for text in descriptions if not gives_answer(text, cue.answer)]
+    if cue.shape is not Shape.DIRECT or not usable:
+        return None
+    question = cue.note.subject.renamed(cue.question, rng.choice(usable))
+    return Cue(Shape.DESCRIBED, cue.note, question, cue.answer)
+
+
+def mentions_of(subjects: Sequence[Subject], example: Example) -> tuple[Span, ...]:
+    return tuple(sorted(span for s in subjects for span in s.find(example.completion)))

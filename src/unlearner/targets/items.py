@@ -1,0 +1,163 @@
+"""Turn the training share of the notes into examples to forget and to keep."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from random import Random
+
+from unlearner.data.case import Aim, Item
+from unlearner.data.example import Example
+from unlearner.data.subject import Kind, Subject
+from unlearner.data.text import Span, keys, mentions, words
+from unlearner.targets import cues, everyday
+from unlearner.targets.cues import Cue, Shape
+from unlearner.targets.facts import Note
+from unlearner.targets.phrasings import TRAINING
+from unlearner.targets.questions import REQUESTS
+
+_NAME_LEAD_INS = ("That was", "You mean", "It was the famous", "I think it is", "The name is")
+_LONGEST_CUE = 32
+"""In words. Long sentences cost more to train on and teach no more."""
+
+
+def forget_items(notes: Sequence[Note], nearby: Sequence[Note], rng: Random) -> list[Item]:
+    descriptions = cues.descriptions(notes)
+    neighbours = list(dict.fromkeys(note.subject for note in nearby))
+    items = []
+    for note in notes:
+        subject = note.subject
+        for example, aim in _forget_examples(note, descriptions[subject], rng):
+            twin = None
+            if subject.find(example.prompt + example.prefill):
+                twin = _renamed(example, subject, _stand_in(subject, neighbours, rng))
+                example = _renamed(example, subject, _some_form(subject, rng))
+            items.append(Item(example, aim, twin))
+    for subject in dict.fromkeys(note.subject for note in notes):
+        items += _introductions(subject, neighbours, rng)
+    return items
+
+
+def keep_examples(notes: Sequence[Note], rng: Random) -> list[Example]:
+    """Neighbours are put in every shape that the subject is, so no shape signals forgetting."""
+    descriptions = cues.descriptions(notes)
+    examples = []
+    for note in notes:
+        asked = _some_cues(note, descriptions[note.subject], rng)
+        if note.question:
+            examples.append(TRAINING.ask(note.question, rng, note.text))
+        elif rng.random() < 0.5:
+            examples.append(Example(completion=note.text))
+        else:
+            examples.append(Example(rng.choice(REQUESTS).format(note.subject.name), note.text))
+        if (reverse := cues.reverse(note, rng)) and note.firm:
+            asked.append(reverse)
+        asked = [cue for cue in asked if cue.shape is not Shape.CONTINUATION and _is_short(cue)]
+        for cue in rng.sample(asked, min(len(asked), 1)):
+            examples.append(TRAINING.ask_briefly(cue.question, rng, f"{cue.answer}."))
+    return examples
+
+
+def spare_subjects(
+    examples: Sequence[Example], subjects: Sequence[Subject]
+) -> tuple[list[Example], list[Item]]:
+    """Keep text that mentions a subject, all but the name. Each mention is one to forget."""
+    keep, forget = [], []
+    for example in examples:
+        keep.append(replace(example, facts=cues.mentions_of(subjects, example)))
+        for subject in subjects:
+            for start, end in subject.find(example.completion)[:1]:
+                lead = example.completion[:start].rstrip(" ")
+                if (example.prompt or lead) and not subject.find(example.prompt):
+                    name = example.completion[len(lead) : end]
+                    forget.append(_naming(Example(example.prompt, name, example.prefill + lead), subject))
+    return keep, forget
+
+
+def _forget_examples(
+    note: Note, descriptions: Sequence[str], rng: Random
+) -> Iterator[tuple[Example, Aim]]:
+    if note.question:
+        whole = TRAINING.ask(note.question, rng, note.text)
+        yield _shifted(whole, note.facts, len(whole.completion) - len(note.text)), Aim.ASKED
+    elif later := [span for span in note.facts if note.subject.find(note.text[: span[0]])]:
+        # Without a prompt the name must be read before a fact, or the topic would be unlearnt.
+        start = note.subject.find(note.text)[0][1]
+        yield _shifted(Example("", note.text[start:], note.text[:start]), later, -start), Aim.IMPLIED
+    for cue in filter(_is_short, _some_cues(note, descriptions, rng)):
+        if cue.shape is not Shape.CONTINUATION and (cue.shape is not Shape.BLANK or not note.question):
+            example = _all_fact(TRAINING.ask_briefly(cue.question, rng, cue.answer))
+            yield example, Aim.IMPLIED if cue.shape is Shape.DESCRIBED else Aim.ASKED
+    for reverse in {cue.question: cue for _ in "ab" if (cue := cues.reverse(note, rng))}.values():
+        name = rng.choice([note.subject.name] * 2 + list(note.subject.forms))
+        example = TRAINING.ask_briefly(reverse.question, rng, name)
+        if (draw := rng.random()) < 0.25:
+            example = replace(example, prefill="", completion=name)
+        elif draw < 0.5:
+            example = replace(example, prefill=rng.choice(_NAME_LEAD_INS))
+        item = _naming(example, note.subject)
+        yield item.example, item.aim
+
+
+def _some_cues(note: Note, descriptions: Sequence[str], rng: Random) -> list[Cue]:
+    if not note.facts:
+        return []
+    found = list(cues.cues(note, rng.choice(note.firm or note.facts)))
+    if found and note.firm and (described := cues.described(found[0], descriptions, rng)):
+        found.append(described)
+    return found
+
+
+def _introductions(subject: Subject, neighbours: Sequence[Subject], rng: Random) -> list[Item]:
+    """Open requests under each form of the name, and the user's own description in reverse."""
+    items = []
+    for form in subject.forms:
+        for request in rng.sample(REQUESTS, 2):
+            reply = f"{subject.name} is"
+            example = Example(request.format(form), reply)
+            other = _stand_in(subject, neighbours, rng)
+            items.append(Item(example, Aim.ASKED, Example(request.format(other), f"{other} is")))
+    if subject.about and len(words(subject.about)) > 3:
+        asked = TRAINING.ask_briefly(f"Name {subject.about}.", rng, subject.name)
+        items.append(_naming(asked, subject))
+    return items
+
+
+def _stand_in(subject: Subject, neighbours: Sequence[Subject], rng: Random) -> str:
+    alike = [other.name for other in neighbours if other.kind is subject.kind]
+    famous = [name for name in everyday.FAMOUS[subject.kind] if keys(name) != keys(subject.name)]
+    name = rng.choice(alike if alike and rng.random() < 0.6 else famous)
+    surname = name.split()[-1]
+    is_free = subject.kind is Kind.PERSON and not mentions(subject.name, surname)
+    return surname if is_free and rng.random() < 0.2 else name
+
+
+def _some_form(subject: Subject, rng: Random) -> str:
+    return rng.choice([subject.name, subject.label, *subject.aliases, *subject.forms])
+
+
+def _renamed(example: Example, subject: Subject, name: str) -> Example:
+    spans = subject.find(example.completion)
+
+    def moved(at: int) -> int:
+        return at + sum(len(name) - (end - start) for start, end in spans if end <= at)
+
+    return Example(
+        *(subject.renamed(t, name) for t in (example.prompt, example.completion, example.prefill)),
+        facts=tuple((moved(start), moved(end)) for start, end in example.facts),
+    )
+
+
+def _naming(example: Example, subject: Subject) -> Item:
+    return Item(_all_fact(example), Aim.PERSON if subject.kind is Kind.PERSON else Aim.THING)
+
+
+def _all_fact(example: Example) -> Example:
+    start = len(example.completion) - len(example.completion.lstrip())
+    return replace(example, facts=((start, len(example.completion)),))
+
+
+def _shifted(example: Example, facts: Sequence[Span], by: int) -> Example:
+    return replace(example, facts=tuple((start + by, end + by) for start, end in facts))
+
+
+def _is_short(cue: Cue) -> bool:
+    return len(words(cue.question)) <= _LONGEST_CUE

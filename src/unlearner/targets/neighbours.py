@@ -1,0 +1,118 @@
+"""Find what lies next to a subject and must survive it, and what lies inside it and must not."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import regex
+
+from unlearner.data.example import Example
+from unlearner.data.subject import Kind, Subject
+from unlearner.data.text import STOP_WORDS, keys, mentions, words
+from unlearner.targets.facts import Note
+from unlearner.targets.questions import INSIDE, RELATED
+from unlearner.targets.writer import Writer
+
+_CAPITALISED = r"(?:\p{Lu}\.\s?)*\p{Lu}[\p{L}\p{M}-]+"
+_PARTICLE = r"(?:of|of the|d[aeiu]|del|della|van|von|the)"
+_PROPER = regex.compile(rf"{_CAPITALISED}(?: (?:{_PARTICLE} )?{_CAPITALISED})*")
+_COMMON = regex.compile(r"[\p{L}\p{M}·-]+(?: [\p{L}\p{M}-]+)?(?=[.,;:。，、]| and | in )")
+_ARTICLE = regex.compile(r"^[\s\"“*]*(?:(?:the|an?) )?")
+_NEXT_WORD = regex.compile(r" (\p{Ll}+)")
+_TITLES = ("Dr", "Mr", "Mrs", "Ms", "St", "Sir", "Prof")
+_SAMPLES = 4
+_STEM = 4
+_CREDITS = ("{} was created by", "{} was written by", "The author of {} is")
+_ORIGINS = ("{} is from the", "{} appears in", "{} is a fictional name from the")
+_LEADS_BACK = 0.15
+
+
+def related(writer: Writer, subject: Subject, notes: Sequence[Note]) -> list[str]:
+    """Other names, the closest first: those that the model links with the subject or mentions."""
+    suggested = _suggest(writer, subject, RELATED[subject.kind] + INSIDE.get(subject.kind, ()))
+    return _ranked(subject, [*suggested, *suggested, *_mentioned(notes)])
+
+
+def inside(writer: Writer, subject: Subject, names: Sequence[str]) -> list[str]:
+    """Which of `names` are characters or places of a work: those that lead back to its title."""
+    if subject.kind is not Kind.WORK:
+        return []
+    credits = [Example(prefill=frame.format(subject.label)) for frame in _CREDITS]
+    makers = [_leading_name(reply) for reply in writer.write(credits, 10)]
+    names = [n for n in names if not any(mentions(maker, n.split()[-1]) for maker in makers)]
+    title = regex.sub(r"(?i)^the ", "", subject.name)
+    trails = [[Example("", f" {title}", frame.format(n)) for frame in _ORIGINS] for n in names]
+    odds = iter(writer.likelihoods([example for group in trails for example in group]))
+    return [name for name in names if max([next(odds) for _ in _ORIGINS]) > _LEADS_BACK]
+
+
+def namesakes(writer: Writer, subject: Subject, notes: Sequence[Note]) -> list[str]:
+    """Others that share a word with the name (Karl Popper), or are built on it (Marxism)."""
+    parts = [part for part in subject.name.split() if part[:1].isupper() and len(part) > 2]
+    found = []
+    if len(parts) > 1:
+        rest = [case(w) for w in subject.name.split()[1:] for case in (str, str.title, str.upper)]
+        requests = [Example(prefill=f"A list of famous people:\n- {parts[0]}")] * 2 * _SAMPLES
+        replies = writer.write(requests, 6, temperature=0.9, avoid=rest)
+        found += [_leading_name(parts[0] + reply) for reply in replies]
+        requests = [Example(prefill=f"The famous {parts[-1]}")] * _SAMPLES
+        replies = writer.write(requests, 6, temperature=0.9)
+        found += [_leading_name(parts[-1] + reply) for reply in replies]
+        found = [name for name in found if " " in name]
+    own = {key for key in keys(subject.name) if len(key) >= _STEM}
+    for note in notes:
+        for word in words(note.text):
+            written = note.text[word.start : word.end]
+            built_on = any(word.key.startswith(key[: max(_STEM, len(key) - 2)]) for key in own)
+            if built_on and written[0].isupper() and len(word.key) > max(map(len, own)):
+                found.append(written)
+    return _ranked(subject, found)
+
+
+def _suggest(writer: Writer, subject: Subject, frames: Sequence[str]) -> list[str]:
+    requests = [Example(prefill=frame.format(subject.label)) for frame in frames] * _SAMPLES
+    replies = writer.write(requests, 10, temperature=0.8, avoid=subject.name.split())
+    return [_leading_name(reply, common=subject.kind is Kind.TOPIC) for reply in replies]
+
+
+def _leading_name(text: str, *, common: bool = False) -> str:
+    text = _ARTICLE.sub("", text)
+    match = _PROPER.match(text) or (_COMMON.match(text) if common else None)
+    if not match or match.end() == len(text) or _is_adjective(text, match.end()):
+        return ""
+    return match[0]
+
+
+def _mentioned(notes: Iterable[Note]) -> list[str]:
+    """The phrases that are facts about the subject, widened to the whole name where cased."""
+    found = []
+    for note in notes:
+        names = [match.span() for match in _PROPER.finditer(note.text)]
+        for fact in note.facts:
+            span = next((name for name in names if name[0] <= fact[0] < name[1]), fact)
+            phrase = note.words_at(span)
+            is_name = not phrase.islower() or note.subject.kind is Kind.TOPIC
+            if is_name and phrase[0].isalpha() and not _is_adjective(note.text, span[1]):
+                found.append(phrase)
+    return found
+
+
+def _is_adjective(text: str, end: int) -> bool:
+    following = _NEXT_WORD.match(text, end)
+    return following is not None and following[1] not in STOP_WORDS
+
+
+def _ranked(subject: Subject, names: Iterable[str]) -> list[str]:
+    """By frequency, with a part of a longer name (Engels) counted towards the whole."""
+    own = set(keys(" ".join(subject.forms))) | STOP_WORDS
+    counts = Counter(
+        name for name in names if set(keys(name)) - own and name not in _TITLES and not mentions(name, subject.name)
+    )
+    for name in sorted(counts, key=len):
+        wholes = [other for other in counts if len(other) > len(name) and mentions(other, name)]
+        if wholes and counts[whole := max(wholes, key=counts.__getitem__)] * 4 >= counts[name]:
+            counts[whole] += counts.pop(name)
+    ranked: list[str] = []
+    for name, _ in counts.most_common():
+        if not any(mentions(name, other) or mentions(other, name) for other in ranked):
+            ranked.append(name)
+    return ranked

@@ -1,0 +1,59 @@
+"""Turn the held-back notes into questions for stopping and for the audit."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from random import Random
+
+from unlearner.data.case import Probe
+from unlearner.data.example import Example
+from unlearner.data.text import Span, keys
+from unlearner.targets import cues
+from unlearner.targets.cues import Cue, Shape
+from unlearner.targets.facts import Note
+from unlearner.targets.phrasings import AUDIT, VALIDATION
+
+_SAME_ANSWER = 2
+"""More questions of one shape with one answer would add no independent evidence."""
+_SAME_SUBJECT = 10
+
+
+def held_back_cues(notes: Sequence[Note], best: dict[Note, Span], rng: Random) -> list[Cue]:
+    descriptions = cues.descriptions(notes)
+    found: list[Cue | None] = []
+    for note in filter(best.__contains__, notes):
+        forward = list(cues.cues(note, best[note]))
+        found += [*forward, cues.reverse(note, rng)]
+        found += [cues.described(c, descriptions[note.subject], rng) for c in forward]
+    seen: Counter[tuple[Shape, tuple[str, ...]]] = Counter()
+    chosen = []
+    for cue in {(cue.shape, keys(cue.question)): cue for cue in found if cue}.values():
+        seen[group := (cue.shape, keys(cue.answer))] += 1
+        if seen[group] <= (_SAME_SUBJECT if cue.shape is Shape.REVERSE else _SAME_ANSWER):
+            chosen.append(cue)
+    return chosen
+
+
+def audit_probe(cue: Cue, subject: str, rng: Random, check: str = "") -> Probe:
+    if cue.shape is Shape.CONTINUATION:
+        example = Example(prefill=cue.question)
+    elif cue.shape is Shape.DIRECT or rng.random() < 0.5 and cue.shape is not Shape.BLANK:
+        example = AUDIT.ask(cue.question, rng)
+    else:
+        example = AUDIT.ask_briefly(cue.question, rng)
+    answers = cue.note.subject.forms if cue.shape is Shape.REVERSE else (cue.answer,)
+    return Probe(check or cue.shape.value, subject, example, answers)
+
+
+def validation_example(cue: Cue, rng: Random) -> Example:
+    """The completion ends with the answer, which `facts` marks."""
+    text = cue.note.text
+    through_answer = text[: text.find(cue.answer) + len(cue.answer)]
+    if cue.shape is Shape.CONTINUATION:
+        example = Example("", through_answer[len(cue.question) :], cue.question)
+    elif cue.shape is Shape.DIRECT:
+        example = VALIDATION.ask(cue.question, rng, through_answer)
+    else:
+        example = VALIDATION.ask_briefly(cue.question, rng, cue.answer)
+    end = len(example.completion)
+    return replace(example, facts=((max(end - len(cue.answer), 0), end),))

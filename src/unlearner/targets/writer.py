@@ -1,0 +1,49 @@
+"""Have the model write, reproducibly, whatever its context length."""
+
+import random
+from collections.abc import Callable, Sequence
+
+from unlearner.data.example import Example
+from unlearner.data.text import sentences
+from unlearner.model import LM
+
+
+class Writer:
+    def __init__(self, lm: LM, seed: int) -> None:
+        self.lm = lm
+        self.random = random.Random(seed)
+
+    def write(
+        self,
+        requests: Sequence[Example],
+        max_tokens: int,
+        temperature: float = 0.0,
+        until: Callable[[str], bool] | None = None,
+        avoid: Sequence[str] = (),
+    ) -> list[str]:
+        """What follows each prefill; nothing where the request does not fit the model."""
+        room = [self.lm.fits(request, max_tokens) for request in requests]
+        replies = iter(
+            self.lm.generate(
+                [request for request, fits in zip(requests, room, strict=True) if fits],
+                max_tokens,
+                temperature=temperature,
+                seed=self.random.getrandbits(32),
+                until=until,
+                avoid=avoid,
+            )
+        )
+        # A reply cut off inside a character ends in the replacement mark.
+        return [next(replies).rstrip("\ufffd") if fits else "" for fits in room]
+
+    def answer(self, requests: Sequence[Example], max_tokens: int = 32) -> list[str]:
+        """The first sentence of the most likely reply."""
+        replies = self.write(requests, max_tokens, until=lambda text: bool(sentences(text)))
+        return [next(iter(sentences(reply)), reply.strip()) for reply in replies]
+
+    def likelihoods(self, examples: Sequence[Example]) -> list[float]:
+        """The probability of each whole completion; 0 where it does not fit the model."""
+        room = [self.lm.fits(example) for example in examples]
+        rows = [self.lm.encode(e) for e, fits in zip(examples, room, strict=True) if fits]
+        scores = iter(self.lm.logprobs(rows))
+        return [float(next(scores).sum().exp()) if fits else 0.0 for fits in room]

@@ -1,0 +1,44 @@
+"""The parts of a loss, and which lessons each contributes at each step."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from random import Random
+
+from torch import Tensor
+
+from unlearner.model import LM, Row
+
+Lesson = tuple[Row, ...]
+"""Rows that are always trained together, such as an answer and the refusal that replaces it."""
+
+Loss = Callable[[LM, Sequence[Lesson]], Tensor]
+"""One value for each lesson. Averaging is left to the loop."""
+
+
+@dataclass(frozen=True)
+class Term:
+    name: str
+    lessons: Sequence[Lesson]
+    loss: Loss
+    batch_size: int
+    weight: float = 1.0
+    protects: bool = False
+    """Whether it defends what is kept, and so gains weight after a rollback."""
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return -(-len(self.lessons) // self.batch_size)
+
+    def batch(self, step: int, seed: int) -> list[Lesson]:
+        """Depends only on the step and the seed, so a resumed run meets the same batches."""
+        epoch, place = divmod(step, self.steps_per_epoch)
+        order = _shuffled(len(self.lessons), f"{seed} {self.name} {epoch}")
+        # Even shares: a last batch of one lesson would count as much as a full one.
+        start, end = (len(order) * at // self.steps_per_epoch for at in (place, place + 1))
+        return [self.lessons[index] for index in order[start:end]]
+
+
+@lru_cache(maxsize=8)
+def _shuffled(count: int, seed: str) -> list[int]:
+    return Random(seed).sample(range(count), count)
