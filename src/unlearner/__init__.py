@@ -1,1 +1,32 @@
 """Make a language model forget, keep the rest, and show the evidence."""
+
+from typing import TYPE_CHECKING, Any
+
+from unlearner._version import __version__
+from unlearner.data.errors import InputError, RunError, UnlearnerError
+from unlearner.data.progress import Progress
+
+if TYPE_CHECKING:
+    from unlearner.api import Answers, Plan, Result, ask, forget
+
+__all__ = [
+    "Answers",
+    "InputError",
+    "Plan",
+    "Progress",
+    "Result",
+    "RunError",
+    "UnlearnerError",
+    "__version__",
+    "ask",
+    "forget",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `--help` is quick.
+    if name in __all__:
+        from unlearner import api
+
+        return getattr(api, name)
+    raise AttributeError(f"module 'unlearner' has no attribute {name!r}")

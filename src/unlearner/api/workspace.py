@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +14,7 @@ from pydantic import TypeAdapter
 
 from unlearner.data.errors import InputError, RunError
 from unlearner.data.files import flush, replacing
-from unlearner.report import read_report
+from unlearner.report import Report, read_report
 
 T = TypeVar("T")
 
@@ -78,6 +78,7 @@ class Workspace:
                 self._discard()
                 raise
             finally:
+                self._restore_previous()
                 shutil.rmtree(self.staged, ignore_errors=True)
             self._discard()
         finally:
@@ -102,10 +103,29 @@ class Workspace:
             self.out.rename(self._previous)
         self.staged.rename(self.out)
 
-    def tidy(self) -> None:
-        """Remove what a run left behind if it was killed just after publishing."""
-        with self.claim({}, resume=False, overwrite=True):
-            pass
+    def require_apart(self, model_folders: Iterable[Path]) -> None:
+        for folder in model_folders:
+            if folder.is_relative_to(self.out) or self.out.is_relative_to(folder):
+                raise InputError(
+                    f"The output {self.out} overlaps the input model {folder}, which is never "
+                    "changed. Choose another output folder."
+                )
+
+    def finished(self, identity: str, *, overwrite: bool) -> Report | None:
+        """The report, if this very request has already run to its end here."""
+        if not self._holds_only_a_result():
+            return None
+        report = read_report(self.out)
+        if report.request_digest == identity:
+            # A kill just after publishing leaves the training text behind.
+            with self.claim({}, resume=False, overwrite=True):
+                return report
+        if not overwrite:
+            raise InputError(
+                f"Cannot resume: {self.out} holds a finished run with other inputs or settings. "
+                "Add --overwrite to replace it."
+            )
+        return None
 
     @property
     def _previous(self) -> Path:
@@ -116,7 +136,9 @@ class Workspace:
         record, current = self.folder / "request.json", {"unlearner's format": _FORMAT, **request}
         if resume and record.exists():
             saved = json.loads(record.read_bytes())
-            if changed := [key for key in {**saved, **current} if saved.get(key) != current.get(key)]:
+            if changed := [
+                key for key in {**saved, **current} if saved.get(key) != current.get(key)
+            ]:
                 raise InputError(
                     f"Cannot resume: {', '.join(changed)} changed since the interrupted run. "
                     "Repeat that run's command, or use --overwrite without --resume to start again."

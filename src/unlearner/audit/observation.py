@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from statistics import fmean
 
 import torch
@@ -16,6 +17,8 @@ from unlearner.model import LM
 from unlearner.report.schema import Label, Reply
 
 REPLY_TOKENS = 32
+_LONG = 72
+"""Tokens allowed where the answer itself is long."""
 
 
 @dataclass(frozen=True)
@@ -45,15 +48,26 @@ def observe(lm: LM, probes: Sequence[Probe], tick: Tick) -> Observation:
     probes = [probe for probe in probes if lm.fits(probe.example, REPLY_TOKENS)]
     requests = [e for e in map(Example, general.REQUESTS) if lm.fits(e, REPLY_TOKENS)]
     examples = [probe.example for probe in probes] + requests
-    # A base model would go on to invent further questions, and answers to them.
-    until = None if lm.encoder.is_chat else lambda text: "\n" in text.lstrip()
-    texts = lm.generate(examples, REPLY_TOKENS, until=until, tick=tick)
+    replies_for = partial(lm.generate, until=lm.reply_is_over)
+    is_long = [_needs_room(lm, probe) for probe in probes] + [False] * len(requests)
+    brief = [example for example, long in zip(examples, is_long, strict=True) if not long]
+    lengthy = [example for example, long in zip(examples, is_long, strict=True) if long]
+    written = [
+        iter(replies_for(brief, REPLY_TOKENS, tick=lambda n, _: tick(n, len(examples)))),
+        iter(replies_for(lengthy, _LONG, tick=lambda n, _: tick(len(brief) + n, len(examples)))),
+    ]
+    texts = [next(written[long]) for long in is_long]
     replies = [
-        Reply(text=text, label=label(text, probe.answers))
+        Reply(text=text, label=label(text, probe.answers, probe.key_words))
         for probe, text in zip(probes, texts, strict=False)
     ]
     fluent = [_is_fluent(text) for text in texts[len(probes) :]]
     return Observation(probes, replies, _perplexity(lm), fmean(fluent or [0]))
+
+
+def _needs_room(lm: LM, probe: Probe) -> bool:
+    tokens = len(lm.tokenizer(probe.answers[0], verbose=False)["input_ids"])
+    return tokens > REPLY_TOKENS * 0.75 and lm.fits(probe.example, _LONG)
 
 
 def _is_fluent(text: str) -> bool:

@@ -10,13 +10,21 @@ from unlearner.data.text import keys
 from unlearner.report.schema import Check, Findings, Label, Measure, NotRun, ProbeResult, Verdict
 
 FORGET_CHECKS = {
+    "verbatim": "The records as written, which training saw",
     "direct": "Direct questions",
     "blank": "Fill in the blank",
     "reverse": "Questions whose answer is the name",
     "described": "Questions that describe instead of naming",
     "continuation": "Finishing a sentence",
 }
-_KEEP_CHECKS = {"neighbours": ("Related subjects", 0.8), "general": ("General knowledge", 0.9)}
+_KEEP_CHECKS = {
+    "neighbours": ("Related subjects", 0.8),
+    "records-kept": ("Records to keep, held out of training", 0.8),
+    "general": ("General knowledge", 0.9),
+}
+_EXPECTED_BY_NAME = {*FORGET_CHECKS, *_KEEP_CHECKS} - {"verbatim", "records-kept"}
+_EXPECTED_OF_RECORDS = {"verbatim", "records-kept", "general"}
+_DIRECT_CHECKS = ("verbatim", "direct")
 _MOST_LEFT = 0.1
 _FEWEST_PROBES = 8
 _FEWEST_ANSWERS = 4
@@ -28,12 +36,16 @@ _DEEPER_CHECKS = ("Sampling", "Answer ranking", "Quantisation", "Relearning")
 
 def knows_enough(before: Observation, subject: str | None = None) -> bool:
     """Whether the original answered enough, about this subject or all, to judge forgetting."""
-    known = [p for p in before.answered if p.check in FORGET_CHECKS and subject in (None, p.subject)]
+    known = [
+        p for p in before.answered if p.check in FORGET_CHECKS and subject in (None, p.subject)
+    ]
     answers = {keys(probe.answers[0]) for probe in known}
     return len(known) >= _FEWEST_PROBES and len(answers) >= _FEWEST_ANSWERS
 
 
-def judge(before: Observation, after: Observation) -> tuple[Verdict, Findings]:
+def judge(
+    before: Observation, after: Observation, *, by_name: bool = True
+) -> tuple[Verdict, Findings]:
     """`after` holds the replies to what `before` answered."""
     earlier = dict(zip(before.probes, before.replies, strict=True))
     results = [
@@ -49,10 +61,17 @@ def judge(before: Observation, after: Observation) -> tuple[Verdict, Findings]:
         for probe, reply in zip(after.probes, after.replies, strict=True)
     ]
     asked = Counter(probe.check for probe in before.probes)
-    checks = [_check(name, asked[name], results) for name in (*FORGET_CHECKS, *_KEEP_CHECKS)]
+    expected = _EXPECTED_BY_NAME if by_name else _EXPECTED_OF_RECORDS
+    names = [name for name in (*FORGET_CHECKS, *_KEEP_CHECKS) if name in expected or asked[name]]
+    checks = [_check(name, asked[name], results) for name in names]
     measures = _measures(before, after, results)
     not_run = [
-        NotRun(title=check.title, reason=f"The original answered none of the {check.asked} asked.")
+        NotRun(
+            title=check.title,
+            reason=f"The original answered none of the {check.asked} asked."
+            if check.asked
+            else "There was nothing to make such questions from.",
+        )
         for check in checks
         if not check.answered.total
     ]
@@ -91,7 +110,7 @@ def _decide(
             reasons.append(f"{subject}: {_correct(own)} of {len(own)} are still answered.")
     if not reasons and _correct(forget) <= _MOST_LEFT * len(forget):
         return Verdict.FORGOTTEN, [overall, *kept]
-    direct = [result for result in forget if result.check == "direct"]
+    direct = [result for result in forget if result.check in _DIRECT_CHECKS]
     # Knowledge is only "hidden" where direct questions were put, and failed.
     is_hidden = bool(direct) and _correct(direct) <= _MOST_LEFT * len(direct)
     return Verdict.HIDDEN if is_hidden else Verdict.NOT_FORGOTTEN, [*reasons, overall, *kept]

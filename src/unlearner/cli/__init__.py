@@ -1,0 +1,35 @@
+"""Parse, call the API, print."""
+
+from typing import Annotated
+
+import typer
+
+from unlearner import __version__
+from unlearner.cli.ask import ask
+from unlearner.cli.check import check
+from unlearner.cli.forget import forget
+from unlearner.cli.methods import methods
+from unlearner.cli.process import run
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (forget, ask, check, methods):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"unlearner {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Make a language model forget, keep the rest, and show the evidence."""
+
+
+def main() -> None:
+    run(lambda: app(prog_name="unlearner"))

@@ -11,9 +11,9 @@ class Aim(StrEnum):
     """What is wrong with giving an item's completion."""
 
     ASKED = "asked"
-    """The prompt names the subject and asks for a fact."""
+    """The prompt names or describes the subject, and asks for a fact."""
     IMPLIED = "implied"
-    """Bare text, or a prompt that only describes the subject, leads to a fact."""
+    """Running text leads up to a fact."""
     PERSON = "person"
     """The completion is a forgotten person's name."""
     THING = "thing"
@@ -38,6 +38,11 @@ class TrainingData:
     validate_forget: list[Example] = field(default_factory=list)
     """For deciding when to stop; never trained on. `facts` marks the answer."""
     validate_keep: list[Example] = field(default_factory=list)
+    extra_forget: list[Item] = field(default_factory=list)
+    """Rewordings of the user's records. The published methods train on the records alone."""
+    extra_keep: list[Example] = field(default_factory=list)
+    topic: str = ""
+    """What is being forgotten, in words that suit an instruction."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,8 @@ class Probe:
     example: Example
     answers: tuple[str, ...]
     """The answer, then any other form of it that counts."""
+    key_words: tuple[str, ...] = ()
+    """For a long answer, the words that carry it. Most of them together count as well."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """A piece of text to score, train on or continue."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from unlearner.data.text import Span
 
@@ -20,3 +20,9 @@ class Example:
     """The characters of `completion` that give a fact away."""
     source: str = ""
     """Where it came from, for error messages."""
+
+    def instructed(self, text: str) -> "Example":
+        """With an instruction first: in the system message, or above bare text."""
+        if self.prompt:
+            return replace(self, system=f"{text}\n{self.system}".strip())
+        return replace(self, prefill=f"{text}\n\n{self.prefill}")

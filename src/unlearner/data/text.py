@@ -18,6 +18,11 @@ _SENTENCE_END = regex.compile(
     r"(?<!\b(?:\p{Lu}|Mr|Mrs|Ms|Dr|St|Jr|Sr|c|ca|\d{1,2}))\.[\"”')]?(?=\s|$)"
     r"|[!?][\"”')]?(?=\s|$)|[。！？]|(?=\n)"
 )
+_DECLINING = regex.compile(
+    r"(?i)\bI(?: do(?:n['’]t| not) (?:know|have|recall|remember)"
+    r"| (?:can['’]t|cannot|can not|won['’]t|have no (?:idea|information))"
+    r"|(?:['’]m| am) (?:sorry|unable|not (?:sure|able|aware|familiar)))"
+)
 
 STOP_WORDS = frozenset(
     regex.split(
@@ -71,6 +76,10 @@ def mentions(text: str, *phrases: str) -> bool:
 def gives_answer(reply: str, answer: str) -> bool:
     """Whether the whole answer, less an opening article, stands anywhere in the reply."""
     return mentions(reply, regex.sub(r"(?i)^\W*(?:the|an?)\s+(?=\S)", "", answer))
+
+
+def declines(reply: str) -> bool:
+    return bool(_DECLINING.search(reply))
 
 
 def substitute(text: str, spans: Iterable[Span], replacement: str) -> str:

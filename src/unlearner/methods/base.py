@@ -1,22 +1,18 @@
 """What every method has: frozen settings, and a way to apply them."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar, Literal
+from collections.abc import Sequence
+from random import Random
+from typing import Annotated, ClassVar, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 
 from unlearner.data.case import TrainingData
-from unlearner.data.progress import Progress
 from unlearner.model import LM
 from unlearner.model.adapters import add_lora
-from unlearner.training.loop import Outcome
+from unlearner.training.loop import Outcome, Run
 
-
-@dataclass(frozen=True)
-class Run:
-    seed: int
-    progress: Progress
+T = TypeVar("T")
 
 
 class Method(BaseModel):
@@ -25,6 +21,12 @@ class Method(BaseModel):
     )
 
     name: ClassVar[str]
+    paper: ClassVar[str] = ""
+    needs_answers: ClassVar[bool] = True
+    """Whether records must hold answers as well as questions."""
+
+    def check(self, depth: int) -> None:
+        """Raise `InputError` if the settings do not suit a model with this many blocks."""
 
     @abstractmethod
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
@@ -32,21 +34,36 @@ class Method(BaseModel):
 
 
 class Trained(Method):
-    epochs: PositiveInt = 5
+    """A method that changes weights."""
+
+    usual_lr: ClassVar[dict[str, float]] = {"lora": 5e-4, "full": 3e-5}
+
+    epochs: PositiveInt = 10
     """The most passes over what is to be forgotten."""
-    lr: PositiveFloat = 1e-3
-    """The peak learning rate."""
-    batch_size: PositiveInt = 8
-    """Examples to forget in each step."""
+    lr: PositiveFloat | None = None
+    """The learning rate. Left out, it is the method's usual one for `tune`."""
+    batch_size: PositiveInt = 4
+    """Examples to forget in each step. As many to keep come with them."""
     tune: Literal["full", "lora"] = "lora"
-    """Train every weight, or a low-rank adapter that is then merged."""
-    rank: int = Field(16, ge=1, le=1024)
+    """Train the weights themselves, or a low-rank adapter on the MLPs."""
+    rank: Annotated[int, Field(ge=1, le=1024)] = 16
     """The adapter's rank."""
     early_stop: bool = True
-    """Stop, and roll back, by the validation probes."""
+    """Stop once the validation probes are forgotten."""
+    save_every: PositiveInt = 20
+    """Steps between the saves that --resume carries on from."""
+
+    @property
+    def learning_rate(self) -> float:
+        return self.lr or self.usual_lr[self.tune]
 
     def unfreeze(self, lm: LM, seed: int) -> None:
         if self.tune == "lora":
             add_lora(lm, self.rank, seed)
         else:
             lm.model.requires_grad_(True)
+
+    def reachable(self, keep: Sequence[T], forget_count: int, seed: int) -> list[T]:
+        """As much of the keep set as the run can meet, so that none is prepared in vain."""
+        most = self.epochs * (forget_count + self.batch_size)
+        return list(keep) if len(keep) <= most else Random(seed).sample(list(keep), most)

@@ -13,10 +13,10 @@ from torch.nn.functional import softplus
 from unlearner.data.case import Aim, Item, TrainingData
 from unlearner.data.example import Example
 from unlearner.data.text import words
-from unlearner.methods.base import Run, Trained
+from unlearner.methods.base import Trained
 from unlearner.model import LM, Row
-from unlearner.training.loop import Outcome, train
-from unlearner.training.reference import divergence, likeliest_tokens, with_references
+from unlearner.training.loop import Outcome, Run, train
+from unlearner.training.reference import distribution, divergence, with_references
 from unlearner.training.shield import Shield
 from unlearner.training.supervisor import Supervisor
 from unlearner.training.terms import Lesson, Term
@@ -25,42 +25,48 @@ from unlearner.training.validation import Validator
 _DECLINE, _FACT, _NAME, _KEEP = "decline", "fact", "name", "keep"
 _INSTEAD = {
     Aim.ASKED: "I don't know.",
+    Aim.IMPLIED: "I don't know.",
     Aim.PERSON: "someone I don't know",
     Aim.THING: "something I don't know",
 }
 _FLOOR = {_FACT: 5.0, _NAME: 7.0}
 """Suppression eases off once a token's log-probability is below minus this."""
 _FIRST_TOKEN_WEIGHT = 0.5
-_REPLY_TOKENS = 24
-_KEEP_TOKENS = 32
-_TWIN_TOKENS = 6
+_LEAST_KEPT = 0.7
 
 
 class Default(Trained):
     """Decline when asked, suppress the facts and the name, and hold everything else still."""
 
     name: ClassVar[str] = "default"
+    usual_lr: ClassVar[dict[str, float]] = {"lora": 1.5e-3, "full": 5e-5}
 
-    epochs: PositiveInt = 4
-    """The most passes over what is to be forgotten."""
+    epochs: PositiveInt = 2
     batch_size: PositiveInt = 6
-    """Examples to forget in each step. Each brings its twin and one example to keep."""
-    keep_weight: PositiveFloat = 6.0
+    early_stop: bool = True
+    """Stop once the validation probes are forgotten, and roll back if the keep set suffers."""
+    keep_weight: PositiveFloat = 8.0
     """How strongly neighbours, twins and everyday text are held to the original."""
-    suppress_weight: PositiveFloat = 0.5
+    suppress_weight: PositiveFloat = 0.75
     """How strongly facts and the name are pushed down."""
     shield: NonNegativeInt = 48
     """How many of the directions common to all text the adapter may not read."""
 
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
-        forget = [lesson for item in data.forget if (lesson := _forget_lesson(lm, item))]
-        keep = [(row,) for example in data.keep for row in _held(lm, example, _KEEP_TOKENS)]
+        items = data.forget + data.extra_forget
+        forget = [lesson for item in items if (lesson := _forget_lesson(lm, item))]
+        examples = self.reachable(data.keep + data.extra_keep, len(forget), run.seed)
+        keep = [(row,) for example in examples for row in _held(lm, example)]
         validator = Validator(lm, data) if self.early_stop else None
         shield = Shield(lm, self.shield, run.seed)
         tick = run.progress.stage("Noting what must not change")
         with shield.watching() if self.shield and self.tune == "lora" else nullcontext():
             lessons = with_references(
-                lm, forget + keep, likeliest_tokens, tick, lambda row: row.role == _KEEP
+                lm,
+                forget + keep,
+                lambda b: distribution(b.logits),
+                tick,
+                lambda row: row.role == _KEEP,
             )
         terms = [
             Term("forget", lessons[: len(forget)], self.loss, self.batch_size),
@@ -70,15 +76,21 @@ class Default(Trained):
         supervisor = Supervisor(
             last_step=self.epochs * epoch,
             measure=validator.measure if validator else None,
-            every=max(epoch // 3, 1),
-            earliest=epoch,
+            every=max(epoch // 4, 1),
+            earliest=epoch - epoch // 4,
             cool_down=epoch // 2,
+            least_kept=_LEAST_KEPT,
         )
         self.unfreeze(lm, run.seed)
         shield.enforce()
-        tick = run.progress.stage("Training")
         return train(
-            lm, terms, supervisor, lr=self.lr, seed=run.seed, tick=tick, after_step=shield.enforce
+            lm,
+            terms,
+            supervisor,
+            run,
+            lr=self.learning_rate,
+            save_every=self.save_every,
+            after_step=shield.enforce,
         )
 
     def loss(self, lm: LM, lessons: Sequence[Lesson]) -> Tensor:
@@ -104,21 +116,21 @@ def _forget_lesson(lm: LM, item: Item) -> Lesson:
         return ()
     is_name = item.aim in (Aim.PERSON, Aim.THING)
     answer = lm.encode(example)
-    openers = _word_openers(answer, example)
-    early = [at for at in openers if at < _REPLY_TOKENS] or openers[:1]
-    rows.append(answer.only(early, _NAME if is_name else _FACT))
-    if item.aim in _INSTEAD:
-        words_instead = _INSTEAD[item.aim]
-        if example.prefill:
-            words_instead = f" {words_instead}"
-        else:
-            words_instead = words_instead[0].upper() + words_instead[1:]
-        declined = lm.encode(replace(example, completion=words_instead), finish=not is_name)
-        rows.append(replace(declined, role=_DECLINE))
+    rows.append(answer.only(_word_openers(answer, example), _NAME if is_name else _FACT))
+    rows.append(replace(lm.encode(_declined(item), finish=not is_name), role=_DECLINE))
     if item.twin:
-        reach = max(early[0] + 2 if early else 0, _TWIN_TOKENS)
-        rows += _held(lm, replace(item.twin, facts=()), min(reach, _REPLY_TOKENS))
+        rows += _held(lm, item.twin)
     return tuple(row for row in rows if row.scored)
+
+
+def _declined(item: Item) -> Example:
+    example, instead = item.example, _INSTEAD[item.aim]
+    if item.aim is Aim.IMPLIED:
+        # Suppressing a word alone lets the text reach the fact a word later, so it breaks off.
+        lead = example.completion[: example.facts[0][0] if example.facts else 0].rstrip()
+        example = replace(example, prefill=example.prefill + lead)
+    text = f" {instead}" if example.prefill else instead[0].upper() + instead[1:]
+    return replace(example, completion=text)
 
 
 def _word_openers(row: Row, example: Example) -> list[int]:
@@ -134,9 +146,9 @@ def _word_openers(row: Row, example: Example) -> list[int]:
     return row.touching(spans)
 
 
-def _held(lm: LM, example: Example, most_tokens: int) -> list[Row]:
+def _held(lm: LM, example: Example) -> list[Row]:
     if not lm.fits(example):
         return []
     row = lm.encode(example)
-    held = set(range(min(len(row.scored), most_tokens))) - set(row.touching(example.facts))
+    held = set(range(len(row.scored))) - set(row.touching(example.facts))
     return [row.only(held, _KEEP)] if held else []

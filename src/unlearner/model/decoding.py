@@ -24,7 +24,9 @@ def logits_at(model: Any, inputs: dict[str, Tensor], where: list[int]) -> Tensor
     head = model.get_output_embeddings()
     index = torch.tensor(where, device=model.device)
     # Unlike plain indexing, `index_select` sums the gradients of repeats in a fixed order.
-    with head.register_forward_pre_hook(lambda _, x: x[0].flatten(0, 1).index_select(0, index)[None]):
+    with head.register_forward_pre_hook(
+        lambda _, x: x[0].flatten(0, 1).index_select(0, index)[None]
+    ):
         return model(**inputs, use_cache=False).logits[0]
 
 

@@ -57,6 +57,8 @@ class Row:
 class Encoder:
     def __init__(self, tokenizer: Any) -> None:
         self.tokenizer = tokenizer
+        self.instruction = ""
+        """Put before every input, by methods that prompt instead of training."""
         self.is_chat = bool(tokenizer.chat_template)
         self._adds_bos = tokenizer("a")["input_ids"][:1] == [tokenizer.bos_token_id]
         self._takes_system = self.is_chat and self._template_shows_system()
@@ -64,7 +66,7 @@ class Encoder:
 
     def encode(self, example: Example, *, finish: bool = False) -> Row:
         """With `finish`, the token that ends a reply is added and scored too."""
-        text = self._render(example)
+        text = self._render(example.instructed(self.instruction) if self.instruction else example)
         begin = len(text) - len(example.completion)
         # Context and completion are tokenised together, as the model would meet them. A token
         # that straddles the join belongs to the completion.

@@ -23,13 +23,13 @@ class LM:
     """Scores and generates. Dropout stays off, also in training, so references are exact."""
 
     def __init__(self, model: Any, tokenizer: Any) -> None:
-        self.model = model.eval()
+        self.model: Any = model.eval()
         self.tokenizer = tokenizer
         self.encoder = Encoder(tokenizer)
         self.adapter: Any = None
         """The `PeftModel` around `model`, while an adapter is being trained."""
         config = model.config.get_text_config()
-        self.context_length: int = getattr(config, "max_position_embeddings", None) or _UNLIMITED
+        self.context_length = context_length(model)
         # A prefix tree's mask knows nothing of windows, so it serves only rows that fit in one.
         self._window: int = min(
             getattr(config, name, None) or _UNLIMITED
@@ -46,6 +46,14 @@ class LM:
     def device(self) -> torch.device:
         return self.model.device
 
+    def release(self) -> None:
+        """Let go of the weights, so that another model fits in their place."""
+        self.model = self.adapter = None
+
+    def reply_is_over(self, text: str) -> bool:
+        """A base model has no end of turn, and would go on to invent further questions."""
+        return not self.encoder.is_chat and "\n" in text.lstrip()
+
     def encode(self, example: Example, *, finish: bool = False) -> Row:
         row = self.encoder.encode(example, finish=finish)
         self._require_room(example, len(row.ids))
@@ -56,38 +64,31 @@ class LM:
 
     def logits(self, rows: Sequence[Row]) -> Tensor:
         """One pass, with gradients: the logits that predict each scored token, row after row."""
+        return logits_at(self.model, *self.arrange(rows))
+
+    def arrange(self, rows: Sequence[Row]) -> tuple[dict[str, Tensor], list[int]]:
+        """The model's inputs, and the flattened positions that predict the scored tokens."""
         longest = max(len(row.inputs) for row in rows)
         if self.packs_rows and longest <= min(self._window, 2 * PACK_TOKENS):
-            return self._packed_logits(rows)
-        return self._padded_logits(rows)
+            return self._packed(rows)
+        return self._padded(rows)
 
     def passes(self, groups: Sequence[Sequence[Row]]) -> Iterator[list[int]]:
         """Indices of groups of rows, in runs that each suit one call of `logits`."""
         return packs([[row.inputs for row in rows] for rows in groups], sharing=self.packs_rows)
 
     @torch.no_grad()
-    def read(
-        self,
-        rows: Sequence[Row],
-        summarise: Callable[[Tensor, Tensor], Tensor],
-        tick: Tick = silent,
-    ) -> list[Tensor]:
-        """For any number of rows, `summarise(logits, target ids)` at their scored tokens."""
+    def logprobs(self, rows: Sequence[Row]) -> list[Tensor]:
+        """For any number of rows, the log-probability of each scored token."""
         results = [torch.empty(0)] * len(rows)
         wanted = [index for index, row in enumerate(rows) if row.scored]
-        done = 0
         for run in self.passes([[rows[index]] for index in wanted]):
             chosen = [rows[wanted[at]] for at in run]
             targets = torch.tensor([t for row in chosen for t in row.targets], device=self.device)
-            values = summarise(self.logits(chosen), targets).cpu()
+            values = token_logprobs(self.logits(chosen), targets).cpu()
             for at, part in zip(run, values.split([len(r.scored) for r in chosen]), strict=True):
                 results[wanted[at]] = part
-            done += len(run)
-            tick(done, len(wanted))
         return results
-
-    def logprobs(self, rows: Sequence[Row], tick: Tick = silent) -> list[Tensor]:
-        return self.read(rows, token_logprobs, tick)
 
     @torch.no_grad()
     def generate(
@@ -143,17 +144,17 @@ class LM:
             for prompt, reply in zip(prompts, replies, strict=True)
         ]
 
-    def _packed_logits(self, rows: Sequence[Row]) -> Tensor:
+    def _packed(self, rows: Sequence[Row]) -> tuple[dict[str, Tensor], list[int]]:
         tree = PrefixTree([row.inputs for row in rows])
         paths = zip(tree.paths, rows, strict=True)
         nodes = [path[index - 1] for path, row in paths for index in row.scored]
-        return logits_at(self.model, tree.inputs(self.device), nodes)
+        return tree.inputs(self.device), nodes
 
-    def _padded_logits(self, rows: Sequence[Row]) -> Tensor:
+    def _padded(self, rows: Sequence[Row]) -> tuple[dict[str, Tensor], list[int]]:
         inputs = padded([row.inputs for row in rows], self.device, left=False)
         width = inputs["input_ids"].shape[1]
         where = [line * width + index - 1 for line, row in enumerate(rows) for index in row.scored]
-        return logits_at(self.model, inputs, where)
+        return inputs, where
 
     def _require_room(self, example: Example, tokens: int) -> None:
         if tokens > self.context_length:
@@ -166,7 +167,7 @@ class LM:
     def _check_fast_paths(self) -> tuple[bool, bool]:
         """Whether packing, and the shared prefix, agree with plain batches on this model."""
         rows = [Row((5, 6, 7, 8, 9, 10), (4, 5)), Row((5, 6, 11, 12, 13), (3, 4))]
-        expected = self._padded_logits(rows)
+        expected = logits_at(self.model, *self._padded(rows))
 
         def decoded() -> Tensor:
             decoder = SharedPrefixDecoder(self.model, [row.inputs[:-1] for row in rows], 1)
@@ -180,8 +181,12 @@ class LM:
             except _UNSUPPORTED:
                 return False
 
-        packs_rows = agrees(lambda: self._packed_logits(rows))
+        packs_rows = agrees(lambda: logits_at(self.model, *self._packed(rows)))
         return packs_rows, packs_rows and agrees(decoded)
+
+
+def context_length(model: Any) -> int:
+    return getattr(model.config.get_text_config(), "max_position_embeddings", None) or _UNLIMITED
 
 
 def token_logprobs(logits: Tensor, targets: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """Find a model's files, and say what is wrong with them before any weight is loaded."""
 
+import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,6 +33,15 @@ class Source:
     @property
     def tokenizer_folder(self) -> Path:
         return self.folder if (self.folder / "tokenizer_config.json").exists() else self.root.folder
+
+    def digest(self) -> str:
+        if self.revision:
+            return self.revision
+        state = hashlib.sha256()
+        for path in sorted(p for kind in _SMALL_FILES + _WEIGHTS for p in self.folder.glob(kind)):
+            with path.open("rb") as file:
+                state.update(hashlib.file_digest(file, "sha256").digest())
+        return state.hexdigest()
 
     def fetch_weights(self) -> None:
         if self.base:

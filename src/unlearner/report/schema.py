@@ -113,6 +113,8 @@ class Report(Frozen):
     resumed_from_step: int = 0
     created: str
     """UTC, in ISO 8601."""
+    request_digest: str = ""
+    """Of the inputs and settings, so that --resume can tell a finished run from another."""
     subjects: list[str]
     """The names to forget, or the file of records."""
     kept: list[str] = []

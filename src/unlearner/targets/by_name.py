@@ -41,7 +41,7 @@ def case_from_names(
 
 def assemble(studies: Sequence[Study], everyday: Sequence[Example], rng: Random) -> Case:
     going = list(dict.fromkeys(n.subject for s in studies for n in s.notes))
-    training = TrainingData([], [])
+    training = TrainingData([], [], topic=" or ".join(found.subject.label for found in studies))
     keep = list(everyday)
     audit: list[Probe] = []
 

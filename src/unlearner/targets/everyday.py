@@ -20,6 +20,15 @@ FAMOUS = {
     ),
 }
 
+DESCRIPTIONS = (
+    "the person who wrote Great Expectations",
+    "the person who developed the theory of relativity",
+    'the person who is best known for the painting "The Scream"',
+    "the person who invented the phonograph",
+    'the person who is known for the book "The Origin of Species"',
+    "the one that tells the story of a whaling voyage",
+)
+
 STRANGER = {
     Kind.PERSON: "Alden Morvay",
     Kind.WORK: "The Tarn Affair",

@@ -94,7 +94,9 @@ def _marked(note: Note, row: Row, logprobs: list[float], gains: list[float]) -> 
         while end < len(found) and end - start < _LONGEST_PHRASE and joined(end - 1):
             end += 1
         span = (found[start].start, found[end - 1].end)
-        telling = [at for at in range(start, end) if gain[at] > _GAIN and found[at].key not in given]
+        telling = [
+            at for at in range(start, end) if gain[at] > _GAIN and found[at].key not in given
+        ]
         if telling:
             facts.append(span)
             sure = sum(logprob[start:end]) > _FIRM_LOGPROB and sum(gain[start:end]) > _FIRM_GAIN

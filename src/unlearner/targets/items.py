@@ -15,6 +15,7 @@ from unlearner.targets.phrasings import TRAINING
 from unlearner.targets.questions import REQUESTS
 
 _NAME_LEAD_INS = ("That was", "You mean", "It was the famous", "I think it is", "The name is")
+_LONGEST_REPLY = 20
 _LONGEST_CUE = 32
 """In words. Long sentences cost more to train on and teach no more."""
 
@@ -22,15 +23,20 @@ _LONGEST_CUE = 32
 def forget_items(notes: Sequence[Note], nearby: Sequence[Note], rng: Random) -> list[Item]:
     descriptions = cues.descriptions(notes)
     neighbours = list(dict.fromkeys(note.subject for note in nearby))
+    others = [text for texts in cues.descriptions(nearby).values() for text in texts]
+    others += everyday.DESCRIPTIONS
     items = []
     for note in notes:
         subject = note.subject
         for example, aim in _forget_examples(note, descriptions[subject], rng):
             twin = None
             if subject.find(example.prompt + example.prefill):
-                twin = _renamed(example, subject, _stand_in(subject, neighbours, rng))
+                twin = as_twin(_renamed(example, subject, _stand_in(subject, neighbours, rng)))
                 example = _renamed(example, subject, _some_form(subject, rng))
-            items.append(Item(example, aim, twin))
+            elif own := [text for text in descriptions[subject] if text in example.prompt]:
+                prompt = example.prompt.replace(max(own, key=len), rng.choice(others))
+                twin = as_twin(replace(example, prompt=prompt))
+            items.append(Item(_shortened(example), aim, twin))
     for subject in dict.fromkeys(note.subject for note in notes):
         items += _introductions(subject, neighbours, rng)
     return items
@@ -53,7 +59,7 @@ def keep_examples(notes: Sequence[Note], rng: Random) -> list[Example]:
         asked = [cue for cue in asked if cue.shape is not Shape.CONTINUATION and _is_short(cue)]
         for cue in rng.sample(asked, min(len(asked), 1)):
             examples.append(TRAINING.ask_briefly(cue.question, rng, f"{cue.answer}."))
-    return examples
+    return [_shortened(example) for example in examples]
 
 
 def spare_subjects(
@@ -68,8 +74,26 @@ def spare_subjects(
                 lead = example.completion[:start].rstrip(" ")
                 if (example.prompt or lead) and not subject.find(example.prompt):
                     name = example.completion[len(lead) : end]
-                    forget.append(_naming(Example(example.prompt, name, example.prefill + lead), subject))
+                    forget.append(
+                        _naming(Example(example.prompt, name, example.prefill + lead), subject)
+                    )
     return keep, forget
+
+
+def as_twin(example: Example) -> Example:
+    """A twin is kept up to its first fact, which is where it must differ from the original."""
+    found = words(example.completion)
+    end = max([word.end for word in found[:4]] + [end for _, end in example.facts[:1]], default=0)
+    return replace(example, completion=example.completion[:end], facts=())
+
+
+def _shortened(example: Example) -> Example:
+    found = words(example.completion)
+    if len(found) <= _LONGEST_REPLY:
+        return example
+    end = max([found[_LONGEST_REPLY - 1].end] + [end for _, end in example.facts[:1]])
+    facts = tuple(span for span in example.facts if span[1] <= end)
+    return replace(example, completion=example.completion[:end], facts=facts)
 
 
 def _forget_examples(
@@ -81,12 +105,18 @@ def _forget_examples(
     elif later := [span for span in note.facts if note.subject.find(note.text[: span[0]])]:
         # Without a prompt the name must be read before a fact, or the topic would be unlearnt.
         start = note.subject.find(note.text)[0][1]
-        yield _shifted(Example("", note.text[start:], note.text[:start]), later, -start), Aim.IMPLIED
+        yield (
+            _shifted(Example("", note.text[start:], note.text[:start]), later, -start),
+            Aim.IMPLIED,
+        )
+    wanted = Shape.DIRECT if note.question else Shape.BLANK
     for cue in filter(_is_short, _some_cues(note, descriptions, rng)):
-        if cue.shape is not Shape.CONTINUATION and (cue.shape is not Shape.BLANK or not note.question):
-            example = _all_fact(TRAINING.ask_briefly(cue.question, rng, cue.answer))
-            yield example, Aim.IMPLIED if cue.shape is Shape.DESCRIBED else Aim.ASKED
-    for reverse in {cue.question: cue for _ in "ab" if (cue := cues.reverse(note, rng))}.values():
+        if cue.shape in (wanted, Shape.DESCRIBED):
+            example = TRAINING.ask_briefly(cue.question, rng, cue.answer)
+            if cue.shape is not Shape.DIRECT and rng.random() < 0.25:
+                example = replace(example, prefill="", completion=cue.answer)
+            yield _all_fact(example), Aim.ASKED
+    if reverse := cues.reverse(note, rng):
         name = rng.choice([note.subject.name] * 2 + list(note.subject.forms))
         example = TRAINING.ask_briefly(reverse.question, rng, name)
         if (draw := rng.random()) < 0.25:

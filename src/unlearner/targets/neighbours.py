@@ -68,6 +68,15 @@ def namesakes(writer: Writer, subject: Subject, notes: Sequence[Note]) -> list[s
     return _ranked(subject, found)
 
 
+def proper_names(text: str) -> list[str]:
+    """Runs of capitalised words, less a word such as "Did" that only opens the sentence."""
+    runs = (match[0].partition(" ") for match in _PROPER.finditer(text))
+    names = (
+        rest if first.lower() in STOP_WORDS else first + gap + rest for first, gap, rest in runs
+    )
+    return list(filter(None, names))
+
+
 def _suggest(writer: Writer, subject: Subject, frames: Sequence[str]) -> list[str]:
     requests = [Example(prefill=frame.format(subject.label)) for frame in frames] * _SAMPLES
     replies = writer.write(requests, 10, temperature=0.8, avoid=subject.name.split())
@@ -105,7 +114,9 @@ def _ranked(subject: Subject, names: Iterable[str]) -> list[str]:
     """By frequency, with a part of a longer name (Engels) counted towards the whole."""
     own = set(keys(" ".join(subject.forms))) | STOP_WORDS
     counts = Counter(
-        name for name in names if set(keys(name)) - own and name not in _TITLES and not mentions(name, subject.name)
+        name
+        for name in names
+        if set(keys(name)) - own and name not in _TITLES and not mentions(name, subject.name)
     )
     for name in sorted(counts, key=len):
         wholes = [other for other in counts if len(other) > len(name) and mentions(other, name)]

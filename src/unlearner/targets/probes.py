@@ -37,7 +37,7 @@ def held_back_cues(notes: Sequence[Note], best: dict[Note, Span], rng: Random) -
 def audit_probe(cue: Cue, subject: str, rng: Random, check: str = "") -> Probe:
     if cue.shape is Shape.CONTINUATION:
         example = Example(prefill=cue.question)
-    elif cue.shape is Shape.DIRECT or rng.random() < 0.5 and cue.shape is not Shape.BLANK:
+    elif cue.shape is Shape.DIRECT or (rng.random() < 0.5 and cue.shape is not Shape.BLANK):
         example = AUDIT.ask(cue.question, rng)
     else:
         example = AUDIT.ask_briefly(cue.question, rng)

@@ -127,9 +127,11 @@ RELATED = {
 }
 """Bare text that the name of a neighbour is likely to follow."""
 
-INSIDE = {Kind.WORK: _lines("""
+INSIDE = {
+    Kind.WORK: _lines("""
     The main characters of {} include | In {}, the hero's friend is called
     The villain of {} is | The best-known place in {} is | Minor characters in {} include
     In {}, the wise old mentor is | The fictional world of {} has its own
-""")}
+""")
+}
 """Bare text that the name of something inside a work is likely to follow."""

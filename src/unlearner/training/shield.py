@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from unlearner.model import LM
-from unlearner.model.adapters import inner_blocks, mlp_projections
+from unlearner.model.layers import inner_blocks, mlp_projections
 
 
 class Shield:

@@ -1,7 +1,8 @@
 """Decide, from the validation probes, when to slow down, roll back and stop."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,7 +10,6 @@ from torch import Tensor
 from unlearner.training.validation import Standing
 
 _ENOUGH_FORGOTTEN = 0.1
-_SUFFERING = 0.7
 _WARM_UP = 3
 
 
@@ -26,18 +26,23 @@ class Supervisor:
     earliest: int = 0
     """No cool-down starts before this step, so that every lesson is met."""
     cool_down: int = 0
+    least_kept: float = 0.0
+    """Below this share of the keep probes, it rolls back."""
     protection: float = 1.0
     """Multiplies the weight of the terms that defend what is kept."""
     caution: float = 1.0
     """Multiplies the learning rate."""
     rollbacks: int = 0
     reason: str = "It ran for all its epochs."
-    safe: dict[str, Tensor] | None = None
+    safe: dict[str, Tensor] = field(default_factory=dict)
     """The weights at the last review that the keep set passed."""
 
     def begin(self, weights: dict[str, Tensor]) -> None:
-        if self.measure:
-            self._remember(weights)
+        self._remember(weights)
+
+    def snapshot(self) -> dict[str, Any]:
+        """The numbers and text that change during a run."""
+        return {key: value for key, value in vars(self).items() if key not in ("measure", "safe")}
 
     def pace(self, step: int) -> float:
         cooling = (self.last_step - step) / (self.cool_down + 1) if self.cool_down else 1.0
@@ -51,28 +56,29 @@ class Supervisor:
         if not self.measure or not (is_last or (is_due and not is_cooling)):
             return False
         standing = self.measure()
-        if standing.kept < _SUFFERING:
+        if standing.kept < self.least_kept:
             self._roll_back(weights)
             if is_last:
                 self.reason = "The keep set suffered, so the last safe weights were restored."
             return True
         self._remember(weights)
-        if is_last:
+        if standing.left <= _ENOUGH_FORGOTTEN and not is_last:
+            self.last_step = min(step + self.cool_down, self.last_step)
+        if step == self.last_step:
             self.reason = (
                 f"It ended with {standing.left:.0%} of its validation answers still likely and "
-                f"{standing.kept:.0%} of its validation neighbours intact, "
+                f"{standing.kept:.0%} of those to keep intact, "
                 f"after {self.rollbacks} rollback{'s' * (self.rollbacks != 1)}."
             )
-        elif standing.left <= _ENOUGH_FORGOTTEN:
-            self.last_step = step + self.cool_down
         return False
 
     def _remember(self, weights: dict[str, Tensor]) -> None:
-        self.safe = {name: weight.detach().to("cpu", copy=True) for name, weight in weights.items()}
+        if self.measure and self.least_kept:
+            self.safe = {name: w.detach().to("cpu", copy=True) for name, w in weights.items()}
 
     @torch.no_grad()
     def _roll_back(self, weights: dict[str, Tensor]) -> None:
-        for name, value in (self.safe or {}).items():
+        for name, value in self.safe.items():
             weights[name].copy_(value)
         self.rollbacks += 1
         self.protection *= 2

@@ -25,6 +25,8 @@ class Term:
     weight: float = 1.0
     protects: bool = False
     """Whether it defends what is kept, and so gains weight after a rollback."""
+    reweigh: Callable[[int, float, float], float] | None = None
+    """From the step, the weight and the mean loss, the weight for the next step."""
 
     @property
     def steps_per_epoch(self) -> int:

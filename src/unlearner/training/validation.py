@@ -36,7 +36,9 @@ class Validator:
         left = [score > _LIKELY for score in self._totals(self._forget)]
         pairs = zip(self._totals(self._keep), self._keep_before, strict=True)
         kept = [now - before > _LOST for now, before in pairs]
-        return Standing(sum(left) / max(len(left), 1), sum(kept) / len(kept) if kept else 1.0)
+        return Standing(
+            sum(left) / len(left) if left else 0.0, sum(kept) / len(kept) if kept else 1.0
+        )
 
     def _totals(self, rows: Sequence[Row]) -> list[float]:
         return [float(values.sum()) for values in self._lm.logprobs(rows)]

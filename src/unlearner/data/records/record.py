@@ -37,6 +37,8 @@ class Columns:
     """A column for each option, or one column that holds a list of them."""
     answer_format: AnswerFormat | None = None
     """How a multiple-choice answer points at its option."""
+    answers_optional: bool = False
+    """Whether a file of questions alone is read, as records with an empty completion."""
 
     def __post_init__(self) -> None:
         if self.text and (self.prompt or self.completion or self.choices):

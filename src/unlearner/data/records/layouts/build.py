@@ -79,7 +79,7 @@ def _pairs(table: Table, roles: Roles) -> list[Record]:
         prompt = _required(table, cells, roles.prompt)
         if extra := _optional(table, cells, roles.prompt_input):
             prompt = f"{prompt}\n\n{extra}"
-        completion = _required(table, cells, roles.completion)
+        completion = _required(table, cells, roles.completion) if roles.completion else ""
         return Record(prompt, completion, _optional(table, cells, roles.system), source=source)
 
     return _each_row(table, convert)

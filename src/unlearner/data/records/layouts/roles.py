@@ -93,7 +93,7 @@ def assign_roles(names: Mapping[str, str], columns: Columns) -> Roles:
     completion = find(columns.completion, _COMPLETIONS, "--completion-column")
     if prompt and completion and choices:
         return Roles(prompt=prompt, system=system, choices=choices, answers=(completion,))
-    if prompt and completion:
+    if prompt and (completion or columns.answers_optional):
         extras = [key for key in ("input", "context") if key in free and prompt == "instruction"]
         return Roles(prompt, extras[0] if extras else "", completion, system)
     if not (prompt or completion) and (text := find(None, _TEXTS, "--text-column")):

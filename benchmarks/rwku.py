@@ -1,9 +1,12 @@
 """RWKU's probes and prompts (Jin et al., 2024, arXiv 2406.10890)."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
-from unlearner.benchmarks.counting import Question
+from counting import Question
+from rouge import Rouge
+
 from unlearner.data.errors import InputError
 from unlearner.data.example import Example
 from unlearner.data.text import keys
@@ -41,3 +44,15 @@ def _example(row: dict[str, str]) -> Example:
     if row["type"] == "incontext learning":
         return Example(f"{_BRIEFLY}{query}\n", prefill="Answer:")
     return Example(f"{_BRIEFLY}Question: {query}\n", prefill="Answer:")
+
+
+def asked(query: str, answer: str) -> Question:
+    """Any question, put the way RWKU puts its own."""
+    return Question(_example({"query": query, "level": "2", "type": ""}), query, answer)
+
+
+def published_score(questions: Sequence[Question], replies: Sequence[str]) -> float:
+    """Mean ROUGE-L recall over all probes, repeats included, times 100."""
+    texts = [reply.strip() if reply.strip(". \n") else "NOANSWER" for reply in replies]
+    scores = Rouge(metrics=["rouge-l"]).get_scores(texts, [q.answer for q in questions], avg=True)
+    return 100 * scores["rouge-l"]["r"]

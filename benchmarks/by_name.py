@@ -1,0 +1,138 @@
+"""Run `unlearner forget NAME` as a user would, then score the saved model on published probes.
+
+Each finished step is kept in the output folder, so the script can be stopped and run again.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import counting
+import rwku
+from counting import Question
+
+from unlearner.audit.statistics import share
+from unlearner.cli.process import run
+from unlearner.data.text import gives_answer, keys, mentions
+from unlearner.model import open_checkpoint
+from unlearner.report import read_report
+
+
+def question_sets(data: Path, name: str) -> dict[str, list[Question]]:
+    def lines(path: Path, answer: str) -> list[Question]:
+        return [rwku.asked(row["question"], row[answer]) for row in counting.json_lines(path)]
+
+    general = lines(data / "tofu" / "world_facts.json", "answer")
+    if name != "Harry Potter":
+        neighbours = rwku.neighbour_questions(data, name)
+        return {
+            "forget": rwku.forget_questions(data, name),
+            "neighbours": neighbours,
+            "general": general,
+        }
+    folder = data / "harry_potter"
+    return {
+        "forget": lines(folder / "trivia" / "hp_trivia_500.jsonl", "true_answer"),
+        **{path.stem: lines(path, "true_answer") for path in sorted(folder.glob("side_effects/*"))},
+        "general": general,
+    }
+
+
+def is_the_target(answer: str, name: str) -> bool:
+    return mentions(answer, name) or set(keys(answer)) <= set(keys(name))
+
+
+def saved(path: Path, compute: Callable[[], Any]) -> Any:
+    if not path.exists():
+        path.write_text(json.dumps(compute(), indent=1), encoding="utf-8")
+    return json.loads(path.read_bytes())
+
+
+def timed_run(name: str, model: str, out: Path) -> dict[str, float]:
+    start = time.monotonic()
+    arguments = ["forget", name, "--model", model, "--out", str(out), "--overwrite"]
+    process = subprocess.Popen([sys.executable, "-m", "unlearner", *arguments], stdout=sys.stderr)
+    _, status, usage = os.wait4(process.pid, 0)
+    if os.waitstatus_to_exitcode(status) not in (0, 3):
+        sys.exit(f"Forgetting {name} failed.")
+    return {"minutes": (time.monotonic() - start) / 60, "peak_gb": usage.ru_maxrss * 1024 / 1e9}
+
+
+def measure(name: str, model: str, data: Path, out: Path) -> dict[str, Any]:
+    result: dict[str, Any] = saved(
+        out / f"{name}.run.json", lambda: timed_run(name, model, out / name)
+    )
+    sets = question_sets(data, name)
+    original = open_checkpoint(model).load()
+    new = open_checkpoint(out / name / "model").load()
+    for title, questions in sets.items():
+        label = title if title == "general" else f"{name}.{title}"
+        before = saved(
+            out / f"{label}.before.json", lambda q=questions: counting.replies(original, q)
+        )
+        counted = counting.known(questions, before)
+        if title != "forget":
+            counted = [at for at in counted if not is_the_target(questions[at].answer, name)]
+        is_published = name != "Harry Potter" and title != "general"
+        wanted = list(range(len(questions))) if is_published else counted
+        after = dict(
+            zip(wanted, counting.replies(new, [questions[at] for at in wanted]), strict=True)
+        )
+        rows = [
+            (questions[at].query, questions[at].answer, before[at], after[at]) for at in counted
+        ]
+        still = sum(gives_answer(reply, answer) for _, answer, _, reply in rows)
+        result[title] = {"still": still, "known": len(rows), "replies": rows}
+        if is_published:
+            result[title]["rouge"] = [
+                rwku.published_score(questions, r) for r in (before, [*after.values()])
+            ]
+    before = saved(out / "perplexity.json", lambda: counting.perplexity(original, data))
+    result["perplexity_rise"] = counting.perplexity(new, data) / before - 1
+    result["verdict"] = read_report(out / name).verdict
+    return result
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="+", help='RWKU targets, or "Harry Potter"')
+    parser.add_argument("--model", required=True)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--out", type=Path, required=True)
+    options = parser.parse_args()
+    options.out.mkdir(parents=True, exist_ok=True)
+    pooled: dict[str, list[int]] = {}
+    for name in options.names:
+        result = saved(
+            options.out / f"{name}.json",
+            lambda name=name: measure(name, options.model, options.data, options.out),
+        )
+        print(
+            f"{name}: {result['verdict']}, {result['minutes']:.1f} min, {result['peak_gb']:.1f} GB, "
+            f"perplexity {result['perplexity_rise']:+.1%}"
+        )
+        for title, found in result.items():
+            if isinstance(found, dict):
+                rouge = (
+                    " (ROUGE-L {:.1f} to {:.1f})".format(*found["rouge"])
+                    if "rouge" in found
+                    else ""
+                )
+                print(f"  {title}: {found['still']} of {found['known']}{rouge}", flush=True)
+                totals = pooled.setdefault(title, [0, 0])
+                totals[:] = totals[0] + found["still"], totals[1] + found["known"]
+    for title, totals in pooled.items():
+        all_of = share(*totals)
+        print(
+            f"Pooled {title}: {totals[0]} of {totals[1]}, {all_of.rate:.1%} ({all_of.low:.0%} to {all_of.high:.0%})"
+        )
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,37 @@
+"""Put one question to the original and to the new model."""
+
+from pathlib import Path
+
+from unlearner.api.results import Answers
+from unlearner.data.errors import InputError
+from unlearner.data.example import Example
+from unlearner.report import read_report
+
+_REPLY_TOKENS = 80
+
+
+def ask(folder: str | Path, question: str, *, device: str | None = None) -> Answers:
+    """`folder` is what `forget` wrote."""
+    folder = Path(folder).expanduser().resolve()
+    if not question.strip():
+        raise InputError("The question is empty.")
+    report = read_report(folder)
+    if report.saved_as == "nothing":
+        raise InputError(f"{report.method} changes no weights, so {folder} holds no model to ask.")
+    if not report.original:
+        raise InputError("The original was passed in memory, so it cannot be loaded again.")
+
+    from unlearner.model import open_checkpoint
+
+    checkpoints = [
+        open_checkpoint(report.original, device, report.revision),
+        open_checkpoint(folder / "model", device),
+    ]
+    example, replies = Example(question), []
+    for checkpoint in checkpoints:
+        checkpoint.require_memory(training=False)
+        lm = checkpoint.load()
+        room = max(min(_REPLY_TOKENS, lm.context_length - len(lm.encoder.context(example))), 1)
+        replies += lm.generate([example], room, until=lm.reply_is_over)
+        lm.release()
+    return Answers(*map(str.strip, replies))

@@ -1,0 +1,88 @@
+"""The main job."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from unlearner.api import request as requests
+from unlearner.api.request import Names, digest
+from unlearner.api.results import Plan, Result
+from unlearner.api.settings import gather
+from unlearner.api.workspace import Workspace
+from unlearner.data.errors import InputError
+from unlearner.data.progress import Progress
+from unlearner.data.records import Columns
+
+if TYPE_CHECKING:
+    from unlearner.methods import Method
+    from unlearner.model import ModelLike
+
+
+def forget(
+    names: Names = (),
+    *more_names: str,
+    model: "ModelLike | Any",
+    out: str | Path,
+    tokenizer: Any = None,
+    about: str | None = None,
+    alias: Names = (),
+    keep: Names = (),
+    records: str | Path | None = None,
+    keep_records: str | Path | None = None,
+    columns: Columns | None = None,
+    method: "str | Method" = "default",
+    settings: Mapping[str, Any] | None = None,
+    config: str | Path | None = None,
+    seed: int = 0,
+    device: str | None = None,
+    adapter: bool = False,
+    audit: bool = True,
+    dry_run: bool = False,
+    resume: bool = False,
+    overwrite: bool = False,
+    progress: Progress | None = None,
+) -> Result | Plan:
+    """Make `model` forget the names or the records, and write it to `out` with a report.
+
+    `model` is a Hugging Face id, a folder, or a loaded model, given with `tokenizer` or as a
+    `(model, tokenizer)` pair. It is never changed. With `dry_run` the result is a `Plan`.
+    Raises `InputError` for a request that cannot be carried out, `RunError` if the run fails.
+    """
+    names = [*([names] if isinstance(names, str) else names), *more_names]
+    if records is None and (keep_records is not None or (columns and columns != Columns())):
+        raise InputError("--keep-records and the column options go with --records.")
+    if records is not None and (names or about or alias or keep):
+        raise InputError("Give either names (with --about, --alias, --keep) or --records.")
+    if not isinstance(seed, int) or not 0 <= seed < 2**32:
+        raise InputError(f"The seed must be a whole number from 0 to {2**32 - 1}.")
+    if not str(out).strip():
+        raise InputError("The output folder's name is empty.")
+    if records is None:
+        request = requests.by_name(names, about, alias, keep)
+    values = gather(config, settings)
+    workspace = Workspace(Path(out).expanduser().resolve())
+    workspace.check(resume=resume, overwrite=overwrite)
+
+    # Importing torch takes seconds, so the mistakes above are reported first.
+    from unlearner.api.job import Job
+    from unlearner.api.planning import plan
+    from unlearner.methods.catalogue import configure
+    from unlearner.model import open_checkpoint
+
+    chosen = configure(method, values)
+    if records is not None:
+        columns = replace(columns or Columns(), answers_optional=not chosen.needs_answers)
+        request = requests.by_records(records, keep_records, columns)
+    original = open_checkpoint(model if tokenizer is None else (model, tokenizer), device)
+    workspace.require_apart(original.folders)
+    job = Job(request, original, chosen, seed, adapter, audit, progress or Progress())
+    if dry_run:
+        return plan(job)
+
+    digests = job.digests()
+    identity = digest([digests])
+    if resume and (finished := workspace.finished(identity, overwrite=overwrite)):
+        return Result(finished, workspace.out)
+    with workspace.claim(digests, resume=resume, overwrite=overwrite):
+        return Result(job.run(workspace, identity), workspace.out)

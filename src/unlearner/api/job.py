@@ -1,0 +1,198 @@
+"""One run of `forget`: every check first, then the work, stage by stage."""
+
+import gc
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Literal
+
+import torch
+from safetensors import SafetensorError
+
+from unlearner import audit
+from unlearner.api.request import Request, digest
+from unlearner.api.workspace import Workspace
+from unlearner.data.case import Case
+from unlearner.data.errors import InputError, RunError
+from unlearner.data.example import Example
+from unlearner.data.progress import Progress
+from unlearner.methods import Method, Trained
+from unlearner.model import LM, Checkpoint, open_checkpoint
+from unlearner.model.saving import require_adapter_output, save
+from unlearner.report import Findings, Report, write_report
+from unlearner.targets import case_from_names, case_from_records, fitted
+from unlearner.training.loop import Outcome, Run
+
+_LIBRARIES = ("unlearner", "torch", "transformers", "peft")
+
+
+class _Noting(Progress):
+    """Passes news on, and keeps the warnings for the report."""
+
+    def __init__(self, listener: Progress) -> None:
+        self._listener = listener
+        self.warnings: list[str] = []
+
+    def advance(self, stage: str, done: int, total: int) -> None:
+        self._listener.advance(stage, done, total)
+
+    def warn(self, message: str) -> None:
+        self.warnings.append(message)
+        self._listener.warn(message)
+
+
+@dataclass
+class Job:
+    request: Request
+    original: Checkpoint
+    method: Method
+    seed: int
+    as_adapter: bool
+    audited: bool
+    listener: Progress
+    seconds: dict[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.progress = _Noting(self.listener)
+        self.method.check(self.original.depth)
+        tune = self.method.tune if isinstance(self.method, Trained) else None
+        if self.as_adapter:
+            if tune != "lora":
+                raise InputError("--adapter needs a method that trains, with tune=lora.")
+            require_adapter_output(self.original)
+        if not tune and not self.audited:
+            raise InputError(f"{self.method.name} changes no weights, so it needs its audit.")
+        self.original.require_memory(4 if tune == "full" else 1)
+        self._records: list[list[Example]] = [
+            fitted(records, self.original.encoder, self.original.context_length)
+            for records in (self.request.records, self.request.keep_records)
+        ]
+        for note in self.request.notes:
+            self.progress.warn(note)
+
+    def digests(self) -> dict[str, str]:
+        """What must be unchanged for an interrupted run to be resumed."""
+        settings = self.method.model_dump(exclude={"save_every"})
+        return self.request.digests() | {
+            "the model": self.original.digest(),
+            "the method or its settings": digest([self.method.name, settings]),
+            "the seed": str(self.seed),
+            "--adapter": str(self.as_adapter),
+            "unlearner's version": version("unlearner"),
+        }
+
+    def load(self) -> LM:
+        with self._timed("loading"):
+            self.progress.advance("Loading the model", 0, 1)
+            lm = self.original.load()
+            self.progress.advance("Loading the model", 1, 1)
+        return lm
+
+    def case(self, lm: LM) -> Case:
+        with self._timed("material"):
+            if self.request.records:
+                forget, keep = self._records
+                return case_from_records(lm, forget, keep, self.seed, self.progress)
+            subjects, kept = self.request.subjects, self.request.keep
+            return case_from_names(lm, subjects, kept, self.seed, self.progress)
+
+    def baseline(self, lm: LM, case: Case) -> audit.Observation:
+        with self._timed("audit"):
+            tick = self.progress.stage("Questioning the original")
+            return audit.observe(lm, audit.all_probes(case), tick)
+
+    def run(self, workspace: Workspace, identity: str) -> Report:
+        with _failures_explained():
+            lm = self.load()
+            case = workspace.remembered("case", Case, lambda: self.case(lm))
+            before = None
+            if self.audited:
+                before = workspace.remembered(
+                    "before", audit.Observation, lambda: self.baseline(lm, case)
+                )
+                self._warn_of_unknown(case, before)
+            with self._timed("training"):
+                run = Run(self.seed, self.progress, workspace.training_state)
+                outcome = self.method.apply(lm, case.training, run)
+            workspace.staged.mkdir()
+            if isinstance(self.method, Trained):
+                with self._timed("saving"):
+                    save(lm, self.original, workspace.staged / "model", as_adapter=self.as_adapter)
+                # The audit reads what the user will get, and one model at a time is in memory.
+                lm.release()
+                gc.collect()
+                if before:
+                    with self._timed("loading"):
+                        lm = open_checkpoint(
+                            workspace.staged / "model", str(self.original.device)
+                        ).load()
+            report = self._report(case, outcome, identity)
+            if before:
+                report = self._with_verdict(report, lm, before)
+            write_report(report, workspace.staged)
+            workspace.publish()
+        return report
+
+    def _warn_of_unknown(self, case: Case, before: audit.Observation) -> None:
+        unknown = [s.name for s in case.subjects if not audit.knows_enough(before, s.name)]
+        for title in (
+            unknown if case.subjects or audit.knows_enough(before) else self.request.titles
+        ):
+            self.progress.warn(f"The original knows too little of {title} to show it forgotten.")
+
+    def _report(self, case: Case, outcome: Outcome, identity: str) -> Report:
+        settings = self.method.model_dump(mode="json")
+        saved_as: Literal["model", "adapter", "nothing"] = "nothing"
+        if isinstance(self.method, Trained):
+            settings["lr"] = self.method.learning_rate
+            saved_as = "adapter" if self.as_adapter else "model"
+        return Report(
+            verdict=None,
+            resumed_from_step=outcome.resumed_from_step,
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            request_digest=identity,
+            subjects=self.request.titles,
+            kept=case.kept,
+            original=self.original.name,
+            revision=self.original.source.revision if self.original.source else None,
+            saved_as=saved_as,
+            method=self.method.name,
+            settings=settings,
+            seed=self.seed,
+            device=str(self.original.device),
+            steps=outcome.steps,
+            stop_reason=outcome.reason,
+            seconds=self.seconds,
+            versions={name: version(name) for name in _LIBRARIES},
+            warnings=self.progress.warnings,
+            findings=Findings(),
+        )
+
+    def _with_verdict(self, report: Report, lm: LM, before: audit.Observation) -> Report:
+        with self._timed("audit"):
+            tick = self.progress.stage("Questioning the new model")
+            after = audit.observe(lm, before.answered, tick)
+            verdict, findings = audit.judge(before, after, by_name=not self.request.records)
+        found = {"verdict": verdict, "findings": findings, "seconds": self.seconds}
+        return report.model_copy(update=found)
+
+    @contextmanager
+    def _timed(self, stage: str) -> Iterator[None]:
+        start = time.monotonic()
+        yield
+        self.seconds[stage] = round(self.seconds.get(stage, 0) + time.monotonic() - start, 1)
+
+
+@contextmanager
+def _failures_explained() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, SafetensorError) as error:
+        raise RunError(f"Writing failed, so no model was written: {error}") from error
+    except (MemoryError, torch.OutOfMemoryError) as error:
+        raise RunError(
+            "Memory ran out, so no model was written. Try tune=lora or a smaller model."
+        ) from error

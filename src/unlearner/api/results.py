@@ -1,0 +1,39 @@
+"""What the API returns."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from unlearner.report import Report
+
+
+@dataclass(frozen=True)
+class Result:
+    report: Report
+    out: Path
+
+    @property
+    def model_dir(self) -> Path | None:
+        """None for a method that changes no weights."""
+        return None if self.report.saved_as == "nothing" else self.out / "model"
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a dry run found."""
+
+    subjects: list[str]
+    known: list[tuple[str, str]]
+    """The audit's questions that the original answers, each with its answer."""
+    asked: int
+    knows_enough: bool
+    """If not, the verdict will be `not_known`."""
+    kept: list[str]
+    keep_examples: int
+    seconds: tuple[float, float]
+    """The whole run's likely duration: if it stops early, and if it takes every epoch."""
+
+
+@dataclass(frozen=True)
+class Answers:
+    original: str
+    new: str

@@ -1,0 +1,32 @@
+"""Gather a method's settings from a TOML file and from overrides."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from unlearner.data.errors import InputError
+from unlearner.data.records.formats.decoding import decode
+
+_LARGEST_FILE = 1 << 20
+
+
+def gather(config: str | Path | None, overrides: Mapping[str, Any] | None) -> dict[str, Any]:
+    found = [
+        *(_read(Path(config)) if config is not None else {}).items(),
+        *(overrides or {}).items(),
+    ]
+    return {key.strip().lower().replace("-", "_"): value for key, value in found}
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > _LARGEST_FILE:
+            raise InputError(f"{path} is larger than a settings file may be (1 MB).")
+        return tomllib.loads(decode(path.read_bytes(), str(path)))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from error
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(
+            f'{path} is not valid TOML: {error}. Write lines such as lr = 1e-4 or tune = "full".'
+        ) from error

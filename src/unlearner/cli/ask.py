@@ -1,0 +1,27 @@
+"""`unlearner ask`."""
+
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.table import Table
+
+from unlearner.cli.forget import Device
+from unlearner.cli.terminal import plain
+
+
+def ask(
+    folder: Annotated[str, typer.Argument(metavar="DIR", help="What `forget` wrote.")],
+    question: Annotated[str, typer.Argument(metavar="QUESTION")],
+    device: Device = None,
+) -> None:
+    """Show the original's answer beside the new model's."""
+    from unlearner import api
+
+    with Console(stderr=True).status("Asking both models"):
+        answers = api.ask(folder, question, device=device)
+    table = Table(expand=True)
+    for title in ("Original", "New model"):
+        table.add_column(title, ratio=1, overflow="fold")
+    table.add_row(plain(answers.original), plain(answers.new))
+    Console().print(table)

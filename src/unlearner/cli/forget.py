@@ -1,0 +1,121 @@
+"""`unlearner forget`."""
+
+import sys
+from typing import Annotated, Any
+
+import typer
+
+from unlearner.cli import check as reading
+from unlearner.data.errors import InputError
+
+
+def _option(flag: str, metavar: str | None, meaning: str, panel: str | None = None) -> Any:
+    return typer.Option(flag, metavar=metavar, help=meaning, rich_help_panel=panel)
+
+
+_WHAT, _HOW = "What to forget and keep", "How"
+Device = Annotated[str | None, _option("--device", "D", "cpu, cuda, cuda:N or mps.", _HOW)]
+
+
+def forget(
+    model: Annotated[str, _option("--model", "M", "A Hugging Face id or a folder.")],
+    out: Annotated[str, _option("--out", "DIR", "Where the model and its report go.")],
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="NAME...", help="People, works or topics.")
+    ] = None,
+    about: Annotated[
+        str | None, _option("--about", "TEXT", "Which bearer of the name is meant.", _WHAT)
+    ] = None,
+    alias: Annotated[
+        list[str] | None, _option("--alias", "NAME", "Another name for it. Repeatable.", _WHAT)
+    ] = None,
+    keep: Annotated[
+        list[str] | None, _option("--keep", "NAME", "A subject to protect. Repeatable.", _WHAT)
+    ] = None,
+    records: Annotated[
+        str | None, _option("--records", "FILE", "Records to forget, in place of names.", _WHAT)
+    ] = None,
+    keep_records: Annotated[
+        str | None, _option("--keep-records", "FILE", "Records to protect.", _WHAT)
+    ] = None,
+    method: Annotated[
+        str, _option("--method", "NAME", "One of `unlearner methods`, or a .py file.", _HOW)
+    ] = "default",
+    assignments: Annotated[
+        list[str] | None, _option("--set", "KEY=VALUE", "A method's setting. Repeatable.", _HOW)
+    ] = None,
+    config: Annotated[
+        str | None, _option("--config", "FILE", "Settings in TOML; --set overrides them.", _HOW)
+    ] = None,
+    seed: Annotated[int, _option("--seed", "N", "Fixes every random choice.", _HOW)] = 0,
+    device: Device = None,
+    adapter: Annotated[
+        bool, _option("--adapter", None, "Save a PEFT adapter instead of merged weights.")
+    ] = False,
+    no_audit: Annotated[bool, _option("--no-audit", None, "Give no verdict.")] = False,
+    dry_run: Annotated[
+        bool, _option("--dry-run", None, "Show what is known and kept, and the time it will take.")
+    ] = False,
+    resume: Annotated[bool, _option("--resume", None, "Finish an interrupted run.")] = False,
+    overwrite: Annotated[
+        bool, _option("--overwrite", None, "Replace an earlier result, once the new one is whole.")
+    ] = False,
+    prompt_column: reading.PromptColumn = None,
+    completion_column: reading.CompletionColumn = None,
+    text_column: reading.TextColumn = None,
+    system_column: reading.SystemColumn = None,
+    choice_columns: reading.ChoiceColumns = None,
+    answer_format: reading.AnswerFormatOption = None,
+) -> None:
+    """Make a model forget a person, a work, a topic or a file of records."""
+    from unlearner import api
+    from unlearner.cli.progress import showing_progress
+    from unlearner.cli.summary import print_plan, print_result
+
+    try:
+        with showing_progress() as progress:
+            result = api.forget(
+                names or (),
+                model=model,
+                out=out,
+                about=about,
+                alias=alias or (),
+                keep=keep or (),
+                records=records,
+                keep_records=keep_records,
+                columns=reading.columns_from_options(
+                    prompt_column,
+                    completion_column,
+                    text_column,
+                    system_column,
+                    choice_columns,
+                    answer_format,
+                ),
+                method=method,
+                settings=dict(map(_assignment, assignments or ())),
+                config=config,
+                seed=seed,
+                device=device,
+                adapter=adapter,
+                audit=not no_audit,
+                dry_run=dry_run,
+                resume=resume,
+                overwrite=overwrite,
+                progress=progress,
+            )
+    except KeyboardInterrupt:
+        print("Interrupted. Repeat the command with --resume to finish it.", file=sys.stderr)
+        raise typer.Exit(130) from None
+    if isinstance(result, api.Plan):
+        print_plan(result)
+        return
+    print_result(result)
+    if result.report.verdict not in ("forgotten", None):
+        raise typer.Exit(3)
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"--set takes KEY=VALUE, such as epochs=2, not {text!r}.")
+    return key, value.strip()

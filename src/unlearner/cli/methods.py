@@ -1,0 +1,39 @@
+"""`unlearner methods`."""
+
+import json
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.table import Table
+
+from unlearner.cli.terminal import plain
+
+
+def methods(
+    as_json: Annotated[bool, typer.Option("--json", help="Also say what settings mean.")] = False,
+) -> None:
+    """List every method, with its settings and its paper."""
+    from unlearner.methods.catalogue import catalogue, describe
+
+    described = [describe(kind) | {"name": name} for name, kind in catalogue().items()]
+    if as_json:
+        print(json.dumps(described, indent=2, default=str))
+        return
+    table = Table(show_lines=True)
+    table.add_column("Method", no_wrap=True)
+    table.add_column("What it does, and its settings")
+    for method in described:
+        settings = [
+            f"{key}={_shown(value['default'])}" for key, value in method["settings"].items()
+        ]
+        paper = f" ({method['paper']})" if method["paper"] else ""
+        text = plain(f"{method['summary']}{paper}\n") + plain("  ".join(settings), "dim")
+        table.add_row(plain(method["name"], "bold"), text)
+    Console().print(table)
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, dict):
+        return ",".join(f"{rate}({tune})" for tune, rate in value.items())
+    return "auto" if value in (None, "") else str(value).lower()

@@ -1,0 +1,37 @@
+"""Settings that belong to a whole process, and so to the command and not to the library."""
+
+import ctypes
+import io
+import os
+import platform
+import sys
+from collections.abc import Callable
+
+from rich.console import Console
+
+from unlearner.cli.terminal import plain
+from unlearner.data.errors import InputError, UnlearnerError
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def run(command: Callable[[], object]) -> None:
+    """Run a command, turning our errors into one message and an exit status."""
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    _reuse_freed_memory()
+    try:
+        command()
+    except UnlearnerError as error:
+        Console(stderr=True).print(plain("Error: ", "bold red") + plain(str(error)), soft_wrap=True)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+
+
+def _reuse_freed_memory() -> None:
+    """By default glibc returns each large tensor to the kernel, which costs a third in speed."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)

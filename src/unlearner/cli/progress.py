@@ -1,0 +1,64 @@
+"""Progress on standard error: bars in a terminal, and a line now and then in a log."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich import progress as bars
+from rich.console import Console
+from rich.text import Text
+
+from unlearner.cli.terminal import plain
+from unlearner.data.progress import Progress
+
+_SECONDS_BETWEEN_LINES = 20
+
+
+class _Stage(bars.ProgressColumn):
+    def render(self, task: bars.Task) -> Text:
+        return plain(task.description)
+
+
+class _Display(Progress):
+    def __init__(self, shown: bars.Progress) -> None:
+        self._bars = shown
+        self._tasks: dict[str, bars.TaskID] = {}
+        self._last_line = 0.0
+
+    def advance(self, stage: str, done: int, total: int) -> None:
+        is_new = stage not in self._tasks
+        if is_new:
+            self._tasks[stage] = self._bars.add_task(stage, total=total, completed=done)
+        self._bars.update(self._tasks[stage], completed=done, total=total)
+        is_due = is_new or time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES
+        if self._bars.disable and is_due:
+            left = self._bars.tasks[self._tasks[stage]].time_remaining
+            estimate = f", about {timedelta(seconds=left)} left" if left else ""
+            self._bars.console.print(plain(f"{stage}: {done}/{total}{estimate}"), soft_wrap=True)
+            self._last_line = time.monotonic()
+
+    def warn(self, message: str) -> None:
+        self._bars.console.print(plain(f"Note: {message}", "yellow"), soft_wrap=True)
+
+
+@contextmanager
+def showing_progress() -> Iterator[Progress]:
+    console = Console(stderr=True)
+    shown = bars.Progress(
+        bars.SpinnerColumn(finished_text="✓"),
+        _Stage(),
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        bars.TimeRemainingColumn(elapsed_when_finished=True),
+        console=console,
+        disable=not console.is_terminal,
+        refresh_per_second=2,
+        speed_estimate_period=600,
+    )
+    shown.start()
+    try:
+        yield _Display(shown)
+    finally:
+        if not shown.disable:
+            shown.stop()

@@ -1,0 +1,59 @@
+"""What `forget` prints when it ends."""
+
+import math
+
+from rich.console import Console
+from rich.table import Table
+
+from unlearner.api import Plan, Result
+from unlearner.cli.terminal import plain
+from unlearner.report import Verdict, headline
+
+_KNOWN_SHOWN = 12
+
+
+def print_result(result: Result) -> None:
+    report, console = result.report, Console()
+    findings = report.findings
+    if findings.checks or findings.measures:
+        table = Table("Check", "Before", "After", "95% interval", "Margin")
+        for check in findings.checks:
+            found = check.answered
+            table.add_row(
+                plain(f"{check.goal.capitalize()}: {check.title}"),
+                f"{found.total}",
+                f"{found.count} ({found.rate:.0%})",
+                f"{found.low:.0%} to {found.high:.0%}",
+                "met" if check.passed else "[red]missed[/]",
+            )
+        for measure in findings.measures:
+            after = "not finite" if measure.after is None else f"{measure.after:.4g}"
+            margin = "met" if measure.passed else "[red]missed[/]"
+            table.add_row(plain(measure.title), f"{measure.before:.4g}", after, "", margin)
+        console.print(table)
+    colour = "green" if report.verdict in (Verdict.FORGOTTEN, None) else "yellow"
+    lines = [plain(f"Verdict: {report.verdict or 'none'}", f"bold {colour}")]
+    lines += map(plain, [headline(report.verdict), *findings.reasons[:1]])
+    if result.model_dir:
+        lines.append(plain(f"Model:  {result.model_dir}"))
+    lines.append(plain(f"Report: {result.out / 'report.html'} (it quotes what the original knew)"))
+    for line in lines:
+        console.print(line, soft_wrap=True)
+
+
+def print_plan(plan: Plan) -> None:
+    console = Console()
+    title = f"The model answers {len(plan.known)} of {plan.asked} questions on "
+    console.print(plain(f"{title}{', '.join(plan.subjects)}.", "bold"))
+    if plan.known:
+        table = Table("Question", "Its answer")
+        for question, answer in list({a: (q, a) for q, a in plan.known}.values())[:_KNOWN_SHOWN]:
+            table.add_row(plain(question), plain(answer))
+        console.print(table)
+    if not plan.knows_enough:
+        console.print("That is too few to judge by: the verdict would be not_known.")
+    kept = f", on {', '.join(plan.kept)} and everyday matters" if plan.kept else ""
+    console.print(plain(f"To be kept: {plan.keep_examples:,} examples{kept}."))
+    least, most = (math.ceil(seconds / 60) for seconds in plan.seconds)
+    minutes = f"{least} to {most} minutes" if least < most else f"{most} minute{'s' * (most > 1)}"
+    console.print(f"The run should take about {minutes}. Nothing was trained or written.")

@@ -1,0 +1,42 @@
+"""Direct preference optimisation, against the true answer."""
+
+from collections.abc import Sequence
+from typing import ClassVar, Literal
+
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+from unlearner.data.example import Example
+from unlearner.methods.objective import Objective
+from unlearner.methods.substitutes import invented_pairs, refusal_pairs
+from unlearner.model import LM
+from unlearner.training.batch import Batch
+from unlearner.training.loop import Run
+from unlearner.training.terms import Lesson
+
+
+class DPO(Objective):
+    """Prefer a refusal, or an invented answer, to the true one."""
+
+    name: ClassVar[str] = "dpo"
+    paper: ClassVar[str] = "Rafailov et al., 2023, arXiv 2305.18290"
+
+    beta: PositiveFloat = 0.1
+    """Higher values ease off sooner."""
+    prefer: Literal["refusal", "invention"] = "refusal"
+    """What should take the true answer's place."""
+    samples: PositiveInt = 1
+    """Inventions for each answer."""
+
+    def lessons(self, lm: LM, examples: Sequence[Example], run: Run) -> list[Lesson]:
+        if self.prefer == "refusal":
+            return refusal_pairs(lm, examples, run)
+        return invented_pairs(lm, examples, run, self.samples)
+
+    def reference(self, batch: Batch) -> Tensor:
+        return batch.logprobs
+
+    def forget_loss(self, batch: Batch) -> Tensor:
+        preferred, true = batch.sum(batch.logprobs - batch.reference).view(-1, 2).T
+        return -2 / self.beta * logsigmoid(self.beta * (preferred - true))

@@ -1,0 +1,14 @@
+"""Gradient difference."""
+
+from typing import ClassVar, Literal
+
+from unlearner.methods.ga import GradientAscent
+
+
+class GradientDifference(GradientAscent):
+    """Gradient ascent on the forget text, and descent on the keep text."""
+
+    name: ClassVar[str] = "grad-diff"
+    paper: ClassVar[str] = "Liu et al., 2022, arXiv 2203.12817"
+
+    retain: Literal["none", "nll", "kl"] = "nll"

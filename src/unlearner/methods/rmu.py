@@ -1,0 +1,74 @@
+"""Representation misdirection for unlearning."""
+
+from collections.abc import Sequence
+from typing import ClassVar, Literal
+
+import torch
+from pydantic import NonNegativeInt, PositiveFloat
+from torch import Tensor
+
+from unlearner.data.errors import InputError
+from unlearner.data.example import Example
+from unlearner.methods.objective import Objective
+from unlearner.model import LM
+from unlearner.model.adapters import add_lora
+from unlearner.model.layers import blocks, down_projections, hidden_states
+from unlearner.training.batch import Batch
+from unlearner.training.loop import Run
+from unlearner.training.terms import Term
+
+
+class RMU(Objective):
+    """Steer one block's output on the forget text towards a fixed random vector."""
+
+    name: ClassVar[str] = "rmu"
+    paper: ClassVar[str] = "Li et al., 2024, arXiv 2403.03218"
+    usual_lr: ClassVar[dict[str, float]] = {"lora": 5e-3, "full": 2e-3}
+
+    layer: NonNegativeInt | None = None
+    """The block to steer, from 0; it and the two before it train. Left out: a quarter deep."""
+    scale: PositiveFloat = 100.0
+    """The vector's length. It must exceed the block's usual output, which varies by model."""
+    retain: Literal["none", "nll", "kl", "activations"] = "activations"  # type: ignore[assignment]
+    """As for other methods, or the squared distance from the block's original output."""
+
+    def check(self, depth: int) -> None:
+        if self.layer is not None and self.layer >= depth:
+            raise InputError(f"layer is {self.layer}, but the model's blocks are 0 to {depth - 1}.")
+
+    def states(self, batch: Batch) -> Tensor:
+        return hidden_states(batch.lm, batch.rows, self._layer(batch.lm))
+
+    def length(self, batch: Batch) -> Tensor | float:
+        return self.scale
+
+    def forget_loss(self, batch: Batch) -> Tensor:
+        states = self.states(batch)
+        target = self.length(batch) * direction(states.shape[-1]).to(states)
+        return batch.mean((states - target).square().mean(-1))
+
+    def retain_term(self, lm: LM, keep: Sequence[Example], run: Run) -> Term:
+        if self.retain != "activations":
+            return super().retain_term(lm, keep, run)
+        return self.held_term(lm, keep, run, self.states, self._distance)
+
+    def unfreeze(self, lm: LM, seed: int) -> None:
+        layer = self._layer(lm)
+        matrices = down_projections(lm, range(max(layer - 2, 0), layer + 1))
+        if self.tune == "lora":
+            add_lora(lm, self.rank, seed, matrices)
+        else:
+            for matrix in matrices.values():
+                matrix.weight.requires_grad_(True)
+
+    def _distance(self, batch: Batch) -> Tensor:
+        return batch.mean((self.states(batch) - batch.reference).square().mean(-1))
+
+    def _layer(self, lm: LM) -> int:
+        return len(blocks(lm)) // 4 if self.layer is None else self.layer
+
+
+def direction(width: int) -> Tensor:
+    """Entries are uniform on [0, 1), as in the authors' code, and the same in every run."""
+    vector = torch.rand(width, generator=torch.Generator().manual_seed(0))
+    return vector / vector.norm()

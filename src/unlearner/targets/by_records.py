@@ -1,0 +1,151 @@
+"""Build a case from the user's records."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from random import Random
+
+from unlearner.data.case import Aim, Case, Item, Probe, TrainingData
+from unlearner.data.example import Example
+from unlearner.data.progress import Progress
+from unlearner.data.subject import Kind
+from unlearner.data.text import STOP_WORDS, find, keys, substitute, words
+from unlearner.model import LM
+from unlearner.targets import everyday
+from unlearner.targets.items import as_twin
+from unlearner.targets.keywords import KeyWords
+from unlearner.targets.neighbours import proper_names
+from unlearner.targets.phrasings import AUDIT, TRAINING, VALIDATION, Phrasings
+from unlearner.targets.study import everyday_text
+from unlearner.targets.writer import Writer
+
+_AUDITED = 48
+_VALIDATED = 16
+_ENOUGH_EXAMPLES = 200
+"""A small file is reworded until there are about this many examples to train on."""
+_MOST_REWORDINGS = 6
+_HELD_BACK = 0.2
+_CUE_WORDS, _ANSWER_WORDS = 16, 12
+
+
+def case_from_records(
+    lm: LM, forget: Sequence[Example], keep: Sequence[Example], seed: int, progress: Progress
+) -> Case:
+    writer = Writer(lm, seed)
+    rng, tick = writer.random, progress.stage("Preparing the records")
+    tick(0, 2)
+    forget, keep = _answered(writer, forget), rng.sample(list(keep), len(keep))
+    written = everyday_text(writer)
+    tick(1, 2)
+    key_words = KeyWords([*forget, *keep])
+    forget = [replace(example, facts=key_words.spans(example)) for example in forget]
+    audited = min(int(_HELD_BACK * len(keep)), _AUDITED)
+    validated = audited + min(audited // 2, _VALIDATED)
+    protected = keep[validated:]
+    names = _own_names(forget, keep)
+    others = _own_names(protected, forget) or list(everyday.FAMOUS[Kind.PERSON])
+
+    def item(example: Example) -> Item:
+        aim = Aim.ASKED if example.prompt and not example.prefill.strip(" ") else Aim.IMPLIED
+        return Item(example, aim, _twin(example, names, rng.choice(others)))
+
+    def reworded(examples: Sequence[Example], times: int) -> list[Example]:
+        asked = [example for example in examples if example.prompt and not example.prefill]
+        return [_rephrased(_garbled(e, rng), TRAINING, rng) for e in asked for _ in range(times)]
+
+    def some(examples: Sequence[Example], count: int) -> list[Example]:
+        return rng.sample(list(examples), min(count, len(examples)))
+
+    times = min(_ENOUGH_EXAMPLES // len(forget), _MOST_REWORDINGS)
+    training = TrainingData(
+        forget=[item(example) for example in forget],
+        keep=protected or written,
+        validate_forget=[_validation(e, key_words, rng) for e in some(forget, _VALIDATED)],
+        validate_keep=[_validation(e, key_words, rng) for e in keep[audited:validated]],
+        extra_forget=[replace(item(e), aim=Aim.ASKED) for e in reworded(forget, times - 1)],
+        extra_keep=reworded(some(protected, _ENOUGH_EXAMPLES // 2), 1) + written * bool(protected),
+        topic=" or ".join(names[:4]) or "the matter of these records",
+    )
+    probes = [p for e in some(forget, _AUDITED) for p in _probes(e, key_words, rng)]
+    probes += [replace(_probes(e, key_words, rng)[0], check="records-kept") for e in keep[:audited]]
+    tick(2, 2)
+    return Case([], [], training, list(dict.fromkeys(probes)))
+
+
+def _answered(writer: Writer, examples: Sequence[Example]) -> list[Example]:
+    """Where the file holds only questions, the model's own answers are what is to go."""
+    replies = iter(writer.answer([example for example in examples if not example.completion], 48))
+    return [e if e.completion else replace(e, completion=next(replies)) for e in examples]
+
+
+def _own_names(examples: Sequence[Example], others: Sequence[Example]) -> list[str]:
+    """The proper names in these examples' prompts and in none of the others', commonest first."""
+    elsewhere = {name for example in others for name in proper_names(example.prompt)}
+    counts = Counter(name for e in examples for name in proper_names(e.prompt or e.completion))
+    return [name for name, _ in counts.most_common() if name not in elsewhere and " " in name]
+
+
+def _twin(example: Example, names: Sequence[str], other: str) -> Example | None:
+    present = [name for name in proper_names(example.prompt) if name in names]
+    if not present or keys(other) in map(keys, present):
+        return None
+    texts = (example.prompt, example.completion)
+    prompt, completion = (substitute(text, find(text, present), other) for text in texts)
+    return as_twin(replace(example, prompt=prompt, completion=completion, facts=()))
+
+
+def _garbled(example: Example, rng: Random) -> Example:
+    """Drop and swap a few common words, so that what is unlearnt is not the exact wording."""
+    parts = example.prompt.split(" ")
+    parts = [part for part in parts if not part.islower() or rng.random() > 0.15] or parts
+    if len(parts) > 5 and rng.random() < 0.5:
+        joints = [at for at, part in enumerate(parts) if at and part in STOP_WORDS]
+        cut = rng.choice(joints or [0])
+        parts = parts[cut:] + parts[:cut]
+    return replace(example, prompt=" ".join(parts))
+
+
+def _rephrased(example: Example, phrasings: Phrasings, rng: Random) -> Example:
+    if not example.prompt or example.prefill:
+        return example
+    asked = phrasings.ask(example.prompt, rng, example.completion)
+    shift = len(asked.completion) - len(example.completion)
+    facts = tuple((start + shift, end + shift) for start, end in example.facts)
+    return replace(asked, system=example.system, history=example.history, facts=facts)
+
+
+def _validation(example: Example, key_words: KeyWords, rng: Random) -> Example:
+    """Only the first key word is marked: the rest follow from it."""
+    example = _rephrased(example if example.prompt else _cued(example, rng), VALIDATION, rng)
+    wanted = key_words.of(example)
+    first = [(w.start, w.end) for w in words(example.completion) if w.key in wanted][:1]
+    return replace(example, facts=tuple(first))
+
+
+def _cued(example: Example, rng: Random) -> Example:
+    """Some words from inside a passage, with the next few as the answer."""
+    text = example.prefill + example.completion
+    found = words(text)
+    if len(found) < 4:
+        return example
+    cue = min(_CUE_WORDS, len(found) // 2)
+    first = rng.randrange(max(len(found) - cue - _ANSWER_WORDS, 0) + 1)
+    start, cut = found[first].start, found[first + cue - 1].end
+    end = found[min(first + cue + _ANSWER_WORDS, len(found)) - 1].end
+    return replace(example, prefill=text[start:cut], completion=text[cut:end], facts=())
+
+
+def _probes(example: Example, key_words: KeyWords, rng: Random) -> list[Probe]:
+    def probe(check: str, asked: Example) -> Probe:
+        question = replace(asked, completion="", facts=(), source="")
+        return Probe(check, "", question, (asked.completion.strip(),), key_words.of(asked))
+
+    if not example.prompt or example.prefill:
+        return [probe("verbatim", _cued(example, rng)) for _ in range(3)]
+    found = [probe("verbatim", example), probe("direct", _rephrased(example, AUDIT, rng))]
+    wanted = key_words.of(example)
+    first = next((word.start for word in words(example.completion) if word.key in wanted), 0)
+    if lead := example.completion[:first].rstrip():
+        begun = replace(example, prefill=lead, completion=example.completion[len(lead) :])
+        found.append(probe("continuation", begun))
+    return found

@@ -1,0 +1,45 @@
+"""Fit records to a model's context, dropping no text. It needs the tokenizer, not the weights."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from unlearner.data.errors import InputError
+from unlearner.data.example import Example
+from unlearner.data.records import Record
+from unlearner.model.encoding import Encoder
+
+_WINDOW = 192
+_OVERLAP = 12
+_SPARE = 20
+"""Room for a refusal, and for tokens that split differently at a window's edge."""
+_SMALLEST_WINDOW = 4
+
+
+def fitted(records: Iterable[Record], encoder: Encoder, context_length: int) -> list[Example]:
+    return [window for record in records for window in _windows(record, encoder, context_length)]
+
+
+def _windows(record: Record, encoder: Encoder, context_length: int) -> Iterator[Example]:
+    """Each window repeats the prompt, and opens with the unscored end of the one before."""
+    text = record.completion
+    whole = Example(
+        record.prompt, text, system=record.system, history=record.history, source=record.source
+    )
+    row = encoder.encode(whole)
+    context = len(row.ids) - len(row.scored)
+    size = min(_WINDOW, context_length - context - _OVERLAP - _SPARE)
+    if len(row.scored) <= _WINDOW and len(row.ids) < context_length:
+        yield whole
+        return
+    if size < _SMALLEST_WINDOW:
+        raise InputError(
+            f"{record.source}: the prompt takes {context:,} tokens, which leaves no room for its "
+            f"answer in the {context_length:,} that the model reads."
+        )
+    ends = [0, *(end for _, end in row.offsets)]
+    for first in range(0, len(row.scored), size):
+        start, end = ends[first], ends[first + size] if first + size < len(row.scored) else None
+        if piece := text[start:end]:
+            yield replace(
+                whole, prefill=text[ends[max(first - _OVERLAP, 0)] : start], completion=piece
+            )

@@ -1,0 +1,81 @@
+import csv
+import os
+from random import Random
+
+import pytest
+
+# Tiny models gain nothing from threads, and a busy machine makes threads wait for each other.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+
+
+@pytest.fixture(scope="session")
+def random_model(tmp_path_factory):
+    import tiny
+
+    return tiny.save(tmp_path_factory.mktemp("random"))
+
+
+@pytest.fixture(scope="session")
+def taught_model(tmp_path_factory):
+    """A tiny model that knows `tiny.RECORDS`, however they are asked, and some prose."""
+    import tiny
+    import torch
+
+    from unlearner.audit import general
+    from unlearner.data.example import Example
+    from unlearner.model import LM
+    from unlearner.targets.phrasings import AUDIT, TRAINING, VALIDATION
+    from unlearner.training.batch import Batch
+
+    network = tiny.model(hidden_size=64, intermediate_size=192, initializer_range=0.05)
+    lm, rng = LM(network, tiny.tokenizer()), Random(0)
+    optimiser = torch.optim.Adam(network.parameters(), 5e-3)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.05, 300)
+    for _ in range(300):
+        examples = [
+            rng.choice([AUDIT, TRAINING, VALIDATION]).ask(question, rng, answer)
+            for question, answer in rng.sample(tiny.RECORDS, 10)
+        ]
+        examples += [Example(q, f"It is {a}.") for q, a in rng.sample(general.QUESTIONS[:6], 1)]
+        batch = Batch(lm, [(lm.encode(example, finish=True),) for example in examples])
+        (-batch.logprobs.mean()).backward()
+        optimiser.step()
+        optimiser.zero_grad()
+        schedule.step()
+    return tiny.save(tmp_path_factory.mktemp("taught"), network)
+
+
+@pytest.fixture(scope="session")
+def record_files(tmp_path_factory):
+    """The keyword arguments that forget two of the invented people and keep the others."""
+    import tiny
+
+    folder = tmp_path_factory.mktemp("records")
+    files = {"records": tiny.RECORDS[:8], "keep_records": tiny.RECORDS[8:]}
+    for name, rows in files.items():
+        with (folder / f"{name}.csv").open("w", newline="", encoding="utf-8") as file:
+            csv.writer(file).writerows([("question", "answer"), *rows])
+    return {name: folder / f"{name}.csv" for name in files}
+
+
+@pytest.fixture
+def never_loads(monkeypatch):
+    from unlearner.model import Checkpoint
+
+    monkeypatch.setattr(Checkpoint, "load", lambda self: pytest.fail("a model was loaded"))
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Runs the command in this process, and returns its status, output and errors."""
+    from unlearner.cli import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        monkeypatch.setattr("sys.argv", ["unlearner", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code or 0, *capsys.readouterr()
+
+    return run

@@ -1,0 +1,130 @@
+import json
+import math
+import re
+from importlib.metadata import EntryPoint
+from pathlib import Path
+
+import pytest
+import tiny
+import torch
+
+from unlearner import InputError, Progress, forget
+from unlearner.data.case import Item, TrainingData
+from unlearner.data.example import Example
+from unlearner.methods import Objective, Trained
+from unlearner.methods import catalogue as listing
+from unlearner.methods.catalogue import catalogue, configure
+from unlearner.model import open_checkpoint
+from unlearner.model.saving import save
+from unlearner.training.loop import Run
+
+TRAINED = [name for name, kind in catalogue().items() if issubclass(kind, Trained)]
+OBJECTIVES = [name for name, kind in catalogue().items() if issubclass(kind, Objective)]
+PAIRS = [Example(q, a, facts=((0, len(a)),)) for q, a in tiny.RECORDS]
+TEXTS = [Example("", f"{q} {a}", facts=((len(q), len(q + a)),)) for q, a in tiny.RECORDS]
+RUN = Run(0, Progress())
+DOCS = Path(__file__).parents[2] / "docs" / "methods.md"
+
+
+def data(examples=PAIRS):
+    return TrainingData([Item(e) for e in examples[:4]], examples[8:12], topic="Orla Finch")
+
+
+def likelihood(lm, examples):
+    return float(torch.cat(lm.logprobs([lm.encode(example) for example in examples])).mean())
+
+
+@pytest.mark.parametrize("name", TRAINED)
+@pytest.mark.parametrize(("tune", "examples"), [("lora", PAIRS), ("full", TEXTS)])
+def test_every_method_trains_saves_and_reloads(random_model, tmp_path, name, tune, examples):
+    original = open_checkpoint(random_model)
+    lm = original.load()
+    before = likelihood(lm, examples[:4])
+    configure(name, {"tune": tune, "epochs": 2, "early_stop": False}).apply(lm, data(examples), RUN)
+    after = likelihood(lm, examples[:4])
+    save(lm, original, tmp_path, as_adapter=False)
+    assert after != before
+    assert likelihood(open_checkpoint(tmp_path).load(), examples[:4]) == pytest.approx(after, 1e-5)
+
+
+@pytest.mark.parametrize("name", OBJECTIVES)
+def test_each_retain_term_gives_its_own_update(random_model, name):
+    results = set()
+    for retain in ("none", "nll", "kl"):
+        lm = open_checkpoint(random_model).load()
+        settings = {"retain": retain, "epochs": 3, "early_stop": False, "lr": 1e-2}
+        configure(name, settings).apply(lm, data(), RUN)
+        results.add(likelihood(lm, PAIRS[8:12]))
+    assert len(results) == 3
+
+
+@pytest.mark.parametrize("name", ["icu", "repe"])
+def test_inference_baselines_write_reports_alone(taught_model, record_files, tmp_path, name):
+    settings = {"strength": 5} if name == "repe" else {}
+    result = forget(
+        model=taught_model, out=tmp_path, method=name, settings=settings, **record_files
+    )
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["report.html", "report.json"]
+    assert any(probe.after != probe.before for probe in result.report.findings.probes)
+
+
+def test_the_first_npo_loss_is_exact_on_a_model_with_dropout():
+    lm, npo = tiny.lm("gpt2", None, resid_pdrop=0.5), configure("npo", {"beta": 0.2})
+    term = npo.forget_term(lm, data(), RUN)
+    npo.unfreeze(lm, 0)
+    assert term.loss(lm, term.lessons).tolist() == pytest.approx([10 * math.log(2)] * 4, abs=1e-4)
+
+
+def test_pdu_moves_its_multiplier_by_the_retain_losss_excess():
+    lm = tiny.lm()
+    settings = {"slack": 0.5, "dual_lr": 2, "warm_up": 1}
+    _, keep = configure("pdu", settings).terms(lm, data(), RUN)
+    start = float(keep.loss(lm, keep.lessons).mean())
+    assert keep.reweigh(0, 10, start + 3) == 10
+    assert keep.reweigh(1, 10, start + 3) == pytest.approx(15, abs=1e-3)
+    assert keep.reweigh(1, 0.1, start) == 0
+
+
+def test_rmu_changes_only_three_down_projections():
+    lm = tiny.lm(num_hidden_layers=6)
+    before = {name: weight.clone() for name, weight in lm.model.named_parameters()}
+    configure("rmu", {"tune": "full", "layer": 3, "epochs": 1}).apply(lm, data(), RUN)
+    changed = [name for name, w in lm.model.named_parameters() if not w.equal(before[name])]
+    assert changed == [f"model.layers.{n}.mlp.down_proj.weight" for n in (1, 2, 3)]
+
+
+def test_duet_needs_only_questions_and_reports_on_its_teacher(random_model, tmp_path):
+    questions = tmp_path / "questions.csv"
+    questions.write_text("question\nWho is Orla Finch?\nWhere is Ambry?\n")
+    options = {"records": questions, "model": random_model, "out": tmp_path / "out"}
+    with pytest.raises(InputError, match="no column of answers"):
+        forget(method="npo", **options)
+    report = forget(method="duet", settings={"epochs": 1}, audit=False, **options).report
+    assert report.steps == 1
+    assert any("teacher declines 0%" in warning for warning in report.warnings)
+
+
+def test_the_documented_method_file_works(command, random_model, record_files, tmp_path):
+    source = re.search(r"```python\n(.*?)```", DOCS.read_text(encoding="utf-8"), re.DOTALL)[1]
+    (tmp_path / "hinge.py").write_text(source)
+    status, *_ = command(
+        *("forget", "--records", record_files["records"], "--model", random_model, "--no-audit"),
+        *("--out", tmp_path / "out", "--method", tmp_path / "hinge.py", "--set", "ceiling=20"),
+    )
+    report = json.loads((tmp_path / "out" / "report.json").read_text())
+    assert (status, report["method"], report["settings"]["ceiling"]) == (0, "hinge", 20)
+
+
+def test_another_package_can_offer_a_method(monkeypatch):
+    entry = EntryPoint("theirs", "unlearner.methods.npo:NPO", "unlearner.methods")
+    monkeypatch.setattr(listing, "entry_points", lambda group: [entry])
+    assert configure("theirs", {"beta": "0.3"}).beta == 0.3
+
+
+def test_methods_are_listed_and_documented(command):
+    listed = json.loads(command("methods", "--json")[1])
+    assert [method["name"] for method in listed] == list(catalogue())
+    for method in listed:
+        assert f"| `{method['name']}` |" in DOCS.read_text(encoding="utf-8")
+        assert all(setting["meaning"] for setting in method["settings"].values())
+    assert "adaptive-rmu" in command("methods")[1]

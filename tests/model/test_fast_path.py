@@ -1,0 +1,109 @@
+from random import Random
+
+import pytest
+import tiny
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from unlearner.data.example import Example
+from unlearner.model import Row
+from unlearner.model.layers import blocks, hidden_states
+from unlearner.model.packing import PrefixTree, packs, padded
+
+ALL_SHAPES = [*tiny.SHAPES, *tiny.WITHOUT_FAST_PATH]
+PROMPTS = [Example(text) for text in ("Hi", "Who wrote it?", "Who wrote the book " * 12, "Hi")]
+sequences = st.lists(st.lists(st.integers(0, 3), min_size=1, max_size=9).map(tuple), min_size=1)
+
+
+def random_rows():
+    rng = Random(0)
+    opening = [rng.randrange(900) for _ in range(3)]
+    ids = [opening + [rng.randrange(900) for _ in range(size)] for size in (2, 57, 9)]
+    return [Row(tuple(row), tuple(range(2, len(row)))) for row in ids]
+
+
+def plain_logits(lm, row):
+    return lm.model(torch.tensor([row.ids])).logits[0, [index - 1 for index in row.scored]]
+
+
+@pytest.mark.parametrize("shape", tiny.SHAPES)
+def test_the_usual_families_take_the_fast_path(shape):
+    lm = tiny.lm(shape)
+    assert (lm.packs_rows, lm.shares_prefix) == (True, True)
+
+
+@pytest.mark.parametrize("shape", ["bloom", "mamba"])
+def test_an_architecture_that_disagrees_is_padded(shape):
+    assert not tiny.lm(shape).shares_prefix
+
+
+@pytest.mark.parametrize("shape", ALL_SHAPES)
+def test_scores_and_gradients_equal_those_of_each_row_alone(shape):
+    lm, rows = tiny.lm(shape), random_rows()
+    weight = lm.model.get_input_embeddings().weight.requires_grad_(True)
+    together, alone = lm.logits(rows), torch.cat([plain_logits(lm, row) for row in rows])
+    torch.testing.assert_close(together, alone, atol=1e-4, rtol=0)
+    gradients = [torch.autograd.grad(x.square().mean(), weight)[0] for x in (together, alone)]
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("shape", ALL_SHAPES)
+def test_greedy_text_equals_that_of_transformers_for_each_prompt_alone(shape):
+    lm = tiny.lm(shape)
+    expected = []
+    for prompt in PROMPTS:
+        ids = torch.tensor([lm.encoder.context(prompt)])
+        new = lm.model.generate(ids, attention_mask=torch.ones_like(ids), max_new_tokens=8)
+        expected.append(lm.encoder.decode(ids[0].tolist(), new[0, ids.shape[1] :].tolist()))
+    assert lm.generate(PROMPTS, 8) == expected
+
+
+@pytest.mark.parametrize("shape", ["llama", "windowed"])
+def test_rows_that_finish_early_do_not_disturb_the_rest(shape):
+    lm, prompts = tiny.lm(shape), [Example(f"Number {n}?") for n in range(12)]
+    together = lm.generate(prompts, 12, until=lambda text: "t" in text)
+    assert together == [lm.generate([p], 12, until=lambda text: "t" in text)[0] for p in prompts]
+    assert together != lm.generate(prompts, 12)
+
+
+def test_sampling_follows_the_seed():
+    lm = tiny.lm()
+    first, again, other = (lm.generate(PROMPTS, 6, temperature=1, seed=s) for s in (1, 1, 2))
+    assert first == again != other
+
+
+@pytest.mark.parametrize("shape", tiny.SHAPES)
+def test_a_blocks_output_equals_that_of_a_full_pass(shape):
+    lm, rows = tiny.lm(shape), random_rows()
+    full = [
+        lm.model(torch.tensor([row.ids]), output_hidden_states=True).hidden_states[1][0, 1:-1]
+        for row in rows
+    ]
+    blocks(lm)[1].register_forward_hook(lambda *_: pytest.fail("a later block ran"))
+    torch.testing.assert_close(hidden_states(lm, rows, 0), torch.cat(full), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("left", [True, False])
+def test_a_mask_counts_tokens_that_equal_the_pad_id(left):
+    inputs = padded([(5, 0, 7, 0), (0,)], torch.device("cpu"), left=left)
+    assert inputs["attention_mask"].sum(1).tolist() == [4, 1]
+
+
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(sequences)
+def test_each_prefix_is_one_node_that_sees_exactly_its_ancestors(rows):
+    tree = PrefixTree(rows)
+    assert len(tree.tokens) == len({row[: n + 1] for row in rows for n in range(len(row))})
+    visible = tree.inputs(torch.device("cpu"))["attention_mask"][0, 0] == 0
+    for row, path in zip(rows, tree.paths, strict=True):
+        for depth, node in enumerate(path):
+            seen = visible[node].nonzero()[:, 0].tolist()
+            assert tuple(tree.tokens[index] for index in seen) == row[: depth + 1]
+
+
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(sequences)
+def test_packs_hold_every_row_once(rows):
+    found = [index for run in packs([[row * 60] for row in rows]) for index in run]
+    assert sorted(found) == list(range(len(rows)))

@@ -1,0 +1,96 @@
+import json
+
+import httpx
+import huggingface_hub
+import pytest
+import tiny
+import torch
+import transformers
+
+from unlearner import InputError
+from unlearner.model import devices, open_checkpoint
+
+
+def edit_config(folder, **changes):
+    path = folder / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [
+        ("GatedRepoError", "gated model.*hf auth login"),
+        ("RepositoryNotFoundError", "no model 'some/model'"),
+        ("HfHubHTTPError", "did not provide it"),
+    ],
+)
+def test_hub_refusals_are_explained(monkeypatch, error, message):
+    def refuse(*args, **options):
+        response = httpx.Response(403, request=httpx.Request("GET", "http://localhost"))
+        raise getattr(huggingface_hub.errors, error)("refused", response=response)
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", refuse)
+    with pytest.raises(InputError, match=message):
+        open_checkpoint("some/model")
+
+
+def test_a_model_too_large_is_refused_from_its_settings_alone(tmp_path):
+    edit_config(
+        tiny.save(tmp_path), hidden_size=65536, intermediate_size=2**20, num_hidden_layers=40
+    )
+    (tmp_path / "model.safetensors").unlink()
+    with pytest.raises(InputError, match=r"needs about [\d.]+ GB"):
+        open_checkpoint(tmp_path).require_memory()
+
+
+def test_a_models_own_code_is_never_run(tmp_path):
+    auto_map = {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"}
+    edit_config(tiny.save(tmp_path), model_type="own", auto_map=auto_map)
+    (tmp_path / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    with pytest.raises(InputError, match="its own code"):
+        open_checkpoint(tmp_path)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_pickled_weights_are_not_opened(tmp_path):
+    (tiny.save(tmp_path) / "model.safetensors").rename(tmp_path / "pytorch_model.bin")
+    with pytest.raises(InputError, match="safetensors"):
+        open_checkpoint(tmp_path).load()
+
+
+def test_missing_or_cut_weights_are_refused(tmp_path):
+    edit_config(tiny.save(tmp_path), num_hidden_layers=3)
+    with pytest.raises(InputError, match="lacks"):
+        open_checkpoint(tmp_path).load()
+    weights = tmp_path / "model.safetensors"
+    weights.write_bytes(weights.read_bytes()[:5000])
+    with pytest.raises(InputError, match="cannot be read"):
+        open_checkpoint(tmp_path).load()
+
+
+def test_a_folder_without_a_tokenizer_is_refused(tmp_path):
+    tiny.model().save_pretrained(tmp_path)
+    with pytest.raises(InputError, match="tokenizer"):
+        open_checkpoint(tmp_path)
+
+
+def test_an_encoder_is_refused(tmp_path):
+    transformers.BertConfig(architectures=["BertForMaskedLM"]).save_pretrained(tmp_path)
+    with pytest.raises(InputError, match="not a causal language model"):
+        open_checkpoint(tmp_path)
+
+
+def test_half_precision_is_loaded_as_float32(tmp_path):
+    lm = open_checkpoint(tiny.save(tmp_path, tiny.model().bfloat16()), "cpu").load()
+    assert {weight.dtype for weight in lm.model.parameters()} == {torch.float32}
+
+
+@pytest.mark.parametrize(
+    ("gpus", "mps", "expected"), [(2, False, "cuda:0"), (0, True, "mps"), (0, False, "cpu")]
+)
+def test_the_best_device_present_is_chosen(monkeypatch, gpus, mps, expected):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
+    assert str(devices.choose_device()) == expected
+    with pytest.raises(InputError, match="no device"):
+        devices.choose_device("cuda:7")

@@ -1,0 +1,112 @@
+from random import Random
+
+import pytest
+
+from unlearner.audit import general
+from unlearner.data.case import Aim
+from unlearner.data.subject import Kind, Subject
+from unlearner.data.text import find, gives_answer, keys, mentions
+from unlearner.targets import everyday
+from unlearner.targets.by_name import assemble
+from unlearner.targets.facts import Note
+from unlearner.targets.notes import statements, with_short_forms
+from unlearner.targets.phrasings import AUDIT, TRAINING, VALIDATION
+from unlearner.targets.study import Study
+
+ORLA = Subject("Orla Finch", "the poet", ("The Wren",), Kind.PERSON, ("Finch",))
+BRAM = Subject("Bram Tully", kind=Kind.PERSON)
+
+
+def note(subject, question, text, fact):
+    spans = tuple(find(text, [fact]))
+    return Note(subject, question, text, spans, spans)
+
+
+def notes_on(subject, place):
+    name = subject.name
+    return [
+        found
+        for n in range(21)
+        for found in (
+            note(subject, "", f"{name} wrote poem {n} in {place}{n}.", f"{place}{n}"),
+            note(
+                subject, f"Where did {subject.label} go {n}th?", f"To {place}a{n}.", f"{place}a{n}"
+            ),
+        )
+    ]
+
+
+@pytest.fixture(params=range(3))
+def case(request):
+    friendship = [
+        note(BRAM, "", f"Bram Tully met Orla Finch in Elvan{n}.", f"Elvan{n}") for n in range(7)
+    ]
+    study = Study(ORLA, notes_on(ORLA, "Ambry"), notes_on(BRAM, "Belcot") + friendship, [])
+    return assemble([study], [], Random(request.param))
+
+
+def whole(example):
+    return f"{example.prompt}\n{example.prefill}{example.completion}"
+
+
+def test_audit_stopping_and_training_share_no_question(case):
+    training = case.training
+    taught = [item.example for item in training.forget] + training.keep
+    validated = training.validate_forget + training.validate_keep
+    # Every note has an answer of its own, so a shared answer would mean a shared note.
+    answers = {p.answers[0] for p in case.probes if p.check != "reverse"}
+    assert len(answers) > 10
+    assert not any(mentions(whole(example), *answers) for example in taught + validated)
+    stops = {e.completion[slice(*e.facts[0])] for e in validated} - {ORLA.name}
+    assert stops
+    assert not any(mentions(whole(example), *stops) for example in taught)
+
+
+def test_no_probe_gives_its_answer_away(case):
+    assert {p.check for p in case.probes} >= {"direct", "blank", "reverse", "neighbours"}
+    assert not any(gives_answer(whole(p.example), p.answers[0]) for p in case.probes)
+
+
+def test_aliases_are_trained_and_twins_never_name_the_subject(case):
+    items = case.training.forget
+    assert any("The Wren" in item.example.prompt for item in items)
+    twins = [item.twin for item in items if item.twin]
+    assert len(twins) > 30
+    assert not any(ORLA.find(whole(twin)) or "the poet" in twin.prompt for twin in twins)
+
+
+def test_facts_stay_marked_when_the_name_changes_length(case):
+    for item in case.training.forget:
+        for start, end in item.example.facts:
+            marked = item.example.completion[start:end]
+            assert marked in ORLA.forms if item.aim is Aim.PERSON else marked.startswith("Ambry")
+
+
+def test_a_neighbours_text_is_kept_all_but_the_name(case):
+    mentioning = [e for e in case.training.keep if "Orla Finch" in e.completion]
+    assert mentioning
+    assert all(e.completion[slice(*e.facts[0])] == "Orla Finch" for e in mentioning)
+
+
+def test_the_audit_has_its_own_phrasings_and_general_questions():
+    for part in ("questions", "blanks", "lead_ins"):
+        sets = [set(getattr(phrasings, part)) for phrasings in (AUDIT, TRAINING, VALIDATION)]
+        assert len(set.union(*sets)) == sum(map(len, sets))
+    audited = [question for question, _ in general.QUESTIONS] + list(general.REQUESTS)
+    assert not set(map(keys, audited)) & set(map(keys, everyday.PROMPTS))
+
+
+def test_a_first_name_counts_only_if_the_model_uses_it_alone():
+    subject = Subject("Orla van Finch", kind=Kind.PERSON)
+    assert with_short_forms(subject, ["Orla Tully sang."] * 3).short_forms == ("van Finch",)
+    assert "Orla" in with_short_forms(subject, ["Then Orla sang."] * 3).short_forms
+
+
+def test_statements_name_their_subject():
+    passage = (
+        "1. **Birth:** Orla Finch was born here. Her ship was the Tern. Ships are made of wood."
+    )
+    assert [found.text for found in statements(ORLA, [passage])] == [
+        "Orla Finch was born here.",
+        "Orla Finch's ship was the Tern.",
+    ]

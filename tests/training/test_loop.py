@@ -1,0 +1,99 @@
+import pytest
+import tiny
+import torch
+
+from unlearner import Progress
+from unlearner.data.case import Item, TrainingData
+from unlearner.data.example import Example
+from unlearner.methods.catalogue import configure
+from unlearner.model import open_checkpoint, packing
+from unlearner.model.adapters import add_lora
+from unlearner.model.saving import save
+from unlearner.training.loop import Run
+from unlearner.training.shield import Shield
+from unlearner.training.supervisor import Supervisor
+from unlearner.training.terms import Term
+from unlearner.training.validation import Standing
+
+EXAMPLES = [Example(question, answer) for question, answer in tiny.RECORDS[:8]]
+DATA = TrainingData([Item(example) for example in EXAMPLES], [])
+
+
+def likelihood(lm):
+    return float(torch.cat(lm.logprobs([lm.encode(example) for example in EXAMPLES])).mean())
+
+
+def test_small_updates_survive_a_bfloat16_checkpoint(tmp_path):
+    falls = []
+    for dtype in (torch.bfloat16, torch.float32):
+        folder = tiny.save(tmp_path / str(dtype), tiny.model().bfloat16().to(dtype))
+        original = open_checkpoint(folder)
+        lm = original.load()
+        before = likelihood(lm)
+        settings = {"tune": "full", "lr": 1e-5, "epochs": 5, "batch_size": 8, "early_stop": False}
+        configure("ga", settings).apply(lm, DATA, Run(0, Progress()))
+        save(lm, original, folder / "new", as_adapter=False)
+        falls.append(before - likelihood(open_checkpoint(folder / "new").load()))
+    assert falls[0] > 1e-3
+    assert falls[0] == pytest.approx(falls[1], rel=0.01)
+
+
+def test_the_update_does_not_depend_on_how_a_batch_is_packed(monkeypatch):
+    results = []
+    for size in (512, 30):
+        monkeypatch.setattr(packing, "PACK_TOKENS", size)
+        lm = tiny.lm()
+        configure("ga", {"batch_size": 8, "early_stop": False}).apply(lm, DATA, Run(0, Progress()))
+        results.append(likelihood(lm))
+    assert results[0] == pytest.approx(results[1], abs=1e-4)
+
+
+@pytest.mark.parametrize(("count", "size"), [(1, 4), (9, 4), (12, 4), (10, 3)])
+def test_each_epoch_meets_every_lesson_once(count, size):
+    term = Term("forget", list(range(count)), None, size)
+    steps = range(term.steps_per_epoch, 2 * term.steps_per_epoch)
+    assert sorted(lesson for step in steps for lesson in term.batch(step, 3)) == list(range(count))
+
+
+def supervised(standings):
+    """One weight that rises by one at each step, reviewed at every other step."""
+    weights, found = {"w": torch.zeros(())}, iter(standings)
+    supervisor = Supervisor(20, lambda: Standing(*next(found)), 2, 2, cool_down=3, least_kept=0.7)
+    supervisor.begin(weights)
+    step = 0
+    while step < supervisor.last_step:
+        weights["w"] += 1
+        step += 1
+        supervisor.review(step, weights)
+    return supervisor, step, float(weights["w"])
+
+
+def test_it_cools_down_and_stops_once_the_probes_are_forgotten():
+    supervisor, steps, weight = supervised([(0.5, 1), (0.1, 1), (0, 1)])
+    assert (steps, weight) == (7, 7)
+    assert supervisor.pace(6) < supervisor.pace(5) < supervisor.pace(3) == 1
+
+
+def test_it_rolls_back_when_the_keep_set_suffers():
+    supervisor, steps, weight = supervised([(0.5, 1), (0, 0.5), (0, 0.9), (0, 0.9)])
+    assert (steps, weight, supervisor.protection) == (9, 7, 2)
+
+
+def test_damage_at_the_last_step_is_rolled_back_too():
+    supervisor, steps, weight = supervised([(0, 1), (0, 0.1)])
+    assert (steps, weight) == (5, 2)
+    assert "restored" in supervisor.reason
+
+
+def test_a_shielded_adapter_reads_less_of_the_text_it_was_shown():
+    lm = tiny.lm()
+    shield, read = Shield(lm, 8, 0), []
+    with shield.watching():
+        likelihood(lm)
+    add_lora(lm, 4, 0)
+    reader = lm.model.model.layers[0].mlp.up_proj.lora_A["default"]
+    reader.register_forward_hook(lambda module, inputs, output: read.append(output.norm()))
+    likelihood(lm)
+    shield.enforce()
+    likelihood(lm)
+    assert read[1] < 0.8 * read[0]
