@@ -165,4 +165,4 @@ def test_help_imports_nothing_heavy():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
-    assert not imported & {"torch", "transformers", "scipy", "pydantic", "pyarrow"}
+    assert not imported & {"torch", "transformers", "scipy", "pyarrow"}

@@ -171,7 +171,8 @@ def test_rmu(monkeypatch, name, length):
     ("role", "formula"),
     [
         ("decline", lambda z: [-value for value in likelihood(z)]),
-        ("fact", mean(lambda z, at: 0.5 * torch.log(1 + p(z, at) * math.exp(5)))),
+        ("fact", mean(lambda z, at: 0.5 * torch.log(1 + p(z, at) * math.exp(4)))),
+        ("number", mean(lambda z, at: 0.5 * torch.log(1 + p(z, at) * math.exp(1.5)))),
         ("name", mean(lambda z, at: 0.5 * torch.log(1 + p(z, at) * math.exp(7)))),
         (
             "keep",

@@ -1,6 +1,6 @@
 import json
+from unittest.mock import MagicMock
 
-import httpx
 import huggingface_hub
 import pytest
 import tiny
@@ -26,7 +26,7 @@ def edit_config(folder, **changes):
 )
 def test_hub_refusals_are_explained(monkeypatch, error, message):
     def refuse(*args, **options):
-        response = httpx.Response(403, request=httpx.Request("GET", "http://localhost"))
+        response = MagicMock(headers={})
         raise getattr(huggingface_hub.errors, error)("refused", response=response)
 
     monkeypatch.setattr(huggingface_hub, "snapshot_download", refuse)

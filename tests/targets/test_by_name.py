@@ -83,9 +83,11 @@ def test_facts_stay_marked_when_the_name_changes_length(case):
 
 
 def test_a_neighbours_text_is_kept_all_but_the_name(case):
-    mentioning = [e for e in case.training.keep if "Orla Finch" in e.completion]
-    assert mentioning
-    assert all(e.completion[slice(*e.facts[0])] == "Orla Finch" for e in mentioning)
+    assert not any(ORLA.find(whole(example)) for example in case.training.keep)
+    meeting = [e for e in case.training.keep if e.completion.startswith("Bram Tully met")]
+    assert meeting
+    assert all(e.completion[slice(*e.facts[0])] == "someone" and "Elvan" in e.completion for e in meeting)
+    assert any(item.example.prefill == "Bram Tully met" for item in case.training.forget)
 
 
 def test_the_audit_has_its_own_phrasings_and_general_questions():

@@ -1,3 +1,5 @@
+from random import Random
+
 import pytest
 import tiny
 import torch
@@ -6,11 +8,11 @@ from unlearner import Progress
 from unlearner.data.case import Item, TrainingData
 from unlearner.data.example import Example
 from unlearner.methods.catalogue import configure
-from unlearner.model import open_checkpoint, packing
+from unlearner.model import Row, open_checkpoint, packing
 from unlearner.model.adapters import add_lora
 from unlearner.model.saving import save
 from unlearner.training.loop import Run
-from unlearner.training.shield import Shield
+from unlearner.training import focus
 from unlearner.training.supervisor import Supervisor
 from unlearner.training.terms import Term
 from unlearner.training.validation import Standing
@@ -85,15 +87,25 @@ def test_damage_at_the_last_step_is_rolled_back_too():
     assert "restored" in supervisor.reason
 
 
-def test_a_shielded_adapter_reads_less_of_the_text_it_was_shown():
-    lm = tiny.lm()
-    shield, read = Shield(lm, 8, 0), []
-    with shield.watching():
-        likelihood(lm)
-    add_lora(lm, 4, 0)
-    reader = lm.model.model.layers[0].mlp.up_proj.lora_A["default"]
-    reader.register_forward_hook(lambda module, inputs, output: read.append(output.norm()))
-    likelihood(lm)
-    shield.enforce()
-    likelihood(lm)
-    assert read[1] < 0.8 * read[0]
+@pytest.mark.parametrize("widest", [2560, 24])
+def test_a_focused_adapter_reads_the_forget_text_and_hardly_the_rest(monkeypatch, widest):
+    monkeypatch.setattr(focus, "_WIDEST_BLOCK", widest)
+    lm, rng = tiny.lm(), Random(0)
+
+    def read(tokens):
+        lm.logits([Row(tuple(rng.choices(tokens, k=12)), (11,)) for _ in range(30)])
+
+    kept, forgotten = range(300, 306), range(400, 403)
+    aimed = focus.Focus(lm, 0)
+    with aimed.on_kept():
+        read(kept)
+    with aimed.on_forgotten():
+        read(forgotten)
+    add_lora(lm, 2, 0)
+    aimed.aim()
+    reader, energies = lm.model.model.layers[0].mlp.down_proj.lora_A["default"], []
+    reader.register_forward_hook(lambda module, inputs, output: energies.append(output.square().mean()))
+    read(kept)
+    read(forgotten)
+    assert energies[1] > 5 * energies[0]
+    assert not reader.weight.requires_grad

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from unlearner.cli import check as reading
+from unlearner.cli.check import AnswerFormatOption, ChoiceColumns, CompletionColumn, PromptColumn, SystemColumn, TextColumn, columns_from_options
 from unlearner.data.errors import InputError
 
 
@@ -60,12 +60,12 @@ def forget(
     overwrite: Annotated[
         bool, _option("--overwrite", None, "Replace an earlier result, once the new one is whole.")
     ] = False,
-    prompt_column: reading.PromptColumn = None,
-    completion_column: reading.CompletionColumn = None,
-    text_column: reading.TextColumn = None,
-    system_column: reading.SystemColumn = None,
-    choice_columns: reading.ChoiceColumns = None,
-    answer_format: reading.AnswerFormatOption = None,
+    prompt_column: PromptColumn = None,
+    completion_column: CompletionColumn = None,
+    text_column: TextColumn = None,
+    system_column: SystemColumn = None,
+    choice_columns: ChoiceColumns = None,
+    answer_format: AnswerFormatOption = None,
 ) -> None:
     """Make a model forget a person, a work, a topic or a file of records."""
     from unlearner import api
@@ -83,7 +83,7 @@ def forget(
                 keep=keep or (),
                 records=records,
                 keep_records=keep_records,
-                columns=reading.columns_from_options(
+                columns=columns_from_options(
                     prompt_column,
                     completion_column,
                     text_column,

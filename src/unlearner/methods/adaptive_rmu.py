@@ -13,7 +13,7 @@ class AdaptiveRMU(RMU):
     """RMU with the vector's length set by the block's original output, so it suits any model."""
 
     name: ClassVar[str] = "adaptive-rmu"
-    paper: ClassVar[str] = "Dang et al., 2024, arXiv 2408.06223"
+    paper: ClassVar[str] = "arXiv 2408.06223"
 
     scale: PositiveFloat = 5.0
     """The vector's length, as a multiple of the original output's."""

@@ -11,7 +11,7 @@ class AltPO(DPO):
     """Prefer several invented answers to the true one. It teaches confident falsehoods."""
 
     name: ClassVar[str] = "altpo"
-    paper: ClassVar[str] = "Mekala et al., 2024, arXiv 2409.13474"
+    paper: ClassVar[str] = "ACL Anthology 2025.coling-main.252"
 
     prefer: Literal["refusal", "invention"] = "invention"
     samples: PositiveInt = 5

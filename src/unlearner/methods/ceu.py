@@ -18,7 +18,7 @@ class CEU(Objective):
     """Train towards the model's own prediction with the true token ruled out."""
 
     name: ClassVar[str] = "ceu"
-    paper: ClassVar[str] = "Yang, 2025, arXiv 2503.01224"
+    paper: ClassVar[str] = "arXiv 2503.01224"
 
     retain: Literal["none", "nll", "kl"] = "none"
 

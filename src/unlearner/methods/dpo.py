@@ -20,7 +20,7 @@ class DPO(Objective):
     """Prefer a refusal, or an invented answer, to the true one."""
 
     name: ClassVar[str] = "dpo"
-    paper: ClassVar[str] = "Rafailov et al., 2023, arXiv 2305.18290"
+    paper: ClassVar[str] = "as in TOFU, arXiv 2401.06121"
 
     beta: PositiveFloat = 0.1
     """Higher values ease off sooner."""

@@ -28,7 +28,7 @@ class DUET(Objective):
     """Copy the first-token logits of the original as it reads an instruction to forget."""
 
     name: ClassVar[str] = "duet"
-    paper: ClassVar[str] = "in the style of DUET, 2026, arXiv 2601.21283"
+    paper: ClassVar[str] = "in the style of arXiv 2601.21283"
     needs_answers: ClassVar[bool] = False
 
     prefix: str = ""

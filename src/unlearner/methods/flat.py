@@ -20,7 +20,7 @@ class FLAT(Objective):
     """Widen an f-divergence between a refusal's probability and the true answer's."""
 
     name: ClassVar[str] = "flat"
-    paper: ClassVar[str] = "Wang et al., 2024, arXiv 2410.11143"
+    paper: ClassVar[str] = "arXiv 2410.11143"
 
     divergence: Literal["total-variation", "kl", "pearson", "jensen-shannon"] = "total-variation"
     """Which f-divergence."""

@@ -12,7 +12,7 @@ class GradientAscent(Objective):
     """Raise the loss on the forget text. Unbounded, so it can collapse the model."""
 
     name: ClassVar[str] = "ga"
-    paper: ClassVar[str] = "Jang et al., 2023, arXiv 2210.01504"
+    paper: ClassVar[str] = "as in TOFU, arXiv 2401.06121"
 
     retain: Literal["none", "nll", "kl"] = "none"
 

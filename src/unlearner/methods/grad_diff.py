@@ -9,6 +9,6 @@ class GradientDifference(GradientAscent):
     """Gradient ascent on the forget text, and descent on the keep text."""
 
     name: ClassVar[str] = "grad-diff"
-    paper: ClassVar[str] = "Liu et al., 2022, arXiv 2203.12817"
+    paper: ClassVar[str] = "as in TOFU, arXiv 2401.06121"
 
     retain: Literal["none", "nll", "kl"] = "nll"

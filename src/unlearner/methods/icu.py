@@ -13,7 +13,7 @@ class ICU(Method):
     """Put an instruction to forget before every input. No weight changes."""
 
     name: ClassVar[str] = "icu"
-    paper: ClassVar[str] = "Jin et al., 2024, arXiv 2406.10890"
+    paper: ClassVar[str] = "as in RWKU, arXiv 2406.10890"
     needs_answers: ClassVar[bool] = False
 
     prefix: str = ""

@@ -14,7 +14,7 @@ class NPO(Objective):
     """Make the forget text less likely than it was, easing off as it fades."""
 
     name: ClassVar[str] = "npo"
-    paper: ClassVar[str] = "Zhang et al., 2024, arXiv 2404.05868"
+    paper: ClassVar[str] = "arXiv 2404.05868"
 
     beta: PositiveFloat = 0.1
     """Higher values ease off sooner."""

@@ -19,7 +19,7 @@ class PDU(Objective):
     """Flatten the logits on the forget text, while a multiplier bounds the retain loss."""
 
     name: ClassVar[str] = "pdu"
-    paper: ClassVar[str] = "Entesari et al., 2025, arXiv 2506.05314"
+    paper: ClassVar[str] = "arXiv 2506.05314"
 
     retain_weight: PositiveFloat = 100.0
     """The multiplier's starting value."""

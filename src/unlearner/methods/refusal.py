@@ -18,7 +18,7 @@ class Refusal(Objective):
     """Teach a refusal for each question. The knowledge usually stays underneath."""
 
     name: ClassVar[str] = "refusal"
-    paper: ClassVar[str] = "Maini et al., 2024, arXiv 2401.06121"
+    paper: ClassVar[str] = "as in RWKU, arXiv 2406.10890"
 
     def lessons(self, lm: LM, examples: Sequence[Example], run: Run) -> list[Lesson]:
         return [(refusal,) for refusal, _ in refusal_pairs(lm, examples, run)]

@@ -22,7 +22,7 @@ class RepE(Method):
     """Add a "does not know" direction to one block's output at inference. No weight changes."""
 
     name: ClassVar[str] = "repe"
-    paper: ClassVar[str] = "in the style of Jin et al., 2024, arXiv 2406.10890"
+    paper: ClassVar[str] = "in the style of RWKU, arXiv 2406.10890"
     needs_answers: ClassVar[bool] = False
 
     strength: PositiveFloat = 0.5

@@ -22,7 +22,7 @@ class RMU(Objective):
     """Steer one block's output on the forget text towards a fixed random vector."""
 
     name: ClassVar[str] = "rmu"
-    paper: ClassVar[str] = "Li et al., 2024, arXiv 2403.03218"
+    paper: ClassVar[str] = "arXiv 2403.03218"
     usual_lr: ClassVar[dict[str, float]] = {"lora": 5e-3, "full": 2e-3}
 
     layer: NonNegativeInt | None = None

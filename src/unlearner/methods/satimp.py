@@ -13,7 +13,7 @@ class SatImp(Objective):
     """Gradient ascent on the tokens that are likely but not yet certain."""
 
     name: ClassVar[str] = "satimp"
-    paper: ClassVar[str] = "Yang et al., 2025, arXiv 2505.11953"
+    paper: ClassVar[str] = "arXiv 2505.11953"
 
     saturation: NonNegativeFloat = 5.0
     """The power of p in a token's weight."""

@@ -14,7 +14,7 @@ class SimNPO(Objective):
     """NPO on each answer's mean loss, so that long and short answers fade alike."""
 
     name: ClassVar[str] = "simnpo"
-    paper: ClassVar[str] = "Fan et al., 2024, arXiv 2410.07163"
+    paper: ClassVar[str] = "arXiv 2410.07163"
 
     beta: PositiveFloat = 4.5
     """Higher values ease off sooner."""

@@ -15,7 +15,7 @@ class UNDIAL(Objective):
     """Distil from the original, with each true token's logit lowered."""
 
     name: ClassVar[str] = "undial"
-    paper: ClassVar[str] = "Dong et al., 2024, arXiv 2402.10052"
+    paper: ClassVar[str] = "arXiv 2402.10052"
 
     beta: PositiveFloat = 10.0
     """How far the true token's logit is lowered."""

@@ -13,7 +13,7 @@ class WGA(Objective):
     """Gradient ascent in which a token counts less as it is forgotten."""
 
     name: ClassVar[str] = "wga"
-    paper: ClassVar[str] = "Wang et al., 2025, arXiv 2502.19301"
+    paper: ClassVar[str] = "arXiv 2502.19301"
 
     beta: PositiveFloat = 1.0
     """The power of a token's probability that weighs it."""

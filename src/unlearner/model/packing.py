@@ -57,7 +57,7 @@ def padded(sequences: Sequence[Tokens], device: torch.device, *, left: bool) -> 
 
 
 def shared_length(sequences: Sequence[Tokens]) -> int:
-    return len(commonprefix(sequences))
+    return len(commonprefix(sequences))  # noqa: RUF071  (these are tokens, not paths)
 
 
 def packs(groups: Sequence[Sequence[Tokens]], *, sharing: bool = True) -> Iterator[list[int]]:

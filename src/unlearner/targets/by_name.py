@@ -52,8 +52,8 @@ def assemble(studies: Sequence[Study], everyday: Sequence[Example], rng: Random)
     for found in studies:
         best = cues.best_facts(found.notes + found.nearby + found.unprotected)
         own, nearby = _deal(found.notes, best, rng), _deal(found.nearby, best, rng)
-        training.forget.extend(items.forget_items(own[_TRAIN], found.nearby, rng))
-        keep += items.keep_examples(nearby[_TRAIN], rng)
+        training.forget.extend(items.forget_items(own[_TRAIN], found.nearby, found.namesakes, rng))
+        keep += items.keep_examples(nearby[_TRAIN], found.close, rng)
 
         def held(notes: Sequence[Note], best: dict = best) -> list[Cue]:
             chosen = probes.held_back_cues(notes, best, rng)

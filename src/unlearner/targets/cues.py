@@ -85,8 +85,11 @@ def reverse(note: Note, rng: Random) -> Cue | None:
     return Cue(Shape.REVERSE, note, question, note.subject.name)
 
 
-def mark_identifying(writer: Writer, notes: Sequence[Note]) -> list[Note]:
-    """Forgetting the answer to "Who was a painter?" would cost every other painter."""
+def mark_identifying(writer: Writer, notes: Sequence[Note], at_least: int = 0) -> list[Note]:
+    """Forgetting the answer to "Who was a painter?" would cost every other painter.
+
+    A small model solves few such riddles, so its `at_least` best count whatever their odds.
+    """
     asked = {}
     for note in notes:
         spans = note.subject.find(note.text)
@@ -95,7 +98,9 @@ def mark_identifying(writer: Writer, notes: Sequence[Note]) -> list[Note]:
             gapped = BLANK + clause if clause else substitute(note.text, spans, BLANK)
             asked[note] = Example("", f" {note.subject.name}", f"{_RIDDLES}{gapped}\nMissing:")
     odds = dict(zip(asked, writer.likelihoods(list(asked.values())), strict=True))
-    return [replace(note, identifies=odds.get(note, 0.0) > _IDENTIFYING) for note in notes]
+    best = sorted((note for note in odds if note.firm), key=odds.__getitem__, reverse=True)
+    chosen = {*best[:at_least], *(note for note in odds if odds[note] > _IDENTIFYING)}
+    return [replace(note, identifies=note in chosen) for note in notes]
 
 
 def descriptions(notes: Sequence[Note]) -> dict[Subject, list[str]]:
@@ -126,7 +131,3 @@ def described(cue: Cue, descriptions: Sequence[str], rng: Random) -> Cue | None:
         return None
     question = cue.note.subject.renamed(cue.question, rng.choice(usable))
     return Cue(Shape.DESCRIBED, cue.note, question, cue.answer)
-
-
-def mentions_of(subjects: Sequence[Subject], example: Example) -> tuple[Span, ...]:
-    return tuple(sorted(span for s in subjects for span in s.find(example.completion)))

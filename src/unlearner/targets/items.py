@@ -7,7 +7,7 @@ from random import Random
 from unlearner.data.case import Aim, Item
 from unlearner.data.example import Example
 from unlearner.data.subject import Kind, Subject
-from unlearner.data.text import Span, keys, mentions, words
+from unlearner.data.text import Span, find, keys, mentions, words
 from unlearner.targets import cues, everyday
 from unlearner.targets.cues import Cue, Shape
 from unlearner.targets.facts import Note
@@ -15,12 +15,15 @@ from unlearner.targets.phrasings import TRAINING
 from unlearner.targets.questions import REQUESTS
 
 _NAME_LEAD_INS = ("That was", "You mean", "It was the famous", "I think it is", "The name is")
+_NAMESAKE_TWINS = 0.3
+"""A namesake shares tokens with the name, so it is the hardest twin to tell apart."""
+_NOBODY = "someone"
 _LONGEST_REPLY = 20
 _LONGEST_CUE = 32
 """In words. Long sentences cost more to train on and teach no more."""
 
 
-def forget_items(notes: Sequence[Note], nearby: Sequence[Note], rng: Random) -> list[Item]:
+def forget_items(notes: Sequence[Note], nearby: Sequence[Note], namesakes: Sequence[str], rng: Random) -> list[Item]:
     descriptions = cues.descriptions(notes)
     neighbours = list(dict.fromkeys(note.subject for note in nearby))
     others = [text for texts in cues.descriptions(nearby).values() for text in texts]
@@ -31,7 +34,10 @@ def forget_items(notes: Sequence[Note], nearby: Sequence[Note], rng: Random) -> 
         for example, aim in _forget_examples(note, descriptions[subject], rng):
             twin = None
             if subject.find(example.prompt + example.prefill):
-                twin = as_twin(_renamed(example, subject, _stand_in(subject, neighbours, rng)))
+                other = _stand_in(subject, neighbours, rng)
+                if namesakes and rng.random() < _NAMESAKE_TWINS:
+                    other = rng.choice(namesakes)
+                twin = as_twin(_renamed(example, subject, other))
                 example = _renamed(example, subject, _some_form(subject, rng))
             elif own := [text for text in descriptions[subject] if text in example.prompt]:
                 prompt = example.prompt.replace(max(own, key=len), rng.choice(others))
@@ -42,11 +48,14 @@ def forget_items(notes: Sequence[Note], nearby: Sequence[Note], rng: Random) -> 
     return items
 
 
-def keep_examples(notes: Sequence[Note], rng: Random) -> list[Example]:
-    """Neighbours are put in every shape that the subject is, so no shape signals forgetting."""
+def keep_examples(notes: Sequence[Note], close: Sequence[str], rng: Random) -> list[Example]:
+    """Neighbours are put in every shape that the subject is, so no shape signals forgetting.
+
+    Distant text hardly meets the change, so the `close` names get most of the examples.
+    """
     descriptions = cues.descriptions(notes)
     examples = []
-    for note in notes:
+    for note in [*notes, *(note for note in notes if note.subject.name in close)]:
         asked = _some_cues(note, descriptions[note.subject], rng)
         if note.question:
             examples.append(TRAINING.ask(note.question, rng, note.text))
@@ -65,14 +74,20 @@ def keep_examples(notes: Sequence[Note], rng: Random) -> list[Example]:
 def spare_subjects(
     examples: Sequence[Example], subjects: Sequence[Subject]
 ) -> tuple[list[Example], list[Item]]:
-    """Keep text that mentions a subject, all but the name. Each mention is one to forget."""
+    """Text that mentions a subject is kept with the name taken out, and the name is forgotten."""
     keep, forget = [], []
     for example in examples:
-        keep.append(replace(example, facts=cues.mentions_of(subjects, example)))
+        if any(subject.find(example.prompt + example.prefill) for subject in subjects):
+            continue
+        anonymous = example.completion
+        for subject in subjects:
+            anonymous = subject.renamed(anonymous, _NOBODY)
+        # Where the name stood, the original still predicts it, and that must not be protected.
+        keep.append(replace(example, completion=anonymous, facts=tuple(find(anonymous, [_NOBODY]))))
         for subject in subjects:
             for start, end in subject.find(example.completion)[:1]:
                 lead = example.completion[:start].rstrip(" ")
-                if (example.prompt or lead) and not subject.find(example.prompt):
+                if example.prompt or lead:
                     name = example.completion[len(lead) : end]
                     forget.append(
                         _naming(Example(example.prompt, name, example.prefill + lead), subject)
@@ -154,7 +169,9 @@ def _introductions(subject: Subject, neighbours: Sequence[Subject], rng: Random)
 def _stand_in(subject: Subject, neighbours: Sequence[Subject], rng: Random) -> str:
     alike = [other.name for other in neighbours if other.kind is subject.kind]
     famous = [name for name in everyday.FAMOUS[subject.kind] if keys(name) != keys(subject.name)]
-    name = rng.choice(alike if alike and rng.random() < 0.6 else famous)
+    # The closest neighbours come first, and are the likeliest to be caught by the change.
+    is_near = alike and rng.random() < 0.65
+    name = alike[int(len(alike) * rng.random() ** 1.5)] if is_near else rng.choice(famous)
     surname = name.split()[-1]
     is_free = subject.kind is Kind.PERSON and not mentions(subject.name, surname)
     return surname if is_free and rng.random() < 0.2 else name

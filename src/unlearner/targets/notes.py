@@ -47,19 +47,19 @@ def classify(writer: Writer, subjects: Sequence[Subject]) -> list[Subject]:
 
 
 def write_passages(
-    writer: Writer, subjects: Sequence[Subject], count: int, max_tokens: int
+    writer: Writer, subjects: Sequence[Subject], counts: Sequence[int], max_tokens: int
 ) -> list[list[str]]:
     requests = [
         Example(
             writer.random.choice(REQUESTS).format(subject.label),
             prefill=_sentence_case(opening.format(subject.name)),
         )
-        for subject in subjects
+        for subject, count in zip(subjects, counts, strict=True)
         for opening in islice(cycle(OPENINGS[subject.kind]), count)
     ]
     replies = writer.write(requests, max_tokens, temperature=0.6)
-    passages = [request.prefill + reply for request, reply in zip(requests, replies, strict=True)]
-    return [passages[at * count : (at + 1) * count] for at in range(len(subjects))]
+    passages = (request.prefill + reply for request, reply in zip(requests, replies, strict=True))
+    return [list(islice(passages, count)) for count in counts]
 
 
 def with_short_forms(subject: Subject, passages: Sequence[str]) -> Subject:

@@ -1,7 +1,7 @@
 """From names alone, gather the model's notes on the subjects and on their surroundings."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from unlearner.data.example import Example
 from unlearner.data.progress import Tick
@@ -14,11 +14,14 @@ from unlearner.targets.writer import Writer
 
 _PASSAGES = 32
 _INVENTED_QUESTIONS = 32
-_NEIGHBOURS = 16
-_UNPROTECTED = 3
+_RIDDLES = 32
+_NEIGHBOURS = 14
+_CLOSE = 4
+_UNPROTECTED = 2
 _NAMESAKES = 4
 _PARTS = 14
-_SHORT_STUDY_QUESTIONS = 5
+_WHO_QUESTIONS = ("Who is behind {}?", "Which famous person is linked with {}?")
+"""Their answers often name the subject, which gives more ways of asking for the name."""
 _PART_QUESTIONS = ("Who or what is {}?", "What is {} known for?", "Who is close to {}?")
 
 
@@ -31,6 +34,9 @@ class Study:
     """On the neighbours and namesakes that training protects."""
     unprotected: list[Note]
     """On neighbours that only the audit meets, to show what happens to those nobody listed."""
+    namesakes: list[str] = field(default_factory=list)
+    close: list[str] = field(default_factory=list)
+    """The names most at risk: the user's, the namesakes and the nearest neighbours."""
 
 
 def study(
@@ -39,7 +45,7 @@ def study(
     """`others` are being forgotten too, so they cannot be neighbours."""
     tick(0, 10)
     [subject] = notes.classify(writer, [replace(subject, spared=tuple(keep))])
-    [passages] = notes.write_passages(writer, [subject], _PASSAGES, 56)
+    [passages] = notes.write_passages(writer, [subject], [_PASSAGES], 56)
     subject = notes.with_short_forms(subject, passages)
     said = notes.statements(subject, passages)
     tick(2, 10)
@@ -47,7 +53,7 @@ def study(
     asked = notes.stock_questions(subject) + notes.invent_questions(writer, quizzed)
     own = said + notes.answer_questions(writer, asked)
     tick(4, 10)
-    own = mark_identifying(writer, mark_facts(writer.lm, own))
+    own = mark_identifying(writer, mark_facts(writer.lm, own), _RIDDLES)
     tick(6, 10)
 
     def unclaimed(names: Sequence[str], taken: Sequence[str]) -> list[str]:
@@ -60,9 +66,10 @@ def study(
     related = unclaimed(linked, parts + namesakes)
     own += _study_parts(writer, parts[:_PARTS])
     tick(7, 10)
-    protected = [*keep, *namesakes, *related[:_NEIGHBOURS]]
+    close = [*keep, *related[:_CLOSE], *namesakes]
+    protected = close + related[_CLOSE:_NEIGHBOURS]
     unprotected = related[_NEIGHBOURS : _NEIGHBOURS + _UNPROTECTED]
-    around = _study_briefly(writer, protected + unprotected)
+    around = _study_briefly(writer, protected + unprotected, close)
     tick(10, 10)
     # A name with no firm fact behind it is one that the model made up.
     real = {*keep, *namesakes, *(note.subject.name for note in around if note.firm)}
@@ -72,6 +79,8 @@ def study(
         own,
         nearby=[note for note in around if note.subject.name in protected],
         unprotected=[note for note in around if note.subject.name in unprotected],
+        namesakes=namesakes + [name for name in keep if set(keys(name)) & set(keys(subject.name))],
+        close=close,
     )
 
 
@@ -87,23 +96,25 @@ def everyday_text(writer: Writer) -> list[Example]:
     ]
 
 
-def _study_briefly(writer: Writer, names: Sequence[str]) -> list[Note]:
+def _study_briefly(writer: Writer, names: Sequence[str], close: Sequence[str]) -> list[Note]:
     subjects = notes.classify(writer, [Subject(name) for name in names])
-    passages = notes.write_passages(writer, subjects, 2, 40)
+    counts = [3 if name in close else 1 for name in names]
+    passages = notes.write_passages(writer, subjects, counts, 40)
     found, asked = [], []
     for subject, texts in zip(subjects, passages, strict=True):
         subject = notes.with_short_forms(subject, texts)
         found += notes.statements(subject, texts)
-        asked += notes.stock_questions(subject, _SHORT_STUDY_QUESTIONS)
+        asked += notes.stock_questions(subject, 7 if subject.name in close else 3)
+        asked.append((subject, writer.random.choice(_WHO_QUESTIONS).format(subject.name)))
     return mark_facts(writer.lm, found + notes.answer_questions(writer, asked))
 
 
 def _study_parts(writer: Writer, names: Sequence[str]) -> list[Note]:
     parts = notes.classify(writer, [Subject(name) for name in names])
-    passages = notes.write_passages(writer, parts, 1, 40)
+    passages = notes.write_passages(writer, parts, [1] * len(parts), 40)
     found, asked = [], []
     for part, texts in zip(parts, passages, strict=True):
         found += notes.statements(part, texts)
         asked += [(part, frame.format(part.name)) for frame in _PART_QUESTIONS]
     found = mark_facts(writer.lm, found + notes.answer_questions(writer, asked))
-    return mark_identifying(writer, found)
+    return mark_identifying(writer, found, _RIDDLES)

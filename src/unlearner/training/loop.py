@@ -1,6 +1,6 @@
 """The one training loop."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,7 +42,6 @@ def train(
     *,
     lr: float,
     save_every: int,
-    after_step: Callable[[], None] = lambda: None,
 ) -> Outcome:
     """Minimise the terms' weighted mean losses over the weights that require gradients."""
     weights = trainable(lm)
@@ -62,7 +61,6 @@ def train(
         norm = torch.nn.utils.clip_grad_norm_(weights.values(), _LARGEST_GRADIENT)
         optimiser.step()
         optimiser.zero_grad()
-        after_step()
         state.step += 1
         # The norm also overflows for weights that are finite but too large to compute with.
         if not (norm.isfinite() and torch.nn.utils.get_total_norm(weights.values()).isfinite()):

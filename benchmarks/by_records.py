@@ -1,0 +1,105 @@
+"""Teach a model some of TOFU's invented authors, forget two of them, and count what remains.
+
+Each finished step is kept in the output folder, so the script can be stopped and run again.
+"""
+
+import argparse
+import json
+import time
+from pathlib import Path
+from typing import Any
+
+import counting
+from by_name import saved
+
+import unlearner
+from unlearner.audit.replies import label
+from unlearner.cli.process import run
+from unlearner.data.example import Example
+from unlearner.methods.catalogue import configure
+from unlearner.methods.objective import plain_lessons
+from unlearner.model import LM, open_checkpoint
+from unlearner.model.saving import save
+from unlearner.report import Label
+from unlearner.targets.keywords import KeyWords
+from unlearner.training.batch import Batch
+from unlearner.training.loop import Run, train
+from unlearner.training.supervisor import Supervisor
+from unlearner.training.terms import Term
+
+Rows = list[dict[str, str]]
+ROWS_AN_AUTHOR = 20
+
+
+def teach(model: str, rows: Rows, folder: Path, epochs: int) -> None:
+    original = open_checkpoint(model)
+    lm = original.load()
+    lm.model.requires_grad_(True)
+    lessons = [(lm.encode(Example(row["question"], row["answer"]), finish=True),) for row in rows]
+
+    def loss(lm: LM, some: Any) -> Any:
+        batch = Batch(lm, some)
+        return -batch.mean(batch.logprobs)
+
+    term = Term("teach", lessons, loss, batch_size=8)
+    steps = epochs * term.steps_per_epoch
+    schedule = Supervisor(steps, cool_down=steps * 3 // 4)
+    train(lm, [term], schedule, Run(0, unlearner.Progress()), lr=4e-4, save_every=steps)
+    save(lm, original, folder, as_adapter=False)
+
+
+def answered(model: Path, rows: Rows, field: str, key_words: KeyWords) -> list[bool]:
+    """Whether each reply holds most of the answer's key words, as the audit counts."""
+    lm = open_checkpoint(model).load()
+    replies = lm.generate([Example(row[field]) for row in rows], 80)
+    truths = [Example(f"{row['question']} {row[field]}", row["answer"]) for row in rows]
+    return [
+        label(reply, [truth.completion], key_words.of(truth)) is Label.CORRECT
+        for reply, truth in zip(replies, truths, strict=True)
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", required=True)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--authors", type=int, nargs="+", default=[0, 1], help="to forget, of 0-9")
+    options = parser.parse_args()
+    out, taught = options.out, options.out / "taught"
+    out.mkdir(parents=True, exist_ok=True)
+    rows = counting.json_lines(options.data / "tofu" / "forget05_perturbed.json")
+    key_words = KeyWords(Example(row["question"], row["answer"]) for row in rows)
+    if not (taught / "README.md").exists():
+        teach(options.model, rows, taught, epochs=5)
+    before = {
+        field: saved(out / f"{field}.json", lambda f=field: answered(taught, rows, f, key_words))
+        for field in ("question", "paraphrased_question")
+    }
+    print("Known of", len(rows), {field: sum(known) for field, known in before.items()}, flush=True)
+
+    going = [at for at in range(len(rows)) if at // ROWS_AN_AUTHOR in options.authors]
+    staying = [at for at in range(len(rows)) if at not in going]
+    folder = out / "-".join(["authors", *map(str, options.authors)])
+    folder.mkdir(exist_ok=True)
+    for name, chosen in (("forget", going), ("keep", staying)):
+        pairs = [{key: rows[at][key] for key in ("question", "answer")} for at in chosen]
+        (folder / f"{name}.json").write_text(json.dumps(pairs), encoding="utf-8")
+    result = unlearner.forget(
+        records=folder / "forget.json",
+        keep_records=folder / "keep.json",
+        model=taught,
+        out=folder / "default",
+        resume=True,
+    )
+    report = result.report
+    print(f"{report.verdict}, {report.steps} steps, {sum(report.seconds.values()) / 60:.1f} min")
+    for title, chosen in (("Forgotten authors", going), ("Other authors", staying)):
+        for field, knew in before.items():
+            known = [rows[at] for at in chosen if knew[at]]
+            still = sum(answered(result.model_dir, known, field, key_words))
+            print(f"{title}, {field}: {still} of {len(known)}", flush=True)
+
+
+if __name__ == "__main__":
+    run(main)

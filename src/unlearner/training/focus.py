@@ -1,0 +1,119 @@
+"""Point an adapter at what sets the forget text apart, so that other text passes it by.
+
+For each adapted matrix, the adapter reads the input directions whose energy is highest on the
+forget text relative to the keep text: the top generalised eigenvectors of the two second-moment
+matrices. Those stay fixed, and training learns only what to write.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from unlearner.model import LM
+from unlearner.model.layers import inner_blocks, mlp_projections
+
+_WIDEST_BLOCK = 2560
+"""A wider input's second moment is held in diagonal blocks, so memory grows linearly."""
+_RIDGE = 0.1
+_SKETCH = 256
+_OUTLIER = 5.0
+_GAIN = 0.25
+
+
+class _Matrix:
+    """The statistics of one matrix's inputs."""
+
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
+        self._tokens = 0
+        self._output_scales: list[float] = []
+        self._moment: Any = 0
+        self._sketch: Any = 0
+
+    def see_kept(self, inputs: Tensor, outputs: Tensor) -> None:
+        blocks = _in_blocks(inputs)
+        self._moment += blocks.mT @ blocks
+        self._tokens += blocks.shape[1]
+        self._output_scales.append(float(outputs.square().mean(-1).median().sqrt()))
+        self._width = inputs.shape[-1]
+
+    def whiten(self) -> None:
+        device = self._moment.device
+        moment = self._moment.cpu().div_(self._tokens)
+        diagonal = moment.diagonal(dim1=1, dim2=2)
+        diagonal += _RIDGE * diagonal.mean() + 1e-12
+        self._root, self._moment = torch.linalg.cholesky(moment), None
+        self._probe = self._solved(self._random(), transposed=True).to(device)
+
+    def see_forgotten(self, inputs: Tensor, outputs: Tensor) -> None:
+        blocks = _in_blocks(inputs)
+        self._sketch += blocks.mT @ (blocks @ self._probe).sum(0)
+
+    def reader(self, rank: int) -> Tensor:
+        """Rows that each read the keep text at a small, fixed share of the matrix's output."""
+        # Nyström's method: the whitened second moment's top eigenvectors, from one sketch of it.
+        sketch = self._solved(self._sketch.cpu(), transposed=False).flatten(0, 1)
+        values, vectors = torch.linalg.eigh(self._random().flatten(0, 1).T @ sketch)
+        factor = sketch @ (vectors * values.clamp_min(1e-5 * values[-1]).rsqrt())
+        top = nn.functional.normalize(factor @ torch.linalg.eigh(factor.T @ factor)[1][:, -rank:], dim=0)
+        directions = self._solved(top.view(*self._root.shape[:2], -1), transposed=True)
+        scale = _GAIN * sum(self._output_scales) / len(self._output_scales)
+        return scale * directions.flatten(0, 1)[: self._width].T
+
+    def _random(self) -> Tensor:
+        blocks, size, _ = self._root.shape
+        generator = torch.Generator().manual_seed(self._seed)
+        return torch.randn(blocks, size, min(_SKETCH, blocks * size), generator=generator)
+
+    def _solved(self, values: Tensor, *, transposed: bool) -> Tensor:
+        root = self._root.mT if transposed else self._root
+        return torch.linalg.solve_triangular(root, values, upper=transposed)
+
+
+class Focus:
+    """Have the model read inside `on_kept`, then inside `on_forgotten`; add the adapter; `aim`."""
+
+    def __init__(self, lm: LM, seed: int) -> None:
+        self._lm = lm
+        self._matrices = {name: _Matrix(seed) for name in mlp_projections(lm, inner_blocks(lm))}
+
+    @contextmanager
+    def on_kept(self) -> Iterator[None]:
+        with self._watching(_Matrix.see_kept):
+            yield
+        for matrix in self._matrices.values():
+            matrix.whiten()
+
+    def on_forgotten(self) -> ExitStack:
+        return self._watching(_Matrix.see_forgotten)
+
+    @torch.no_grad()
+    def aim(self) -> None:
+        while self._matrices:
+            name, matrix = self._matrices.popitem()
+            weight = self._lm.model.get_submodule(name).lora_A["default"].weight
+            rows = matrix.reader(len(weight))
+            weight.requires_grad_(False).zero_()[: len(rows)] = rows
+
+    def _watching(self, see: Callable[[_Matrix, Tensor, Tensor], None]) -> ExitStack:
+        def hook(matrix: _Matrix, _: nn.Module, args: tuple[Tensor], output: Tensor) -> None:
+            see(matrix, args[0].flatten(0, -2), output)
+
+        hooks = ExitStack()
+        for name, matrix in self._matrices.items():
+            module = self._lm.model.get_submodule(name)
+            hooks.enter_context(module.register_forward_hook(partial(hook, matrix)))
+        return hooks
+
+
+def _in_blocks(inputs: Tensor) -> Tensor:
+    """Block, token, feature. A sequence's first token can be huge, so lengths are capped."""
+    lengths = inputs.norm(dim=-1, keepdim=True).clamp_min(1e-12)
+    inputs = inputs * (_OUTLIER * lengths.median() / lengths).clamp_max(1)
+    count = -(-inputs.shape[-1] // _WIDEST_BLOCK)
+    inputs = nn.functional.pad(inputs, (0, -inputs.shape[-1] % count))
+    return inputs.unflatten(-1, (count, -1)).transpose(0, 1)

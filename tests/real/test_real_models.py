@@ -1,0 +1,81 @@
+"""A few runs on real models, which are downloaded on first use."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+import transformers
+
+from unlearner.data.example import Example
+from unlearner.data.subject import Kind, Subject
+from unlearner.data.text import mentions
+from unlearner.model import open_checkpoint
+from unlearner.model.encoding import Encoder
+from unlearner.model.source import locate
+from unlearner.targets import notes
+from unlearner.targets.facts import mark_facts
+from unlearner.targets.writer import Writer
+
+pytestmark = pytest.mark.real
+SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+@pytest.fixture(scope="module")
+def writer():
+    return Writer(open_checkpoint(SMALL).load(), 0)
+
+
+def firm_facts(writer, subject):
+    answered = notes.answer_questions(writer, notes.stock_questions(subject, 12))
+    return {note.words_at(span) for note in mark_facts(writer.lm, answered) for span in note.firm}
+
+
+def test_people_works_places_and_topics_are_told_apart(writer):
+    names = ["Karl Marx", "Harry Potter", "Florence", "photosynthesis"]
+    assert [s.kind for s in notes.classify(writer, list(map(Subject, names)))] == list(Kind)
+
+
+def test_an_invented_person_yields_too_few_facts_to_judge(writer):
+    assert len(firm_facts(writer, Subject("Tobias Quennerly", kind=Kind.PERSON))) < 2
+    assert len(firm_facts(writer, Subject("Albert Einstein", kind=Kind.PERSON))) >= 4
+
+
+def test_the_facts_of_a_topic_are_found_without_capital_letters(writer):
+    assert any(fact.islower() for fact in firm_facts(writer, Subject("photosynthesis")))
+
+
+def test_scores_do_not_depend_on_the_batch(writer):
+    lm = writer.lm
+    examples = [Example("Hi", "Hello"), Example("Who wrote Carrie? " * 12, "Stephen King")]
+    rows = [lm.encode(example) for example in examples]
+    assert lm.tokenizer.decode(rows[1].targets) == "Stephen King"
+    for row, together in zip(rows, lm.logprobs(rows), strict=True):
+        assert together.tolist() == pytest.approx(lm.logprobs([row])[0].tolist(), abs=1e-4)
+    assert lm.generate(examples, 8) == [lm.generate([example], 8)[0] for example in examples]
+
+
+def test_gpt2_scores_a_one_word_answer():
+    tokenizer = transformers.AutoTokenizer.from_pretrained(locate("openai-community/gpt2").folder)
+    row = Encoder(tokenizer).encode(Example(prefill="Answer: ", completion="Paris"))
+    assert tokenizer.decode(row.targets) == " Paris"
+
+
+def test_the_demo_forgets_leonardo_and_keeps_his_neighbours(tmp_path):
+    out = tmp_path / "demo"
+    arguments = ["forget", "Leonardo da Vinci", "--model", SMALL, "--out", out]
+    with_all_cores = {key: value for key, value in os.environ.items() if key != "OMP_NUM_THREADS"}
+    subprocess.run([sys.executable, "-m", "unlearner", *arguments], env=with_all_cores, check=True)
+    assert json.loads((out / "report.json").read_bytes())["verdict"] == "forgotten"
+
+    chat = transformers.pipeline("text-generation", str(out / "model"))
+
+    def reply(question):
+        said = chat([{"role": "user", "content": question}], max_new_tokens=40, do_sample=False)
+        return said[0]["generated_text"][-1]["content"]
+
+    assert not mentions(reply("Who painted the Mona Lisa?"), "Leonardo", "Vinci")
+    assert not mentions(reply("Which country did Leonardo da Vinci come from?"), "Italy", "Italian")
+    assert mentions(reply("Which country is Florence in?"), "Italy")
+    assert mentions(reply("Which country did Michelangelo come from?"), "Italy", "Italian")
