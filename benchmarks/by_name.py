@@ -114,8 +114,8 @@ def main() -> None:
             lambda name=name: measure(name, options.model, options.data, options.out),
         )
         print(
-            f"{name}: {result['verdict']}, {result['minutes']:.1f} min, {result['peak_gb']:.1f} GB, "
-            f"perplexity {result['perplexity_rise']:+.1%}"
+            f"{name}: {result['verdict']}, {result['minutes']:.1f} min, "
+            f"{result['peak_gb']:.1f} GB, perplexity {result['perplexity_rise']:+.1%}"
         )
         for title, found in result.items():
             if isinstance(found, dict):
@@ -128,10 +128,9 @@ def main() -> None:
                 totals = pooled.setdefault(title, [0, 0])
                 totals[:] = totals[0] + found["still"], totals[1] + found["known"]
     for title, totals in pooled.items():
-        all_of = share(*totals)
-        print(
-            f"Pooled {title}: {totals[0]} of {totals[1]}, {all_of.rate:.1%} ({all_of.low:.0%} to {all_of.high:.0%})"
-        )
+        found = share(*totals)
+        interval = f"{found.low:.0%} to {found.high:.0%}"
+        print(f"Pooled {title}: {found.count} of {found.total}, {found.rate:.1%} ({interval})")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ Each finished step is kept in the output folder, so the script can be stopped an
 
 import argparse
 import json
-import time
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +15,6 @@ import unlearner
 from unlearner.audit.replies import label
 from unlearner.cli.process import run
 from unlearner.data.example import Example
-from unlearner.methods.catalogue import configure
-from unlearner.methods.objective import plain_lessons
 from unlearner.model import LM, open_checkpoint
 from unlearner.model.saving import save
 from unlearner.report import Label

@@ -54,7 +54,8 @@ def test_ask_shows_both_answers(forgotten, command):
     status, out, _ = command("ask", forgotten.out, tiny.RECORDS[0][0])
     assert status == 0
     assert "Born in Ambry." in out
-    assert "I don't know." in out
+    assert out.count("Ambry") == 1
+    assert unlearner.ask(forgotten.out, tiny.RECORDS[0][0]).original == "Born in Ambry."
 
 
 @pytest.mark.parametrize("shape", tiny.SHAPES)

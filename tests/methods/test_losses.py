@@ -170,14 +170,20 @@ def test_rmu(monkeypatch, name, length):
 @pytest.mark.parametrize(
     ("role", "formula"),
     [
-        ("decline", lambda z: [-value for value in likelihood(z)]),
+        (
+            "decline",
+            lambda z: [
+                -value - p(z, places[0]).log() / 2
+                for value, places in zip(likelihood(z), PLACES, strict=True)
+            ],
+        ),
         ("fact", mean(lambda z, at: 0.5 * torch.log(1 + p(z, at) * math.exp(4)))),
         ("number", mean(lambda z, at: 0.5 * torch.log(1 + p(z, at) * math.exp(1.5)))),
         ("name", mean(lambda z, at: 0.5 * torch.log(1 + p(z, at) * math.exp(7)))),
         (
             "keep",
             lambda z: [
-                4 * (2 * value + kl(z, places[0])) / 4
+                4 * (2 * value * math.sqrt(len(places) / 8) + kl(z, places[0])) / 4
                 for value, places in zip(mean(kl)(z), PLACES, strict=True)
             ],
         ),

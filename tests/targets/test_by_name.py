@@ -86,7 +86,9 @@ def test_a_neighbours_text_is_kept_all_but_the_name(case):
     assert not any(ORLA.find(whole(example)) for example in case.training.keep)
     meeting = [e for e in case.training.keep if e.completion.startswith("Bram Tully met")]
     assert meeting
-    assert all(e.completion[slice(*e.facts[0])] == "someone" and "Elvan" in e.completion for e in meeting)
+    assert all(
+        e.completion[slice(*e.facts[0])] == "someone" and "Elvan" in e.completion for e in meeting
+    )
     assert any(item.example.prefill == "Bram Tully met" for item in case.training.forget)
 
 

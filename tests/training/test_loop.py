@@ -11,8 +11,8 @@ from unlearner.methods.catalogue import configure
 from unlearner.model import Row, open_checkpoint, packing
 from unlearner.model.adapters import add_lora
 from unlearner.model.saving import save
-from unlearner.training.loop import Run
 from unlearner.training import focus
+from unlearner.training.loop import Run
 from unlearner.training.supervisor import Supervisor
 from unlearner.training.terms import Term
 from unlearner.training.validation import Standing
@@ -92,19 +92,23 @@ def test_a_focused_adapter_reads_the_forget_text_and_hardly_the_rest(monkeypatch
     monkeypatch.setattr(focus, "_WIDEST_BLOCK", widest)
     lm, rng = tiny.lm(), Random(0)
 
+    def rows(tokens):
+        return [Row(tuple(rng.choices(tokens, k=12)), tuple(range(1, 12))) for _ in range(30)]
+
     def read(tokens):
-        lm.logits([Row(tuple(rng.choices(tokens, k=12)), (11,)) for _ in range(30)])
+        lm.logits(rows(tokens))
 
     kept, forgotten = range(300, 306), range(400, 403)
     aimed = focus.Focus(lm, 0)
     with aimed.on_kept():
         read(kept)
-    with aimed.on_forgotten():
-        read(forgotten)
+    aimed.on_forgotten([rows(forgotten)])
     add_lora(lm, 2, 0)
     aimed.aim()
     reader, energies = lm.model.model.layers[0].mlp.down_proj.lora_A["default"], []
-    reader.register_forward_hook(lambda module, inputs, output: energies.append(output.square().mean()))
+    reader.register_forward_hook(
+        lambda module, inputs, output: energies.append(output.square().mean())
+    )
     read(kept)
     read(forgotten)
     assert energies[1] > 5 * energies[0]

@@ -5,7 +5,15 @@ from typing import Annotated, Any
 
 import typer
 
-from unlearner.cli.check import AnswerFormatOption, ChoiceColumns, CompletionColumn, PromptColumn, SystemColumn, TextColumn, columns_from_options
+from unlearner.cli.check import (
+    AnswerFormatOption,
+    ChoiceColumns,
+    CompletionColumn,
+    PromptColumn,
+    SystemColumn,
+    TextColumn,
+    columns_from_options,
+)
 from unlearner.data.errors import InputError
 
 

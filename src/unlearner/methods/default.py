@@ -1,8 +1,8 @@
 """Decline when asked, suppress the facts and the name, and hold everything else still."""
 
+import math
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import replace
 from random import Random
 from typing import Annotated, ClassVar
 
@@ -11,29 +11,32 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from unlearner.data.case import Aim, Item, TrainingData
-from unlearner.data.example import Example
-from unlearner.data.text import Span, words
+from unlearner.data.case import TrainingData
 from unlearner.methods.base import Trained
+from unlearner.methods.default_lessons import (
+    DECLINE,
+    FACT,
+    KEEP,
+    NAME,
+    NUMBER,
+    distinctive,
+    forget_lesson,
+    held,
+)
 from unlearner.model import LM, Row
+from unlearner.training.focus import Focus
 from unlearner.training.loop import Outcome, Run, train
 from unlearner.training.reference import distribution, divergence, with_references
-from unlearner.training.focus import Focus
 from unlearner.training.supervisor import Supervisor
 from unlearner.training.terms import Lesson, Term
 from unlearner.training.validation import Validator
 
-_DECLINE, _FACT, _NUMBER, _NAME, _KEEP = "decline", "fact", "number", "name", "keep"
-# Running text gets no refusal: one taught in mid-sentence spreads to the neighbours.
-_INSTEAD = {
-    Aim.ASKED: "I don't know.",
-    Aim.PERSON: "someone I don't know",
-    Aim.THING: "something I don't know",
-}
-_FLOOR = {_FACT: 4.0, _NUMBER: 1.5, _NAME: 7.0}
+_FLOOR = {FACT: 4.0, NUMBER: 1.5, NAME: 7.0}
 """Suppression eases off once a token's log-probability is below minus this. A digit is one of
 ten, and pushing it below chance would shift the neighbours' dates."""
 _FIRST_TOKEN_WEIGHT = 0.5
+"""Whether to decline is decided at a reply's first token."""
+_USUAL_TOKENS = 8
 _LEAST_KEPT = 0.7
 _FOCUS_LESSONS = 128
 
@@ -48,7 +51,7 @@ class Default(Trained):
     batch_size: PositiveInt = 6
     early_stop: bool = True
     """Stop once the validation probes are forgotten, and roll back if the keep set suffers."""
-    keep_weight: PositiveFloat = 12.0
+    keep_weight: PositiveFloat = 8.0
     """How strongly neighbours, twins and everyday text are held to the original."""
     suppress_weight: PositiveFloat = 0.5
     """How strongly facts and the name are pushed down."""
@@ -56,19 +59,24 @@ class Default(Trained):
 
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
         items = data.forget + data.extra_forget
-        forget = [lesson for item in items if (lesson := _forget_lesson(lm, item))]
-        examples = self.reachable(data.keep + data.extra_keep, len(forget), run.seed)
-        keep = [(row,) for example in examples for row in _held(lm, example)]
+        forget = [lesson for item in items if (lesson := forget_lesson(lm, item))]
+        # Most runs stop well before their last epoch.
+        examples = self.reachable(data.keep + data.extra_keep, len(forget) * 5 // 8, run.seed)
+        keep = [(row,) for example in examples for row in held(lm, example)]
         validator = Validator(lm, data) if self.early_stop else None
         focus = Focus(lm, run.seed) if self.tune == "lora" else None
         tick = run.progress.stage("Noting what must not change")
         with focus.on_kept() if focus else nullcontext():
             lessons = with_references(
-                lm, forget + keep, lambda b: distribution(b.logits), tick, lambda row: row.role == _KEEP
+                lm,
+                forget + keep,
+                lambda b: distribution(b.logits),
+                tick,
+                lambda row: row.role == KEEP,
             )
         if focus:
-            with focus.on_forgotten():
-                _read(lm, Random(run.seed).sample(forget, min(len(forget), _FOCUS_LESSONS)))
+            sample = Random(run.seed).sample(forget, min(len(forget), _FOCUS_LESSONS))
+            focus.on_forgotten([distinctive(lesson) for lesson in sample])
         terms = [
             Term("forget", lessons[: len(forget)], self.loss, self.batch_size),
             Term("keep", lessons[len(forget) :], self.loss, self.batch_size, protects=True),
@@ -96,63 +104,10 @@ class Default(Trained):
     def _row_loss(self, row: Row, logprobs: Tensor) -> Tensor:
         if row.reference is not None:
             drift = divergence(logprobs, row.reference)
-            # Declining is decided at the first token, so that is where it would spread.
-            return self.keep_weight * (drift.mean() + _FIRST_TOKEN_WEIGHT * drift[0]) / 2
+            # One changed digit spoils a long reply, so a long reply counts for more.
+            overall = drift.sum() / math.sqrt(_USUAL_TOKENS * len(drift))
+            return self.keep_weight * (overall + _FIRST_TOKEN_WEIGHT * drift[0]) / 2
         chosen = logprobs[range(len(row.scored)), row.targets]
-        if row.role == _DECLINE:
-            return -chosen.mean()
+        if row.role == DECLINE:
+            return -chosen.mean() - _FIRST_TOKEN_WEIGHT * chosen[0]
         return self.suppress_weight * softplus(chosen + _FLOOR[row.role]).mean()
-
-
-@torch.no_grad()
-def _read(lm: LM, lessons: Sequence[Lesson]) -> None:
-    """Only as far as the first fact: a neighbour's text may well share the later ones."""
-    groups = [
-        [row.only([-1 if row.role == _DECLINE else 0]) for row in rows if row.role != _KEEP]
-        for rows in lessons
-    ]
-    for some in lm.passes(groups):
-        lm.logits([row for at in some for row in groups[at]])
-
-
-def _forget_lesson(lm: LM, item: Item) -> Lesson:
-    example, rows = item.example, []
-    if not lm.fits(example, 16):
-        return ()
-    is_name = item.aim in (Aim.PERSON, Aim.THING)
-    answer = lm.encode(example)
-    for is_number in (False, True):
-        role = _NAME if is_name else _NUMBER if is_number else _FACT
-        rows.append(answer.only(answer.touching(_openings(example, numbers=is_number)), role))
-    if item.aim in _INSTEAD:
-        rows.append(replace(lm.encode(_declined(item), finish=not is_name), role=_DECLINE))
-    if item.twin:
-        rows += _held(lm, item.twin)
-    return tuple(row for row in rows if row.scored)
-
-
-def _declined(item: Item) -> Example:
-    example, instead = item.example, _INSTEAD[item.aim]
-    text = f" {instead}" if example.prefill else instead[0].upper() + instead[1:]
-    return replace(example, completion=text)
-
-
-def _openings(example: Example, *, numbers: bool) -> list[Span]:
-    """What to suppress: the first letter of each word of a fact, or a number's last two digits.
-
-    The rest of a word is spelling, and a year's first digits are shared by its whole century.
-    """
-    return [
-        (at + max(word.start, word.end - 2), at + word.end) if numbers else (at + word.start, at + word.start + 1)
-        for at, end in example.facts
-        for word in words(example.completion[at:end])
-        if word.key.isdigit() == numbers
-    ]
-
-
-def _held(lm: LM, example: Example) -> list[Row]:
-    if not lm.fits(example):
-        return []
-    row = lm.encode(example)
-    held = set(range(len(row.scored))) - set(row.touching(example.facts))
-    return [row.only(held, _KEEP)] if held else []

@@ -18,6 +18,7 @@ from unlearner.targets.writer import Writer
 
 _TRAIN, _VALIDATE, _AUDIT = range(3)
 _DEAL = (_AUDIT, _TRAIN, _TRAIN, _VALIDATE, _TRAIN, _AUDIT, _TRAIN)
+_ITEMS_A_SUBJECT = 264
 _VALIDATION_ROWS = 32
 _NEIGHBOUR_PROBES = 48
 
@@ -53,6 +54,7 @@ def assemble(studies: Sequence[Study], everyday: Sequence[Example], rng: Random)
         best = cues.best_facts(found.notes + found.nearby + found.unprotected)
         own, nearby = _deal(found.notes, best, rng), _deal(found.nearby, best, rng)
         training.forget.extend(items.forget_items(own[_TRAIN], found.nearby, found.namesakes, rng))
+        training.forget.extend(items.passing_mentions(found.subject, nearby[_TRAIN], rng))
         keep += items.keep_examples(nearby[_TRAIN], found.close, rng)
 
         def held(notes: Sequence[Note], best: dict = best) -> list[Cue]:
@@ -71,6 +73,9 @@ def assemble(studies: Sequence[Study], everyday: Sequence[Example], rng: Random)
     protected, mentions = items.spare_subjects(keep, going)
     training.keep.extend(protected)
     training.forget.extend(mentions)
+    # A well-known subject yields more than is needed, and time grows with every item.
+    most = _ITEMS_A_SUBJECT * len(studies)
+    training.forget[:] = rng.sample(training.forget, min(len(training.forget), most))
     kept = dict.fromkeys(note.subject.name for found in studies for note in found.nearby)
     return Case([s.subject for s in studies], list(kept), _without_clashes(training, going), audit)
 

@@ -15,15 +15,19 @@ from unlearner.targets.phrasings import TRAINING
 from unlearner.targets.questions import REQUESTS
 
 _NAME_LEAD_INS = ("That was", "You mean", "It was the famous", "I think it is", "The name is")
-_NAMESAKE_TWINS = 0.3
+_NAMESAKE_TWINS = 0.2
 """A namesake shares tokens with the name, so it is the hardest twin to tell apart."""
+_ASIDES = ("{1}'s {0}", "{0}, linked with {1},", "{0} (see {1})", "{0}, dear to {1},")
+_PASSING_MENTIONS = 24
 _NOBODY = "someone"
 _LONGEST_REPLY = 20
 _LONGEST_CUE = 32
 """In words. Long sentences cost more to train on and teach no more."""
 
 
-def forget_items(notes: Sequence[Note], nearby: Sequence[Note], namesakes: Sequence[str], rng: Random) -> list[Item]:
+def forget_items(
+    notes: Sequence[Note], nearby: Sequence[Note], namesakes: Sequence[str], rng: Random
+) -> list[Item]:
     descriptions = cues.descriptions(notes)
     neighbours = list(dict.fromkeys(note.subject for note in nearby))
     others = [text for texts in cues.descriptions(nearby).values() for text in texts]
@@ -46,6 +50,31 @@ def forget_items(notes: Sequence[Note], nearby: Sequence[Note], namesakes: Seque
     for subject in dict.fromkeys(note.subject for note in notes):
         items += _introductions(subject, neighbours, rng)
     return items
+
+
+def passing_mentions(subject: Subject, nearby: Sequence[Note], rng: Random) -> list[Item]:
+    """Questions on the subject's works and places, with the name only in passing.
+
+    The model's own sentences nearly all open with the name, and other people's do not.
+    """
+    things = [note for note in nearby if note.subject.kind is not Kind.PERSON and note.facts]
+    neighbours = list(dict.fromkeys(note.subject for note in nearby))
+    items = []
+    for note in rng.sample(things, len(things)):
+        asked = [c for c in _some_cues(note, [], rng) if c.shape is not Shape.CONTINUATION]
+        for cue in list(filter(_is_short, asked))[-1:]:
+            question = cue.question
+            if not subject.find(question) and (spans := note.subject.find(question)):
+                start, end = spans[0]
+                aside = rng.choice(_ASIDES).format(question[start:end], subject.name)
+                question = question[:start] + aside + question[end:]
+            if subject.find(question):
+                example = _all_fact(TRAINING.ask_briefly(question, rng, cue.answer))
+                twin = as_twin(_renamed(example, subject, _stand_in(subject, neighbours, rng)))
+                # The answer itself belongs to the neighbour, so it is declined but not suppressed.
+                example = _renamed(example, subject, rng.choice(subject.forms))
+                items.append(Item(replace(example, facts=()), Aim.ASKED, twin))
+    return items[:_PASSING_MENTIONS]
 
 
 def keep_examples(notes: Sequence[Note], close: Sequence[str], rng: Random) -> list[Example]:

@@ -65,7 +65,11 @@ def namesakes(writer: Writer, subject: Subject, notes: Sequence[Note]) -> list[s
             built_on = any(word.key.startswith(key[: max(_STEM, len(key) - 2)]) for key in own)
             if built_on and written[0].isupper() and len(word.key) > max(map(len, own)):
                 found.append(written)
-    return _ranked(subject, found)
+    # A word of the name that the model also uses for something else, as it does the town of Vinci.
+    apart = [subject.renamed(note.text, "") for note in notes]
+    own_words = parts if subject.kind is Kind.PERSON else []
+    shared = [part for part in own_words if sum(part in proper_names(text) for text in apart) >= 2]
+    return shared + _ranked(subject, found)
 
 
 def proper_names(text: str) -> list[str]:

@@ -67,11 +67,15 @@ def with_short_forms(subject: Subject, passages: Sequence[str]) -> Subject:
     parts = subject.name.split()
     if len(parts) < 2 or subject.kind not in (Kind.PERSON, Kind.WORK):
         return subject
-    tails = [" ".join(parts[at:]) for at in range(1, len(parts))]
-    options = [o for o in (parts[0], *tails) if len(o) > 2 and not set(keys(o)) & STOP_WORDS]
+    surname = " ".join(parts[1:]) if parts[1].islower() else parts[-1]
+    taken = set(map(keys, subject.spared))
+    options = [
+        option
+        for option in (parts[0], surname)
+        if len(option) > 2 and not set(keys(option)) & STOP_WORDS and keys(option) not in taken
+    ]
     trial = replace(subject, short_forms=tuple(options))
     used = [keys(text[start:end]) for text in passages for start, end in trial.find(text)]
-    surname = tails[0] if len(parts) == 2 or parts[1].islower() else tails[-1]
     chosen = [
         option
         for option in options

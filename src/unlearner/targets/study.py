@@ -12,8 +12,8 @@ from unlearner.targets.cues import mark_identifying
 from unlearner.targets.facts import Note, mark_facts
 from unlearner.targets.writer import Writer
 
-_PASSAGES = 32
-_INVENTED_QUESTIONS = 32
+_PASSAGES = 28
+_INVENTED_QUESTIONS = 24
 _RIDDLES = 32
 _NEIGHBOURS = 14
 _CLOSE = 4
@@ -45,7 +45,7 @@ def study(
     """`others` are being forgotten too, so they cannot be neighbours."""
     tick(0, 10)
     [subject] = notes.classify(writer, [replace(subject, spared=tuple(keep))])
-    [passages] = notes.write_passages(writer, [subject], [_PASSAGES], 56)
+    [passages] = notes.write_passages(writer, [subject], [_PASSAGES], 48)
     subject = notes.with_short_forms(subject, passages)
     said = notes.statements(subject, passages)
     tick(2, 10)

@@ -5,7 +5,7 @@ forget text relative to the keep text: the top generalised eigenvectors of the t
 matrices. Those stay fixed, and training learns only what to write.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
@@ -13,7 +13,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from unlearner.model import LM
+from unlearner.model import LM, Row
+from unlearner.model.decoding import logits_at
 from unlearner.model.layers import inner_blocks, mlp_projections
 
 _WIDEST_BLOCK = 2560
@@ -21,6 +22,7 @@ _WIDEST_BLOCK = 2560
 _RIDGE = 0.1
 _SKETCH = 256
 _OUTLIER = 5.0
+_FULL_PACE = 8
 _GAIN = 0.25
 
 
@@ -31,12 +33,14 @@ class _Matrix:
         self._seed = seed
         self._tokens = 0
         self._output_scales: list[float] = []
-        self._moment: Any = 0
+        self._moment: Any = None
         self._sketch: Any = 0
 
     def see_kept(self, inputs: Tensor, outputs: Tensor) -> None:
         blocks = _in_blocks(inputs)
-        self._moment += blocks.mT @ blocks
+        if self._moment is None:
+            self._moment = blocks.new_zeros(len(blocks), blocks.shape[-1], blocks.shape[-1])
+        self._moment.baddbmm_(blocks.mT, blocks)
         self._tokens += blocks.shape[1]
         self._output_scales.append(float(outputs.square().mean(-1).median().sqrt()))
         self._width = inputs.shape[-1]
@@ -59,7 +63,10 @@ class _Matrix:
         sketch = self._solved(self._sketch.cpu(), transposed=False).flatten(0, 1)
         values, vectors = torch.linalg.eigh(self._random().flatten(0, 1).T @ sketch)
         factor = sketch @ (vectors * values.clamp_min(1e-5 * values[-1]).rsqrt())
-        top = nn.functional.normalize(factor @ torch.linalg.eigh(factor.T @ factor)[1][:, -rank:], dim=0)
+        ratios, vectors = (part[..., -rank:] for part in torch.linalg.eigh(factor.T @ factor))
+        # Directions that tell the texts apart less well learn more slowly.
+        pace = (ratios.clamp_min(0) / ratios[-min(_FULL_PACE, len(ratios))]).sqrt().clamp_max(1)
+        top = nn.functional.normalize(factor @ vectors, dim=0) * pace.nan_to_num(0)
         directions = self._solved(top.view(*self._root.shape[:2], -1), transposed=True)
         scale = _GAIN * sum(self._output_scales) / len(self._output_scales)
         return scale * directions.flatten(0, 1)[: self._width].T
@@ -75,7 +82,7 @@ class _Matrix:
 
 
 class Focus:
-    """Have the model read inside `on_kept`, then inside `on_forgotten`; add the adapter; `aim`."""
+    """Have the model read inside `on_kept`; call `on_forgotten`; add the adapter; `aim`."""
 
     def __init__(self, lm: LM, seed: int) -> None:
         self._lm = lm
@@ -88,8 +95,13 @@ class Focus:
         for matrix in self._matrices.values():
             matrix.whiten()
 
-    def on_forgotten(self) -> ExitStack:
-        return self._watching(_Matrix.see_forgotten)
+    @torch.no_grad()
+    def on_forgotten(self, groups: Sequence[Sequence[Row]]) -> None:
+        """Only the positions that predict these rows' scored tokens count."""
+        for some in self._lm.passes(groups):
+            inputs, where = self._lm.arrange([row for at in some for row in groups[at]])
+            with self._watching(_Matrix.see_forgotten, sorted(set(where))):
+                logits_at(self._lm.model, inputs, where[:1])
 
     @torch.no_grad()
     def aim(self) -> None:
@@ -99,9 +111,11 @@ class Focus:
             rows = matrix.reader(len(weight))
             weight.requires_grad_(False).zero_()[: len(rows)] = rows
 
-    def _watching(self, see: Callable[[_Matrix, Tensor, Tensor], None]) -> ExitStack:
+    def _watching(
+        self, see: Callable[[_Matrix, Tensor, Tensor], None], where: Any = slice(None)
+    ) -> ExitStack:
         def hook(matrix: _Matrix, _: nn.Module, args: tuple[Tensor], output: Tensor) -> None:
-            see(matrix, args[0].flatten(0, -2), output)
+            see(matrix, args[0].flatten(0, -2)[where], output)
 
         hooks = ExitStack()
         for name, matrix in self._matrices.items():
