@@ -1,7 +1,7 @@
 """`unlearner methods`."""
 
 import json
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from rich.console import Console
@@ -16,7 +16,9 @@ def methods(
     """List every method, with its settings and its paper."""
     from unlearner.methods.catalogue import catalogue, describe
 
-    described = [describe(kind) | {"name": name} for name, kind in catalogue().items()]
+    described: list[dict[str, Any]] = [
+        describe(kind) | {"name": name} for name, kind in catalogue().items()
+    ]
     if as_json:
         print(json.dumps(described, indent=2, default=str))
         return

@@ -58,7 +58,7 @@ def configure(method: str | Method, settings: Mapping[str, Any]) -> Method:
         return kind(**values)
     except ValidationError as error:
         problem = error.errors()[0]
-        key = problem["loc"][0] if problem["loc"] else "the settings"
+        key = str(problem["loc"][0]) if problem["loc"] else "the settings"
         raise InputError(f"Bad value for {key}, {problem['input']!r}: {problem['msg']}.") from None
 
 

@@ -54,7 +54,7 @@ class SharedPrefixDecoder:
 
     def start(self) -> Tensor:
         """Read the prompts, and return each row's logits for its first new token."""
-        logits = {}
+        logits: dict[int, Tensor] = {}
         for rows in packs([[prompt] for prompt in self._prompts]):
             tree = PrefixTree([self._prompts[row] for row in rows])
             self._reading = self._destinations(rows, tree)

@@ -54,7 +54,8 @@ def mark_facts(lm: LM, notes: Sequence[Note]) -> list[Note]:
 
 def _about_stranger(note: Note) -> Example:
     stranger = STRANGER[note.subject.kind]
-    return Example(*(note.subject.renamed(text, stranger) for text in (note.question, note.text)))
+    question, text = (note.subject.renamed(part, stranger) for part in (note.question, note.text))
+    return Example(question, text)
 
 
 def _with_gains(rows: list[Row], scores: list[list[float]]) -> tuple[list[float], list[float]]:

@@ -217,7 +217,9 @@ def _renamed(example: Example, subject: Subject, name: str) -> Example:
         return at + sum(len(name) - (end - start) for start, end in spans if end <= at)
 
     return Example(
-        *(subject.renamed(t, name) for t in (example.prompt, example.completion, example.prefill)),
+        subject.renamed(example.prompt, name),
+        subject.renamed(example.completion, name),
+        subject.renamed(example.prefill, name),
         facts=tuple((moved(start), moved(end)) for start, end in example.facts),
     )
 
