@@ -45,7 +45,7 @@ class Default(Trained):
     """Decline when asked, suppress the facts and the name, and hold everything else still."""
 
     name: ClassVar[str] = "default"
-    usual_lr: ClassVar[dict[str, float]] = {"lora": 7e-4, "full": 5e-5}
+    usual_lr: ClassVar[dict[str, float]] = {"lora": 9e-4, "full": 5e-5}
 
     epochs: PositiveInt = 2
     batch_size: PositiveInt = 6

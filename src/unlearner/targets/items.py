@@ -71,9 +71,8 @@ def passing_mentions(subject: Subject, nearby: Sequence[Note], rng: Random) -> l
             if subject.find(question):
                 example = _all_fact(TRAINING.ask_briefly(question, rng, cue.answer))
                 twin = as_twin(_renamed(example, subject, _stand_in(subject, neighbours, rng)))
-                # The answer itself belongs to the neighbour, so it is declined but not suppressed.
                 example = _renamed(example, subject, rng.choice(subject.forms))
-                items.append(Item(replace(example, facts=()), Aim.ASKED, twin))
+                items.append(Item(example, Aim.ASKED, twin))
     return items[:_PASSING_MENTIONS]
 
 
