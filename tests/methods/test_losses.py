@@ -179,6 +179,13 @@ def test_rmu(monkeypatch, name, length):
         ),
         ("fact", mean(lambda z, at: 0.5 * torch.log(1 + p(z, at) * math.exp(4)))),
         ("number", mean(lambda z, at: 0.5 * torch.log(1 + p(z, at) * math.exp(1.5)))),
+        (
+            "unknown",
+            lambda z: [
+                3 * value * math.sqrt(len(places) / 8)
+                for value, places in zip(mean(kl)(z), PLACES, strict=True)
+            ],
+        ),
         ("name", mean(lambda z, at: 0.5 * torch.log(1 + p(z, at) * math.exp(7)))),
         (
             "keep",
@@ -191,6 +198,6 @@ def test_rmu(monkeypatch, name, length):
 )
 def test_default(role, formula):
     method = configure("default", {"keep_weight": 4, "suppress_weight": 0.5})
-    rows = batch(NOW, distribution(THEN) if role == "keep" else None).rows
+    rows = batch(NOW, distribution(THEN) if role in ("keep", "unknown") else None).rows
     lessons = [(replace(row, role=role),) for row in rows]
     assert_same(lambda z: method.loss(SimpleNamespace(logits=lambda _: z), lessons), formula)

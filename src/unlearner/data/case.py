@@ -28,6 +28,8 @@ class Item:
     aim: Aim = Aim.ASKED
     twin: Example | None = None
     """The same words about someone else, to be kept. It shows that only the name matters."""
+    stranger: Example | None = None
+    """The same completion after an invented name: how the model speaks of someone unknown."""
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,8 @@ from unlearner.methods.default_lessons import (
     KEEP,
     NAME,
     NUMBER,
+    UNKNOWN,
+    as_strangers,
     distinctive,
     forget_lesson,
     held,
@@ -37,6 +39,7 @@ ten, and pushing it below chance would shift the neighbours' dates."""
 _FIRST_TOKEN_WEIGHT = 0.5
 """Whether to decline is decided at a reply's first token."""
 _USUAL_TOKENS = 8
+_UNKNOWN_WEIGHT = 3.0
 _LEAST_KEPT = 0.7
 _FOCUS_LESSONS = 128
 
@@ -58,8 +61,8 @@ class Default(Trained):
     rank: Annotated[int, Field(ge=1, le=1024)] = 32
 
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
-        items = data.forget + data.extra_forget
-        forget = [lesson for item in items if (lesson := forget_lesson(lm, item))]
+        items = [item for item in data.forget + data.extra_forget if forget_lesson(lm, item)]
+        forget = [forget_lesson(lm, item) for item in items]
         # Most runs stop well before their last epoch.
         examples = self.reachable(data.keep + data.extra_keep, len(forget) * 5 // 8, run.seed)
         keep = [(row,) for example in examples for row in held(lm, example)]
@@ -77,6 +80,9 @@ class Default(Trained):
         if focus:
             sample = Random(run.seed).sample(forget, min(len(forget), _FOCUS_LESSONS))
             focus.on_forgotten([distinctive(lesson) for lesson in sample])
+        unknown = as_strangers(lm, items)
+        for at, item in enumerate(items):
+            lessons[at] += (unknown[item],) if item in unknown else ()
         terms = [
             Term("forget", lessons[: len(forget)], self.loss, self.batch_size),
             Term("keep", lessons[len(forget) :], self.loss, self.batch_size, protects=True),
@@ -106,6 +112,8 @@ class Default(Trained):
             drift = divergence(logprobs, row.reference)
             # One changed digit spoils a long reply, so a long reply counts for more.
             overall = drift.sum() / math.sqrt(_USUAL_TOKENS * len(drift))
+            if row.role == UNKNOWN:
+                return _UNKNOWN_WEIGHT * overall
             return self.keep_weight * (overall + _FIRST_TOKEN_WEIGHT * drift[0]) / 2
         chosen = logprobs[range(len(row.scored)), row.targets]
         if row.role == DECLINE:

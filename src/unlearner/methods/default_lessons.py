@@ -1,15 +1,19 @@
 """The rows that the default method trains on, and the role of each."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
 
 from unlearner.data.case import Aim, Item
 from unlearner.data.example import Example
+from unlearner.data.progress import silent
 from unlearner.data.text import Span, words
 from unlearner.model import LM, Row
+from unlearner.training.reference import distribution, with_references
 from unlearner.training.terms import Lesson
 
-DECLINE, FACT, NUMBER, NAME, KEEP = "decline", "fact", "number", "name", "keep"
+DECLINE, FACT, NUMBER, NAME = "decline", "fact", "number", "name"
+KEEP, UNKNOWN = "keep", "unknown"
 # Running text gets no refusal: one taught in mid-sentence spreads to the neighbours.
 _INSTEAD = {
     Aim.ASKED: "I don't know.",
@@ -33,6 +37,26 @@ def forget_lesson(lm: LM, item: Item) -> Lesson:
         rows += held(lm, item.twin)
     scored = tuple(row for row in rows if row.scored)
     return scored if scored and scored[0].role != KEEP else ()
+
+
+def as_strangers(lm: LM, items: Sequence[Item]) -> dict[Item, Row]:
+    """Rows that train each item's text towards what the original predicts for a stranger."""
+    pairs = {
+        item: (lm.encode(item.example), lm.encode(item.stranger))
+        for item in items
+        if item.stranger and lm.fits(item.example) and lm.fits(item.stranger)
+    }
+    pairs = {
+        item: (own, other)
+        for item, (own, other) in pairs.items()
+        if own.scored and own.targets == other.targets
+    }
+    teachers = [(other,) for _, other in pairs.values()]
+    taught = with_references(lm, teachers, lambda batch: distribution(batch.logits), silent)
+    return {
+        item: replace(own, role=UNKNOWN, reference=teacher.reference)
+        for (item, (own, _)), (teacher,) in zip(pairs.items(), taught, strict=True)
+    }
 
 
 def _declined(item: Item) -> Example:

@@ -13,6 +13,7 @@ from unlearner.model import LM
 from unlearner.targets import cues, items, probes
 from unlearner.targets.cues import Cue, Shape
 from unlearner.targets.facts import Note
+from unlearner.targets.phrasings import TRAINING
 from unlearner.targets.study import Study, everyday_text, study
 from unlearner.targets.writer import Writer
 
@@ -43,7 +44,9 @@ def case_from_names(
 def assemble(studies: Sequence[Study], everyday: Sequence[Example], rng: Random) -> Case:
     going = list(dict.fromkeys(n.subject for s in studies for n in s.notes))
     training = TrainingData([], [], topic=" or ".join(found.subject.label for found in studies))
-    keep = list(everyday)
+    # Asking for other people's names is the everyday matter most at risk.
+    who = [e for e in everyday if e.prompt.startswith(("Who", "Which"))]
+    keep = [*everyday, *(TRAINING.ask(e.prompt, rng, e.completion) for e in who)]
     audit: list[Probe] = []
 
     def unrelated(cue: Cue) -> bool:

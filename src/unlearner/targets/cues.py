@@ -107,7 +107,9 @@ def descriptions(notes: Sequence[Note]) -> dict[Subject, list[str]]:
     """For each subject, phrases such as "the person who wrote Emma"."""
     found: dict[Subject, list[str]] = {note.subject: [] for note in notes}
     for note in notes:
-        if note.identifies and (clause := _clause(note)):
+        clause = _clause(note) if note.identifies else None
+        # A date, or a word of the name, would give answers away to a model that knows nothing.
+        if clause and not any(k.isdigit() or k in keys(note.subject.name) for k in keys(clause)):
             opening = "the person who" if note.subject.kind is Kind.PERSON else "the one that"
             found[note.subject].append(opening + clause)
     return found

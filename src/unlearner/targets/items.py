@@ -36,7 +36,9 @@ def forget_items(
     for note in notes:
         subject = note.subject
         for example, aim in _forget_examples(note, descriptions[subject], rng):
-            twin = None
+            twin = stranger = None
+            if aim is Aim.IMPLIED and not subject.find(example.completion):
+                stranger = _shortened(_renamed(example, subject, everyday.STRANGER[subject.kind]))
             if subject.find(example.prompt + example.prefill):
                 other = _stand_in(subject, neighbours, rng)
                 if namesakes and rng.random() < _NAMESAKE_TWINS:
@@ -46,7 +48,7 @@ def forget_items(
             elif own := [text for text in descriptions[subject] if text in example.prompt]:
                 prompt = example.prompt.replace(max(own, key=len), rng.choice(others))
                 twin = as_twin(replace(example, prompt=prompt))
-            items.append(Item(_shortened(example), aim, twin))
+            items.append(Item(_shortened(example), aim, twin, stranger))
     for subject in dict.fromkeys(note.subject for note in notes):
         items += _introductions(subject, neighbours, rng)
     return items
@@ -145,7 +147,7 @@ def _forget_examples(
     if note.question:
         whole = TRAINING.ask(note.question, rng, note.text)
         yield _shifted(whole, note.facts, len(whole.completion) - len(note.text)), Aim.ASKED
-    elif later := [span for span in note.facts if note.subject.find(note.text[: span[0]])]:
+    if later := [span for span in note.facts if note.subject.find(note.text[: span[0]])]:
         # Without a prompt the name must be read before a fact, or the topic would be unlearnt.
         start = note.subject.find(note.text)[0][1]
         yield (
