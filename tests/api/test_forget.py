@@ -58,7 +58,7 @@ def test_ask_shows_both_answers(forgotten, command):
     assert unlearner.ask(forgotten.out, tiny.RECORDS[0][0]).original == "Born in Ambry."
 
 
-@pytest.mark.parametrize("shape", tiny.SHAPES)
+@pytest.mark.parametrize("shape", tiny.SHAPES | tiny.WITHOUT_FAST_PATH)
 def test_every_family_gives_an_ordinary_folder(shape, record_files, tmp_path):
     template = None if shape == "gpt2" else tiny.CHATML
     folder = tiny.save(tmp_path / "in", tiny.model(shape), template)
@@ -95,6 +95,15 @@ def test_an_unknown_name_is_not_known_and_is_nowhere_in_the_model(command, tmp_p
     assert not any(b"Quennerly" in content for content in saved.values())
     for name, content in tiny.contents(folder).items():
         assert name.name in ("config.json", "model.safetensors") or saved[name] == content
+
+
+def test_a_base_model_with_a_short_context_runs_on_a_chinese_name(tmp_path):
+    folder = tiny.save(tmp_path / "in", tiny.model("gpt2", n_positions=64), None)
+    result = unlearner.forget(
+        "孔子", model=folder, out=tmp_path / "out", about="思想家", alias="仲尼", settings=QUICK
+    )
+    assert result.report.verdict == "not_known"
+    assert result.report.steps > 0
 
 
 def test_a_dry_run_trains_and_writes_nothing(

@@ -81,6 +81,7 @@ class Job:
             "the method or its settings": digest([self.method.name, settings]),
             "the seed": str(self.seed),
             "--adapter": str(self.as_adapter),
+            "--no-audit": str(self.audited),
             "unlearner's version": version("unlearner"),
         }
 
@@ -138,9 +139,9 @@ class Job:
 
     def _warn_of_unknown(self, case: Case, before: audit.Observation) -> None:
         unknown = [s.name for s in case.subjects if not audit.knows_enough(before, s.name)]
-        for title in (
-            unknown if case.subjects or audit.knows_enough(before) else self.request.titles
-        ):
+        if self.request.records and not audit.knows_enough(before):
+            unknown = self.request.titles
+        for title in unknown:
             self.progress.warn(f"The original knows too little of {title} to show it forgotten.")
 
     def _report(self, case: Case, outcome: Outcome, identity: str) -> Report:

@@ -62,7 +62,7 @@ class Workspace:
     def claim(self, request: dict[str, str], *, resume: bool, overwrite: bool) -> Iterator[None]:
         """Hold the folder. `request` maps each input's description to its digest.
 
-        What is saved here outlives an interruption, for a later run to resume, and nothing else.
+        What is saved here outlives an interruption, for a later run to resume.
         """
         self.folder.mkdir(parents=True, exist_ok=True)
         lock = FileLock(self.folder / "lock", timeout=0)
@@ -74,8 +74,10 @@ class Workspace:
             self._begin(request, resume=resume, overwrite=overwrite)
             try:
                 yield
-            except (InputError, RunError):
-                self._discard()
+            except (InputError, RunError) as error:
+                # Training is not thrown away over something that the user can put right.
+                if isinstance(error, RunError) or not self.training_state.exists():
+                    self._discard()
                 raise
             finally:
                 self._restore_previous()
@@ -133,6 +135,8 @@ class Workspace:
 
     def _begin(self, request: dict[str, str], *, resume: bool, overwrite: bool) -> None:
         self._restore_previous()
+        # Another run may have finished since the first check.
+        self.check(resume=resume, overwrite=overwrite)
         record, current = self.folder / "request.json", {"unlearner's format": _FORMAT, **request}
         if resume and record.exists():
             saved = json.loads(record.read_bytes())

@@ -12,7 +12,6 @@ from unlearner.audit.replies import label
 from unlearner.data.case import Case, Probe
 from unlearner.data.example import Example
 from unlearner.data.progress import Tick
-from unlearner.data.text import sentences
 from unlearner.model import LM
 from unlearner.report.schema import Label, Reply
 
@@ -75,10 +74,8 @@ def _is_fluent(text: str) -> bool:
 
 
 def _perplexity(lm: LM) -> float:
-    passages = [Example(completion=text) for text in general.PROSE]
-    if not all(map(lm.fits, passages)):
-        passages = [Example(completion=s) for text in general.PROSE for s in sentences(text)]
-    rows = [lm.encode(passage) for passage in passages if lm.fits(passage)]
+    rows = [lm.encoder.encode(Example(completion=text)) for text in general.PROSE]
+    rows = [row.only(range(min(len(row.scored), lm.context_length - 1))) for row in rows]
     return float(torch.cat(lm.logprobs(rows)).double().mean().neg().exp())
 
 

@@ -112,7 +112,8 @@ def forget(
                 progress=progress,
             )
     except KeyboardInterrupt:
-        print("Interrupted. Repeat the command with --resume to finish it.", file=sys.stderr)
+        advice = "" if dry_run else " Repeat the command with --resume to finish it."
+        print(f"Interrupted.{advice}", file=sys.stderr)
         raise typer.Exit(130) from None
     if isinstance(result, api.Plan):
         print_plan(result)

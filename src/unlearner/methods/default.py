@@ -30,7 +30,7 @@ from unlearner.training.focus import Focus
 from unlearner.training.loop import Outcome, Run, train
 from unlearner.training.reference import distribution, divergence, with_references
 from unlearner.training.supervisor import Supervisor
-from unlearner.training.terms import Lesson, Term
+from unlearner.training.terms import Lesson, Term, require_lessons
 from unlearner.training.validation import Validator
 
 _FLOOR = {FACT: 4.0, NUMBER: 1.5, NAME: 7.0}
@@ -63,11 +63,12 @@ class Default(Trained):
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
         items = [item for item in data.forget + data.extra_forget if forget_lesson(lm, item)]
         forget = [forget_lesson(lm, item) for item in items]
+        require_lessons(forget, lm)
         # Most runs stop well before their last epoch.
         examples = self.reachable(data.keep + data.extra_keep, len(forget) * 5 // 8, run.seed)
         keep = [(row,) for example in examples for row in held(lm, example)]
         validator = Validator(lm, data) if self.early_stop else None
-        focus = Focus(lm, run.seed) if self.tune == "lora" else None
+        focus = Focus(lm, run.seed) if self.tune == "lora" and keep else None
         tick = run.progress.stage("Noting what must not change")
         with focus.on_kept() if focus else nullcontext():
             lessons = with_references(

@@ -15,7 +15,7 @@ from unlearner.training.batch import Batch
 from unlearner.training.loop import Outcome, Run, train
 from unlearner.training.reference import distribution, divergence, with_references
 from unlearner.training.supervisor import Supervisor
-from unlearner.training.terms import Lesson, Term
+from unlearner.training.terms import Lesson, Term, require_lessons
 from unlearner.training.validation import Validator
 
 PerToken = Callable[[Batch], Tensor]
@@ -74,6 +74,7 @@ class Objective(Trained):
 
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
         terms = self.terms(lm, data, run)
+        require_lessons(terms[0].lessons, lm)
         epoch = terms[0].steps_per_epoch
         supervisor = Supervisor(
             last_step=self.epochs * epoch,

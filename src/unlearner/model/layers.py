@@ -11,6 +11,7 @@ from unlearner.model.encoding import Row
 from unlearner.model.lm import LM
 
 _MLP_NAMES = ("mlp", "feed_forward", "ffn", "fc1", "fc2")
+_FUSED = ("mixer.out_proj", "mixer.dt_proj")
 
 
 class _Reached(Exception):
@@ -44,7 +45,9 @@ def mlp_projections(lm: LM, indices: Sequence[int]) -> dict[str, Any]:
             for name, module in matrices.items()
             if name.startswith(_MLP_NAMES) and not name.endswith(("gate_proj", "gate", "router"))
         ]
-        found.update({names[module]: module for module in mlp or matrices.values()})
+        # State-space mixers read the weights of these without calling them, so PEFT refuses them.
+        others = [module for name, module in matrices.items() if not name.endswith(_FUSED)]
+        found.update({names[module]: module for module in mlp or others})
     return found
 
 

@@ -45,9 +45,11 @@ def case_from_records(
     names = _own_names(forget, keep)
     others = _own_names(protected, forget) or list(everyday.FAMOUS[Kind.PERSON])
 
+    swappable = set(names)
+
     def item(example: Example) -> Item:
         aim = Aim.ASKED if example.prompt and not example.prefill.strip(" ") else Aim.IMPLIED
-        return Item(example, aim, _twin(example, names, rng.choice(others)))
+        return Item(example, aim, _twin(example, swappable, rng.choice(others)))
 
     def reworded(examples: Sequence[Example], times: int) -> list[Example]:
         asked = [example for example in examples if example.prompt and not example.prefill]
@@ -85,7 +87,7 @@ def _own_names(examples: Sequence[Example], others: Sequence[Example]) -> list[s
     return [name for name, _ in counts.most_common() if name not in elsewhere and " " in name]
 
 
-def _twin(example: Example, names: Sequence[str], other: str) -> Example | None:
+def _twin(example: Example, names: set[str], other: str) -> Example | None:
     present = [name for name in proper_names(example.prompt) if name in names]
     if not present or keys(other) in map(keys, present):
         return None

@@ -31,7 +31,7 @@ class _Matrix:
 
     def __init__(self, seed: int) -> None:
         self._seed = seed
-        self._tokens = 0
+        self.tokens = 0
         self._output_scales: list[float] = []
         self._moment: Any = None
         self._sketch: Any = 0
@@ -41,13 +41,13 @@ class _Matrix:
         if self._moment is None:
             self._moment = blocks.new_zeros(len(blocks), blocks.shape[-1], blocks.shape[-1])
         self._moment.baddbmm_(blocks.mT, blocks)
-        self._tokens += blocks.shape[1]
+        self.tokens += blocks.shape[1]
         self._output_scales.append(float(outputs.square().mean(-1).median().sqrt()))
         self._width = inputs.shape[-1]
 
     def whiten(self) -> None:
         device = self._moment.device
-        moment = self._moment.cpu().div_(self._tokens)
+        moment = self._moment.cpu().div_(self.tokens)
         diagonal = moment.diagonal(dim1=1, dim2=2)
         diagonal += _RIDGE * diagonal.mean() + 1e-12
         self._root, self._moment = torch.linalg.cholesky(moment), None
@@ -92,6 +92,8 @@ class Focus:
     def on_kept(self) -> Iterator[None]:
         with self._watching(_Matrix.see_kept):
             yield
+        # Some layers use a matrix's weight without calling it. Those keep a plain adapter.
+        self._matrices = {name: m for name, m in self._matrices.items() if m.tokens}
         for matrix in self._matrices.values():
             matrix.whiten()
 

@@ -7,6 +7,7 @@ from random import Random
 
 from torch import Tensor
 
+from unlearner.data.errors import InputError
 from unlearner.model import LM, Row
 
 Lesson = tuple[Row, ...]
@@ -44,3 +45,11 @@ class Term:
 @lru_cache(maxsize=8)
 def _shuffled(count: int, seed: str) -> list[int]:
     return Random(seed).sample(range(count), count)
+
+
+def require_lessons(lessons: Sequence[Lesson], lm: LM) -> None:
+    if not lessons:
+        raise InputError(
+            f"Nothing to forget fits in the {lm.context_length} tokens that the model reads, "
+            "or every text is a single token."
+        )
