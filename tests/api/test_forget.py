@@ -21,7 +21,7 @@ BRIEF = {"method": "ga", "settings": {"epochs": 2, "early_stop": False}, "audit"
 def forgotten(taught_model, record_files, tmp_path_factory):
     before = tiny.contents(taught_model)
     out = tmp_path_factory.mktemp("forgotten") / "out"
-    settings = {"lr": 5e-3, "epochs": 6}
+    settings = {"lr": 5e-3}
     result = unlearner.forget(model=taught_model, out=out, settings=settings, **record_files)
     assert tiny.contents(taught_model) == before
     return result

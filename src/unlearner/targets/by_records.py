@@ -22,8 +22,7 @@ from unlearner.targets.writer import Writer
 _AUDITED = 48
 _VALIDATED = 16
 _ENOUGH_EXAMPLES = 200
-"""A small file is reworded until there are about this many examples to train on."""
-_MOST_REWORDINGS = 6
+"""A small file is reworded, or its raw text repeated, until there are about this many examples to train on."""
 _HELD_BACK = 0.2
 _CUE_WORDS, _ANSWER_WORDS = 16, 12
 
@@ -58,13 +57,14 @@ def case_from_records(
     def some(examples: Sequence[Example], count: int) -> list[Example]:
         return rng.sample(list(examples), min(count, len(examples)))
 
-    times = min(_ENOUGH_EXAMPLES // len(forget), _MOST_REWORDINGS)
+    times = _ENOUGH_EXAMPLES // len(forget)
     training = TrainingData(
         forget=[item(example) for example in forget],
         keep=protected or written,
         validate_forget=[_validation(e, key_words, rng) for e in some(forget, _VALIDATED)],
         validate_keep=[_validation(e, key_words, rng) for e in keep[audited:validated]],
-        extra_forget=[replace(item(e), aim=Aim.ASKED) for e in reworded(forget, times - 1)],
+        extra_forget=[replace(item(e), aim=Aim.ASKED) for e in reworded(forget, times - 1)]
+        + [item(e) for e in forget if e.prefill or not e.prompt] * (times - 1),
         extra_keep=reworded(some(protected, _ENOUGH_EXAMPLES // 2), 1) + written * bool(protected),
         topic=" or ".join(names[:4]) or "the matter of these records",
     )
