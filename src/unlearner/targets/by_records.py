@@ -22,7 +22,7 @@ from unlearner.targets.writer import Writer
 _AUDITED = 48
 _VALIDATED = 16
 _ENOUGH_EXAMPLES = 200
-"""A small file is reworded, or its raw text repeated, until there are about this many examples to train on."""
+"""A small file is reworded, or its raw text repeated, to give about this many examples."""
 _HELD_BACK = 0.2
 _CUE_WORDS, _ANSWER_WORDS = 16, 12
 
