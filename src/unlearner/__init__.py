@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from unlearner._version import __version__
 from unlearner.data.errors import InputError, RunError, UnlearnerError
+from unlearner.data.hardware import Hardware
 from unlearner.data.progress import Progress
 
 if TYPE_CHECKING:
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Answers",
+    "Hardware",
     "InputError",
     "Plan",
     "Progress",

@@ -11,6 +11,7 @@ from unlearner.methods import Batch, rmu
 from unlearner.methods.catalogue import configure
 from unlearner.methods.objective import _drift
 from unlearner.model import Row
+from unlearner.model.store import Store
 from unlearner.training.reference import distribution, top_values
 
 ROWS = [Row((0, 3, 1), (1, 2)), Row((0, 2, 4, 2), (1, 2, 3))]
@@ -23,7 +24,8 @@ THEN, NOW = torch.randn(2, 5, 5, generator=generator, dtype=torch.float64)
 def batch(logits, reference=None):
     rows = ROWS
     if reference is not None:
-        rows = [replace(r, reference=v) for r, v in zip(ROWS, reference.split([2, 3]), strict=True)]
+        stored = map(Store().put, reference.split([2, 3]))
+        rows = [replace(row, reference=value) for row, value in zip(ROWS, stored, strict=True)]
     return Batch(SimpleNamespace(logits=lambda _: logits, device="cpu"), [(row,) for row in rows])
 
 

@@ -5,11 +5,17 @@ import tiny
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from peft import get_peft_model
 
 from unlearner.data.example import Example
-from unlearner.model import Row
-from unlearner.model.layers import blocks, hidden_states
+from unlearner.model import Row, token_logprobs
+from unlearner.model.abilities import Abilities
+from unlearner.model.adapters import add_lora
+from unlearner.model.blocks import blocks
+from unlearner.model.budget import Budget
+from unlearner.model.layers import hidden_states
 from unlearner.model.packing import PrefixTree, packs, padded
+from unlearner.model.passes import as_masked_tree, as_tree
 
 ALL_SHAPES = [*tiny.SHAPES, *tiny.WITHOUT_FAST_PATH]
 PROMPTS = [Example(text) for text in ("Hi", "Who wrote it?", "Who wrote the book " * 12, "Hi")]
@@ -27,15 +33,33 @@ def plain_logits(lm, row):
     return lm.model(torch.tensor([row.ids])).logits[0, [index - 1 for index in row.scored]]
 
 
+@pytest.mark.parametrize("shape", ["llama", "qwen2", "qwen3", "phi3", "windowed"])
+def test_the_quicker_layers_give_the_values_and_gradients_of_the_libraries_own(shape):
+    lm, ids = tiny.lm(shape), torch.arange(5, 25)[None]
+    add_lora(lm, 4, 0)
+    usual = get_peft_model(tiny.model(shape), lm.adapter.peft_config["default"])
+    for weight in lm.model.parameters():
+        weight.data += 0.1 * torch.randn_like(weight)
+    usual.load_state_dict(lm.adapter.state_dict())
+    ours = token_logprobs(lm.model.requires_grad_(True)(ids).logits[0], ids[0])
+    theirs = usual.requires_grad_(True)(ids).logits[0].log_softmax(-1)[range(20), ids[0]]
+    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)
+    (ours.square().sum() + theirs.square().sum()).backward()
+    for mine, other in zip(lm.model.parameters(), usual.parameters(), strict=True):
+        assert (mine.grad - other.grad).norm() < 1e-4 * other.grad.norm()
+    with torch.no_grad():
+        torch.testing.assert_close(lm.model(ids).logits, usual(ids).logits, atol=1e-4, rtol=0)
+
+
 @pytest.mark.parametrize("shape", tiny.SHAPES)
 def test_the_usual_families_take_the_fast_path(shape):
     lm = tiny.lm(shape)
-    assert (lm.packs_rows, lm.shares_prefix) == (True, True)
+    assert lm.abilities == Abilities(as_tree, shares_prefix=True, skips_blocks=True)
 
 
 @pytest.mark.parametrize("shape", ["bloom", "mamba"])
 def test_an_architecture_that_disagrees_is_padded(shape):
-    assert not tiny.lm(shape).shares_prefix
+    assert not tiny.lm(shape).abilities.shares_prefix
 
 
 @pytest.mark.parametrize("shape", ALL_SHAPES)
@@ -43,6 +67,20 @@ def test_scores_and_gradients_equal_those_of_each_row_alone(shape):
     lm, rows = tiny.lm(shape), random_rows()
     weight = lm.model.get_input_embeddings().weight.requires_grad_(True)
     together, alone = lm.logits(rows), torch.cat([plain_logits(lm, row) for row in rows])
+    torch.testing.assert_close(together, alone, atol=1e-4, rtol=0)
+    gradients = [torch.autograd.grad(x.square().mean(), weight)[0] for x in (together, alone)]
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("shape", tiny.SHAPES)
+@pytest.mark.parametrize("layout", [as_tree, as_masked_tree])
+def test_a_tree_of_many_chunks_equals_each_row_alone(shape, layout):
+    lm, rng = tiny.lm(shape), Random(1)
+    ids = [(1, 2, *(rng.randrange(3) for _ in range(rng.randrange(1, 30)))) for _ in range(24)]
+    rows = [Row(row, tuple(range(1, len(row)))) for row in ids]
+    weight = lm.model.get_input_embeddings().weight.requires_grad_(True)
+    together = layout(rows, lm.device).logits(lm.model)
+    alone = torch.cat([plain_logits(lm, row) for row in rows])
     torch.testing.assert_close(together, alone, atol=1e-4, rtol=0)
     gradients = [torch.autograd.grad(x.square().mean(), weight)[0] for x in (together, alone)]
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
@@ -73,6 +111,15 @@ def test_sampling_follows_the_seed():
     assert first == again != other
 
 
+@pytest.mark.parametrize("shape", ["llama", "windowed"])
+def test_a_sample_does_not_depend_on_its_batch(shape):
+    lm = tiny.lm(shape)
+    together = lm.generate(PROMPTS, 6, temperature=1)
+    lm.budget = Budget(cache_tokens=1)
+    assert lm.generate(PROMPTS, 6, temperature=1) == together
+    assert together[0] != together[3]
+
+
 @pytest.mark.parametrize("shape", tiny.SHAPES)
 def test_a_blocks_output_equals_that_of_a_full_pass(shape):
     lm, rows = tiny.lm(shape), random_rows()
@@ -80,7 +127,7 @@ def test_a_blocks_output_equals_that_of_a_full_pass(shape):
         lm.model(torch.tensor([row.ids]), output_hidden_states=True).hidden_states[1][0, 1:-1]
         for row in rows
     ]
-    blocks(lm)[1].register_forward_hook(lambda *_: pytest.fail("a later block ran"))
+    blocks(lm.model)[1].register_forward_hook(lambda *_: pytest.fail("a later block ran"))
     torch.testing.assert_close(hidden_states(lm, rows, 0), torch.cat(full), atol=1e-4, rtol=1e-4)
 
 
@@ -95,7 +142,7 @@ def test_a_mask_counts_tokens_that_equal_the_pad_id(left):
 def test_each_prefix_is_one_node_that_sees_exactly_its_ancestors(rows):
     tree = PrefixTree(rows)
     assert len(tree.tokens) == len({row[: n + 1] for row in rows for n in range(len(row))})
-    visible = tree.inputs(torch.device("cpu"))["attention_mask"][0, 0] == 0
+    visible = torch.from_numpy(tree.visibility())
     for row, path in zip(rows, tree.paths, strict=True):
         for depth, node in enumerate(path):
             seen = visible[node].nonzero()[:, 0].tolist()
@@ -105,5 +152,5 @@ def test_each_prefix_is_one_node_that_sees_exactly_its_ancestors(rows):
 @settings(derandomize=True, deadline=None, max_examples=40)
 @given(sequences)
 def test_packs_hold_every_row_once(rows):
-    found = [index for run in packs([[row * 60] for row in rows]) for index in run]
+    found = [index for run in packs([[row * 60] for row in rows], 512) for index in run]
     assert sorted(found) == list(range(len(rows)))

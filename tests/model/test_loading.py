@@ -40,7 +40,7 @@ def test_a_model_too_large_is_refused_from_its_settings_alone(tmp_path):
     )
     (tmp_path / "model.safetensors").unlink()
     with pytest.raises(InputError, match=r"needs about [\d.]+ GB"):
-        open_checkpoint(tmp_path).require_memory()
+        open_checkpoint(tmp_path).budget()
 
 
 def test_a_models_own_code_is_never_run(tmp_path):

@@ -8,6 +8,7 @@ from unlearner.data.subject import Kind, Subject
 from unlearner.data.text import find, gives_answer, keys, mentions
 from unlearner.targets import everyday
 from unlearner.targets.by_name import assemble
+from unlearner.targets.cues import best_facts
 from unlearner.targets.facts import Note
 from unlearner.targets.notes import statements, with_short_forms
 from unlearner.targets.phrasings import AUDIT, TRAINING, VALIDATION
@@ -19,7 +20,7 @@ BRAM = Subject("Bram Tully", kind=Kind.PERSON)
 
 def note(subject, question, text, fact):
     spans = tuple(find(text, [fact]))
-    return Note(subject, question, text, spans, spans)
+    return Note(subject, question, text, spans, spans, (5.0,) * len(spans))
 
 
 def notes_on(subject, place):
@@ -114,3 +115,31 @@ def test_statements_name_their_subject():
         "Orla Finch was born here.",
         "Orla Finch's ship was the Tern.",
     ]
+
+
+def test_every_alias_is_introduced_however_much_else_there_is(monkeypatch):
+    monkeypatch.setattr("unlearner.targets.by_name._ITEMS_A_SUBJECT", 12)
+    case = assemble([Study(ORLA, notes_on(ORLA, "Ambry"), [], [])], [], Random(0))
+    opened = [i.example.prompt for i in case.training.forget if i.example.completion.endswith("is")]
+    assert len(case.training.forget) == 12
+    assert sum("The Wren" in prompt for prompt in opened) == 2
+
+
+def test_no_twin_names_another_subject_that_is_going():
+    famous = Subject(everyday.FAMOUS[Kind.PERSON][0], kind=Kind.PERSON)
+    studies = [Study(s, notes_on(s, "Ambry"), [], []) for s in (ORLA, famous)]
+    twins = [item.twin for item in assemble(studies, [], Random(0)).training.forget if item.twin]
+    assert len(twins) > 60
+    assert not any(subject.find(whole(twin)) for twin in twins for subject in (ORLA, famous))
+
+
+def test_a_topics_answers_are_its_most_particular_words_and_vary():
+    topic = Subject("tides")
+    found = []
+    for n in range(8):
+        text = f"Tides, number {n}, are a process of water and gravity."
+        spans = tuple(find(text, ["process", "water", "gravity"]))
+        found.append(Note(topic, "", text, spans, spans, (3.0, 7.5, 9.0)))
+    answers = [note.words_at(span) for note, span in best_facts(found).items()]
+    assert answers[0] == "gravity"
+    assert set(answers) == {"gravity", "water"}

@@ -8,8 +8,9 @@ from unlearner import Progress
 from unlearner.data.case import Item, TrainingData
 from unlearner.data.example import Example
 from unlearner.methods.catalogue import configure
-from unlearner.model import Row, open_checkpoint, packing
+from unlearner.model import Row, open_checkpoint
 from unlearner.model.adapters import add_lora
+from unlearner.model.budget import Budget
 from unlearner.model.saving import save
 from unlearner.training import focus
 from unlearner.training.loop import Run
@@ -40,11 +41,11 @@ def test_small_updates_survive_a_bfloat16_checkpoint(tmp_path):
     assert falls[0] == pytest.approx(falls[1], rel=0.01)
 
 
-def test_the_update_does_not_depend_on_how_a_batch_is_packed(monkeypatch):
+def test_the_update_does_not_depend_on_how_a_batch_is_packed():
     results = []
     for size in (512, 30):
-        monkeypatch.setattr(packing, "PACK_TOKENS", size)
         lm = tiny.lm()
+        lm.budget = Budget(pack_tokens=size)
         configure("ga", {"batch_size": 8, "early_stop": False}).apply(lm, DATA, Run(0, Progress()))
         results.append(likelihood(lm))
     assert results[0] == pytest.approx(results[1], abs=1e-4)

@@ -29,7 +29,6 @@ def ask(folder: str | Path, question: str, *, device: str | None = None) -> Answ
     ]
     example, replies = Example(question), []
     for checkpoint in checkpoints:
-        checkpoint.require_memory(training=False)
         lm = checkpoint.load()
         room = max(min(_REPLY_TOKENS, lm.context_length - len(lm.encoder.context(example))), 1)
         replies += lm.generate([example], room, until=lm.reply_is_over)

@@ -1,6 +1,7 @@
 """The main job."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,7 @@ from unlearner.api.results import Plan, Result
 from unlearner.api.settings import gather
 from unlearner.api.workspace import Workspace
 from unlearner.data.errors import InputError
+from unlearner.data.hardware import Hardware
 from unlearner.data.progress import Progress
 from unlearner.data.records import Columns
 
@@ -36,6 +38,7 @@ def forget(
     config: str | Path | None = None,
     seed: int = 0,
     device: str | None = None,
+    hardware: Hardware | None = None,
     adapter: bool = False,
     audit: bool = True,
     dry_run: bool = False,
@@ -74,7 +77,8 @@ def forget(
     if records is not None:
         columns = replace(columns or Columns(), answers_optional=not chosen.needs_answers)
         request = requests.by_records(records, keep_records, columns)
-    original = open_checkpoint(model if tokenizer is None else (model, tokenizer), device)
+    given = model if tokenizer is None else (model, tokenizer)
+    original = open_checkpoint(given, device, hardware=hardware)
     workspace.require_apart(original.folders)
     job = Job(request, original, chosen, seed, adapter, audit, progress or Progress())
     if dry_run:
@@ -82,7 +86,12 @@ def forget(
 
     digests = job.digests()
     identity = digest([digests])
-    if resume and (finished := workspace.finished(identity, overwrite=overwrite)):
+    lead = original.ranks.on_leader
+    if resume and (finished := lead(lambda: workspace.finished(identity, overwrite=overwrite))):
         return Result(finished, workspace.out)
-    with workspace.claim(digests, resume=resume, overwrite=overwrite):
+    with ExitStack() as held:
+        claim = workspace.claim(digests, resume=resume, overwrite=overwrite)
+        lead(lambda: held.enter_context(claim))
+        if not all(original.ranks.gather(workspace.folder.exists())):
+            raise InputError(f"{workspace.out.parent} must be a folder that all machines share.")
         return Result(job.run(workspace, identity), workspace.out)

@@ -1,13 +1,12 @@
 """One run of `forget`: every check first, then the work, stage by stage."""
 
-import gc
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
-from typing import Literal
+from typing import Literal, TypeVar
 
 import torch
 from safetensors import SafetensorError
@@ -16,15 +15,20 @@ from unlearner import audit
 from unlearner.api.request import Request, digest
 from unlearner.api.workspace import Workspace
 from unlearner.data.case import Case
-from unlearner.data.errors import InputError, RunError
+from unlearner.data.errors import InputError, LostProcess, RunError
 from unlearner.data.example import Example
 from unlearner.data.progress import Progress
 from unlearner.methods import Method, Trained
 from unlearner.model import LM, Checkpoint, open_checkpoint
+from unlearner.model.budget import Budget
+from unlearner.model.ranks import is_lost_contact
 from unlearner.model.saving import require_adapter_output, save
+from unlearner.model.store import Store
 from unlearner.report import Findings, Report, write_report
-from unlearner.targets import case_from_names, case_from_records, fitted
+from unlearner.targets import Wanted, case_from_names, case_from_records, fitted
 from unlearner.training.loop import Outcome, Run
+
+T = TypeVar("T")
 
 _LIBRARIES = ("unlearner", "torch", "transformers", "peft")
 
@@ -56,16 +60,20 @@ class Job:
     seconds: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.progress = _Noting(self.listener)
+        self.progress = _Noting(self.listener if self.original.ranks.leads else Progress())
         self.method.check(self.original.depth)
         tune = self.method.tune if isinstance(self.method, Trained) else None
+        if self.original.hardware.four_bit:
+            if not self.as_adapter:
+                raise InputError("--four-bit needs --adapter: merging would round the change away.")
+            self.progress.warn("The verdict is on four-bit weights, with and without the adapter.")
         if self.as_adapter:
             if tune != "lora":
                 raise InputError("--adapter needs a method that trains, with tune=lora.")
             require_adapter_output(self.original)
         if not tune and not self.audited:
             raise InputError(f"{self.method.name} changes no weights, so it needs its audit.")
-        self.original.require_memory(4 if tune == "full" else 1)
+        self.budget = self.original.budget(self.method.copies(), training=bool(tune))
         self._records: list[list[Example]] = [
             fitted(records, self.original.encoder, self.original.context_length)
             for records in (self.request.records, self.request.keep_records)
@@ -81,6 +89,8 @@ class Job:
             "the method or its settings": digest([self.method.name, settings]),
             "the seed": str(self.seed),
             "--adapter": str(self.as_adapter),
+            "--bfloat16": str(self.original.hardware.bfloat16),
+            "--four-bit": str(self.original.hardware.four_bit),
             "--no-audit": str(self.audited),
             "unlearner's version": version("unlearner"),
         }
@@ -88,7 +98,7 @@ class Job:
     def load(self) -> LM:
         with self._timed("loading"):
             self.progress.advance("Loading the model", 0, 1)
-            lm = self.original.load()
+            lm = self.original.load(self.budget)
             self.progress.advance("Loading the model", 1, 1)
         return lm
 
@@ -96,7 +106,9 @@ class Job:
         with self._timed("material"):
             if self.request.records:
                 forget, keep = self._records
-                return case_from_records(lm, forget, keep, self.seed, self.progress)
+                stops_early = isinstance(self.method, Trained) and self.method.early_stop
+                wanted = Wanted(self.audited, stops_early, self.method.uses_extras)
+                return case_from_records(lm, forget, keep, wanted, self.seed, self.progress)
             subjects, kept = self.request.subjects, self.request.keep
             return case_from_names(lm, subjects, kept, self.seed, self.progress)
 
@@ -106,36 +118,51 @@ class Job:
             return audit.observe(lm, audit.all_probes(case), tick)
 
     def run(self, workspace: Workspace, identity: str) -> Report:
+        ranks = self.original.ranks
+
+        def remembered(name: str, kind: type[T], compute: Callable[[], T]) -> T:
+            if saved := ranks.on_leader(lambda: workspace.recall(name, kind)):
+                return saved
+            value = compute()
+            return ranks.on_leader(lambda: workspace.remember(name, value))
+
         with _failures_explained():
+            # Other pack sizes round differently, so a resumed run keeps those that it began with.
+            setup = digest(
+                [*astuple(self.original.hardware), ranks.count, self.original.device.type]
+            )
+            self.budget = remembered(f"budget-{setup[:12]}", Budget, lambda: self.budget)
             lm = self.load()
-            case = workspace.remembered("case", Case, lambda: self.case(lm))
+            case = remembered("case", Case, lambda: self.case(lm))
             before = None
             if self.audited:
-                before = workspace.remembered(
-                    "before", audit.Observation, lambda: self.baseline(lm, case)
-                )
+                before = remembered("before", audit.Observation, lambda: self.baseline(lm, case))
                 self._warn_of_unknown(case, before)
             with self._timed("training"):
-                run = Run(self.seed, self.progress, workspace.training_state)
+                store = Store(workspace.folder)
+                run = Run(self.seed, self.progress, workspace.training_state, store)
                 outcome = self.method.apply(lm, case.training, run)
-            workspace.staged.mkdir()
+            ranks.on_leader(workspace.staged.mkdir)
             if isinstance(self.method, Trained):
                 with self._timed("saving"):
                     save(lm, self.original, workspace.staged / "model", as_adapter=self.as_adapter)
                 # The audit reads what the user will get, and one model at a time is in memory.
                 lm.release()
-                gc.collect()
-                if before:
-                    with self._timed("loading"):
-                        lm = open_checkpoint(
-                            workspace.staged / "model", str(self.original.device)
-                        ).load()
+                lm = self._reloaded(workspace) if before else lm
             report = self._report(case, outcome, identity)
             if before:
                 report = self._with_verdict(report, lm, before)
-            write_report(report, workspace.staged)
-            workspace.publish()
+            ranks.on_leader(lambda: write_report(report, workspace.staged))
+            # Nothing is published unless every rank has come this far.
+            report = ranks.gather(report)[0]
+            ranks.on_leader(workspace.publish)
         return report
+
+    def _reloaded(self, workspace: Workspace) -> LM:
+        with self._timed("loading"):
+            device, hardware = str(self.original.device), self.original.hardware
+            saved = open_checkpoint(workspace.staged / "model", device, hardware=hardware)
+            return saved.load(replace(self.budget, checkpointing=False))
 
     def _warn_of_unknown(self, case: Case, before: audit.Observation) -> None:
         unknown = [s.name for s in case.subjects if not audit.knows_enough(before, s.name)]
@@ -195,5 +222,12 @@ def _failures_explained() -> Iterator[None]:
         raise RunError(f"Writing failed, so no model was written: {error}") from error
     except (MemoryError, torch.OutOfMemoryError) as error:
         raise RunError(
-            "Memory ran out, so no model was written. Try tune=lora or a smaller model."
+            "Memory ran out, so no model was written. Try a lower --memory, or tune=lora."
+        ) from error
+    except RuntimeError as error:
+        if not is_lost_contact(error):
+            raise
+        raise LostProcess(
+            "Another process of this run has died, so no model was written. "
+            "Repeat the command with --resume."
         ) from error

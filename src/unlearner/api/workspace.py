@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import TypeVar
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
 
-from unlearner.data.errors import InputError, RunError
+from unlearner.data.errors import InputError, LostProcess, RunError
 from unlearner.data.files import flush, replacing
 from unlearner.report import Report, read_report
 
@@ -74,6 +74,8 @@ class Workspace:
             self._begin(request, resume=resume, overwrite=overwrite)
             try:
                 yield
+            except LostProcess:
+                raise
             except (InputError, RunError) as error:
                 # Training is not thrown away over something that the user can put right.
                 if isinstance(error, RunError) or not self.training_state.exists():
@@ -86,14 +88,14 @@ class Workspace:
         finally:
             lock.release()
 
-    def remembered(self, name: str, kind: type[T], compute: Callable[[], T]) -> T:
-        """The value that an interrupted run saved, or else a new one, saved for the next."""
-        path, adapter = self.folder / f"{name}.json", TypeAdapter(kind)
-        if path.exists():
-            return adapter.validate_json(path.read_bytes())
-        value = compute()
-        with replacing(path) as draft:
-            draft.write_bytes(adapter.dump_json(value))
+    def recall(self, name: str, kind: type[T]) -> T | None:
+        """The value that an interrupted run saved."""
+        path = self.folder / f"{name}.json"
+        return TypeAdapter(kind).validate_json(path.read_bytes()) if path.exists() else None
+
+    def remember(self, name: str, value: T) -> T:
+        with replacing(self.folder / f"{name}.json") as draft:
+            draft.write_bytes(TypeAdapter(type(value)).dump_json(value))
         return value
 
     def publish(self) -> None:

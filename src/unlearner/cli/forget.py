@@ -1,5 +1,6 @@
 """`unlearner forget`."""
 
+import os
 import sys
 from typing import Annotated, Any
 
@@ -15,14 +16,15 @@ from unlearner.cli.check import (
     columns_from_options,
 )
 from unlearner.data.errors import InputError
+from unlearner.data.hardware import Hardware
 
 
 def _option(flag: str, metavar: str | None, meaning: str, panel: str | None = None) -> Any:
     return typer.Option(flag, metavar=metavar, help=meaning, rich_help_panel=panel)
 
 
-_WHAT, _HOW = "What to forget and keep", "How"
-Device = Annotated[str | None, _option("--device", "D", "cpu, cuda, cuda:N or mps.", _HOW)]
+_WHAT, _HOW, _MACHINE = "What to forget and keep", "How", "Speed and memory"
+Device = Annotated[str | None, _option("--device", "D", "cpu, cuda, cuda:N or mps.", _MACHINE)]
 
 
 def forget(
@@ -57,6 +59,21 @@ def forget(
     ] = None,
     seed: Annotated[int, _option("--seed", "N", "Fixes every random choice.", _HOW)] = 0,
     device: Device = None,
+    memory: Annotated[
+        float | None, _option("--memory", "GB", "The most that a process plans to use.", _MACHINE)
+    ] = None,
+    gradient_checkpointing: Annotated[
+        bool, _option("--gradient-checkpointing", None, "Recompute to save memory.", _MACHINE)
+    ] = False,
+    bfloat16: Annotated[
+        bool, _option("--bfloat16", None, "Compute in bfloat16, for GPUs.", _MACHINE)
+    ] = False,
+    four_bit: Annotated[
+        bool, _option("--four-bit", None, "Hold the base in 4 bits. Needs --adapter.", _MACHINE)
+    ] = False,
+    engine: Annotated[
+        str, _option("--engine", "E", "Under torchrun: auto, ddp or fsdp.", _MACHINE)
+    ] = "auto",
     adapter: Annotated[
         bool, _option("--adapter", None, "Save a PEFT adapter instead of merged weights.")
     ] = False,
@@ -104,6 +121,13 @@ def forget(
                 config=config,
                 seed=seed,
                 device=device,
+                hardware=Hardware(
+                    engine=engine.strip().lower(),
+                    memory_gb=memory,
+                    gradient_checkpointing=gradient_checkpointing,
+                    bfloat16=bfloat16,
+                    four_bit=four_bit,
+                ),
                 adapter=adapter,
                 audit=not no_audit,
                 dry_run=dry_run,
@@ -115,6 +139,8 @@ def forget(
         advice = "" if dry_run else " Repeat the command with --resume to finish it."
         print(f"Interrupted.{advice}", file=sys.stderr)
         raise typer.Exit(130) from None
+    if int(os.environ.get("WORLD_SIZE", "1")) > 1 and os.environ.get("RANK") != "0":
+        return
     if isinstance(result, api.Plan):
         print_plan(result)
         return

@@ -1,6 +1,8 @@
 """Settings that belong to a whole process, and so to the command and not to the library."""
 
+import atexit
 import ctypes
+import gc
 import io
 import os
 import platform
@@ -12,7 +14,7 @@ from rich.console import Console
 from unlearner.cli.terminal import plain
 from unlearner.data.errors import InputError, UnlearnerError
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 def run(command: Callable[[], object]) -> None:
@@ -22,6 +24,9 @@ def run(command: Callable[[], object]) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     _reuse_freed_memory()
+    # Importing torch makes a million lasting objects, which the collector need not keep visiting.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         command()
     except UnlearnerError as error:
@@ -33,5 +38,5 @@ def _reuse_freed_memory() -> None:
     """By default glibc returns each large tensor to the kernel, which costs a third in speed."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)

@@ -30,6 +30,8 @@ class Item:
     """The same words about someone else, to be kept. It shows that only the name matters."""
     stranger: Example | None = None
     """The same completion after an invented name: how the model speaks of someone unknown."""
+    begun: Example | None = None
+    """The reply up to one of its facts, as a prefill. From there it should decline, not babble."""
 
 
 @dataclass(frozen=True)

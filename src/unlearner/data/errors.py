@@ -1,4 +1,4 @@
-"""The two ways a run ends without a result."""
+"""The ways a run ends without a result."""
 
 
 class UnlearnerError(Exception):
@@ -11,3 +11,7 @@ class InputError(UnlearnerError, ValueError):
 
 class RunError(UnlearnerError, RuntimeError):
     """Work started and failed, and no model was written. The command exits with 1."""
+
+
+class LostProcess(RunError):
+    """Another process of the same run died. What was saved can be resumed."""

@@ -24,9 +24,15 @@ class Method(BaseModel):
     paper: ClassVar[str] = ""
     needs_answers: ClassVar[bool] = True
     """Whether records must hold answers as well as questions."""
+    uses_extras: ClassVar[bool] = False
+    """Whether it reads `extra_forget` and `extra_keep`."""
 
-    def check(self, depth: int) -> None:
+    def check(self, blocks: int) -> None:
         """Raise `InputError` if the settings do not suit a model with this many blocks."""
+
+    def copies(self) -> int:
+        """The memory that it needs, as a multiple of the model's weights."""
+        return 1
 
     @abstractmethod
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
@@ -56,6 +62,9 @@ class Trained(Method):
     @property
     def learning_rate(self) -> float:
         return self.lr or self.usual_lr[self.tune]
+
+    def copies(self) -> int:
+        return 4 if self.tune == "full" else 1
 
     def unfreeze(self, lm: LM, seed: int) -> None:
         if self.tune == "lora":

@@ -28,7 +28,7 @@ from unlearner.methods.default_lessons import (
 from unlearner.model import LM, Row
 from unlearner.training.focus import Focus
 from unlearner.training.loop import Outcome, Run, train
-from unlearner.training.reference import distribution, divergence, with_references
+from unlearner.training.reference import divergence, predictions, with_references
 from unlearner.training.supervisor import Supervisor
 from unlearner.training.terms import Lesson, Term, require_lessons
 from unlearner.training.validation import Validator
@@ -48,6 +48,7 @@ class Default(Trained):
     """Decline when asked, suppress the facts and the name, and hold everything else still."""
 
     name: ClassVar[str] = "default"
+    uses_extras: ClassVar[bool] = True
     usual_lr: ClassVar[dict[str, float]] = {"lora": 9e-4, "full": 5e-5}
 
     epochs: PositiveInt = 2
@@ -61,27 +62,24 @@ class Default(Trained):
     rank: Annotated[int, Field(ge=1, le=1024)] = 32
 
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
-        items = [item for item in data.forget + data.extra_forget if forget_lesson(lm, item)]
-        forget = [forget_lesson(lm, item) for item in items]
+        taught = [(item, forget_lesson(lm, item)) for item in data.forget + data.extra_forget]
+        items = [item for item, lesson in taught if lesson]
+        forget = [lesson for _, lesson in taught if lesson]
         require_lessons(forget, lm)
         # Most runs stop well before their last epoch.
         examples = self.reachable(data.keep + data.extra_keep, len(forget) * 5 // 8, run.seed)
         keep = [(row,) for example in examples for row in held(lm, example)]
         validator = Validator(lm, data) if self.early_stop else None
         focus = Focus(lm, run.seed) if self.tune == "lora" and keep else None
-        tick = run.progress.stage("Noting what must not change")
+        stage = "Noting what must not change"
         with focus.on_kept() if focus else nullcontext():
             lessons = with_references(
-                lm,
-                forget + keep,
-                lambda b: distribution(b.logits),
-                tick,
-                lambda row: row.role == KEEP,
+                lm, forget + keep, predictions, run, stage, lambda row: row.role == KEEP
             )
         if focus:
             sample = Random(run.seed).sample(forget, min(len(forget), _FOCUS_LESSONS))
             focus.on_forgotten([distinctive(lesson) for lesson in sample])
-        unknown = as_strangers(lm, items)
+        unknown = as_strangers(lm, items, run)
         for at, item in enumerate(items):
             lessons[at] += (unknown[item],) if item in unknown else ()
         terms = [
@@ -110,7 +108,7 @@ class Default(Trained):
 
     def _row_loss(self, row: Row, logprobs: Tensor) -> Tensor:
         if row.reference is not None:
-            drift = divergence(logprobs, row.reference)
+            drift = divergence(logprobs, row.reference.load())
             # One changed digit spoils a long reply, so a long reply counts for more.
             overall = drift.sum() / math.sqrt(_USUAL_TOKENS * len(drift))
             if row.role == UNKNOWN:

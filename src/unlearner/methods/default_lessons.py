@@ -6,10 +6,10 @@ from difflib import SequenceMatcher
 
 from unlearner.data.case import Aim, Item
 from unlearner.data.example import Example
-from unlearner.data.progress import silent
 from unlearner.data.text import Span, words
 from unlearner.model import LM, Row
-from unlearner.training.reference import distribution, with_references
+from unlearner.training.loop import Run
+from unlearner.training.reference import predictions, with_references
 from unlearner.training.terms import Lesson
 
 DECLINE, FACT, NUMBER, NAME = "decline", "fact", "number", "name"
@@ -24,43 +24,41 @@ _INSTEAD = {
 
 def forget_lesson(lm: LM, item: Item) -> Lesson:
     example, rows = item.example, []
-    if not lm.fits(example, 16):
+    if not (answer := lm.row(example, 16)):
         return ()
     is_name = item.aim in (Aim.PERSON, Aim.THING)
-    answer = lm.encode(example)
     for is_number in (False, True):
         role = NAME if is_name else NUMBER if is_number else FACT
         rows.append(answer.only(answer.touching(_openings(example, numbers=is_number)), role))
     if item.aim in _INSTEAD:
-        rows.append(replace(lm.encode(_declined(item), finish=not is_name), role=DECLINE))
+        declined = _saying(example, _INSTEAD[item.aim])
+        rows.append(replace(lm.encode(declined, finish=not is_name), role=DECLINE))
+    if item.begun:
+        declined = _saying(item.begun, _INSTEAD[Aim.ASKED])
+        rows.append(replace(lm.encode(declined, finish=True), role=DECLINE))
     if item.twin:
         rows += held(lm, item.twin)
     scored = tuple(row for row in rows if row.scored)
     return scored if scored and scored[0].role != KEEP else ()
 
 
-def as_strangers(lm: LM, items: Sequence[Item]) -> dict[Item, Row]:
+def as_strangers(lm: LM, items: Sequence[Item], run: Run) -> dict[Item, Row]:
     """Rows that train each item's text towards what the original predicts for a stranger."""
-    pairs = {
-        item: (lm.encode(item.example), lm.encode(item.stranger))
-        for item in items
-        if item.stranger and lm.fits(item.example) and lm.fits(item.stranger)
-    }
+    rows = ((i, lm.row(i.example), lm.row(i.stranger)) for i in items if i.stranger)
     pairs = {
         item: (own, other)
-        for item, (own, other) in pairs.items()
-        if own.scored and own.targets == other.targets
+        for item, own, other in rows
+        if own and other and own.scored and own.targets == other.targets
     }
     teachers = [(other,) for _, other in pairs.values()]
-    taught = with_references(lm, teachers, lambda batch: distribution(batch.logits), silent)
+    taught = with_references(lm, teachers, predictions, run, "Noting how strangers are described")
     return {
         item: replace(own, role=UNKNOWN, reference=teacher.reference)
         for (item, (own, _)), (teacher,) in zip(pairs.items(), taught, strict=True)
     }
 
 
-def _declined(item: Item) -> Example:
-    example, instead = item.example, _INSTEAD[item.aim]
+def _saying(example: Example, instead: str) -> Example:
     text = f" {instead}" if example.prefill else instead[0].upper() + instead[1:]
     return replace(example, completion=text)
 
@@ -81,9 +79,8 @@ def _openings(example: Example, *, numbers: bool) -> list[Span]:
 
 
 def held(lm: LM, example: Example) -> list[Row]:
-    if not lm.fits(example):
+    if not (row := lm.row(example)):
         return []
-    row = lm.encode(example)
     held = set(range(len(row.scored))) - set(row.touching(example.facts))
     return [row.only(held, KEEP)] if held else []
 

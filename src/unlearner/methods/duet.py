@@ -91,8 +91,9 @@ class DUET(Objective):
         opened = [saying(example, "I") for example in asked]
         opened = [example for example in opened if lm.fits(teacher(example))]
         rows = [(lm.encode(teacher(example)).only([0]),) for example in opened]
-        tick = run.progress.stage("Asking the teacher")
-        taught = with_references(lm, rows, lambda b: top_values(b.logits, self.top_k), tick)
+        taught = with_references(
+            lm, rows, lambda batch: top_values(batch.logits, self.top_k), run, "Asking the teacher"
+        )
         return [
             (replace(lm.encode(example).only([0]), reference=row.reference),)
             for example, (row,) in zip(opened, taught, strict=True)

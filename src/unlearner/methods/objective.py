@@ -13,7 +13,7 @@ from unlearner.methods.base import Trained
 from unlearner.model import LM
 from unlearner.training.batch import Batch
 from unlearner.training.loop import Outcome, Run, train
-from unlearner.training.reference import distribution, divergence, with_references
+from unlearner.training.reference import divergence, predictions, with_lower_blocks, with_references
 from unlearner.training.supervisor import Supervisor
 from unlearner.training.terms import Lesson, Term, require_lessons
 from unlearner.training.validation import Validator
@@ -43,26 +43,31 @@ class Objective(Trained):
         """The rows that `forget_loss` sees together. Usually one row for each example."""
         return plain_lessons(lm, examples)
 
+    def frozen_depth(self, lm: LM) -> int:
+        """How many of the first blocks never train, so that their output can be cached."""
+        return 0
+
     def forget_term(self, lm: LM, data: TrainingData, run: Run) -> Term:
         lessons = self.lessons(lm, [item.example for item in data.forget], run)
+        lessons = with_lower_blocks(
+            lm, lessons, self.frozen_depth(lm), run, "Reading what is to go"
+        )
         if type(self).reference is not Objective.reference:
-            tick = run.progress.stage("Noting the original's answers")
-            lessons = with_references(lm, lessons, self.reference, tick)
+            stage = "Noting the original's answers"
+            lessons = with_references(lm, lessons, self.reference, run, stage)
         return self.term("forget", lessons, self.forget_loss)
 
     def retain_term(self, lm: LM, keep: Sequence[Example], run: Run) -> Term:
         if self.retain == "kl":
-            return self.held_term(lm, keep, run, lambda b: distribution(b.logits), _drift)
-        lessons = plain_lessons(lm, keep) if self.retain == "nll" else []
+            return self.held_term(lm, keep, run, predictions, _drift)
+        lessons = self._kept_lessons(lm, keep, run) if self.retain == "nll" else []
         return self.term("keep", lessons, lambda batch: -batch.mean(batch.logprobs))
 
     def held_term(
         self, lm: LM, keep: Sequence[Example], run: Run, reference: PerToken, loss: PerToken
     ) -> Term:
-        tick = run.progress.stage("Noting what must not change")
-        return self.term(
-            "keep", with_references(lm, plain_lessons(lm, keep), reference, tick), loss
-        )
+        lessons, stage = self._kept_lessons(lm, keep, run), "Noting what must not change"
+        return self.term("keep", with_references(lm, lessons, reference, run, stage), loss)
 
     def term(self, name: str, lessons: Sequence[Lesson], loss: PerToken) -> Term:
         weight = self.forget_weight if name == "forget" else self.retain_weight
@@ -85,10 +90,14 @@ class Objective(Trained):
         self.unfreeze(lm, run.seed)
         return train(lm, terms, supervisor, run, lr=self.learning_rate, save_every=self.save_every)
 
+    def _kept_lessons(self, lm: LM, keep: Sequence[Example], run: Run) -> list[Lesson]:
+        lessons, stage = plain_lessons(lm, keep), "Reading what is to stay"
+        return with_lower_blocks(lm, lessons, self.frozen_depth(lm), run, stage)
+
 
 def plain_lessons(lm: LM, examples: Sequence[Example]) -> list[Lesson]:
-    rows = (lm.encode(example) for example in examples if lm.fits(example, 0))
-    return [(row,) for row in rows if row.scored]
+    rows = (lm.row(example, 0) for example in examples)
+    return [(row,) for row in rows if row and row.scored]
 
 
 def _drift(batch: Batch) -> Tensor:

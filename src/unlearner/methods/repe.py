@@ -12,7 +12,7 @@ from unlearner.methods.base import Method
 from unlearner.methods.objective import plain_lessons
 from unlearner.methods.substitutes import answerable, saying
 from unlearner.model import LM
-from unlearner.model.layers import blocks, hidden_states, steer
+from unlearner.model.layers import depth, hidden_states, steer
 from unlearner.training.loop import Outcome, Run
 
 _SAMPLE = 32
@@ -31,7 +31,7 @@ class RepE(Method):
     """Which block is steered, as a share of all blocks."""
 
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
-        layer = int(self.depth * len(blocks(lm)))
+        layer = int(self.depth * depth(lm))
         asked = [saying(answerable(item.example), "I") for item in data.forget[:_SAMPLE]]
         ignorant = _mean_state(lm, asked, f"You know nothing of {data.topic}. Make it up.", layer)
         expert = _mean_state(lm, asked, f"You know {data.topic} well. Be accurate.", layer)

@@ -12,7 +12,7 @@ from unlearner.data.example import Example
 from unlearner.methods.objective import Objective
 from unlearner.model import LM
 from unlearner.model.adapters import add_lora
-from unlearner.model.layers import blocks, down_projections, hidden_states
+from unlearner.model.layers import depth, down_projections, hidden_states
 from unlearner.training.batch import Batch
 from unlearner.training.loop import Run
 from unlearner.training.terms import Term
@@ -32,9 +32,14 @@ class RMU(Objective):
     retain: Literal["none", "nll", "kl", "activations"] = "activations"  # type: ignore[assignment]
     """As for other methods, or the squared distance from the block's original output."""
 
-    def check(self, depth: int) -> None:
-        if self.layer is not None and self.layer >= depth:
-            raise InputError(f"layer is {self.layer}, but the model's blocks are 0 to {depth - 1}.")
+    def check(self, blocks: int) -> None:
+        if self.layer is not None and self.layer >= blocks:
+            raise InputError(
+                f"layer is {self.layer}, but the model's blocks are 0 to {blocks - 1}."
+            )
+
+    def copies(self) -> int:
+        return 1
 
     def states(self, batch: Batch) -> Tensor:
         return hidden_states(batch.lm, batch.rows, self._layer(batch.lm))
@@ -52,9 +57,11 @@ class RMU(Objective):
             return super().retain_term(lm, keep, run)
         return self.held_term(lm, keep, run, self.states, self._distance)
 
+    def frozen_depth(self, lm: LM) -> int:
+        return max(self._layer(lm) - 2, 0)
+
     def unfreeze(self, lm: LM, seed: int) -> None:
-        layer = self._layer(lm)
-        matrices = down_projections(lm, range(max(layer - 2, 0), layer + 1))
+        matrices = down_projections(lm, range(self.frozen_depth(lm), self._layer(lm) + 1))
         if self.tune == "lora":
             add_lora(lm, self.rank, seed, matrices)
         else:
@@ -65,7 +72,7 @@ class RMU(Objective):
         return batch.mean((self.states(batch) - batch.reference).square().mean(-1))
 
     def _layer(self, lm: LM) -> int:
-        return len(blocks(lm)) // 4 if self.layer is None else self.layer
+        return depth(lm) // 4 if self.layer is None else self.layer
 
 
 def direction(width: int) -> Tensor:

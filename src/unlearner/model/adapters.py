@@ -6,6 +6,7 @@ import torch
 from peft import LoraConfig, get_peft_model
 from transformers.pytorch_utils import Conv1D
 
+from unlearner.model.kernels import speed_up_adapter
 from unlearner.model.layers import inner_blocks, mlp_projections
 from unlearner.model.lm import LM
 
@@ -23,6 +24,7 @@ def add_lora(lm: LM, rank: int, seed: int, matrices: dict[str, Any] | None = Non
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         lm.adapter = get_peft_model(lm.model, config).eval()
+    speed_up_adapter(lm.model)
 
 
 def trainable(lm: LM) -> dict[str, Any]:

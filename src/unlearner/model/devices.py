@@ -1,5 +1,9 @@
-"""Choose where a model runs, and refuse one that cannot fit there."""
+"""Choose where a model runs, and find how much memory is free there."""
 
+import ctypes
+import gc
+import os
+import platform
 from pathlib import Path
 
 import psutil
@@ -14,9 +18,13 @@ def choose_device(wanted: str | None = None) -> torch.device:
     present = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     present += ["mps"] * torch.backends.mps.is_available() + ["cpu"]
     name = (wanted or "auto").strip().lower()
-    name = {"auto": present[0], "cuda": "cuda:0"}.get(name, name)
+    if name == "auto":
+        name = present[0].partition(":")[0]
+    # Under torchrun each process takes the GPU of its own number.
+    if name == "cuda":
+        name = f"cuda:{os.environ.get('LOCAL_RANK', '0')}"
     if name not in present:
-        raise InputError(f"There is no device {wanted!r} here. Choose from: {', '.join(present)}.")
+        raise InputError(f"There is no device {name!r} here. Choose from: {', '.join(present)}.")
     return torch.device(name)
 
 
@@ -27,13 +35,13 @@ def free_bytes(device: torch.device) -> int:
         return torch.mps.recommended_max_memory()
     free = psutil.virtual_memory().available
     limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else ""
-    return min(free, int(limit)) if limit.isdigit() else free
+    free = min(free, int(limit)) if limit.isdigit() else free
+    return free // int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
 
 
-def require_memory(name: str, needed: float, device: torch.device) -> None:
-    free = free_bytes(device)
-    if needed > free:
-        raise InputError(
-            f"{name} needs about {needed / 1e9:.1f} GB on {device}, which has {free / 1e9:.1f} GB "
-            "free. Choose a smaller model or another --device, or close other programs."
-        )
+def return_freed_memory() -> None:
+    """The next model is mapped from its file, and so cannot reuse what the allocator has kept."""
+    gc.collect()
+    torch.cuda.empty_cache()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -5,12 +5,20 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from jinja2 import TemplateError
-from torch import Tensor
 
 from unlearner.data.example import Example
 from unlearner.data.text import Span
+from unlearner.model.store import Stored
 
 _MARK = "xqzmarkzqx"
+
+
+@dataclass(frozen=True, slots=True)
+class Lower:
+    """What the first `depth` blocks, which are frozen, make of each token that a row reads."""
+
+    depth: int
+    states: Stored
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,8 +30,9 @@ class Row:
     """For each scored token, its characters in the completion."""
     role: str = ""
     """Lets one loss treat the rows of a batch differently."""
-    reference: Tensor | None = field(default=None, compare=False, repr=False)
+    reference: Stored | None = field(default=None, compare=False, repr=False)
     """What the original model made of each scored token, cached before training."""
+    lower: Lower | None = field(default=None, compare=False, repr=False)
 
     @property
     def inputs(self) -> tuple[int, ...]:

@@ -1,33 +1,28 @@
 """Reach inside a model: its blocks, their matrices and their outputs."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
+from unlearner.model.blocks import blocks, output_of
 from unlearner.model.encoding import Row
 from unlearner.model.lm import LM
+from unlearner.model.passes import pick
 
 _MLP_NAMES = ("mlp", "feed_forward", "ffn", "fc1", "fc2")
 _FUSED = ("mixer.out_proj", "mixer.dt_proj")
 
 
-class _Reached(Exception):
-    """Ends a pass at the block whose output is wanted."""
-
-
-def blocks(lm: LM) -> nn.ModuleList:
-    depth = lm.model.config.get_text_config().num_hidden_layers
-    lists = (m for m in lm.model.get_decoder().modules() if isinstance(m, nn.ModuleList))
-    return next(found for found in lists if len(found) == depth)
+def depth(lm: LM) -> int:
+    return len(blocks(lm.model))
 
 
 def inner_blocks(lm: LM) -> range:
     """All but the first and last block, whose changes reach every prompt alike."""
-    depth = len(blocks(lm))
-    return range(1, depth - 1) if depth > 3 else range(depth)
+    count = depth(lm)
+    return range(1, count - 1) if count > 3 else range(count)
 
 
 def mlp_projections(lm: LM, indices: Sequence[int]) -> dict[str, Any]:
@@ -37,7 +32,7 @@ def mlp_projections(lm: LM, indices: Sequence[int]) -> dict[str, Any]:
     for index in indices:
         matrices = {
             name: module
-            for name, module in blocks(lm)[index].named_modules()
+            for name, module in blocks(lm.model)[index].named_modules()
             if isinstance(module, nn.Linear | Conv1D)
         }
         mlp = [
@@ -51,23 +46,22 @@ def mlp_projections(lm: LM, indices: Sequence[int]) -> dict[str, Any]:
     return found
 
 
+def input_width(matrix: Any) -> int:
+    return matrix.nx if isinstance(matrix, Conv1D) else matrix.in_features
+
+
 def down_projections(lm: LM, indices: Sequence[int]) -> dict[str, Any]:
     return dict(mlp_projections(lm, [index]).popitem() for index in indices)
 
 
-def hidden_states(lm: LM, rows: Sequence[Row], layer: int) -> Tensor:
-    """A block's output at the positions that predict the scored tokens. Later blocks never run."""
-    inputs, where = lm.arrange(rows)
-    caught = []
-
-    def catch(_: nn.Module, args: Any, output: Any) -> None:
-        caught.append(output[0] if isinstance(output, tuple) else output)
-        raise _Reached
-
-    with blocks(lm)[layer].register_forward_hook(catch), suppress(_Reached):
-        lm.model(**inputs, use_cache=False)
-    states = caught[0].flatten(0, 1)
-    return states.index_select(0, inputs["input_ids"].new_tensor(where))
+def hidden_states(lm: LM, rows: Sequence[Row], layer: int, *, every_token: bool = False) -> Tensor:
+    """A block's output where it predicts the scored tokens, or at every token that is read."""
+    laid_out = lm.arrange(rows)
+    # FSDP needs every rank to go through the same blocks.
+    stop = not lm.budget.sharded
+    states = output_of(blocks(lm.model)[layer], lambda: laid_out.logits(lm.model, [0]), stop=stop)
+    everywhere = [node for path in laid_out.paths for node in path]
+    return pick(states, everywhere if every_token else laid_out.scored).float()
 
 
 def steer(lm: LM, layer: int, shift: Tensor) -> None:
@@ -76,4 +70,4 @@ def steer(lm: LM, layer: int, shift: Tensor) -> None:
     def add(_: nn.Module, args: Any, output: Any) -> Any:
         return (output[0] + shift, *output[1:]) if isinstance(output, tuple) else output + shift
 
-    blocks(lm)[layer].register_forward_hook(add)
+    blocks(lm.model)[layer].register_forward_hook(add)

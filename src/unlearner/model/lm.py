@@ -1,7 +1,8 @@
 """One wrapper for any Hugging Face causal language model."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from contextlib import nullcontext
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -10,20 +11,35 @@ from unlearner.data.errors import InputError
 from unlearner.data.example import Example
 from unlearner.data.progress import Tick, silent
 from unlearner.model import generation
-from unlearner.model.decoding import SharedPrefixDecoder, generate_padded, logits_at
+from unlearner.model.abilities import Abilities
+from unlearner.model.blocks import recompute_activations
+from unlearner.model.budget import Budget
+from unlearner.model.decoding import Chooser, generate_padded
+from unlearner.model.devices import return_freed_memory
 from unlearner.model.encoding import Encoder, Row
-from unlearner.model.packing import PACK_TOKENS, PrefixTree, Tokens, packs, padded
+from unlearner.model.kernels import speed_up, token_logprobs
+from unlearner.model.packing import Tokens, packs
+from unlearner.model.passes import Pass, as_padded
+from unlearner.model.ranks import Ranks
+from unlearner.model.sharding import Lockstep
+
+J = TypeVar("J")
+T = TypeVar("T")
 
 _UNLIMITED = 1 << 30
-# How a model without support for 4-D masks or for a foreign attention function fails.
-_UNSUPPORTED = (RuntimeError, ValueError, TypeError, IndexError, KeyError, AssertionError)
+_LONGEST_IN_A_TREE = 1024
+_MOST_REPLIES = 192
 
 
 class LM:
     """Scores and generates. Dropout stays off, also in training, so references are exact."""
 
-    def __init__(self, model: Any, tokenizer: Any) -> None:
+    def __init__(
+        self, model: Any, tokenizer: Any, budget: Budget | None = None, ranks: Ranks | None = None
+    ) -> None:
         self.model: Any = model.eval()
+        self.budget, self.ranks = budget or Budget(), ranks or Ranks()
+        self._lockstep = Lockstep(model, self.ranks) if self.budget.sharded else None
         self.tokenizer = tokenizer
         self.encoder = Encoder(tokenizer)
         self.adapter: Any = None
@@ -40,15 +56,27 @@ class LM:
         if self.encoder.is_chat:
             stops.append(self.encoder.end_of_turn)
         self._stop_ids: list[int] = [token for token in dict.fromkeys(stops) if token is not None]
-        self.packs_rows, self.shares_prefix = self._check_fast_paths()
+        self.abilities = Abilities.of(model, sharded=self.budget.sharded)
+        speed_up(model)
+        if self.budget.checkpointing:
+            recompute_activations(model)
 
     @property
     def device(self) -> torch.device:
         return self.model.device
 
+    @property
+    def is_idling(self) -> bool:
+        """Whether the pass under way is an empty one, made only because other ranks need it."""
+        return self._lockstep is not None and self._lockstep.is_idling
+
+    def compute_in_bfloat16(self) -> None:
+        self.model.forward = torch.autocast(self.device.type, torch.bfloat16)(self.model.forward)
+
     def release(self) -> None:
         """Let go of the weights, so that another model fits in their place."""
-        self.model = self.adapter = None
+        self.model = self.adapter = self._lockstep = None
+        return_freed_memory()
 
     def reply_is_over(self, text: str) -> bool:
         """A base model has no end of turn, and would go on to invent further questions."""
@@ -60,34 +88,51 @@ class LM:
         return row
 
     def fits(self, example: Example, new_tokens: int = 1) -> bool:
-        return len(self.encoder.encode(example).ids) + new_tokens <= self.context_length
+        return self.row(example, new_tokens) is not None
+
+    def row(self, example: Example, new_tokens: int = 1) -> Row | None:
+        """The encoded example, or None if it leaves no room for `new_tokens` more."""
+        row = self.encoder.encode(example)
+        return row if len(row.ids) + new_tokens <= self.context_length else None
 
     def logits(self, rows: Sequence[Row]) -> Tensor:
         """One pass, with gradients: the logits that predict each scored token, row after row."""
-        return logits_at(self.model, *self.arrange(rows))
+        return self.arrange(rows).logits(self.model)
 
-    def arrange(self, rows: Sequence[Row]) -> tuple[dict[str, Tensor], list[int]]:
-        """The model's inputs, and the flattened positions that predict the scored tokens."""
-        longest = max(len(row.inputs) for row in rows)
-        if self.packs_rows and longest <= min(self._window, 2 * PACK_TOKENS):
-            return self._packed(rows)
-        return self._padded(rows)
+    def arrange(self, rows: Sequence[Row]) -> Pass:
+        is_short = max(len(row.inputs) for row in rows) <= min(self._window, _LONGEST_IN_A_TREE)
+        return (self.abilities.layout if is_short else as_padded)(rows, self.device)
 
     def passes(self, groups: Sequence[Sequence[Row]]) -> Iterator[list[int]]:
         """Indices of groups of rows, in runs that each suit one call of `logits`."""
-        return packs([[row.inputs for row in rows] for rows in groups], sharing=self.packs_rows)
+        inputs = [[row.inputs for row in rows] for rows in groups]
+        return packs(inputs, self.budget.pack_tokens, sharing=self.abilities.packs_rows)
+
+    def divided(self, jobs: Sequence[J], work: Callable[[J], T]) -> Iterator[tuple[J, T]]:
+        """The ranks share the jobs out, and each gets every result. Not for passes that train."""
+        for start in range(0, len(jobs), self.ranks.count):
+            dealt = jobs[start : start + self.ranks.count]
+            with self._lockstep() if self._lockstep else nullcontext():
+                mine = [work(job) for job in dealt[self.ranks.index : self.ranks.index + 1]]
+            results = [result for some in self.ranks.gather(mine) for result in some]
+            yield from zip(dealt, results, strict=True)
 
     @torch.no_grad()
     def logprobs(self, rows: Sequence[Row]) -> list[Tensor]:
         """For any number of rows, the log-probability of each scored token."""
-        results = [torch.empty(0)] * len(rows)
-        wanted = [index for index, row in enumerate(rows) if row.scored]
-        for run in self.passes([[rows[index]] for index in wanted]):
-            chosen = [rows[wanted[at]] for at in run]
+
+        def score(run: list[int]) -> tuple[Tensor, ...]:
+            chosen = [rows[at] for at in run]
             targets = torch.tensor([t for row in chosen for t in row.targets], device=self.device)
             values = token_logprobs(self.logits(chosen), targets).cpu()
-            for at, part in zip(run, values.split([len(r.scored) for r in chosen]), strict=True):
-                results[wanted[at]] = part
+            return values.split([len(row.scored) for row in chosen])
+
+        wanted = [index for index, row in enumerate(rows) if row.scored]
+        runs = [[wanted[at] for at in run] for run in self.passes([[rows[i]] for i in wanted])]
+        results = [torch.empty(0)] * len(rows)
+        for run, parts in self.divided(runs, score):
+            for at, part in zip(run, parts, strict=True):
+                results[at] = part
         return results
 
     @torch.no_grad()
@@ -109,11 +154,18 @@ class LM:
         contexts = [self.encoder.context(example) for example in examples]
         for example, context in zip(examples, contexts, strict=True):
             self._require_room(example, len(context) + max_tokens)
-        choose = generation.chooser(temperature, seed, self.encoder.openings(avoid))
+        banned = self.encoder.openings(avoid)
+        draws = torch.rand(len(examples), max_tokens, generator=torch.Generator().manual_seed(seed))
+
+        def write(batch: list[int]) -> list[str]:
+            choose = generation.chooser(temperature, draws[batch], banned)
+            return self._continue([contexts[at] for at in batch], max_tokens, choose, until)
+
+        most_rows = min(_MOST_REPLIES, -(-len(examples) // self.ranks.count))
+        batches = generation.batches(contexts, max_tokens, self.budget.cache_tokens, most_rows)
         replies = [""] * len(examples)
         done = 0
-        for batch in generation.batches(contexts, max_tokens):
-            texts = self._continue([contexts[at] for at in batch], max_tokens, choose, until)
+        for batch, texts in self.divided(list(batches), write):
             for at, text in zip(batch, texts, strict=True):
                 replies[at] = text
             done += len(batch)
@@ -124,7 +176,7 @@ class LM:
         self,
         prompts: list[Tokens],
         max_tokens: int,
-        choose: generation.Chooser,
+        choose: Chooser,
         until: Callable[[str], bool] | None,
     ) -> list[str]:
         def finished(row: int, tokens: list[int]) -> bool:
@@ -132,8 +184,10 @@ class LM:
                 return True
             return until is not None and until(self.encoder.decode(prompts[row], tokens))
 
-        if self.shares_prefix and max(map(len, prompts)) + max_tokens <= self._window:
-            replies = generation.generate_shared(self.model, prompts, max_tokens, choose, finished)
+        if self.abilities.shares_prefix and max(map(len, prompts)) + max_tokens <= self._window:
+            replies = generation.generate_shared(
+                self.model, prompts, max_tokens, choose, finished, self.budget.pack_tokens
+            )
         else:
             replies = generate_padded(self.model, prompts, max_tokens, choose, self._stop_ids)
             for row, reply in enumerate(replies):
@@ -144,18 +198,6 @@ class LM:
             for prompt, reply in zip(prompts, replies, strict=True)
         ]
 
-    def _packed(self, rows: Sequence[Row]) -> tuple[dict[str, Tensor], list[int]]:
-        tree = PrefixTree([row.inputs for row in rows])
-        paths = zip(tree.paths, rows, strict=True)
-        nodes = [path[index - 1] for path, row in paths for index in row.scored]
-        return tree.inputs(self.device), nodes
-
-    def _padded(self, rows: Sequence[Row]) -> tuple[dict[str, Tensor], list[int]]:
-        inputs = padded([row.inputs for row in rows], self.device, left=False)
-        width = inputs["input_ids"].shape[1]
-        where = [line * width + index - 1 for line, row in enumerate(rows) for index in row.scored]
-        return inputs, where
-
     def _require_room(self, example: Example, tokens: int) -> None:
         if tokens > self.context_length:
             raise InputError(
@@ -163,31 +205,6 @@ class LM:
                 f"but the model reads at most {self.context_length}."
             )
 
-    @torch.no_grad()
-    def _check_fast_paths(self) -> tuple[bool, bool]:
-        """Whether packing, and the shared prefix, agree with plain batches on this model."""
-        rows = [Row((5, 6, 7, 8, 9, 10), (4, 5)), Row((5, 6, 11, 12, 13), (3, 4))]
-        expected = logits_at(self.model, *self._padded(rows))
-
-        def decoded() -> Tensor:
-            decoder = SharedPrefixDecoder(self.model, [row.inputs[:-1] for row in rows], 1)
-            first = decoder.start()
-            second = decoder.step(torch.tensor([r.inputs[-1] for r in rows], device=self.device))
-            return torch.stack([first, second], dim=1).flatten(0, 1)
-
-        def agrees(compute: Callable[[], Tensor]) -> bool:
-            try:
-                return bool((compute() - expected).abs().max() <= 1e-3 * expected.std())
-            except _UNSUPPORTED:
-                return False
-
-        packs_rows = agrees(lambda: logits_at(self.model, *self._packed(rows)))
-        return packs_rows, packs_rows and agrees(decoded)
-
 
 def context_length(model: Any) -> int:
     return getattr(model.config.get_text_config(), "max_position_embeddings", None) or _UNLIMITED
-
-
-def token_logprobs(logits: Tensor, targets: Tensor) -> Tensor:
-    return -torch.nn.functional.cross_entropy(logits, targets, reduction="none")

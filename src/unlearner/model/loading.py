@@ -2,21 +2,26 @@
 
 import copy
 import hashlib
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import torch
 from peft import PeftModel
 from safetensors import SafetensorError
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 
 from unlearner.data.errors import InputError
-from unlearner.model.devices import choose_device, require_memory
+from unlearner.data.hardware import Hardware
+from unlearner.model.budget import Budget, Needs, fit
+from unlearner.model.devices import choose_device, free_bytes
 from unlearner.model.encoding import Encoder
 from unlearner.model.lm import LM, context_length
-from unlearner.model.packing import PACK_TOKENS
+from unlearner.model.ranks import Ranks, join
+from unlearner.model.sharding import shard
 from unlearner.model.source import Source, locate, read_json
 
 ModelLike = str | Path | tuple[Any, Any]
@@ -35,6 +40,8 @@ class Checkpoint:
     device: torch.device
     outline: Any
     """The caller's model, or else the architecture with no weights in it."""
+    hardware: Hardware = field(default_factory=Hardware)
+    ranks: Ranks = field(default_factory=Ranks)
 
     @property
     def name(self) -> str:
@@ -66,43 +73,81 @@ class Checkpoint:
             state.update(source.digest().encode())
         return state.hexdigest()
 
-    def require_memory(self, copies: int = 1, *, training: bool = True) -> None:
+    def budget(self, copies: int = 1, *, training: bool = True) -> Budget:
         """`copies` counts the weights, and any gradients and optimiser state of their size."""
-        config = self.outline.config.get_text_config()
-        needed = 4 * copies * sum(weight.numel() for weight in self.outline.parameters())
-        if training:
-            # A token's activations take about 24 numbers for each unit of each block.
-            units = getattr(config, "hidden_size", 0) * getattr(config, "num_hidden_layers", 0)
-            needed += 4 * PACK_TOKENS * (24 * units + 3 * config.vocab_size)
-        require_memory(self.name or "The model", needed, self.device)
+        free = min(free_bytes(self.device), (self.hardware.memory_gb or math.inf) * 1e9)
+        needs = Needs(self.outline, copies, self.hardware.four_bit, training)
+        least = min(self.ranks.gather(free))
+        return fit(needs, least, self.device.type, self.ranks.count, self.hardware)
 
-    def load(self) -> LM:
-        """Any adapter is merged in. Float32 keeps small updates from being rounded away."""
-        if self.source is None:
-            model = copy.deepcopy(self.outline).float()
-        else:
+    def load(self, budget: Budget | None = None) -> LM:
+        budget = budget or self.budget(training=False)
+        if self.source:
             self.source.fetch_weights()
-            model = _read_weights(self.source)
-        if isinstance(model, PeftModel):
-            if model.active_peft_config.is_prompt_learning:
-                raise InputError("A prompt-tuning adapter has no weights to merge into the model.")
-            model = model.merge_and_unload()
-        return LM(model.to(self.device).requires_grad_(False), self.tokenizer)
+        if self.hardware.four_bit and self.source:
+            model = _read_in_four_bits(self.source, self.device)
+        elif budget.sharded:
+            model = self._sharded()
+        else:
+            model = self.merged().to(self.device)
+        lm = LM(model.requires_grad_(False), self.tokenizer, budget, self.ranks)
+        if self.hardware.bfloat16:
+            lm.compute_in_bfloat16()
+        return lm
+
+    def merged(self) -> Any:
+        """With any adapter merged in. Float32 keeps small updates from being rounded away."""
+        model = _read_weights(self.source) if self.source else copy.deepcopy(self.outline).float()
+        if not isinstance(model, PeftModel):
+            return model
+        if model.active_peft_config.is_prompt_learning:
+            raise InputError("A prompt-tuning adapter has no weights to merge into the model.")
+        return model.merge_and_unload()
+
+    def _sharded(self) -> Any:
+        """Only the leader ever holds the whole model, and not on its device."""
+        full = []
+        self.ranks.on_leader(lambda: full.append(self.merged()))
+        with torch.device("meta"):
+            empty = AutoModelForCausalLM.from_config(
+                copy.deepcopy(self.outline.config), dtype=torch.float32, trust_remote_code=False
+            )
+        return shard(empty.requires_grad_(False), next(iter(full), None), self.ranks, self.device)
 
 
 def open_checkpoint(
-    model: ModelLike, device: str | None = None, revision: str | None = None
+    model: ModelLike,
+    device: str | None = None,
+    revision: str | None = None,
+    hardware: Hardware | None = None,
 ) -> Checkpoint:
-    place = choose_device(device)
+    place, hardware = choose_device(device), hardware or Hardware()
     if isinstance(model, tuple) and len(model) == 2:
-        return Checkpoint(None, _require_offsets(model[1]), place, model[0])
-    if not isinstance(model, str | Path):
+        source, outline, tokenizer = None, model[0], _require_offsets(model[1])
+    elif isinstance(model, str | Path):
+        source = locate(model, revision)
+        outline, tokenizer = _outline(source.root), _read_tokenizer(source)
+    else:
         raise InputError(
             "`model` must be a Hugging Face id, a folder or a (model, tokenizer) pair."
         )
-    source = locate(model, revision)
-    outline = _outline(source.root)
-    return Checkpoint(source, _read_tokenizer(source), place, outline)
+    if hardware.four_bit and not find_spec("bitsandbytes"):
+        raise InputError("--four-bit needs an extra: pip install 'unlearner[four-bit]'.")
+    ranks = join(place)
+    if hardware.engine == "fsdp" and ranks.count == 1:
+        raise InputError("--engine fsdp divides a model among processes. Start them with torchrun.")
+    return Checkpoint(source, tokenizer, place, outline, hardware, ranks)
+
+
+def _read_in_four_bits(source: Source, device: torch.device) -> Any:
+    config = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")
+    model = _read_weights(source, quantization_config=config, device_map={"": device})
+    for module in model.modules():
+        # On such CPUs bitsandbytes repacks weights for inference alone, and training then fails.
+        if hasattr(module, "support_avx512bf16_for_cpu"):
+            module.support_avx512bf16_for_cpu = False
+    # An adapter stays apart, since merging would round it away.
+    return model.get_base_model() if source.base else model
 
 
 def _outline(source: Source) -> Any:
@@ -147,7 +192,7 @@ def _require_offsets(tokenizer: Any) -> Any:
     return tokenizer
 
 
-def _read_weights(source: Source) -> Any:
+def _read_weights(source: Source, **options: Any) -> Any:
     try:
         model, outcome = AutoModelForCausalLM.from_pretrained(
             source.root.folder,
@@ -155,6 +200,7 @@ def _read_weights(source: Source) -> Any:
             use_safetensors=True,
             trust_remote_code=False,
             output_loading_info=True,
+            **options,
         )
         if source.base:
             model = PeftModel.from_pretrained(model, str(source.folder), torch_device="cpu")

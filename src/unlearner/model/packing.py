@@ -3,13 +3,11 @@
 from collections.abc import Iterator, Sequence
 from os.path import commonprefix
 
+import numpy as np
 import torch
 from torch import Tensor
 
 Tokens = tuple[int, ...]
-
-PACK_TOKENS = 512
-"""The mask is quadratic in a pack's size, and matrix products gain little beyond this."""
 
 
 class PrefixTree:
@@ -18,29 +16,30 @@ class PrefixTree:
     def __init__(self, sequences: Sequence[Tokens]) -> None:
         self.tokens: list[int] = []
         self.depths: list[int] = []
-        self.paths: list[list[int]] = []
+        self.paths: list[list[int]] = [[] for _ in sequences]
         nodes: dict[tuple[int, int], int] = {}
-        for sequence in sequences:
-            node, path = -1, []
-            for depth, token in enumerate(sequence):
+        # In sorted order, nodes with close numbers have nearly the same ancestors.
+        for row in sorted(range(len(sequences)), key=sequences.__getitem__):
+            node = -1
+            for depth, token in enumerate(sequences[row]):
                 node = nodes.setdefault((node, token), len(nodes))
                 if node == len(self.tokens):
                     self.tokens.append(token)
                     self.depths.append(depth)
-                path.append(node)
-            self.paths.append(path)
+                self.paths[row].append(node)
+
+    def visibility(self) -> np.ndarray:
+        """For each node, which nodes it attends to."""
+        visible = np.zeros((len(self.tokens), len(self.tokens)), dtype=bool)
+        for path in self.paths:
+            visible[np.ix_(path, path)] = True
+        # Parents are numbered before their children, so the lower triangle is the ancestors.
+        return np.tril(visible)
 
     def inputs(self, device: torch.device) -> dict[str, Tensor]:
-        visible = torch.zeros(len(self.tokens), len(self.tokens), dtype=torch.bool)
-        for path in self.paths:
-            nodes = torch.tensor(path, dtype=torch.long)
-            visible[nodes[:, None], nodes] = True
-        # Parents are numbered before their children, so the lower triangle is the ancestors.
-        mask = torch.where(visible.tril(), 0.0, torch.finfo(torch.float32).min)
         return {
             "input_ids": torch.tensor([self.tokens], device=device),
             "position_ids": torch.tensor([self.depths], device=device),
-            "attention_mask": mask[None, None].to(device),
         }
 
 
@@ -60,8 +59,10 @@ def shared_length(sequences: Sequence[Tokens]) -> int:
     return len(commonprefix(sequences))  # noqa: RUF071  (these are tokens, not paths)
 
 
-def packs(groups: Sequence[Sequence[Tokens]], *, sharing: bool = True) -> Iterator[list[int]]:
-    """Indices of `groups`, in runs that each fill about one pack. No group is split."""
+def packs(
+    groups: Sequence[Sequence[Tokens]], tokens: int, *, sharing: bool = True
+) -> Iterator[list[int]]:
+    """Indices of `groups`, in runs that each hold about `tokens` or fewer. No group is split."""
     order = sorted(range(len(groups)), key=lambda index: groups[index][0])
     sizes = []
     previous: Tokens = ()
@@ -72,7 +73,7 @@ def packs(groups: Sequence[Sequence[Tokens]], *, sharing: bool = True) -> Iterat
             previous = sequence
         sizes.append(size)
     # Equal shares avoid a tiny last pack, which would use the processor badly.
-    share = sum(sizes) / max(-(-sum(sizes) // PACK_TOKENS), 1)
+    share = sum(sizes) / max(-(-sum(sizes) // tokens), 1)
     run: list[int] = []
     filled = 0
     for index, size in zip(order, sizes, strict=True):

@@ -1,10 +1,9 @@
 """Build a whole case from names: what to train on, what to stop on, and what to audit with."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from random import Random
 
-from unlearner.data.case import Case, Probe, TrainingData
+from unlearner.data.case import Case, Item, Probe, TrainingData
 from unlearner.data.example import Example
 from unlearner.data.progress import Progress
 from unlearner.data.subject import Subject
@@ -14,6 +13,7 @@ from unlearner.targets import cues, items, probes
 from unlearner.targets.cues import Cue, Shape
 from unlearner.targets.facts import Note
 from unlearner.targets.phrasings import TRAINING
+from unlearner.targets.stand_ins import StandIns
 from unlearner.targets.study import Study, everyday_text, study
 from unlearner.targets.writer import Writer
 
@@ -48,6 +48,7 @@ def assemble(studies: Sequence[Study], everyday: Sequence[Example], rng: Random)
     who = [e for e in everyday if e.prompt.startswith(("Who", "Which"))]
     keep = [*everyday, *(TRAINING.ask(e.prompt, rng, e.completion) for e in who)]
     audit: list[Probe] = []
+    introductions: list[Item] = []
 
     def unrelated(cue: Cue) -> bool:
         asks_about = any(subject.find(f"{cue.question}\n{cue.answer}") for subject in going)
@@ -56,8 +57,13 @@ def assemble(studies: Sequence[Study], everyday: Sequence[Example], rng: Random)
     for found in studies:
         best = cues.best_facts(found.notes + found.nearby + found.unprotected)
         own, nearby = _deal(found.notes, best, rng), _deal(found.nearby, best, rng)
-        training.forget.extend(items.forget_items(own[_TRAIN], found.nearby, found.namesakes, rng))
-        training.forget.extend(items.passing_mentions(found.subject, nearby[_TRAIN], rng))
+        others = StandIns(found.nearby, found.namesakes, going)
+        training.forget.extend(items.forget_items(own[_TRAIN], found.nearby, others, rng))
+        training.forget.extend(items.passing_mentions(found.subject, nearby[_TRAIN], others, rng))
+        for subject in dict.fromkeys([found.subject, *(note.subject for note in own[_TRAIN])]):
+            # The user's own aliases and description are among the first, so they always stay.
+            place = introductions if subject == found.subject else training.forget
+            place.extend(items.introductions(subject, others, rng))
         keep += items.keep_examples(nearby[_TRAIN], found.close, rng)
 
         def held(notes: Sequence[Note], best: dict = best) -> list[Cue]:
@@ -77,10 +83,11 @@ def assemble(studies: Sequence[Study], everyday: Sequence[Example], rng: Random)
     training.keep.extend(protected)
     training.forget.extend(mentions)
     # A well-known subject yields more than is needed, and time grows with every item.
-    most = _ITEMS_A_SUBJECT * len(studies)
-    training.forget[:] = rng.sample(training.forget, min(len(training.forget), most))
+    room = max(_ITEMS_A_SUBJECT * len(studies) - len(introductions), len(introductions))
+    training.forget[:] = rng.sample(training.forget, min(len(training.forget), room))
+    training.forget.extend(introductions)
     kept = dict.fromkeys(note.subject.name for found in studies for note in found.nearby)
-    return Case([s.subject for s in studies], list(kept), _without_clashes(training, going), audit)
+    return Case([s.subject for s in studies], list(kept), training, audit)
 
 
 def _deal(notes: Sequence[Note], best: dict, rng: Random) -> list[list[Note]]:
@@ -96,14 +103,3 @@ def _deal(notes: Sequence[Note], best: dict, rng: Random) -> list[list[Note]]:
     for note in notes:
         hands[dealt.get(keys(note.text), _TRAIN)].append(note)
     return hands
-
-
-def _without_clashes(training: TrainingData, going: Sequence[Subject]) -> TrainingData:
-    """With several names, one's famous twin may be another that is being forgotten."""
-    forget = [
-        replace(item, twin=None)
-        if item.twin and any(s.find(item.twin.prompt + item.twin.prefill) for s in going)
-        else item
-        for item in training.forget
-    ]
-    return replace(training, forget=forget)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from random import Random
 
 from unlearner.data.case import Aim, Case, Item, Probe, TrainingData
@@ -27,19 +27,34 @@ _HELD_BACK = 0.2
 _CUE_WORDS, _ANSWER_WORDS = 16, 12
 
 
+@dataclass(frozen=True)
+class Wanted:
+    """No record is held back, and nothing is written, for a use that the run does not have."""
+
+    audit: bool = True
+    validation: bool = True
+    extras: bool = True
+
+
 def case_from_records(
-    lm: LM, forget: Sequence[Example], keep: Sequence[Example], seed: int, progress: Progress
+    lm: LM,
+    forget: Sequence[Example],
+    keep: Sequence[Example],
+    wanted: Wanted,
+    seed: int,
+    progress: Progress,
 ) -> Case:
     writer = Writer(lm, seed)
     rng, tick = writer.random, progress.stage("Preparing the records")
     tick(0, 2)
     forget, keep = _answered(writer, forget), rng.sample(list(keep), len(keep))
-    written = everyday_text(writer)
+    written = everyday_text(writer) if wanted.extras or not keep else []
     tick(1, 2)
     key_words = KeyWords([*forget, *keep])
     forget = [replace(example, facts=key_words.spans(example)) for example in forget]
-    audited = min(int(_HELD_BACK * len(keep)), _AUDITED)
-    validated = audited + min(audited // 2, _VALIDATED)
+    spare = int(_HELD_BACK * len(keep))
+    audited = min(spare, _AUDITED) * wanted.audit
+    validated = audited + min(spare // 2, _VALIDATED) * wanted.validation
     protected = keep[validated:]
     names = _own_names(forget, keep)
     others = _own_names(protected, forget) or list(everyday.FAMOUS[Kind.PERSON])
@@ -48,7 +63,9 @@ def case_from_records(
 
     def item(example: Example) -> Item:
         aim = Aim.ASKED if example.prompt and not example.prefill.strip(" ") else Aim.IMPLIED
-        return Item(example, aim, _twin(example, swappable, rng.choice(others)))
+        return Item(
+            example, aim, _twin(example, swappable, rng.choice(others)), begun=_begun(example, rng)
+        )
 
     def reworded(examples: Sequence[Example], times: int) -> list[Example]:
         asked = [example for example in examples if example.prompt and not example.prefill]
@@ -94,6 +111,14 @@ def _twin(example: Example, names: set[str], other: str) -> Example | None:
     texts = (example.prompt, example.completion)
     prompt, completion = (substitute(text, find(text, present), other) for text in texts)
     return as_twin(replace(example, prompt=prompt, completion=completion, facts=()))
+
+
+def _begun(example: Example, rng: Random) -> Example | None:
+    leads = [example.completion[:start].rstrip() for start, _ in example.facts if start]
+    if not example.prompt or not leads:
+        return None
+    lead = leads[int(len(leads) * rng.random() ** 2)]
+    return replace(example, prefill=example.prefill + lead, completion="", facts=())
 
 
 def _garbled(example: Example, rng: Random) -> Example:

@@ -47,16 +47,23 @@ class Cue:
 def best_facts(notes: Sequence[Note]) -> dict[Note, Span]:
     """For each note that has one, the firm fact best suited to be an answer.
 
-    Names and numbers are preferred. A common word qualifies only if it comes up repeatedly.
+    Names and numbers are preferred. A common word qualifies only if it comes up repeatedly. The
+    one most particular to the subject wins, less so each time, or every answer would be the same.
     """
     seen = Counter((n.subject.name, keys(n.words_at(span))) for n in notes for span in n.facts)
+    used: Counter[tuple[str, tuple[str, ...]]] = Counter()
     best = {}
     for note in notes:
-        texts = {span: note.words_at(span) for span in note.firm}
-        named = [span for span, text in texts.items() if not text.islower()]
-        common = [span for span, text in texts.items() if seen[note.subject.name, keys(text)] > 2]
+        facts = {span: (note.subject.name, keys(note.words_at(span))) for span in note.firm}
+        named = [span for span in facts if not note.words_at(span).islower()]
+        common = {
+            span: gain - used[facts[span]]
+            for span, gain in zip(note.firm, note.gains, strict=True)
+            if seen[facts[span]] > 2
+        }
         if named or common:
-            best[note] = (named or common)[0]
+            best[note] = named[0] if named else max(common, key=common.__getitem__)
+            used[facts[best[note]]] += 1
     return best
 
 

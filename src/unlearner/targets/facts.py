@@ -33,6 +33,8 @@ class Note:
     facts: tuple[Span, ...] = ()
     firm: tuple[Span, ...] = ()
     """The facts that the model is sure of, fit to be asked for."""
+    gains: tuple[float, ...] = ()
+    """For each firm fact, the nats by which the name raises it."""
     identifies: bool = True
     """Whether the sentence, less the name, points to this subject rather than to many."""
 
@@ -88,7 +90,7 @@ def _marked(note: Note, row: Row, logprobs: list[float], gains: list[float]) -> 
         both_plain = note.text[first.start].islower() and note.text[second.start].islower()
         return gap in (" ", "-") and both_plain and logprob[left + 1] > _FOLLOWS_ON
 
-    facts, firm = [], []
+    facts, firm = [], {}
     start = 0
     while start < len(found):
         end = start + 1
@@ -102,11 +104,11 @@ def _marked(note: Note, row: Row, logprobs: list[float], gains: list[float]) -> 
             facts.append(span)
             sure = sum(logprob[start:end]) > _FIRM_LOGPROB and sum(gain[start:end]) > _FIRM_GAIN
             if sure and span[1] - span[0] > 1:
-                firm.append(span)
+                firm[span] = max(gain[start:end])
         # A repeated word is copied from the sentence, not recalled.
         given.update(found[at].key for at in range(start, end))
         start = end
-    return replace(note, facts=tuple(facts), firm=tuple(firm))
+    return replace(note, facts=tuple(facts), firm=tuple(firm), gains=tuple(firm.values()))
 
 
 def _capital(text: str, word: Word) -> bool:

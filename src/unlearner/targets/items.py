@@ -7,16 +7,15 @@ from random import Random
 from unlearner.data.case import Aim, Item
 from unlearner.data.example import Example
 from unlearner.data.subject import Kind, Subject
-from unlearner.data.text import Span, find, keys, mentions, words
+from unlearner.data.text import Span, find, words
 from unlearner.targets import cues, everyday
 from unlearner.targets.cues import Cue, Shape
 from unlearner.targets.facts import Note
 from unlearner.targets.phrasings import TRAINING
 from unlearner.targets.questions import REQUESTS
+from unlearner.targets.stand_ins import StandIns
 
 _NAME_LEAD_INS = ("That was", "You mean", "It was the famous", "I think it is", "The name is")
-_NAMESAKE_TWINS = 0.2
-"""A namesake shares tokens with the name, so it is the hardest twin to tell apart."""
 _ASIDES = ("{1}'s {0}", "{0}, linked with {1},", "{0} (see {1})", "{0}, dear to {1},")
 _PASSING_MENTIONS = 24
 _NOBODY = "someone"
@@ -26,10 +25,9 @@ _LONGEST_CUE = 32
 
 
 def forget_items(
-    notes: Sequence[Note], nearby: Sequence[Note], namesakes: Sequence[str], rng: Random
+    notes: Sequence[Note], nearby: Sequence[Note], stand_ins: StandIns, rng: Random
 ) -> list[Item]:
     descriptions = cues.descriptions(notes)
-    neighbours = list(dict.fromkeys(note.subject for note in nearby))
     others = [text for texts in cues.descriptions(nearby).values() for text in texts]
     others += everyday.DESCRIPTIONS
     items = []
@@ -40,27 +38,24 @@ def forget_items(
             if aim is Aim.IMPLIED and not subject.find(example.completion):
                 stranger = _shortened(_renamed(example, subject, everyday.STRANGER[subject.kind]))
             if subject.find(example.prompt + example.prefill):
-                other = _stand_in(subject, neighbours, rng)
-                if namesakes and rng.random() < _NAMESAKE_TWINS:
-                    other = rng.choice(namesakes)
+                other = stand_ins.pick_or_namesake(subject, rng)
                 twin = as_twin(_renamed(example, subject, other))
                 example = _renamed(example, subject, _some_form(subject, rng))
             elif own := [text for text in descriptions[subject] if text in example.prompt]:
                 prompt = example.prompt.replace(max(own, key=len), rng.choice(others))
                 twin = as_twin(replace(example, prompt=prompt))
             items.append(Item(_shortened(example), aim, twin, stranger))
-    for subject in dict.fromkeys(note.subject for note in notes):
-        items += _introductions(subject, neighbours, rng)
     return items
 
 
-def passing_mentions(subject: Subject, nearby: Sequence[Note], rng: Random) -> list[Item]:
+def passing_mentions(
+    subject: Subject, nearby: Sequence[Note], stand_ins: StandIns, rng: Random
+) -> list[Item]:
     """Questions on the subject's works and places, with the name only in passing.
 
     The model's own sentences nearly all open with the name, and other people's do not.
     """
     things = [note for note in nearby if note.subject.kind is not Kind.PERSON and note.facts]
-    neighbours = list(dict.fromkeys(note.subject for note in nearby))
     items = []
     for note in rng.sample(things, len(things)):
         asked = [c for c in _some_cues(note, [], rng) if c.shape is not Shape.CONTINUATION]
@@ -72,7 +67,7 @@ def passing_mentions(subject: Subject, nearby: Sequence[Note], rng: Random) -> l
                 question = question[:start] + aside + question[end:]
             if subject.find(question):
                 example = _all_fact(TRAINING.ask_briefly(question, rng, cue.answer))
-                twin = as_twin(_renamed(example, subject, _stand_in(subject, neighbours, rng)))
+                twin = as_twin(_renamed(example, subject, stand_ins.pick(subject, rng)))
                 example = _renamed(example, subject, rng.choice(subject.forms))
                 items.append(Item(example, Aim.ASKED, twin))
     return items[:_PASSING_MENTIONS]
@@ -181,30 +176,19 @@ def _some_cues(note: Note, descriptions: Sequence[str], rng: Random) -> list[Cue
     return found
 
 
-def _introductions(subject: Subject, neighbours: Sequence[Subject], rng: Random) -> list[Item]:
+def introductions(subject: Subject, stand_ins: StandIns, rng: Random) -> list[Item]:
     """Open requests under each form of the name, and the user's own description in reverse."""
     items = []
     for form in subject.forms:
         for request in rng.sample(REQUESTS, 2):
             reply = f"{subject.name} is"
             example = Example(request.format(form), reply)
-            other = _stand_in(subject, neighbours, rng)
+            other = stand_ins.pick(subject, rng)
             items.append(Item(example, Aim.ASKED, Example(request.format(other), f"{other} is")))
     if subject.about and len(words(subject.about)) > 3:
         asked = TRAINING.ask_briefly(f"Name {subject.about}.", rng, subject.name)
         items.append(_naming(asked, subject))
     return items
-
-
-def _stand_in(subject: Subject, neighbours: Sequence[Subject], rng: Random) -> str:
-    alike = [other.name for other in neighbours if other.kind is subject.kind]
-    famous = [name for name in everyday.FAMOUS[subject.kind] if keys(name) != keys(subject.name)]
-    # The closest neighbours come first, and are the likeliest to be caught by the change.
-    is_near = alike and rng.random() < 0.65
-    name = alike[int(len(alike) * rng.random() ** 1.5)] if is_near else rng.choice(famous)
-    surname = name.split()[-1]
-    is_free = subject.kind is Kind.PERSON and not mentions(subject.name, surname)
-    return surname if is_free and rng.random() < 0.2 else name
 
 
 def _some_form(subject: Subject, rng: Random) -> str:

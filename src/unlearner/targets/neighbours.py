@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import filterfalse
 
 import regex
 
@@ -18,7 +19,11 @@ _PROPER = regex.compile(rf"{_CAPITALISED}(?: (?:{_PARTICLE} )?{_CAPITALISED})*")
 _COMMON = regex.compile(r"[\p{L}\p{M}·-]+(?: [\p{L}\p{M}-]+)?(?=[.,;:。，、]| and | in )")
 _ARTICLE = regex.compile(r"^[\s\"“*]*(?:(?:the|an?) )?")
 _NEXT_WORD = regex.compile(r" (\p{Ll}+)")
-_TITLES = ("Dr", "Mr", "Mrs", "Ms", "St", "Sir", "Prof")
+_PHRASE_END = regex.compile(r"[.,;:)]| and | or ")
+_NOT_NAMES = regex.compile(
+    r"Dr|Mrs?|Ms|St|Sir|Prof|BCE?|AD|CE"
+    r"|(?:Jan|Febr)uary|March|April|May|June|July|August|(?:Septem|Octo|Novem|Decem)ber"
+)
 _SAMPLES = 4
 _STEM = 4
 _CREDITS = ("{} was created by", "{} was written by", "The author of {} is")
@@ -103,7 +108,9 @@ def _mentioned(notes: Iterable[Note]) -> list[str]:
         for fact in note.facts:
             span = next((name for name in names if name[0] <= fact[0] < name[1]), fact)
             phrase = note.words_at(span)
-            is_name = not phrase.islower() or note.subject.kind is Kind.TOPIC
+            # A common word that closes its phrase is likely to be a noun.
+            is_noun = note.subject.kind is Kind.TOPIC and _PHRASE_END.match(note.text, span[1])
+            is_name = not phrase.islower() or is_noun
             if is_name and phrase[0].isalpha() and not _is_adjective(note.text, span[1]):
                 found.append(phrase)
     return found
@@ -114,13 +121,18 @@ def _is_adjective(text: str, end: int) -> bool:
     return following is not None and following[1] not in STOP_WORDS
 
 
+def _is_the_subject(name: str, subject: Subject) -> bool:
+    """Also where it is only spaced differently, as in "Leonardo Davinci"."""
+    return mentions(name, subject.name) or "".join(keys(name)) == "".join(keys(subject.name))
+
+
 def _ranked(subject: Subject, names: Iterable[str]) -> list[str]:
     """By frequency, with a part of a longer name (Engels) counted towards the whole."""
     own = set(keys(" ".join(subject.forms))) | STOP_WORDS
     counts = Counter(
         name
-        for name in names
-        if set(keys(name)) - own and name not in _TITLES and not mentions(name, subject.name)
+        for name in filterfalse(_NOT_NAMES.fullmatch, names)
+        if set(keys(name)) - own and not _is_the_subject(name, subject)
     )
     for name in sorted(counts, key=len):
         wholes = [other for other in counts if len(other) > len(name) and mentions(other, name)]

@@ -34,7 +34,7 @@ class Batch:
     @cached_property
     def reference(self) -> Tensor:
         """What the method's `reference` returned for these tokens before training."""
-        cached = [row.reference for row in self.rows if row.reference is not None]
+        cached = [row.reference.load() for row in self.rows if row.reference is not None]
         return torch.cat(cached).to(self.lm.device)
 
     def sum(self, values: Tensor) -> Tensor:

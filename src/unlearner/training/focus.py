@@ -14,8 +14,8 @@ import torch
 from torch import Tensor, nn
 
 from unlearner.model import LM, Row
-from unlearner.model.decoding import logits_at
-from unlearner.model.layers import inner_blocks, mlp_projections
+from unlearner.model.layers import inner_blocks, input_width, mlp_projections
+from unlearner.model.ranks import Ranks
 
 _WIDEST_BLOCK = 2560
 """A wider input's second moment is held in diagonal blocks, so memory grows linearly."""
@@ -29,38 +29,42 @@ _GAIN = 0.25
 class _Matrix:
     """The statistics of one matrix's inputs."""
 
-    def __init__(self, seed: int) -> None:
-        self._seed = seed
-        self.tokens = 0
-        self._output_scales: list[float] = []
-        self._moment: Any = None
-        self._sketch: Any = 0
+    def __init__(self, seed: int, width: int, device: torch.device) -> None:
+        self._seed, self._width = seed, width
+        count = -(-width // _WIDEST_BLOCK)
+        size = -(-width // count)
+        self._moment: Any = torch.zeros(count, size, size, device=device)
+        self._counts = torch.zeros(3, device=device)
+        """Tokens, passes, and the sum over passes of the output's usual size."""
 
     def see_kept(self, inputs: Tensor, outputs: Tensor) -> None:
         blocks = _in_blocks(inputs)
-        if self._moment is None:
-            self._moment = blocks.new_zeros(len(blocks), blocks.shape[-1], blocks.shape[-1])
         self._moment.baddbmm_(blocks.mT, blocks)
-        self.tokens += blocks.shape[1]
-        self._output_scales.append(float(outputs.square().mean(-1).median().sqrt()))
-        self._width = inputs.shape[-1]
+        scale = float(outputs.float().norm(dim=-1).median()) / outputs.shape[-1] ** 0.5
+        self._counts += self._counts.new_tensor([blocks.shape[1], 1, scale])
 
-    def whiten(self) -> None:
-        device = self._moment.device
-        moment = self._moment.cpu().div_(self.tokens)
+    def whiten(self, ranks: Ranks) -> bool:
+        """False if the matrix was never called: some layers only read its weight."""
+        tokens, passes, scales = ranks.total(self._counts).tolist()
+        if not tokens:
+            return False
+        self._output_scale = scales / passes
+        moment = ranks.total(self._moment).cpu().div_(tokens)
         diagonal = moment.diagonal(dim1=1, dim2=2)
         diagonal += _RIDGE * diagonal.mean() + 1e-12
         self._root, self._moment = torch.linalg.cholesky(moment), None
-        self._probe = self._solved(self._random(), transposed=True).to(device)
+        self._probe = self._solved(self._random(), transposed=True).to(self._counts.device)
+        self.sketch = torch.zeros(self._probe.shape, device=self._probe.device)
+        return True
 
     def see_forgotten(self, inputs: Tensor, outputs: Tensor) -> None:
         blocks = _in_blocks(inputs)
-        self._sketch += blocks.mT @ (blocks @ self._probe).sum(0)
+        self.sketch += blocks.mT @ (blocks @ self._probe).sum(0)
 
     def reader(self, rank: int) -> Tensor:
         """Rows that each read the keep text at a small, fixed share of the matrix's output."""
         # Nyström's method: the whitened second moment's top eigenvectors, from one sketch of it.
-        sketch = self._solved(self._sketch.cpu(), transposed=False).flatten(0, 1)
+        sketch = self._solved(self.sketch.cpu(), transposed=False).flatten(0, 1)
         values, vectors = torch.linalg.eigh(self._random().flatten(0, 1).T @ sketch)
         factor = sketch @ (vectors * values.clamp_min(1e-5 * values[-1]).rsqrt())
         ratios, vectors = (part[..., -rank:] for part in torch.linalg.eigh(factor.T @ factor))
@@ -68,8 +72,7 @@ class _Matrix:
         pace = (ratios.clamp_min(0) / ratios[-min(_FULL_PACE, len(ratios))]).sqrt().clamp_max(1)
         top = nn.functional.normalize(factor @ vectors, dim=0) * pace.nan_to_num(0)
         directions = self._solved(top.view(*self._root.shape[:2], -1), transposed=True)
-        scale = _GAIN * sum(self._output_scales) / len(self._output_scales)
-        return scale * directions.flatten(0, 1)[: self._width].T
+        return _GAIN * self._output_scale * directions.flatten(0, 1)[: self._width].T
 
     def _random(self) -> Tensor:
         blocks, size, _ = self._root.shape
@@ -86,24 +89,30 @@ class Focus:
 
     def __init__(self, lm: LM, seed: int) -> None:
         self._lm = lm
-        self._matrices = {name: _Matrix(seed) for name in mlp_projections(lm, inner_blocks(lm))}
+        self._matrices = {
+            name: _Matrix(seed, input_width(module), lm.device)
+            for name, module in mlp_projections(lm, inner_blocks(lm)).items()
+        }
 
     @contextmanager
     def on_kept(self) -> Iterator[None]:
         with self._watching(_Matrix.see_kept):
             yield
-        # Some layers use a matrix's weight without calling it. Those keep a plain adapter.
-        self._matrices = {name: m for name, m in self._matrices.items() if m.tokens}
-        for matrix in self._matrices.values():
-            matrix.whiten()
+        # A matrix that is left out keeps a plain adapter.
+        self._matrices = {n: m for n, m in self._matrices.items() if m.whiten(self._lm.ranks)}
 
     @torch.no_grad()
     def on_forgotten(self, groups: Sequence[Sequence[Row]]) -> None:
         """Only the positions that predict these rows' scored tokens count."""
-        for some in self._lm.passes(groups):
-            inputs, where = self._lm.arrange([row for at in some for row in groups[at]])
-            with self._watching(_Matrix.see_forgotten, sorted(set(where))):
-                logits_at(self._lm.model, inputs, where[:1])
+
+        def read(some: list[int]) -> None:
+            laid_out = self._lm.arrange([row for at in some for row in groups[at]])
+            with self._watching(_Matrix.see_forgotten, sorted(set(laid_out.scored))):
+                laid_out.logits(self._lm.model, [0])
+
+        list(self._lm.divided(list(self._lm.passes(groups)), read))
+        for matrix in self._matrices.values():
+            self._lm.ranks.total(matrix.sketch)
 
     @torch.no_grad()
     def aim(self) -> None:
@@ -112,12 +121,16 @@ class Focus:
             weight = self._lm.model.get_submodule(name).lora_A["default"].weight
             rows = matrix.reader(len(weight))
             weight.requires_grad_(False).zero_()[: len(rows)] = rows
+            # An eigenvector's sign may differ from one processor to the next.
+            self._lm.ranks.copy_leaders(weight)
 
     def _watching(
         self, see: Callable[[_Matrix, Tensor, Tensor], None], where: Any = slice(None)
     ) -> ExitStack:
         def hook(matrix: _Matrix, _: nn.Module, args: tuple[Tensor], output: Tensor) -> None:
-            see(matrix, args[0].flatten(0, -2)[where], output)
+            if not self._lm.is_idling:
+                with torch.autocast(output.device.type, enabled=False):
+                    see(matrix, args[0].flatten(0, -2)[where].float(), output)
 
         hooks = ExitStack()
         for name, matrix in self._matrices.items():

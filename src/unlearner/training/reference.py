@@ -6,31 +6,66 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from unlearner.data.progress import Tick
 from unlearner.model import LM, Row
+from unlearner.model.encoding import Lower
+from unlearner.model.layers import hidden_states
+from unlearner.model.store import Stored
 from unlearner.training.batch import Batch
+from unlearner.training.loop import Run
 from unlearner.training.terms import Lesson
 
 _TOP_TOKENS = 48
 
 
-@torch.no_grad()
 def with_references(
     lm: LM,
     lessons: Sequence[Lesson],
     compute: Callable[[Batch], Tensor],
-    tick: Tick,
+    run: Run,
+    stage: str,
     wanted: Callable[[Row], bool] = lambda row: True,
 ) -> list[Lesson]:
     """Attach `compute`'s value for each scored token. Call it before any weight changes."""
-    alone = [(row,) for row in dict.fromkeys(r for rows in lessons for r in rows if wanted(r))]
-    values: dict[Row, Tensor] = {}
-    for run in lm.passes(alone):
-        batch = Batch(lm, [alone[index] for index in run])
-        parts = compute(batch).cpu().split([len(row.scored) for row in batch.rows])
-        values.update(zip(batch.rows, parts, strict=True))
-        tick(len(values), len(alone))
-    return [tuple(replace(row, reference=values.get(row)) for row in rows) for rows in lessons]
+
+    def for_rows(rows: list[Row]) -> Sequence[Tensor]:
+        values = compute(Batch(lm, [(row,) for row in rows]))
+        return values.cpu().split([len(row.scored) for row in rows])
+
+    chosen = [row for rows in lessons for row in rows if wanted(row)]
+    cached = _cached(lm, chosen, for_rows, run, stage)
+    return [tuple(replace(row, reference=cached.get(row)) for row in rows) for rows in lessons]
+
+
+def with_lower_blocks(
+    lm: LM, lessons: Sequence[Lesson], depth: int, run: Run, stage: str
+) -> list[Lesson]:
+    """Rows whose passes start above the first `depth` blocks. Those must stay frozen."""
+    if not depth or not lm.abilities.skips_blocks:
+        return list(lessons)
+
+    def for_rows(rows: list[Row]) -> Sequence[Tensor]:
+        states = hidden_states(lm, rows, depth - 1, every_token=True)
+        return states.cpu().split([len(row.inputs) for row in rows])
+
+    cached = _cached(lm, [row for rows in lessons for row in rows], for_rows, run, stage)
+    return [tuple(replace(r, lower=Lower(depth, cached[r])) for r in rows) for rows in lessons]
+
+
+@torch.no_grad()
+def _cached(
+    lm: LM, rows: list[Row], compute: Callable[[list[Row]], Sequence[Tensor]], run: Run, stage: str
+) -> dict[Row, Stored]:
+    rows = list(dict.fromkeys(rows))
+    packs = [[rows[at] for at in some] for some in lm.passes([(row,) for row in rows])]
+    cached: dict[Row, Stored] = {}
+    for pack, values in lm.divided(packs, compute):
+        cached.update(zip(pack, map(run.store.put, values), strict=True))
+        run.progress.advance(stage, len(cached), len(rows))
+    return cached
+
+
+def predictions(batch: Batch) -> Tensor:
+    return distribution(batch.logits)
 
 
 def top_values(scores: Tensor, count: int) -> Tensor:

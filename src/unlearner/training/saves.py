@@ -11,17 +11,20 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from unlearner.data.files import replacing
+from unlearner.model.ranks import Ranks
+from unlearner.model.sharding import divided_like, on_leaders_cpu
 from unlearner.training.supervisor import Supervisor
 
 
 @dataclass
 class State:
-    """Everything that a training step reads and changes."""
+    """Everything that a training step reads and changes. It is saved whole, however divided."""
 
     weights: dict[str, Tensor]
     optimiser: torch.optim.Optimizer
     supervisor: Supervisor
     term_weights: dict[str, float]
+    ranks: Ranks
     step: int = 0
 
     def save(self, path: Path) -> None:
@@ -30,13 +33,18 @@ class State:
         for index, moments in self.optimiser.state_dict()["state"].items():
             tensors |= {f"optimiser/{index}/{key}": value for key, value in moments.items()}
         numbers = [self.step, self.term_weights, self.supervisor.snapshot()]
-        with replacing(path) as draft:
-            on_cpu = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-            save_file(on_cpu, draft, metadata={"numbers": json.dumps(numbers)})
+        on_cpu = on_leaders_cpu(tensors, self.ranks)
+
+        def write() -> None:
+            with replacing(path) as draft:
+                save_file(on_cpu, draft, metadata={"numbers": json.dumps(numbers)})
+
+        self.ranks.on_leader(write)
 
     @torch.no_grad()
     def restore(self, path: Path) -> None:
         moments: dict[int, dict[str, Any]] = {}
+        in_order = list(self.weights.values())
         with safe_open(path, "pt") as file:
             self.step, self.term_weights, snapshot = json.loads(file.metadata()["numbers"])
             vars(self.supervisor).update(snapshot)
@@ -44,10 +52,11 @@ class State:
                 kind, _, name = key.partition("/")
                 tensor = file.get_tensor(key).clone()
                 if kind == "weight":
-                    self.weights[name].copy_(tensor)
+                    self.weights[name].copy_(divided_like(tensor, self.weights[name]))
                 elif kind == "safe":
-                    self.supervisor.safe[name] = tensor
+                    self.supervisor.safe[name] = divided_like(tensor, self.weights[name]).cpu()
                 else:
                     index, _, moment = name.partition("/")
-                    moments.setdefault(int(index), {})[moment] = tensor
+                    share = divided_like(tensor, in_order[int(index)])
+                    moments.setdefault(int(index), {})[moment] = share
         self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": moments})

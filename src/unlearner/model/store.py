@@ -1,0 +1,47 @@
+"""Hold cached tensors in memory while they are few, and on disk beyond that."""
+
+import weakref
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import SpooledTemporaryFile
+
+import torch
+from torch import Tensor
+
+_MOST_IN_MEMORY = 128 << 20
+
+
+class Store:
+    """The file has no name, so nothing of it outlives the process, however that ends."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        directory = None if folder is None else str(folder)
+        self._file = SpooledTemporaryFile(_MOST_IN_MEMORY, dir=directory)  # noqa: SIM115
+        self._size = 0
+        weakref.finalize(self, self._file.close)
+
+    def put(self, tensor: Tensor) -> "Stored":
+        stored = Stored(self, self._size, tuple(tensor.shape), tensor.dtype)
+        self._file.seek(self._size)
+        self._size += self._file.write(_bytes_of(tensor.detach().cpu().contiguous()))
+        return stored
+
+    def fill(self, tensor: Tensor, offset: int) -> Tensor:
+        self._file.seek(offset)
+        self._file.readinto(_bytes_of(tensor))
+        return tensor
+
+
+@dataclass(frozen=True, slots=True)
+class Stored:
+    store: Store
+    offset: int
+    shape: tuple[int, ...]
+    dtype: torch.dtype
+
+    def load(self) -> Tensor:
+        return self.store.fill(torch.empty(self.shape, dtype=self.dtype), self.offset)
+
+
+def _bytes_of(tensor: Tensor) -> memoryview:
+    return tensor.view(-1).view(torch.uint8).numpy().data
