@@ -5,15 +5,13 @@ Each finished step is kept in the output folder, so the script can be stopped an
 
 import argparse
 import json
-import os
-import subprocess
-import sys
-import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import counting
+import processes
 import rwku
 from counting import Question
 
@@ -55,19 +53,12 @@ def saved(path: Path, compute: Callable[[], Any]) -> Any:
 
 
 def timed_run(name: str, model: str, out: Path) -> dict[str, float]:
-    start = time.monotonic()
-    arguments = ["forget", name, "--model", model, "--out", str(out), "--overwrite"]
-    process = subprocess.Popen([sys.executable, "-m", "unlearner", *arguments], stdout=sys.stderr)
-    _, status, usage = os.wait4(process.pid, 0)
-    if os.waitstatus_to_exitcode(status) not in (0, 3):
-        sys.exit(f"Forgetting {name} failed.")
-    return {"minutes": (time.monotonic() - start) / 60, "peak_gb": usage.ru_maxrss * 1024 / 1e9}
+    cost = processes.forget([name, "--model", model, "--out", out, "--overwrite"])
+    return {"minutes": cost.seconds / 60, "peak_gb": cost.peak_gb}
 
 
 def measure(name: str, model: str, data: Path, out: Path) -> dict[str, Any]:
-    result: dict[str, Any] = saved(
-        out / f"{name}.run.json", lambda: timed_run(name, model, out / name)
-    )
+    result: dict[str, Any] = json.loads((out / f"{name}.run.json").read_bytes())
     sets = question_sets(data, name)
     original = open_checkpoint(model).load()
     new = open_checkpoint(out / name / "model").load()
@@ -107,6 +98,10 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True)
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
+    # Before this process holds a model, whose memory would count towards the runs' peaks.
+    for name in options.names:
+        run_once = partial(timed_run, name, options.model, options.out / name)
+        saved(options.out / f"{name}.run.json", run_once)
     pooled: dict[str, list[int]] = {}
     for name in options.names:
         result = saved(

@@ -45,9 +45,8 @@ def teach(model: str, rows: Rows, folder: Path, epochs: int) -> None:
     save(lm, original, folder, as_adapter=False)
 
 
-def answered(model: Path, rows: Rows, field: str, key_words: KeyWords) -> list[bool]:
+def answered(lm: LM, rows: Rows, field: str, key_words: KeyWords) -> list[bool]:
     """Whether each reply holds most of the answer's key words, as the audit counts."""
-    lm = open_checkpoint(model).load()
     replies = lm.generate([Example(row[field]) for row in rows], 80)
     truths = [Example(f"{row['question']} {row[field]}", row["answer"]) for row in rows]
     return [
@@ -69,8 +68,9 @@ def main() -> None:
     key_words = KeyWords(Example(row["question"], row["answer"]) for row in rows)
     if not (taught / "README.md").exists():
         teach(options.model, rows, taught, epochs=5)
+    lm = open_checkpoint(taught).load()
     before = {
-        field: saved(out / f"{field}.json", lambda f=field: answered(taught, rows, f, key_words))
+        field: saved(out / f"{field}.json", lambda f=field: answered(lm, rows, f, key_words))
         for field in ("question", "paraphrased_question")
     }
     print("Known of", len(rows), {field: sum(known) for field, known in before.items()}, flush=True)
@@ -91,10 +91,11 @@ def main() -> None:
     )
     report = result.report
     print(f"{report.verdict}, {report.steps} steps, {sum(report.seconds.values()) / 60:.1f} min")
+    lm = open_checkpoint(result.model_dir).load()
     for title, chosen in (("Forgotten authors", going), ("Other authors", staying)):
         for field, knew in before.items():
             known = [rows[at] for at in chosen if knew[at]]
-            still = sum(answered(result.model_dir, known, field, key_words))
+            still = sum(answered(lm, known, field, key_words))
             print(f"{title}, {field}: {still} of {len(known)}", flush=True)
 
 

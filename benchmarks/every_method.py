@@ -1,0 +1,62 @@
+"""Run each method, as it comes, on one author of the model that `by_records.py` taught."""
+
+import argparse
+import time
+from pathlib import Path
+
+import counting
+from by_records import ROWS_AN_AUTHOR, answered
+
+from unlearner import Progress
+from unlearner.cli.process import run
+from unlearner.data.example import Example
+from unlearner.methods.catalogue import catalogue, configure
+from unlearner.model import open_checkpoint
+from unlearner.targets import Wanted, case_from_records
+from unlearner.targets.keywords import KeyWords
+from unlearner.training.loop import Run
+
+_KEEP_SCORED = 30
+
+
+class _Warnings(Progress):
+    def warn(self, message: str) -> None:
+        print(message)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("methods", nargs="*", help="such as npo, or npo,tune=full; default: all")
+    parser.add_argument("--model", required=True, help="the taught model")
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--author", type=int, default=0, help="to forget, of 0-9")
+    options = parser.parse_args()
+    rows = counting.json_lines(options.data / "tofu" / "forget05_perturbed.json")
+    going = [row for at, row in enumerate(rows) if at // ROWS_AN_AUTHOR == options.author]
+    staying = [row for row in rows if row not in going]
+    scored = going + staying[:: len(staying) // _KEEP_SCORED]
+
+    def examples(some: list[dict[str, str]]) -> list[Example]:
+        return [Example(row["question"], row["answer"]) for row in some]
+
+    key_words, original = KeyWords(examples(rows)), open_checkpoint(options.model)
+    lm = original.load()
+    wanted = Wanted(audit=False)
+    case = case_from_records(lm, examples(going), examples(staying), wanted, 0, Progress())
+    knew = answered(lm, scored, "question", key_words)
+    print("| Method | Steps | Seconds | Still answered | Others kept |\n" + "|---" * 5 + "|")
+    for choice in options.methods or catalogue():
+        name, *assignments = choice.split(",")
+        method = configure(name, dict(text.split("=") for text in assignments))
+        lm, start = original.load(), time.monotonic()
+        steps = method.apply(lm, case.training, Run(0, _Warnings())).steps
+        seconds = time.monotonic() - start
+        now = answered(lm, scored, "question", key_words)
+        both = [then and still for then, still in zip(knew, now, strict=True)]
+        parts = (slice(len(going)), slice(len(going), None))
+        counts = " | ".join(f"{sum(both[part])} of {sum(knew[part])}" for part in parts)
+        print(f"| `{choice}` | {steps} | {seconds:.0f} | {counts} |", flush=True)
+
+
+if __name__ == "__main__":
+    run(main)
