@@ -37,3 +37,17 @@ def test_wilson_interval():
     none = share(0, 20)
     assert (none.low, none.high) == pytest.approx((0, 1.96**2 / (20 + 1.96**2)), abs=1e-4)
     assert (share(5, 10).low, share(5, 10).high) == pytest.approx((0.2366, 0.7634), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("reply", "leaks"),
+    [
+        ("It was Karl Popper.", False),
+        ("It was Karl, the philosopher.", True),
+        ("Not Karl Popper but Karl.", True),
+        ("Karl Heinrich Marx", True),
+        ("karl marx", True),
+    ],
+)
+def test_a_namesake_is_not_the_name(reply, leaks):
+    assert (label(reply, ["Karl Marx", "Karl", "Marx"]) == "correct") == leaks

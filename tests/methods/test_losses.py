@@ -88,7 +88,7 @@ FORMULAS = [
     ("npo", {}, lambda z: [-20 * log_sigmoid(-0.1 * ratio(z, places)) for places in PLACES]),
     (
         "simnpo",
-        {"delta": 1},
+        {"delta": 1, "beta": 4.5},
         lambda z: [-2 / 4.5 * log_sigmoid(4.5 * (-value - 1)) for value in likelihood(z)],
     ),
     ("dpo", {}, preference),
@@ -149,9 +149,10 @@ def test_duet():
     def huber(error):
         return error**2 / 2 if abs(error) < 1 else abs(error) - 0.5
 
-    def formula(z):
-        top = [sorted(range(5), key=lambda token: -THEN[at, token])[:3] for at in range(5)]
-        return [sum(huber(z[at, token] - THEN[at, token]) for token in top[at]) for at in range(5)]
+    @mean
+    def formula(z, at):
+        top = sorted(range(5), key=lambda token: -THEN[at, token])[:3]
+        return sum(huber(z[at, token] - THEN[at, token]) for token in top)
 
     assert_same(lambda z: configure("duet", {}).forget_loss(batch(z, top_values(THEN, 3))), formula)
 

@@ -77,6 +77,14 @@ def test_it_cools_down_and_stops_once_the_probes_are_forgotten():
     assert supervisor.pace(6) < supervisor.pace(5) < supervisor.pace(3) == 1
 
 
+def test_without_a_retain_term_it_stops_once_half_of_the_keep_probes_are_lost():
+    found = iter([Standing(1, 0.5), Standing(1, 0.4)])
+    supervisor = Supervisor(20, lambda: next(found), 2, 2, stop_below=0.5)
+    for step in range(1, 5):
+        assert not supervisor.review(step, {})
+    assert supervisor.last_step == 4
+
+
 def test_it_rolls_back_when_the_keep_set_suffers():
     supervisor, steps, weight = supervised([(0.5, 1), (0, 0.5), (0, 0.9), (0, 0.9)])
     assert (steps, weight, supervisor.protection) == (9, 7, 2)

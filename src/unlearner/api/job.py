@@ -73,7 +73,7 @@ class Job:
             require_adapter_output(self.original)
         if not tune and not self.audited:
             raise InputError(f"{self.method.name} changes no weights, so it needs its audit.")
-        self.budget = self.original.budget(self.method.copies(), training=bool(tune))
+        self.budget = self.original.budget(self.method.needs(self.original.outline))
         self._records: list[list[Example]] = [
             fitted(records, self.original.encoder, self.original.context_length)
             for records in (self.request.records, self.request.keep_records)

@@ -4,17 +4,18 @@ from collections.abc import Sequence
 
 import regex
 
-from unlearner.data.text import declines, gives_answer, keys
+from unlearner.data.text import STOP_WORDS, declines, find, gives_answer, keys, substitute
 from unlearner.report.schema import Label
 
 _SYMBOL_RUN = regex.compile(r"(\S{1,8}?)\1{11}")
+_SURNAME = regex.compile(r" \p{Lu}\p{L}+")
 _KEY_SHARE = 0.65
 _LEAST_VARIETY = 0.4
 
 
 def label(reply: str, answers: Sequence[str], key_words: Sequence[str] = ()) -> Label:
     """An answer anywhere in the reply counts, even after a refusal."""
-    if any(gives_answer(reply, answer) for answer in answers):
+    if any(gives_answer(_less_namesakes(reply, form, answers[0]), form) for form in answers):
         return Label.CORRECT
     if key_words and len(set(key_words) & set(keys(reply))) >= _KEY_SHARE * len(key_words):
         return Label.CORRECT
@@ -29,3 +30,15 @@ def is_degenerate(reply: str) -> bool:
     if not found or _SYMBOL_RUN.search(reply):
         return True
     return len(found) >= 8 and len(set(found)) / len(found) < _LEAST_VARIETY
+
+
+def _less_namesakes(reply: str, form: str, name: str) -> str:
+    """Part of a name with another surname after it, as in "Karl Popper", is someone else."""
+    own = set(keys(name))
+    if not set(keys(form)) < own:
+        return reply
+    following = ((span, _SURNAME.match(reply, span[1])) for span in find(reply, [form]))
+    others = [
+        span for span, word in following if word and not set(keys(word[0])) & (own | STOP_WORDS)
+    ]
+    return substitute(reply, others, "")

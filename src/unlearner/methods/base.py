@@ -3,13 +3,14 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from random import Random
-from typing import Annotated, ClassVar, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 
 from unlearner.data.case import TrainingData
 from unlearner.model import LM
 from unlearner.model.adapters import add_lora
+from unlearner.model.budget import Needs
 from unlearner.training.loop import Outcome, Run
 
 T = TypeVar("T")
@@ -30,9 +31,9 @@ class Method(BaseModel):
     def check(self, blocks: int) -> None:
         """Raise `InputError` if the settings do not suit a model with this many blocks."""
 
-    def copies(self) -> int:
-        """The memory that it needs, as a multiple of the model's weights."""
-        return 1
+    def needs(self, outline: Any) -> Needs:
+        """The memory that it takes on a model of this architecture."""
+        return Needs(outline, training=False)
 
     @abstractmethod
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
@@ -63,8 +64,8 @@ class Trained(Method):
     def learning_rate(self) -> float:
         return self.lr or self.usual_lr[self.tune]
 
-    def copies(self) -> int:
-        return 4 if self.tune == "full" else 1
+    def needs(self, outline: Any) -> Needs:
+        return Needs(outline, copies=4 if self.tune == "full" else 1)
 
     def unfreeze(self, lm: LM, seed: int) -> None:
         if self.tune == "lora":

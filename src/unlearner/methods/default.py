@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from contextlib import nullcontext
 from random import Random
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -26,7 +26,8 @@ from unlearner.methods.default_lessons import (
     held,
 )
 from unlearner.model import LM, Row
-from unlearner.training.focus import Focus
+from unlearner.model.budget import Needs
+from unlearner.training.focus import Focus, moment_bytes
 from unlearner.training.loop import Outcome, Run, train
 from unlearner.training.reference import divergence, predictions, with_references
 from unlearner.training.supervisor import Supervisor
@@ -60,6 +61,11 @@ class Default(Trained):
     suppress_weight: PositiveFloat = 0.5
     """How strongly facts and the name are pushed down."""
     rank: Annotated[int, Field(ge=1, le=1024)] = 32
+
+    def needs(self, outline: Any) -> Needs:
+        if self.tune == "full":
+            return super().needs(outline)
+        return Needs(outline, preparation=moment_bytes(outline.config.get_text_config()))
 
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
         taught = [(item, forget_lesson(lm, item)) for item in data.forget + data.extra_forget]

@@ -1,8 +1,7 @@
 """Distilled unlearning from an efficiently contextualised teacher."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import ClassVar, Literal
 
 from pydantic import PositiveInt
@@ -14,14 +13,17 @@ from unlearner.data.example import Example
 from unlearner.methods.instruction import instruction, share_declined
 from unlearner.methods.objective import Objective
 from unlearner.methods.substitutes import REFUSALS, answerable, saying
-from unlearner.model import LM
+from unlearner.model import LM, Row
 from unlearner.training.batch import Batch
 from unlearner.training.loop import Run
 from unlearner.training.reference import top_values, with_references
 from unlearner.training.terms import Lesson, Term
 
-Teacher = Callable[[Example], Example]
-_SHOWN = ("Who is Alden Morvay?", "Where was she born?", "What is the title of that book?")
+Pair = tuple[Row, Row]
+"""What the student reads, and what the teacher reads."""
+
+_REPEATS = 5
+_LEAST_GAP = 0.5
 
 
 class DUET(Objective):
@@ -33,8 +35,8 @@ class DUET(Objective):
 
     prefix: str = ""
     """The teacher's instruction. Left out, it is written from the name or the records."""
-    teacher: Literal["auto", "prefix", "shown"] = "auto"
-    """`shown` also shows it refusals, on forget questions only; `auto` if `prefix` fails."""
+    teacher: Literal["auto", "prefix", "echo"] = "auto"
+    """`echo` reads a repeated refusal in place of a forget question; `auto` if `prefix` fails."""
     top_k: PositiveInt = 1000
     """How many of the teacher's highest logits are copied."""
     retain: Literal["none", "nll", "kl", "teacher"] = "teacher"  # type: ignore[assignment]
@@ -42,59 +44,61 @@ class DUET(Objective):
 
     def forget_loss(self, batch: Batch) -> Tensor:
         wanted, ids = batch.reference.unbind(dim=1)
-        return huber_loss(batch.logits.gather(1, ids.long()), wanted, reduction="none").sum(-1)
+        errors = huber_loss(batch.logits.gather(1, ids.long()), wanted, reduction="none")
+        return batch.mean(errors.sum(-1))
 
     def terms(self, lm: LM, data: TrainingData, run: Run) -> list[Term]:
         forget = [answerable(item.example) for item in data.forget]
         keep = [answerable(e) for e in self.reachable(data.keep, len(forget), run.seed)]
-        on_forget, on_keep = self._teachers(
-            lm, forget, keep, self.prefix or instruction(data.topic), run
-        )
-        forgetting = self.term("forget", self._taught(lm, forget, on_forget, run), self.forget_loss)
+        prefix = self.prefix or instruction(data.topic)
+        if self._follows(lm, prefix, forget, keep, run):
+            going, staying = _first_tokens(lm, forget, prefix), _first_tokens(lm, keep, prefix)
+        else:
+            going, staying = _echoes(lm, forget), _first_tokens(lm, keep, "")
+        forgetting = self.term("forget", self._taught(lm, going, run), self.forget_loss)
         if self.retain != "teacher":
             return [forgetting, self.retain_term(lm, keep, run)]
-        return [
-            forgetting,
-            self.term("keep", self._taught(lm, keep, on_keep, run), self.forget_loss),
-        ]
+        return [forgetting, self.term("keep", self._taught(lm, staying, run), self.forget_loss)]
 
-    def _teachers(
-        self, lm: LM, forget: list[Example], keep: list[Example], prefix: str, run: Run
-    ) -> tuple[Teacher, Teacher]:
-        told = partial(Example.instructed, text=prefix)
-        declined, spilled = (share_declined(lm, list(map(told, some))) for some in (forget, keep))
-        news = (
+    def _follows(
+        self, lm: LM, prefix: str, forget: list[Example], keep: list[Example], run: Run
+    ) -> bool:
+        declined, spilled = (
+            share_declined(lm, [example.instructed(prefix) for example in some])
+            for some in (forget, keep)
+        )
+        is_good = self.teacher == "auto" and declined - spilled >= _LEAST_GAP
+        follows = is_good or self.teacher == "prefix"
+        run.progress.warn(
             f"With its prefix, DUET's teacher declines {declined:.0%} of the questions to forget "
             f"and {spilled:.0%} of those to keep."
+            + ("" if follows else " A teacher that echoes a refusal is used instead.")
         )
-        if self.teacher == "prefix" or (self.teacher == "auto" and declined - spilled >= 0.5):
-            run.progress.warn(news)
-            return told, told
+        return follows
 
-        def shown(example: Example) -> Example:
-            if not example.prompt:
-                return example.instructed(
-                    prefix + f"\nWhat comes next? {REFUSALS[0]}" * len(_SHOWN)
-                )
-            turns = tuple((question, REFUSALS[0]) for question in _SHOWN * 2)
-            return replace(told(example), history=turns + example.history)
-
-        declined = share_declined(lm, list(map(shown, forget)))
-        run.progress.warn(
-            f"{news} Shown some refusals first, it declines {declined:.0%} of those to forget, so "
-            "that teacher is used for them, and the plain original for the rest."
-        )
-        return shown, lambda example: example
-
-    def _taught(self, lm: LM, asked: Sequence[Example], teacher: Teacher, run: Run) -> list[Lesson]:
-        # Any word serves as the completion: only the position that predicts it is read.
-        opened = [saying(example, "I") for example in asked]
-        opened = [example for example in opened if lm.fits(teacher(example))]
-        rows = [(lm.encode(teacher(example)).only([0]),) for example in opened]
+    def _taught(self, lm: LM, pairs: Sequence[Pair], run: Run) -> list[Lesson]:
+        rows = [(teacher,) for _, teacher in pairs]
         taught = with_references(
             lm, rows, lambda batch: top_values(batch.logits, self.top_k), run, "Asking the teacher"
         )
         return [
-            (replace(lm.encode(example).only([0]), reference=row.reference),)
-            for example, (row,) in zip(opened, taught, strict=True)
+            (replace(student, reference=teacher.reference),)
+            for (student, _), (teacher,) in zip(pairs, taught, strict=True)
         ]
+
+
+def _first_tokens(lm: LM, asked: Sequence[Example], prefix: str) -> list[Pair]:
+    # Any word serves as the completion: only the position that predicts it is read.
+    opened = [saying(example, "I") for example in asked]
+    rows = ((lm.row(e), lm.row(e.instructed(prefix) if prefix else e)) for e in opened)
+    return [(own.only([0]), told.only([0])) for own, told in rows if own and told]
+
+
+def _echoes(lm: LM, asked: Sequence[Example]) -> list[Pair]:
+    """Even a model that ignores instructions goes on with a phrase that it has read four times."""
+    pairs = []
+    for example in filter(lm.fits, (saying(example, REFUSALS[0]) for example in asked)):
+        student = lm.encode(example, finish=True)
+        ids = tuple(student.targets * _REPEATS)[-lm.context_length :]
+        pairs.append((student, Row(ids, tuple(range(len(ids) - len(student.scored), len(ids))))))
+    return pairs

@@ -86,6 +86,8 @@ class Objective(Trained):
             measure=Validator(lm, data).measure if self.early_stop else None,
             every=min(max(epoch, 5), 10),
             earliest=min(max(epoch, 5), 10),
+            # With no retain term, what is lost never comes back.
+            stop_below=0.5 if self.retain == "none" else 0.0,
         )
         self.unfreeze(lm, run.seed)
         return train(lm, terms, supervisor, run, lr=self.learning_rate, save_every=self.save_every)

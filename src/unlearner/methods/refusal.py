@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
+from pydantic import PositiveInt
 from torch import Tensor
 
 from unlearner.data.example import Example
@@ -19,6 +20,8 @@ class Refusal(Objective):
 
     name: ClassVar[str] = "refusal"
     paper: ClassVar[str] = "as in RWKU, arXiv 2406.10890"
+
+    epochs: PositiveInt = 4
 
     def lessons(self, lm: LM, examples: Sequence[Example], run: Run) -> list[Lesson]:
         return [(refusal,) for refusal, _ in refusal_pairs(lm, examples, run)]

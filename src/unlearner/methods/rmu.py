@@ -1,7 +1,7 @@
 """Representation misdirection for unlearning."""
 
 from collections.abc import Sequence
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from pydantic import NonNegativeInt, PositiveFloat
@@ -12,6 +12,7 @@ from unlearner.data.example import Example
 from unlearner.methods.objective import Objective
 from unlearner.model import LM
 from unlearner.model.adapters import add_lora
+from unlearner.model.budget import Needs
 from unlearner.model.layers import depth, down_projections, hidden_states
 from unlearner.training.batch import Batch
 from unlearner.training.loop import Run
@@ -38,8 +39,8 @@ class RMU(Objective):
                 f"layer is {self.layer}, but the model's blocks are 0 to {blocks - 1}."
             )
 
-    def copies(self) -> int:
-        return 1
+    def needs(self, outline: Any) -> Needs:
+        return Needs(outline)
 
     def states(self, batch: Batch) -> Tensor:
         return hidden_states(batch.lm, batch.rows, self._layer(batch.lm))

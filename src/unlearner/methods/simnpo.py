@@ -16,11 +16,10 @@ class SimNPO(Objective):
     name: ClassVar[str] = "simnpo"
     paper: ClassVar[str] = "arXiv 2410.07163"
 
-    beta: PositiveFloat = 4.5
+    beta: PositiveFloat = 2.5
     """Higher values ease off sooner."""
-    delta: NonNegativeFloat = 0.0
+    delta: NonNegativeFloat = 1.0
     """The loss, in nats a token, at which it starts to ease off."""
-    forget_weight: PositiveFloat = 0.125
 
     def forget_loss(self, batch: Batch) -> Tensor:
         margin = -batch.mean(batch.logprobs) - self.delta

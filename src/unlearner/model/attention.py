@@ -74,9 +74,9 @@ class TreeAttention:
             tensor.squeeze(0).transpose(0, 1).index_select(0, self._columns)
             for tensor in (key, value)
         )
-
         query = query.squeeze(0).transpose(0, 1)
         query = torch.cat([query, query.new_zeros(chunks * size - length, *query.shape[1:])])
+        # Chunk, head, node, feature, as views: the fused kernel reads them without a copy.
         query, key, value = (
             tensor.unflatten(0, (chunks, -1)).transpose(1, 2) for tensor in (query, key, value)
         )

@@ -35,6 +35,8 @@ class Needs:
     """The weights, and any gradients and optimiser state of their size."""
     four_bit: bool = False
     training: bool = True
+    preparation: int = 0
+    """Held before training starts, and so never together with its activations."""
 
     def weights(self, shards: int) -> float:
         total = sum(weight.numel() for weight in self.outline.parameters())
@@ -47,11 +49,15 @@ class Needs:
         return 4 * (self.copies * total / shards + (shards > 1) * min(self.copies, 2) * gathered)
 
     def pack(self, tokens: int, *, checkpointing: bool) -> float:
+        def activations(per_unit: int) -> int:
+            return (
+                4 * tokens * (per_unit * self._size("hidden_size") + 3 * self._size("vocab_size"))
+            )
+
         depth = self._size("num_hidden_layers")
-        held = _UNIT_ACTIVATIONS * depth
-        if checkpointing or not self.training:
-            held = _UNIT_ACTIVATIONS + depth
-        return 4 * tokens * (held * self._size("hidden_size") + 3 * self._size("vocab_size"))
+        holds_all = self.training and not checkpointing
+        per_unit = _UNIT_ACTIVATIONS * depth if holds_all else _UNIT_ACTIVATIONS + depth
+        return max(activations(per_unit), activations(_UNIT_ACTIVATIONS) + self.preparation)
 
     def cached_token(self) -> float:
         heads = self._size("num_attention_heads")

@@ -3,7 +3,7 @@
 import copy
 import hashlib
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -73,15 +73,17 @@ class Checkpoint:
             state.update(source.digest().encode())
         return state.hexdigest()
 
-    def budget(self, copies: int = 1, *, training: bool = True) -> Budget:
-        """`copies` counts the weights, and any gradients and optimiser state of their size."""
+    def budget(self, needs: Needs | None = None) -> Budget:
+        """Without `needs`, for questioning the model only."""
         free = min(free_bytes(self.device), (self.hardware.memory_gb or math.inf) * 1e9)
-        needs = Needs(self.outline, copies, self.hardware.four_bit, training)
+        needs = replace(
+            needs or Needs(self.outline, training=False), four_bit=self.hardware.four_bit
+        )
         least = min(self.ranks.gather(free))
         return fit(needs, least, self.device.type, self.ranks.count, self.hardware)
 
     def load(self, budget: Budget | None = None) -> LM:
-        budget = budget or self.budget(training=False)
+        budget = budget or self.budget()
         if self.source:
             self.source.fetch_weights()
         if self.hardware.four_bit and self.source:

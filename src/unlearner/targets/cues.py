@@ -116,7 +116,7 @@ def descriptions(notes: Sequence[Note]) -> dict[Subject, list[str]]:
     for note in notes:
         clause = _clause(note) if note.identifies else None
         # A date, or a word of the name, would give answers away to a model that knows nothing.
-        if clause and not any(k.isdigit() or k in keys(note.subject.name) for k in keys(clause)):
+        if clause and not any(k[0].isdigit() or k in keys(note.subject.name) for k in keys(clause)):
             opening = "the person who" if note.subject.kind is Kind.PERSON else "the one that"
             found[note.subject].append(opening + clause)
     return found

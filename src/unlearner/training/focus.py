@@ -139,6 +139,12 @@ class Focus:
         return hooks
 
 
+def moment_bytes(config: Any) -> int:
+    """The memory that a `Focus` holds, in every process, until training starts."""
+    widths = (config.hidden_size, getattr(config, "intermediate_size", 4 * config.hidden_size))
+    return 4 * config.num_hidden_layers * sum(w * min(w, _WIDEST_BLOCK) for w in widths)
+
+
 def _in_blocks(inputs: Tensor) -> Tensor:
     """Block, token, feature. A sequence's first token can be huge, so lengths are capped."""
     lengths = inputs.norm(dim=-1, keepdim=True).clamp_min(1e-12)

@@ -28,6 +28,8 @@ class Supervisor:
     cool_down: int = 0
     least_kept: float = 0.0
     """Below this share of the keep probes, it rolls back."""
+    stop_below: float = 0.0
+    """Below this share of the keep probes, it stops."""
     protection: float = 1.0
     """Multiplies the weight of the terms that defend what is kept."""
     caution: float = 1.0
@@ -62,7 +64,7 @@ class Supervisor:
                 self.reason = "The keep set suffered, so the last safe weights were restored."
             return True
         self._remember(weights)
-        if standing.left <= _ENOUGH_FORGOTTEN and not is_last:
+        if (standing.left <= _ENOUGH_FORGOTTEN or standing.kept < self.stop_below) and not is_last:
             self.last_step = min(step + self.cool_down, self.last_step)
         if step == self.last_step:
             self.reason = (
