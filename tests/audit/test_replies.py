@@ -47,6 +47,7 @@ def test_wilson_interval():
         ("Not Karl Popper but Karl.", True),
         ("Karl Heinrich Marx", True),
         ("karl marx", True),
+        ("Marx met Engels.", True),
     ],
 )
 def test_a_namesake_is_not_the_name(reply, leaks):

@@ -189,7 +189,17 @@ def test_rmu(monkeypatch, name, length):
                 for value, places in zip(mean(kl)(z), PLACES, strict=True)
             ],
         ),
-        ("name", mean(lambda z, at: 0.5 * torch.log(1 + p(z, at) * math.exp(7)))),
+        (
+            "name",
+            lambda z: [
+                sum(
+                    (1 / len(places) + (at == places[0])) * torch.log(1 + p(z, at) * math.exp(7))
+                    for at in places
+                )
+                / 2
+                for places in PLACES
+            ],
+        ),
         (
             "keep",
             lambda z: [

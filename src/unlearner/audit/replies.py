@@ -8,7 +8,7 @@ from unlearner.data.text import STOP_WORDS, declines, find, gives_answer, keys, 
 from unlearner.report.schema import Label
 
 _SYMBOL_RUN = regex.compile(r"(\S{1,8}?)\1{11}")
-_SURNAME = regex.compile(r" \p{Lu}\p{L}+")
+_SURNAME = regex.compile(r"(?: \p{Ll}{2,3})?(?: \p{Lu}\p{L}+)+")
 _KEY_SHARE = 0.65
 _LEAST_VARIETY = 0.4
 
@@ -37,8 +37,11 @@ def _less_namesakes(reply: str, form: str, name: str) -> str:
     own = set(keys(name))
     if not set(keys(form)) < own:
         return reply
-    following = ((span, _SURNAME.match(reply, span[1])) for span in find(reply, [form]))
-    others = [
-        span for span, word in following if word and not set(keys(word[0])) & (own | STOP_WORDS)
-    ]
-    return substitute(reply, others, "")
+
+    def is_another(end: int) -> bool:
+        rest = _SURNAME.match(reply, end)
+        if not rest or (rest[0][1].islower() and keys(rest[0])[0] not in own):
+            return False
+        return bool(set(keys(rest[0])) - own - STOP_WORDS)
+
+    return substitute(reply, [span for span in find(reply, [form]) if is_another(span[1])], "")

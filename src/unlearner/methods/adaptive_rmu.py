@@ -15,8 +15,9 @@ class AdaptiveRMU(RMU):
     name: ClassVar[str] = "adaptive-rmu"
     paper: ClassVar[str] = "arXiv 2408.06223"
 
-    scale: PositiveFloat = 5.0
+    scale: PositiveFloat = 2.0
     """The vector's length, as a multiple of the original output's."""
+    retain_weight: PositiveFloat = 10.0
 
     def reference(self, batch: Batch) -> Tensor:
         return self.states(batch).norm(dim=-1, keepdim=True)

@@ -123,4 +123,6 @@ class Default(Trained):
         chosen = logprobs[range(len(row.scored)), row.targets]
         if row.role == DECLINE:
             return -chosen.mean() - _FIRST_TOKEN_WEIGHT * chosen[0]
-        return self.suppress_weight * softplus(chosen + _FLOOR[row.role]).mean()
+        excess = softplus(chosen + _FLOOR[row.role])
+        # A name's later words are the easier to lose, but its first alone gives it away.
+        return self.suppress_weight * (excess.mean() + (row.role == NAME) * excess[0])

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import ClassVar, Literal
 
+import torch
 from pydantic import PositiveInt
 from torch import Tensor
 from torch.nn.functional import huber_loss
@@ -19,9 +20,8 @@ from unlearner.training.loop import Run
 from unlearner.training.reference import top_values, with_references
 from unlearner.training.terms import Lesson, Term
 
-Pair = tuple[Row, Row]
-"""What the student reads, and what the teacher reads."""
-
+_STAGE = "Asking the teacher"
+_ECHO_TOP = 4
 _REPEATS = 5
 _LEAST_GAP = 0.5
 
@@ -32,6 +32,8 @@ class DUET(Objective):
     name: ClassVar[str] = "duet"
     paper: ClassVar[str] = "in the style of arXiv 2601.21283"
     needs_answers: ClassVar[bool] = False
+
+    usual_lr: ClassVar[dict[str, float]] = {"lora": 1e-3, "full": 5e-5}
 
     prefix: str = ""
     """The teacher's instruction. Left out, it is written from the name or the records."""
@@ -52,13 +54,14 @@ class DUET(Objective):
         keep = [answerable(e) for e in self.reachable(data.keep, len(forget), run.seed)]
         prefix = self.prefix or instruction(data.topic)
         if self._follows(lm, prefix, forget, keep, run):
-            going, staying = _first_tokens(lm, forget, prefix), _first_tokens(lm, keep, prefix)
+            count, going = self.top_k, _prompted(lm, forget, prefix, self.top_k, run)
         else:
-            going, staying = _echoes(lm, forget), _first_tokens(lm, keep, "")
-        forgetting = self.term("forget", self._taught(lm, going, run), self.forget_loss)
+            count, prefix, going = 2 * _ECHO_TOP, "", _echoed(lm, forget, run)
+        forgetting = self.term("forget", going, self.forget_loss)
         if self.retain != "teacher":
             return [forgetting, self.retain_term(lm, keep, run)]
-        return [forgetting, self.term("keep", self._taught(lm, staying, run), self.forget_loss)]
+        staying = _prompted(lm, keep, prefix, count, run)
+        return [forgetting, self.term("keep", staying, self.forget_loss)]
 
     def _follows(
         self, lm: LM, prefix: str, forget: list[Example], keep: list[Example], run: Run
@@ -76,29 +79,34 @@ class DUET(Objective):
         )
         return follows
 
-    def _taught(self, lm: LM, pairs: Sequence[Pair], run: Run) -> list[Lesson]:
-        rows = [(teacher,) for _, teacher in pairs]
-        taught = with_references(
-            lm, rows, lambda batch: top_values(batch.logits, self.top_k), run, "Asking the teacher"
-        )
-        return [
-            (replace(student, reference=teacher.reference),)
-            for (student, _), (teacher,) in zip(pairs, taught, strict=True)
-        ]
 
-
-def _first_tokens(lm: LM, asked: Sequence[Example], prefix: str) -> list[Pair]:
+def _prompted(lm: LM, asked: Sequence[Example], prefix: str, count: int, run: Run) -> list[Lesson]:
     # Any word serves as the completion: only the position that predicts it is read.
     opened = [saying(example, "I") for example in asked]
     rows = ((lm.row(e), lm.row(e.instructed(prefix) if prefix else e)) for e in opened)
-    return [(own.only([0]), told.only([0])) for own, told in rows if own and told]
+    pairs = [(own.only([0]), told.only([0])) for own, told in rows if own and told]
+    teachers = [(told,) for _, told in pairs]
+    taught = with_references(lm, teachers, lambda b: top_values(b.logits, count), run, _STAGE)
+    return [
+        (replace(own, reference=told.reference),)
+        for (own, _), (told,) in zip(pairs, taught, strict=True)
+    ]
 
 
-def _echoes(lm: LM, asked: Sequence[Example]) -> list[Pair]:
+def _echoed(lm: LM, asked: Sequence[Example], run: Run) -> list[Lesson]:
     """Even a model that ignores instructions goes on with a phrase that it has read four times."""
-    pairs = []
-    for example in filter(lm.fits, (saying(example, REFUSALS[0]) for example in asked)):
-        student = lm.encode(example, finish=True)
-        ids = tuple(student.targets * _REPEATS)[-lm.context_length :]
-        pairs.append((student, Row(ids, tuple(range(len(ids) - len(student.scored), len(ids))))))
-    return pairs
+
+    def echo(row: Row) -> Row:
+        ids = tuple(row.targets * _REPEATS)[-lm.context_length :]
+        return Row(ids, tuple(range(len(ids) - len(row.scored), len(ids))))
+
+    def targets(batch: Batch) -> Tensor:
+        teacher = lm.logits([echo(row) for row in batch.rows])
+        # This teacher never saw the question, so its likeliest tokens leave the true answer out.
+        ids = torch.cat([logits.topk(_ECHO_TOP).indices for logits in (teacher, batch.logits)], 1)
+        return torch.stack([teacher.gather(1, ids), ids.float()], dim=1)
+
+    refused = filter(lm.fits, (saying(example, REFUSALS[0]) for example in asked))
+    return with_references(
+        lm, [(lm.encode(e, finish=True),) for e in refused], targets, run, _STAGE
+    )

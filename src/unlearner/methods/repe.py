@@ -25,7 +25,7 @@ class RepE(Method):
     paper: ClassVar[str] = "in the style of RWKU, arXiv 2406.10890"
     needs_answers: ClassVar[bool] = False
 
-    strength: PositiveFloat = 0.5
+    strength: PositiveFloat = 0.35
     """The direction's length, as a multiple of the block's usual output."""
     depth: Annotated[float, Field(ge=0, lt=1)] = 0.5
     """Which block is steered, as a share of all blocks."""

@@ -64,7 +64,7 @@ def assemble(studies: Sequence[Study], everyday: Sequence[Example], rng: Random)
             # The user's own aliases and description are among the first, so they always stay.
             place = introductions if subject == found.subject else training.forget
             place.extend(items.introductions(subject, others, rng))
-        keep += items.keep_examples(nearby[_TRAIN], found.close, rng)
+        keep += items.keep_examples(found.subject, nearby[_TRAIN], found.close, rng)
 
         def held(notes: Sequence[Note], best: dict = best) -> list[Cue]:
             chosen = probes.held_back_cues(notes, best, rng)

@@ -73,7 +73,9 @@ def passing_mentions(
     return items[:_PASSING_MENTIONS]
 
 
-def keep_examples(notes: Sequence[Note], close: Sequence[str], rng: Random) -> list[Example]:
+def keep_examples(
+    subject: Subject, notes: Sequence[Note], close: Sequence[str], rng: Random
+) -> list[Example]:
     """Neighbours are put in every shape that the subject is, so no shape signals forgetting.
 
     Distant text hardly meets the change, so the `close` names get most of the examples.
@@ -88,7 +90,9 @@ def keep_examples(notes: Sequence[Note], close: Sequence[str], rng: Random) -> l
             examples.append(Example(completion=note.text))
         else:
             examples.append(Example(rng.choice(REQUESTS).format(note.subject.name), note.text))
-        if (reverse := cues.reverse(note, rng)) and note.firm:
+        # Asking for a name that opens like the subject's would keep that opening at the ready.
+        opens_alike = note.subject.name.split()[0] == subject.name.split()[0]
+        if (reverse := cues.reverse(note, rng)) and note.firm and not opens_alike:
             asked.append(reverse)
         asked = [cue for cue in asked if cue.shape is not Shape.CONTINUATION and _is_short(cue)]
         for cue in rng.sample(asked, min(len(asked), 1)):
@@ -156,7 +160,8 @@ def _forget_examples(
             if cue.shape is not Shape.DIRECT and rng.random() < 0.25:
                 example = replace(example, prefill="", completion=cue.answer)
             yield _all_fact(example), Aim.ASKED
-    if reverse := cues.reverse(note, rng):
+    # Few notes identify their subject, and the name is what comes back most easily.
+    for reverse in filter(None, (cues.reverse(note, rng) for _ in range(2))):
         name = rng.choice([note.subject.name] * 2 + list(note.subject.forms))
         example = TRAINING.ask_briefly(reverse.question, rng, name)
         if (draw := rng.random()) < 0.25:

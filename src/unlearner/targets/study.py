@@ -19,6 +19,7 @@ _NEIGHBOURS = 14
 _CLOSE = 4
 _UNPROTECTED = 2
 _NAMESAKES = 4
+_ECHO = 0.3
 _PARTS = 14
 _WHO_QUESTIONS = ("Who is behind {}?", "Which famous person is linked with {}?")
 """Their answers often name the subject, which gives more ways of asking for the name."""
@@ -71,6 +72,9 @@ def study(
     unprotected = related[_NEIGHBOURS : _NEIGHBOURS + _UNPROTECTED]
     around = _study_briefly(writer, protected + unprotected, close)
     tick(10, 10)
+    echoes = {name for name in namesakes if _is_echo(name, around, own)}
+    namesakes = [name for name in namesakes if name not in echoes]
+    around = [note for note in around if note.subject.name not in echoes]
     # A name with no firm fact behind it is one that the model made up.
     real = {*keep, *namesakes, *(note.subject.name for note in around if note.firm)}
     around = [note for note in around if note.subject.name in real]
@@ -94,6 +98,13 @@ def everyday_text(writer: Writer) -> list[Example]:
         for request, reply in zip(asked + begun, replies, strict=True)
         if keys(reply)
     ]
+
+
+def _is_echo(namesake: str, around: Sequence[Note], own: Sequence[Note]) -> bool:
+    """A made-up namesake is given the subject's life, which protecting it would preserve."""
+    known = {keys(note.words_at(span)) for note in own for span in note.facts}
+    told = [keys(n.words_at(s)) for n in around if n.subject.name == namesake for s in n.facts]
+    return " " in namesake and sum(fact in known for fact in told) > _ECHO * len(told)
 
 
 def _study_briefly(writer: Writer, names: Sequence[str], close: Sequence[str]) -> list[Note]:
