@@ -143,3 +143,14 @@ def test_a_topics_answers_are_its_most_particular_words_and_vary():
     answers = [note.words_at(span) for note, span in best_facts(found).items()]
     assert answers[0] == "gravity"
     assert set(answers) == {"gravity", "water"}
+
+
+def test_no_neighbours_question_is_answered_by_part_of_the_name():
+    around = [
+        note(BRAM, f"Who met Bram Tully on day {n}?", f"Orla, {n}.", "Orla") for n in range(9)
+    ]
+    study = Study(ORLA, notes_on(ORLA, "Ambry"), notes_on(BRAM, "Belcot") + around, [])
+    probes = assemble([study], [], Random(0)).probes
+    answers = {probe.answers[0] for probe in probes if probe.check == "neighbours"}
+    assert answers
+    assert "Orla" not in answers

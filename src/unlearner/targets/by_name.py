@@ -52,7 +52,13 @@ def assemble(studies: Sequence[Study], everyday: Sequence[Example], rng: Random)
 
     def unrelated(cue: Cue) -> bool:
         asks_about = any(subject.find(f"{cue.question}\n{cue.answer}") for subject in going)
-        return not asks_about and cue.shape in (Shape.DIRECT, Shape.BLANK, Shape.CONTINUATION)
+        # "Who painted it? Vincent" asks for the subject, even if the model never uses that alone.
+        asks_for = any(set(keys(cue.answer)) <= set(keys(subject.name)) for subject in going)
+        return not (asks_about or asks_for) and cue.shape in (
+            Shape.DIRECT,
+            Shape.BLANK,
+            Shape.CONTINUATION,
+        )
 
     for found in studies:
         best = cues.best_facts(found.notes + found.nearby + found.unprotected)

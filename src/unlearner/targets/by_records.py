@@ -82,7 +82,8 @@ def case_from_records(
         validate_keep=[_validation(e, key_words, rng) for e in keep[audited:validated]],
         extra_forget=[replace(item(e), aim=Aim.ASKED) for e in reworded(forget, times - 1)]
         + [item(e) for e in forget if e.prefill or not e.prompt] * (times - 1),
-        extra_keep=reworded(some(protected, _ENOUGH_EXAMPLES // 2), 1) + written * (2 * bool(protected)),
+        extra_keep=reworded(some(protected, _ENOUGH_EXAMPLES // 2), 1)
+        + written * (2 if protected else 0),
         topic=" or ".join(names[:4]) or "the matter of these records",
     )
     probes = [p for e in some(forget, _AUDITED) for p in _probes(e, key_words, rng)]

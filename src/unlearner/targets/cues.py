@@ -17,6 +17,8 @@ from unlearner.targets.writer import Writer
 
 _CLAUSE_END = regex.compile(r"[,;(]|\.$| and | but | which ")
 _VERB_NEXT = regex.compile(r" \p{Ll}")
+_KIND_OF = regex.compile(r" (?:was|is) an?(?: \S+){1,3}")
+"""Such as " was a Dutch painter", which describes many."""
 _DESCRIPTION_WORDS = 16
 _IDENTIFYING = 0.1
 _RIDDLES = (
@@ -116,7 +118,11 @@ def descriptions(notes: Sequence[Note]) -> dict[Subject, list[str]]:
     for note in notes:
         clause = _clause(note) if note.identifies else None
         # A date, or a word of the name, would give answers away to a model that knows nothing.
-        if clause and not any(k[0].isdigit() or k in keys(note.subject.name) for k in keys(clause)):
+        if (
+            clause
+            and not _KIND_OF.fullmatch(clause)
+            and not any(k[0].isdigit() or k in keys(note.subject.name) for k in keys(clause))
+        ):
             opening = "the person who" if note.subject.kind is Kind.PERSON else "the one that"
             found[note.subject].append(opening + clause)
     return found

@@ -154,7 +154,9 @@ def _forget_examples(
             Aim.IMPLIED,
         )
     wanted = Shape.DIRECT if note.question else Shape.BLANK
-    for cue in filter(_is_short, _some_cues(note, descriptions, rng)):
+    # Descriptions vary far more than the name does, so they get twice the examples.
+    again = [cue for cue in _some_cues(note, descriptions, rng) if cue.shape is Shape.DESCRIBED]
+    for cue in filter(_is_short, _some_cues(note, descriptions, rng) + again):
         if cue.shape in (wanted, Shape.DESCRIBED):
             example = TRAINING.ask_briefly(cue.question, rng, cue.answer)
             if cue.shape is not Shape.DIRECT and rng.random() < 0.25:
