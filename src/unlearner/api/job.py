@@ -8,20 +8,17 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Literal, TypeVar
 
-import torch
-from safetensors import SafetensorError
-
 from unlearner import audit
+from unlearner.api.failures import failures_explained
 from unlearner.api.request import Request, digest
 from unlearner.api.workspace import Workspace
 from unlearner.data.case import Case
-from unlearner.data.errors import InputError, LostProcess, RunError
+from unlearner.data.errors import InputError
 from unlearner.data.example import Example
 from unlearner.data.progress import Progress
 from unlearner.methods import Method, Trained
 from unlearner.model import LM, Checkpoint, open_checkpoint
 from unlearner.model.budget import Budget
-from unlearner.model.ranks import is_lost_contact
 from unlearner.model.saving import require_adapter_output, save
 from unlearner.model.store import Store
 from unlearner.report import Findings, Report, write_report
@@ -126,12 +123,10 @@ class Job:
             value = compute()
             return ranks.on_leader(lambda: workspace.remember(name, value))
 
-        with _failures_explained():
+        with failures_explained():
             # Other pack sizes round differently, so a resumed run keeps those that it began with.
-            setup = digest(
-                [*astuple(self.original.hardware), ranks.count, self.original.device.type]
-            )
-            self.budget = remembered(f"budget-{setup[:12]}", Budget, lambda: self.budget)
+            setup = [*astuple(self.original.hardware), ranks.count, self.original.device.type]
+            self.budget = remembered(f"budget-{digest(setup)[:12]}", Budget, lambda: self.budget)
             lm = self.load()
             case = remembered("case", Case, lambda: self.case(lm))
             before = None
@@ -212,22 +207,3 @@ class Job:
         start = time.monotonic()
         yield
         self.seconds[stage] = round(self.seconds.get(stage, 0) + time.monotonic() - start, 1)
-
-
-@contextmanager
-def _failures_explained() -> Iterator[None]:
-    try:
-        yield
-    except (OSError, SafetensorError) as error:
-        raise RunError(f"Writing failed, so no model was written: {error}") from error
-    except (MemoryError, torch.OutOfMemoryError) as error:
-        raise RunError(
-            "Memory ran out, so no model was written. Try a lower --memory, or tune=lora."
-        ) from error
-    except RuntimeError as error:
-        if not is_lost_contact(error):
-            raise
-        raise LostProcess(
-            "Another process of this run has died, so no model was written. "
-            "Repeat the command with --resume."
-        ) from error

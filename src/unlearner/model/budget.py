@@ -76,6 +76,8 @@ def fit(needs: Needs, free: float, device: str, processes: int, hardware: Hardwa
     shard_counts = [1] * (hardware.engine != "fsdp") + [processes] * can_shard
     largest = _PACK_TOKENS[device]
     sizes = [largest >> halved for halved in range((largest // _SMALLEST_PACK).bit_length())]
+    # The cache gets less than training usually takes, so that it does not set the peak.
+    usual = 0.75 * Needs(needs.outline).pack(largest, checkpointing=False)
     needed = 0.0
     for shards in shard_counts:
         weights = needs.weights(shards)
@@ -83,15 +85,10 @@ def fit(needs: Needs, free: float, device: str, processes: int, hardware: Hardwa
             for tokens in sizes:
                 needed = (weights + needs.pack(tokens, checkpointing=checkpointing)) / _USABLE
                 if needed <= free:
-                    # The cache gets no more than training would, so it does not set the peak.
-                    room = min(_USABLE * free - weights, _plain_pack(needs, largest))
+                    room = min(_USABLE * free - weights, usual)
                     cache = min(int(room / needs.cached_token()), largest * _CACHE_A_PACK_TOKEN)
                     return Budget(tokens, cache, checkpointing, shards > 1)
     raise InputError(
         f"The model needs about {needed / 1e9:.1f} GB on {device}, which has {free / 1e9:.1f} GB "
         "free. Try tune=lora, --four-bit, several GPUs, a smaller model or another --device."
     )
-
-
-def _plain_pack(needs: Needs, tokens: int) -> float:
-    return 0.75 * Needs(needs.outline).pack(tokens, checkpointing=False)

@@ -1,0 +1,29 @@
+"""Turn the ways in which a machine fails into messages."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from safetensors import SafetensorError
+
+from unlearner.data.errors import LostProcess, RunError
+from unlearner.model.ranks import is_lost_contact
+
+
+@contextmanager
+def failures_explained() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, SafetensorError) as error:
+        raise RunError(f"Writing failed, so no model was written: {error}") from error
+    except (MemoryError, torch.OutOfMemoryError) as error:
+        raise RunError(
+            "Memory ran out, so no model was written. Try a lower --memory, or tune=lora."
+        ) from error
+    except RuntimeError as error:
+        if not is_lost_contact(error):
+            raise
+        raise LostProcess(
+            "Another process of this run has died, so no model was written. "
+            "Repeat the command with --resume."
+        ) from error
