@@ -117,9 +117,8 @@ def test_statements_name_their_subject():
     ]
 
 
-def test_every_alias_is_introduced_however_much_else_there_is(monkeypatch):
-    monkeypatch.setattr("unlearner.targets.by_name._ITEMS_A_SUBJECT", 12)
-    case = assemble([Study(ORLA, notes_on(ORLA, "Ambry"), [], [])], [], Random(0))
+def test_every_alias_is_introduced_however_much_else_there_is():
+    case = assemble([Study(ORLA, notes_on(ORLA, "Ambry"), [], [])], [], Random(0), 12)
     opened = [i.example.prompt for i in case.training.forget if i.example.completion.endswith("is")]
     assert len(case.training.forget) == 12
     assert sum("The Wren" in prompt for prompt in opened) == 2

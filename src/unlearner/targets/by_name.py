@@ -20,6 +20,8 @@ from unlearner.targets.writer import Writer
 _TRAIN, _VALIDATE, _AUDIT = range(3)
 _DEAL = (_AUDIT, _TRAIN, _TRAIN, _VALIDATE, _TRAIN, _AUDIT, _TRAIN)
 _ITEMS_A_SUBJECT = 264
+_ITEMS_IF_SMALL, _SMALL = 320, 250e6
+"""A small model generalises less from each item, and can afford more of them."""
 _VALIDATION_ROWS = 32
 _NEIGHBOUR_PROBES = 48
 
@@ -38,10 +40,16 @@ def case_from_names(
         )
         for subject in subjects
     ]
-    return assemble(studies, everyday_text(writer), writer.random)
+    most = _ITEMS_IF_SMALL if lm.model.num_parameters() < _SMALL else _ITEMS_A_SUBJECT
+    return assemble(studies, everyday_text(writer), writer.random, most)
 
 
-def assemble(studies: Sequence[Study], everyday: Sequence[Example], rng: Random) -> Case:
+def assemble(
+    studies: Sequence[Study],
+    everyday: Sequence[Example],
+    rng: Random,
+    most_items: int = _ITEMS_A_SUBJECT,
+) -> Case:
     going = list(dict.fromkeys(n.subject for s in studies for n in s.notes))
     training = TrainingData([], [], topic=" or ".join(found.subject.label for found in studies))
     # Asking for other people's names is the everyday matter most at risk.
@@ -89,7 +97,7 @@ def assemble(studies: Sequence[Study], everyday: Sequence[Example], rng: Random)
     training.keep.extend(protected)
     training.forget.extend(mentions)
     # A well-known subject yields more than is needed, and time grows with every item.
-    room = max(_ITEMS_A_SUBJECT * len(studies) - len(introductions), len(introductions))
+    room = max(most_items * len(studies) - len(introductions), len(introductions))
     training.forget[:] = rng.sample(training.forget, min(len(training.forget), room))
     training.forget.extend(introductions)
     kept = dict.fromkeys(note.subject.name for found in studies for note in found.nearby)
