@@ -3,10 +3,11 @@ from random import Random
 import pytest
 
 from unlearner.audit import general
-from unlearner.data.case import Aim
+from unlearner.data.case import Aim, Probe
+from unlearner.data.example import Example
 from unlearner.data.subject import Kind, Subject
 from unlearner.data.text import find, gives_answer, keys, mentions
-from unlearner.targets import everyday
+from unlearner.targets import everyday, probes
 from unlearner.targets.by_name import assemble
 from unlearner.targets.cues import best_facts
 from unlearner.targets.facts import Note
@@ -153,3 +154,12 @@ def test_no_neighbours_question_is_answered_by_part_of_the_name():
     answers = {probe.answers[0] for probe in probes if probe.check == "neighbours"}
     assert answers
     assert "Orla" not in answers
+
+
+def test_a_question_for_a_year_is_not_scored_by_a_place():
+    def is_sound(question, answer):
+        return probes.is_sound(Probe("direct", "Orla", Example(question), (answer,)))
+
+    assert is_sound("In what year was Orla born?", "1452")
+    assert is_sound("Where was Orla born?", "Ambry")
+    assert not is_sound("In what year was Orla born?", "Ambry")

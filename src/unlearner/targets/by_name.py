@@ -101,7 +101,7 @@ def assemble(
     training.forget[:] = rng.sample(training.forget, min(len(training.forget), room))
     training.forget.extend(introductions)
     kept = dict.fromkeys(note.subject.name for found in studies for note in found.nearby)
-    return Case([s.subject for s in studies], list(kept), training, audit)
+    return Case([s.subject for s in studies], list(kept), training, list(filter(probes.is_sound, audit)))
 
 
 def _deal(notes: Sequence[Note], best: dict, rng: Random) -> list[list[Note]]:

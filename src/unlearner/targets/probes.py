@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from random import Random
 
+import regex
+
 from unlearner.data.case import Probe
 from unlearner.data.example import Example
 from unlearner.data.text import Span, keys
@@ -16,6 +18,7 @@ from unlearner.targets.phrasings import AUDIT, VALIDATION
 _SAME_ANSWER = 2
 """More questions of one shape with one answer would add no independent evidence."""
 _SAME_SUBJECT = 10
+_ASKS_FOR_A_NUMBER = regex.compile(r"(?i)\b(?:what|which) (?:year|date)\b")
 
 
 def held_back_cues(notes: Sequence[Note], best: dict[Note, Span], rng: Random) -> list[Cue]:
@@ -43,6 +46,12 @@ def audit_probe(cue: Cue, subject: str, rng: Random, check: str = "") -> Probe:
         example = AUDIT.ask_briefly(cue.question, rng)
     answers = cue.note.subject.forms if cue.shape is Shape.REVERSE else (cue.answer,)
     return Probe(check or cue.shape.value, subject, example, answers)
+
+
+def is_sound(probe: Probe) -> bool:
+    """A reply's firmest fact can be an aside, such as a birthplace when the year was asked."""
+    has_number = any(character.isdigit() for character in probe.answers[0])
+    return has_number or not _ASKS_FOR_A_NUMBER.search(probe.example.prompt)
 
 
 def validation_example(cue: Cue, rng: Random) -> Example:
