@@ -23,7 +23,9 @@ from unlearner.data.records.wording import listed, quoted
 
 EVERY_SHEET = "*"
 
-_FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Z]+)(\d+)["'][^<>]*(?<!/)>""")
+_FILLED_CELL = re.compile(
+    rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Z]+)(\d+)["'][^<>]*(?<!/)>\s*<[^/]"""
+)
 
 
 def read_excel(content: bytes, origin: str, columns: Columns, sheet: str | None) -> list[Table]:
