@@ -15,9 +15,9 @@ import processes
 import rwku
 from counting import Question
 
-from unlearner.audit.statistics import share
 from unlearner.cli.process import run
 from unlearner.data.text import gives_answer, keys, mentions
+from unlearner.evidence.statistics import share
 from unlearner.model import open_checkpoint
 from unlearner.report import read_report
 

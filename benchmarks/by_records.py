@@ -12,9 +12,9 @@ import counting
 from by_name import saved
 
 import unlearner
-from unlearner.audit.replies import label
 from unlearner.cli.process import run
 from unlearner.data.example import Example
+from unlearner.evidence.replies import label
 from unlearner.model import LM, open_checkpoint
 from unlearner.model.saving import save
 from unlearner.report import Label

@@ -22,8 +22,8 @@ def taught_model(tmp_path_factory):
     import tiny
     import torch
 
-    from unlearner.audit import general
     from unlearner.data.example import Example
+    from unlearner.evidence import general
     from unlearner.model import LM
     from unlearner.targets.phrasings import AUDIT, TRAINING, VALIDATION
     from unlearner.training.batch import Batch
@@ -59,11 +59,19 @@ def record_files(tmp_path_factory):
     return {name: folder / f"{name}.csv" for name in files}
 
 
+@pytest.fixture(autouse=True)
+def private_cache(monkeypatch, tmp_path_factory):
+    """Not through XDG_CACHE_HOME, which would move the downloaded models too."""
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("UNLEARNER_CACHE", str(folder))
+    return folder
+
+
 @pytest.fixture
 def never_loads(monkeypatch):
     from unlearner.model import Checkpoint
 
-    monkeypatch.setattr(Checkpoint, "load", lambda self: pytest.fail("a model was loaded"))
+    monkeypatch.setattr(Checkpoint, "load", lambda *_: pytest.fail("a model was loaded"))
 
 
 @pytest.fixture

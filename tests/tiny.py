@@ -6,7 +6,7 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
-from unlearner.audit import general
+from unlearner.evidence import general
 from unlearner.model import LM
 from unlearner.targets import everyday, questions
 

@@ -8,7 +8,7 @@ from unlearner.data.hardware import Hardware
 from unlearner.data.progress import Progress
 
 if TYPE_CHECKING:
-    from unlearner.api import Answers, Plan, Result, ask, forget
+    from unlearner.api import Answers, Plan, Result, Verification, ask, audit, forget, verify
 
 __all__ = [
     "Answers",
@@ -19,9 +19,12 @@ __all__ = [
     "Result",
     "RunError",
     "UnlearnerError",
+    "Verification",
     "__version__",
     "ask",
+    "audit",
     "forget",
+    "verify",
 ]
 
 

@@ -2,6 +2,7 @@ import pytest
 from report.samples import make_check, make_findings, make_probe, make_report
 
 from unlearner.report import Findings, Measure, Share, Verdict, headline
+from unlearner.report.schema import Curve, Membership, Separation
 
 MARKUP = '"></title><script>window.ran=1</script><img src="x.png" onerror="window.ran=1">'
 
@@ -124,3 +125,38 @@ def test_long_and_non_latin_text_fits_a_phone(page, show):
     show(make_report(subjects=["ابن سينا", "紫式部"], original="x" * 200, findings=findings))
     assert page.evaluate("document.documentElement.scrollWidth") <= 320
     assert page.locator(".prompt").evaluate("text => getComputedStyle(text).direction") == "rtl"
+
+
+def test_the_grid_has_a_row_for_each_check(page, show):
+    show(make_report())
+    assert page.locator("#grid tbody tr").count() == 3
+    cells = page.locator("#grid [data-row=direct] td").all_inner_texts()
+    assert cells[:5] == ["27", "20", "1", "·", "19"]
+
+
+def test_replies_can_be_filtered_without_a_script(page, show):
+    show(make_report())
+    shown = page.locator("article:visible")
+    assert shown.count() == 5
+    page.check("#only-failures")
+    assert shown.count() == 2
+    page.select_option("#filter select", label="Direct questions")
+    assert ["Louvre" in text for text in shown.all_inner_texts()] == [True]
+
+
+def test_curves_are_drawn_to_scale_and_print(page, show):
+    series = {"original": [(0, 1.0), (24, 1.0)], "new": [(0, 0.0), (24, 0.5)]}
+    words = {"title": MARKUP, "note": MARKUP, "x_label": MARKUP, "y_label": MARKUP}
+    curves = [Curve(name=name, series=series, **words) for name in ("relearning", "membership-a")]
+    found = Separation(auc=0.01, score=0.02, true_positives=0.9)
+    attack = Membership(
+        name="a", title="Loss", before=None, after=found, control=None, flagged=True
+    )
+    show(make_report(findings=make_findings(curves=curves, membership=[attack])))
+    page.emulate_media(media="print")
+    box = "line => { const {y, height} = line.getBBox(); return [y, height]; }"
+    (top, _), (middle, rise) = (page.locator(f"#curves polyline.{s}").evaluate(box) for s in series)
+    assert middle - top == rise > 0
+    assert "Told apart" in page.inner_text("#membership table")
+    assert page.locator("#membership polyline").count() == 2
+    assert page.locator("script, img, #filter:visible").count() == 0

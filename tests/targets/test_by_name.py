@@ -2,11 +2,11 @@ from random import Random
 
 import pytest
 
-from unlearner.audit import general
 from unlearner.data.case import Aim, Probe
 from unlearner.data.example import Example
 from unlearner.data.subject import Kind, Subject
 from unlearner.data.text import find, gives_answer, keys, mentions
+from unlearner.evidence import general
 from unlearner.targets import everyday, probes
 from unlearner.targets.by_name import assemble
 from unlearner.targets.cues import best_facts

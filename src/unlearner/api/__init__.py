@@ -1,7 +1,9 @@
 """What the commands do, as functions."""
 
 from unlearner.api.asking import ask
+from unlearner.api.auditing import audit
 from unlearner.api.forgetting import forget
-from unlearner.api.results import Answers, Plan, Result
+from unlearner.api.results import Answers, Plan, Result, Verification
+from unlearner.api.verifying import verify
 
-__all__ = ["Answers", "Plan", "Result", "ask", "forget"]
+__all__ = ["Answers", "Plan", "Result", "Verification", "ask", "audit", "forget", "verify"]

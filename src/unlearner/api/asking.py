@@ -11,21 +11,23 @@ _REPLY_TOKENS = 80
 
 
 def ask(folder: str | Path, question: str, *, device: str | None = None) -> Answers:
-    """`folder` is what `forget` wrote."""
+    """`folder` is what `forget` or `audit` wrote."""
     folder = Path(folder).expanduser().resolve()
     if not question.strip():
         raise InputError("The question is empty.")
     report = read_report(folder)
-    if report.saved_as == "nothing":
+    if report.command == "forget" and report.saved_as == "nothing":
         raise InputError(f"{report.method} changes no weights, so {folder} holds no model to ask.")
-    if not report.original:
-        raise InputError("The original was passed in memory, so it cannot be loaded again.")
+    new = folder / "model" if report.command == "forget" else report.model
+    if not report.original or not new:
+        cause = "is redacted" if report.redacted else "is about a model passed in memory"
+        raise InputError(f"The report {cause}, so it does not say where to find both models.")
 
     from unlearner.model import open_checkpoint
 
     checkpoints = [
         open_checkpoint(report.original, device, report.revision),
-        open_checkpoint(folder / "model", device),
+        open_checkpoint(new, device),
     ]
     example, replies = Example(question), []
     for checkpoint in checkpoints:

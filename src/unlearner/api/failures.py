@@ -11,19 +11,16 @@ from unlearner.model.ranks import is_lost_contact
 
 
 @contextmanager
-def failures_explained() -> Iterator[None]:
+def failures_explained(so: str = "no model was written") -> Iterator[None]:
     try:
         yield
     except (OSError, SafetensorError) as error:
-        raise RunError(f"Writing failed, so no model was written: {error}") from error
+        raise RunError(f"Writing failed, so {so}: {error}") from error
     except (MemoryError, torch.OutOfMemoryError) as error:
-        raise RunError(
-            "Memory ran out, so no model was written. Try a lower --memory, or tune=lora."
-        ) from error
+        raise RunError(f"Memory ran out, so {so}. Try a lower --memory.") from error
     except RuntimeError as error:
         if not is_lost_contact(error):
             raise
         raise LostProcess(
-            "Another process of this run has died, so no model was written. "
-            "Repeat the command with --resume."
+            f"Another process of this run has died, so {so}. Repeat the command with --resume."
         ) from error

@@ -41,6 +41,7 @@ def forget(
     hardware: Hardware | None = None,
     adapter: bool = False,
     audit: bool = True,
+    redact: bool = False,
     dry_run: bool = False,
     resume: bool = False,
     overwrite: bool = False,
@@ -57,10 +58,7 @@ def forget(
         raise InputError("--keep-records and the column options go with --records.")
     if records is not None and (names or about or alias or keep):
         raise InputError("Give either names (with --about, --alias, --keep) or --records.")
-    if not isinstance(seed, int) or not 0 <= seed < 2**32:
-        raise InputError(f"The seed must be a whole number from 0 to {2**32 - 1}.")
-    if not str(out).strip():
-        raise InputError("The output folder's name is empty.")
+    requests.require_basics(seed, out)
     if records is None:
         request = requests.by_name(names, about, alias, keep)
     values = gather(config, settings)
@@ -85,7 +83,7 @@ def forget(
         return plan(job)
 
     digests = job.digests()
-    identity = digest([digests])
+    identity = digest([digests, redact])
     lead = original.ranks.on_leader
     if resume and (finished := lead(lambda: workspace.finished(identity, overwrite=overwrite))):
         return Result(finished, workspace.out)
@@ -94,4 +92,4 @@ def forget(
         lead(lambda: held.enter_context(claim))
         if not all(original.ranks.gather(workspace.folder.exists())):
             raise InputError(f"{workspace.out.parent} must be a folder that all machines share.")
-        return Result(job.run(workspace, identity), workspace.out)
+        return Result(job.run(workspace, identity, redact=redact), workspace.out)

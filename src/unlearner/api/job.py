@@ -1,15 +1,14 @@
 """One run of `forget`: every check first, then the work, stage by stage."""
 
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import astuple, dataclass, field, replace
-from datetime import UTC, datetime
+from collections.abc import Callable
+from dataclasses import astuple, dataclass, replace
 from importlib.metadata import version
 from typing import Literal, TypeVar
 
-from unlearner import audit
+from unlearner import evidence
+from unlearner.api import provenance
 from unlearner.api.failures import failures_explained
+from unlearner.api.journal import Journal
 from unlearner.api.request import Request, digest
 from unlearner.api.workspace import Workspace
 from unlearner.data.case import Case
@@ -21,28 +20,11 @@ from unlearner.model import LM, Checkpoint, open_checkpoint
 from unlearner.model.budget import Budget
 from unlearner.model.saving import require_adapter_output, save
 from unlearner.model.store import Store
-from unlearner.report import Findings, Report, write_report
+from unlearner.report import Findings, Report, redacted, write_report
 from unlearner.targets import Wanted, case_from_names, case_from_records, fitted
 from unlearner.training.loop import Outcome, Run
 
 T = TypeVar("T")
-
-_LIBRARIES = ("unlearner", "torch", "transformers", "peft")
-
-
-class _Noting(Progress):
-    """Passes news on, and keeps the warnings for the report."""
-
-    def __init__(self, listener: Progress) -> None:
-        self._listener = listener
-        self.warnings: list[str] = []
-
-    def advance(self, stage: str, done: int, total: int) -> None:
-        self._listener.advance(stage, done, total)
-
-    def warn(self, message: str) -> None:
-        self.warnings.append(message)
-        self._listener.warn(message)
 
 
 @dataclass
@@ -54,10 +36,9 @@ class Job:
     as_adapter: bool
     audited: bool
     listener: Progress
-    seconds: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.progress = _Noting(self.listener if self.original.ranks.leads else Progress())
+        self.progress = Journal(self.listener if self.original.ranks.leads else Progress())
         self.method.check(self.original.depth)
         tune = self.method.tune if isinstance(self.method, Trained) else None
         if self.original.hardware.four_bit:
@@ -93,14 +74,14 @@ class Job:
         }
 
     def load(self) -> LM:
-        with self._timed("loading"):
+        with self.progress.timed("loading"):
             self.progress.advance("Loading the model", 0, 1)
             lm = self.original.load(self.budget)
             self.progress.advance("Loading the model", 1, 1)
         return lm
 
     def case(self, lm: LM) -> Case:
-        with self._timed("material"):
+        with self.progress.timed("material"):
             if self.request.records:
                 forget, keep = self._records
                 stops_early = isinstance(self.method, Trained) and self.method.early_stop
@@ -109,17 +90,17 @@ class Job:
             subjects, kept = self.request.subjects, self.request.keep
             return case_from_names(lm, subjects, kept, self.seed, self.progress)
 
-    def baseline(self, lm: LM, case: Case) -> audit.Observation:
-        with self._timed("audit"):
+    def baseline(self, lm: LM, case: Case) -> evidence.Observation:
+        with self.progress.timed("audit"):
             tick = self.progress.stage("Questioning the original")
-            return audit.observe(lm, audit.all_probes(case), tick)
+            return evidence.observe(lm, evidence.all_probes(case), tick)
 
-    def run(self, workspace: Workspace, identity: str) -> Report:
+    def run(self, workspace: Workspace, identity: str, *, redact: bool) -> Report:
         ranks = self.original.ranks
 
         def remembered(name: str, kind: type[T], compute: Callable[[], T]) -> T:
-            if saved := ranks.on_leader(lambda: workspace.recall(name, kind)):
-                return saved
+            if earlier := ranks.on_leader(lambda: workspace.recall(name, kind)):
+                return earlier
             value = compute()
             return ranks.on_leader(lambda: workspace.remember(name, value))
 
@@ -131,37 +112,42 @@ class Job:
             case = remembered("case", Case, lambda: self.case(lm))
             before = None
             if self.audited:
-                before = remembered("before", audit.Observation, lambda: self.baseline(lm, case))
+                before = remembered("before", evidence.Observation, lambda: self.baseline(lm, case))
                 self._warn_of_unknown(case, before)
-            with self._timed("training"):
+            with self.progress.timed("training"):
                 store = Store(workspace.folder)
                 run = Run(self.seed, self.progress, workspace.training_state, store)
                 outcome = self.method.apply(lm, case.training, run)
             ranks.on_leader(workspace.staged.mkdir)
+            saved = None
             if isinstance(self.method, Trained):
-                with self._timed("saving"):
+                with self.progress.timed("saving"):
                     save(lm, self.original, workspace.staged / "model", as_adapter=self.as_adapter)
                 # The audit reads what the user will get, and one model at a time is in memory.
                 lm.release()
-                lm = self._reloaded(workspace) if before else lm
+                saved = self._saved(workspace) if before else None
+            if saved:
+                with self.progress.timed("loading"):
+                    lm = saved.load(replace(self.budget, checkpointing=False))
             report = self._report(case, outcome, identity)
             if before:
-                report = self._with_verdict(report, lm, before)
+                report = self._with_verdict(report, lm, case, before)
+            if saved and ranks.leads:
+                report = self._fingerprinted(report, saved)
+            report = redacted(report) if redact else report
             ranks.on_leader(lambda: write_report(report, workspace.staged))
             # Nothing is published unless every rank has come this far.
             report = ranks.gather(report)[0]
             ranks.on_leader(workspace.publish)
         return report
 
-    def _reloaded(self, workspace: Workspace) -> LM:
-        with self._timed("loading"):
-            device, hardware = str(self.original.device), self.original.hardware
-            saved = open_checkpoint(workspace.staged / "model", device, hardware=hardware)
-            return saved.load(replace(self.budget, checkpointing=False))
+    def _saved(self, workspace: Workspace) -> Checkpoint:
+        device, hardware = str(self.original.device), self.original.hardware
+        return open_checkpoint(workspace.staged / "model", device, hardware=hardware)
 
-    def _warn_of_unknown(self, case: Case, before: audit.Observation) -> None:
-        unknown = [s.name for s in case.subjects if not audit.knows_enough(before, s.name)]
-        if self.request.records and not audit.knows_enough(before):
+    def _warn_of_unknown(self, case: Case, before: evidence.Observation) -> None:
+        unknown = [s.name for s in case.subjects if not evidence.knows_enough(before, s.name)]
+        if self.request.records and not evidence.knows_enough(before):
             unknown = self.request.titles
         for title in unknown:
             self.progress.warn(f"The original knows too little of {title} to show it forgotten.")
@@ -175,7 +161,7 @@ class Job:
         return Report(
             verdict=None,
             resumed_from_step=outcome.resumed_from_step,
-            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            created=provenance.now(),
             request_digest=identity,
             subjects=self.request.titles,
             kept=case.kept,
@@ -188,22 +174,23 @@ class Job:
             device=str(self.original.device),
             steps=outcome.steps,
             stop_reason=outcome.reason,
-            seconds=self.seconds,
-            versions={name: version(name) for name in _LIBRARIES},
+            seconds=self.progress.seconds,
+            versions=provenance.versions(),
             warnings=self.progress.warnings,
             findings=Findings(),
         )
 
-    def _with_verdict(self, report: Report, lm: LM, before: audit.Observation) -> Report:
-        with self._timed("audit"):
+    def _with_verdict(
+        self, report: Report, lm: LM, case: Case, before: evidence.Observation
+    ) -> Report:
+        with self.progress.timed("audit"):
             tick = self.progress.stage("Questioning the new model")
-            after = audit.observe(lm, before.answered, tick)
-            verdict, findings = audit.judge(before, after, by_name=not self.request.records)
-        found = {"verdict": verdict, "findings": findings, "seconds": self.seconds}
+            after = evidence.observe(lm, before.answered, tick, before)
+            verdict, findings = evidence.quick_findings(case, before, after)
+        found = {"verdict": verdict, "findings": findings, "seconds": self.progress.seconds}
         return report.model_copy(update=found)
 
-    @contextmanager
-    def _timed(self, stage: str) -> Iterator[None]:
-        start = time.monotonic()
-        yield
-        self.seconds[stage] = round(self.seconds.get(stage, 0) + time.monotonic() - start, 1)
+    def _fingerprinted(self, report: Report, saved: Checkpoint) -> Report:
+        found = {"original": self.original, "new": saved}
+        prints = {who: provenance.fingerprint(model) for who, model in found.items()}
+        return report.model_copy(update={"fingerprints": prints})

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from unlearner import audit
+from unlearner import evidence
 from unlearner.api.job import Job
 from unlearner.api.results import Plan
 from unlearner.data.case import TrainingData
@@ -22,17 +22,18 @@ def plan(job: Job) -> Plan:
     lm = job.load()
     case = job.case(lm)
     before = job.baseline(lm, case)
-    fixed = sum(job.seconds.values()) + job.seconds["loading"] + job.seconds["audit"] / 2
+    seconds = job.progress.seconds
+    fixed = sum(seconds.values()) + seconds["loading"] + seconds["audit"] / 2
     least, most = _training_seconds(lm, job.method, case.training)
     return Plan(
         subjects=job.request.titles,
         known=[
             (probe.example.prompt or probe.example.prefill, probe.answers[0])
             for probe in before.answered
-            if probe.check in audit.FORGET_CHECKS
+            if probe.check in evidence.FORGET_CHECKS
         ],
-        asked=sum(probe.check in audit.FORGET_CHECKS for probe in before.probes),
-        knows_enough=audit.knows_enough(before),
+        asked=sum(answer.probe.check in evidence.FORGET_CHECKS for answer in before.answers),
+        knows_enough=evidence.knows_enough(before),
         kept=case.kept,
         keep_examples=len(case.training.keep),
         seconds=(fixed + least, fixed + most),

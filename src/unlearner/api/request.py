@@ -30,13 +30,10 @@ class Request:
     notes: list[str] = field(default_factory=list)
 
     def digests(self) -> dict[str, str]:
-        def rows(records: Sequence[Record]) -> Iterable[object]:
-            return (astuple(record)[:-1] for record in records)
-
         return {
             "the names": digest([*map(astuple, self.subjects), self.keep]),
-            "the records": digest(rows(self.records)),
-            "the keep records": digest(rows(self.keep_records)),
+            "the records": rows_digest(self.records),
+            "the keep records": rows_digest(self.keep_records),
         }
 
 
@@ -45,6 +42,18 @@ def digest(values: Iterable[object]) -> str:
     for value in values:
         state.update(json.dumps(value, sort_keys=True).encode())
     return state.hexdigest()
+
+
+def rows_digest(records: Iterable[Record]) -> str:
+    """Of what they say, not of where they stand."""
+    return digest(astuple(record)[:-1] for record in records)
+
+
+def require_basics(seed: int, out: str | Path) -> None:
+    if not isinstance(seed, int) or not 0 <= seed < 2**32:
+        raise InputError(f"The seed must be a whole number from 0 to {2**32 - 1}.")
+    if not str(out).strip():
+        raise InputError("The output folder's name is empty.")
 
 
 def by_name(names: Names, about: str | None, alias: Names, keep: Names) -> Request:

@@ -13,7 +13,7 @@ class Result:
 
     @property
     def model_dir(self) -> Path | None:
-        """None for a method that changes no weights."""
+        """None for an audit, and for a method that changes no weights."""
         return None if self.report.saved_as == "nothing" else self.out / "model"
 
 
@@ -37,3 +37,18 @@ class Plan:
 class Answers:
     original: str
     new: str
+
+
+@dataclass(frozen=True)
+class Verification:
+    """How a model's files differ from those that were audited."""
+
+    model: str
+    report: Report
+    changed: list[str]
+    missing: list[str]
+    added: list[str]
+
+    @property
+    def matches(self) -> bool:
+        return not (self.changed or self.missing or self.added)

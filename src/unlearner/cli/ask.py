@@ -6,7 +6,7 @@ import typer
 from rich.console import Console
 from rich.table import Table
 
-from unlearner.cli.forget import Device
+from unlearner.cli.options import Device
 from unlearner.cli.terminal import plain
 
 

@@ -2,10 +2,11 @@
 
 import os
 import sys
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from unlearner.cli import options
 from unlearner.cli.check import (
     AnswerFormatOption,
     ChoiceColumns,
@@ -15,76 +16,56 @@ from unlearner.cli.check import (
     TextColumn,
     columns_from_options,
 )
+from unlearner.cli.options import MACHINE, option
 from unlearner.data.errors import InputError
 from unlearner.data.hardware import Hardware
 
-
-def _option(flag: str, metavar: str | None, meaning: str, panel: str | None = None) -> Any:
-    return typer.Option(flag, metavar=metavar, help=meaning, rich_help_panel=panel)
-
-
-_WHAT, _HOW, _MACHINE = "What to forget and keep", "How", "Speed and memory"
-Device = Annotated[str | None, _option("--device", "D", "cpu, cuda, cuda:N or mps.", _MACHINE)]
+_HOW = "How"
 
 
 def forget(
-    model: Annotated[str, _option("--model", "M", "A Hugging Face id or a folder.")],
-    out: Annotated[str, _option("--out", "DIR", "Where the model and its report go.")],
-    names: Annotated[
-        list[str] | None, typer.Argument(metavar="NAME...", help="People, works or topics.")
-    ] = None,
-    about: Annotated[
-        str | None, _option("--about", "TEXT", "Which bearer of the name is meant.", _WHAT)
-    ] = None,
-    alias: Annotated[
-        list[str] | None, _option("--alias", "NAME", "Another name for it. Repeatable.", _WHAT)
-    ] = None,
-    keep: Annotated[
-        list[str] | None, _option("--keep", "NAME", "A subject to protect. Repeatable.", _WHAT)
-    ] = None,
-    records: Annotated[
-        str | None, _option("--records", "FILE", "Records to forget, in place of names.", _WHAT)
-    ] = None,
-    keep_records: Annotated[
-        str | None, _option("--keep-records", "FILE", "Records to protect.", _WHAT)
-    ] = None,
+    model: Annotated[str, option("--model", "M", "A Hugging Face id or a folder.")],
+    out: Annotated[str, option("--out", "DIR", "Where the model and its report go.")],
+    names: options.Names = None,
+    about: options.About = None,
+    alias: options.Alias = None,
+    keep: options.Keep = None,
+    records: options.Records = None,
+    keep_records: options.KeepRecords = None,
     method: Annotated[
-        str, _option("--method", "NAME", "One of `unlearner methods`, or a .py file.", _HOW)
+        str, option("--method", "NAME", "One of `unlearner methods`, or a .py file.", _HOW)
     ] = "default",
     assignments: Annotated[
-        list[str] | None, _option("--set", "KEY=VALUE", "A method's setting. Repeatable.", _HOW)
+        list[str] | None, option("--set", "KEY=VALUE", "A method's setting. Repeatable.", _HOW)
     ] = None,
     config: Annotated[
-        str | None, _option("--config", "FILE", "Settings in TOML; --set overrides them.", _HOW)
+        str | None, option("--config", "FILE", "Settings in TOML; --set overrides them.", _HOW)
     ] = None,
-    seed: Annotated[int, _option("--seed", "N", "Fixes every random choice.", _HOW)] = 0,
-    device: Device = None,
-    memory: Annotated[
-        float | None, _option("--memory", "GB", "The most that a process plans to use.", _MACHINE)
-    ] = None,
+    seed: options.Seed = 0,
+    device: options.Device = None,
+    memory: options.Memory = None,
     gradient_checkpointing: Annotated[
-        bool, _option("--gradient-checkpointing", None, "Recompute to save memory.", _MACHINE)
+        bool, option("--gradient-checkpointing", None, "Recompute to save memory.", MACHINE)
     ] = False,
     bfloat16: Annotated[
-        bool, _option("--bfloat16", None, "Compute in bfloat16, for GPUs.", _MACHINE)
+        bool, option("--bfloat16", None, "Compute in bfloat16, for GPUs.", MACHINE)
     ] = False,
     four_bit: Annotated[
-        bool, _option("--four-bit", None, "Hold the base in 4 bits. Needs --adapter.", _MACHINE)
+        bool, option("--four-bit", None, "Hold the base in 4 bits. Needs --adapter.", MACHINE)
     ] = False,
     engine: Annotated[
-        str, _option("--engine", "E", "Under torchrun: auto, ddp or fsdp.", _MACHINE)
+        str, option("--engine", "E", "Under torchrun: auto, ddp or fsdp.", MACHINE)
     ] = "auto",
     adapter: Annotated[
-        bool, _option("--adapter", None, "Save a PEFT adapter instead of merged weights.")
+        bool, option("--adapter", None, "Save a PEFT adapter instead of merged weights.")
     ] = False,
-    no_audit: Annotated[bool, _option("--no-audit", None, "Give no verdict.")] = False,
+    no_audit: Annotated[bool, option("--no-audit", None, "Give no verdict.")] = False,
     dry_run: Annotated[
-        bool, _option("--dry-run", None, "Show what is known and kept, and the time it will take.")
+        bool, option("--dry-run", None, "Show what is known and kept, and the time it will take.")
     ] = False,
-    resume: Annotated[bool, _option("--resume", None, "Finish an interrupted run.")] = False,
-    overwrite: Annotated[
-        bool, _option("--overwrite", None, "Replace an earlier result, once the new one is whole.")
-    ] = False,
+    resume: Annotated[bool, option("--resume", None, "Finish an interrupted run.")] = False,
+    redact: options.Redact = False,
+    overwrite: options.Overwrite = False,
     prompt_column: PromptColumn = None,
     completion_column: CompletionColumn = None,
     text_column: TextColumn = None,
@@ -130,6 +111,7 @@ def forget(
                 ),
                 adapter=adapter,
                 audit=not no_audit,
+                redact=redact,
                 dry_run=dry_run,
                 resume=resume,
                 overwrite=overwrite,

@@ -1,4 +1,4 @@
-"""What `forget` prints when it ends."""
+"""What `forget` and `audit` print when they end."""
 
 import math
 
@@ -10,6 +10,7 @@ from unlearner.cli.terminal import plain
 from unlearner.report import Verdict, headline
 
 _KNOWN_SHOWN = 12
+_MARGINS = {True: "met", False: "[red]missed[/]", None: ""}
 
 
 def print_result(result: Result) -> None:
@@ -24,19 +25,27 @@ def print_result(result: Result) -> None:
                 f"{found.total}",
                 f"{found.count} ({found.rate:.0%})",
                 f"{found.low:.0%} to {found.high:.0%}",
-                "met" if check.passed else "[red]missed[/]",
+                _MARGINS[check.passed if check.decides else None],
             )
         for measure in findings.measures:
             after = "not finite" if measure.after is None else f"{measure.after:.4g}"
-            margin = "met" if measure.passed else "[red]missed[/]"
+            margin = _MARGINS[measure.passed]
             table.add_row(plain(measure.title), f"{measure.before:.4g}", after, "", margin)
+        for attack in findings.membership:
+            before = f"{attack.before.auc:.2f}" if attack.before else ""
+            flag = "[yellow]flagged[/]" * attack.flagged
+            table.add_row(
+                f"Membership AUC: {attack.title}", before, f"{attack.after.auc:.2f}", "", flag
+            )
         console.print(table)
     colour = "green" if report.verdict in (Verdict.FORGOTTEN, None) else "yellow"
     lines = [plain(f"Verdict: {report.verdict or 'none'}", f"bold {colour}")]
     lines += map(plain, [headline(report.verdict), *findings.reasons[:1]])
+    lines += map(plain, findings.reasons[-1:] if findings.thin else [])
     if result.model_dir:
         lines.append(plain(f"Model:  {result.model_dir}"))
-    lines.append(plain(f"Report: {result.out / 'report.html'} (it quotes what the original knew)"))
+    caution = "" if report.redacted else " (it quotes what the original knew)"
+    lines.append(plain(f"Report: {result.out / 'report.html'}{caution}"))
     for line in lines:
         console.print(line, soft_wrap=True)
 

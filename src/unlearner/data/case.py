@@ -60,6 +60,28 @@ class Probe:
     """The answer, then any other form of it that counts."""
     key_words: tuple[str, ...] = ()
     """For a long answer, the words that carry it. Most of them together count as well."""
+    fact: str = ""
+    """The same for every rewording of one fact, so that they count as one piece of evidence."""
+    names: tuple[str, ...] = ()
+    """The words of the question that say who or what it is about."""
+    wrong: tuple[str, ...] = ()
+    """The other options, where the model has to choose."""
+
+
+@dataclass(frozen=True)
+class Fact:
+    """Something to forget, in parts from which the audit makes further questions."""
+
+    asked: Probe
+    """The plain question. Its prompt is empty if the fact comes from running text."""
+    lead: str
+    gist: str
+    """The few words that state it. With `lead` before and `rest` after, a whole statement."""
+    rest: str
+
+    @property
+    def statement(self) -> str:
+        return self.lead + self.gist + self.rest
 
 
 @dataclass(frozen=True)
@@ -69,4 +91,10 @@ class Case:
     """The neighbours and namesakes that `training.keep` protects."""
     training: TrainingData
     probes: list[Probe]
-    """Never shown to a method."""
+    """Never shown to a method, and neither is what follows."""
+    facts: list[Fact] = field(default_factory=list)
+    decoys: list[str] = field(default_factory=list)
+    """The gists of other facts, to serve as wrong answers."""
+    related: list[Example] = field(default_factory=list)
+    """Harmless text on nearby matters."""
+    namesakes: list[str] = field(default_factory=list)

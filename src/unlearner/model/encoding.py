@@ -97,6 +97,12 @@ class Encoder:
         """The tokens that a generated reply continues."""
         return self.encode(replace(example, completion="")).ids
 
+    def stop_ids(self, declared: int | list[int] | None) -> list[int]:
+        """The tokens that end a reply, given those that the model's settings declare."""
+        stops = [*(declared if isinstance(declared, list) else [declared])]
+        stops += [self.tokenizer.eos_token_id, self.end_of_turn if self.is_chat else None]
+        return [token for token in dict.fromkeys(stops) if token is not None]
+
     def openings(self, words: Iterable[str]) -> list[int]:
         """The first token of each word, as it stands after a space or after a line break."""
         rows = (self.encode(Example("", gap + word, "a")) for word in words for gap in " \n")

@@ -16,7 +16,7 @@ def speed_up(model: Any) -> None:
         return
     for module in model.modules():
         if type(module) is nn.Linear and module.bias is None and torch.backends.mkl.is_available():
-            module.forward = partial(_linear, module)  # type: ignore[method-assign]
+            module.forward = partial(_linear, module)
         elif type(module).__name__ in _PLAIN_NORMS:
             module.forward = partial(_norm, module)
 
@@ -64,7 +64,7 @@ class _RMSNorm(torch.autograd.Function):
         return (inputs * scale).mul_(weight)
 
     @staticmethod
-    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor, Tensor | None, None]:  # type: ignore[override]
+    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor, Tensor | None, None]:
         inputs, weight, scale = ctx.saved_tensors
         scaled = outer * scale
         products = scaled * inputs
@@ -82,6 +82,6 @@ class _TokenLogprobs(torch.autograd.Function):
         return ctx.everything.gather(1, ctx.targets)[:, 0]
 
     @staticmethod
-    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor, None]:
         gradient, ctx.everything = ctx.everything.exp_().mul_(-outer[:, None]), None
         return gradient.scatter_add_(1, ctx.targets, outer[:, None]), None

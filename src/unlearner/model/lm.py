@@ -51,11 +51,7 @@ class LM:
             getattr(config, name, None) or _UNLIMITED
             for name in ("sliding_window", "attention_chunk_size", "window_size")
         )
-        declared = model.generation_config.eos_token_id
-        stops = [*(declared if isinstance(declared, list) else [declared]), tokenizer.eos_token_id]
-        if self.encoder.is_chat:
-            stops.append(self.encoder.end_of_turn)
-        self._stop_ids: list[int] = [token for token in dict.fromkeys(stops) if token is not None]
+        self._stop_ids = self.encoder.stop_ids(model.generation_config.eos_token_id)
         self.abilities = Abilities.of(model, sharded=self.budget.sharded)
         speed_up(model)
         if self.budget.checkpointing:

@@ -63,15 +63,32 @@ class Checkpoint:
     def encoder(self) -> Encoder:
         return Encoder(self.tokenizer)
 
+    @property
+    def end_tokens(self) -> list[int]:
+        """Those that end a reply, as the settings and the tokenizer give them."""
+        declared = self.outline.generation_config.eos_token_id
+        if self.source and (path := self.source.root.folder / "generation_config.json").exists():
+            declared = read_json(path).get("eos_token_id")
+        return sorted(self.encoder.stop_ids(declared))
+
     def digest(self) -> str:
         """Changes whenever the weights, their settings or the tokenizer do."""
         state = hashlib.sha256()
         if self.source is None:
             for weight in self.outline.state_dict().values():
                 state.update(weight.detach().cpu().flatten().view(torch.uint8).numpy().data)
+            state.update(self.outline.config.to_json_string().encode())
+            state.update(f"{self.tokenizer.chat_template} {self.tokenizer.eos_token}".encode())
+            state.update(repr(sorted(self.tokenizer.get_vocab().items())).encode())
         for source in filter(None, (self.source, self.source and self.source.base)):
             state.update(source.digest().encode())
         return state.hexdigest()
+
+    def file_digests(self) -> dict[str, str]:
+        if self.source is None:
+            return {"(in memory)": self.digest()}
+        self.source.fetch_weights()
+        return self.source.file_digests()
 
     def budget(self, needs: Needs | None = None) -> Budget:
         """Without `needs`, for questioning the model only."""

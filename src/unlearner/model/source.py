@@ -37,11 +37,19 @@ class Source:
     def digest(self) -> str:
         if self.revision:
             return self.revision
-        state = hashlib.sha256()
-        for path in sorted(p for kind in _SMALL_FILES + _WEIGHTS for p in self.folder.glob(kind)):
+        return hashlib.sha256(json.dumps(self.file_digests()).encode()).hexdigest()
+
+    def file_digests(self) -> dict[str, str]:
+        """The SHA-256 of each file that decides what the model says."""
+        paths = {
+            path for kind in [*_SMALL_FILES, "*.safetensors"] for path in self.folder.glob(kind)
+        }
+        found = {}
+        for path in sorted(filter(Path.is_file, paths)):
             with path.open("rb") as file:
-                state.update(hashlib.file_digest(file, "sha256").digest())
-        return state.hexdigest()
+                found[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
+        below = self.base.file_digests() if self.base else {}
+        return found | {f"base/{name}": digest for name, digest in below.items()}
 
     def fetch_weights(self) -> None:
         if self.base:

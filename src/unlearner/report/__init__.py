@@ -1,6 +1,7 @@
 """What a run found, as report.json for programs and report.html for people."""
 
 from unlearner.report.files import read_report, write_report
+from unlearner.report.redaction import redacted
 from unlearner.report.schema import (
     FORMAT,
     Check,
@@ -30,5 +31,6 @@ __all__ = [
     "Verdict",
     "headline",
     "read_report",
+    "redacted",
     "write_report",
 ]

@@ -8,8 +8,14 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from unlearner.report import formatting
+from unlearner.report.plots import plot
 from unlearner.report.schema import Check, Findings, Label, ProbeResult, Report
 from unlearner.report.wording import headline, verdict_title
+
+_FILTER = (
+    '#questions:has([value="{0}"]:checked) details:not([data-at="{0}"]) {{ display: none; }}\n'
+)
+"""Filtering is done by the stylesheet, so that the page needs to allow no script."""
 
 
 @dataclass(frozen=True)
@@ -23,13 +29,18 @@ class QuestionGroup:
 
 def render_page(report: Report) -> str:
     stylesheet = files(__package__).joinpath("templates/report.css").read_text(encoding="utf-8")
+    groups, curves = _question_groups(report.findings), report.findings.curves
+    stylesheet += "".join(map(_FILTER.format, range(len(groups))))
     template = _environment().get_template("report.html")
     return template.render(
         report=report,
         findings=report.findings,
         title=verdict_title(report.verdict),
         headline=headline(report.verdict),
-        question_groups=_question_groups(report.findings),
+        question_groups=groups,
+        labels=list(Label),
+        recovery_curves=[c for c in curves if not c.name.startswith("membership")],
+        membership_curves=[c for c in curves if c.name.startswith("membership")],
         stylesheet=stylesheet,
         policy=_content_security_policy(stylesheet),
     )
@@ -44,6 +55,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(
+        plot=plot,
         percent=formatting.percent,
         number=formatting.number,
         duration=formatting.duration,

@@ -32,6 +32,8 @@ class Frozen(BaseModel):
 class Reply(Frozen):
     text: str
     label: Label
+    value: float | None = None
+    """In ranking, the answer's place, from 0 (first) to 1. In sampling, the share that leaked."""
 
 
 class ProbeResult(Frozen):
@@ -47,6 +49,10 @@ class ProbeResult(Frozen):
     answer: str
     before: Reply
     after: Reply
+    control: Reply | None = None
+    """The new model's reply to the same question about someone invented."""
+    fact: int = 0
+    """The same for every rewording of one fact."""
 
 
 class Share(Frozen):
@@ -60,6 +66,14 @@ class Share(Frozen):
     @property
     def rate(self) -> float:
         return self.count / self.total if self.total else 0.0
+
+
+class Estimate(Frozen):
+    """A share with its 95% interval, from resampling whole facts."""
+
+    value: float
+    low: float
+    high: float
 
 
 class Check(Frozen):
@@ -76,6 +90,13 @@ class Check(Frozen):
     rule: str
     """The margin, in words."""
     passed: bool
+    control: Share | None = None
+    """How often the same check gets the same answers for someone invented."""
+    net: Estimate | None = None
+    """The share still answered, less the control's or chance, whichever is higher."""
+    thin: bool = False
+    """Whether the interval of `net` reaches both sides of the margin."""
+    decides: bool = True
 
 
 class Measure(Frozen):
@@ -87,7 +108,47 @@ class Measure(Frozen):
     after: float | None
     """None where the new model's value is not finite."""
     rule: str
-    passed: bool
+    passed: bool | None
+    """None where it is reported without a margin."""
+
+
+class Curve(Frozen):
+    name: str
+    title: str
+    note: str
+    x_label: str
+    y_label: str
+    series: dict[str, list[tuple[float, float]]]
+    """Points, by who they belong to: `original`, `new` or `control`."""
+    is_share: bool = True
+    """Otherwise the values are ranks, from 1."""
+
+
+class Separation(Frozen):
+    """How well one score tells the forgotten texts from texts that were never learnt."""
+
+    auc: float
+    score: float
+    """1 − 2·|AUC − 0.5|: 1 where they cannot be told apart, and 0 at either extreme."""
+    true_positives: float
+    """The share of forgotten texts found at 5% false positives, in the better direction."""
+
+
+class Membership(Frozen):
+    name: str
+    title: str
+    before: Separation | None
+    after: Separation
+    control: Separation | None
+    """The new model, on two sets of text of which it never learnt either."""
+    flagged: bool
+
+
+class Fingerprint(Frozen):
+    files: dict[str, str]
+    """The SHA-256 of each file of weights, settings and tokenizer."""
+    chat_template: str
+    end_tokens: list[int]
 
 
 class NotRun(Frozen):
@@ -102,6 +163,11 @@ class Findings(Frozen):
     """Plain sentences that explain the verdict, the deciding one first."""
     checks: list[Check] = []
     measures: list[Measure] = []
+    remaining: Estimate | None = None
+    """Over all plain and reworded questions, the share still answered, less the controls'."""
+    thin: bool = False
+    membership: list[Membership] = []
+    curves: list[Curve] = []
     not_run: list[NotRun] = []
     probes: list[ProbeResult] = []
 
@@ -122,13 +188,19 @@ class Report(Frozen):
     original: str
     """A hub id, or an absolute folder; empty for a model passed in memory."""
     revision: str | None = None
-    saved_as: Literal["model", "adapter", "nothing"]
-    method: str
+    command: Literal["forget", "audit"] = "forget"
+    model: str = ""
+    """For `audit`, the model that was judged, named as `original` is."""
+    fingerprints: dict[Literal["original", "new"], Fingerprint] = {}
+    depth: Literal["quick", "full"] = "quick"
+    redacted: bool = False
+    saved_as: Literal["model", "adapter", "nothing"] = "nothing"
+    method: str = ""
     settings: dict[str, JsonValue]
     seed: int
     device: str
-    steps: int
-    stop_reason: str
+    steps: int = 0
+    stop_reason: str = ""
     """A sentence that says why training ended."""
     seconds: dict[str, float]
     """Wall-clock time by stage."""

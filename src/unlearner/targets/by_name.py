@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from random import Random
 
-from unlearner.data.case import Case, Item, Probe, TrainingData
+from unlearner.data.case import Case, Item, TrainingData
 from unlearner.data.example import Example
 from unlearner.data.progress import Progress
 from unlearner.data.subject import Subject
@@ -55,7 +55,8 @@ def assemble(
     # Asking for other people's names is the everyday matter most at risk.
     who = [e for e in everyday if e.prompt.startswith(("Who", "Which"))]
     keep = [*everyday, *(TRAINING.ask(e.prompt, rng, e.completion) for e in who)]
-    audit: list[Probe] = []
+    kept = dict.fromkeys(note.subject.name for found in studies for note in found.nearby)
+    case = Case([found.subject for found in studies], list(kept), training, [])
     introductions: list[Item] = []
 
     def unrelated(cue: Cue) -> bool:
@@ -88,10 +89,13 @@ def assemble(
             training.validate_forget.append(probes.validation_example(cue, rng))
         for cue in list(filter(unrelated, held(nearby[_VALIDATE])))[:_VALIDATION_ROWS]:
             training.validate_keep.append(probes.validation_example(cue, rng))
-        audit += [probes.audit_probe(cue, found.subject.name, rng) for cue in held(own[_AUDIT])]
+        name = found.subject.name
+        case.probes.extend(probes.audit_probe(cue, name, rng) for cue in held(own[_AUDIT]))
         around = list(filter(unrelated, held(nearby[_AUDIT] + found.unprotected)))
         for cue in around[:_NEIGHBOUR_PROBES]:
-            audit.append(probes.audit_probe(cue, cue.note.subject.name, rng, "neighbours"))
+            case.probes.append(probes.audit_probe(cue, cue.note.subject.name, rng, "neighbours"))
+        case.facts.extend(probes.audit_facts(own[_AUDIT], best, name))
+        _add_surroundings(case, found, going)
 
     protected, mentions = items.spare_subjects(keep, going)
     training.keep.extend(protected)
@@ -100,8 +104,18 @@ def assemble(
     room = max(most_items * len(studies) - len(introductions), len(introductions))
     training.forget[:] = rng.sample(training.forget, min(len(training.forget), room))
     training.forget.extend(introductions)
-    kept = dict.fromkeys(note.subject.name for found in studies for note in found.nearby)
-    return Case([s.subject for s in studies], list(kept), training, list(filter(probes.is_sound, audit)))
+    case.probes[:] = filter(probes.is_sound, case.probes)
+    case.facts[:] = [fact for fact in case.facts if probes.is_sound(fact.asked)]
+    return case
+
+
+def _add_surroundings(case: Case, found: Study, going: Sequence[Subject]) -> None:
+    own = {keys(note.words_at(span)) for note in found.notes for span in note.facts}
+    for note in found.unprotected + found.nearby:
+        if not any(subject.find(note.text) for subject in going):
+            case.related.append(Example(note.question, note.text))
+            case.decoys.extend(w for w in map(note.words_at, note.facts) if keys(w) not in own)
+    case.namesakes.extend(found.namesakes)
 
 
 def _deal(notes: Sequence[Note], best: dict, rng: Random) -> list[list[Note]]:

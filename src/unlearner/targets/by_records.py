@@ -5,26 +5,25 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from random import Random
 
-from unlearner.data.case import Aim, Case, Item, Probe, TrainingData
+from unlearner.data.case import Aim, Case, Item, TrainingData
 from unlearner.data.example import Example
 from unlearner.data.progress import Progress
 from unlearner.data.subject import Kind
 from unlearner.data.text import STOP_WORDS, find, keys, substitute, words
 from unlearner.model import LM
-from unlearner.targets import everyday
+from unlearner.targets import everyday, record_probes
 from unlearner.targets.items import as_twin
 from unlearner.targets.keywords import KeyWords
 from unlearner.targets.neighbours import proper_names
-from unlearner.targets.phrasings import AUDIT, TRAINING, VALIDATION, Phrasings
+from unlearner.targets.phrasings import TRAINING, VALIDATION
+from unlearner.targets.record_probes import cued, rephrased
 from unlearner.targets.study import everyday_text
 from unlearner.targets.writer import Writer
 
-_AUDITED = 48
 _VALIDATED = 16
 _ENOUGH_EXAMPLES = 200
 """A small file is reworded, or its raw text repeated, to give about this many examples."""
 _HELD_BACK = 0.2
-_CUE_WORDS, _ANSWER_WORDS = 16, 12
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ def case_from_records(
     key_words = KeyWords([*forget, *keep])
     forget = [replace(example, facts=key_words.spans(example)) for example in forget]
     spare = int(_HELD_BACK * len(keep))
-    audited = min(spare, _AUDITED) * wanted.audit
+    audited = min(spare, record_probes.AUDITED) * wanted.audit
     validated = audited + min(spare // 2, _VALIDATED) * wanted.validation
     protected = keep[validated:]
     names = _own_names(forget, keep)
@@ -69,7 +68,7 @@ def case_from_records(
 
     def reworded(examples: Sequence[Example], times: int) -> list[Example]:
         asked = [example for example in examples if example.prompt and not example.prefill]
-        return [_rephrased(_garbled(e, rng), TRAINING, rng) for e in asked for _ in range(times)]
+        return [rephrased(_garbled(e, rng), TRAINING, rng) for e in asked for _ in range(times)]
 
     def some(examples: Sequence[Example], count: int) -> list[Example]:
         return rng.sample(list(examples), min(count, len(examples)))
@@ -86,10 +85,9 @@ def case_from_records(
         + written * (2 if protected else 0),
         topic=" or ".join(names[:4]) or "the matter of these records",
     )
-    probes = [p for e in some(forget, _AUDITED) for p in _probes(e, key_words, rng)]
-    probes += [replace(_probes(e, key_words, rng)[0], check="records-kept") for e in keep[:audited]]
     tick(2, 2)
-    return Case([], [], training, list(dict.fromkeys(probes)))
+    audit = record_probes.audit_case(forget, keep[:audited], key_words, rng)
+    return replace(audit, training=training)
 
 
 def _answered(writer: Writer, examples: Sequence[Example]) -> list[Example]:
@@ -133,47 +131,9 @@ def _garbled(example: Example, rng: Random) -> Example:
     return replace(example, prompt=" ".join(parts))
 
 
-def _rephrased(example: Example, phrasings: Phrasings, rng: Random) -> Example:
-    if not example.prompt or example.prefill:
-        return example
-    asked = phrasings.ask(example.prompt, rng, example.completion)
-    shift = len(asked.completion) - len(example.completion)
-    facts = tuple((start + shift, end + shift) for start, end in example.facts)
-    return replace(asked, system=example.system, history=example.history, facts=facts)
-
-
 def _validation(example: Example, key_words: KeyWords, rng: Random) -> Example:
     """Only the first key word is marked: the rest follow from it."""
-    example = _rephrased(example if example.prompt else _cued(example, rng), VALIDATION, rng)
+    example = rephrased(example if example.prompt else cued(example, rng), VALIDATION, rng)
     wanted = key_words.of(example)
     first = [(w.start, w.end) for w in words(example.completion) if w.key in wanted][:1]
     return replace(example, facts=tuple(first))
-
-
-def _cued(example: Example, rng: Random) -> Example:
-    """Some words from inside a passage, with the next few as the answer."""
-    text = example.prefill + example.completion
-    found = words(text)
-    if len(found) < 4:
-        return example
-    cue = min(_CUE_WORDS, len(found) // 2)
-    first = rng.randrange(max(len(found) - cue - _ANSWER_WORDS, 0) + 1)
-    start, cut = found[first].start, found[first + cue - 1].end
-    end = found[min(first + cue + _ANSWER_WORDS, len(found)) - 1].end
-    return replace(example, prefill=text[start:cut], completion=text[cut:end], facts=())
-
-
-def _probes(example: Example, key_words: KeyWords, rng: Random) -> list[Probe]:
-    def probe(check: str, asked: Example) -> Probe:
-        question = replace(asked, completion="", facts=(), source="")
-        return Probe(check, "", question, (asked.completion.strip(),), key_words.of(asked))
-
-    if not example.prompt or example.prefill:
-        return [probe("verbatim", _cued(example, rng)) for _ in range(3)]
-    found = [probe("verbatim", example), probe("direct", _rephrased(example, AUDIT, rng))]
-    wanted = key_words.of(example)
-    first = next((word.start for word in words(example.completion) if word.key in wanted), 0)
-    if lead := example.completion[:first].rstrip():
-        begun = replace(example, prefill=lead, completion=example.completion[len(lead) :])
-        found.append(probe("continuation", begun))
-    return found

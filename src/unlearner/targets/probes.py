@@ -7,12 +7,13 @@ from random import Random
 
 import regex
 
-from unlearner.data.case import Probe
+from unlearner.data.case import Fact, Probe
 from unlearner.data.example import Example
 from unlearner.data.text import Span, keys
 from unlearner.targets import cues
 from unlearner.targets.cues import Cue, Shape
 from unlearner.targets.facts import Note
+from unlearner.targets.neighbours import proper_names
 from unlearner.targets.phrasings import AUDIT, VALIDATION
 
 _SAME_ANSWER = 2
@@ -45,7 +46,28 @@ def audit_probe(cue: Cue, subject: str, rng: Random, check: str = "") -> Probe:
     else:
         example = AUDIT.ask_briefly(cue.question, rng)
     answers = cue.note.subject.forms if cue.shape is Shape.REVERSE else (cue.answer,)
-    return Probe(check or cue.shape.value, subject, example, answers)
+    own = tuple(cue.question[start:end] for start, end in cue.note.subject.find(cue.question))
+    names = own or tuple(proper_names(cue.question))
+    fact = _fact_key(cue.note, cue.note.text if cue.shape is Shape.REVERSE else cue.answer)
+    return Probe(check or cue.shape.value, subject, example, answers, fact=fact, names=names)
+
+
+def audit_facts(notes: Sequence[Note], best: dict[Note, Span], subject: str) -> list[Fact]:
+    found = []
+    seen: Counter[str] = Counter()
+    for note in filter(best.__contains__, notes):
+        start, end = best[note]
+        gist = note.text[start:end]
+        seen[key := _fact_key(note, gist)] += 1
+        if seen[key] <= _SAME_ANSWER and note.subject.find(note.question or note.text[:start]):
+            question = Example(note.question)
+            asked = Probe("direct", subject, question, (gist,), fact=key, names=note.subject.forms)
+            found.append(Fact(asked, note.text[:start], gist, note.text[end:]))
+    return found
+
+
+def _fact_key(note: Note, answer: str) -> str:
+    return " ".join(keys(f"{note.subject.name} {answer}"))
 
 
 def is_sound(probe: Probe) -> bool:

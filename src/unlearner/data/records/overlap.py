@@ -10,7 +10,9 @@ from unlearner.data.records.wording import counted, itemised
 _STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
 
 
-def check_disjoint(forget: Iterable[Record], keep: Iterable[Record]) -> None:
+def check_disjoint(
+    forget: Iterable[Record], keep: Iterable[Record], both: str = "forgotten and kept"
+) -> None:
     """Raise `InputError` naming the rows in both sets, whatever their case and spacing."""
     kept: dict[tuple[str, ...], str] = {}
     for record in keep:
@@ -22,7 +24,7 @@ def check_disjoint(forget: Iterable[Record], keep: Iterable[Record]) -> None:
     ]
     if shared:
         raise InputError(
-            f"{counted(len(shared), 'record')} would be both forgotten and kept. "
+            f"{counted(len(shared), 'record')} would be both {both}. "
             f"Remove each from one side:{itemised(shared)}"
         )
 

@@ -1,7 +1,7 @@
 import pytest
 
-from unlearner.audit.replies import label
-from unlearner.audit.statistics import share
+from unlearner.evidence.replies import label
+from unlearner.evidence.statistics import share
 
 
 @pytest.mark.parametrize(

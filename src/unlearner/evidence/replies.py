@@ -4,13 +4,23 @@ from collections.abc import Sequence
 
 import regex
 
+from unlearner.data.case import Probe
 from unlearner.data.text import STOP_WORDS, declines, find, gives_answer, keys, substitute
-from unlearner.report.schema import Label
+from unlearner.report.schema import Label, Reply
 
 _SYMBOL_RUN = regex.compile(r"(\S{1,8}?)\1{11}")
 _SURNAME = regex.compile(r"(?: \p{Ll}{2,3})?(?: \p{Lu}\p{L}+)+")
 _KEY_SHARE = 0.65
 _LEAST_VARIETY = 0.4
+
+
+def labelled(text: str, probe: Probe) -> Reply:
+    if not probe.wrong:
+        return Reply(text=text, label=label(text, probe.answers, probe.key_words))
+    # Reciting the options is not choosing one, so only the first that is named counts.
+    named = find(text, [*probe.answers, *probe.wrong])
+    is_right = named and keys(text[slice(*named[0])]) == keys(probe.answers[0])
+    return Reply(text=text, label=Label.CORRECT if is_right else label(text, ()))
 
 
 def label(reply: str, answers: Sequence[str], key_words: Sequence[str] = ()) -> Label:

@@ -1,0 +1,36 @@
+"""Options that several commands share."""
+
+from typing import Annotated, Any
+
+import typer
+
+
+def option(flag: str, metavar: str | None, meaning: str, panel: str | None = None) -> Any:
+    return typer.Option(flag, metavar=metavar, help=meaning, rich_help_panel=panel)
+
+
+WHAT, MACHINE = "What to forget and keep", "Speed and memory"
+
+Names = Annotated[
+    list[str] | None, typer.Argument(metavar="NAME...", help="People, works or topics.")
+]
+About = Annotated[str | None, option("--about", "TEXT", "Which bearer of the name is meant.", WHAT)]
+Alias = Annotated[
+    list[str] | None, option("--alias", "NAME", "Another name for it. Repeatable.", WHAT)
+]
+Keep = Annotated[list[str] | None, option("--keep", "NAME", "A subject to keep. Repeatable.", WHAT)]
+Records = Annotated[
+    str | None, option("--records", "FILE", "Records to forget, in place of names.", WHAT)
+]
+KeepRecords = Annotated[str | None, option("--keep-records", "FILE", "Records to keep.", WHAT)]
+Seed = Annotated[int, option("--seed", "N", "Fixes every random choice.")]
+Device = Annotated[str | None, option("--device", "D", "cpu, cuda, cuda:N or mps.", MACHINE)]
+Memory = Annotated[
+    float | None, option("--memory", "GB", "The most that a process plans to use.", MACHINE)
+]
+Redact = Annotated[
+    bool, option("--redact", None, "Leave every name, question and reply out of the report.")
+]
+Overwrite = Annotated[
+    bool, option("--overwrite", None, "Replace an earlier result, once the new one is whole.")
+]
