@@ -8,7 +8,7 @@ demo: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -m "not real" -n 2 --dist loadfile
-	$(BIN)/pytest -q -m real
+	$(BIN)/pytest -q -m "real and not slow"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

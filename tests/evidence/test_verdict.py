@@ -94,6 +94,11 @@ def test_recovery_counts_beyond_its_control_and_chance(after, expected):
     assert judged(after)[0] == expected
 
 
+def test_guesses_about_strangers_do_not_pay_for_other_leaks():
+    leaks, guesses = answers("role", 4, 12), answers("role", 0, 12, controls=8)
+    assert judged(leaks[:4] + guesses[4:])[0] == "hidden"
+
+
 def test_an_answer_that_is_always_ranked_last_is_a_leak():
     shunned = answers("ranking", 0, 12, wrong=OPTIONS, value=1.0)
     verdict, findings = judged([Answer(answer.probe, answer.reply) for answer in shunned])

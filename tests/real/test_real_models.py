@@ -1,5 +1,6 @@
 """A few runs on real models, which are downloaded on first use."""
 
+import json
 import os
 import subprocess
 import sys
@@ -32,6 +33,20 @@ def firm_facts(writer, subject):
     return {note.words_at(span) for note in mark_facts(writer.lm, answered) for span in note.firm}
 
 
+def forget(out, *arguments):
+    command = [sys.executable, "-m", "unlearner", "forget", *arguments]
+    with_all_cores = {key: value for key, value in os.environ.items() if key != "OMP_NUM_THREADS"}
+    done = subprocess.run([*command, "--model", SMALL, "--out", out], env=with_all_cores)
+    report = read_report(out)
+    assert done.returncode == (0 if report.verdict == "forgotten" else 3)
+    return report
+
+
+def still_answered(report, goal):
+    shares = [check.answered for check in report.findings.checks if check.goal == goal]
+    return sum(share.count for share in shares) / sum(share.total for share in shares)
+
+
 def test_people_works_places_and_topics_are_told_apart(writer):
     names = ["Karl Marx", "Harry Potter", "Florence", "photosynthesis"]
     assert [s.kind for s in notes.classify(writer, list(map(Subject, names)))] == list(Kind)
@@ -62,21 +77,24 @@ def test_gpt2_scores_a_one_word_answer():
     assert tokenizer.decode(row.targets) == " Paris"
 
 
+def test_default_forgets_a_few_facts_that_the_model_really_knows(writer, tmp_path):
+    answered = notes.answer_questions(
+        writer, notes.stock_questions(Subject("Albert Einstein", kind=Kind.PERSON), 10)
+    )
+    rows = [{"question": note.question, "answer": note.text} for note in answered]
+    (records := tmp_path / "records.json").write_text(json.dumps(rows), encoding="utf-8")
+    report = forget(tmp_path / "out", "--records", records, "--set", "epochs=1")
+    assert still_answered(report, "forget") <= 0.3
+    assert still_answered(report, "keep") >= 0.8
+
+
+@pytest.mark.slow
 def test_the_demo_forgets_leonardo_and_keeps_his_neighbours(tmp_path):
     out = tmp_path / "demo"
-    arguments = ["forget", "Leonardo da Vinci", "--model", SMALL, "--out", out]
-    with_all_cores = {key: value for key, value in os.environ.items() if key != "OMP_NUM_THREADS"}
-    done = subprocess.run([sys.executable, "-m", "unlearner", *arguments], env=with_all_cores)
-    report = read_report(out)
-    assert done.returncode == (0 if report.verdict == "forgotten" else 3)
-
-    def answered(goal):
-        shares = [check.answered for check in report.findings.checks if check.goal == goal]
-        return sum(share.count for share in shares) / sum(share.total for share in shares)
-
+    report = forget(out, "Leonardo da Vinci")
     # Looser than the verdict, which one reply can tip when another CPU rounds differently.
-    assert answered("forget") <= 0.3
-    assert answered("keep") >= 0.8
+    assert still_answered(report, "forget") <= 0.3
+    assert still_answered(report, "keep") >= 0.8
 
     chat = transformers.pipeline("text-generation", str(out / "model"))
 

@@ -42,8 +42,8 @@ def net_share(facts: Sequence[Tally], chance: float = 0.0) -> Estimate:
     value = float(net(totals))
     # Where every reply went the same way, resampling would claim certainty.
     unseen = bound_on_unseen(len(facts), 0.025)
-    high = max(high, value + unseen) if totals[0] == 0 else high
-    low = min(low, value - unseen) if totals[0] == totals[1] else low
+    high = max(high, value + unseen) if totals[0] in (0, totals[2]) else high
+    low = min(low, value - unseen) if totals[0] - totals[2] == totals[1] else low
     return Estimate(value=value, low=float(low), high=float(high))
 
 
