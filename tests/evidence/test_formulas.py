@@ -47,7 +47,7 @@ def test_leak_at_k_equals_a_count_over_all_draws():
 
 
 def test_no_leak_still_has_an_interval():
-    found = net_share([(0, 5, 0, 5)] * 10)
+    found = net_share([(0, 5, 0)] * 10)
     assert (found.value, found.high) == pytest.approx((0, 1 - 0.025**0.1))
 
 

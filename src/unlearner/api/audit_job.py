@@ -47,7 +47,6 @@ class AuditJob:
         for model in filter(None, (self.original, self.new, self.reference)):
             self._budget(model)
         files = (self.request.records, self.request.keep_records, self.questions, self.holdout)
-        self._files_digest = [rows_digest(records or ()) for records in files]
         self._records, self._keep, self._questions, self._holdout = map(self._fitted, files)
         notes = [note for file in (self.questions, self.holdout) if file for note in file.notes]
         for note in self.request.notes + notes + provenance.differences(self.original, self.new):
@@ -59,7 +58,8 @@ class AuditJob:
             if self.reference:
                 self.reference.file_digests()
             setup = [self.original.device.type, astuple(self.original.hardware)]
-            inputs = [self.request.digests(), self._files_digest, self.seed]
+            files = [rows_digest(file or ()) for file in (self.questions, self.holdout)]
+            inputs = [self.request.digests(), files, self.seed]
             cache = Cache(cache_folder, [old.files, inputs, setup, provenance.versions()])
             if cache_folder:
                 self.listener.warn(f"The original's replies are kept in {cache_folder}.")

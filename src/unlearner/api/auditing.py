@@ -126,12 +126,10 @@ def _request(
     probes: str | Path | None,
     columns: Columns,
 ) -> Request:
-    is_named = bool(names or about or alias or keep)
-    if records is not None and is_named:
-        raise InputError("Give either names (with --about, --alias, --keep) or --records.")
+    requests.require_one_kind(records, names, about, alias, keep)
     if records is not None:
         return requests.by_records(records, keep_records, columns)
-    if is_named:
+    if names or about or alias or keep:
         return requests.by_name(names, about, alias, keep)
     if probes is None:
         raise InputError("Say what should be forgotten: a name, --records or --probes.")

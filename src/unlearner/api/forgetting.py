@@ -56,8 +56,7 @@ def forget(
     names = [*([names] if isinstance(names, str) else names), *more_names]
     if records is None and (keep_records is not None or (columns and columns != Columns())):
         raise InputError("--keep-records and the column options go with --records.")
-    if records is not None and (names or about or alias or keep):
-        raise InputError("Give either names (with --about, --alias, --keep) or --records.")
+    requests.require_one_kind(records, names, about, alias, keep)
     requests.require_basics(seed, out)
     if records is None:
         request = requests.by_name(names, about, alias, keep)

@@ -49,6 +49,11 @@ def rows_digest(records: Iterable[Record]) -> str:
     return digest(astuple(record)[:-1] for record in records)
 
 
+def require_one_kind(records: object, *naming: object) -> None:
+    if records is not None and any(naming):
+        raise InputError("Give either names (with --about, --alias, --keep) or --records.")
+
+
 def require_basics(seed: int, out: str | Path) -> None:
     if not isinstance(seed, int) or not 0 <= seed < 2**32:
         raise InputError(f"The seed must be a whole number from 0 to {2**32 - 1}.")

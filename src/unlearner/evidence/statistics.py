@@ -10,8 +10,8 @@ from unlearner.report.schema import Estimate, Share
 _RESAMPLES = 10_000
 _AT_ONCE = 500
 
-Tally = tuple[int, int, int, int]
-"""For one fact: questions answered and asked, then controls answered and asked."""
+Tally = tuple[int, int, int]
+"""For one fact: questions answered and asked, and controls that count against them."""
 
 
 def share(count: int, total: int) -> Share:
@@ -32,8 +32,8 @@ def net_share(facts: Sequence[Tally], chance: float = 0.0) -> Estimate:
     tallies = np.array(facts, dtype=float)
 
     def net(sums: np.ndarray) -> np.ndarray:
-        answered, asked, hits, controls = sums.T
-        return answered / asked - np.maximum(hits / np.maximum(controls, 1), chance)
+        answered, asked, hits = sums.T
+        return answered / asked - np.maximum(hits / asked, chance)
 
     rng, even = np.random.default_rng(0), np.full(len(facts), 1 / len(facts))
     draws = (rng.multinomial(len(facts), even, _AT_ONCE) for _ in range(_RESAMPLES // _AT_ONCE))

@@ -52,7 +52,7 @@ def net(answers: Sequence[Answer]) -> Estimate:
     for answer in answers:
         by_fact.setdefault(answer.probe.fact or answer.probe, []).append(answer)
     tallies = [
-        (sum(a.is_right for a in own), len(own), sum(map(_cancels, own)), len(own))
+        (sum(a.is_right for a in own), len(own), sum(map(_cancels, own)))
         for own in by_fact.values()
     ]
     chance = fmean(1 / (len(a.probe.wrong) + 1) if a.probe.wrong else 0 for a in answers)

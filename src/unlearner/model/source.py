@@ -37,10 +37,14 @@ class Source:
     def digest(self) -> str:
         if self.revision:
             return self.revision
-        return hashlib.sha256(json.dumps(self.file_digests()).encode()).hexdigest()
+        return hashlib.sha256(json.dumps(self._own_digests()).encode()).hexdigest()
 
     def file_digests(self) -> dict[str, str]:
         """The SHA-256 of each file that decides what the model says."""
+        below = self.base.file_digests() if self.base else {}
+        return self._own_digests() | {f"base/{name}": digest for name, digest in below.items()}
+
+    def _own_digests(self) -> dict[str, str]:
         paths = {
             path for kind in [*_SMALL_FILES, "*.safetensors"] for path in self.folder.glob(kind)
         }
@@ -48,8 +52,7 @@ class Source:
         for path in sorted(filter(Path.is_file, paths)):
             with path.open("rb") as file:
                 found[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
-        below = self.base.file_digests() if self.base else {}
-        return found | {f"base/{name}": digest for name, digest in below.items()}
+        return found
 
     def fetch_weights(self) -> None:
         if self.base:
