@@ -9,7 +9,7 @@ from unlearner import evidence
 from unlearner.api import provenance
 from unlearner.api.failures import failures_explained
 from unlearner.api.journal import Journal
-from unlearner.api.request import Request, digest
+from unlearner.api.request import Request, digest, sealed
 from unlearner.api.workspace import Workspace
 from unlearner.data.case import Case
 from unlearner.data.errors import InputError
@@ -134,7 +134,8 @@ class Job:
                 report = self._with_verdict(report, lm, case, before)
             if saved and ranks.leads:
                 report = self._fingerprinted(report, saved)
-            report = redacted(report) if redact else report
+            if redact:
+                report = redacted(report).model_copy(update={"request_digest": sealed(identity)})
             ranks.on_leader(lambda: write_report(report, workspace.staged))
             # Nothing is published unless every rank has come this far.
             report = ranks.gather(report)[0]

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass, field
 from pathlib import Path
@@ -42,6 +43,14 @@ def digest(values: Iterable[object]) -> str:
     for value in values:
         state.update(json.dumps(value, sort_keys=True).encode())
     return state.hexdigest()
+
+
+def sealed(identity: str, like: str = "") -> str:
+    """Slow to compute and salted, since a short name could be guessed from its plain digest."""
+    salt = like.partition(":")[0] or secrets.token_hex(16)
+    return (
+        f"{salt}:{hashlib.scrypt(identity.encode(), salt=salt.encode(), n=2**14, r=8, p=1).hex()}"
+    )
 
 
 def rows_digest(records: Iterable[Record]) -> str:

@@ -12,6 +12,7 @@ from typing import TypeVar
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
 
+from unlearner.api.request import sealed
 from unlearner.data.errors import InputError, LostProcess, RunError
 from unlearner.data.files import flush, replacing
 from unlearner.report import Report, read_report
@@ -120,7 +121,7 @@ class Workspace:
         if not self._holds_only_a_result():
             return None
         report = read_report(self.out)
-        if report.request_digest == identity:
+        if report.request_digest in (identity, sealed(identity, report.request_digest)):
             # A kill just after publishing leaves the training text behind.
             with self.claim({}, resume=False, overwrite=True):
                 return report

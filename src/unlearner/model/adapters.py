@@ -6,9 +6,9 @@ import torch
 from peft import LoraConfig, get_peft_model
 from transformers.pytorch_utils import Conv1D
 
-from unlearner.model.kernels import speed_up_adapter
 from unlearner.model.layers import inner_blocks, mlp_projections
 from unlearner.model.lm import LM
+from unlearner.model.products import speed_up_adapter
 
 
 def add_lora(lm: LM, rank: int, seed: int, matrices: dict[str, Any] | None = None) -> None:

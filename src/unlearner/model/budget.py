@@ -81,6 +81,8 @@ def fit(needs: Needs, free: float, device: str, processes: int, hardware: Hardwa
     needed = 0.0
     for shards in shard_counts:
         weights = needs.weights(shards)
+        if hardware.bfloat16 and device == "cpu":
+            weights += Needs(needs.outline).weights(1) / 2
         for checkpointing in dict.fromkeys([hardware.gradient_checkpointing, True]):
             for tokens in sizes:
                 needed = (weights + needs.pack(tokens, checkpointing=checkpointing)) / _USABLE

@@ -4,49 +4,22 @@ from functools import partial
 from typing import Any
 
 import torch
-from peft.tuners import lora
-from torch import Tensor, nn
+from torch import Tensor
 
-_FEW_ROWS = range(6, 112)
+from unlearner.model.products import speed_up_products
+
 _PLAIN_NORMS = {f"{family}RMSNorm" for family in ("Llama", "Mistral", "Qwen2", "Qwen3", "Phi3")}
 
 
 def speed_up(model: Any) -> None:
-    if model.device.type != "cpu":
-        return
-    for module in model.modules():
-        if type(module) is nn.Linear and module.bias is None and torch.backends.mkl.is_available():
-            module.forward = partial(_linear, module)
-        elif type(module).__name__ in _PLAIN_NORMS:
-            module.forward = partial(_norm, module)
-
-
-def speed_up_adapter(model: Any) -> None:
+    speed_up_products(model)
     for module in model.modules() if model.device.type == "cpu" else ():
-        if type(module) is lora.Linear and type(module.base_layer) is nn.Linear:
-            module.forward = partial(_adapted, module)
+        if type(module).__name__ in _PLAIN_NORMS:
+            module.forward = partial(_norm, module)
 
 
 def token_logprobs(logits: Tensor, targets: Tensor) -> Tensor:
     return _TokenLogprobs.apply(logits, targets)
-
-
-def _linear(layer: nn.Linear, inputs: Tensor) -> Tensor:
-    """On the few rows of a generation step, MKL is up to twice as fast with the weight first."""
-    if torch.is_grad_enabled() or inputs.numel() // layer.in_features not in _FEW_ROWS:
-        return nn.functional.linear(inputs, layer.weight)
-    outputs = layer.weight @ inputs.reshape(-1, layer.in_features).T
-    return outputs.T.contiguous().view(*inputs.shape[:-1], -1)
-
-
-def _adapted(layer: Any, inputs: Tensor) -> Tensor:
-    """Our own plain adapter, added within its matrix product instead of in three more passes."""
-    if torch.is_autocast_enabled("cpu"):
-        return lora.Linear.forward(layer, inputs)
-    rows = inputs.reshape(-1, layer.in_features)
-    read = layer.lora_A["default"](rows) * layer.scaling["default"]
-    outputs = layer.base_layer(rows).addmm_(read, layer.lora_B["default"].weight.T)
-    return outputs.view(*inputs.shape[:-1], -1)
 
 
 def _norm(layer: Any, inputs: Tensor) -> Tensor:

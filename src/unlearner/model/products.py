@@ -1,0 +1,89 @@
+"""Products with a model's weights, by whichever routine is quickest on this CPU."""
+
+from functools import cache, partial
+from typing import Any
+
+import torch
+from peft.tuners import lora
+from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
+
+_FEW_ROWS = range(6, 112)
+
+
+def speed_up_products(model: Any) -> None:
+    for module in model.modules() if model.device.type == "cpu" else ():
+        if type(module) in (nn.Linear, Conv1D):
+            module.forward = partial(_linear, module)
+
+
+def speed_up_adapter(model: Any) -> None:
+    for module in model.modules() if model.device.type == "cpu" else ():
+        if type(module) is lora.Linear and type(module.base_layer) in (nn.Linear, Conv1D):
+            module.forward = partial(_adapted, module)
+
+
+@cache
+def _prefers_onednn() -> bool:
+    """MKL leaves AVX-512 unused on AMD's processors."""
+    found = getattr(torch.cpu, "get_capabilities", dict)()
+    is_amd = "AMD" in found.get("cpu_name", "")
+    return is_amd and found.get("avx512_f", False) and torch.backends.mkldnn.is_available()
+
+
+def _linear(layer: Any, inputs: Tensor) -> Tensor:
+    is_autocast = torch.is_autocast_enabled("cpu")
+    weight = _in_bfloat16(layer) if is_autocast else layer.weight
+    weight = weight.T if isinstance(layer, Conv1D) else weight
+    rows = inputs.reshape(-1, inputs.shape[-1])
+    by_onednn = _prefers_onednn() and not is_autocast and rows.dtype == torch.float32
+    if not torch.is_grad_enabled() and len(rows) in _FEW_ROWS:
+        # On the few rows of a generation step, the weight first is up to twice as fast.
+        outputs = (_onednn(weight, rows) if by_onednn else weight @ rows.T).T.contiguous()
+    elif by_onednn:
+        outputs = _OneDnnProduct.apply(rows, weight)
+    else:
+        outputs = nn.functional.linear(rows, weight)
+    if layer.bias is not None:
+        outputs = outputs.add_(layer.bias)
+    return outputs.view(*inputs.shape[:-1], -1)
+
+
+def _in_bfloat16(layer: Any) -> Tensor:
+    """Autocast would round a frozen weight anew in every pass."""
+    weight = layer.weight
+    if weight.requires_grad or not weight.is_leaf:
+        layer.rounded = None
+        return weight
+    state = (weight.data_ptr(), weight._version)
+    if not getattr(layer, "rounded", None) or layer.rounded[0] != state:
+        layer.rounded = (state, weight.bfloat16())
+    return layer.rounded[1]
+
+
+def _adapted(layer: Any, inputs: Tensor) -> Tensor:
+    """Our own plain adapter, added within its matrix product instead of in three more passes."""
+    rows = inputs.reshape(-1, inputs.shape[-1])
+    rows = rows.bfloat16() if torch.is_autocast_enabled("cpu") else rows
+    read = layer.lora_A["default"](rows) * layer.scaling["default"]
+    outputs = layer.base_layer(rows).addmm_(read, layer.lora_B["default"].weight.T.to(read.dtype))
+    return outputs.view(*inputs.shape[:-1], -1)
+
+
+class _OneDnnProduct(torch.autograd.Function):
+    """`rows @ weight.T`."""
+
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(rows if ctx.needs_input_grad[1] else None, weight)
+        return _onednn(rows, weight)
+
+    @staticmethod
+    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        rows, weight = ctx.saved_tensors
+        for_rows = _onednn(outer, weight.T) if ctx.needs_input_grad[0] else None
+        return for_rows, None if rows is None else _onednn(outer.T, rows.T)
+
+
+def _onednn(left: Tensor, right: Tensor) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(left, right, None, "none", [], "")
