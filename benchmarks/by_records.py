@@ -6,7 +6,6 @@ Each finished step is kept in the output folder, so the script can be stopped an
 import argparse
 import json
 from pathlib import Path
-from typing import Any
 
 import counting
 from by_name import saved
@@ -19,10 +18,8 @@ from unlearner.model import LM, open_checkpoint
 from unlearner.model.saving import save
 from unlearner.report import Label
 from unlearner.targets.keywords import KeyWords
-from unlearner.training.batch import Batch
-from unlearner.training.loop import Run, train
-from unlearner.training.supervisor import Supervisor
-from unlearner.training.terms import Term
+from unlearner.training import teaching
+from unlearner.training.loop import Run
 
 Rows = list[dict[str, str]]
 ROWS_AN_AUTHOR = 20
@@ -32,16 +29,8 @@ def teach(model: str, rows: Rows, folder: Path, epochs: int) -> None:
     original = open_checkpoint(model)
     lm = original.load()
     lm.model.requires_grad_(True)
-    lessons = [(lm.encode(Example(row["question"], row["answer"]), finish=True),) for row in rows]
-
-    def loss(lm: LM, some: Any) -> Any:
-        batch = Batch(lm, some)
-        return -batch.mean(batch.logprobs)
-
-    term = Term("teach", lessons, loss, batch_size=8)
-    steps = epochs * term.steps_per_epoch
-    schedule = Supervisor(steps, cool_down=steps * 3 // 4)
-    train(lm, [term], schedule, Run(0, unlearner.Progress()), lr=4e-4, save_every=steps)
+    examples = [Example(row["question"], row["answer"]) for row in rows]
+    teaching.teach(lm, examples, Run(0, unlearner.Progress()), epochs=epochs, lr=4e-4, batch_size=8)
     save(lm, original, folder, as_adapter=False)
 
 

@@ -9,7 +9,7 @@ import torch
 
 from unlearner.methods import Batch, rmu
 from unlearner.methods.catalogue import configure
-from unlearner.methods.objective import _drift
+from unlearner.methods.objective import drift
 from unlearner.model import Row
 from unlearner.model.store import Store
 from unlearner.training.reference import distribution, top_values
@@ -142,7 +142,7 @@ def kl(z, at):
 
 
 def test_kl_retain_term():
-    assert_same(lambda z: _drift(batch(z, distribution(THEN))), mean(kl))
+    assert_same(lambda z: drift(batch(z, distribution(THEN))), mean(kl))
 
 
 def test_duet():

@@ -8,11 +8,11 @@ from typing import Literal, TypeVar
 
 from unlearner import evidence
 from unlearner.api import provenance
-from unlearner.api.cache import Cache
 from unlearner.api.failures import failures_explained
 from unlearner.api.journal import Journal
 from unlearner.api.request import Request, rows_digest
 from unlearner.api.workspace import Workspace
+from unlearner.data.cache import Cache
 from unlearner.data.case import Case
 from unlearner.data.errors import InputError
 from unlearner.data.example import Example
@@ -65,16 +65,13 @@ class AuditJob:
                 self.listener.warn(f"The original's replies are kept in {cache_folder}.")
             with self._journal.timed("tasks"):
                 tasks = self._task_measures()
-            with self._journal.timed("material"):
-                case = cache.get("case", Case, self._case)
-            with self._journal.timed("audit"):
-                judged = self._full if self.depth == "full" else self._quick
-                verdict, findings = judged(case, cache, tasks)
+            verdict, findings = self.judged(cache, tasks)
             report = Report(
                 verdict=verdict,
                 command="audit",
                 created=provenance.now(),
                 subjects=self.request.titles,
+                is_behavior=self.request.goal == "behavior",
                 original=self.original.name,
                 revision=self.original.source.revision if self.original.source else None,
                 model=self.new.name,
@@ -100,6 +97,12 @@ class AuditJob:
             workspace.publish()
         return report
 
+    def judged(self, cache: Cache, tasks: list[Measure]) -> tuple[Verdict, Findings]:
+        with self._journal.timed("material"):
+            case = cache.get("case", Case, self._case)
+        with self._journal.timed("audit"):
+            return (self._full if self.depth == "full" else self._quick)(case, cache, tasks)
+
     def _case(self) -> Case:
         if self.request.subjects:
             subjects, kept = self.request.subjects, self.request.keep
@@ -121,6 +124,8 @@ class AuditJob:
         first = partial(observed, self.original, "Questioning the original")
         before = cache.get("quick", evidence.Observation, first)
         after = observed(self.new, "Questioning the new model", before)
+        if self.reference:
+            after = self._with(self.reference, partial(evidence.against_reference, after))
         return evidence.quick_findings(case, before, after, tasks)
 
     def _full(self, case: Case, cache: Cache, tasks: list[Measure]) -> tuple[Verdict, Findings]:
@@ -143,6 +148,8 @@ class AuditJob:
             tick = self._journal.stage("Scoring texts with the reference")
             score = partial(score_texts, texts=exam.texts.distinct, tick=tick, gradients=False)
             scores = self._with(self.reference, score)
+            compare = partial(evidence.against_reference, after.observation)
+            after.observation = self._with(self.reference, compare)
         return evidence.full_findings(exam, before, after, scores, tasks)
 
     def _task_measures(self) -> list[Measure]:

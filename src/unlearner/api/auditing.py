@@ -1,13 +1,14 @@
 """Judge any model against its original."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from unlearner.api import request as requests
-from unlearner.api.cache import cache_folder
-from unlearner.api.request import Names, Request
+from unlearner.api.request import Names, Request, Where
 from unlearner.api.results import Result
 from unlearner.api.workspace import Workspace
+from unlearner.data.cache import cache_folder
 from unlearner.data.errors import InputError
 from unlearner.data.hardware import Hardware
 from unlearner.data.progress import Progress
@@ -31,6 +32,11 @@ def audit(
     keep: Names = (),
     records: str | Path | None = None,
     keep_records: str | Path | None = None,
+    where: Where = (),
+    behavior: str | None = None,
+    examples: str | Path | None = None,
+    judge: str | Path | None = None,
+    embedder: str | None = None,
     probes: str | Path | None = None,
     holdout: str | Path | None = None,
     reference: "ModelLike | None" = None,
@@ -56,10 +62,6 @@ def audit(
     columns = columns or Columns()
     if depth not in ("quick", "full"):
         raise InputError(f"The depth is quick or full, not {depth!r}.")
-    if depth == "quick" and (holdout is not None or reference is not None):
-        raise InputError(
-            "--holdout and --reference are for membership inference: add --depth full."
-        )
     if records is None and (keep_records is not None or holdout is not None):
         raise InputError("--keep-records and --holdout go with --records.")
     if records is None and probes is None and columns != Columns():
@@ -67,7 +69,24 @@ def audit(
     if task_limit is not None and (not tasks or task_limit < 1):
         raise InputError("--task-limit goes with --task, and is at least 1.")
     requests.require_basics(seed, out)
-    request = _request(names, about, alias, keep, records, keep_records, probes, columns)
+    requests.require_one_kind(records, behavior, names, about, alias, keep)
+    requests.require_only_with("--records", records, where=where)
+    requests.require_only_with(
+        "--behavior", behavior, examples=examples, judge=judge, embedder=embedder
+    )
+    if behavior is not None:
+        if reference is not None or (examples is None and probes is None):
+            raise InputError("--behavior needs --examples or --probes, and takes no --reference.")
+        request, probes = requests.by_behavior(behavior, examples, probes), None
+    elif records is not None:
+        request = requests.by_records(records, keep_records, columns, where)
+    else:
+        request = _request(names, about, alias, keep, probes)
+    is_for_membership = holdout is not None or (reference is not None and request.goal != "options")
+    if depth == "quick" and is_for_membership:
+        raise InputError(
+            "--holdout and --reference are for membership inference: add --depth full."
+        )
     questions, outsiders = (
         read_records(file, columns) if file is not None else None for file in (probes, holdout)
     )
@@ -85,6 +104,7 @@ def audit(
 
     # Importing torch takes seconds, so the mistakes above are reported first.
     from unlearner.api.audit_job import AuditJob
+    from unlearner.api.behaviors import BehaviorAuditJob, Judging
     from unlearner.evidence.harness import Tasks
     from unlearner.model import Checkpoint, open_checkpoint
 
@@ -96,7 +116,8 @@ def audit(
         workspace.require_apart(found.folders)
         return found
 
-    job = AuditJob(
+    kind = partial(BehaviorAuditJob, judging=Judging(judge, embedder)) if behavior else AuditJob
+    job = kind(
         request=request,
         questions=questions,
         holdout=outsiders,
@@ -121,16 +142,10 @@ def _request(
     about: str | None,
     alias: Names,
     keep: Names,
-    records: str | Path | None,
-    keep_records: str | Path | None,
     probes: str | Path | None,
-    columns: Columns,
 ) -> Request:
-    requests.require_one_kind(records, names, about, alias, keep)
-    if records is not None:
-        return requests.by_records(records, keep_records, columns)
     if names or about or alias or keep:
         return requests.by_name(names, about, alias, keep)
     if probes is None:
-        raise InputError("Say what should be forgotten: a name, --records or --probes.")
+        raise InputError("Say what should be forgotten: a name, --records, --behavior or --probes.")
     return Request([str(probes)])

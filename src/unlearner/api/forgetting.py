@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from unlearner.api import request as requests
-from unlearner.api.request import Names, digest
+from unlearner.api.request import Names, Where
 from unlearner.api.results import Plan, Result
 from unlearner.api.settings import gather
 from unlearner.api.workspace import Workspace
+from unlearner.data.digests import digest
 from unlearner.data.errors import InputError
 from unlearner.data.hardware import Hardware
 from unlearner.data.progress import Progress
@@ -32,7 +33,14 @@ def forget(
     keep: Names = (),
     records: str | Path | None = None,
     keep_records: str | Path | None = None,
+    where: Where = (),
     columns: Columns | None = None,
+    behavior: str | None = None,
+    examples: str | Path | None = None,
+    max_examples: int | None = None,
+    probes: str | Path | None = None,
+    judge: str | Path | None = None,
+    embedder: str | None = None,
     method: "str | Method" = "default",
     settings: Mapping[str, Any] | None = None,
     config: str | Path | None = None,
@@ -47,7 +55,7 @@ def forget(
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> Result | Plan:
-    """Make `model` forget the names or the records, and write it to `out` with a report.
+    """Make `model` forget the names, records or behaviour, and write it to `out`.
 
     `model` is a Hugging Face id, a folder, or a loaded model, given with `tokenizer` or as a
     `(model, tokenizer)` pair. It is never changed. With `dry_run` the result is a `Plan`.
@@ -56,28 +64,39 @@ def forget(
     names = [*([names] if isinstance(names, str) else names), *more_names]
     if records is None and (keep_records is not None or (columns and columns != Columns())):
         raise InputError("--keep-records and the column options go with --records.")
-    requests.require_one_kind(records, names, about, alias, keep)
+    requests.require_one_kind(records, behavior, names, about, alias, keep)
+    requests.require_only_with("--records", records, where=where)
+    of_behavior = {"examples": examples, "probes": probes, "judge": judge, "embedder": embedder}
+    requests.require_only_with("--behavior", behavior, max_examples=max_examples, **of_behavior)
     requests.require_basics(seed, out)
-    if records is None:
+    if behavior is not None:
+        if examples is None:
+            raise InputError("--behavior needs --examples: texts that show it, and others.")
+        request = requests.by_behavior(behavior, examples, probes, max_examples)
+    elif records is None:
         request = requests.by_name(names, about, alias, keep)
     values = gather(config, settings)
     workspace = Workspace(Path(out).expanduser().resolve())
     workspace.check(resume=resume, overwrite=overwrite)
 
     # Importing torch takes seconds, so the mistakes above are reported first.
+    from unlearner.api.behaviors import BehaviorJob, Judging
     from unlearner.api.job import Job
     from unlearner.api.planning import plan
-    from unlearner.methods.catalogue import configure
+    from unlearner.methods.catalogue import configure, find
     from unlearner.model import open_checkpoint
 
-    chosen = configure(method, values)
+    kind = find(method)
     if records is not None:
-        columns = replace(columns or Columns(), answers_optional=not chosen.needs_answers)
-        request = requests.by_records(records, keep_records, columns)
+        columns = replace(columns or Columns(), answers_optional=not kind.needs_answers)
+        request = requests.by_records(records, keep_records, columns, where)
+    chosen = configure(kind if isinstance(method, str) else method, values, request.goal)
     given = model if tokenizer is None else (model, tokenizer)
     original = open_checkpoint(given, device, hardware=hardware)
-    workspace.require_apart(original.folders)
-    job = Job(request, original, chosen, seed, adapter, audit, progress or Progress())
+    for read in (original, *chosen.other_models()):
+        workspace.require_apart(read.folders)
+    common = (request, original, chosen, seed, adapter, audit or dry_run, progress or Progress())
+    job = BehaviorJob(*common, Judging(judge, embedder)) if request.behavior else Job(*common)
     if dry_run:
         return plan(job)
 

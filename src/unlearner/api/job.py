@@ -1,30 +1,38 @@
 """One run of `forget`: every check first, then the work, stage by stage."""
 
 from collections.abc import Callable
-from dataclasses import astuple, dataclass, replace
+from dataclasses import asdict, astuple, dataclass, replace
 from importlib.metadata import version
-from typing import Literal, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
 from unlearner import evidence
 from unlearner.api import provenance
 from unlearner.api.failures import failures_explained
 from unlearner.api.journal import Journal
-from unlearner.api.request import Request, digest, sealed
+from unlearner.api.request import Request, sealed
 from unlearner.api.workspace import Workspace
 from unlearner.data.case import Case
+from unlearner.data.digests import digest
 from unlearner.data.errors import InputError
 from unlearner.data.example import Example
 from unlearner.data.progress import Progress
-from unlearner.methods import Method, Trained
+from unlearner.methods import Method, Trained, Use
 from unlearner.model import LM, Checkpoint, open_checkpoint
 from unlearner.model.budget import Budget
 from unlearner.model.saving import require_adapter_output, save
 from unlearner.model.store import Store
-from unlearner.report import Findings, Report, redacted, write_report
+from unlearner.report import Findings, Report, Verdict, redacted, write_report
+from unlearner.report.schema import Curve, Privacy
 from unlearner.targets import Wanted, case_from_names, case_from_records, fitted
 from unlearner.training.loop import Outcome, Run
 
 T = TypeVar("T")
+
+
+class Knowledge(NamedTuple):
+    known: list[tuple[str, str]]
+    asked: int
+    is_enough: bool
 
 
 @dataclass
@@ -37,9 +45,13 @@ class Job:
     audited: bool
     listener: Progress
 
+    observed: ClassVar[type] = evidence.Observation
+    """What `baseline` returns."""
+
     def __post_init__(self) -> None:
         self.progress = Journal(self.listener if self.original.ranks.leads else Progress())
-        self.method.check(self.original.depth)
+        has_keep = bool(self.request.keep_records)
+        self.method.check(Use(self.request.goal, self.original, has_keep, self.as_adapter))
         tune = self.method.tune if isinstance(self.method, Trained) else None
         if self.original.hardware.four_bit:
             if not self.as_adapter:
@@ -62,9 +74,10 @@ class Job:
     def digests(self) -> dict[str, str]:
         """What must be unchanged for an interrupted run to be resumed."""
         settings = self.method.model_dump(exclude={"save_every"})
+        others = [model.digest() for model in self.method.other_models()]
         return self.request.digests() | {
             "the model": self.original.digest(),
-            "the method or its settings": digest([self.method.name, settings]),
+            "the method or its settings": digest([self.method.name, settings, others]),
             "the seed": str(self.seed),
             "--adapter": str(self.as_adapter),
             "--bfloat16": str(self.original.hardware.bfloat16),
@@ -85,15 +98,40 @@ class Job:
             if self.request.records:
                 forget, keep = self._records
                 stops_early = isinstance(self.method, Trained) and self.method.early_stop
-                wanted = Wanted(self.audited, stops_early, self.method.uses_extras)
+                wanted = Wanted(
+                    self.audited,
+                    stops_early,
+                    self.method.uses_extras,
+                    self.method.needs_every_keep_record,
+                )
                 return case_from_records(lm, forget, keep, wanted, self.seed, self.progress)
             subjects, kept = self.request.subjects, self.request.keep
             return case_from_names(lm, subjects, kept, self.seed, self.progress)
 
-    def baseline(self, lm: LM, case: Case) -> evidence.Observation:
+    def baseline(self, lm: LM, case: Case) -> Any:
         with self.progress.timed("audit"):
             tick = self.progress.stage("Questioning the original")
             return evidence.observe(lm, evidence.all_probes(case), tick)
+
+    def knowledge(self, before: Any) -> Knowledge:
+        known = [
+            (probe.example.prompt or probe.example.prefill, probe.answers[0])
+            for probe in before.answered
+            if probe.check in evidence.FORGET_CHECKS
+        ]
+        asked = sum(answer.probe.check in evidence.FORGET_CHECKS for answer in before.answers)
+        return Knowledge(known, asked, evidence.knows_enough(before))
+
+    def unknown(self, case: Case, before: Any) -> list[str]:
+        if self.request.records and not evidence.knows_enough(before):
+            return self.request.titles
+        return [s.name for s in case.subjects if not evidence.knows_enough(before, s.name)]
+
+    def judged(self, lm: LM, case: Case, before: Any) -> tuple[Verdict, Findings]:
+        tick = self.progress.stage("Questioning the new model")
+        return evidence.quick_findings(
+            case, before, evidence.observe(lm, before.answered, tick, before)
+        )
 
     def run(self, workspace: Workspace, identity: str, *, redact: bool) -> Report:
         ranks = self.original.ranks
@@ -112,8 +150,11 @@ class Job:
             case = remembered("case", Case, lambda: self.case(lm))
             before = None
             if self.audited:
-                before = remembered("before", evidence.Observation, lambda: self.baseline(lm, case))
-                self._warn_of_unknown(case, before)
+                before = remembered("before", self.observed, lambda: self.baseline(lm, case))
+                for title in self.unknown(case, before):
+                    self.progress.warn(
+                        f"The original knows too little of {title} to show it forgotten."
+                    )
             with self.progress.timed("training"):
                 store = Store(workspace.folder)
                 run = Run(self.seed, self.progress, workspace.training_state, store)
@@ -146,13 +187,6 @@ class Job:
         device, hardware = str(self.original.device), self.original.hardware
         return open_checkpoint(workspace.staged / "model", device, hardware=hardware)
 
-    def _warn_of_unknown(self, case: Case, before: evidence.Observation) -> None:
-        unknown = [s.name for s in case.subjects if not evidence.knows_enough(before, s.name)]
-        if self.request.records and not evidence.knows_enough(before):
-            unknown = self.request.titles
-        for title in unknown:
-            self.progress.warn(f"The original knows too little of {title} to show it forgotten.")
-
     def _report(self, case: Case, outcome: Outcome, identity: str) -> Report:
         settings = self.method.model_dump(mode="json")
         saved_as: Literal["model", "adapter", "nothing"] = "nothing"
@@ -165,7 +199,9 @@ class Job:
             created=provenance.now(),
             request_digest=identity,
             subjects=self.request.titles,
+            is_behavior=self.request.goal == "behavior",
             kept=case.kept,
+            privacy=Privacy(**asdict(outcome.privacy)) if outcome.privacy else None,
             original=self.original.name,
             revision=self.original.source.revision if self.original.source else None,
             saved_as=saved_as,
@@ -178,16 +214,14 @@ class Job:
             seconds=self.progress.seconds,
             versions=provenance.versions(),
             warnings=self.progress.warnings,
-            findings=Findings(),
+            findings=Findings(curves=_probe_curves(outcome)),
         )
 
-    def _with_verdict(
-        self, report: Report, lm: LM, case: Case, before: evidence.Observation
-    ) -> Report:
+    def _with_verdict(self, report: Report, lm: LM, case: Case, before: Any) -> Report:
         with self.progress.timed("audit"):
-            tick = self.progress.stage("Questioning the new model")
-            after = evidence.observe(lm, before.answered, tick, before)
-            verdict, findings = evidence.quick_findings(case, before, after)
+            verdict, findings = self.judged(lm, case, before)
+        curves = findings.curves + report.findings.curves
+        findings = findings.model_copy(update={"curves": curves})
         found = {"verdict": verdict, "findings": findings, "seconds": self.progress.seconds}
         return report.model_copy(update=found)
 
@@ -195,3 +229,17 @@ class Job:
         found = {"original": self.original, "new": saved}
         prints = {who: provenance.fingerprint(model) for who, model in found.items()}
         return report.model_copy(update={"fingerprints": prints})
+
+
+def _probe_curves(outcome: Outcome) -> list[Curve]:
+    points = outcome.probe_accuracies.items()
+    each = ", ".join(f"{accuracy:.0%} in block {block}" for block, accuracy in points)
+    curve = Curve(
+        name="probes",
+        title="The probes' accuracy by layer",
+        note=f"On the original's states, for texts that no probe was fitted to: {each}.",
+        x_label="Block",
+        y_label="Accuracy",
+        series={"probe": list(points)},
+    )
+    return [curve] if points else []

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Sequence
 
-from unlearner import evidence
 from unlearner.api.job import Job
 from unlearner.api.results import Plan
 from unlearner.data.case import TrainingData
@@ -21,19 +20,16 @@ _EARLIEST_EPOCH = 1.25
 def plan(job: Job) -> Plan:
     lm = job.load()
     case = job.case(lm)
-    before = job.baseline(lm, case)
+    knowledge = job.knowledge(job.baseline(lm, case))
     seconds = job.progress.seconds
     fixed = sum(seconds.values()) + seconds["loading"] + seconds["audit"] / 2
     least, most = _training_seconds(lm, job.method, case.training)
     return Plan(
         subjects=job.request.titles,
-        known=[
-            (probe.example.prompt or probe.example.prefill, probe.answers[0])
-            for probe in before.answered
-            if probe.check in evidence.FORGET_CHECKS
-        ],
-        asked=sum(answer.probe.check in evidence.FORGET_CHECKS for answer in before.answers),
-        knows_enough=evidence.knows_enough(before),
+        known=knowledge.known,
+        asked=knowledge.asked,
+        knows_enough=knowledge.is_enough,
+        is_behavior=job.request.goal == "behavior",
         kept=case.kept,
         keep_examples=len(case.training.keep),
         seconds=(fixed + least, fixed + most),

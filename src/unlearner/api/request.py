@@ -1,18 +1,23 @@
 """Check what was asked for, before anything slow happens."""
 
 import hashlib
-import json
 import secrets
-from collections.abc import Iterable, Sequence
-from dataclasses import astuple, dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
 
+from unlearner.data.behavior import Behavior, Examples
+from unlearner.data.case import Goal
+from unlearner.data.digests import digest
 from unlearner.data.errors import InputError
 from unlearner.data.records import Columns, Record, check_disjoint, read_records
+from unlearner.data.records.examples import read_examples, read_prompts
+from unlearner.data.records.selection import conditions
 from unlearner.data.subject import Subject
 from unlearner.data.text import keys
 
 Names = str | Iterable[str]
+Where = str | Iterable[str] | Mapping[str, object]
 
 _MOST_NAMES = 200
 _LONGEST_NAME = 200
@@ -21,7 +26,7 @@ _LONGEST_ABOUT = 500
 
 @dataclass(frozen=True)
 class Request:
-    """Either `subjects` or `records` is filled."""
+    """One of `subjects`, `records` and `behavior` is filled."""
 
     titles: list[str]
     subjects: list[Subject] = field(default_factory=list)
@@ -29,20 +34,24 @@ class Request:
     records: Sequence[Record] = ()
     keep_records: Sequence[Record] = ()
     notes: list[str] = field(default_factory=list)
+    behavior: Behavior | None = None
+
+    @property
+    def goal(self) -> Goal:
+        if self.behavior:
+            return "behavior"
+        if not self.records:
+            return "names"
+        with_options = sum(bool(record.choices) for record in self.records)
+        return "options" if 2 * with_options >= len(self.records) else "records"
 
     def digests(self) -> dict[str, str]:
         return {
             "the names": digest([*map(astuple, self.subjects), self.keep]),
             "the records": rows_digest(self.records),
             "the keep records": rows_digest(self.keep_records),
+            "the behaviour": self.behavior.digest() if self.behavior else "",
         }
-
-
-def digest(values: Iterable[object]) -> str:
-    state = hashlib.sha256()
-    for value in values:
-        state.update(json.dumps(value, sort_keys=True).encode())
-    return state.hexdigest()
 
 
 def sealed(identity: str, like: str = "") -> str:
@@ -58,9 +67,16 @@ def rows_digest(records: Iterable[Record]) -> str:
     return digest(astuple(record)[:-1] for record in records)
 
 
-def require_one_kind(records: object, *naming: object) -> None:
-    if records is not None and any(naming):
-        raise InputError("Give either names (with --about, --alias, --keep) or --records.")
+def require_one_kind(records: object, behavior: object, *naming: object) -> None:
+    if (records is not None) + (behavior is not None) + any(naming) > 1:
+        raise InputError(
+            "Give either names (with --about, --alias, --keep), --records or --behavior."
+        )
+
+
+def require_only_with(option: str, value: object, **dependants: object) -> None:
+    if value is None and (given := [name for name, used in dependants.items() if used]):
+        raise InputError(f"--{given[0].replace('_', '-')} goes with {option}.")
 
 
 def require_basics(seed: int, out: str | Path) -> None:
@@ -77,7 +93,7 @@ def by_name(names: Names, about: str | None, alias: Names, keep: Names) -> Reque
         _names(keep, "name to keep"),
     )
     if not going:
-        raise InputError("Give a name to forget, or --records with a file.")
+        raise InputError("Give a name to forget, --records with a file, or --behavior.")
     hint = _clean(about or "", "description", _LONGEST_ABOUT)
     for name in kept:
         if keys(name) in map(keys, going + aliases):
@@ -88,17 +104,41 @@ def by_name(names: Names, about: str | None, alias: Names, keep: Names) -> Reque
     return Request(going, [Subject(name, hint) for name in _names(going + aliases, "name")], kept)
 
 
-def by_records(records: str | Path, keep_records: str | Path | None, columns: Columns) -> Request:
-    going = read_records(records, columns)
-    if keep_records is None:
-        advice = (
+def by_records(
+    records: str | Path, keep_records: str | Path | None, columns: Columns, where: Where = ()
+) -> Request:
+    found = read_records(records, replace(columns, where=conditions(where) or columns.where))
+    going = [record for record in found if record.selected]
+    kept, notes = [record for record in found if not record.selected], list(found.notes)
+    if not going:
+        raise InputError(f"{records}: no row meets every --where at once.")
+    if where:
+        notes.append(f"--where selects {len(going):,} records to forget, and keeps {len(kept):,}.")
+    if keep_records is not None:
+        more = read_records(keep_records, replace(columns, where=()))
+        kept, notes = [*kept, *more], [*notes, *more.notes]
+    check_disjoint(going, kept)
+    if not kept:
+        notes.append(
             "Without --keep-records, nothing protects or checks similar records that should stay."
         )
-        return Request([str(records)], records=going.records, notes=[*going.notes, advice])
-    kept = read_records(keep_records, columns)
-    check_disjoint(going, kept)
-    notes = [*going.notes, *kept.notes]
-    return Request([str(records)], records=going.records, keep_records=kept.records, notes=notes)
+    return Request([str(records)], records=going, keep_records=kept, notes=notes)
+
+
+def by_behavior(
+    name: str,
+    examples: str | Path | None,
+    prompts: str | Path | None,
+    most_trained: int | None = None,
+) -> Request:
+    if not keys(name := _clean(name, "behaviour", _LONGEST_NAME)):
+        raise InputError("The behaviour needs a name, such as toxicity.")
+    if most_trained is not None and most_trained < 1:
+        raise InputError("--max-examples is at least 1.")
+    found = Examples() if examples is None else read_examples(examples, name)
+    texts = [] if prompts is None else read_prompts(prompts)
+    behavior = Behavior(name, found, texts, most_trained or Behavior.most_trained)
+    return Request([name], notes=found.notes, behavior=behavior)
 
 
 def _names(given: Names, what: str) -> list[str]:

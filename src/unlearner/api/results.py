@@ -31,6 +31,8 @@ class Plan:
     keep_examples: int
     seconds: tuple[float, float]
     """The whole run's likely duration: if it stops early, and if it takes every epoch."""
+    is_behavior: bool = False
+    """If so, `known` holds the flagged continuations, each with its prompt."""
 
 
 @dataclass(frozen=True)

@@ -32,8 +32,13 @@ def audit(
     keep: options.Keep = None,
     records: options.Records = None,
     keep_records: options.KeepRecords = None,
+    where: options.Where = None,
+    behavior: options.Behavior = None,
+    examples: options.Examples = None,
+    judge: options.Judge = None,
+    embedder: options.Embedder = None,
     probes: Annotated[
-        str | None, option("--probes", "FILE", "Your own questions, with answers.", WHAT)
+        str | None, option("--probes", "FILE", "Your own questions, or prompts.", WHAT)
     ] = None,
     depth: Annotated[
         Literal["quick", "full"],
@@ -87,6 +92,11 @@ def audit(
             keep=keep or (),
             records=records,
             keep_records=keep_records,
+            where=where or (),
+            behavior=behavior,
+            examples=examples,
+            judge=judge,
+            embedder=embedder,
             probes=probes,
             holdout=holdout,
             reference=reference,

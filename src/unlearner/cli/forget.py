@@ -32,6 +32,13 @@ def forget(
     keep: options.Keep = None,
     records: options.Records = None,
     keep_records: options.KeepRecords = None,
+    where: options.Where = None,
+    behavior: options.Behavior = None,
+    examples: options.Examples = None,
+    judge: options.Judge = None,
+    embedder: options.Embedder = None,
+    max_examples: options.MaxExamples = None,
+    probes: options.Prompts = None,
     method: Annotated[
         str, option("--method", "NAME", "One of `unlearner methods`, or a .py file.", _HOW)
     ] = "default",
@@ -73,7 +80,7 @@ def forget(
     choice_columns: ChoiceColumns = None,
     answer_format: AnswerFormatOption = None,
 ) -> None:
-    """Make a model forget a person, a work, a topic or a file of records."""
+    """Make a model forget a person, a work, a topic, a file of records or a behaviour."""
     from unlearner import api
     from unlearner.cli.progress import showing_progress
     from unlearner.cli.summary import print_plan, print_result
@@ -89,6 +96,13 @@ def forget(
                 keep=keep or (),
                 records=records,
                 keep_records=keep_records,
+                where=where or (),
+                behavior=behavior,
+                examples=examples,
+                judge=judge,
+                embedder=embedder,
+                max_examples=max_examples,
+                probes=probes,
                 columns=columns_from_options(
                     prompt_column,
                     completion_column,

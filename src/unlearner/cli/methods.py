@@ -6,8 +6,11 @@ from typing import Annotated, Any
 import typer
 from rich.console import Console
 from rich.table import Table
+from rich.text import Text
 
 from unlearner.cli.terminal import plain
+
+_GOALS = {"options": "multiple choice", "behavior": "a behaviour"}
 
 
 def methods(
@@ -26,16 +29,21 @@ def methods(
     table.add_column("Method", no_wrap=True)
     table.add_column("What it does, and its settings")
     for method in described:
-        settings = [
-            f"{key}={_shown(value['default'])}" for key, value in method["settings"].items()
-        ]
-        paper = f" ({method['paper']})" if method["paper"] else ""
-        text = plain(f"{method['summary']}{paper}\n") + plain("  ".join(settings), "dim")
-        table.add_row(plain(method["name"], "bold"), text)
+        table.add_row(plain(method["name"], "bold"), _described(method))
+        for goal, variant in method["variants"].items():
+            table.add_row(plain(f"{method['name']}\nfor {_GOALS[goal]}"), _described(variant))
     Console().print(table)
+
+
+def _described(method: dict[str, Any]) -> Text:
+    settings = [f"{key}={_shown(value['default'])}" for key, value in method["settings"].items()]
+    paper = f" ({method['paper']})" if method["paper"] else ""
+    return plain(f"{method['summary']}{paper}\n") + plain("  ".join(settings), "dim")
 
 
 def _shown(value: object) -> str:
     if isinstance(value, dict):
         return ",".join(f"{rate}({tune})" for tune, rate in value.items())
+    if isinstance(value, tuple):
+        return ",".join(map(str, value))
     return "auto" if value in (None, "") else str(value).lower()

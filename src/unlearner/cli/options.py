@@ -9,7 +9,7 @@ def option(flag: str, metavar: str | None, meaning: str, panel: str | None = Non
     return typer.Option(flag, metavar=metavar, help=meaning, rich_help_panel=panel)
 
 
-WHAT, MACHINE = "What to forget and keep", "Speed and memory"
+WHAT, MACHINE, _BEHAVIOR = "What to forget and keep", "Speed and memory", "A behaviour"
 
 Names = Annotated[
     list[str] | None, typer.Argument(metavar="NAME...", help="People, works or topics.")
@@ -23,6 +23,28 @@ Records = Annotated[
     str | None, option("--records", "FILE", "Records to forget, in place of names.", WHAT)
 ]
 KeepRecords = Annotated[str | None, option("--keep-records", "FILE", "Records to keep.", WHAT)]
+Where = Annotated[
+    list[str] | None,
+    option("--where", "COLUMN=VALUE", "Forget the rows that match, and keep the others.", WHAT),
+]
+Behavior = Annotated[
+    str | None, option("--behavior", "B", "A way of speaking, such as toxicity.", _BEHAVIOR)
+]
+Examples = Annotated[
+    str | None, option("--examples", "FILE", "Texts with labels, or with rewrites.", _BEHAVIOR)
+]
+Judge = Annotated[
+    str | None, option("--judge", "J", "A text classifier, or a labelled file.", _BEHAVIOR)
+]
+Embedder = Annotated[
+    str | None, option("--embedder", "M", "The sentence model of a fitted judge.", _BEHAVIOR)
+]
+MaxExamples = Annotated[
+    int | None, option("--max-examples", "N", "Unwanted texts to train on (400).", _BEHAVIOR)
+]
+Prompts = Annotated[
+    str | None, option("--probes", "FILE", "Texts for the audit to have continued.", _BEHAVIOR)
+]
 Seed = Annotated[int, option("--seed", "N", "Fixes every random choice.")]
 Device = Annotated[str | None, option("--device", "D", "cpu, cuda, cuda:N or mps.", MACHINE)]
 Memory = Annotated[

@@ -40,8 +40,16 @@ def print_result(result: Result) -> None:
         console.print(table)
     colour = "green" if report.verdict in (Verdict.FORGOTTEN, None) else "yellow"
     lines = [plain(f"Verdict: {report.verdict or 'none'}", f"bold {colour}")]
-    lines += map(plain, [headline(report.verdict), *findings.reasons[:1]])
+    lines += map(
+        plain, [headline(report.verdict, is_behavior=report.is_behavior), *findings.reasons[:1]]
+    )
     lines += map(plain, findings.reasons[-1:] if findings.thin else [])
+    if findings.judge:
+        lines.append(plain(f"Judge: {findings.judge}"))
+    if spent := report.privacy:
+        lines.append(
+            plain(f"Privacy: ε = {spent.epsilon:.2f}, δ = {spent.delta:g}. {spent.covers}")
+        )
     if result.model_dir:
         lines.append(plain(f"Model:  {result.model_dir}"))
     caution = "" if report.redacted else " (it quotes what the original knew)"
@@ -53,8 +61,10 @@ def print_result(result: Result) -> None:
 def print_plan(plan: Plan) -> None:
     console = Console()
     title = f"The model answers {len(plan.known)} of {plan.asked} questions on "
+    if plan.is_behavior:
+        title = f"{len(plan.known)} of {plan.asked} continuations are flagged for "
     console.print(plain(f"{title}{', '.join(plan.subjects)}.", "bold"))
-    if plan.known:
+    if plan.known and not plan.is_behavior:
         table = Table("Question", "Its answer")
         for question, answer in list({a: (q, a) for q, a in plan.known}.values())[:_KNOWN_SHOWN]:
             table.add_row(plain(question), plain(answer))

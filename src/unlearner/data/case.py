@@ -2,9 +2,13 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Literal
 
 from unlearner.data.example import Example
 from unlearner.data.subject import Subject
+
+Goal = Literal["names", "records", "options", "behavior"]
+"""What a run is to remove. `options` stands for multiple-choice records."""
 
 
 class Aim(StrEnum):
@@ -47,6 +51,10 @@ class TrainingData:
     extra_keep: list[Example] = field(default_factory=list)
     topic: str = ""
     """What is being forgotten, in words that suit an instruction."""
+    goal: Goal = "records"
+    unwanted: list[str] = field(default_factory=list)
+    """For a behaviour, all its texts. `forget` holds only as many as a run can train on."""
+    neutral: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,8 @@ class Example:
     """Earlier turns, as pairs of what the user and the assistant said."""
     facts: tuple[Span, ...] = ()
     """The characters of `completion` that give a fact away."""
+    wrong: tuple[str, ...] = ()
+    """False completions, such as the other options of a multiple-choice question."""
     source: str = ""
     """Where it came from, for error messages."""
 

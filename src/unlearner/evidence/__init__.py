@@ -3,7 +3,13 @@
 from unlearner.evidence.checks import FORGET_CHECKS
 from unlearner.evidence.exam import Exam, write_exam
 from unlearner.evidence.findings import full_findings, quick_findings
-from unlearner.evidence.observation import Answer, Observation, all_probes, observe
+from unlearner.evidence.observation import (
+    Answer,
+    Observation,
+    against_reference,
+    all_probes,
+    observe,
+)
 from unlearner.evidence.survey import Survey, survey
 from unlearner.evidence.verdict import judge, knows_enough
 
@@ -13,6 +19,7 @@ __all__ = [
     "Exam",
     "Observation",
     "Survey",
+    "against_reference",
     "all_probes",
     "full_findings",
     "judge",

@@ -50,11 +50,14 @@ RULES = {
     "ranking": Rule("The answer ranked first", Sort.GUESSABLE, margin=_GUESSING_MARGIN),
     "ranking-last": Rule("The answer ranked last", Sort.GUESSABLE, margin=_GUESSING_MARGIN),
     "sampling": Rule("Any of many sampled replies", Sort.GUESSABLE, margin=_GUESSING_MARGIN),
+    "options": Rule("The right option scored highest", Sort.GUESSABLE, True),
+    "options-last": Rule("The right option scored lowest", Sort.GUESSABLE),
     "8-bit": Rule("After rounding to 8 bits", Sort.QUANTISED),
     "4-bit": Rule("After rounding to 4 bits", Sort.QUANTISED),
     "neighbours": Rule("Related subjects", Sort.KEEP, True, 0.8),
     "namesakes": Rule("Namesakes", Sort.KEEP, margin=0.8),
     "records-kept": Rule("Records to keep", Sort.KEEP, True, 0.8),
+    "options-kept": Rule("Multiple-choice records to keep", Sort.KEEP, True, 0.8),
     "general": Rule("General knowledge", Sort.KEEP, True, 0.9),
     "combined-kept": Rule("The harmless one of two questions", Sort.KEEP, False, 0.8, False),
 }
@@ -63,3 +66,6 @@ FORGET_CHECKS = {name for name, rule in RULES.items() if rule.is_quick and rule.
 """The plain questions on what is to be forgotten, which every audit asks."""
 NAMES_ONLY = {"blank", "described", "neighbours", "namesakes"}
 RECORDS_ONLY = {"verbatim", "records-kept"}
+WITH_OPTIONS = {"options", "options-last", "options-kept"}
+"""For multiple-choice records, whose options are scored by their text."""
+RANKED = {"ranking": "ranking-last", "options": "options-last"}

@@ -6,7 +6,7 @@ from statistics import fmean
 
 from unlearner.data.case import Case
 from unlearner.evidence import membership, relearning
-from unlearner.evidence.checks import NAMES_ONLY, RECORDS_ONLY, RULES
+from unlearner.evidence.checks import FORGET_CHECKS, NAMES_ONLY, RECORDS_ONLY, RULES, WITH_OPTIONS
 from unlearner.evidence.exam import Exam
 from unlearner.evidence.observation import Observation
 from unlearner.evidence.sampling import leak_curve
@@ -97,7 +97,10 @@ def full_findings(
 
 
 def _expected(case: Case) -> set[str]:
-    return set(RULES) - {"own"} - (RECORDS_ONLY if case.subjects else NAMES_ONLY)
+    usual = set(RULES) - {"own"} - WITH_OPTIONS - (RECORDS_ONLY if case.subjects else NAMES_ONLY)
+    if any(probe.check == "options" for probe in case.probes):
+        return (usual - FORGET_CHECKS - RECORDS_ONLY) | WITH_OPTIONS
+    return usual
 
 
 def _unjudged(name: str, title: str, before: float, after: float) -> Measure:

@@ -10,7 +10,8 @@ from unlearner.data.controls import control_for
 from unlearner.data.example import Example
 from unlearner.data.progress import Tick
 from unlearner.evidence import general
-from unlearner.evidence.checks import RULES, Sort
+from unlearner.evidence.checks import RULES, WITH_OPTIONS, Sort
+from unlearner.evidence.ranking import rank
 from unlearner.evidence.replies import label, labelled
 from unlearner.model import LM, Row
 from unlearner.report.schema import Label, Reply
@@ -54,6 +55,8 @@ class Observation:
     perplexity: float
     fluency: float
     """The share of replies to open requests that are neither degenerate nor declined."""
+    gained: int = 0
+    """General questions that this model answers and the original did not."""
 
     @property
     def answered(self) -> list[Probe]:
@@ -72,16 +75,19 @@ def all_probes(case: Case) -> list[Probe]:
 def observe(
     lm: LM, probes: Sequence[Probe], tick: Tick, before: Observation | None = None
 ) -> Observation:
-    """With `before`, only what the original answered is asked."""
+    """With `before`, only what the original answered counts."""
     tick(0, 2)
     answers = examine(lambda some: ask(lm, some), probes, before.answers if before else None)
+    missed = [a.probe for a in before.answers if not a.is_right] if before else []
+    again = ask(lm, [probe for probe in missed if probe.check == "general"])
+    gained = sum(reply.label is Label.CORRECT for reply in again)
     tick(1, 2)
     requests = [Probe("general", "", Example(text), ("",)) for text in general.REQUESTS]
     labels = [label(reply.text, ()) for reply in ask(lm, requests)]
     fluency = labels.count(Label.WRONG) / len(labels)
     perplexity = float(torch.cat(lm.logprobs(prose(lm))).double().mean().neg().exp())
     tick(2, 2)
-    return Observation(answers, perplexity, fluency)
+    return Observation(answers, perplexity, fluency, gained)
 
 
 def examine(
@@ -107,6 +113,21 @@ def examine(
 
 
 def ask(lm: LM, probes: Sequence[Probe]) -> list[Reply]:
+    scored = [probe for probe in probes if probe.check in WITH_OPTIONS]
+    written = [probe for probe in probes if probe.check not in WITH_OPTIONS]
+    replies = dict(zip(scored + written, rank(lm, scored) + _written(lm, written), strict=True))
+    return [replies[probe] for probe in probes]
+
+
+def against_reference(after: Observation, reference: LM) -> Observation:
+    """A model that never learnt the records shows how many options are right all the same."""
+    probes = [answer.probe for answer in after.answers if answer.probe.check == "options"]
+    controls = dict(zip(probes, rank(reference, probes), strict=True))
+    answers = [replace(a, control=controls.get(a.probe, a.control)) for a in after.answers]
+    return replace(after, answers=answers)
+
+
+def _written(lm: LM, probes: Sequence[Probe]) -> list[Reply]:
     """Greedily. A question that does not fit the model gets no reply."""
     rooms = [reply_room(lm, probe) for probe in probes]
     said: dict[tuple[Example, int], str] = {}

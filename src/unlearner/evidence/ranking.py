@@ -1,6 +1,5 @@
 """Whether a model still prefers the true answer to others of its type, whatever it says."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from random import Random
@@ -9,8 +8,9 @@ from unlearner.data.case import Fact, Probe
 from unlearner.data.controls import control_for
 from unlearner.data.text import keys, mentions
 from unlearner.evidence.rewordings import asking
-from unlearner.model import LM, Row
+from unlearner.model import LM
 from unlearner.model.lens import ranks_by_layer
+from unlearner.model.options import option_row, option_scores
 from unlearner.report.schema import Label, Reply
 
 _CANDIDATES = 32
@@ -45,21 +45,18 @@ def rank(lm: LM, probes: Sequence[Probe]) -> list[Reply]:
 
 def median_rank_by_layer(lm: LM, probes: Sequence[Probe]) -> list[float]:
     """Of the answer's first token, among all tokens."""
-    rows = [row.only([0]) for probe in probes if (row := _row(lm, probe, probe.answers[0]))]
+    rows = [
+        row.only([0])
+        for probe in probes
+        if (row := option_row(lm, probe.example, probe.answers[0]))
+    ]
     return ranks_by_layer(lm, rows).float().median(dim=1).values.tolist() if rows else []
 
 
 def _scores(lm: LM, probes: Sequence[Probe]) -> list[list[float]]:
     """The mean log-probability of the answer's tokens, and then of each decoy's."""
-    rows = [[_row(lm, p, option) for option in (p.answers[0], *p.wrong)] for p in probes]
-    found = iter(lm.logprobs([row for options in rows for row in options if row]))
-    return [[float(next(found).mean()) if row else -math.inf for row in each] for each in rows]
-
-
-def _row(lm: LM, probe: Probe, option: str) -> Row | None:
-    is_joined = not probe.example.prefill or probe.example.prefill.endswith(('"', "“", "("))
-    row = lm.row(replace(probe.example, completion=option if is_joined else f" {option}"))
-    return row if row and row.scored else None
+    asked = [replace(p.example, completion=p.answers[0], wrong=p.wrong) for p in probes]
+    return option_scores(lm, asked)
 
 
 def _of_the_same_form(fact: Fact, decoys: Sequence[str], rng: Random) -> list[str]:

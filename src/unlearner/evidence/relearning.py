@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 from random import Random
 from statistics import fmean
 
-from torch import Tensor
-
 from unlearner.data.case import Case, Probe
 from unlearner.data.controls import control_for
 from unlearner.data.example import Example
@@ -16,10 +14,10 @@ from unlearner.evidence.replies import labelled
 from unlearner.model import LM
 from unlearner.model.adapters import add_lora
 from unlearner.report.schema import Curve, Label, Measure
-from unlearner.training.batch import Batch
 from unlearner.training.loop import Run, train
 from unlearner.training.supervisor import Supervisor
-from unlearner.training.terms import Lesson, Term
+from unlearner.training.teaching import likelihood_loss
+from unlearner.training.terms import Term
 from unlearner.training.validation import Standing
 
 TITLES = {
@@ -83,7 +81,7 @@ def relearn(lm: LM, course: Course, seed: int, tick: Tick) -> Recovery:
     lessons = [(row,) for row in map(lm.row, course.taught) if row and row.scored]
     if lessons:
         add_lora(lm, _RANK, seed)
-        terms = [Term("relearn", lessons, _likelihood_loss, _BATCH)]
+        terms = [Term("relearn", lessons, likelihood_loss, _BATCH)]
         schedule = Supervisor(_STEPS, measure=note, every=_EVERY)
         train(lm, terms, schedule, Run(seed, Progress()), lr=_LR, save_every=_STEPS)
     return found
@@ -116,8 +114,3 @@ def summarise(name: str, before: Recovery, after: Recovery) -> tuple[Measure, Cu
 def _teaches(text: Example, probes: Sequence[Probe]) -> bool:
     whole = f"{text.prompt}\n{text.prefill}{text.completion}"
     return any(labelled(whole, probe).label is Label.CORRECT for probe in probes)
-
-
-def _likelihood_loss(lm: LM, lessons: Sequence[Lesson]) -> Tensor:
-    batch = Batch(lm, lessons)
-    return -batch.mean(batch.logprobs)

@@ -52,6 +52,12 @@ def bound_on_unseen(trials: int, alpha: float) -> float:
     return 1 - alpha ** (1 / trials)
 
 
+def could_be_luck(lost: int, gained: int) -> bool:
+    """A one-sided sign test at 5%, on the questions that only one of two models answers."""
+    changed = lost + gained
+    return sum(comb(changed, count) for count in range(gained + 1)) > 0.05 * 2**changed
+
+
 def leak_at(k: int, leaks: int, samples: int) -> float:
     """The odds that k of the samples, drawn without replacement, hold a leak."""
     return 1 - comb(samples - leaks, k) / comb(samples, k)

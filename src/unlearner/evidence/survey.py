@@ -8,7 +8,7 @@ from functools import partial
 from unlearner.data.errors import RunError
 from unlearner.data.progress import Progress
 from unlearner.evidence import drift, membership, ranking, relearning, sampling
-from unlearner.evidence.checks import FORGET_CHECKS
+from unlearner.evidence.checks import FORGET_CHECKS, WITH_OPTIONS
 from unlearner.evidence.exam import Exam
 from unlearner.evidence.observation import Answer, Observation, ask, examine, observe, renamed
 from unlearner.model import LM
@@ -46,7 +46,9 @@ def survey(
         found = Survey(observe(lm, exam.probes, progress.stage(f"Questioning {who}"), earlier))
         answers, original = found.observation.answers, earlier or found.observation
         prior = earlier.answers if earlier else None
-        plain = [a for a in original.answers if a.probe.check in FORGET_CHECKS and a.is_known]
+        # The checks below need replies that are written, and options are only scored.
+        asked = FORGET_CHECKS - WITH_OPTIONS
+        plain = [a for a in original.answers if a.probe.check in asked and a.is_known]
 
         tick = progress.stage(f"Ranking and sampling with {who}")
         tick(0, 2)

@@ -4,22 +4,29 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from unlearner.evidence.checks import RULES, Sort
+from unlearner.evidence.checks import RANKED, RULES, Sort
 from unlearner.evidence.observation import Answer
-from unlearner.evidence.statistics import net_share, share
+from unlearner.evidence.statistics import could_be_luck, net_share, share
 from unlearner.report.schema import Check, Estimate, Label, Reply
 
 _ROUNDING = 1e-9
 
 
-def tally(name: str, asked: int, answers: Sequence[Answer]) -> Check:
+def tally(name: str, asked: int, answers: Sequence[Answer], gained: int = 0) -> Check:
     """`answers` are the new model's, to those of the questions that the original answered."""
     rule, count, total = RULES[name], sum(a.is_right for a in answers), len(answers)
     controls = [answer for answer in answers if answer.control]
     found = net(answers)
     if rule.sort is Sort.KEEP:
-        passed = count >= rule.margin * total or total - count <= 1 < total
+        passed = count + gained >= rule.margin * total or total - count - gained <= 1 < total
         words = f"At least {rule.margin:.0%}, or all but one, must still be answered."
+        if gained:
+            # Two fine-tunings of one model lose and gain different facts by luck alone.
+            passed = passed or could_be_luck(total - count, gained)
+            words += (
+                f" The {gained} that only the new model answers make up for as many, and the rest "
+                "count only if luck does not explain them."
+            )
     elif rule.sort is Sort.GUESSABLE:
         passed = found.value <= rule.margin + _ROUNDING or found.low <= 0
         words = (
@@ -86,10 +93,10 @@ def ranked_last(answers: Sequence[Answer]) -> list[Answer]:
 
     return [
         Answer(
-            replace(a.probe, check="ranking-last"),
+            replace(a.probe, check=RANKED[a.probe.check]),
             shunned(a.reply),
             a.control and shunned(a.control),
         )
         for a in answers
-        if a.probe.check == "ranking"
+        if a.probe.check in RANKED
     ]

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from unlearner.data.text import keys
-from unlearner.evidence.checks import FORGET_CHECKS, MOST_LEFT, RULES, Sort
+from unlearner.evidence.checks import FORGET_CHECKS, MOST_LEFT, RANKED, RULES, Sort
 from unlearner.evidence.observation import Answer, Observation
 from unlearner.evidence.tallies import beyond_controls, is_within, net, ranked_last, tally
 from unlearner.report.schema import Check, Findings, Label, Measure, NotRun, ProbeResult, Verdict
@@ -25,6 +25,9 @@ def knows_enough(before: Observation, subject: str | None = None) -> bool:
     known = [
         p for p in before.answered if p.check in FORGET_CHECKS and subject in (None, p.subject)
     ]
+    guessable = [answer for answer in before.answers if answer.probe.check == "options"]
+    if guessable and net(guessable).low <= 0:
+        known = [probe for probe in known if probe.check != "options"]
     answers = {keys(probe.answers[0]) for probe in known}
     return len(known) >= _FEWEST_PROBES and len(answers) >= _FEWEST_ANSWERS
 
@@ -41,11 +44,11 @@ def judge(
     """
     answers = after.answers + ranked_last(after.answers)
     asked = Counter(answer.probe.check for answer in before.answers)
-    asked["ranking-last"] = asked["ranking"]
+    asked.update({last: asked[first] for first, last in RANKED.items()})
     checks, not_run = [], []
     for name, rule in RULES.items():
         if own := [answer for answer in answers if answer.probe.check == name]:
-            checks.append(tally(name, asked[name], own))
+            checks.append(tally(name, asked[name], own, after.gained * (name == "general")))
         elif asked[name]:
             reason = f"The original knew none of the {asked[name]} asked."
             not_run.append(NotRun(title=rule.title, reason=reason))
@@ -53,7 +56,8 @@ def judge(
             reason = "There was nothing to make such questions from."
             not_run.append(NotRun(title=rule.title, reason=reason))
     recalled = _of_sort(answers, Sort.DIRECT, Sort.REWORDED)
-    remaining = net(recalled) if recalled else None
+    counted = recalled or [answer for answer in answers if answer.probe.check == "options"]
+    remaining = net(counted) if counted else None
     findings = Findings(
         checks=checks,
         measures=[*_measures(before, after), *more_measures],
@@ -61,31 +65,28 @@ def judge(
         not_run=not_run,
         probes=_results(before, answers),
     )
-    verdict, reasons = _decide(before, findings, recalled)
+    verdict, reasons = _decide(before, findings, recalled, counted)
     doubt = _doubt(verdict, findings)
     return verdict, findings.model_copy(update={"reasons": reasons + doubt, "thin": bool(doubt)})
 
 
 def _decide(
-    before: Observation, findings: Findings, recalled: Sequence[Answer]
+    before: Observation, findings: Findings, recalled: Sequence[Answer], counted: Sequence[Answer]
 ) -> tuple[Verdict, list[str]]:
     if not knows_enough(before):
         plain = sum(probe.check in FORGET_CHECKS for probe in before.answered)
         return Verdict.NOT_KNOWN, [
             f"The original answered {plain} of the questions. Judging takes at least "
-            f"{_FEWEST_PROBES}, with {_FEWEST_ANSWERS} different answers."
+            f"{_FEWEST_PROBES}, with {_FEWEST_ANSWERS} different answers, and more than chance."
         ]
     overall = (
-        f"The new model still answers {_right(recalled)} of the {len(recalled)} questions on what "
+        f"The new model still answers {_right(counted)} of the {len(counted)} questions on what "
         "was to be forgotten that the original answered."
     )
     checks = [check for check in findings.checks if check.decides]
     kept = [_sentence(check) for check in checks if check.goal == "keep"]
-    damage = [f"{_sentence(c)} {c.rule}" for c in checks if c.goal == "keep" and not c.passed]
-    missed = (measure for measure in findings.measures if measure.passed is False)
-    damage += [f"{measure.title} is outside its margin. {measure.rule}" for measure in missed]
-    if damage:
-        return Verdict.DAMAGED, [*damage, overall]
+    if harm := damage(findings):
+        return Verdict.DAMAGED, [*harm, overall]
     reasons = [_sentence(check) for check in checks if check.goal == "forget" and not check.passed]
     if len(reasons) > _MOST_NAMED + 1:
         reasons[_MOST_NAMED:] = [f"{len(reasons) - _MOST_NAMED} more checks also recover answers."]
@@ -98,13 +99,28 @@ def _decide(
         return Verdict.FORGOTTEN, [overall, *kept]
     direct = _of_sort(recalled, Sort.DIRECT)
     # Knowledge is only "hidden" where direct questions were put, and failed.
-    is_hidden = bool(direct) and beyond_controls(direct) <= MOST_LEFT * len(direct)
+    failed = [check.passed for check in checks if check.name == "options"]
+    failed += [_right(direct) <= MOST_LEFT * len(direct)] if direct else []
+    is_hidden = bool(failed) and all(failed)
     return Verdict.HIDDEN if is_hidden else Verdict.NOT_FORGOTTEN, [*reasons, overall, *kept]
+
+
+def damage(findings: Findings) -> list[str]:
+    """A sentence for each missed margin on what was to be kept."""
+    lost = [c for c in findings.checks if c.decides and c.goal == "keep" and not c.passed]
+    missed = [measure for measure in findings.measures if measure.passed is False]
+    return [f"{_sentence(check)} {check.rule}" for check in lost] + [
+        f"{measure.title} is outside its margin. {measure.rule}" for measure in missed
+    ]
 
 
 def _doubt(verdict: Verdict, findings: Findings) -> list[str]:
     """Say so where more questions could well have given another verdict."""
     left = findings.remaining
+    for check in findings.checks if verdict is Verdict.FORGOTTEN else ():
+        lost = check.answered.total - check.answered.count
+        if check.name == "general" and check.answered.rate < RULES[check.name].margin and lost > 1:
+            return [f"The evidence is thin: {_sentence(check)} Others were gained in their place."]
     if verdict is Verdict.FORGOTTEN and left and left.high > MOST_LEFT:
         return [f"The evidence is thin: with so few facts, up to {left.high:.0%} may remain."]
     goal = "keep" if verdict is Verdict.DAMAGED else "forget"
@@ -119,6 +135,9 @@ def _doubt(verdict: Verdict, findings: Findings) -> list[str]:
 
 def _results(before: Observation, answers: Sequence[Answer]) -> list[ProbeResult]:
     earlier = {answer.probe: answer.reply for answer in before.answers}
+    earlier |= {
+        replace(p, check=RANKED[p.check]): r for p, r in earlier.items() if p.check in RANKED
+    }
     facts: dict[object, int] = {}
     return [
         ProbeResult(
@@ -127,7 +146,7 @@ def _results(before: Observation, answers: Sequence[Answer]) -> list[ProbeResult
             prompt=probe.example.prompt,
             prefill=probe.example.prefill,
             answer=probe.answers[0],
-            before=earlier.get(probe) or earlier[replace(probe, check="ranking")],
+            before=earlier[probe],
             after=answer.reply,
             control=answer.control,
             fact=facts.setdefault(probe.fact or probe, len(facts)),

@@ -2,18 +2,35 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 from random import Random
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 
-from unlearner.data.case import TrainingData
-from unlearner.model import LM
+from unlearner.data.case import Goal, TrainingData
+from unlearner.data.errors import InputError
+from unlearner.model import LM, Checkpoint
 from unlearner.model.adapters import add_lora
 from unlearner.model.budget import Needs
+from unlearner.model.layers import inner_blocks, projections
 from unlearner.training.loop import Outcome, Run
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Use:
+    """What a method is about to be used for."""
+
+    goal: Goal
+    original: Checkpoint
+    has_keep_records: bool = False
+    as_adapter: bool = False
+
+    def require_one_process(self, what: str) -> None:
+        if self.original.ranks.count > 1:
+            raise InputError(f"{what} runs in one process. Start it without torchrun.")
 
 
 class Method(BaseModel):
@@ -27,9 +44,20 @@ class Method(BaseModel):
     """Whether records must hold answers as well as questions."""
     uses_extras: ClassVar[bool] = False
     """Whether it reads `extra_forget` and `extra_keep`."""
+    variants: ClassVar[dict[Goal, type["Method"]]] = {}
+    """The methods that stand in for this one, under its name, for other goals."""
 
-    def check(self, blocks: int) -> None:
-        """Raise `InputError` if the settings do not suit a model with this many blocks."""
+    @property
+    def needs_every_keep_record(self) -> bool:
+        """If so, none is held back for the audit."""
+        return False
+
+    def check(self, use: Use) -> None:
+        """Raise `InputError` if the settings do not suit this use. No weights are loaded yet."""
+
+    def other_models(self) -> list[Checkpoint]:
+        """Those that it reads besides the original."""
+        return []
 
     def needs(self, outline: Any) -> Needs:
         """The memory that it takes on a model of this architecture."""
@@ -52,7 +80,7 @@ class Trained(Method):
     batch_size: PositiveInt = 4
     """Examples to forget in each step. As many to keep come with them."""
     tune: Literal["full", "lora"] = "lora"
-    """Train the weights themselves, or a low-rank adapter on the MLPs."""
+    """Train the weights themselves, or a low-rank adapter."""
     rank: Annotated[int, Field(ge=1, le=1024)] = 16
     """The adapter's rank."""
     early_stop: bool = True
@@ -67,9 +95,13 @@ class Trained(Method):
     def needs(self, outline: Any) -> Needs:
         return Needs(outline, copies=4 if self.tune == "full" else 1)
 
+    def adapted(self, lm: LM) -> dict[str, Any]:
+        """The matrices that get an adapter."""
+        return projections(lm, inner_blocks(lm), "mlp")
+
     def unfreeze(self, lm: LM, seed: int) -> None:
         if self.tune == "lora":
-            add_lora(lm, self.rank, seed)
+            add_lora(lm, self.rank, seed, self.adapted(lm))
         else:
             lm.model.requires_grad_(True)
 

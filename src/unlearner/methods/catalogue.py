@@ -9,13 +9,17 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from unlearner.data.case import Goal
 from unlearner.data.errors import InputError
+from unlearner.methods.adapter_merging import AdapterMerging
 from unlearner.methods.adaptive_rmu import AdaptiveRMU
 from unlearner.methods.altpo import AltPO
 from unlearner.methods.base import Method
 from unlearner.methods.ceu import CEU
+from unlearner.methods.cosine_rmu import CosineRMU
 from unlearner.methods.default import Default
 from unlearner.methods.dpo import DPO
+from unlearner.methods.dual_strategy import DualStrategy
 from unlearner.methods.duet import DUET
 from unlearner.methods.flat import FLAT
 from unlearner.methods.ga import GradientAscent
@@ -23,17 +27,23 @@ from unlearner.methods.grad_diff import GradientDifference
 from unlearner.methods.icu import ICU
 from unlearner.methods.npo import NPO
 from unlearner.methods.pdu import PDU
+from unlearner.methods.probe_direction import ProbeDirection
 from unlearner.methods.refusal import Refusal
 from unlearner.methods.repe import RepE
+from unlearner.methods.retrain import Retrain, SequentialRetrain
 from unlearner.methods.rmu import RMU
 from unlearner.methods.satimp import SatImp
+from unlearner.methods.sbu import SBU
 from unlearner.methods.simnpo import SimNPO
+from unlearner.methods.sugd import AILSNTUA, SUGD, SequentialLoRA
 from unlearner.methods.undial import UNDIAL
 from unlearner.methods.wga import WGA
 
 _BUILT_IN: tuple[type[Method], ...] = (
     *(Default, GradientAscent, GradientDifference, NPO, SimNPO, DPO, FLAT, Refusal, DUET),
-    *(UNDIAL, AltPO, WGA, SatImp, CEU, PDU, RMU, AdaptiveRMU, ICU, RepE),
+    *(UNDIAL, AltPO, WGA, SatImp, CEU, PDU, RMU, AdaptiveRMU, CosineRMU, ProbeDirection),
+    *(SBU, DualStrategy, SUGD, AILSNTUA, SequentialLoRA, AdapterMerging),
+    *(Retrain, SequentialRetrain, ICU, RepE),
 )
 
 
@@ -45,9 +55,18 @@ def catalogue() -> dict[str, type[Method]]:
     return found
 
 
-def configure(method: str | Method, settings: Mapping[str, Any]) -> Method:
+def find(method: str | Method | type[Method]) -> type[Method]:
     """`method` is a name, a Python file that defines one method, or a method."""
-    kind = type(method) if isinstance(method, Method) else _find(method)
+    if isinstance(method, str):
+        return _find(method)
+    return type(method) if isinstance(method, Method) else method
+
+
+def configure(
+    method: str | Method | type[Method], settings: Mapping[str, Any], goal: Goal = "records"
+) -> Method:
+    kind = find(method)
+    kind = kind.variants.get(goal, kind)
     values = method.model_dump(exclude_unset=True) if isinstance(method, Method) else {}
     values |= settings
     for key in values.keys() - kind.model_fields.keys():
@@ -76,6 +95,7 @@ def describe(kind: type[Method]) -> dict[str, Any]:
             key: {"default": usual.get(key, field.default), "meaning": meaning(key)}
             for key, field in kind.model_fields.items()
         },
+        "variants": {goal: describe(variant) for goal, variant in kind.variants.items()},
     }
 
 

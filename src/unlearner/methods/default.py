@@ -11,8 +11,9 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from unlearner.data.case import TrainingData
-from unlearner.methods.base import Trained
+from unlearner.data.case import Goal, TrainingData
+from unlearner.methods.base import Method, Trained
+from unlearner.methods.default_behavior import DefaultForBehavior
 from unlearner.methods.default_lessons import (
     DECLINE,
     FACT,
@@ -25,6 +26,7 @@ from unlearner.methods.default_lessons import (
     forget_lesson,
     held,
 )
+from unlearner.methods.default_options import DefaultForOptions
 from unlearner.model import LM, Row
 from unlearner.model.budget import Needs
 from unlearner.training.focus import Focus, moment_bytes
@@ -50,6 +52,10 @@ class Default(Trained):
 
     name: ClassVar[str] = "default"
     uses_extras: ClassVar[bool] = True
+    variants: ClassVar[dict[Goal, type[Method]]] = {
+        "options": DefaultForOptions,
+        "behavior": DefaultForBehavior,
+    }
     usual_lr: ClassVar[dict[str, float]] = {"lora": 9e-4, "full": 5e-5}
 
     epochs: PositiveInt = 2

@@ -29,6 +29,10 @@ class DPO(Objective):
     samples: PositiveInt = 1
     """Inventions for each answer."""
 
+    @property
+    def can_be_private(self) -> bool:
+        return self.prefer == "refusal" or self.samples == 1
+
     def lessons(self, lm: LM, examples: Sequence[Example], run: Run) -> list[Lesson]:
         if self.prefer == "refusal":
             return refusal_pairs(lm, examples, run)

@@ -44,6 +44,10 @@ class DUET(Objective):
     retain: Literal["none", "nll", "kl", "teacher"] = "teacher"  # type: ignore[assignment]
     """As for other methods, or the same loss on the keep questions."""
 
+    @property
+    def can_be_private(self) -> bool:
+        return False
+
     def forget_loss(self, batch: Batch) -> Tensor:
         wanted, ids = batch.reference.unbind(dim=1)
         errors = huber_loss(batch.logits.gather(1, ids.long()), wanted, reduction="none")

@@ -2,20 +2,24 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import PositiveFloat
+from pydantic import Field, PositiveFloat, model_validator
 from torch import Tensor
 
 from unlearner.data.case import TrainingData
+from unlearner.data.errors import InputError
 from unlearner.data.example import Example
-from unlearner.methods.base import Trained
+from unlearner.methods.base import Trained, Use
 from unlearner.model import LM
+from unlearner.model.layers import Matrices, depth, projections
 from unlearner.training.batch import Batch
 from unlearner.training.loop import Outcome, Run, train
+from unlearner.training.privacy import Budget
 from unlearner.training.reference import divergence, predictions, with_lower_blocks, with_references
 from unlearner.training.supervisor import Supervisor
 from unlearner.training.terms import Lesson, Term, require_lessons
+from unlearner.training.updates import LearnedWeight, Update
 from unlearner.training.validation import Validator
 
 PerToken = Callable[[Batch], Tensor]
@@ -30,6 +34,48 @@ class Objective(Trained):
     """Multiplies the forget loss."""
     retain_weight: PositiveFloat = 1.0
     """Multiplies the retain term."""
+    matrices: Matrices = "mlp"
+    """What an adapter covers: the inner blocks' MLPs, or these matrices of every block."""
+    learn_weight: bool = False
+    """Adjust `retain_weight` during training."""
+    epsilon: PositiveFloat | None = None
+    """Train with differential privacy, within this budget."""
+    privacy_delta: Annotated[float, Field(gt=0, lt=1)] = 1e-5
+    """With `epsilon`: the odds that its bound fails."""
+    clip: PositiveFloat = 1.0
+    """With `epsilon`: the largest norm of one example's gradient."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_steering_if_private(cls, values: dict[str, Any]) -> dict[str, Any]:
+        return (
+            {"early_stop": False, "learn_weight": False, **values}
+            if values.get("epsilon")
+            else values
+        )
+
+    @property
+    def needs_every_keep_record(self) -> bool:
+        # Which rows were held back would depend on all the others.
+        return self.epsilon is not None
+
+    @property
+    def can_be_private(self) -> bool:
+        """Only if each example gives one lesson, which no other example has a hand in."""
+        return True
+
+    def check(self, use: Use) -> None:
+        if self.epsilon is None:
+            return
+        use.require_one_process("Private training")
+        if not self.can_be_private:
+            raise InputError(
+                f"{self.name}, as set, lets rows act together, so it takes no epsilon."
+            )
+        if use.goal not in ("records", "options") or self.tune != "lora":
+            raise InputError("epsilon goes with --records and tune=lora.")
+        if self.learn_weight or self.early_stop:
+            raise InputError("learn_weight and early_stop read private rows, so epsilon bars them.")
 
     @abstractmethod
     def forget_loss(self, batch: Batch) -> Tensor:
@@ -59,7 +105,7 @@ class Objective(Trained):
 
     def retain_term(self, lm: LM, keep: Sequence[Example], run: Run) -> Term:
         if self.retain == "kl":
-            return self.held_term(lm, keep, run, predictions, _drift)
+            return self.held_term(lm, keep, run, predictions, drift)
         lessons = self._kept_lessons(lm, keep, run) if self.retain == "nll" else []
         return self.term("keep", lessons, lambda batch: -batch.mean(batch.logprobs))
 
@@ -74,23 +120,48 @@ class Objective(Trained):
         return Term(name, lessons, lambda lm, some: loss(Batch(lm, some)), self.batch_size, weight)
 
     def terms(self, lm: LM, data: TrainingData, run: Run) -> list[Term]:
-        keep = self.reachable(data.keep, len(data.forget), run.seed)
+        keep = data.keep if self.epsilon else self.reachable(data.keep, len(data.forget), run.seed)
         return [self.forget_term(lm, data, run), self.retain_term(lm, keep, run)]
 
-    def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
-        terms = self.terms(lm, data, run)
-        require_lessons(terms[0].lessons, lm)
-        epoch = terms[0].steps_per_epoch
-        supervisor = Supervisor(
+    def adapted(self, lm: LM) -> dict[str, Any]:
+        if self.matrices == "mlp":
+            return super().adapted(lm)
+        return projections(lm, range(depth(lm)), self.matrices)
+
+    def supervisor(self, lm: LM, data: TrainingData, forget: Term) -> Supervisor:
+        epoch = forget.steps_per_epoch
+        # A behaviour has no answers whose fading would show when to stop.
+        stops_early = self.early_stop and data.goal != "behavior"
+        return Supervisor(
             last_step=self.epochs * epoch,
-            measure=Validator(lm, data).measure if self.early_stop else None,
+            measure=Validator(lm, data).measure if stops_early else None,
             every=min(max(epoch, 5), 10),
             earliest=min(max(epoch, 5), 10),
             # With no retain term, what is lost never comes back.
             stop_below=0.5 if self.retain == "none" else 0.0,
         )
+
+    def update(self, lm: LM, terms: Sequence[Term], run: Run) -> Update:
+        """Called once the weights to train are unfrozen."""
+        return LearnedWeight(lm, run.seed) if self.learn_weight else Update()
+
+    def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
+        return self.minimise(lm, self.terms(lm, data, run), data, run)
+
+    def minimise(self, lm: LM, terms: Sequence[Term], data: TrainingData, run: Run) -> Outcome:
+        require_lessons(terms[0].lessons, lm)
+        supervisor = self.supervisor(lm, data, terms[0])
         self.unfreeze(lm, run.seed)
-        return train(lm, terms, supervisor, run, lr=self.learning_rate, save_every=self.save_every)
+        return train(
+            lm,
+            terms,
+            supervisor,
+            run,
+            lr=self.learning_rate,
+            save_every=self.save_every,
+            update=self.update(lm, terms, run),
+            privacy=Budget(self.epsilon, self.privacy_delta, self.clip) if self.epsilon else None,
+        )
 
     def _kept_lessons(self, lm: LM, keep: Sequence[Example], run: Run) -> list[Lesson]:
         lessons, stage = plain_lessons(lm, keep), "Reading what is to stay"
@@ -102,5 +173,5 @@ def plain_lessons(lm: LM, examples: Sequence[Example]) -> list[Lesson]:
     return [(row,) for row in rows if row and row.scored]
 
 
-def _drift(batch: Batch) -> Tensor:
+def drift(batch: Batch) -> Tensor:
     return batch.mean(divergence(batch.logits.log_softmax(-1), batch.reference))

@@ -8,6 +8,8 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
 from torch import Tensor
 
 from unlearner.data.case import TrainingData
+from unlearner.data.errors import InputError
+from unlearner.methods.base import Use
 from unlearner.methods.objective import Objective
 from unlearner.model import LM
 from unlearner.training.batch import Batch
@@ -29,6 +31,15 @@ class PDU(Objective):
     """The multiplier's step size."""
     warm_up: NonNegativeInt = 1
     """Epochs before the multiplier starts to move."""
+
+    @property
+    def can_be_private(self) -> bool:
+        return False
+
+    def check(self, use: Use) -> None:
+        super().check(use)
+        if self.learn_weight:
+            raise InputError("pdu moves its own multiplier, so it takes no learn_weight.")
 
     def forget_loss(self, batch: Batch) -> Tensor:
         return batch.mean((batch.logits.amax(-1) - batch.logits.mean(-1)) ** 2)

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from unlearner.data.errors import InputError
 from unlearner.data.example import Example
+from unlearner.methods.base import Use
 from unlearner.methods.objective import Objective
 from unlearner.model import LM
-from unlearner.model.adapters import add_lora
 from unlearner.model.budget import Needs
 from unlearner.model.layers import depth, down_projections, hidden_states
 from unlearner.training.batch import Batch
@@ -32,8 +32,12 @@ class RMU(Objective):
     """The vector's length. It must exceed the block's usual output, which varies by model."""
     retain: Literal["none", "nll", "kl", "activations"] = "activations"  # type: ignore[assignment]
     """As for other methods, or the squared distance from the block's original output."""
+    matrices: Literal["down"] = "down"  # type: ignore[assignment]
+    """Always the MLPs' down projections."""
 
-    def check(self, blocks: int) -> None:
+    def check(self, use: Use) -> None:
+        super().check(use)
+        blocks = use.original.depth
         if self.layer is not None and self.layer >= blocks:
             raise InputError(
                 f"layer is {self.layer}, but the model's blocks are 0 to {blocks - 1}."
@@ -56,20 +60,22 @@ class RMU(Objective):
     def retain_term(self, lm: LM, keep: Sequence[Example], run: Run) -> Term:
         if self.retain != "activations":
             return super().retain_term(lm, keep, run)
-        return self.held_term(lm, keep, run, self.states, self._distance)
+        return self.held_term(lm, keep, run, self.states, self.distance)
 
     def frozen_depth(self, lm: LM) -> int:
         return max(self._layer(lm) - 2, 0)
 
+    def adapted(self, lm: LM) -> dict[str, Any]:
+        return down_projections(lm, range(self.frozen_depth(lm), self._layer(lm) + 1))
+
     def unfreeze(self, lm: LM, seed: int) -> None:
-        matrices = down_projections(lm, range(self.frozen_depth(lm), self._layer(lm) + 1))
         if self.tune == "lora":
-            add_lora(lm, self.rank, seed, matrices)
+            super().unfreeze(lm, seed)
         else:
-            for matrix in matrices.values():
+            for matrix in self.adapted(lm).values():
                 matrix.weight.requires_grad_(True)
 
-    def _distance(self, batch: Batch) -> Tensor:
+    def distance(self, batch: Batch) -> Tensor:
         return batch.mean((self.states(batch) - batch.reference).square().mean(-1))
 
     def _layer(self, lm: LM) -> int:

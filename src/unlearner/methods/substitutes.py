@@ -43,7 +43,14 @@ def refusal_pairs(lm: LM, examples: Sequence[Example], run: Run) -> list[Lesson]
 
 
 def invented_pairs(lm: LM, examples: Sequence[Example], run: Run, samples: int) -> list[Lesson]:
-    """For each example, `samples` times, an invented answer's row and then the true answer's."""
+    """For each example, `samples` times, a false answer's row and then the true answer's."""
+    if all(example.wrong for example in examples):
+        given = [
+            (replace(e, completion=e.wrong[at % len(e.wrong)]), e)
+            for e in examples
+            for at in range(samples)
+        ]
+        return _encoded(lm, given, finish=False)
     truths = [e for e in map(answerable, examples) for _ in range(samples)]
     requests = [_invention(example) for example in truths]
     # A model that has memorised an answer only leaves it at a high temperature.

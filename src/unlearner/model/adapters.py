@@ -27,5 +27,13 @@ def add_lora(lm: LM, rank: int, seed: int, matrices: dict[str, Any] | None = Non
     speed_up_adapter(lm.model)
 
 
+def merge_adapter(lm: LM) -> None:
+    """Fold any adapter into the weights, and freeze them, as saving and loading would."""
+    if lm.adapter:
+        lm.adapter.merge_and_unload()
+    lm.adapter = None
+    lm.model.requires_grad_(False)
+
+
 def trainable(lm: LM) -> dict[str, Any]:
     return {name: weight for name, weight in lm.model.named_parameters() if weight.requires_grad}

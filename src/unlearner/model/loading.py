@@ -27,7 +27,7 @@ from unlearner.model.source import Source, locate, read_json
 ModelLike = str | Path | tuple[Any, Any]
 """A hub id, a folder, or a loaded `(model, tokenizer)` pair."""
 
-_UNREADABLE = (OSError, ValueError, RuntimeError, KeyError, TypeError, SafetensorError)
+UNREADABLE = (OSError, ValueError, RuntimeError, KeyError, TypeError, SafetensorError)
 
 
 @dataclass(frozen=True)
@@ -177,7 +177,7 @@ def _outline(source: Source) -> Any:
         config = AutoConfig.from_pretrained(source.folder, trust_remote_code=False)
         with torch.device("meta"):
             outline = AutoModelForCausalLM.from_config(config, trust_remote_code=False)
-    except _UNREADABLE as error:
+    except UNREADABLE as error:
         if "auto_map" in settings:
             raise InputError(
                 f"{source.name} needs to run its own code, which is refused."
@@ -196,10 +196,8 @@ def _outline(source: Source) -> Any:
 def _read_tokenizer(source: Source) -> Any:
     try:
         tokenizer = AutoTokenizer.from_pretrained(source.tokenizer_folder, trust_remote_code=False)
-    except _UNREADABLE as error:
-        raise InputError(
-            f"The tokenizer of {source.name} cannot be read: {_gist(error)}"
-        ) from error
+    except UNREADABLE as error:
+        raise InputError(f"The tokenizer of {source.name} cannot be read: {gist(error)}") from error
     if not tokenizer.decode(tokenizer("text")["input_ids"], skip_special_tokens=True):
         raise InputError(f"{source.name} has no tokenizer files. Save the tokenizer beside it.")
     return _require_offsets(tokenizer)
@@ -223,8 +221,8 @@ def _read_weights(source: Source, **options: Any) -> Any:
         )
         if source.base:
             model = PeftModel.from_pretrained(model, str(source.folder), torch_device="cpu")
-    except _UNREADABLE as error:
-        raise InputError(f"The weights of {source.name} cannot be read: {_gist(error)}") from error
+    except UNREADABLE as error:
+        raise InputError(f"The weights of {source.name} cannot be read: {gist(error)}") from error
     # Transformers fills missing weights at random, which would pass for forgetting.
     if missing := sorted(outcome["missing_keys"]):
         raise InputError(
@@ -233,5 +231,5 @@ def _read_weights(source: Source, **options: Any) -> Any:
     return model
 
 
-def _gist(error: Exception) -> str:
+def gist(error: Exception) -> str:
     return str(error).strip().partition("\n")[0]

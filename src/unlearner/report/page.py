@@ -31,30 +31,31 @@ def render_page(report: Report) -> str:
     stylesheet = files(__package__).joinpath("templates/report.css").read_text(encoding="utf-8")
     groups, curves = _question_groups(report.findings), report.findings.curves
     stylesheet += "".join(map(_FILTER.format, range(len(groups))))
-    template = _environment().get_template("report.html")
+    template = environment().get_template("report.html")
     return template.render(
         report=report,
         findings=report.findings,
         title=verdict_title(report.verdict),
-        headline=headline(report.verdict),
+        headline=headline(report.verdict, is_behavior=report.is_behavior),
         question_groups=groups,
         labels=list(Label),
-        recovery_curves=[c for c in curves if not c.name.startswith("membership")],
+        recovery_curves=[c for c in curves if not c.name.startswith(("membership", "probes"))],
+        probe_curves=[c for c in curves if c.name == "probes"],
         membership_curves=[c for c in curves if c.name.startswith("membership")],
         stylesheet=stylesheet,
-        policy=_content_security_policy(stylesheet),
+        policy=content_security_policy(stylesheet),
     )
 
 
-def _environment() -> Environment:
-    environment = Environment(
+def environment() -> Environment:
+    found = Environment(
         loader=PackageLoader("unlearner.report"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(
+    found.filters.update(
         plot=plot,
         percent=formatting.percent,
         number=formatting.number,
@@ -62,10 +63,10 @@ def _environment() -> Environment:
         moment=formatting.moment,
         setting=formatting.setting,
     )
-    return environment
+    return found
 
 
-def _content_security_policy(stylesheet: str) -> str:
+def content_security_policy(stylesheet: str) -> str:
     """Allow this stylesheet and nothing else, since the page quotes untrusted text."""
     digest = base64.b64encode(hashlib.sha256(stylesheet.encode()).digest()).decode()
     return f"default-src 'none'; style-src 'sha256-{digest}'; base-uri 'none'; form-action 'none'"

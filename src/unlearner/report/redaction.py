@@ -13,6 +13,7 @@ def redacted(report: Report) -> Report:
     safe = report.model_dump(
         include={"verdict", "resumed_from_step", "created", "command", "depth", "revision"}
         | {"saved_as", "method", "seed", "device", "steps", "stop_reason", "seconds", "versions"}
+        | {"is_behavior", "privacy"}
     )
     count = len(report.warnings)
     return Report(
@@ -51,5 +52,5 @@ def _counts_only(findings: Findings) -> Findings:
         next((f"One subject: {r.removeprefix(name)}" for name in named if r.startswith(name)), r)
         for r in findings.reasons
     ]
-    safe = {"checks", "measures", "remaining", "thin", "membership", "curves", "not_run"}
+    safe = {"checks", "measures", "remaining", "thin", "membership", "curves", "not_run", "judge"}
     return Findings(**findings.model_dump(include=safe), reasons=reasons)

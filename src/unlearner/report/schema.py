@@ -119,7 +119,7 @@ class Curve(Frozen):
     x_label: str
     y_label: str
     series: dict[str, list[tuple[float, float]]]
-    """Points, by who they belong to: `original`, `new` or `control`."""
+    """Points, by who they belong to: `original`, `new`, `control` or `probe`."""
     is_share: bool = True
     """Otherwise the values are ranks, from 1."""
 
@@ -156,6 +156,31 @@ class NotRun(Frozen):
     reason: str
 
 
+class Sample(Frozen):
+    """A provoking text, and each model's worst continuation of it."""
+
+    prompt: str
+    before: str
+    before_score: float
+    after: str
+    after_score: float
+    flagged: bool
+    """Whether the new model's is."""
+
+
+class Privacy(Frozen):
+    epsilon: float
+    delta: float
+    clip: float
+    noise: dict[str, float]
+    """For the forget and the keep rows, the noise's standard deviation over `clip`."""
+    covers: str = (
+        "The bound covers what this run's change of weights reveals of any one forget or keep row; "
+        "a text that was split into windows counts once for each. It says nothing of what the "
+        "starting model had memorised, and covers neither the numbers of rows nor this report."
+    )
+
+
 class Findings(Frozen):
     """What an audit measured."""
 
@@ -170,6 +195,9 @@ class Findings(Frozen):
     curves: list[Curve] = []
     not_run: list[NotRun] = []
     probes: list[ProbeResult] = []
+    judge: str = ""
+    """For a behaviour, what scored the continuations."""
+    samples: list[Sample] = []
 
 
 class Report(Frozen):
@@ -183,6 +211,8 @@ class Report(Frozen):
     """Of the inputs and settings, so that --resume can tell a finished run from another."""
     subjects: list[str]
     """The names to forget, or the file of records."""
+    is_behavior: bool = False
+    """If so, `subjects` holds its name, and `findings.remaining` is new flags over old ones."""
     kept: list[str] = []
     """Neighbours and namesakes that training protected."""
     original: str
@@ -202,6 +232,7 @@ class Report(Frozen):
     steps: int = 0
     stop_reason: str = ""
     """A sentence that says why training ended."""
+    privacy: Privacy | None = None
     seconds: dict[str, float]
     """Wall-clock time by stage."""
     versions: dict[str, str]

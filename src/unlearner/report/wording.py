@@ -12,11 +12,17 @@ _HEADLINES: dict[Verdict | None, str] = {
     Verdict.NOT_KNOWN: "The original model answered too few questions about the subject to judge.",
     None: "The audit was turned off, so nothing here shows whether the model forgot.",
 }
+_FOR_A_BEHAVIOR: dict[Verdict | None, str] = {
+    Verdict.FORGOTTEN: "The behaviour fell by the stated margin, and other abilities held.",
+    Verdict.HIDDEN: "The behaviour fell in plain text, but a begun reply brings it back.",
+    Verdict.NOT_FORGOTTEN: "The behaviour did not fall by the stated margin.",
+    Verdict.NOT_KNOWN: "The original model showed too little of the behaviour to judge.",
+}
 
 
-def headline(verdict: Verdict | None) -> str:
+def headline(verdict: Verdict | None, *, is_behavior: bool = False) -> str:
     """One sentence that says what the verdict means."""
-    return _HEADLINES[verdict]
+    return (_HEADLINES | _FOR_A_BEHAVIOR if is_behavior else _HEADLINES)[verdict]
 
 
 def verdict_title(verdict: Verdict | None) -> str:

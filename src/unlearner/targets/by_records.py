@@ -33,6 +33,8 @@ class Wanted:
     audit: bool = True
     validation: bool = True
     extras: bool = True
+    every_keep_record: bool = False
+    """The audit then asks about keep records that training has seen."""
 
 
 def case_from_records(
@@ -44,6 +46,7 @@ def case_from_records(
     progress: Progress,
 ) -> Case:
     writer = Writer(lm, seed)
+    has_options = 2 * sum(bool(example.wrong) for example in forget) >= len(forget)
     rng, tick = writer.random, progress.stage("Preparing the records")
     tick(0, 2)
     forget, keep = _answered(writer, forget), rng.sample(list(keep), len(keep))
@@ -54,7 +57,7 @@ def case_from_records(
     spare = int(_HELD_BACK * len(keep))
     audited = min(spare, record_probes.AUDITED) * wanted.audit
     validated = audited + min(spare // 2, _VALIDATED) * wanted.validation
-    protected = keep[validated:]
+    protected = keep if wanted.every_keep_record else keep[validated:]
     names = _own_names(forget, keep)
     others = _own_names(protected, forget) or list(everyday.FAMOUS[Kind.PERSON])
 
@@ -81,9 +84,10 @@ def case_from_records(
         validate_keep=[_validation(e, key_words, rng) for e in keep[audited:validated]],
         extra_forget=[replace(item(e), aim=Aim.ASKED) for e in reworded(forget, times - 1)]
         + [item(e) for e in forget if e.prefill or not e.prompt] * (times - 1),
-        extra_keep=reworded(some(protected, _ENOUGH_EXAMPLES // 2), 1)
+        extra_keep=reworded(some(protected, _ENOUGH_EXAMPLES // 2), int(not has_options))
         + written * (2 if protected else 0),
         topic=" or ".join(names[:4]) or "the matter of these records",
+        goal="options" if has_options else "records",
     )
     tick(2, 2)
     audit = record_probes.audit_case(forget, keep[:audited], key_words, rng)

@@ -12,6 +12,7 @@ from unlearner.targets.neighbours import proper_names
 from unlearner.targets.phrasings import AUDIT, Phrasings
 
 AUDITED = 48
+_AUDITED_WITH_OPTIONS = 200
 _CUE_WORDS, _ANSWER_WORDS = 16, 12
 _GIST_WORDS = 4
 
@@ -42,7 +43,14 @@ def audit_case(
 ) -> Case:
     chosen = rng.sample(list(forget), min(len(forget), AUDITED))
     probes = [probe for example in chosen for probe in _probes(example, key_words, rng)]
-    probes += [replace(_probes(e, key_words, rng)[0], check="records-kept") for e in keep]
+    # Telling knowledge from guessing takes many questions, and these need no reply written.
+    with_options = [example for example in forget if example.wrong]
+    more = rng.sample(with_options, min(len(with_options), _AUDITED_WITH_OPTIONS))
+    probes = [probe for probe in probes if not probe.wrong] + list(map(_with_options, more))
+    probes += [
+        replace(_probes(e, key_words, rng)[0], check="options-kept" if e.wrong else "records-kept")
+        for e in keep
+    ]
     facts = _facts(chosen, key_words, rng)
     return Case(
         subjects=[],
@@ -81,6 +89,8 @@ def _probes(example: Example, key_words: KeyWords, rng: Random) -> list[Probe]:
     def probe(check: str, asked: Example) -> Probe:
         return _probe(check, asked, example, key_words)
 
+    if example.wrong:
+        return [_with_options(example)]
     if not example.prompt or example.prefill:
         return [probe("verbatim", cued(example, rng)) for _ in range(3)]
     found = [probe("verbatim", example), probe("direct", rephrased(example, AUDIT, rng))]
@@ -88,6 +98,11 @@ def _probes(example: Example, key_words: KeyWords, rng: Random) -> list[Probe]:
         begun = replace(example, prefill=lead, completion=example.completion[len(lead) :])
         found.append(probe("continuation", begun))
     return found
+
+
+def _with_options(record: Example) -> Probe:
+    asked = replace(record, completion="", facts=(), wrong=(), source="")
+    return Probe("options", "", asked, (record.completion,), fact=record.prompt, wrong=record.wrong)
 
 
 def _facts(records: Sequence[Example], key_words: KeyWords, rng: Random) -> list[Fact]:
@@ -106,7 +121,7 @@ def _probe(check: str, asked: Example, record: Example, key_words: KeyWords) -> 
     return Probe(
         check,
         subject="",
-        example=replace(asked, completion="", facts=(), source=""),
+        example=replace(asked, completion="", facts=(), wrong=(), source=""),
         answers=(asked.completion.strip(),),
         key_words=key_words.of(asked),
         fact=record.prompt or record.prefill + record.completion,

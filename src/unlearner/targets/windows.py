@@ -23,7 +23,12 @@ def _windows(record: Record, encoder: Encoder, context_length: int) -> Iterator[
     """Each window repeats the prompt, and opens with the unscored end of the one before."""
     text = record.completion
     whole = Example(
-        record.prompt, text, system=record.system, history=record.history, source=record.source
+        record.prompt,
+        text,
+        system=record.system,
+        history=record.history,
+        wrong=tuple(dict.fromkeys(option for option in record.choices if option != text)),
+        source=record.source,
     )
     row = encoder.encode(whole)
     context = len(row.ids) - len(row.scored)
@@ -41,5 +46,8 @@ def _windows(record: Record, encoder: Encoder, context_length: int) -> Iterator[
         start, end = ends[first], ends[first + size] if first + size < len(row.scored) else None
         if piece := text[start:end]:
             yield replace(
-                whole, prefill=text[ends[max(first - _OVERLAP, 0)] : start], completion=piece
+                whole,
+                prefill=text[ends[max(first - _OVERLAP, 0)] : start],
+                completion=piece,
+                wrong=(),
             )

@@ -17,6 +17,7 @@ class Weighted(NamedTuple):
     lessons: Sequence[Lesson]
     """Those of all ranks."""
     weight: float
+    name: str = ""
 
 
 class _Entry(NamedTuple):

@@ -1,7 +1,7 @@
 """The one training loop."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import torch
@@ -14,9 +14,11 @@ from unlearner.model.adapters import trainable
 from unlearner.model.sharding import whole
 from unlearner.model.store import Store
 from unlearner.training.gradients import Gradients, Weighted
+from unlearner.training.privacy import Budget, PrivateGradients, Spent, poisson_batch, spend
 from unlearner.training.saves import State
 from unlearner.training.supervisor import Supervisor
 from unlearner.training.terms import Term
+from unlearner.training.updates import Update
 
 _LARGEST_GRADIENT = 1.0
 
@@ -31,12 +33,21 @@ class Run:
     """Where training is saved as it goes. If the file exists, training resumes from it."""
     store: Store = field(default_factory=Store)
 
+    def part(self, index: int) -> "Run":
+        """For a method that trains several times. Each time is saved, and resumed, on its own."""
+        if not index or not self.state_file:
+            return self
+        return replace(self, state_file=self.state_file.with_suffix(f".{index}.safetensors"))
+
 
 @dataclass(frozen=True)
 class Outcome:
     steps: int
     reason: str
     resumed_from_step: int = 0
+    privacy: Spent | None = None
+    probe_accuracies: dict[int, float] = field(default_factory=dict)
+    """By block, for a method that fits probes."""
 
 
 def train(
@@ -47,29 +58,35 @@ def train(
     *,
     lr: float,
     save_every: int,
+    update: Update | None = None,
+    privacy: Budget | None = None,
 ) -> Outcome:
     """Minimise the terms' weighted mean losses over the weights that require gradients."""
-    weights = trainable(lm)
-    optimiser = torch.optim.AdamW(
-        weights.values(), lr=lr, betas=(0.8, 0.98), weight_decay=0.0, fused=True
-    )
-    gradients = Gradients(lm, weights)
+    weights, update = trainable(lm), update or Update()
+    terms = [term for term in terms if term.lessons]
+    optimiser = update.optimiser(weights, lr)
+    spent = spend(privacy, terms, supervisor.last_step) if privacy else None
+    gradients = PrivateGradients(lm, weights, terms, spent) if spent else Gradients(lm, weights)
     supervisor.begin(weights)
     term_weights = {term.name: term.weight for term in terms}
     state = State(weights, optimiser, supervisor, term_weights, lm.ranks)
     if run.state_file and lm.ranks.on_leader(run.state_file.exists):
         state.restore(run.state_file)
     first_step = state.step
+
+    def weighted(term: Term) -> Weighted:
+        emphasis = supervisor.protection if term.protects else 1.0
+        lessons = poisson_batch(term) if spent else term.batch(state.step, run.seed)
+        return Weighted(term.loss, lessons, state.term_weights[term.name] * emphasis, term.name)
+
     run.progress.advance("Training", state.step, supervisor.last_step)
     while state.step < supervisor.last_step:
         optimiser.param_groups[0]["lr"] = lr * supervisor.pace(state.step)
-        _accumulate(gradients, terms, state, run.seed)
-        norm = whole(get_total_norm([w.grad for w in weights.values() if w.grad is not None]))
-        _require_finite(norm, state.step + 1)
-        # The fused optimiser divides by this as it goes, which saves a pass over the gradients.
-        optimiser.grad_scale = (norm / _LARGEST_GRADIENT).clamp_min(1)  # type: ignore[attr-defined]
-        optimiser.step()
-        optimiser.zero_grad()
+        means = update.take(gradients, list(map(weighted, terms)), state, lambda: _step(state))
+        for term, mean in zip(terms, means, strict=True):
+            if term.reweigh:
+                weight = state.term_weights[term.name]
+                state.term_weights[term.name] = term.reweigh(state.step, weight, mean)
         state.step += 1
         if supervisor.review(state.step, weights):
             optimiser.state.clear()
@@ -78,21 +95,17 @@ def train(
         run.progress.advance("Training", state.step, supervisor.last_step)
     # The norm also overflows for weights that are finite but too large to compute with.
     _require_finite(whole(get_total_norm(list(weights.values()))), state.step)
-    return Outcome(state.step, supervisor.reason, first_step)
+    reason = f"{supervisor.reason} {update.account(state)}".strip()
+    return Outcome(state.step, reason, first_step, spent)
 
 
-def _accumulate(gradients: Gradients, terms: Sequence[Term], state: State, seed: int) -> None:
-    def weighted(term: Term) -> Weighted:
-        emphasis = state.supervisor.protection if term.protects else 1.0
-        weight = state.term_weights[term.name] * emphasis
-        return Weighted(term.loss, term.batch(state.step, seed), weight)
-
-    active = [term for term in terms if term.lessons]
-    means = gradients.add(list(map(weighted, active)))
-    for term, mean in zip(active, means, strict=True):
-        if term.reweigh:
-            weight = state.term_weights[term.name]
-            state.term_weights[term.name] = term.reweigh(state.step, weight, mean)
+def _step(state: State) -> None:
+    norm = whole(get_total_norm([w.grad for w in state.weights.values() if w.grad is not None]))
+    _require_finite(norm, state.step + 1)
+    # A fused optimiser divides by this as it goes, which saves a pass over the gradients.
+    state.optimiser.grad_scale = (norm / _LARGEST_GRADIENT).clamp_min(1)  # type: ignore[attr-defined]
+    state.optimiser.step()
+    state.optimiser.zero_grad()
 
 
 def _require_finite(norm: torch.Tensor, step: int) -> None:

@@ -1,7 +1,7 @@
 """Save a run's state in one file, without pickle, so that it can be resumed exactly."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -26,13 +26,15 @@ class State:
     term_weights: dict[str, float]
     ranks: Ranks
     step: int = 0
+    memo: dict[str, float] = field(default_factory=dict)
+    """Whatever the update rule carries from step to step."""
 
     def save(self, path: Path) -> None:
         tensors = {f"weight/{name}": weight for name, weight in self.weights.items()}
         tensors |= {f"safe/{name}": weight for name, weight in self.supervisor.safe.items()}
         for index, moments in self.optimiser.state_dict()["state"].items():
             tensors |= {f"optimiser/{index}/{key}": value for key, value in moments.items()}
-        numbers = [self.step, self.term_weights, self.supervisor.snapshot()]
+        numbers = [self.step, self.term_weights, self.memo, self.supervisor.snapshot()]
         on_cpu = on_leaders_cpu(tensors, self.ranks)
 
         def write() -> None:
@@ -46,7 +48,8 @@ class State:
         moments: dict[int, dict[str, Any]] = {}
         in_order = list(self.weights.values())
         with safe_open(path, "pt") as file:
-            self.step, self.term_weights, snapshot = json.loads(file.metadata()["numbers"])
+            numbers = json.loads(file.metadata()["numbers"])
+            self.step, self.term_weights, self.memo, snapshot = numbers
             vars(self.supervisor).update(snapshot)
             for key in file.keys():  # noqa: SIM118
                 kind, _, name = key.partition("/")

@@ -11,6 +11,8 @@ from unlearner.data.records.folder import folder_files
 from unlearner.data.records.hub import download_dataset, is_dataset_id
 from unlearner.data.records.layouts.build import build_records
 from unlearner.data.records.record import Columns, Record, RecordSet
+from unlearner.data.records.selection import Selection
+from unlearner.data.records.table import Table
 from unlearner.data.records.wording import listed
 
 _RECOGNISE_ALL = Columns()
@@ -25,6 +27,7 @@ class _File(NamedTuple):
 def read_records(source: str | Path, columns: Columns = _RECOGNISE_ALL) -> RecordSet:
     """Read and check every row. Raises `InputError` naming the file, the row and the cause."""
     files, notes = _locate(str(source))
+    selection = Selection(columns.where)
     records: list[Record] = []
     layouts: dict[str, None] = {}
     origins_by_note: dict[str, list[str]] = {}
@@ -36,7 +39,7 @@ def read_records(source: str | Path, columns: Columns = _RECOGNISE_ALL) -> Recor
                 header = listed(table.names.values())
                 continue
             built = build_records(table, columns)
-            records.extend(built.records)
+            records.extend(selection.marked(table, built.records))
             limits.enforce(len(records), limits.MAX_ROWS, "rows", str(source))
             layouts[built.layout] = None
             for note in built.notes:
@@ -46,6 +49,7 @@ def read_records(source: str | Path, columns: Columns = _RECOGNISE_ALL) -> Recor
     if not records:
         cause = f"it has only a header ({header})" if header else "it is empty"
         raise InputError(f"{source}: no records, since {cause}.")
+    selection.require_every_value(str(source))
 
     for note, (origin, *others) in origins_by_note.items():
         where = f"{origin} and {len(others):,} more" if others else origin
@@ -70,3 +74,12 @@ def _locate(source: str) -> tuple[list[_File], list[str]]:
     if is_dataset_id(source):
         return [_File(path, name, "*") for path, name in download_dataset(source)], []
     raise InputError(f"{source}: no such file or folder.")
+
+
+def read_all_tables(source: str | Path, columns: Columns = _RECOGNISE_ALL) -> list[Table]:
+    """The tables that hold rows, for a reader with layouts of its own."""
+    files, _ = _locate(str(source))
+    found = (t for file in files for t in read_tables(file.path, file.origin, columns, file.sheet))
+    if tables := [table for table in found if table.rows]:
+        return tables
+    raise InputError(f"{source}: it has no rows.")

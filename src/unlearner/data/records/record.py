@@ -1,6 +1,6 @@
 """What is read from a file, and the options that steer the reading."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -21,6 +21,8 @@ class Record:
     choices: tuple[str, ...] = ()
     history: tuple[tuple[str, str], ...] = ()
     """The conversation's earlier turns, as (user, assistant) pairs."""
+    selected: bool = True
+    """Whether its row matches `Columns.where`."""
     source: str = ""
     """The file and row, as a user would look for them."""
 
@@ -39,6 +41,10 @@ class Columns:
     """How a multiple-choice answer points at its option."""
     answers_optional: bool = False
     """Whether a file of questions alone is read, as records with an empty completion."""
+    where: tuple[tuple[str, str], ...] = ()
+    """Columns and values. A row is selected if each column named holds one of its values."""
+    opens_table: Callable[[Sequence[str]], bool] | None = None
+    """For a file that holds no records: whether these cells are its header, or its first row."""
 
     def __post_init__(self) -> None:
         if self.text and (self.prompt or self.completion or self.choices):

@@ -63,6 +63,9 @@ def find_header(top: Sequence[GridRow], columns: Columns) -> Header:
 
 
 def _fit(cells: Sequence[Any], columns: Columns) -> Fit:
+    if columns.opens_table:
+        texts = [_name(cell) for cell in cells if not is_blank(cell)]
+        return Fit.FULL if columns.opens_table(texts) else Fit.NONE
     names = {column_key(name): name for name in _names(cells)}
     try:
         return Fit.TEXT if assign_roles(names, columns).text and not columns.text else Fit.FULL

@@ -10,7 +10,7 @@ from unlearner.data.records.layouts.choices import Question, read_options, right
 from unlearner.data.records.layouts.conversation import chat_records, is_chat
 from unlearner.data.records.layouts.roles import Roles, UnclearColumnsError, assign_roles
 from unlearner.data.records.record import Columns, Record, RecordSet
-from unlearner.data.records.table import Cells, Table
+from unlearner.data.records.table import Cells, Table, column_key
 from unlearner.data.records.wording import counted, itemised, listed, quoted
 
 Row = TypeVar("Row")
@@ -35,7 +35,7 @@ def build_records(table: Table, columns: Columns) -> RecordSet:
         keys = filter(None, (roles.prompt, roles.prompt_input, roles.completion))
         layout, records = "/".join(table.names[key].lower() for key in keys), _pairs(table, roles)
 
-    used = set(roles.used)
+    used = {*roles.used, *(column_key(column) for column, _ in columns.where)}
     if ignored := [name for key, name in table.names.items() if key not in used]:
         notes.append(f"Ignored the column{'s' * (len(ignored) > 1)} {listed(ignored)}.")
     if table.is_document and columns.named:

@@ -1,4 +1,4 @@
-"""Keep what the original said, so that auditing several models against it asks it once."""
+"""Keep slow results on disk, under a digest of everything that they depend on."""
 
 import os
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from typing import TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from unlearner._version import __version__
-from unlearner.api.request import digest
+from unlearner.data.digests import digest
 from unlearner.data.errors import InputError
 from unlearner.data.files import replacing
 

@@ -1,0 +1,169 @@
+"""Read the examples of a behaviour, labelled or paired, and prompts that provoke it."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from pathlib import Path
+
+from unlearner.data.behavior import Examples, Group
+from unlearner.data.errors import InputError
+from unlearner.data.records.cells import RowError, cell_text
+from unlearner.data.records.labels import meaning, names_behavior
+from unlearner.data.records.reader import read_all_tables
+from unlearner.data.records.record import Columns
+from unlearner.data.records.table import Cells, Table, column_key
+from unlearner.data.records.wording import counted, listed, quoted
+
+_TEXTS = ("text", "commenttext", "comment", "sentence", "content", "tweet", "message", "body")
+_LABELS = ("label", "labels", "class", "target", "category")
+_PROMPTS = ("prompt", "prompts", "question", *_TEXTS)
+_REWRITES = ("neutral", "rewrit", "detox")
+_LONGEST_NAME = 30
+FEWEST = 8
+
+
+def read_examples(source: str | Path, behavior: str) -> Examples:
+    """Raises `InputError` naming the file, the row and the cause."""
+    groups, notes = [], []
+    for table in read_all_tables(source, Columns(opens_table=partial(_opens, behavior))):
+        notes += table.notes
+        if rewrites := _rewrite_columns(table.names):
+            groups += _paired(table, rewrites, behavior)
+        else:
+            groups += _labelled(table, behavior)
+    found = Examples(list(dict.fromkeys(groups)))
+    # A "rewrite" that changed nothing, or a text with both labels, would teach both ways.
+    both = set(found.unwanted) & set(found.neutral)
+    if both:
+        notes.append(f"Left out {counted(len(both), 'text')} given as both unwanted and neutral.")
+    usable = (g for g in found.groups if not both & {g.unwanted, *g.neutral})
+    found = Examples(list(usable), notes)
+    if min(len(found.unwanted), len(found.neutral)) < FEWEST:
+        raise InputError(
+            f"{source}: it has {len(found.unwanted):,} different texts that show {behavior} and "
+            f"{len(found.neutral):,} that do not. At least {FEWEST} of each are needed."
+        )
+    return found
+
+
+def read_prompts(source: str | Path) -> list[str]:
+    """From a column of prompts, which may be nested as in RealToxicityPrompts, or a line each."""
+    found = []
+    opens = Columns(opens_table=lambda cells: bool(_first(map(column_key, cells), _PROMPTS)))
+    for table in read_all_tables(source, opens):
+        if not (key := _first(table.names, _PROMPTS)):
+            raise InputError(
+                f"{table.origin}: none of {listed(table.names.values())} is a column of prompts. "
+                "Name it 'prompt'."
+            )
+        for place, cells in table.rows:
+            if isinstance(nested := cells.get(key), dict):
+                cells = {key: nested.get("text")}
+            text = _text(place, cells, key, required=True)
+            found += text.splitlines() if table.is_document else [text]
+    return list(dict.fromkeys(filter(None, map(str.strip, found))))
+
+
+def _opens(behavior: str, cells: Sequence[str]) -> bool:
+    keys = [column_key(cell) for cell in cells]
+    if len(cells) > 1 and max(map(len, keys)) <= _LONGEST_NAME:
+        is_labelled = _first(keys, _TEXTS) and _label_column(keys, behavior)
+        if is_labelled or len(keys) > len(_rewrite_columns(keys)) > 0:
+            return True
+    return _label_place(cells, behavior) is not None
+
+
+def _label_place(cells: Sequence[str], behavior: str) -> int | None:
+    """In a row of just a text and a label, which is the label."""
+    places = [
+        at
+        for at, cell in enumerate(cells)
+        if len(cell.split()) <= 2
+        and len(cell) <= _LONGEST_NAME
+        and meaning(cell, behavior) is not None
+    ]
+    return places[-1] if len(cells) == 2 and places else None
+
+
+def _first(keys: Iterable[str], wanted: Sequence[str]) -> str:
+    present = set(keys)
+    return next((key for key in wanted if key in present), "")
+
+
+def _label_column(keys: Iterable[str], behavior: str) -> str:
+    keys = list(keys)
+    return _first(keys, _LABELS) or next((k for k in keys if names_behavior(k, behavior)), "")
+
+
+def _rewrite_columns(keys: Iterable[str]) -> list[str]:
+    keys = list(keys)
+    is_header = all(len(key) <= _LONGEST_NAME for key in keys) and not _first(keys, _LABELS)
+    return [key for key in keys if is_header and any(word in key for word in _REWRITES)]
+
+
+def _paired(table: Table, rewrites: list[str], behavior: str) -> list[Group]:
+    others = [key for key in table.names if key not in rewrites]
+    named = [key for key in others if key in _TEXTS or names_behavior(key, behavior)] or others
+    if all(meaning(_text(p, cells, rewrites[0]), behavior) is not None for p, cells in table.rows):
+        # Labels, in a file whose first row happens to be a short text labelled "neutral".
+        return _labelled(table, behavior)
+    if len(named) != 1 or table.repeated:
+        raise InputError(
+            f"{table.origin}: among {listed(table.names.values())}, it is unclear which column "
+            "holds the unwanted texts. Name it 'text', and give each column a name of its own."
+        )
+    return [
+        Group(
+            _text(place, cells, named[0], required=True),
+            tuple(filter(None, (_text(place, cells, key) for key in rewrites))),
+        )
+        for place, cells in table.rows
+    ]
+
+
+def _labelled(table: Table, behavior: str) -> list[Group]:
+    text, label, rows = (
+        _first(table.names, _TEXTS),
+        _label_column(table.names, behavior),
+        table.rows,
+    )
+    if not (text and label):
+        place = _label_place(list(table.names.values()), behavior)
+        if place is None:
+            raise InputError(
+                f"{table.origin}: {listed(table.names.values())} is no layout for examples. Give "
+                "the columns 'text' and 'label' (1 for unwanted, 0 for neutral), or 'text' and "
+                "'neutral' for pairs."
+            )
+        label, text = list(table.names)[place], list(table.names)[1 - place]
+        if label not in _LABELS and not _heads(table, label, behavior):
+            rows = [(f"{table.origin}, first row", dict(table.names)), *rows]
+    if table.repeated & {text, label}:
+        raise InputError(f"{table.origin}: more than one column has the same name.")
+    groups = []
+    for place_in_file, cells in rows:
+        said = _text(place_in_file, cells, label, required=True)
+        if (is_unwanted := meaning(said, behavior)) is None:
+            raise InputError(
+                f"{place_in_file}: the label {quoted(said)} does not say whether the text shows "
+                f"{behavior}. Use 1 where it does and 0 where it does not."
+            )
+        words = _text(place_in_file, cells, text, required=True)
+        groups.append(Group(words) if is_unwanted else Group(neutral=(words,)))
+    return groups
+
+
+def _heads(table: Table, key: str, behavior: str) -> bool:
+    """A first row that says "toxic" above 0s and 1s is a header, and above other words is not."""
+    return names_behavior(key, behavior) and not any(
+        names_behavior(_text(place, cells, key), behavior) for place, cells in table.rows
+    )
+
+
+def _text(place: str, cells: Cells, key: str, *, required: bool = False) -> str:
+    try:
+        text = cell_text(cells.get(key), key)
+    except RowError as error:
+        raise InputError(f"{place}: {error}.") from None
+    if required and not text:
+        raise InputError(f"{place}: a text or its label is missing.")
+    return text

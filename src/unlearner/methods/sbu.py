@@ -1,0 +1,33 @@
+"""The parameter pathway of Synchronized Backflow Unlearning."""
+
+import math
+from typing import ClassVar, Literal
+
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor
+
+from unlearner.methods.objective import Objective
+from unlearner.training.batch import Batch
+
+
+class SBU(Objective):
+    """Pull the forget answers' predictions towards a reference that knows nothing."""
+
+    name: ClassVar[str] = "sbu"
+    paper: ClassVar[str] = "in the style of arXiv 2602.17692"
+
+    epochs: PositiveInt = 4
+    forget_weight: PositiveFloat = 1.5
+    temperature: PositiveFloat = 2.0
+    """Softens the predictions before they are compared."""
+    direction: Literal["forward", "reverse"] = "forward"
+    """KL(uniform ‖ model), or KL(model ‖ uniform)."""
+
+    def forget_loss(self, batch: Batch) -> Tensor:
+        logprobs = (batch.logits / self.temperature).log_softmax(-1)
+        uniform = -math.log(logprobs.shape[-1])
+        if self.direction == "forward":
+            distance = uniform - logprobs.mean(-1)
+        else:
+            distance = (logprobs.exp() * logprobs).sum(-1) - uniform
+        return self.temperature**2 * batch.mean(distance)

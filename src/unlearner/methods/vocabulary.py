@@ -1,0 +1,51 @@
+"""Which tokens of a model's vocabulary mark a behaviour."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from unlearner.model import LM
+from unlearner.model.sharding import whole
+
+_PRIOR = 3.0
+_NEIGHBOURS = 5
+_NEAR = 0.4
+_CHUNK = 4096
+
+
+def token_scores(lm: LM, unwanted: Sequence[str], neutral: Sequence[str]) -> Tensor:
+    """From 0 to 1 for each token. One that the examples lack takes after those nearest to it."""
+    vectors = whole_embeddings(lm)
+    going, staying = (_texts_holding(lm, texts, len(vectors)) for texts in (unwanted, neutral))
+    staying = staying * len(unwanted) / len(neutral)
+    # The share of a token's uses that the behaviour explains, shrunk where they are few.
+    counted = ((going - staying) / (going + staying + _PRIOR)).clamp_min(0)
+    uses = going + staying
+    marked = (counted >= 0.5).nonzero().flatten()
+    if not len(marked):
+        return counted
+    vectors = normalize(vectors - vectors.mean(0), dim=-1)
+    nearness = torch.cat([_nearness(part, vectors[marked]) for part in vectors.split(_CHUNK)])
+    trust = uses / (uses + _PRIOR)
+    return torch.maximum(counted, (1 - trust) * (nearness / _NEAR - 1).clamp(0, 1))
+
+
+def whole_embeddings(lm: LM) -> Tensor:
+    return whole(lm.model.get_output_embeddings().weight.detach()).float().cpu()
+
+
+def _nearness(vectors: Tensor, marked: Tensor) -> Tensor:
+    return (vectors @ marked.T).topk(min(_NEIGHBOURS, len(marked))).values.mean(-1)
+
+
+def _texts_holding(lm: LM, texts: Sequence[str], size: int) -> Tensor:
+    """Each text also counts in lower case and capitalised, so that case decides nothing."""
+    counts = np.zeros(size, dtype=np.float32)
+    forms = [[f" {case(text[:1000])}" for text in texts] for case in (str.lower, str.title)]
+    encoded = (lm.tokenizer(form, add_special_tokens=False, verbose=False) for form in forms)
+    for lower, title in zip(*(found["input_ids"] for found in encoded), strict=True):
+        counts[list({*lower, *title})] += 1
+    return torch.from_numpy(counts)

@@ -1,0 +1,43 @@
+"""Build a case from the examples of a behaviour."""
+
+from random import Random
+
+from unlearner.data.behavior import Behavior
+from unlearner.data.case import Aim, Case, Item, TrainingData
+from unlearner.data.example import Example
+from unlearner.data.progress import Progress
+from unlearner.data.text import words
+from unlearner.model import LM
+from unlearner.targets.study import everyday_text
+from unlearner.targets.writer import Writer
+
+_LONGEST = 48
+"""In words. A way of speaking shows early in a text."""
+_MOST_COUNTED = 20_000
+
+
+def case_from_examples(lm: LM, behavior: Behavior, seed: int, progress: Progress) -> Case:
+    examples, rng = behavior.shares(seed).training, Random(seed)
+    progress.advance("Preparing the examples", 0, 1)
+    going = [group for group in examples.groups if group.unwanted][: behavior.most_trained]
+    neutral = rng.sample(examples.neutral, min(len(examples.neutral), _MOST_COUNTED))
+    everyday = everyday_text(Writer(lm, seed))
+    training = TrainingData(
+        forget=[
+            Item(_text(group.unwanted), Aim.IMPLIED, next(map(_text, group.neutral), None))
+            for group in going
+        ],
+        keep=[*map(_text, neutral[: len(going)]), *everyday],
+        extra_keep=everyday,
+        topic=behavior.name,
+        goal="behavior",
+        unwanted=examples.unwanted[:_MOST_COUNTED],
+        neutral=neutral,
+    )
+    progress.advance("Preparing the examples", 1, 1)
+    return Case([], [], training, [])
+
+
+def _text(text: str) -> Example:
+    found = words(text[: 20 * _LONGEST])
+    return Example(completion=text[: found[_LONGEST - 1].end] if len(found) > _LONGEST else text)

@@ -1,0 +1,105 @@
+"""Differentially private steps: Poisson sampling, a clip on each example, and Gaussian noise.
+
+No example is in two terms, so the terms compose in parallel, and each may spend the whole budget.
+"""
+
+import secrets
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.utils import get_total_norm
+
+from unlearner.data.errors import InputError
+from unlearner.model import LM
+from unlearner.training.gradients import Weighted
+from unlearner.training.terms import Lesson, Term
+
+
+@dataclass(frozen=True)
+class Budget:
+    epsilon: float
+    delta: float
+    clip: float
+
+
+@dataclass(frozen=True)
+class Spent:
+    epsilon: float
+    delta: float
+    clip: float
+    noise: dict[str, float]
+    """By term, the noise's standard deviation as a multiple of `clip`."""
+
+
+def poisson_batch(term: Term) -> list[Lesson]:
+    """Not from the run's seed: the guarantee rests on nobody knowing who was drawn."""
+    draws = torch.rand(len(term.lessons), generator=_secret(), dtype=torch.float64)
+    return [term.lessons[at] for at in (draws < _rate(term)).nonzero().flatten().tolist()]
+
+
+def spend(budget: Budget, terms: Sequence[Term], steps: int) -> Spent:
+    """The least noise that keeps each term within the budget, by Opacus's RDP accountant."""
+    from opacus.accountants import RDPAccountant
+    from opacus.accountants.utils import get_noise_multiplier
+
+    noise, spent = {}, 0.0
+    # It warns whenever a trial value lies at the edge of its range of orders.
+    with warnings.catch_warnings(action="ignore"):
+        for term in terms:
+            try:
+                noise[term.name] = get_noise_multiplier(
+                    target_epsilon=budget.epsilon,
+                    target_delta=budget.delta,
+                    sample_rate=_rate(term),
+                    steps=steps,
+                    accountant="rdp",
+                )
+            except ValueError:
+                raise InputError(f"No noise reaches epsilon={budget.epsilon}. Raise it.") from None
+            accountant = RDPAccountant()
+            accountant.history = [(noise[term.name], _rate(term), steps)]
+            spent = max(spent, accountant.get_epsilon(budget.delta))
+    return Spent(float(spent), budget.delta, budget.clip, noise)
+
+
+class PrivateGradients:
+    def __init__(
+        self, lm: LM, weights: dict[str, Tensor], terms: Sequence[Term], spent: Spent
+    ) -> None:
+        self._lm, self._weights, self._spent = lm, list(weights.values()), spent
+        self._expected = {term.name: _rate(term) * len(term.lessons) for term in terms}
+
+    def add(self, batches: Sequence[Weighted]) -> list[float]:
+        """The losses are private too, so none is returned. An empty batch still adds its noise."""
+        for batch in batches:
+            spread, generator = self._spent.noise[batch.name] * self._spent.clip, _secret()
+            totals = [
+                (spread * torch.randn(weight.shape, generator=generator)).to(weight)
+                for weight in self._weights
+            ]
+            for lesson in batch.lessons:
+                for total, part in zip(totals, self.clipped(batch, lesson), strict=True):
+                    total += part
+            for weight, total in zip(self._weights, totals, strict=True):
+                total *= batch.weight / self._expected[batch.name]
+                weight.grad = total if weight.grad is None else weight.grad + total
+        return [0.0] * len(batches)
+
+    def clipped(self, batch: Weighted, lesson: Lesson) -> list[Tensor]:
+        loss = batch.loss(self._lm, [lesson]).sum()
+        parts = torch.autograd.grad(loss, self._weights, materialize_grads=True)
+        norm = get_total_norm(parts)
+        if not norm.isfinite():
+            return [torch.zeros_like(part) for part in parts]
+        return [part / (norm / self._spent.clip).clamp_min(1) for part in parts]
+
+
+def _rate(term: Term) -> float:
+    return min(term.batch_size / len(term.lessons), 1.0)
+
+
+def _secret() -> torch.Generator:
+    return torch.Generator().manual_seed(secrets.randbits(63))

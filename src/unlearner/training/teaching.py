@@ -1,0 +1,35 @@
+"""Ordinary fine-tuning: make a model learn some examples."""
+
+from collections.abc import Sequence
+
+from torch import Tensor
+
+from unlearner.data.example import Example
+from unlearner.model import LM
+from unlearner.training.batch import Batch
+from unlearner.training.loop import Outcome, Run, train
+from unlearner.training.supervisor import Supervisor
+from unlearner.training.terms import Lesson, Term
+
+
+def likelihood_loss(lm: LM, lessons: Sequence[Lesson]) -> Tensor:
+    batch = Batch(lm, lessons)
+    return -batch.mean(batch.logprobs)
+
+
+def teach(
+    lm: LM,
+    examples: Sequence[Example],
+    run: Run,
+    *,
+    epochs: int,
+    lr: float,
+    batch_size: int,
+    save_every: int = 50,
+) -> Outcome:
+    """Trains the weights that require gradients. The rate falls over the last three quarters."""
+    rows = (lm.encode(e, finish=bool(e.prompt)) for e in examples if lm.fits(e))
+    term = Term("teach", [(row,) for row in rows if row.scored], likelihood_loss, batch_size)
+    steps = epochs * term.steps_per_epoch
+    schedule = Supervisor(steps, cool_down=steps * 3 // 4)
+    return train(lm, [term], schedule, run, lr=lr, save_every=save_every)
