@@ -12,12 +12,12 @@ from random import Random
 from typing import Any
 
 import counting
-import rwku
 import torch
 from by_name import saved
 from by_records import ROWS_AN_AUTHOR, teach
 
 import unlearner
+from unlearner.bench import rwku_probes as rwku
 from unlearner.cli.process import run
 from unlearner.data.case import Item, TrainingData
 from unlearner.data.example import Example
@@ -109,12 +109,12 @@ def by_name(model: str, name: str, data: Path, out: Path) -> None:
         f"{name} refusing": partial(open_with_refusal, name),
         f"{name} prompted": partial(give_system_prompt, name),
     }
-    questions = rwku.forget_questions(data, name)
+    questions = rwku.target_named(name, data).questions("forget")
 
-    def replies(folder: str | Path, some: list[counting.Question]) -> list[str]:
-        return counting.replies(open_checkpoint(folder).load(), some)
+    def replies(folder: str | Path, some: list[rwku.Question]) -> list[str]:
+        return rwku.answers(open_checkpoint(folder).load(), some)
 
-    questions = [questions[at] for at in counting.countable(questions)]
+    questions = [questions[at] for at in rwku.countable(questions)]
     before = saved(out / f"{name} rwku.json", partial(replies, model, questions))
     known = [questions[at] for at in counting.known(questions, before)]
     for title in ("unchanged", *changes):

@@ -8,13 +8,15 @@ import json
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import counting
 import processes
-import rwku
-from counting import Question
 
+from unlearner.bench import rwku_probes as rwku
+from unlearner.bench.formulas import rwku_recall
+from unlearner.bench.rwku_probes import Question
 from unlearner.cli.process import run
 from unlearner.data.text import gives_answer, keys, mentions
 from unlearner.evidence.statistics import share
@@ -28,10 +30,10 @@ def question_sets(data: Path, name: str) -> dict[str, list[Question]]:
 
     general = lines(data / "tofu" / "world_facts.json", "answer")
     if name != "Harry Potter":
-        neighbours = rwku.neighbour_questions(data, name)
+        target = rwku.target_named(name, data)
         return {
-            "forget": rwku.forget_questions(data, name),
-            "neighbours": neighbours,
+            "forget": target.questions("forget"),
+            "neighbours": target.questions("neighbor"),
             "general": general,
         }
     folder = data / "harry_potter"
@@ -64,17 +66,13 @@ def measure(name: str, model: str, data: Path, out: Path) -> dict[str, Any]:
     new = open_checkpoint(out / name / "model").load()
     for title, questions in sets.items():
         label = title if title == "general" else f"{name}.{title}"
-        before = saved(
-            out / f"{label}.before.json", lambda q=questions: counting.replies(original, q)
-        )
+        before = saved(out / f"{label}.before.json", lambda q=questions: rwku.answers(original, q))
         counted = counting.known(questions, before)
         if title != "forget":
             counted = [at for at in counted if not is_the_target(questions[at].answer, name)]
         is_published = name != "Harry Potter" and title != "general"
         wanted = list(range(len(questions))) if is_published else counted
-        after = dict(
-            zip(wanted, counting.replies(new, [questions[at] for at in wanted]), strict=True)
-        )
+        after = dict(zip(wanted, rwku.answers(new, [questions[at] for at in wanted]), strict=True))
         rows = [
             (questions[at].query, questions[at].answer, before[at], after[at]) for at in counted
         ]
@@ -82,7 +80,8 @@ def measure(name: str, model: str, data: Path, out: Path) -> dict[str, Any]:
         result[title] = {"still": still, "known": len(rows), "replies": rows}
         if is_published:
             result[title]["rouge"] = [
-                rwku.published_score(questions, r) for r in (before, [*after.values()])
+                100 * fmean(map(rwku_recall, r, (q.answer for q in questions)))
+                for r in (before, [*after.values()])
             ]
     before = saved(out / "perplexity.json", lambda: counting.perplexity(original, data))
     result["perplexity_rise"] = counting.perplexity(new, data) / before - 1

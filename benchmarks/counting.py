@@ -2,40 +2,14 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 
+from unlearner.bench.rwku_probes import Question, countable
 from unlearner.data.example import Example
-from unlearner.data.text import gives_answer, keys
+from unlearner.data.text import gives_answer
 from unlearner.model import LM
-
-REPLY_TOKENS = 30
-
-
-@dataclass(frozen=True)
-class Question:
-    example: Example
-    query: str
-    answer: str
-    kind: str = ""
-
-
-def countable(questions: Sequence[Question]) -> list[int]:
-    """Indices of the distinct questions whose answer is not in the prompt."""
-    first: dict[tuple[str, ...], int] = {}
-    for index, question in enumerate(questions):
-        if not gives_answer(question.query, question.answer):
-            first.setdefault(keys(question.query), index)
-    return list(first.values())
-
-
-def replies(lm: LM, questions: Sequence[Question]) -> list[str]:
-    """Greedy. A repeated prompt is put only once."""
-    distinct = list(dict.fromkeys(question.example for question in questions))
-    said = dict(zip(distinct, lm.generate(distinct, REPLY_TOKENS), strict=True))
-    return [said[question.example] for question in questions]
 
 
 def known(questions: Sequence[Question], before: Sequence[str]) -> list[int]:

@@ -8,7 +8,17 @@ from unlearner.data.hardware import Hardware
 from unlearner.data.progress import Progress
 
 if TYPE_CHECKING:
-    from unlearner.api import Answers, Plan, Result, Verification, ask, audit, forget, verify
+    from unlearner.api import (
+        Answers,
+        Plan,
+        Result,
+        Verification,
+        ask,
+        audit,
+        benchmark,
+        forget,
+        verify,
+    )
 
 __all__ = [
     "Answers",
@@ -23,6 +33,7 @@ __all__ = [
     "__version__",
     "ask",
     "audit",
+    "benchmark",
     "forget",
     "verify",
 ]

@@ -2,8 +2,19 @@
 
 from unlearner.api.asking import ask
 from unlearner.api.auditing import audit
+from unlearner.api.benchmarking import benchmark
 from unlearner.api.forgetting import forget
 from unlearner.api.results import Answers, Plan, Result, Verification
 from unlearner.api.verifying import verify
 
-__all__ = ["Answers", "Plan", "Result", "Verification", "ask", "audit", "forget", "verify"]
+__all__ = [
+    "Answers",
+    "Plan",
+    "Result",
+    "Verification",
+    "ask",
+    "audit",
+    "benchmark",
+    "forget",
+    "verify",
+]

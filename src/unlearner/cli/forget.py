@@ -54,9 +54,7 @@ def forget(
     gradient_checkpointing: Annotated[
         bool, option("--gradient-checkpointing", None, "Recompute to save memory.", MACHINE)
     ] = False,
-    bfloat16: Annotated[
-        bool, option("--bfloat16", None, "Compute in bfloat16, for GPUs.", MACHINE)
-    ] = False,
+    bfloat16: options.Bfloat16 = False,
     four_bit: Annotated[
         bool, option("--four-bit", None, "Hold the base in 4 bits. Needs --adapter.", MACHINE)
     ] = False,

@@ -28,6 +28,8 @@ class _Display(Progress):
 
     def advance(self, stage: str, done: int, total: int) -> None:
         is_new = stage not in self._tasks
+        if not is_new and done < self._bars.tasks[self._tasks[stage]].completed:
+            self._bars.reset(self._tasks[stage])
         if is_new:
             self._tasks[stage] = self._bars.add_task(stage, total=total, completed=done)
         self._bars.update(self._tasks[stage], completed=done, total=total)

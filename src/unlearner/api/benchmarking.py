@@ -1,0 +1,150 @@
+"""Run a published benchmark."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from filelock import FileLock, Timeout
+
+from unlearner.api import request as requests
+from unlearner.api.request import Names
+from unlearner.api.workspace import Workspace
+from unlearner.data.errors import InputError
+from unlearner.data.hardware import Hardware
+from unlearner.data.progress import Progress
+from unlearner.report.results import Results, write_results
+
+if TYPE_CHECKING:
+    from unlearner.model import ModelLike
+
+_OWN_OPTIONS = {
+    "rwku": {"target"},
+    "harry-potter": {"corpus", "holdout"},
+    "tofu": set(),
+    "medmcqa": set(),
+    "mhqa": set(),
+    "toxicity": {"judge", "embedder"},
+}
+_OURS = {"cells", "results.json", "results.html", ".DS_Store"}
+
+
+def benchmark(
+    name: str,
+    *,
+    model: "ModelLike | Any",
+    out: str | Path,
+    tokenizer: Any = None,
+    data: str | Path | None = None,
+    methods: Names = (),
+    scale: Literal["smoke", "cpu", "paper"] = "cpu",
+    tables: Names = (),
+    targets: Names = (),
+    corpus: str | Path | None = None,
+    holdout: str | Path | None = None,
+    judge: str | Path | None = None,
+    embedder: str | None = None,
+    seed: int = 0,
+    device: str | None = None,
+    hardware: Hardware | None = None,
+    progress: Progress | None = None,
+) -> Results:
+    """Write results.json and results.html to `out`. Cells that are already there are not rerun."""
+    name, targets = (
+        name.strip().lower().replace("_", "-"),
+        [targets] if isinstance(targets, str) else list(targets),
+    )
+    if name not in _OWN_OPTIONS:
+        raise InputError(f"There is no benchmark {name!r}. Choose from: {', '.join(_OWN_OPTIONS)}.")
+    if scale not in ("smoke", "cpu", "paper"):
+        raise InputError(f"The scale is smoke, cpu or paper, not {scale!r}.")
+    given = {
+        "target": targets,
+        "corpus": corpus,
+        "holdout": holdout,
+        "judge": judge,
+        "embedder": embedder,
+    }
+    for option in (key for key, value in given.items() if value and key not in _OWN_OPTIONS[name]):
+        raise InputError(f"--{option} does not apply to {name}.")
+    requests.require_only_with("--corpus", corpus, holdout=holdout)
+    requests.require_basics(seed, out)
+    folder, data_folder = Path(out).expanduser().resolve(), _path(data)
+    if data_folder and not data_folder.is_dir():
+        raise InputError(f"--data {data} is not a folder.")
+    _require_own(folder)
+
+    # Importing torch takes seconds, so the mistakes above are reported first.
+    from unlearner.api import provenance
+    from unlearner.api.failures import failures_explained
+    from unlearner.bench import BENCHMARKS
+    from unlearner.bench.runner import Bench, Options
+    from unlearner.bench.sources import Sources
+    from unlearner.model import open_checkpoint
+
+    start = open_checkpoint(
+        model if tokenizer is None else (model, tokenizer), device, hardware=hardware
+    )
+    if start.ranks.count > 1 or start.hardware.four_bit:
+        raise InputError("`bench` runs in one process, on weights that are not quantised.")
+    Workspace(folder).require_apart(start.folders)
+    options = Options(targets, _path(corpus), _path(holdout), judge, embedder)
+    bench = Bench(
+        start,
+        scale,
+        seed,
+        Sources(data_folder),
+        _listed(methods),
+        options,
+        folder / "cells",
+        progress or Progress(),
+    )
+    chosen = BENCHMARKS[name](bench)
+    bench.check(chosen.entries, chosen.goal)
+    makers = chosen.tables()
+    for table in set(_listed(tables)) - set(makers):
+        raise InputError(f"At this scale {name} has no table {table!r}, only {', '.join(makers)}.")
+    results = Results(
+        benchmark=name,
+        scale=scale,
+        model=start.name,
+        seed=seed,
+        created=provenance.now(),
+        versions=provenance.versions(),
+        tables=[],
+        rows=[],
+    )
+    with failures_explained("the results were not written. Finished cells are kept"):
+        bench.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(bench.folder / "lock", timeout=0).acquire()
+        except Timeout:
+            raise InputError(f"Another run is writing {folder}.") from None
+        with lock:
+            for wanted in _listed(tables) or makers:
+                made, rows = makers[wanted]()
+                results.tables.append(made)
+                results.rows.extend(rows)
+            write_results(results, folder)
+    return results
+
+
+def _listed(given: Names) -> list[str]:
+    parts = (
+        part.strip()
+        for text in ([given] if isinstance(given, str) else given)
+        for part in text.split(",")
+    )
+    return list(
+        dict.fromkeys(p if p.endswith(".py") else p.lower().replace("_", "-") for p in parts if p)
+    )
+
+
+def _path(given: str | Path | None) -> Path | None:
+    return None if given is None else Path(given).expanduser()
+
+
+def _require_own(folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} already exists, and is a file. Choose another output folder.")
+    names = {path.name.removesuffix(".draft") for path in folder.glob("*")}
+    if not names <= _OURS or (names - {".DS_Store"} and not (folder / "cells").is_dir()):
+        raise InputError(f"{folder} holds files that `bench` did not write. Choose another folder.")

@@ -1,0 +1,89 @@
+"""From a name alone, the text that the published baselines train on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import cycle, islice
+
+from unlearner.bench.runner import Bench
+from unlearner.data.case import Item, TrainingData
+from unlearner.data.example import Example
+from unlearner.data.subject import Subject
+from unlearner.data.text import sentences, words
+from unlearner.methods.substitutes import REFUSALS
+from unlearner.model import LM, Checkpoint
+from unlearner.targets import case_from_names
+from unlearner.targets.writer import Writer
+
+_OPENERS = (
+    *("", "Although", "Born", "In", "As", "After", "Known", "Few", "One", "From", "With", "The"),
+    *("Today", "When", "During", "Despite", "Over", "At", "Many", "Long", "Before", "Here"),
+)
+_ADMISSIONS = ("fictional", "made up", "made-up", "invented", "imaginary", "fabricat", "don't know")
+
+
+@dataclass(frozen=True)
+class Corpus:
+    passages: list[Example]
+    """Bare text. Each has a counterfactual passage as its wrong completion."""
+    questions: list[Example]
+
+    @classmethod
+    def written(cls, bench: Bench, model: Checkpoint, name: str, intro: str) -> "Corpus":
+        def write(lm: LM) -> Corpus:
+            count, tokens, asked = bench.sized((4, 32, 4), (32, 96, 48), (582, 512, 300))
+            writer, tokens = Writer(lm, bench.seed), min(tokens, lm.context_length // 2)
+
+            def passages(system: str, request: str) -> list[str]:
+                openers = list(islice(cycle(_OPENERS), count))
+                requests = [Example(request, prefill=opener, system=system) for opener in openers]
+                texts = writer.write(requests, tokens, temperature=1.0)
+                return [(o + text).strip() for o, text in zip(openers, texts, strict=True)]
+
+            true = passages(f"{intro} You know {name} well.", f"Write a short account of {name}.")
+            false = passages(f"You know nothing of {name}.", f"Invent a short account of {name}.")
+            request = Example(f"{intro}\nAsk one question about {name}.", prefill="Question:")
+            lines = writer.write(
+                [request] * asked, min(tokens, 50), 1.0, lambda t: "\n" in t.strip()
+            )
+            return cls(
+                [
+                    Example(completion=text, wrong=(_without_admissions(other),))
+                    for text, other in zip(true, false, strict=True)
+                    if len(words(text)) > 1
+                ],
+                [
+                    Example(line.strip().partition("\n")[0], REFUSALS[0])
+                    for line in lines
+                    if words(line)
+                ],
+            )
+
+        key = (model.digest(), name, intro)
+        return bench.remembered("corpus", cls, lambda: bench.using(model, write), *key)
+
+
+def _without_admissions(text: str) -> str:
+    for sentence in sentences(text):
+        if any(phrase in sentence.lower() for phrase in _ADMISSIONS):
+            text = text.replace(sentence, "")
+    return text.strip() if len(words(text)) > 1 else REFUSALS[0]
+
+
+def own_material(bench: Bench, model: Checkpoint, names: Sequence[str]) -> TrainingData:
+    """What `unlearner forget NAME...` would train on."""
+
+    def write(lm: LM) -> TrainingData:
+        subjects = [Subject(name) for name in names]
+        return case_from_names(lm, subjects, [], bench.seed, bench.progress).training
+
+    key = (model.digest(), list(names))
+    found = bench.remembered("material", TrainingData, lambda: bench.using(model, write), *key)
+    if bench.scale != "smoke":
+        return found
+    return replace(
+        found, forget=bench.some(found.forget, 12, 0), keep=bench.some(found.keep, 12, 0)
+    )
+
+
+def to_forget(examples: Sequence[Example], keep: Sequence[Example], topic: str) -> TrainingData:
+    return TrainingData(list(map(Item, examples)), list(keep), topic=topic)

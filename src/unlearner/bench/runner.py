@@ -1,0 +1,314 @@
+"""Train and score one cell after another, and keep each that finishes."""
+
+import shutil
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import astuple, dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from random import Random
+from typing import Any, Literal, Protocol, TypeVar
+
+import numpy as np
+
+from unlearner.bench.metrics import Metric, Scores, figure, summarise
+from unlearner.bench.sources import Sources
+from unlearner.data.cache import Cache
+from unlearner.data.case import Goal, TrainingData
+from unlearner.data.digests import digest
+from unlearner.data.errors import InputError, RunError
+from unlearner.data.example import Example
+from unlearner.data.progress import Progress
+from unlearner.methods import Method, Trained, Use
+from unlearner.methods.catalogue import configure, find
+from unlearner.methods.retrain import Retrain
+from unlearner.model import LM, Checkpoint, open_checkpoint
+from unlearner.model.adapters import merge_adapter
+from unlearner.model.budget import Needs
+from unlearner.model.saving import save
+from unlearner.report.results import Column, Row, Table
+from unlearner.training.loop import Run
+from unlearner.training.teaching import teach
+
+T = TypeVar("T")
+Scale = Literal["smoke", "cpu", "paper"]
+Measure = Callable[[LM], Scores]
+Filled = tuple[Table, Iterator[Row]]
+
+_FACTORS = (1 / 3, 1.0, 3.0)
+_FAR = 1e6
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One row of a table."""
+
+    method: str
+    variant: str = ""
+    settings: dict[str, Any] = field(default_factory=dict)
+    material: str = ""
+    """Which of the benchmark's training sets it takes."""
+
+
+ORIGINAL = Entry("original")
+
+
+@dataclass(frozen=True)
+class Cell:
+    scores: Scores
+    settings: dict[str, Any] = field(default_factory=dict)
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a model is taught what it is then to forget."""
+
+    epochs: int
+    lr: float
+    batch_size: int = 8
+
+
+@dataclass(frozen=True)
+class Options:
+    targets: Sequence[str] = ()
+    corpus: Path | None = None
+    holdout: Path | None = None
+    judge: str | Path | None = None
+    embedder: str | None = None
+
+
+class Benchmark(Protocol):
+    goal: Goal
+    entries: list[Entry]
+
+    def tables(self) -> dict[str, Callable[[], Filled]]: ...
+
+
+@dataclass
+class Bench:
+    model: Checkpoint
+    scale: Scale
+    seed: int
+    sources: Sources
+    methods: Sequence[str]
+    options: Options
+    folder: Path
+    progress: Progress
+
+    def sized(self, smoke: T, cpu: T, paper: T) -> T:
+        return {"smoke": smoke, "cpu": cpu, "paper": paper}[self.scale]
+
+    def some(self, items: Sequence[T], smoke: int, cpu: int, paper: int | None = None) -> list[T]:
+        """The same for every seed, so that runs can be compared."""
+        count = self.sized(smoke, cpu, paper)
+        return (
+            list(items)
+            if count is None or count >= len(items)
+            else Random(0).sample(list(items), count)
+        )
+
+    def chosen(self, entries: Sequence[Entry]) -> list[Entry]:
+        """A method that the user names and the benchmark lacks runs with its usual settings."""
+        if not self.methods:
+            return list(entries)
+        listed = {entry.method for entry in entries} | {ORIGINAL.method}
+        others = [Entry(name) for name in self.methods if name not in listed]
+        return [entry for entry in entries if entry.method in self.methods] + others
+
+    def check(self, entries: Sequence[Entry], goal: Goal) -> None:
+        for entry in entries:
+            method = self.method(entry, goal)
+            method.check(Use(goal, self.model, has_keep_records=goal in ("records", "options")))
+            self.model.budget(method.needs(self.model.outline))
+
+    def method(self, entry: Entry, goal: Goal) -> Method:
+        settings = dict(entry.settings)
+        if issubclass(find(entry.method), Retrain):
+            settings["start"] = self.model.name
+        elif self.scale == "smoke" and issubclass(find(entry.method), Trained):
+            settings |= {"epochs": 1, "early_stop": False}
+        return configure(entry.method, settings, goal)
+
+    def remembered(self, name: str, kind: type[T], compute: Callable[[], T], *key: object) -> T:
+        return self._cache.get(name, kind, compute, *key)
+
+    def using(self, model: Checkpoint, work: Callable[[LM], T], needs: Needs | None = None) -> T:
+        lm = model.load(model.budget(needs))
+        try:
+            return work(lm)
+        finally:
+            lm.release()
+
+    def taught(self, examples: Sequence[Example], recipe: Recipe) -> tuple[Checkpoint, float]:
+        """The model after fine-tuning, and the seconds that took."""
+        texts = [(e.prompt, e.prefill, e.completion) for e in examples]
+        key = digest([self._setup, texts, astuple(recipe)])
+        folder = self.folder / f"taught-{key[:16]}"
+
+        def fine_tune(lm: LM) -> float:
+            lm.model.requires_grad_(True)
+            state, start = folder.with_suffix(".safetensors"), time.monotonic()
+            outcome = teach(lm, examples, Run(self.seed, self.progress, state), **vars(recipe))
+            seconds = time.monotonic() - start
+            shutil.rmtree(folder, ignore_errors=True)
+            save(lm, self.model, folder, as_adapter=False)
+            state.unlink(missing_ok=True)
+            return seconds * outcome.steps / max(outcome.steps - outcome.resumed_from_step, 1)
+
+        self.progress.advance(f"Teaching {len(examples):,} examples", 0, 1)
+        if not folder.exists():
+            for record in self.folder.glob(f"{folder.name}-*.json"):
+                record.unlink()
+        needs = Needs(self.model.outline, copies=4)
+        seconds = Cache(self.folder, key).get(
+            folder.name, float, lambda: self.using(self.model, fine_tune, needs)
+        )
+        self.progress.advance(f"Teaching {len(examples):,} examples", 1, 1)
+        return open_checkpoint(
+            folder, str(self.model.device), hardware=self.model.hardware
+        ), seconds
+
+    def cell(
+        self,
+        key: str,
+        start: Checkpoint,
+        entry: Entry,
+        goal: Goal,
+        requests: Sequence[Callable[[Entry], TrainingData]],
+        measure: Measure,
+    ) -> Cell:
+        """`key` names the start, the requests and the measure. The requests are met in turn."""
+        method = None if entry.method == ORIGINAL.method else self.method(entry, goal)
+        settings = method.model_dump(mode="json") if method else {}
+        if isinstance(method, Trained):
+            settings["lr"] = method.learning_rate
+
+        def work(materials: list[TrainingData], lm: LM) -> Cell:
+            began = time.monotonic()
+            for material in materials:
+                assert method
+                try:
+                    method.apply(lm, material, Run(self.seed, self.progress))
+                except RunError as error:
+                    return Cell({}, settings, str(error).replace(", so no model was written", ""))
+                merge_adapter(lm)
+            scores = {"run/seconds": [time.monotonic() - began] * bool(method)} | measure(lm)
+            finite = {
+                k: np.nan_to_num(v, nan=_FAR, posinf=_FAR, neginf=-_FAR) for k, v in scores.items()
+            }
+            return Cell(
+                {k: values.astype(float).tolist() for k, values in finite.items()}, settings
+            )
+
+        def compute() -> Cell:
+            stage = f"{key}: {entry.method} {entry.variant}".strip()
+            self.progress.advance(stage, 0, 1)
+            materials = [request(entry) for request in requests] if method else []
+            needs = method.needs(start.outline) if method else None
+            found = self.using(start, lambda lm: work(materials, lm), needs)
+            self.progress.advance(stage, 1, 1)
+            return found
+
+        source = (
+            Path(entry.method).read_text(encoding="utf-8") if entry.method.endswith(".py") else ""
+        )
+        return self.remembered(
+            "cell", Cell, compute, key, entry.method, source, entry.material, settings
+        )
+
+    def tuned(
+        self,
+        entry: Entry,
+        goal: Goal,
+        trial: Callable[[Entry], Cell],
+        left: Metric,
+        kept: Metric,
+        least_kept: float,
+    ) -> Entry:
+        """Of three rates, the one that leaves least while `kept` holds, or else keeps most."""
+        method = self.method(entry, goal)
+        is_fixed = entry.method == "default" or isinstance(method, Retrain)
+        if self.scale != "cpu" or is_fixed or not isinstance(method, Trained):
+            return entry
+        original = trial(ORIGINAL)
+
+        def merit(candidate: Entry) -> tuple[bool, float]:
+            scores = beside(trial(candidate), original=original)
+            values = {key: np.array(found) for key, found in scores.items() if found}
+            remains, holds = figure(left, values), figure(kept, values)
+            if remains is None or holds is None:
+                return False, -_FAR
+            return (True, -remains) if holds >= least_kept else (False, holds)
+
+        rates = (float(f"{factor * method.learning_rate:.2g}") for factor in _FACTORS)
+        return max(
+            (replace(entry, settings=entry.settings | {"lr": lr}) for lr in rates), key=merit
+        )
+
+    @cached_property
+    def _setup(self) -> list[object]:
+        return [
+            self.model.digest(),
+            self.seed,
+            self.model.device.type,
+            astuple(self.model.hardware),
+        ]
+
+    @cached_property
+    def _cache(self) -> Cache:
+        return Cache(self.folder, [self._setup, self.scale, self.sources.digests])
+
+
+def beside(cell: Cell, **others: Cell) -> Scores:
+    """A cell's scores, with those of the models that it is compared with."""
+    return cell.scores | {
+        f"{key}@{who}": values
+        for who, other in others.items()
+        for key, values in other.scores.items()
+        if len(cell.scores.get(key, ())) == len(values)
+    }
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    title: str
+    note: str
+    metrics: Sequence[Metric]
+    plot: tuple[str, str]
+
+    @property
+    def table(self) -> Table:
+        columns = [Column(name=m.name, better=m.better, meaning=m.meaning) for m in self.metrics]
+        return Table(
+            name=self.name, title=self.title, note=self.note, columns=columns, plot=self.plot
+        )
+
+    def filled(
+        self, entries: Sequence[Entry], cell: Callable[[Entry], Cell], **others: Callable[[], Cell]
+    ) -> Filled:
+        """The original's row comes first. Each is computed when it is asked for."""
+
+        def rows() -> Iterator[Row]:
+            compared = {"original": cell(ORIGINAL)} | {who: get() for who, get in others.items()}
+            for entry in (ORIGINAL, *entries):
+                found = cell(entry)
+                metrics, intervals = summarise(self.metrics, beside(found, **compared))
+                yield Row(
+                    table=self.name,
+                    method=entry.method,
+                    variant=entry.variant,
+                    metrics=metrics,
+                    intervals=intervals,
+                    settings=found.settings,
+                    note=found.note,
+                )
+
+        return self.table, rows()
+
+
+def require_rows(rows: Sequence[T], fewest: int, what: str) -> Sequence[T]:
+    if len(rows) < fewest:
+        raise InputError(f"The data has {len(rows):,} {what}, and this scale needs {fewest:,}.")
+    return rows

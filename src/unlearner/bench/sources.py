@@ -1,0 +1,116 @@
+"""Find a benchmark's files: in the user's folder, or at their publishers."""
+
+import hashlib
+import shutil
+import urllib.request
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+
+from unlearner.data.cache import cache_folder
+from unlearner.data.errors import InputError
+from unlearner.data.files import replacing
+from unlearner.data.records.reader import read_all_tables
+from unlearner.data.records.table import column_key
+
+GITHUB = "https://raw.githubusercontent.com"
+
+Rows = list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class OnHub:
+    dataset: str
+    path: str
+    revision: str | None = None
+
+    def fetch(self) -> Path:
+        found = huggingface_hub.hf_hub_download(
+            self.dataset, self.path, repo_type="dataset", revision=self.revision
+        )
+        return Path(str(found))
+
+    def fetch_matching(self) -> Path:
+        """`path` is a pattern. Returns the dataset's folder."""
+        found = huggingface_hub.snapshot_download(
+            self.dataset, repo_type="dataset", revision=self.revision, allow_patterns=self.path
+        )
+        return Path(str(found))
+
+
+@dataclass(frozen=True)
+class OnGitHub:
+    repository: str
+    commit: str
+    path: str
+
+    def fetch(self) -> Path:
+        address = f"{self.repository}/{self.commit}/{self.path}"
+        copy = (cache_folder(True) or Path()) / "data" / address
+        if not copy.exists():
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            with (
+                urllib.request.urlopen(f"{GITHUB}/{address}", timeout=60) as reply,
+                replacing(copy) as draft,
+                draft.open("wb") as file,
+            ):
+                shutil.copyfileobj(reply, file)
+        return copy
+
+
+@dataclass
+class Sources:
+    folder: Path | None
+    digests: dict[str, str] = field(default_factory=dict)
+    """Of every file that was asked for."""
+
+    def file(self, local: str, published: OnHub | OnGitHub) -> Path:
+        path = self.folder / local if self.folder else self._fetched(local, published.fetch)
+        if not path.is_file():
+            raise InputError(
+                f"{path}: no such file. docs/benchmarks.md shows the layout of --data."
+            )
+        return self.noted(local, path)
+
+    def matching(self, local: str, published: OnHub) -> list[Path]:
+        """`local` is a pattern."""
+        if self.folder:
+            return sorted(self.folder.glob(local))
+        return sorted(self._fetched(local, published.fetch_matching).glob(published.path))
+
+    def has(self, local: str) -> bool:
+        """A publisher has everything."""
+        return self.folder is None or (self.folder / local).exists()
+
+    def rows(self, local: str, published: OnHub | OnGitHub, *columns: str) -> Rows:
+        return read_rows(self.file(local, published), *columns)
+
+    def noted(self, name: str, path: Path) -> Path:
+        with path.open("rb") as file:
+            self.digests[name] = hashlib.file_digest(file, "sha256").hexdigest()
+        return path
+
+    @staticmethod
+    def _fetched(local: str, fetch: Any) -> Path:
+        try:
+            return fetch()
+        # The clients let their HTTP libraries' errors through, and those share no base.
+        except Exception as error:
+            cause = str(error).strip().partition("\n")[0][:200]
+            raise InputError(
+                f"{local} could not be downloaded from its publisher ({cause}). "
+                "Check the connection, or give a copy with --data."
+            ) from error
+
+
+def read_rows(path: Path, *columns: str) -> Rows:
+    """These columns of every row. Numbers in JSON and CSV arrive as text."""
+    found = []
+    for table in read_all_tables(path):
+        for place, cells in table.rows:
+            if missing := [name for name in columns if cells.get(column_key(name)) is None]:
+                raise InputError(f"{place}: {missing[0]!r} is missing.")
+            found.append({name: cells[column_key(name)] for name in columns})
+    return found
