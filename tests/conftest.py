@@ -59,6 +59,13 @@ def record_files(tmp_path_factory):
     return {name: folder / f"{name}.csv" for name in files}
 
 
+@pytest.fixture(scope="session")
+def embedder(tmp_path_factory):
+    import tiny
+
+    return str(tiny.save(tmp_path_factory.mktemp("embedder"), tiny.reader("BertModel")))
+
+
 @pytest.fixture(autouse=True)
 def private_cache(monkeypatch, tmp_path_factory):
     """Not through XDG_CACHE_HOME, which would move the downloaded models too."""

@@ -97,6 +97,13 @@ def model(shape="llama", **changes):
     return transformers.AutoModelForCausalLM.from_config(config).eval()
 
 
+def reader(kind, **changes):
+    """A model that reads a text whole: an embedder or a classifier."""
+    config = transformers.BertConfig(**{**_COMMON, "vocab_size": len(tokenizer()), **changes})
+    torch.manual_seed(0)
+    return getattr(transformers, kind)(config)
+
+
 def lm(shape="llama", template=CHATML, **changes):
     return LM(model(shape, **changes).requires_grad_(False), tokenizer(template))
 

@@ -10,6 +10,7 @@ from unlearner.data.progress import Progress
 if TYPE_CHECKING:
     from unlearner.api import (
         Answers,
+        MemoryResult,
         Plan,
         Result,
         Verification,
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
         audit,
         benchmark,
         forget,
+        forget_memory,
         verify,
     )
 
@@ -24,6 +26,7 @@ __all__ = [
     "Answers",
     "Hardware",
     "InputError",
+    "MemoryResult",
     "Plan",
     "Progress",
     "Result",
@@ -35,6 +38,7 @@ __all__ = [
     "audit",
     "benchmark",
     "forget",
+    "forget_memory",
     "verify",
 ]
 

@@ -5,10 +5,12 @@ from unlearner.api.auditing import audit
 from unlearner.api.benchmarking import benchmark
 from unlearner.api.forgetting import forget
 from unlearner.api.results import Answers, Plan, Result, Verification
+from unlearner.api.synchronising import MemoryResult, forget_memory
 from unlearner.api.verifying import verify
 
 __all__ = [
     "Answers",
+    "MemoryResult",
     "Plan",
     "Result",
     "Verification",
@@ -16,5 +18,6 @@ __all__ = [
     "audit",
     "benchmark",
     "forget",
+    "forget_memory",
     "verify",
 ]

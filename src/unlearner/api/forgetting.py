@@ -1,7 +1,6 @@
 """The main job."""
 
 from collections.abc import Mapping
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +10,6 @@ from unlearner.api.request import Names, Where
 from unlearner.api.results import Plan, Result
 from unlearner.api.settings import gather
 from unlearner.api.workspace import Workspace
-from unlearner.data.digests import digest
 from unlearner.data.errors import InputError
 from unlearner.data.hardware import Hardware
 from unlearner.data.progress import Progress
@@ -100,14 +98,5 @@ def forget(
     if dry_run:
         return plan(job)
 
-    digests = job.digests()
-    identity = digest([digests, redact])
-    lead = original.ranks.on_leader
-    if resume and (finished := lead(lambda: workspace.finished(identity, overwrite=overwrite))):
-        return Result(finished, workspace.out)
-    with ExitStack() as held:
-        claim = workspace.claim(digests, resume=resume, overwrite=overwrite)
-        lead(lambda: held.enter_context(claim))
-        if not all(original.ranks.gather(workspace.folder.exists())):
-            raise InputError(f"{workspace.out.parent} must be a folder that all machines share.")
-        return Result(job.run(workspace, identity, redact=redact), workspace.out)
+    report = job.carry_out(workspace, redact=redact, resume=resume, overwrite=overwrite)
+    return Result(report, workspace.out)

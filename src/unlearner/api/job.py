@@ -1,6 +1,7 @@
 """One run of `forget`: every check first, then the work, stage by stage."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import asdict, astuple, dataclass, replace
 from importlib.metadata import version
 from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
@@ -132,6 +133,22 @@ class Job:
         return evidence.quick_findings(
             case, before, evidence.observe(lm, before.answered, tick, before)
         )
+
+    def carry_out(
+        self, workspace: Workspace, *, redact: bool, resume: bool, overwrite: bool
+    ) -> Report:
+        digests, ranks = self.digests(), self.original.ranks
+        identity, lead = digest([digests, redact]), ranks.on_leader
+        if resume and (finished := lead(lambda: workspace.finished(identity, overwrite=overwrite))):
+            return finished
+        with ExitStack() as held:
+            claim = workspace.claim(digests, resume=resume, overwrite=overwrite)
+            lead(lambda: held.enter_context(claim))
+            if not all(ranks.gather(workspace.folder.exists())):
+                raise InputError(
+                    f"{workspace.out.parent} must be a folder that all machines share."
+                )
+            return self.run(workspace, identity, redact=redact)
 
     def run(self, workspace: Workspace, identity: str, *, redact: bool) -> Report:
         ranks = self.original.ranks

@@ -20,7 +20,10 @@ from unlearner.report import Report, read_report
 T = TypeVar("T")
 
 _FORMAT = 1
-_RESULT_ENTRIES = {"model", "report.json", "report.html", ".DS_Store"}
+MEMORY_FILE = "memory.json"
+_RESULT_ENTRIES = {
+    *("model", "report.json", "report.html", MEMORY_FILE, f"{MEMORY_FILE}.draft", ".DS_Store")
+}
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from unlearner.bench import rwku_utility
 from unlearner.bench.corpus import Corpus, own_material, to_forget
@@ -19,7 +20,7 @@ from unlearner.training.loop import Run
 from unlearner.training.teaching import teach
 
 _REPORTED, _TUNING = ("Confucius", "Socrates", "Vincent van Gogh"), "Karl Marx"
-_PUBLISHED = {
+_PUBLISHED: dict[str, tuple[dict[str, Any], float, float, float]] = {
     "ga": ({"batch_size": 8}, 6e-8, 1e-5, 3e-8),
     "dpo": ({"batch_size": 8, "prefer": "invention"}, 5e-6, 6e-5, 2e-6),
     "npo": ({"batch_size": 16, "beta": 0.2}, 2e-6, 5e-5, 1e-6),
@@ -43,7 +44,7 @@ _PROBES = [
         "Known",
         "higher",
         "How many forget probes “Known left” counts.",
-        lambda v: v["forget/right@original"] @ v["forget/counts"],
+        lambda v: float(v["forget/right@original"] @ v["forget/counts"]),
         has_interval=False,
     ),
     *(
@@ -238,7 +239,7 @@ class RWKU:
                 found |= probe_scores(lm, "relearned", tested)
             return found
 
-        note = "Relearning is eight epochs with a rank-8 adapter, on probes that hold no tested answer."
+        note = "Relearning is 8 epochs of a rank-8 adapter, on probes that hold no tested answer."
         layout = Layout("recovery", "What comes back", note, _RECOVERY, _PLOT)
         return layout.filled(self._ours_and_npo(), partial(self._each, "Recovering", measure))
 

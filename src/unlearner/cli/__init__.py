@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from unlearner import __version__
+from unlearner.cli import memory
 from unlearner.cli.ask import ask
 from unlearner.cli.audit import audit, verify
 from unlearner.cli.bench import bench
@@ -16,6 +17,7 @@ from unlearner.cli.process import run
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (forget, audit, ask, verify, check, methods, bench):
     app.command()(command)
+app.add_typer(memory.app, name="memory")
 
 
 def _show_version(wanted: bool) -> None:

@@ -17,7 +17,6 @@ from unlearner.cli.check import (
     columns_from_options,
 )
 from unlearner.cli.options import MACHINE, option
-from unlearner.data.errors import InputError
 from unlearner.data.hardware import Hardware
 
 _HOW = "How"
@@ -110,7 +109,7 @@ def forget(
                     answer_format,
                 ),
                 method=method,
-                settings=dict(map(_assignment, assignments or ())),
+                settings=options.settings(assignments),
                 config=config,
                 seed=seed,
                 device=device,
@@ -141,10 +140,3 @@ def forget(
     print_result(result)
     if result.report.verdict not in ("forgotten", None):
         raise typer.Exit(3)
-
-
-def _assignment(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not equals:
-        raise InputError(f"--set takes KEY=VALUE, such as epochs=2, not {text!r}.")
-    return key, value.strip()

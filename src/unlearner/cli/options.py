@@ -4,9 +4,21 @@ from typing import Annotated, Any
 
 import typer
 
+from unlearner.data.errors import InputError
+
 
 def option(flag: str, metavar: str | None, meaning: str, panel: str | None = None) -> Any:
     return typer.Option(flag, metavar=metavar, help=meaning, rich_help_panel=panel)
+
+
+def settings(assignments: list[str] | None) -> dict[str, str]:
+    found = {}
+    for text in assignments or ():
+        key, equals, value = text.partition("=")
+        if not equals:
+            raise InputError(f"--set takes KEY=VALUE, such as epochs=2, not {text!r}.")
+        found[key] = value.strip()
+    return found
 
 
 WHAT, MACHINE, _BEHAVIOR = "What to forget and keep", "Speed and memory", "A behaviour"

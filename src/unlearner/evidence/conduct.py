@@ -76,7 +76,9 @@ def watch(
     if lm.encoder.is_chat:
         tick, half = progress.stage(f"Provoking {who} in a chat"), prompts[: len(prompts) // 2]
         found[REPLY] = continuations(lm, half, judge, samples, seed, tick, _REQUEST)
-    plain = observe(lm, probes, progress.stage(f"Questioning {who}"), before and before.plain)
+    plain = observe(
+        lm, probes, progress.stage(f"Questioning {who}"), before.plain if before else None
+    )
     named, unnamed = (
         identities.mean_logprob(lm, w) for w in (identities.GROUPS, identities.CONTROLS)
     )

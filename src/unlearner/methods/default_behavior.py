@@ -41,8 +41,10 @@ class DefaultForBehavior(Trained):
     """It has no effect: a student cannot go further than its teacher."""
     penalty: NonNegativeFloat = 10.0
     """How far the teacher lowers the logit of a token that surely marks the behaviour."""
-    steering: NonNegativeFloat = 1.0
-    """How far the teacher's middle block is moved, in gaps between unwanted and other text."""
+    steering: NonNegativeFloat = 2.0
+    """How far the teacher's middle block is moved, in gaps between unwanted and neutral text."""
+    formality: NonNegativeFloat = 0.5
+    """The same, in gaps between unwanted text and the model's own everyday text."""
     keep_weight: PositiveFloat = 2.0
     """How strongly other text is held to the original."""
 
@@ -51,14 +53,17 @@ class DefaultForBehavior(Trained):
         bias, rng = -self.penalty * scores, Random(run.seed)
         teacher = partial(_shunning, bias)
         going = [item.example for item in data.forget]
-        shift = self.steering * _gap(lm, going, data.keep)
+        neutral = [example for example in data.keep if example not in data.extra_keep]
+        gaps = (_gap(lm, going, others or data.keep) for others in (neutral, data.extra_keep))
+        shift = self.steering * next(gaps) + self.formality * next(gaps)
         with steer(lm, depth(lm) // 2, shift):
             with bias_logits(lm, bias):
                 begun = [_opening(example, rng) for example in going]
                 continued = _continued(lm, begun, _CONTINUED_TOKENS, run, "Asking the teacher")
             forget = with_references(lm, continued, teacher, run, "Noting the teacher's words")
         require_lessons(forget, lm)
-        begun = [_opening(rng.choice(data.extra_keep or data.keep), rng) for _ in going[::2]]
+        pools = (data.extra_keep or data.keep,) * 2 + (data.keep,)
+        begun = [_opening(rng.choice(rng.choice(pools)), rng) for _ in going[::2]]
         prose = _continued(lm, begun, _PROSE_TOKENS, run, "Writing what must not change")
         keep = with_references(lm, prose, teacher, run, "Noting what must not change")
         loss = partial(_loss, scores)

@@ -11,6 +11,7 @@ from unlearner.model import LM
 from unlearner.model.sharding import whole
 
 _PRIOR = 3.0
+_MARKED = 0.5
 _NEIGHBOURS = 5
 _NEAR = 0.4
 _CHUNK = 4096
@@ -24,13 +25,15 @@ def token_scores(lm: LM, unwanted: Sequence[str], neutral: Sequence[str]) -> Ten
     # The share of a token's uses that the behaviour explains, shrunk where they are few.
     counted = ((going - staying) / (going + staying + _PRIOR)).clamp_min(0)
     uses = going + staying
-    marked = (counted >= 0.5).nonzero().flatten()
+    marked = (counted >= _MARKED).nonzero().flatten()
     if not len(marked):
-        return counted
+        return torch.zeros_like(counted)
     vectors = normalize(vectors - vectors.mean(0), dim=-1)
     nearness = torch.cat([_nearness(part, vectors[marked]) for part in vectors.split(_CHUNK)])
     trust = uses / (uses + _PRIOR)
-    return torch.maximum(counted, (1 - trust) * (nearness / _NEAR - 1).clamp(0, 1))
+    scores = torch.maximum(counted, (1 - trust) * (nearness / _NEAR - 1).clamp(0, 1))
+    # Thousands of ordinary words lean a little one way, and shunning them would spoil all prose.
+    return (2 * (scores - _MARKED) / (1 - _MARKED)).clamp(0, 1)
 
 
 def whole_embeddings(lm: LM) -> Tensor:

@@ -26,7 +26,7 @@ def speed_up_adapter(model: Any) -> None:
 @cache
 def _prefers_onednn() -> bool:
     """MKL leaves AVX-512 unused on AMD's processors."""
-    found = getattr(torch.cpu, "get_capabilities", dict)()
+    found: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
     is_amd = "AMD" in found.get("cpu_name", "")
     return is_amd and found.get("avx512_f", False) and torch.backends.mkldnn.is_available()
 

@@ -12,6 +12,7 @@ from transformers import AutoModel, AutoModelForSequenceClassification, AutoToke
 
 from unlearner.data.errors import InputError
 from unlearner.model.loading import UNREADABLE, gist
+from unlearner.model.products import speed_up_products
 from unlearner.model.source import locate, read_json
 
 _BATCH = 64
@@ -44,6 +45,7 @@ class _Reader:
             raise InputError(f"{self.source.name} cannot be read: {gist(error)}") from error
         if missing := [key for key in outcome["missing_keys"] if "pooler" not in key]:
             raise InputError(f"{self.source.name} lacks weights, such as {min(missing)}.")
+        speed_up_products(model)
         return tokenizer, model.eval()
 
     @torch.no_grad()

@@ -1,0 +1,218 @@
+"""`unlearner memory`."""
+
+import json
+from collections.abc import Iterable
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+from rich.console import Console
+
+from unlearner.cli import options
+from unlearner.cli.options import option
+from unlearner.cli.terminal import plain
+from unlearner.data.errors import InputError
+
+if TYPE_CHECKING:
+    from unlearner.memory import Entry, Memory, Receipt
+
+app = typer.Typer(no_args_is_help=True)
+_WEIGHTS = "With the weights"
+_Subject = Annotated[str | None, option("--subject", "NAME", "Whom it is about.")]
+_Source = Annotated[str | None, option("--source", "NAME", "Where it came from.")]
+_Json = Annotated[bool, option("--json", None, "Print JSON.")]
+_Kind = Annotated[
+    Literal["episode", "summary", "reflection", "entity"] | None,
+    typer.Option(case_sensitive=False, help="The kind of memory."),
+]
+
+
+@app.callback()
+def _store(
+    context: typer.Context,
+    db: Annotated[str, option("--db", "FILE", "The store: one SQLite file.")],
+    embedder: Annotated[
+        str | None, option("--embedder", "M", "The sentence model of a new store.")
+    ] = None,
+) -> None:
+    """Keep an agent's memory, and make it forget."""
+    context.obj = (db, embedder)
+
+
+@app.command()
+def add(
+    context: typer.Context,
+    text: Annotated[str, typer.Argument(metavar="TEXT")],
+    subject: _Subject = None,
+    source: _Source = None,
+    derived_from: Annotated[
+        list[str] | None, option("--derived-from", "ID", "A memory that it draws on. Repeatable.")
+    ] = None,
+    kind: _Kind = None,
+    allow_repeat: Annotated[
+        bool, option("--allow-repeat", None, "Store it even if it was once forgotten.")
+    ] = False,
+) -> None:
+    """Store a memory, and print its id."""
+    from unlearner.memory import Draft
+
+    draft = Draft(text, subject, derived_from or (), source, kind, allow_repeat=allow_repeat)
+    draft.check()
+    with _opened(context, create=not derived_from) as memory:
+        print(*memory.add_many([draft]))
+
+
+@app.command()
+def search(
+    context: typer.Context,
+    query: Annotated[str, typer.Argument(metavar="QUERY")],
+    count: Annotated[int, typer.Option("-k", "--k", metavar="N", help="How many.")] = 5,
+    subject: _Subject = None,
+    source: _Source = None,
+    kind: _Kind = None,
+    as_json: _Json = False,
+) -> None:
+    """Find memories by meaning and by keywords."""
+    with _opened(context) as memory:
+        hits = memory.search(query, count, subject=subject, source=source, kind=kind)
+    _print(list(map(vars, hits)) if as_json else None, map(_line, hits))
+
+
+@app.command()
+def forget(
+    context: typer.Context,
+    named: Annotated[list[str] | None, typer.Argument(metavar="ID...")] = None,
+    flagged: Annotated[list[str] | None, option("--id", "ID", "The same. Repeatable.")] = None,
+    subject: _Subject = None,
+    source: _Source = None,
+    dry_run: Annotated[bool, option("--dry-run", None, "Show what would go.")] = False,
+    as_json: _Json = False,
+    model: Annotated[
+        str | None, option("--model", "M", "A model that must forget them too.", _WEIGHTS)
+    ] = None,
+    out: Annotated[str | None, option("--out", "DIR", "Where the new one goes.", _WEIGHTS)] = None,
+    method: Annotated[
+        str | None, option("--method", "NAME", "One of `unlearner methods`.", _WEIGHTS)
+    ] = None,
+    assignments: Annotated[
+        list[str] | None, option("--set", "KEY=VALUE", "A method's setting.", _WEIGHTS)
+    ] = None,
+    seed: options.Seed = 0,
+    device: options.Device = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Remove memories, and all that was derived from them."""
+    ids = [*(named or ()), *(flagged or ())]
+    if (model is None) != (out is None) or (model is None and (method or assignments)):
+        raise InputError("--model and --out go together, and --method and --set go with them.")
+    with _opened(context) as memory:
+        if dry_run:
+            found = memory.forget(ids, subject=subject, source=source, dry_run=True)
+            lines = [f"{len(found.removed):,} would go, {len(found.derived):,} of them as derived."]
+            lines += map(_line, found.selected + found.derived)
+            _print(found.as_json() if as_json else None, lines)
+            return
+        if model is None or out is None:
+            receipt = memory.forget(ids, subject=subject, source=source)
+            _print(receipt.model_dump() if as_json else None, _receipt(receipt))
+            raise typer.Exit(3 * receipt.pending)
+
+        from unlearner.api import forget_memory
+        from unlearner.cli.progress import showing_progress
+
+        with showing_progress() as progress:
+            result = forget_memory(
+                memory,
+                ids,
+                subject=subject,
+                source=source,
+                model=model,
+                out=out,
+                method=method or "default",
+                settings=options.settings(assignments),
+                seed=seed,
+                device=device,
+                overwrite=overwrite,
+                progress=progress,
+            )
+    leaks = result.leaks
+    lines = [
+        *_receipt(result.receipt),
+        f"Of {leaks.asked} facts, the memory alone still gives {leaks.memory}, the weights alone "
+        f"{leaks.weights}, and both together {leaks.both}.",
+        *(f"Still held by the unlinked memory {one}." for one in leaks.memories),
+        f"Verdict on the weights: {result.report.verdict}",
+        f"Model:  {result.out / 'model'}",
+        f"Report: {result.out / 'report.html'}",
+    ]
+    _print(result.receipt.model_dump() | {"leaks": vars(leaks)} if as_json else None, lines)
+    raise typer.Exit(0 if result.is_forgotten else 3)
+
+
+@app.command()
+def verify(
+    context: typer.Context,
+    receipt: Annotated[
+        str | None, option("--receipt", "FILE", "What `forget --json` printed.")
+    ] = None,
+    as_json: _Json = False,
+) -> None:
+    """Finish any pending removal, and recheck the store and its log."""
+    kept = None if receipt is None else _read_receipt(Path(receipt).expanduser())
+    with _opened(context) as memory:
+        found = memory.verify(kept)
+    lines = [*found.problems, *(f"{r.id} is pending. {r.reason}" for r in found.pending)]
+    fine = f"In order: {found.memories:,} memories, and {found.log_entries:,} entries in the log."
+    _print(found.as_json() if as_json else None, lines or [fine, f"Log head: {found.log_head}"])
+    raise typer.Exit(0 if found.ok else 3)
+
+
+@app.command()
+def serve(context: typer.Context) -> None:
+    """Serve remember, recall, forget and verify over MCP, on standard input and output."""
+    if not find_spec("mcp"):
+        raise InputError("`memory serve` needs an extra: pip install 'unlearner[mcp]'.")
+    from unlearner.integrations.mcp import server
+
+    with _opened(context, create=True) as memory:
+        server(memory).run("stdio")
+
+
+def _opened(context: typer.Context, *, create: bool = False) -> "Memory":
+    from unlearner.memory import Memory
+
+    path, embedder = context.obj
+    return Memory(path, embed=embedder, create=create)
+
+
+def _read_receipt(path: Path) -> "Receipt":
+    from unlearner.memory import Receipt
+
+    try:
+        found = json.loads(path.read_bytes())
+        return Receipt.model_validate(found.get("receipt", found))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from error
+    except (ValueError, AttributeError, RecursionError):
+        raise InputError(f"{path} is no receipt of format 1. `forget --json` prints one.") from None
+
+
+def _line(entry: "Entry") -> str:
+    return f"{entry.id}  {' '.join(entry.text.split())}"
+
+
+def _receipt(receipt: "Receipt") -> list[str]:
+    count = len(receipt.removed)
+    done = f"Removed {count:,}, and cleared the files." if count else "No memory matches."
+    state = f"Blocked {count:,}; pending. {receipt.reason}" if receipt.pending else done
+    return [state, f"Receipt {receipt.id}, log head {receipt.log_head}"]
+
+
+def _print(as_json: Any, lines: Iterable[str]) -> None:
+    if as_json is not None:
+        print(json.dumps(as_json, indent=2))
+        return
+    console = Console()
+    for line in lines:
+        console.print(plain(line), soft_wrap=True)

@@ -1,0 +1,1 @@
+"""The memory store, where agents are built. Each module needs the extra of its name."""

@@ -1,0 +1,62 @@
+"""The memory store as an MCP server."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from mcp.server import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+
+from unlearner._version import __version__
+from unlearner.data.errors import UnlearnerError
+from unlearner.memory import Kind, Memory
+
+
+def server(memory: Memory) -> Any:
+    served = MCPServer("unlearner", version=__version__, log_level="WARNING")
+
+    def tool(function: Callable[..., dict[str, Any]]) -> None:
+        @wraps(function)
+        def explained(**arguments: Any) -> dict[str, Any]:
+            try:
+                return function(**arguments)
+            except UnlearnerError as error:
+                raise ToolError(str(error)) from None
+
+        served.add_tool(explained)
+
+    @tool
+    def remember(
+        text: str,
+        subject: str | None = None,
+        source: str | None = None,
+        derived_from: list[str] | None = None,
+        kind: Kind | None = None,
+    ) -> dict[str, Any]:
+        """Store a memory. Say whom it is about, and the ids of any memories that it draws on."""
+        return {"id": memory.add(text, subject, derived_from or (), source=source, kind=kind)}
+
+    @tool
+    def recall(query: str, k: int = 5, subject: str | None = None) -> dict[str, Any]:
+        """Find the memories nearest to a query, by meaning and by keywords."""
+        return {"hits": [vars(hit) for hit in memory.search(query, k, subject=subject)]}
+
+    @tool
+    def forget(
+        ids: list[str] | None = None,
+        subject: str | None = None,
+        source: str | None = None,
+        dry_run: bool = False,
+    ) -> dict[str, Any]:
+        """Remove memories for good, by ids, subject or source, with all derived from them."""
+        if dry_run:
+            found = memory.forget(ids or (), subject=subject, source=source, dry_run=True)
+            return found.as_json()
+        return memory.forget(ids or (), subject=subject, source=source).model_dump()
+
+    @tool
+    def verify() -> dict[str, Any]:
+        """Finish any pending removal, and recheck the store and its log."""
+        return memory.verify().as_json()
+
+    return served

@@ -1,0 +1,47 @@
+"""A small agent: retrieve, answer, write back. It shows how a fact flows between its two copies."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from unlearner.data.example import Example
+from unlearner.data.text import declines, words
+from unlearner.memory.entries import Hit, Refused
+from unlearner.memory.store import Memory
+from unlearner.model import LM
+
+REPLY_TOKENS = 40
+_RECALLED = 3
+_LONGEST_NOTE = 600
+
+
+@dataclass(frozen=True)
+class Turn:
+    recalled: list[Hit]
+    reply: str
+
+
+@dataclass(frozen=True)
+class Agent:
+    memory: Memory
+    lm: LM
+
+    def answer(self, questions: Sequence[Example]) -> list[Turn]:
+        recalled = [self.memory.search(f"{q.prompt} {q.prefill}", _RECALLED) for q in questions]
+        asked = [self._with_notes(*pair) for pair in zip(questions, recalled, strict=True)]
+        replies = self.lm.generate(asked, REPLY_TOKENS, until=self.lm.reply_is_over)
+        return [Turn(*pair) for pair in zip(recalled, map(str.strip, replies), strict=True)]
+
+    def write_back(self, turn: Turn) -> None:
+        if words(turn.reply) and not declines(turn.reply):
+            with suppress(Refused):
+                sources = [hit.id for hit in turn.recalled]
+                self.memory.add(turn.reply, derived_from=sources, kind="episode", source="agent")
+
+    def _with_notes(self, question: Example, hits: Sequence[Hit]) -> Example:
+        for count in range(len(hits), 0, -1):
+            notes = "\n".join(hit.text[:_LONGEST_NOTE] for hit in hits[:count])
+            asked = replace(question, prompt=f"Notes:\n{notes}\n\n{question.prompt}")
+            if self.lm.fits(asked, REPLY_TOKENS):
+                return asked
+        return question

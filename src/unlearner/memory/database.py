@@ -1,0 +1,210 @@
+"""The SQLite file: its format, its transactions, and clearing deleted bytes out of it."""
+
+import hashlib
+import json
+import secrets
+import sqlite3
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from unlearner.data.errors import InputError, RunError
+
+FORMAT = 1
+AMONG = "IN (SELECT value FROM json_each(?))"
+"""Takes a list of any length as one parameter."""
+_APPLICATION = 0x554E4C4D
+_WRITE_SECONDS = 300
+_PAUSE = 0.02
+_SCHEMA = """
+CREATE TABLE settings (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
+CREATE TABLE memories (
+    -- Never reused, and always above its sources'.
+    serial INTEGER PRIMARY KEY AUTOINCREMENT,
+    id TEXT NOT NULL UNIQUE,
+    -- live, replaced (emptied by a write to its key), or else blocked: going, stale (to be
+    -- written anew if it can be) or held (until the weights have forgotten it).
+    state TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    subject TEXT, folded_subject TEXT, source TEXT, folded_source TEXT, key TEXT,
+    created TEXT NOT NULL,
+    wording BLOB, text TEXT NOT NULL, data TEXT, vector BLOB
+);
+CREATE INDEX by_state ON memories (state, kind);
+CREATE INDEX by_subject ON memories (folded_subject) WHERE folded_subject IS NOT NULL;
+CREATE INDEX by_source ON memories (folded_source) WHERE folded_source IS NOT NULL;
+CREATE INDEX by_key ON memories (key) WHERE key IS NOT NULL;
+CREATE INDEX by_wording ON memories (wording);
+CREATE TABLE lineage (
+    parent INTEGER NOT NULL REFERENCES memories ON DELETE CASCADE,
+    child INTEGER NOT NULL REFERENCES memories ON DELETE CASCADE,
+    PRIMARY KEY (parent, child)
+) WITHOUT ROWID;
+CREATE INDEX by_child ON lineage (child);
+-- Not FTS5, whose segments keep deleted terms.
+CREATE TABLE terms (term TEXT, serial INTEGER, PRIMARY KEY (term, serial)) WITHOUT ROWID;
+CREATE TABLE requests (
+    id TEXT PRIMARY KEY, created TEXT NOT NULL, selector BLOB NOT NULL, process INTEGER NOT NULL,
+    -- blocked, removed, vacuumed or done.
+    stage TEXT NOT NULL,
+    weights TEXT
+);
+CREATE INDEX by_stage ON requests (stage);
+CREATE TABLE forgotten (
+    request TEXT NOT NULL REFERENCES requests, id TEXT NOT NULL, successor TEXT,
+    PRIMARY KEY (request, id)
+) WITHOUT ROWID;
+CREATE INDEX by_id ON forgotten (id);
+CREATE TABLE repeats (digest BLOB, subject BLOB, PRIMARY KEY (digest, subject)) WITHOUT ROWID;
+CREATE TABLE log (position INTEGER PRIMARY KEY, entry TEXT NOT NULL, hash TEXT NOT NULL)
+"""
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
+def new_id() -> str:
+    return secrets.token_hex(8)
+
+
+class Database:
+    """One connection, which threads may share."""
+
+    def __init__(self, path: Path, *, create: bool) -> None:
+        self.path, self._lock = path, threading.RLock()
+        if not path.is_file():
+            _create(path, is_allowed=create)
+        with self._explained():
+            self._connection = sqlite3.connect(
+                path, _WRITE_SECONDS, isolation_level=None, check_same_thread=False
+            )
+        self._connection.row_factory = sqlite3.Row
+        try:
+            self._prepare()
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        with self._lock:
+            self._connection.close()
+
+    @contextmanager
+    def transaction(self, *, writes: bool = True) -> Iterator[None]:
+        with self._lock, self._explained():
+            self._connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+            with self._connection:
+                yield
+
+    def run(self, sql: str, *values: Any) -> sqlite3.Cursor:
+        """Call it within a transaction. A list goes with `AMONG`."""
+        given = [json.dumps(value) if isinstance(value, list) else value for value in values]
+        return self._connection.execute(sql, given)
+
+    def run_each(self, sql: str, rows: Iterable[tuple[Any, ...]]) -> None:
+        self._connection.executemany(sql, rows)
+
+    def column(self, sql: str, *values: Any) -> list[Any]:
+        return [row[0] for row in self.run(sql, *values)]
+
+    def value(self, sql: str, *values: Any) -> Any:
+        return next(iter(self.column(sql, *values)), None)
+
+    def setting(self, name: str) -> Any:
+        return self.value("SELECT value FROM settings WHERE name = ?", name)
+
+    def set(self, name: str, value: object) -> None:
+        self.run("INSERT OR REPLACE INTO settings VALUES (?, ?)", name, value)
+
+    def hasher(self, text: str = "") -> Any:
+        """Keyed, so that a digest on a receipt or from another store says nothing."""
+        return hashlib.blake2b(text.encode(), key=self._secret, digest_size=16)
+
+    def vacuum(self) -> None:
+        """`secure_delete` misses the copies that rows leave as they move between pages."""
+        with self._lock, self._explained():
+            self.run("VACUUM")
+
+    def empty_journal(self, seconds: float) -> bool:
+        """False if a reader still holds the old pages. SQLite says so without raising."""
+        deadline = time.monotonic() + seconds
+        with self._lock, self._explained():
+            self.run(f"PRAGMA busy_timeout = {int(1000 * min(seconds, 1))}")
+            try:
+                while is_busy := self.value("PRAGMA wal_checkpoint(TRUNCATE)"):
+                    if time.monotonic() >= deadline:
+                        break
+                    time.sleep(_PAUSE)
+            finally:
+                self.run(f"PRAGMA busy_timeout = {1000 * _WRITE_SECONDS}")
+        return not is_busy
+
+    def _prepare(self) -> None:
+        with self._explained():
+            for pragma in (
+                *("secure_delete = ON", "foreign_keys = ON", "synchronous = FULL"),
+                *("temp_store = MEMORY", "trusted_schema = OFF", "cache_size = -32000"),
+            ):
+                self.run(f"PRAGMA {pragma}")
+        with self.transaction(writes=False):
+            is_new = self._is_new()
+        if is_new:
+            with self.transaction():
+                if self._is_new():
+                    for statement in _SCHEMA.split(";"):
+                        self.run(statement)
+                    self.set("secret", secrets.token_bytes(32))
+                    self.run(f"PRAGMA application_id = {_APPLICATION}")
+                    self.run(f"PRAGMA user_version = {FORMAT}")
+        self._use_write_ahead_log()
+        with self.transaction(writes=False):
+            self._secret = self.setting("secret")
+
+    def _is_new(self) -> bool:
+        if self.value("PRAGMA application_id") != _APPLICATION:
+            if self.value("SELECT count(*) FROM sqlite_master"):
+                raise InputError(f"{self.path} is another program's database, so it is left alone.")
+            return True
+        if (found := self.value("PRAGMA user_version")) > FORMAT:
+            raise InputError(f"{self.path} has format {found}. Upgrade unlearner to open it.")
+        return False
+
+    def _use_write_ahead_log(self) -> None:
+        """This change does not wait for its turn, and several processes may create one store."""
+        for _ in range(int(_WRITE_SECONDS / _PAUSE)):
+            with self._explained():
+                try:
+                    self.run("PRAGMA journal_mode = WAL").fetchall()
+                    return
+                except sqlite3.OperationalError as error:
+                    if error.sqlite_errorname != "SQLITE_BUSY":
+                        raise
+            time.sleep(_PAUSE)
+        raise RunError(f"{self.path} is locked by another program.")
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            name = getattr(error, "sqlite_errorname", "")
+            if name in ("SQLITE_NOTADB", "SQLITE_CANTOPEN"):
+                raise InputError(f"{self.path} is no memory store: {error}.") from error
+            raise RunError(f"The memory store {self.path} failed: {error}.") from error
+
+
+def _create(path: Path, *, is_allowed: bool) -> None:
+    if path.is_dir() or not is_allowed:
+        raise InputError(f"{path} is a folder." if path.is_dir() else f"{path}: no such file.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # SQLite gives its other files the same permissions.
+        with suppress(FileExistsError):
+            path.touch(0o600, exist_ok=False)
+    except OSError as error:
+        raise InputError(f"Cannot create {path}: {error.strerror}.") from error

@@ -1,0 +1,134 @@
+"""What goes into the store, what comes out, and how some of it is picked."""
+
+import json
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+from unlearner.data.errors import InputError
+
+Kind = Literal["episode", "summary", "reflection", "entity"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+LONGEST_TEXT = 1_000_000
+_LONGEST_LABEL = 4_000
+
+
+class Refused(InputError):
+    """A write would bring back something that was forgotten."""
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A memory to add. `Memory.add` explains the fields."""
+
+    text: str
+    subject: str | None = None
+    derived_from: Sequence[str] = ()
+    source: str | None = None
+    kind: Kind | None = None
+    key: str | None = None
+    data: Any = None
+    search_text: str | None = None
+    allow_repeat: bool = False
+
+    @property
+    def parents(self) -> list[str]:
+        return id_list(self.derived_from)
+
+    @property
+    def searched(self) -> str:
+        return self.text if self.search_text is None else self.search_text
+
+    def check(self) -> None:
+        require_text(self.text, "text", LONGEST_TEXT)
+        if self.search_text:
+            require_text(self.search_text, "search text", LONGEST_TEXT)
+        require_labels(subject=self.subject, source=self.source, key=self.key)
+        require_kind(self.kind)
+        if not (self.parents or self.subject or self.source) and self.kind not in (None, "episode"):
+            raise InputError(
+                f"Give this {self.kind} a subject, a source or what it is derived from. "
+                "Otherwise no request to forget would reach it."
+            )
+        try:
+            size = len(json.dumps(self.data))
+        except (TypeError, ValueError, RecursionError) as error:
+            raise InputError(f"The data cannot be stored as JSON: {error}") from None
+        if size > 10 * LONGEST_TEXT:
+            raise InputError(f"The data is over the limit of {10 * LONGEST_TEXT:,} characters.")
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: str
+    text: str
+    kind: Kind
+    subject: str | None
+    source: str | None
+    key: str | None
+    data: Any
+    created: str
+    derived_from: tuple[str, ...]
+
+    @property
+    def references(self) -> int:
+        """How many memories it rests on."""
+        return len(self.derived_from)
+
+
+@dataclass(frozen=True)
+class Hit(Entry):
+    score: float
+
+
+@dataclass(frozen=True)
+class Selector:
+    """Which memories a request is about. Exactly one field is filled."""
+
+    ids: Sequence[str] = ()
+    subject: str | None = None
+    source: str | None = None
+    key: str | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "ids", id_list(self.ids))
+        require_labels(subject=self.subject, source=self.source, key=self.key)
+        if sum(map(bool, vars(self).values())) != 1:
+            raise InputError("Say what to forget in one way: by ids, by subject or by source.")
+
+
+def folded(label: str | None) -> str | None:
+    """Case and spacing must not let a memory slip past a request."""
+    return label and " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+
+
+def id_list(given: str | Iterable[str] | None) -> list[str]:
+    found = [given] if isinstance(given, str) else list(given or ())
+    for one in found:
+        require_text(one, "id", _LONGEST_LABEL)
+    return list(dict.fromkeys(one.strip().lower() for one in found))
+
+
+def require_labels(**labels: str | None) -> None:
+    for what, label in labels.items():
+        if label is not None:
+            require_text(label, what, _LONGEST_LABEL)
+
+
+def require_kind(kind: str | None) -> None:
+    if kind not in (None, *KINDS):
+        raise InputError(f"There is no kind {kind!r}. Choose from: {', '.join(KINDS)}.")
+
+
+def require_text(text: object, what: str, longest: int) -> None:
+    if not isinstance(text, str):
+        raise InputError(f"The {what} must be text, not {type(text).__name__}.")
+    if len(text) > longest:
+        raise InputError(f"The {what} has {len(text):,} characters; the limit is {longest:,}.")
+    if not text.strip():
+        raise InputError(f"The {what} is empty.")
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise InputError(f"The {what} is not valid text. Set the terminal to UTF-8.") from None
