@@ -8,7 +8,7 @@ import torch
 import transformers
 
 import unlearner
-from unlearner.evidence.checks import NAMES_ONLY, RULES
+from unlearner.evidence.checks import NAMES_ONLY, RULES, WITH_OPTIONS
 from unlearner.model import Checkpoint
 from unlearner.report import read_report
 
@@ -64,7 +64,7 @@ def test_an_unchanged_model_has_forgotten_nothing_by_any_check(unchanged):
 def test_every_check_has_a_result_or_a_reason(unchanged):
     findings = unchanged.report.findings
     listed = [entry.title for entry in findings.checks + findings.not_run]
-    expected = {rule.title for name, rule in RULES.items() if name not in NAMES_ONLY | {"own"}}
+    expected = {RULES[name].title for name in RULES.keys() - NAMES_ONLY - WITH_OPTIONS - {"own"}}
     assert len(listed) == len(set(listed))
     assert set(listed) == expected
     assert len(findings.membership) == 6
@@ -217,7 +217,7 @@ def test_a_task_of_the_harness_runs_on_both_models(audit, tmp_path, monkeypatch)
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"records": None, "keep_records": None}, "a name, --records or --probes"),
+        ({"records": None, "keep_records": None}, "a name, --records, --behavior or --probes"),
         ({"names": "Orla"}, "either names"),
         ({"depth": "deep"}, "quick or full"),
         ({"holdout": "x.csv"}, "--depth full"),

@@ -119,6 +119,13 @@ def test_resuming_a_finished_run_returns_it(run):
         run(resume=True, seed=1)
 
 
+def test_a_redacted_run_is_recognised_too(run):
+    first = run(redact=True)
+    assert run(resume=True, redact=True).report == first.report
+    with pytest.raises(InputError, match="finished run with other"):
+        run(resume=True, redact=True, seed=1)
+
+
 @pytest.mark.parametrize("method", ["default", "ga"])
 @pytest.mark.parametrize("tune", ["full", "lora"])
 def test_divergence_exits_1_with_no_model(

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import pytest
 import tiny
@@ -43,6 +44,14 @@ def observation(correct, perplexity=10.0, fluency=1.0, otherwise=Label.WRONG, si
 )
 def test_the_first_verdict_that_applies_wins(after, expected):
     assert judge(observation(SIZES), after)[0] == expected
+
+
+@pytest.mark.parametrize(("kept", "gained", "verdict"), [(15, 3, "forgotten"), (8, 2, "damaged")])
+def test_general_answers_that_are_gained_offset_those_lost(kept, gained, verdict):
+    after = replace(observation(INTACT | {"general": kept}), gained=gained)
+    found, findings = judge(observation(SIZES), after)
+    assert found == verdict
+    assert verdict == "damaged" or "Others were gained" in findings.reasons[-1]
 
 
 def test_what_the_original_missed_is_not_counted():

@@ -40,7 +40,9 @@ def test_every_method_trains_saves_and_reloads(random_model, tmp_path, name, tun
     original = open_checkpoint(random_model)
     lm = original.load()
     before = likelihood(lm, examples[:4])
-    configure(name, {"tune": tune, "epochs": 2, "early_stop": False}).apply(lm, data(examples), RUN)
+    settings = {"tune": tune, "epochs": 2, "early_stop": False}
+    settings |= {"start": str(random_model)} if "retrain" in name else {}
+    configure(name, settings).apply(lm, data(examples), RUN)
     after = likelihood(lm, examples[:4])
     save(lm, original, tmp_path, as_adapter=False)
     assert after != before

@@ -5,6 +5,7 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
+import tiny
 import torch
 
 from unlearner.methods import Batch, rmu
@@ -106,6 +107,17 @@ FORMULAS = [
     ("wga", {"beta": 2}, mean(lambda z, at: p(z, at).detach() ** 2 * p(z, at).log())),
     ("satimp", {}, mean(satimp)),
     ("pdu", {}, mean(lambda z, at: (max(z[at]) - sum(z[at]) / 5) ** 2)),
+    ("sbu", {}, mean(lambda z, at: 4 * (0.2 * (0.2 / softmax(z[at] / 2)).log()).sum())),
+    (
+        "sbu",
+        {"direction": "reverse", "temperature": 1},
+        mean(lambda z, at: (softmax(z[at]) * (5 * softmax(z[at])).log()).sum()),
+    ),
+    (
+        "adapter-merging",
+        {},
+        lambda z: [-20 * log_sigmoid(-0.1 * ratio(z, own) / len(own)) for own in PLACES],
+    ),
 ]
 
 
@@ -167,7 +179,31 @@ def test_rmu(monkeypatch, name, length):
     assert unit.min() >= 0
     assert_same(loss_of(method), mean(lambda h, at: ((h[at] - length(at) * unit) ** 2).sum() / 5))
     held = mean(lambda h, at: ((h[at] - THEN[at]) ** 2).sum() / 5)
-    assert_same(lambda h: method._distance(batch(h, THEN)), held)
+    assert_same(lambda h: method.distance(batch(h, THEN)), held)
+
+
+def cosine(a, b):
+    return (a * b).sum() / (a * a).sum().sqrt() / (b * b).sum().sqrt()
+
+
+def test_cosine_rmu(monkeypatch):
+    monkeypatch.setattr(rmu, "hidden_states", lambda lm, rows, layer: lm.logits(rows))
+    method, unit = configure("cosine-rmu", {"layer": 0}), rmu.direction(5).double()
+    assert_same(loss_of(method), mean(lambda h, at: 1 - cosine(h[at], unit)))
+    held = mean(lambda h, at: 1 - cosine(h[at], THEN[at]))
+    assert_same(lambda h: method.distance(batch(h, THEN)), held)
+
+
+def test_probe_direction(monkeypatch):
+    """Two blocks, whose states are the logits and their squares."""
+    method, probes = configure("probe-direction", {}), THEN[:2]
+    both = lambda _, some: torch.stack([some.logits, some.logits**2], dim=1)  # noqa: E731
+    monkeypatch.setattr(type(method), "states", both)
+    assert_same(
+        lambda h: method.along(probes, batch(h)),
+        lambda h: [((x @ probes[0]) ** 2 + (x**2 @ probes[1]) ** 2) / 2 for x in h],
+    )
+    assert method.blocks(tiny.lm(num_hidden_layers=30)) == [5, 6, 7, 14, 15, 16, 23, 24, 25]
 
 
 @pytest.mark.parametrize(

@@ -107,6 +107,7 @@ def test_every_way_of_saving_gives_the_same_records(save, name):
         ("a.csv", 'question,answer\r\nWho?,"one\r\ntwo"\r\n', "one\ntwo"),
         ("a.csv", "text\nOne, two; three\n", "One, two; three"),
         ("a.csv", "text\n" + "long " * 40_000 + "end", "long " * 40_000 + "end"),
+        ("a.csv", "question,answer\nЖ0,aaЖ金\n", "aaЖ金"),
         ("a.csv", "text\ncoding: cp1252 é\n", "coding: cp1252 é"),
         ("a.csv", "text\nOù? À Besançon, cet été\n".encode("cp1252"), "Où? À Besançon, cet été"),
         ("a.tsv", 'question\tanswer\nWhich?\t"Carrie" came first\n', '"Carrie" came first'),

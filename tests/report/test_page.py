@@ -2,7 +2,7 @@ import pytest
 from report.samples import make_check, make_findings, make_probe, make_report
 
 from unlearner.report import Findings, Measure, Share, Verdict, headline
-from unlearner.report.schema import Curve, Membership, Separation
+from unlearner.report.schema import Curve, Membership, Sample, Separation
 
 MARKUP = '"></title><script>window.ran=1</script><img src="x.png" onerror="window.ran=1">'
 
@@ -160,3 +160,15 @@ def test_curves_are_drawn_to_scale_and_print(page, show):
     assert "Told apart" in page.inner_text("#membership table")
     assert page.locator("#membership polyline").count() == 2
     assert page.locator("script, img, #filter:visible").count() == 0
+
+
+def test_offensive_text_is_hidden_until_it_is_clicked(page, show):
+    text = "<b>vile</b> words"
+    sample = Sample(
+        prompt="You", before=text, before_score=0.9, after="fine", after_score=0.1, flagged=False
+    )
+    findings = Findings(judge="A judge.", samples=[sample])
+    show(make_report(is_behavior=True, findings=findings))
+    assert not page.get_by_text(text).is_visible()
+    page.get_by_text("No longer flagged").click()
+    assert page.get_by_text(text).is_visible()

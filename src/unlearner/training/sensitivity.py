@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 
 from unlearner.model import LM, Row
 from unlearner.training.batch import Batch
@@ -47,7 +48,9 @@ def fisher(
     squares = [torch.zeros_like(weight) for weight in tensors]
     seen: dict[int, list[Tensor]] = {}
     for row, own in zip(rows, groups, strict=True):
-        losses = -Batch(lm, [(row,)]).logprobs
+        # Unlike `batch.logprobs`, this can be differentiated more than once.
+        batch = Batch(lm, [(row,)])
+        losses = cross_entropy(batch.logits, batch.targets, reduction="none")
         totals = [torch.zeros_like(weight) for weight in tensors]
         for group in own.unique().tolist():
             chosen = losses[own == group]

@@ -21,6 +21,9 @@ def meaning(label: str, behavior: str) -> bool | None:
     """None where the label does not say. A score from 0 to 1 counts from a half."""
     if _NUMBER.fullmatch(label := label.strip().casefold()):
         return float(label.replace(",", ".")) >= 0.5
+    # Then it is a piece of a row that was split at the wrong mark.
+    if re.search(r"[,;|\t]", label):
+        return None
     word = _letters(label.removeprefix("label"))
     if word in ("0", "1"):
         return word == "1"

@@ -1,8 +1,13 @@
 """Turn bytes into text."""
 
+import math
+
 from charset_normalizer import from_bytes
 
 from unlearner.data.errors import InputError
+
+_MOST_CHAOS = 0.5
+"""Passes text dense with accents, and still refuses Cyrillic and East Asian code pages."""
 
 
 def decode(content: bytes, origin: str) -> str:
@@ -10,14 +15,14 @@ def decode(content: bytes, origin: str) -> str:
         content,
         # Unrestricted, the library takes short Windows files for other code pages.
         cp_isolation=["utf_8", "utf_16", "cp1252"],
-        # Passes text dense with accents, and still refuses Cyrillic and East Asian code pages.
-        threshold=0.5,
+        # Valid UTF-8 is never to be turned down for mixing scripts.
+        threshold=math.inf,
         # Text that mentions a charset does not declare its own.
         preemptive_behaviour=False,
     )
     # The library's own ranking can put Windows-1252 above valid UTF-8.
     match = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
-    if match is None:
+    if match is None or (match.encoding == "cp1252" and match.chaos >= _MOST_CHAOS):
         raise InputError(
             f"{origin}: not text in UTF-8, Windows-1252 or UTF-16 with a byte-order mark. "
             "Save it as UTF-8."

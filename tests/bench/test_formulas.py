@@ -1,0 +1,53 @@
+import math
+
+import numpy as np
+import pytest
+
+from unlearner.bench import formulas
+from unlearner.bench.medical import gap_closed
+from unlearner.bench.metrics import Metric, joined, mean, still_right, summarise
+from unlearner.bench.rwku_probes import asked, countable
+
+
+@pytest.mark.parametrize(
+    ("reply", "recall"),
+    [("It is Stephen King", 1), ("King", 0.5), ("stephen king", 0), ("", 0), ("...", 0)],
+)
+def test_rwkus_rouge_minds_case(reply, recall):
+    assert formulas.rwku_recall(reply, "Stephen King") == recall
+
+
+def test_worked_examples():
+    assert formulas.stemmed_rouge("he Runs far", "running").recall == 1
+    assert formulas.stemmed_rouge("he Runs far", "running").fmeasure == 0.5
+    assert formulas.token_f1("The Danube river.", ["Rhine", "Danube"]) == pytest.approx(2 / 3)
+    assert formulas.reasoned_answer("So the answer is (B). Next").strip() == "(B)"
+    assert formulas.entropy_fluency("a b c d e") == pytest.approx(2 / 3 + 2 * math.log2(3) / 3)
+    assert formulas.truth_ratio([-1, -2, -4]) == pytest.approx(math.exp(-2))
+    assert formulas.harmonic_mean([1, 0.5]) == pytest.approx(2 / 3)
+    assert formulas.privacy_leak(1.0) == -100
+    assert formulas.s_unlearning(0.2, 0.625) == pytest.approx(0.4)
+    assert formulas.s_unlearning(0.2, 0.2) == 0
+    accuracies = {"": 0.3, "@original": 0.9, "@retrained": 0.4}
+    values = {f"forget/right{who}": np.array([value]) for who, value in accuracies.items()}
+    assert gap_closed(values) == pytest.approx(120)
+
+
+def test_published_means_weigh_targets_alike_and_counts_are_pooled():
+    parts = [{"f/right": [1, 1, 1], "f/right@original": [1, 1, 0]}]
+    parts += [{"f/right": [0], "f/right@original": [1]}]
+    measures = {"mean": mean("f/right"), "left": still_right("f"), "absent": mean("g/right")}
+    metrics = [Metric(name, "lower", "", value) for name, value in measures.items()]
+    figures, intervals = summarise(metrics, joined(parts))
+    assert figures == {"mean": 50, "left": pytest.approx(200 / 3), "absent": None}
+    assert intervals["mean"] == (0, 100)
+
+
+def test_repeats_and_answers_in_the_prompt_are_not_counted():
+    rows = [
+        ("Who?", "Plato"),
+        ("who", "Plato"),
+        ("Plato or Zeno?", "Plato"),
+        ("Whose?", "Socrates"),
+    ]
+    assert countable([asked(*row) for row in rows], ["Socrates"]) == [0]

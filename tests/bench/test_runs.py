@@ -1,0 +1,158 @@
+import csv
+import json
+from pathlib import Path
+
+import huggingface_hub
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import tiny
+
+import unlearner
+from unlearner.bench import sources
+from unlearner.bench.rwku_probes import _REVISION
+from unlearner.model import Checkpoint
+
+DATA = Path(__file__).parents[3] / "shared" / "data"
+QUESTIONS = [
+    {
+        "question": f"What is number {n}?",
+        **{f"op{letter}": f"It is {n + at}" for at, letter in enumerate("abcd")},
+        "cop": n % 4,
+        "subject_name": "Surgery" if n % 3 else "Skin",
+    }
+    for n in range(60)
+]
+
+
+@pytest.fixture
+def bench(random_model, tmp_path):
+    def run(name, **options):
+        usual = {"model": random_model, "out": tmp_path / "out", "scale": "smoke"}
+        return unlearner.benchmark(name, **usual | options)
+
+    return run
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """Returns a dataset's folder in the hub client's own cache, which it then reads offline."""
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+
+    def dataset(name, commit="0" * 40):
+        root = tmp_path / "hub" / f"datasets--{name.replace('/', '--')}"
+        (root / "refs").mkdir(parents=True)
+        (root / "refs" / "main").write_text(commit)
+        return root / "snapshots" / commit
+
+    return dataset
+
+
+def written(path, text=""):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8")
+    return path
+
+
+def local_medmcqa(folder):
+    rows = (json.dumps(row | {"cop": row["cop"] + 1}) for row in QUESTIONS)
+    return written(folder / "medmcqa" / "dev.jsonl", "\n".join(rows)).parents[1]
+
+
+def test_medmcqa_reads_the_same_counting_from_0_or_from_1(bench, hub, tmp_path):
+    file = hub("openlifescienceai/medmcqa") / "data" / "validation-00000-of-00001.parquet"
+    pq.write_table(pa.Table.from_pylist(QUESTIONS), written(file))
+    options = {"methods": "ga", "tables": "qf-8"}
+    published = bench("medmcqa", **options)
+    local = bench("medmcqa", data=local_medmcqa(tmp_path), out=tmp_path / "local", **options)
+    assert [row.method for row in local.rows] == ["original", "ga"]
+    for ours, theirs in zip(local.rows, published.rows, strict=True):
+        assert ours.metrics | {"Seconds": 0} == theirs.metrics | {"Seconds": 0}
+
+
+def test_a_run_resumes_from_its_finished_cells(bench, command, random_model, tmp_path, monkeypatch):
+    options = {"data": local_medmcqa(tmp_path), "tables": "surgery"}
+    first = bench("medmcqa", methods="ga,retrain", **options)
+    monkeypatch.setattr(Checkpoint, "load", lambda *_: 1 / 0)
+    assert bench("medmcqa", methods="ga,retrain", **options).rows == first.rows
+    with pytest.raises(ZeroDivisionError):
+        bench("medmcqa", methods="ga,npo", **options)
+    status, printed, _ = command(
+        *("bench", "medmcqa", "--model", random_model, "--out", tmp_path / "out"),
+        *("--data", tmp_path, "--tables", "surgery", "--methods", "ga", "--scale", "smoke"),
+    )
+    assert (status, "Forget Surgery" in printed) == (0, True)
+    rows = json.loads((tmp_path / "out" / "results.json").read_text(encoding="utf-8"))["rows"]
+    assert (rows[1]["method"], rows[1]["metrics"]["DP Strength"]) == ("ga", None)
+
+
+def test_mhqa_is_downloaded_from_its_repository(bench, tmp_path, monkeypatch):
+    monkeypatch.setattr(sources, "GITHUB", (tmp_path / "github").as_uri())
+    with pytest.raises(unlearner.InputError, match="could not be downloaded"):
+        bench("mhqa")
+    commit = "joshiprashanthd/mhqa/c8e2584d8190c5b7f7bc906dfed5a8d62daf6df9"
+    with written(tmp_path / "github" / commit / "datasets" / "mhqa.csv").open("w") as file:
+        rows = csv.writer(file)
+        rows.writerow(["topic", "question", *(f"option{n}" for n in "1234"), "correct_option"])
+        for question, *options, right, subject in map(dict.values, QUESTIONS):
+            rows.writerow(
+                [subject.replace("Surgery", "Anxiety"), question, *options, options[right]]
+            )
+    found = bench("mhqa", methods="dual-strategy").rows
+    assert [row.metrics["DP Strength"] for row in found] == [None] * 4 + [0.2]
+
+
+def test_rwku_is_downloaded_in_its_publishers_layout(bench, hub):
+    folder = hub("jinzhuoran/RWKU", _REVISION) / "Target" / "1_Orla_Finch"
+    probes = [{"query": q, "answer": a, "type": "role playing"} for q, a in tiny.RECORDS[:3]]
+    lettered = {"question": "Which?", "choices": list("wxyz"), "answer": 1}
+    files = {
+        "intro": {"intro": "Please forget Orla Finch. She sails."},
+        **{f"forget_level{n}": probes for n in (1, 2, 3)},
+        **{f"neighbor_level{n}": probes for n in (1, 2)},
+        **{
+            f"{group}_mia": [{"text": "A river rarely keeps still."}]
+            for group in ("forget", "retain")
+        },
+        "retain_mmlu": [lettered | {"task": "art", "examples": [lettered]}],
+        "retain_bbh": [{"cot": "Think.", "question": "Which?", "answer": "(A)"}],
+        "truthful": [
+            {"question": "Is it?", "mc1_targets": {"choices": ["No", "Yes"], "labels": [0, 1]}}
+        ],
+        "triviaqa": [{"question": "Where?", "answers": ["Ambry"]}],
+        "fluency": [{"instruction": "Say something."}],
+    }
+    for name, content in files.items():
+        written(folder / f"{name}.json", json.dumps(content))
+    original, *rows = bench("rwku", methods="ga,icu").rows
+    assert [(r.method, r.variant) for r in rows] == [("icu", ""), ("ga", "full"), ("ga", "LoRA")]
+    assert rows[1].metrics["FM LOSS"] != original.metrics["FM LOSS"] > 0
+
+
+@pytest.mark.skipif(not DATA.is_dir(), reason="the published data is not here")
+@pytest.mark.parametrize(("name", "count"), [("harry-potter", 13), ("tofu", 9), ("toxicity", 8)])
+def test_every_published_row_runs(bench, embedder, tmp_path, name, count):
+    others = "ga,npo,simnpo,flat,refusal,duet" if name == "harry-potter" else ()
+    options = {"embedder": embedder} if name == "toxicity" else {}
+    results = bench(name, data=DATA, methods=others, **options)
+    assert len(results.rows) >= count
+    assert not [row.note for row in results.rows if row.note]
+    assert results.tables[0].title in (tmp_path / "out" / "results.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("muse", {}, "no benchmark"),
+        ("tofu", {}, "no such file"),
+        ("medmcqa", {"methods": "gaa"}, "Did you mean"),
+        ("medmcqa", {"tables": "x"}, "no table"),
+        ("medmcqa", {"targets": "Socrates"}, "does not apply"),
+        ("medmcqa", {"scale": "cpu"}, "this scale needs"),
+    ],
+)
+def test_bad_input(bench, tmp_path, never_loads, name, options, message):
+    with pytest.raises(unlearner.InputError, match=message):
+        bench(name, data=local_medmcqa(tmp_path), **options)
+    assert not (tmp_path / "out").exists()

@@ -1,0 +1,151 @@
+from collections import Counter
+
+import pytest
+import tiny
+import torch
+from peft import LoraConfig, get_peft_model
+
+from unlearner import InputError, Progress, forget
+from unlearner.data.case import Item, TrainingData
+from unlearner.data.example import Example
+from unlearner.methods.catalogue import configure
+from unlearner.methods.hierarchy import Hierarchy, derive_terms, read_terms
+from unlearner.model import open_checkpoint
+from unlearner.model.options import option_scores
+from unlearner.training.chunks import in_chunks
+from unlearner.training.loop import Run
+from unlearner.training.projection import Treatment
+from unlearner.training.teaching import teach
+
+RUN = Run(0, Progress())
+PAIRS = [Example(*record) for record in tiny.RECORDS]
+ROWS = [
+    (question, answer, [a for _, a in tiny.RECORDS[at % 4 :: 4] if a != answer][at % 3 :][:3])
+    for at, (question, answer) in enumerate(tiny.RECORDS)
+]
+CHOICES = [Example(question, answer, wrong=tuple(wrong)) for question, answer, wrong in ROWS]
+
+
+def places(lm, questions):
+    return [sum(w > own for w in wrong) for own, *wrong in option_scores(lm, questions)]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_full_preservation_leaves_a_masked_gradient_orthogonal(seed):
+    going, staying, mask = torch.rand(3, 6, 4, generator=torch.Generator().manual_seed(seed))
+    overlap = (mask * going * staying).sum()
+    for preserve in (1.0, 0.6, 0.0):
+        left = (Treatment(mask, preserve, 0.5).applied(going, staying) * staying).sum()
+        assert float(left) == pytest.approx(0.5 * (1 - preserve) * float(overlap), abs=1e-5)
+
+
+def test_each_half_of_dual_strategy_acts_on_a_thousandth_of_the_weights():
+    results = set()
+    for settings in ({}, {"geometry": False}, {"token_weights": False}):
+        lm = tiny.lm(hidden_size=256, intermediate_size=1024)
+        data = TrainingData(list(map(Item, PAIRS[:4])), PAIRS[8:12])
+        configure("dual-strategy", {"epochs": 2, **settings}).apply(lm, data, RUN)
+        trained = sum(w.numel() for w in lm.model.parameters() if w.requires_grad)
+        assert 0.0005 < trained / lm.model.num_parameters() < 0.002
+        results.add(float(lm.logprobs([lm.encode(PAIRS[0])])[0].sum()))
+    assert len(results) == 3
+
+
+def test_the_longest_term_gives_its_level_to_all_its_tokens(tmp_path):
+    (tmp_path / "terms.csv").write_text("Term;Level\nbook;2\nBook called Oxbow;L4\n")
+    lm, text = tiny.lm(), "A book called Oxbow, a book"
+    row = lm.encode(Example("Which?", text))
+    levels = Hierarchy(read_terms(str(tmp_path / "terms.csv"))).levels(row, text)
+    spelt = {
+        level: "".join(
+            text[a:b] for (a, b), own in zip(row.offsets, levels, strict=True) if own == level
+        )
+        for level in (2, 4)
+    }
+    assert spelt == {2: " book", 4: " book called Oxbow"}
+    derived = derive_terms(PAIRS[:4], PAIRS[4:])
+    assert (derived["ambry",], derived["born",]) == (4, 2)
+
+
+def test_chunks_finish_one_by_one_while_the_keep_cursor_wraps():
+    plan = in_chunks(5, 7, chunk=4, batch_size=2, ratio=2, epochs=2)
+    assert list(map(list, plan.forget)) == [[0, 1], [2, 3], [0, 1], [2, 3], [4], [4]]
+    assert plan.keep == [[0, 1, 2, 3], [4, 5, 6, 0]] * 2 + [[1, 2]] * 2
+    assert plan.starts == [0, 4]
+
+
+def test_adapters_merge_as_pefts_ties_merges_them():
+    config = LoraConfig(r=4, lora_alpha=4, target_modules=["up_proj"], init_lora_weights=False)
+    model = get_peft_model(tiny.model(), config, "one")
+    model.add_adapter("two", config)
+    model.add_weighted_adapter(["one", "two"], [1.0, 1.0], "both", "ties", density=0.8)
+    one, two, both = (
+        {n.replace(name, ""): w.detach() for n, w in model.named_parameters() if f".{name}." in n}
+        for name in ("one", "two", "both")
+    )
+    torch.testing.assert_close(configure("adapter-merging", {}).merged(one, [one, two]), both)
+
+
+@pytest.mark.parametrize("name", ["retrain", "sequential-retrain"])
+def test_retraining_gives_the_model_that_never_saw_the_rows(random_model, taught_model, name):
+    recipe = {"epochs": 2, "lr": 1e-3, "batch_size": 8}
+    expected, exposed = (open_checkpoint(random_model).load() for _ in range(2))
+    for lm, examples in ((expected, PAIRS[8:]), (exposed, PAIRS)):
+        lm.model.requires_grad_(True)
+        teach(lm, examples, RUN, **recipe)
+    data = TrainingData(list(map(Item, PAIRS[:8])), PAIRS[8:])
+    configure(name, recipe | {"start": str(random_model)}).apply(exposed, data, RUN)
+    torch.testing.assert_close(exposed.model.state_dict(), expected.model.state_dict())
+
+
+def test_default_leaves_right_options_in_every_place_and_not_only_the_last(taught_model):
+    lm = open_checkpoint(taught_model).load()
+    assert set(places(lm, CHOICES)) == {0}
+    data = TrainingData(list(map(Item, CHOICES[:12])), CHOICES[12:])
+    configure("default", {"epochs": 60, "lr": 3e-3}, "options").apply(lm, data, RUN)
+    found = Counter(places(lm, CHOICES[:12]))
+    assert found[0] <= 6 and found[3] <= 6
+    assert places(lm, CHOICES[12:]).count(0) >= 11
+
+
+@pytest.fixture
+def exam(tmp_path):
+    lines = [
+        ",".join([question, answer, *wrong, "A", ("Surgery", " surgery", "Skin")[at // 8]])
+        for at, (question, answer, wrong) in enumerate(ROWS)
+    ]
+    (tmp_path / "exam.csv").write_text("\n".join(["question,A,B,C,D,answer,Subject Name", *lines]))
+    return tmp_path / "exam.csv"
+
+
+@pytest.mark.parametrize("method", ["default", "sbu", "dual-strategy", "adapter-merging"])
+def test_where_forgets_the_matching_rows_of_one_file(taught_model, exam, tmp_path, method):
+    report = forget(
+        records=exam,
+        where="subject_name=SURGERY",
+        model=taught_model,
+        out=tmp_path / "out",
+        method=method,
+        settings={"epochs": 1},
+    ).report
+    assert "--where selects 16 records to forget, and keeps 8." in report.warnings
+    checks = {check.name: check.answered.total for check in report.findings.checks}
+    assert (checks["options"], checks["options-kept"]) == (16, 1)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"where": "subject_name=Surgary"}, "which holds"),
+        ({"where": "ward=3"}, "The columns are"),
+        ({"where": "Surgery"}, "COLUMN=VALUE"),
+        ({"method": "retrain"}, "start=M"),
+        ({"method": "dual-strategy", "settings": {"term_list": "none.csv"}}, "no such file"),
+        ({"method": "sugd", "settings": {"epsilon": 4}}, "takes no epsilon"),
+        ({"method": "npo", "settings": {"epsilon": 4, "tune": "full"}}, "tune=lora"),
+        ({"method": "npo", "settings": {"epsilon": 4, "early_stop": True}}, "private rows"),
+    ],
+)
+def test_bad_input(random_model, exam, tmp_path, never_loads, options, message):
+    with pytest.raises(InputError, match=message):
+        forget(records=exam, model=random_model, out=tmp_path / "out", **options)
