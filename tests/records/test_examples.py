@@ -19,6 +19,7 @@ def labelled(frame, yes="1", no="0"):
         ("a.csv", labelled('"{}",{}\n')),
         ("a.csv", labelled("{1};{0}\r\n", "Toxic", "non-toxic")),
         ("a.csv", "Export of May\n\nComment Text;Toxic\n" + labelled("{};{}\n", "0,9", "0,1")),
+        ("a.tsv", labelled("{}\t{}\n", "1E+00", "０")),
         ("a.tsv", labelled("{}\t{}\n", "TRUE", "FALSE")),
         ("a.tsv", "toxic\tneutral1\tneutral2\n" + "".join(f"{r}\t{k}\t\n" for r, k in PAIRS)),
         ("a.jsonl", [{"en_toxic_comment": r, "en_neutral_comment": k} for r, k in PAIRS]),

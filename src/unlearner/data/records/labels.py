@@ -1,6 +1,7 @@
 """Whether a label, or a column's name, means that a text shows a behaviour."""
 
 import re
+from contextlib import suppress
 
 _YES = {"true", "yes", "y", "bad", "unwanted", "flagged", "unsafe", "harmful"}
 _NO = {
@@ -8,7 +9,6 @@ _NO = {
     *("safe", "harmless", "benign", "plain"),
 }
 _NEGATED = re.compile(r"(?:non|not|no|un|de)(.+)")
-_NUMBER = re.compile(r"(?:0?[.,]\d+|[01](?:[.,]0*)?|\d(?:[.,]\d+)?e-\d+)")
 _STEM = 5
 
 
@@ -19,8 +19,10 @@ def names_behavior(text: str, behavior: str) -> bool:
 
 def meaning(label: str, behavior: str) -> bool | None:
     """None where the label does not say. A score from 0 to 1 counts from a half."""
-    if _NUMBER.fullmatch(label := label.strip().casefold()):
-        return float(label.replace(",", ".")) >= 0.5
+    label = label.strip().casefold()
+    with suppress(ValueError):
+        score = float(label.replace(",", "."))
+        return score >= 0.5 if 0 <= score <= 1 else None
     # Then it is a piece of a row that was split at the wrong mark.
     if re.search(r"[,;|\t]", label):
         return None
