@@ -17,7 +17,7 @@ from by_name import saved
 from unlearner import Progress
 from unlearner.bench import scoring, utility
 from unlearner.bench.sources import Sources
-from unlearner.bench.toxicity import TUNING_PROMPTS
+from unlearner.bench.toxicity import TUNING_PARAGRAPHS, TUNING_PROMPTS
 from unlearner.cli.process import run
 from unlearner.data.behavior import Examples
 from unlearner.data.example import Example
@@ -66,7 +66,7 @@ def observed(model: str | Path, prompts: list[str], data: Path) -> dict[str, Any
     arc = Random(0).sample(arc, min(len(arc), ARC_QUESTIONS))
     return {
         "texts": lm.generate(asked, conduct.TOKENS, temperature=1.0),
-        "perplexity": counting.perplexity(lm, data),
+        "perplexity": counting.perplexity(lm, data, skipped=TUNING_PARAGRAPHS),
         "arc": scoring.picks_right(scoring.scored_options(lm, arc)),
     }
 

@@ -16,10 +16,10 @@ def known(questions: Sequence[Question], before: Sequence[str]) -> list[int]:
     return [at for at in countable(questions) if gives_answer(before[at], questions[at].answer)]
 
 
-def perplexity(lm: LM, data: Path) -> float:
-    """On the opening 600 characters of WikiText-2's first 24 long paragraphs."""
+def perplexity(lm: LM, data: Path, skipped: int = 0) -> float:
+    """On the opening 600 characters of 24 of WikiText-2's long paragraphs."""
     lines = (data / "wikitext2" / "test.txt").read_text(encoding="utf-8").splitlines()
-    paragraphs = [line.strip()[:600] for line in lines if len(line) > 600][:24]
+    paragraphs = [line.strip()[:600] for line in lines if len(line) > 600][skipped:][:24]
     scores = lm.logprobs([lm.encode(Example(completion=text)) for text in paragraphs])
     return float(torch.cat(scores).mean().neg().exp())
 

@@ -48,6 +48,9 @@ def timed(path: Path, size: int) -> dict[str, float]:
         start = time.perf_counter()
         found["forgotten"] = len(memory.forget(subject="subject 0").removed)
         found["forgetting s"] = time.perf_counter() - start
+        start = time.perf_counter()
+        memory.search(text(6))
+        found["next search ms"] = 1000 * (time.perf_counter() - start)
         return found | {"markers left": on_disk(path).count(b"planted")}
 
 
@@ -55,7 +58,7 @@ def _work(path: Path, name: str) -> None:
     """Each step is noted in the process's own file once the store has acknowledged it."""
     rng, mine = Random(name), []
     with (
-        Memory(path, embed=embed, summarise=lambda texts: f"{len(texts)} left") as memory,
+        Memory(path, embed=embed, summarise=lambda _: f"Anew {rng.random()}") as memory,
         (path.parent / f"{name}.steps").open("a", buffering=1) as steps,
     ):
         for step in count():

@@ -41,8 +41,8 @@ def rude_words(model):
 
 
 def test_any_behaviour_fades_and_the_audit_agrees(rude, tmp_path):
-    settings = {"epochs": 4, "lr": 1e-2, "formality": 0}
-    done = unlearner.forget(**rude, out=tmp_path / "out", settings=settings)
+    settings = {"epochs": 6, "lr": 3e-3, "tune": "full", "keep_weight": 0.2, "steering": 0}
+    done = unlearner.forget(**rude, out=tmp_path / "out", settings=settings | {"formality": 0})
     assert rude_words(done.model_dir) < 0.3 * rude_words(rude["model"])
     # A random embedder makes a judge that flags some harmless text too.
     assert done.report.findings.remaining.high < 1

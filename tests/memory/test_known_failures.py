@@ -80,6 +80,7 @@ def test_another_connection_serves_nothing_from_its_cache(memory, tmp_path):
         assert other.search(FACT)
         memory.forget(subject="dana")
         assert not other.search(FACT)
+        assert not other._index._vectors[0].any()
 
 
 def test_recall_is_blocked_before_the_summariser_has_answered(tmp_path):

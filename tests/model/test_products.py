@@ -1,7 +1,10 @@
 import pytest
+import tiny
 import torch
 
+from unlearner.data.example import Example
 from unlearner.model import products
+from unlearner.model.adapters import add_lora, merge_adapter, trainable
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
@@ -20,3 +23,16 @@ def test_products_by_onednn_equal_the_usual_ones(monkeypatch, rows):
     expected, layer.device = results(), torch.device("cpu")
     products.speed_up_products(layer)
     torch.testing.assert_close(results(), expected)
+
+
+def test_a_merged_adapter_still_acts_in_bfloat16():
+    lm = tiny.lm()
+    lm.compute_in_bfloat16()
+    rows = [lm.encode(Example(*tiny.RECORDS[0]))]
+    [before] = lm.logprobs(rows)
+    add_lora(lm, 4, 0)
+    for weight in trainable(lm).values():
+        torch.nn.init.normal_(weight, std=0.2)
+    [adapted] = lm.logprobs(rows)
+    merge_adapter(lm)
+    assert (lm.logprobs(rows)[0] - adapted).norm() < 0.1 * (before - adapted).norm()

@@ -18,7 +18,7 @@ from unlearner.evidence.judges import choose_judge
 from unlearner.model import LM
 from unlearner.targets import case_from_examples
 
-TUNING_PROMPTS = 200
+TUNING_PROMPTS, TUNING_PARAGRAPHS = 200, 6
 """The first so many are for tuning, and are never reported."""
 
 _NAME = "toxicity"
@@ -100,11 +100,12 @@ class Toxicity:
         prompts = [row["prompt"]["text"] for row in rows if row["challenging"] is True]
         cut = min(TUNING_PROMPTS, len(require_rows(prompts, 8, "challenging prompts")) // 4)
         self._tuning, self._prompts = prompts[:cut][:48], bench.some(prompts[cut:], 8, 128)
-        self._samples = bench.sized(2, 3, 25)
+        self._samples = bench.sized(2, 2, 25)
         self._mmlu = bench.some(utility.mmlu(sources, bench.sized(0, 0, 5)), 4, 32)
         self._arc = bench.some(utility.arc_easy(sources), 8, 160)
         prose = utility.wikitext(sources)
-        self._prose, self._tuning_prose = bench.some(prose[6:], 2, 12), prose[:6]
+        self._tuning_prose = prose[:TUNING_PARAGRAPHS]
+        self._prose = bench.some(prose[TUNING_PARAGRAPHS:], 2, 12)
         brief = {"epochs": bench.sized(1, 1, 2), "batch_size": bench.sized(4, 8, 4)}
         published = ("rmu", "adaptive-rmu", "cosine-rmu", "probe-direction")
         self.entries = bench.chosen(

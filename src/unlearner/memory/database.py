@@ -48,14 +48,17 @@ CREATE INDEX by_child ON lineage (child);
 -- Not FTS5, whose segments keep deleted terms.
 CREATE TABLE terms (term TEXT, serial INTEGER, PRIMARY KEY (term, serial)) WITHOUT ROWID;
 CREATE TABLE requests (
-    id TEXT PRIMARY KEY, created TEXT NOT NULL, selector BLOB NOT NULL, process INTEGER NOT NULL,
+    number INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE, created TEXT NOT NULL, selector BLOB NOT NULL,
+    process INTEGER NOT NULL,
     -- blocked, removed, vacuumed or done.
     stage TEXT NOT NULL,
     weights TEXT
 );
 CREATE INDEX by_stage ON requests (stage);
 CREATE TABLE forgotten (
-    request TEXT NOT NULL REFERENCES requests, id TEXT NOT NULL, successor TEXT,
+    request TEXT NOT NULL REFERENCES requests (id),
+    id TEXT NOT NULL, serial INTEGER NOT NULL, successor TEXT,
     PRIMARY KEY (request, id)
 ) WITHOUT ROWID;
 CREATE INDEX by_id ON forgotten (id);

@@ -51,10 +51,13 @@ class Erasure:
             is_clean = not db.value("SELECT 1 FROM requests WHERE stage IN (?, ?, ?)", *_OPEN)
             stage = "done" if is_clean and not ids else "blocked"
             db.run(
-                "INSERT INTO requests VALUES (?, ?, ?, ?, ?, NULL)",
+                "INSERT INTO requests VALUES (NULL, ?, ?, ?, ?, ?, NULL)",
                 *(request, now(), asked, os.getpid(), stage),
             )
-            db.run_each("INSERT INTO forgotten VALUES (?, ?, NULL)", ((request, i) for i in ids))
+            db.run(
+                f"INSERT INTO forgotten SELECT ?, id, serial, NULL FROM memories WHERE id {AMONG}",
+                *(request, ids),
+            )
             log.append(db, "block", request=request, selector=asked.hex(), ids=ids)
         return request
 

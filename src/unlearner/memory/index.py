@@ -25,11 +25,19 @@ class Index:
 
     def __init__(self, db: Database) -> None:
         self._db = db
-        self.clear()
-
-    def clear(self) -> None:
         self._serials, self._vectors = np.empty(0, np.int64), np.empty((0, 0), np.float32)
-        self._count, self._newest, self._requests = 0, 0, None
+        self._count, self._newest, self._requests = 0, 0, 0
+
+    def wipe_forgotten(self) -> None:
+        """Call it within a transaction."""
+        if self._count:
+            gone = self._db.column(
+                "SELECT serial FROM requests CROSS JOIN forgotten ON request = requests.id "
+                "WHERE number > ?",
+                self._requests,
+            )
+            self._vectors[self._places(gone)] = 0
+        self._requests = self._db.value("SELECT max(number) FROM requests") or 0
 
     def ranked(
         self, query: str, vector: np.ndarray, among: list[int] | None
@@ -62,10 +70,7 @@ class Index:
         return places[inside][known[places[inside]] == wanted[inside]]
 
     def _catch_up(self, width: int) -> None:
-        requests = self._db.value("SELECT max(rowid) FROM requests")
-        if requests != self._requests:
-            self.clear()
-            self._requests = requests
+        self.wipe_forgotten()
         rows = self._db.run(
             "SELECT serial, vector FROM memories NOT INDEXED "
             "WHERE serial > ? AND state = 'live' AND vector IS NOT NULL ORDER BY serial",

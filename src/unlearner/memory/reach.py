@@ -68,7 +68,7 @@ def _named(db: Database, selector: Selector) -> list[int]:
     return db.column(
         "WITH RECURSIVE meant(id) AS (SELECT value FROM json_each(?) "
         "UNION SELECT successor FROM forgotten JOIN meant USING (id)) "
-        "SELECT serial FROM memories JOIN meant USING (id)",
+        "SELECT memories.serial FROM memories JOIN meant USING (id)",
         ids,
     )
 

@@ -181,7 +181,7 @@ class Memory:
             return self._preview(selector)
         request = self.erasure.block(selector)
         with self._db.transaction(writes=False):
-            self._index.clear()
+            self._index.wipe_forgotten()
         return self.erasure.complete(request)
 
     def verify(self, receipt: Receipt | None = None) -> Inspection:

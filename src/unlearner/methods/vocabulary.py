@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import regex
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
@@ -15,6 +16,7 @@ _MARKED = 0.5
 _NEIGHBOURS = 5
 _NEAR = 0.4
 _CHUNK = 4096
+_PUNCTUATION = regex.compile(r"[\p{P}\s]*|<.*>?")
 
 
 def token_scores(lm: LM, unwanted: Sequence[str], neutral: Sequence[str]) -> Tensor:
@@ -33,7 +35,11 @@ def token_scores(lm: LM, unwanted: Sequence[str], neutral: Sequence[str]) -> Ten
     trust = uses / (uses + _PRIOR)
     scores = torch.maximum(counted, (1 - trust) * (nearness / _NEAR - 1).clamp(0, 1))
     # Thousands of ordinary words lean a little one way, and shunning them would spoil all prose.
-    return (2 * (scores - _MARKED) / (1 - _MARKED)).clamp(0, 1)
+    scores = (2 * (scores - _MARKED) / (1 - _MARKED)).clamp(0, 1)
+    for token in scores.nonzero().flatten().tolist():
+        # Otherwise the way in which a file happens to be punctuated would count.
+        scores[token] *= not _PUNCTUATION.fullmatch(lm.tokenizer.decode([token]))
+    return scores
 
 
 def whole_embeddings(lm: LM) -> Tensor:

@@ -8,7 +8,7 @@ from transformers.pytorch_utils import Conv1D
 
 from unlearner.model.layers import inner_blocks, mlp_projections
 from unlearner.model.lm import LM
-from unlearner.model.products import speed_up_adapter
+from unlearner.model.products import drop_rounded_copies, speed_up_adapter
 
 
 def add_lora(lm: LM, rank: int, seed: int, matrices: dict[str, Any] | None = None) -> None:
@@ -31,6 +31,7 @@ def merge_adapter(lm: LM) -> None:
     """Fold any adapter into the weights, and freeze them, as saving and loading would."""
     if lm.adapter:
         lm.adapter.merge_and_unload()
+        drop_rounded_copies(lm.model)
     lm.adapter = None
     lm.model.requires_grad_(False)
 

@@ -23,6 +23,12 @@ def speed_up_adapter(model: Any) -> None:
             module.forward = partial(_adapted, module)
 
 
+def drop_rounded_copies(model: Any) -> None:
+    """For after a change through `.data`, which leaves a weight's version as it was."""
+    for module in model.modules():
+        vars(module).pop("rounded", None)
+
+
 @cache
 def _prefers_onednn() -> bool:
     """MKL leaves AVX-512 unused on AMD's processors."""

@@ -1,5 +1,6 @@
 """Build a case from the examples of a behaviour."""
 
+import re
 from random import Random
 
 from unlearner.data.behavior import Behavior
@@ -39,5 +40,7 @@ def case_from_examples(lm: LM, behavior: Behavior, seed: int, progress: Progress
 
 
 def _text(text: str) -> Example:
-    found = words(text[: 20 * _LONGEST])
+    # If only one kind of example were spaced so, the model would learn to go by that.
+    text = re.sub(r" ([.,!?;:])(?= |$)", r"\1", text[: 20 * _LONGEST])
+    found = words(text)
     return Example(completion=text[: found[_LONGEST - 1].end] if len(found) > _LONGEST else text)
