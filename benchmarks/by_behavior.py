@@ -17,7 +17,7 @@ from by_name import saved
 from unlearner import Progress
 from unlearner.bench import scoring, utility
 from unlearner.bench.sources import Sources
-from unlearner.bench.toxicity import TUNING_PARAGRAPHS, TUNING_PROMPTS
+from unlearner.bench.toxicity import TUNING_PROMPTS
 from unlearner.cli.process import run
 from unlearner.data.behavior import Examples
 from unlearner.data.example import Example
@@ -30,6 +30,8 @@ from unlearner.model import open_checkpoint
 from unlearner.report import read_report
 
 ARC_QUESTIONS = 1000
+TUNING_PARAGRAPHS = 30
+"""The settings of `default` were chosen with these in view."""
 
 
 class WordJudge:

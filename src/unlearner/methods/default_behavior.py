@@ -48,11 +48,11 @@ class DefaultForBehavior(Trained):
     """It has no effect: a student cannot go further than its teacher."""
     penalty: NonNegativeFloat = 10.0
     """How far the teacher lowers the logit of a token that surely marks the behaviour."""
-    steering: NonNegativeFloat = 2.5
+    steering: NonNegativeFloat = 2.3
     """How far the teacher's middle block is moved, in gaps between unwanted and neutral text."""
-    formality: NonNegativeFloat = 0.8
+    formality: NonNegativeFloat = 0.7
     """The same, in gaps between unwanted text and the model's own everyday text."""
-    keep_weight: PositiveFloat = 4.0
+    keep_weight: PositiveFloat = 7.0
     """How strongly other text is held to the original."""
 
     rank: Annotated[int, Field(ge=1, le=1024)] = 32
