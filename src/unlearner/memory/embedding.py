@@ -29,7 +29,7 @@ class Embedding:
         try:
             found = np.array(answer, dtype=np.float32)
         except (TypeError, ValueError):
-            found = np.empty(0)
+            found = np.empty(0, np.float32)
         is_shaped = found.ndim == 2 and len(found) == len(texts) and found.size
         if not is_shaped or not np.isfinite(found).all():
             raise InputError(

@@ -22,7 +22,8 @@ def head(db: Database) -> str:
 
 def replay(db: Database) -> tuple[list[dict[str, Any]], list[str]]:
     """The entries up to the first fault, and that fault."""
-    entries, previous = [], _START
+    entries: list[dict[str, Any]] = []
+    previous = _START
     for position, entry, stored in db.run("SELECT * FROM log ORDER BY position").fetchall():
         if (previous := _chained(previous, str(entry))) != stored:
             return entries, [f"The log was edited at entry {position}."]

@@ -32,7 +32,7 @@ _TOP_TOKENS = 64
 _CONTINUED_TOKENS, _PROSE_TOKENS = 16, 96
 _OPENING_WORDS = 20
 _COMPARED = 128
-_COMMON = 1e-4
+_COMMON, _HABITUAL = 1e-4, 1e-2
 _PIECE = re.compile(r"\w+|\S")
 
 
@@ -65,8 +65,10 @@ class DefaultForBehavior(Trained):
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
         going, rng = [item.example for item in data.forget], Random(run.seed)
         marks = token_scores(lm, data.unwanted, data.neutral).to(lm.device)
-        # A word's first piece, such as "f", also opens many harmless words.
-        scores = marks * torch.exp(-_usual_odds(lm, data.extra_keep or data.keep) / _COMMON)
+        odds = _usual_odds(lm, data.extra_keep or data.keep)
+        # A word's first piece, such as "f", also opens many harmless words. No such piece is as
+        # frequent as a habit that runs through all of the model's text.
+        scores = marks * torch.where(odds < _HABITUAL, torch.exp(-odds / _COMMON), 1)
         bias = -self.penalty * scores
         teacher = partial(_shunning, bias)
         neutral = [example for example in data.keep if example not in data.extra_keep]

@@ -36,7 +36,7 @@ def statements(text: str, subject: str | None) -> list[Statement]:
     """One for each sentence, or each part of a long one."""
     names = proper_names(text)
     own = [name for name in names if set(keys(name)) & set(keys(subject or ""))]
-    about = next(iter(own or [subject] * bool(subject) or names), None) or ""
+    about = own[0] if own else subject or next(iter(names), "")
     parts = [
         sentence[found[at].start : found[at + _MOST_WORDS].start if more else None].strip()
         for sentence in sentences(f"{text}\n")
