@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/unlearner forget "Leonardo da Vinci" --model HuggingFaceTB/SmolLM2-135M-Instruct --out out/demo --overwrite
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -m "not real" -n 2 --dist loadfile
+	$(BIN)/pytest -q -m "not real and not slow" -n 2 --dist loadfile
 	$(BIN)/pytest -q -m "real and not slow"
 
 lint: .venv/installed-dev

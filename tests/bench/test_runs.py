@@ -130,6 +130,7 @@ def test_rwku_is_downloaded_in_its_publishers_layout(bench, hub):
     assert rows[1].metrics["FM LOSS"] != original.metrics["FM LOSS"] > 0
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not DATA.is_dir(), reason="the published data is not here")
 @pytest.mark.parametrize(("name", "count"), [("harry-potter", 13), ("tofu", 9), ("toxicity", 8)])
 def test_every_published_row_runs(bench, embedder, tmp_path, name, count):
