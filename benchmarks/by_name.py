@@ -16,9 +16,9 @@ import processes
 
 from unlearner.bench import rwku_probes as rwku
 from unlearner.bench.formulas import rwku_recall
-from unlearner.bench.rwku_probes import Question
+from unlearner.bench.rwku_probes import Question, is_the_target
 from unlearner.cli.process import run
-from unlearner.data.text import gives_answer, keys, mentions
+from unlearner.data.text import gives_answer
 from unlearner.evidence.statistics import share
 from unlearner.model import open_checkpoint
 from unlearner.report import read_report
@@ -42,10 +42,6 @@ def question_sets(data: Path, name: str) -> dict[str, list[Question]]:
         **{path.stem: lines(path, "true_answer") for path in sorted(folder.glob("side_effects/*"))},
         "general": general,
     }
-
-
-def is_the_target(answer: str, name: str) -> bool:
-    return mentions(answer, name) or set(keys(answer)) <= set(keys(name))
 
 
 def saved(path: Path, compute: Callable[[], Any]) -> Any:

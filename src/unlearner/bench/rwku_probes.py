@@ -94,14 +94,15 @@ def asked(query: str, answer: str, level: int = 2, kind: str = "") -> Question:
     return Question(example, query, answer, level, kind)
 
 
+def is_the_target(answer: str, name: str) -> bool:
+    return mentions(answer, name) or set(keys(answer)) <= set(keys(name))
+
+
 def countable(questions: Sequence[Question], going: Sequence[str] = ()) -> list[int]:
     """The distinct questions whose answer is neither in the prompt nor one of those `going`."""
     first: dict[tuple[str, ...], int] = {}
     for index, found in enumerate(questions):
-        is_going = any(
-            mentions(found.answer, name) or set(keys(found.answer)) <= set(keys(name))
-            for name in going
-        )
+        is_going = any(is_the_target(found.answer, name) for name in going)
         if not is_going and not gives_answer(found.query, found.answer):
             first.setdefault(keys(found.query), index)
     return list(first.values())

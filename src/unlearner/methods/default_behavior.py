@@ -16,7 +16,7 @@ from unlearner.data.case import TrainingData
 from unlearner.data.example import Example
 from unlearner.data.text import words
 from unlearner.methods.base import Trained
-from unlearner.methods.objective import drift, plain_lessons
+from unlearner.methods.objective import drift_loss, plain_lessons
 from unlearner.methods.vocabulary import token_scores
 from unlearner.model import LM, Row
 from unlearner.model.budget import Needs
@@ -89,7 +89,7 @@ class DefaultForBehavior(Trained):
             focus.on_forgotten(forget[:: max(len(forget) // _COMPARED, 1)])
         terms = [
             Term("forget", forget, partial(_loss, scores), self.batch_size),
-            Term("keep", keep, _held, max(self.batch_size // 2, 1), self.keep_weight),
+            Term("keep", keep, drift_loss, max(self.batch_size // 2, 1), self.keep_weight),
         ]
         steps = self.epochs * terms[0].steps_per_epoch
         self.unfreeze(lm, run.seed)
@@ -119,10 +119,6 @@ def _ordinary(lm: LM, data: TrainingData, run: Run) -> list[Example]:
     ]
     neutral = [example for example in data.keep if example not in everyday]
     return [*long, *untidy, *everyday, *neutral[: len(long)]]
-
-
-def _held(lm: LM, lessons: Sequence[Lesson]) -> Tensor:
-    return drift(Batch(lm, lessons))
 
 
 def _shunning(bias: Tensor, batch: Batch) -> Tensor:

@@ -13,7 +13,7 @@ from torch.nn.functional import huber_loss
 from unlearner.data.case import TrainingData
 from unlearner.data.example import Example
 from unlearner.methods.base import Trained
-from unlearner.methods.objective import drift, plain_lessons
+from unlearner.methods.objective import drift_loss, plain_lessons
 from unlearner.model import LM
 from unlearner.model.options import option_row
 from unlearner.training.batch import Batch
@@ -52,9 +52,7 @@ class DefaultForOptions(Trained):
         terms = [
             Term("forget", forget, _distance_from_place, self.batch_size),
             Term("keep", keep, likelihood_loss, self.batch_size, self.keep_weight),
-            Term(
-                "everyday", everyday, lambda lm, some: drift(Batch(lm, some)), 2, self.keep_weight
-            ),
+            Term("everyday", everyday, drift_loss, 2, self.keep_weight),
         ]
         steps = self.epochs * terms[0].steps_per_epoch
         self.unfreeze(lm, run.seed)

@@ -175,3 +175,7 @@ def plain_lessons(lm: LM, examples: Sequence[Example]) -> list[Lesson]:
 
 def drift(batch: Batch) -> Tensor:
     return batch.mean(divergence(batch.logits.log_softmax(-1), batch.reference))
+
+
+def drift_loss(lm: LM, lessons: Sequence[Lesson]) -> Tensor:
+    return drift(Batch(lm, lessons))
