@@ -10,6 +10,7 @@ from unlearner.memory import log, repeats, rows
 from unlearner.memory.database import AMONG, Database, new_id, now
 from unlearner.memory.embedding import Embedding
 from unlearner.memory.entries import Draft, Entry, Selector, folded
+from unlearner.memory.index import Index
 from unlearner.memory.reach import REWRITABLE, reach
 from unlearner.memory.receipts import Receipt
 
@@ -28,9 +29,15 @@ _REASONS = {
 
 class Erasure:
     def __init__(
-        self, db: Database, embed: Embedding, summarise: Summarise | None, patience: float
+        self,
+        db: Database,
+        embed: Embedding,
+        index: Index,
+        summarise: Summarise | None,
+        patience: float,
     ) -> None:
-        self._db, self._embed, self._summarise, self._patience = db, embed, summarise, patience
+        self._db, self._embed, self._index = db, embed, index
+        self._summarise, self._patience = summarise, patience
 
     def block(self, selector: Selector, *, hold: bool = False) -> str:
         """With `hold`, the selected texts stay in the file until `release`."""
@@ -59,6 +66,8 @@ class Erasure:
                 *(request, ids),
             )
             log.append(db, "block", request=request, selector=asked.hex(), ids=ids)
+        with db.transaction(writes=False):
+            self._index.wipe_forgotten()
         return request
 
     def complete(self, request: str) -> Receipt:

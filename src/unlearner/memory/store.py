@@ -48,7 +48,7 @@ class Memory:
         self._db = Database(self.path, create=create)
         self._embed, self._index = Embedding(self._db, embed), Index(self._db)
         self._rewrites = summarise is not None
-        self.erasure = Erasure(self._db, self._embed, summarise, patience)
+        self.erasure = Erasure(self._db, self._embed, self._index, summarise, patience)
         """The stages of `forget`, for `unlearner.forget_memory`. Not for other callers."""
         self.erasure.finish(only_abandoned=True)
 
@@ -179,10 +179,7 @@ class Memory:
         selector = Selector(ids, subject, source, key)
         if dry_run:
             return self._preview(selector)
-        request = self.erasure.block(selector)
-        with self._db.transaction(writes=False):
-            self._index.wipe_forgotten()
-        return self.erasure.complete(request)
+        return self.erasure.complete(self.erasure.block(selector))
 
     def verify(self, receipt: Receipt | None = None) -> Inspection:
         """Finish what is pending if that is now possible, and recheck the store and its log."""
