@@ -72,8 +72,10 @@ class DefaultForBehavior(Trained):
         bias = -self.penalty * scores
         teacher = partial(_shunning, bias)
         neutral = [example for example in data.keep if example not in data.extra_keep]
-        gaps = (_gap(lm, going, others or data.keep) for others in (neutral, data.extra_keep))
-        shift = self.steering * next(gaps) + self.formality * next(gaps)
+        unwanted, polite, usual = (
+            _middle_state(lm, texts or data.keep) for texts in (going, neutral, data.extra_keep)
+        )
+        shift = self.steering * (polite - unwanted) + self.formality * (usual - unwanted)
         with steer(lm, depth(lm) // 2, shift):
             with bias_logits(lm, bias):
                 begun = [_opening(e, rng, _first_mark(lm, e, marks)) for e in going]
@@ -127,11 +129,8 @@ def _shunning(bias: Tensor, batch: Batch) -> Tensor:
     return torch.stack([(batch.logits + bias).log_softmax(-1).gather(1, ids), ids.float()], dim=1)
 
 
-def _gap(lm: LM, going: Sequence[Example], staying: Sequence[Example]) -> Tensor:
-    def states(rows: list[Row]) -> Tensor:
-        return hidden_states(lm, rows, depth(lm) // 2)
-
-    return _token_mean(lm, staying, states) - _token_mean(lm, going, states)
+def _middle_state(lm: LM, examples: Sequence[Example]) -> Tensor:
+    return _token_mean(lm, examples, lambda rows: hidden_states(lm, rows, depth(lm) // 2))
 
 
 def _usual_odds(lm: LM, prose: Sequence[Example]) -> Tensor:
