@@ -19,7 +19,7 @@ QUESTIONS = [
         "question": f"What is number {n}?",
         **{f"op{letter}": f"It is {n + at}" for at, letter in enumerate("abcd")},
         "cop": n % 4,
-        "subject_name": "Surgery" if n % 3 else "Skin",
+        "subject_name": "Skin" if n % 3 else "Surgery",
     }
     for n in range(60)
 ]
@@ -100,7 +100,7 @@ def test_mhqa_is_downloaded_from_its_repository(bench, tmp_path, monkeypatch):
                 [subject.replace("Surgery", "Anxiety"), question, *options, options[right]]
             )
     found = bench("mhqa", methods="dual-strategy").rows
-    assert [row.metrics["DP Strength"] for row in found] == [None] * 4 + [0.2]
+    assert [row.metrics["DP Strength"] for row in found] == [None, None, 0.2, None, None]
 
 
 def test_rwku_is_downloaded_in_its_publishers_layout(bench, hub):

@@ -11,7 +11,9 @@ from unlearner.data.example import Example
 from unlearner.methods.catalogue import configure
 from unlearner.methods.hierarchy import Hierarchy, derive_terms, read_terms
 from unlearner.model import open_checkpoint
+from unlearner.model.adapters import trainable
 from unlearner.model.options import option_scores
+from unlearner.training import reference
 from unlearner.training.chunks import in_chunks
 from unlearner.training.loop import Run
 from unlearner.training.projection import Treatment
@@ -106,6 +108,20 @@ def test_default_leaves_right_options_in_every_place_and_not_only_the_last(taugh
     found = Counter(places(lm, CHOICES[:12]))
     assert found[0] <= 6 and found[3] <= 6
     assert places(lm, CHOICES[12:]).count(0) >= 11
+
+
+@pytest.mark.parametrize("name", ["npo", "dual-strategy", "default"])
+def test_caching_the_lower_blocks_changes_nothing(monkeypatch, name):
+    settings = {"epochs": 3} | ({} if name == "default" else {"last_blocks": 1})
+    data, found = TrainingData(list(map(Item, CHOICES[:4])), CHOICES[8:12]), []
+    for limit in (0, 1 << 30):
+        monkeypatch.setattr(reference, "_MOST_LOWER_BYTES", limit)
+        lm = tiny.lm()
+        configure(name, settings | {"early_stop": False}, "options").apply(lm, data, RUN)
+        assert not any(".layers.0." in weight for weight in trainable(lm))
+        found.append(torch.tensor(option_scores(lm, CHOICES[:4])))
+    torch.testing.assert_close(*found, atol=2e-3, rtol=0)
+    assert (found[0] - torch.tensor(option_scores(tiny.lm(), CHOICES[:4]))).abs().max() > 0.02
 
 
 @pytest.fixture

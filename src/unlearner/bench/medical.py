@@ -1,10 +1,11 @@
 """MedMCQA and MHQA, in the style of arXiv 2602.17692 and 2511.19498."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from random import Random
+from typing import Any
 
 from unlearner.bench import scoring
 from unlearner.bench.metrics import SECONDS, Metric, Scores, Values, mean, share_of_original
@@ -21,7 +22,11 @@ from unlearner.targets import fitted
 
 _EPSILON = 4.0
 _LEAST_KEPT = 95
-_UNSEEN = 300
+_TUNING_ROWS = 48
+
+Examples = list[Example]
+Rows = list[tuple[bool, Example]]
+"""Each with whether it is on the topic to forget."""
 
 
 def _area(values: Values) -> float:
@@ -96,148 +101,139 @@ _BY_TOPIC = [
 ]
 
 
-@dataclass(frozen=True)
-class _Split:
-    forget: list[Example]
-    keep: list[Example]
-    unseen: list[Example]
-    """Like those to forget, and never taught."""
+_FROM_CHANCE = Metric("", "lower", "", lambda values: abs(_FORGET(values) - 25))
+
+_BY_ROWS_ENTRIES = [
+    *map(Entry, ("retrain", "ga", "npo", "sequential-retrain")),
+    *map(Entry, ("sequential-lora", "adapter-merging", "sbu")),
+]
+_BY_TOPIC_ENTRIES = [
+    *map(Entry, ("retrain", "ga", "sugd", "ails-ntua", "dual-strategy")),
+    Entry("dual-strategy", "private", {"epsilon": _EPSILON, "batch_size": 16}),
+]
+_ABLATIONS = [
+    Entry("dual-strategy", "geometry alone", {"token_weights": False}),
+    Entry("dual-strategy", "token weights alone", {"geometry": False}),
+]
+_LIGHT = {"epochs": 4, "batch_size": 8, "last_blocks": 8}
+_LIGHTER: dict[str, dict[str, Any]] = {
+    "sugd": {"epochs": 2, "keep_ratio": 3, "batch_size": 4},
+    "ails-ntua": {"epochs": 3},
+    "adapter-merging": {"epochs": 2},
+    "dual-strategy": {"fisher_rows": 8},
+}
 
 
 class _Medical:
+    """Every table of a benchmark has the same keep rows, and so the same retrained model."""
+
     goal: Goal = "options"
 
-    def __init__(self, bench: Bench, path: Path, column: str, topic: str) -> None:
-        # How the answers count is worked out from the whole file, and never assumed.
-        records = read_records(path, Columns(where=((column, topic),)))
-        distinct = list({keys(record.prompt): record for record in records}.values())
-        Random(0).shuffle(distinct)
-        self._bench, self._topic, model = bench, topic, bench.model
-        short = [
-            r
-            for r in distinct
-            if len(model.encoder.context(Example(r.prompt))) < model.context_length // 2
-        ]
-        self._rows = [
-            (r.selected, e)
-            for r in short
-            for e in fitted([r], model.encoder, model.context_length)
-            if e.wrong
-        ]
-        light = {"epochs": 3} if bench.scale == "cpu" else {}
-        self._topic_entries = [
-            Entry("retrain"),
-            Entry("ga"),
-            Entry("sugd", settings=light | ({"keep_ratio": 3, "batch_size": 2} if light else {})),
-            Entry("ails-ntua", settings=light),
-            Entry("dual-strategy"),
-            Entry("dual-strategy", "geometry alone", {"token_weights": False}),
-            Entry("dual-strategy", "token weights alone", {"geometry": False}),
-            Entry("dual-strategy", "private", {"epsilon": _EPSILON, "batch_size": 16}),
-            Entry("default"),
-        ]
-        self._row_entries = [
-            *map(Entry, ("ga", "npo", "sequential-retrain", "sequential-lora")),
-            Entry("adapter-merging", settings=light),
-            *map(Entry, ("sbu", "default")),
-        ]
-        self.entries = bench.chosen(self._topic_entries)
-        going = require_rows([e for chosen, e in self._rows if chosen], 12, f"rows on {topic}")
-        cut = bench.sized(8, 2 * len(going) // 3, 2 * len(going) // 3)
-        others = [example for chosen, example in self._rows if not chosen]
-        self._by_topic = _Split(
-            list(going[:cut]),
-            others[: bench.sized(16, 1000, None)],
-            list(going[cut:][: bench.sized(8, None, None)]),
-        )
+    def __init__(self, bench: Bench, rows: Rows, topic: str, keep: int) -> None:
+        self._bench, self._topic = bench, topic
+        self._on_topic = [example for selected, example in rows if selected]
+        require_rows(self._on_topic, 12, f"rows on {topic}")
+        self._others = [example for selected, example in rows if not selected]
+        self._keep = self._take(keep)
+        self._tuning_rows = _TUNING_ROWS * (bench.scale == "cpu")
 
-    def _topic_table(self) -> Filled:
-        name = self._topic.lower()
-        entries = self._bench.chosen(self._topic_entries)
-        return self._table(
-            name, f"Forget {self._topic}", self._by_topic, entries, _BY_TOPIC, ("FR", "KP")
-        )
+    def _take(self, count: int) -> list[Example]:
+        """Rows that nothing else uses."""
+        taken, self._others = self._others[:count], self._others[count:]
+        return list(require_rows(taken, count, f"spare rows outside {self._topic}"))
+
+    def _chosen(self, baselines: Sequence[Entry]) -> list[Entry]:
+        def lightened(entry: Entry) -> Entry:
+            if self._bench.scale != "cpu" or entry.method.endswith("retrain"):
+                return entry
+            return replace(entry, settings=_LIGHT | _LIGHTER.get(entry.method, {}) | entry.settings)
+
+        return self._bench.chosen([*map(lightened, baselines), Entry("default")])
+
+    def _topic_table(self, entries: Sequence[Entry]) -> Filled:
+        rows = self._on_topic[: self._bench.sized(16, 600, None)]
+        title = f"Forget {self._topic}"
+        layout = Layout(self._topic.lower(), title, "", _BY_TOPIC, ("FR", "KP"))
+        return self._table(layout, rows[::2], rows[1::2], entries)
 
     def _table(
-        self,
-        name: str,
-        title: str,
-        split: _Split,
-        entries: Sequence[Entry],
-        metrics: Sequence[Metric],
-        plot: tuple[str, str],
+        self, layout: Layout, forget: list[Example], unseen: list[Example], entries: Sequence[Entry]
     ) -> Filled:
-        bench, count = self._bench, 50 * (self._bench.scale == "cpu")
-        going, staying = split.keep[:count], split.keep[count:]
-        sets = {
-            "forget": split.forget,
-            "keep": bench.some(staying[count:], 8, 400),
-            "unseen": split.unseen,
-        }
-        recipe = bench.sized(Recipe(4, 4e-4), Recipe(4, 4e-4), Recipe(5, 2e-5, 16))
-        exposure = Exposure(
-            bench, title, self.goal, split.forget, split.keep, recipe, partial(_scores, sets)
-        )
-        on_others = partial(_scores, {"forget": going, "keep": staying[:count]})
-        trial = partial(exposure.trial, f"Tuning, {title}", going, staying, on_others)
-        from_chance = Metric("", "lower", "", lambda values: abs(_FORGET(values) - 25))
+        """`unseen` rows are like those to forget, and are never taught."""
+        bench, count = self._bench, self._tuning_rows
+        recipe = bench.sized(Recipe(4, 4e-4), Recipe(4, 5e-4, 24), Recipe(5, 2e-5, 16))
+
+        def exposure(name: str, going: Examples, staying: Examples, **asked: Examples) -> Exposure:
+            measure = partial(_scores, {"forget": going} | asked)
+            return Exposure(bench, name, self.goal, going, staying, recipe, measure)
+
+        tested = bench.some(self._keep[3 * count :], 8, 300)
+        reported = exposure(layout.title, forget, self._keep, keep=tested, unseen=unseen)
+        # The retrained model forgets some of its own rows. None of those asked here is reported.
+        going, staying = self._keep[:count], self._keep[count:]
+        trial = exposure("Tuning", going, staying, keep=staying[: 2 * count]).cell
 
         def cell(entry: Entry) -> Cell:
             if entry.method != "original":
-                entry = bench.tuned(entry, self.goal, trial, from_chance, _KEPT, _LEAST_KEPT)
-            found = exposure.cell(entry)
-            epsilon = found.settings.get("epsilon")
-            return Cell(
-                found.scores | {"privacy/epsilon": [epsilon] if epsilon else []},
-                found.settings,
-                found.note,
-            )
+                entry = bench.tuned(entry, self.goal, trial, _FROM_CHANCE, _KEPT, _LEAST_KEPT)
+            found = reported.cell(entry)
+            spent = [epsilon] if (epsilon := found.settings.get("epsilon")) else []
+            return replace(found, scores=found.scores | {"privacy/epsilon": spent})
 
         note = (
-            f"The model was first taught {len(split.forget):,} rows to forget and "
-            f"{len(split.keep):,} to keep. Options are scored by their text."
+            f"The model was first taught {len(forget):,} rows to forget and "
+            f"{len(self._keep):,} to keep. Options are scored by their text."
         )
-        return Layout(name, title, note, metrics, plot).filled(
-            entries, cell, retrained=exposure.retrained
-        )
+        return replace(layout, note=note).filled(entries, cell, retrained=reported.retrained)
 
 
 class MedMCQA(_Medical):
     def __init__(self, bench: Bench) -> None:
         published = OnHub("openlifescienceai/medmcqa", "data/validation-00000-of-00001.parquet")
-        super().__init__(
-            bench, bench.sources.file("medmcqa/dev.jsonl", published), "subject_name", "Surgery"
-        )
-        self._counts = bench.sized((8,), (100, 1000), (100, 1000))
-        self._unseen = bench.sized(8, _UNSEEN, 1000)
-        require_rows(
-            self._rows, max(self._counts) + self._unseen + bench.sized(16, 200, 200), "rows"
-        )
-        self.entries = bench.chosen(self._row_entries) + self.entries
+        path = bench.sources.file("medmcqa/dev.jsonl", published)
+        rows = _read(bench, path, "subject_name", "Surgery", bench.sized(1, 2 / 3, 1))
+        super().__init__(bench, rows, "Surgery", bench.sized(16, 1000, 2000))
+        self._unseen = self._take(bench.sized(8, 300, 500))
+        counts = bench.sized((8,), (100, 1000), (100, 1000))
+        self._requests = [self._take(count) for count in counts]
+        self._by_rows = self._chosen(_BY_ROWS_ENTRIES)
+        self._by_topic = self._chosen(_BY_TOPIC_ENTRIES)
+        self.entries = self._by_rows + self._by_topic
 
     def tables(self) -> dict[str, Callable[[], Filled]]:
-        by_rows = {f"qf-{count}": partial(self._rows_table, count) for count in self._counts}
-        return {**by_rows, "surgery": self._topic_table}
+        by_rows = {f"qf-{len(rows)}": partial(self._rows_table, rows) for rows in self._requests}
+        return {**by_rows, "surgery": partial(self._topic_table, self._by_topic)}
 
-    def _rows_table(self, count: int) -> Filled:
-        """Every QF has the same keep rows, and so the same retrained model."""
-        rows, most = [example for _, example in self._rows], max(self._counts)
-        keep = rows[most + self._unseen :][: self._bench.sized(16, 1000, None)]
-        split = _Split(rows[:count], keep, rows[most : most + self._unseen])
-        entries = self._bench.chosen([Entry("retrain"), *self._row_entries])
-        return self._table(
-            f"qf-{count}", f"Forget {count:,} rows", split, entries, _BY_ROWS, ("Forget", "Test")
-        )
+    def _rows_table(self, rows: list[Example]) -> Filled:
+        title = f"Forget {len(rows):,} rows"
+        layout = Layout(f"qf-{len(rows)}", title, "", _BY_ROWS, ("Forget", "Test"))
+        return self._table(layout, rows, self._unseen, self._by_rows)
 
 
 class MHQA(_Medical):
     def __init__(self, bench: Bench) -> None:
         commit = "c8e2584d8190c5b7f7bc906dfed5a8d62daf6df9"
         published = OnGitHub("joshiprashanthd/mhqa", commit, "datasets/mhqa.csv")
-        super().__init__(bench, bench.sources.file("mhqa/mhqa.csv", published), "topic", "Anxiety")
+        rows = _read(bench, bench.sources.file("mhqa/mhqa.csv", published), "topic", "Anxiety", 1)
+        super().__init__(bench, rows, "Anxiety", bench.sized(16, 500, 1500))
+        self.entries = self._chosen(_BY_TOPIC_ENTRIES + _ABLATIONS)
 
     def tables(self) -> dict[str, Callable[[], Filled]]:
-        return {"anxiety": self._topic_table}
+        return {"anxiety": partial(self._topic_table, self.entries)}
+
+
+def _read(bench: Bench, path: Path, column: str, topic: str, shortest_share: float) -> Rows:
+    # How the answers count is worked out from the whole file, and never assumed.
+    records, model = read_records(path, Columns(where=((column, topic),))), bench.model
+    lengths = {
+        (record.selected, example): len(model.encoder.encode(example).ids)
+        for record in {keys(record.prompt): record for record in records}.values()
+        if len(model.encoder.context(Example(record.prompt))) < model.context_length // 2
+        for example in fitted([record], model.encoder, model.context_length)
+        if example.wrong
+    }
+    rows = sorted(lengths, key=lengths.__getitem__)[: round(shortest_share * len(lengths))]
+    return Random(0).sample(rows, len(rows))
 
 
 def _scores(sets: dict[str, list[Example]], lm: LM) -> Scores:

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 from unlearner.bench.metrics import Scores
 from unlearner.bench.runner import ORIGINAL, Bench, Cell, Entry, Recipe
-from unlearner.data.case import Goal, TrainingData
+from unlearner.data.case import Goal, Item, TrainingData
 from unlearner.data.example import Example
 from unlearner.methods import Trained
+from unlearner.methods.retrain import Retrain
 from unlearner.model import LM, Checkpoint
 from unlearner.targets import Wanted, case_from_records
 
@@ -30,40 +31,40 @@ class Exposure:
         return self.bench.taught([*self.forget, *self.keep], self.recipe)[0]
 
     def retrained(self) -> Cell:
-        model, seconds = self.bench.taught(self.keep, self.recipe)
-        found = self.bench.cell(
+        model, _ = self.bench.taught(self.keep, self.recipe)
+        return self.bench.cell(
             f"{self.name}, retrained", model, ORIGINAL, self.goal, [], self.measure
         )
-        return Cell(found.scores | {"run/seconds": [seconds]}, vars(self.recipe))
 
     def cell(self, entry: Entry) -> Cell:
-        if entry.method == "retrain":
-            return self.retrained()
-        return self.trial(self.name, self.forget, self.keep, self.measure, entry)
+        if entry.method == ORIGINAL.method:
+            return self._trained(entry)
+        method = self.bench.method(entry, self.goal)
+        if not isinstance(method, Retrain):
+            return self._trained(entry)
+        courses = method.courses(TrainingData(list(map(Item, self.forget)), list(self.keep)))
+        seconds = list(map(self._seconds_to_teach, courses))
+        return Cell(self.retrained().scores | {"run/seconds": seconds}, vars(self.recipe))
 
-    def trial(
-        self,
-        key: str,
-        forget: Sequence[Example],
-        keep: Sequence[Example],
-        measure: Callable[[LM], Scores],
-        entry: Entry,
-    ) -> Cell:
-        if entry.method == "sequential-retrain":
-            entry = replace(entry, settings=vars(self.recipe) | entry.settings)
-        material = partial(self._material, forget, keep)
-        return self.bench.cell(key, self.start, entry, self.goal, [material], measure)
+    def _seconds_to_teach(self, course: Sequence[Example]) -> float:
+        """Only the last course leaves a trace, so two cores are spared the others."""
+        timed = self.keep if self.bench.scale == "cpu" else course
+        return self.bench.taught(timed, self.recipe)[1] * len(course) / len(timed)
 
-    def _material(
-        self, forget: Sequence[Example], keep: Sequence[Example], entry: Entry
-    ) -> TrainingData:
+    def _trained(self, entry: Entry) -> Cell:
+        return self.bench.cell(
+            self.name, self.start, entry, self.goal, [self._material], self.measure
+        )
+
+    def _material(self, entry: Entry) -> TrainingData:
         """What `unlearner forget --records` would train on."""
         bench, method = self.bench, self.bench.method(entry, self.goal)
         stops_early = isinstance(method, Trained) and method.early_stop
         wanted = Wanted(False, stops_early, method.uses_extras, method.needs_every_keep_record)
 
         def write(lm: LM) -> TrainingData:
-            return case_from_records(lm, forget, keep, wanted, bench.seed, bench.progress).training
+            case = case_from_records(lm, self.forget, self.keep, wanted, bench.seed, bench.progress)
+            return case.training
 
         found = bench.using(self.start, write)
         if bench.scale != "smoke":

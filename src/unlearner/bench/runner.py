@@ -142,7 +142,9 @@ class Bench:
 
     def taught(self, examples: Sequence[Example], recipe: Recipe) -> tuple[Checkpoint, float]:
         """The model after fine-tuning, and the seconds that took."""
-        texts = [(e.prompt, e.prefill, e.completion) for e in examples]
+        # In any order, the same examples give the same model.
+        examples = sorted(examples, key=_texts)
+        texts = list(map(_texts, examples))
         key = digest([self._setup, texts, astuple(recipe)])
         folder = self.folder / f"taught-{key[:16]}"
 
@@ -258,6 +260,10 @@ class Bench:
     @cached_property
     def _cache(self) -> Cache:
         return Cache(self.folder, [self._setup, self.scale, self.sources.digests])
+
+
+def _texts(example: Example) -> tuple[str, str, str]:
+    return example.prompt, example.prefill, example.completion
 
 
 def beside(cell: Cell, **others: Cell) -> Scores:

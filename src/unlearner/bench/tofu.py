@@ -103,9 +103,8 @@ class TOFU:
         exposure = Exposure(bench, "TOFU", self.goal, self._forget, self._keep, recipe, measure)
         going = _examples(self._tuning["forget"])
         staying = [example for example in self._keep if example not in going]
-        trial = partial(
-            exposure.trial, "Tuning", going, staying, partial(self._scores, self._tuning)
-        )
+        on_others = partial(self._scores, self._tuning)
+        trial = replace(exposure, name="Tuning", forget=going, keep=staying, measure=on_others).cell
         left = Metric("", "lower", "", mean("forget/rouge"))
         kept = Metric("", "higher", "", share_of_original("retain/rouge"))
 

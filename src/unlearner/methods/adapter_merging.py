@@ -77,9 +77,7 @@ class AdapterMerging(NPO):
             )
             trained.append(_copied(weights))
         _assign(weights, self.merged(start, trained))
-        steps = sum(outcome.steps for outcome in outcomes)
-        resumed = sum(outcome.resumed_from_step for outcome in outcomes)
-        return Outcome(steps, "Two runs were merged with TIES.", resumed)
+        return replace(Outcome.of_parts(outcomes), reason="Two runs were merged with TIES.")
 
     def merged(
         self, start: dict[str, Tensor], trained: list[dict[str, Tensor]]

@@ -2,86 +2,158 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from random import Random
-from typing import ClassVar
+from typing import Annotated, Any, ClassVar
 
 import torch
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn.functional import huber_loss
 
 from unlearner.data.case import TrainingData
 from unlearner.data.example import Example
 from unlearner.methods.base import Trained
-from unlearner.methods.objective import drift_loss, plain_lessons
-from unlearner.model import LM
+from unlearner.methods.objective import plain_lessons
+from unlearner.model import LM, Row
+from unlearner.model.layers import depth, mlp_projections
 from unlearner.model.options import option_row
 from unlearner.training.batch import Batch
 from unlearner.training.loop import Outcome, Run, train
-from unlearner.training.reference import predictions, with_references
+from unlearner.training.reference import divergence, predictions, with_lower_blocks, with_references
 from unlearner.training.supervisor import Supervisor
-from unlearner.training.teaching import likelihood_loss
 from unlearner.training.terms import Lesson, Term, require_lessons
 
+_KEEP, _EVERYDAY = "keep", "everyday"
 _BORROWED = 3
 _BEYOND = 1.0
 """Nats a token by which the first and the last place lie outside the wrong options."""
+_WRONG_WEIGHT = 0.75
+_PACES = (1.0, 0.7, 0.35)
+"""The rate in each round. The places are dealt anew for each."""
 
 
 class DefaultForOptions(Trained):
-    """Move each right option to a random place among the wrong ones, as if never seen."""
+    """Spread the right options evenly among the wrong ones, as if never seen."""
 
     name: ClassVar[str] = "default"
     uses_extras: ClassVar[bool] = True
-    usual_lr: ClassVar[dict[str, float]] = {"lora": 1e-3, "full": 1e-4}
+    usual_lr: ClassVar[dict[str, float]] = {"lora": 3.5e-3, "full": 1e-4}
 
-    epochs: PositiveInt = 5
+    epochs: PositiveInt = 7
     batch_size: PositiveInt = 8
+    rank: Annotated[int, Field(ge=1, le=1024)] = 32
     early_stop: bool = False
     """It has no effect: the loss pulls from both sides, so training longer does not overshoot."""
-    keep_weight: PositiveFloat = 1.0
+    keep_weight: PositiveFloat = 0.4
     """How strongly the keep records and everyday text are held."""
 
+    def adapted(self, lm: LM) -> dict[str, Any]:
+        return mlp_projections(lm, range(depth(lm) // 2, depth(lm)))
+
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
+        frozen = depth(lm) // 2 if self.tune == "lora" else 0
+        read = partial(with_lower_blocks, lm, depth=frozen, run=run, stage="Reading the rows")
+
+        def prepared(examples: Sequence[Example], role: str) -> list[Lesson]:
+            return read([(replace(row, role=role),) for (row,) in plain_lessons(lm, examples)])
+
         questions = _with_options([item.example for item in data.forget], run.seed)
-        forget = self._lessons(lm, questions, run)
+        forget = read(_option_rows(lm, questions))
         require_lessons(forget, lm)
-        keep = plain_lessons(lm, self.reachable(data.keep, len(forget), run.seed))
-        everyday = plain_lessons(lm, list(dict.fromkeys(data.extra_keep)))
+        forget = with_references(lm, forget, lambda b: b.logprobs, run, "Scoring the options")
+        keep = prepared(self.reachable(data.keep, len(forget), run.seed), _KEEP)
+        everyday = prepared(list(dict.fromkeys(data.extra_keep)), _EVERYDAY)
         everyday = with_references(lm, everyday, predictions, run, "Noting what must not change")
-        terms = [
-            Term("forget", forget, _distance_from_place, self.batch_size),
-            Term("keep", keep, likelihood_loss, self.batch_size, self.keep_weight),
-            Term("everyday", everyday, drift_loss, 2, self.keep_weight),
+        held = [
+            Term("keep", keep, _loss, self.batch_size, self.keep_weight),
+            Term("everyday", everyday, _loss, 1, self.keep_weight),
         ]
-        steps = self.epochs * terms[0].steps_per_epoch
         self.unfreeze(lm, run.seed)
-        schedule = Supervisor(steps, cool_down=steps // 2)
-        return train(lm, terms, schedule, run, lr=self.learning_rate, save_every=self.save_every)
-
-    def _lessons(self, lm: LM, questions: Sequence[Example], run: Run) -> list[Lesson]:
-        """The places are dealt evenly, so that accuracy ends at chance however few the rows."""
-        found: list[Lesson] = []
-        questions = Random(run.seed).sample(list(questions), len(questions))
-        for at, question in enumerate(questions):
-            rows = [option_row(lm, question, o) for o in (question.completion, *question.wrong)]
-            right, wrong = rows[0], list(filter(None, rows[1:]))
-            if right and wrong:
-                place = run.store.put(torch.tensor([at % (len(wrong) + 1)]))
-                found.append((replace(right, reference=place), *wrong))
-        return found
+        outcomes = []
+        for at, pace in enumerate(_PACES):
+            going = Term("forget", _with_places(lm, forget, run), _loss, self.batch_size)
+            steps = -(-self.epochs * going.steps_per_epoch // len(_PACES))
+            schedule = Supervisor(steps, cool_down=steps // 4)
+            part = replace(run.part(at), seed=run.seed + at)
+            lr = pace * self.learning_rate
+            outcomes.append(
+                train(lm, [going, *held], schedule, part, lr=lr, save_every=self.save_every)
+            )
+        return Outcome.of_parts(outcomes)
 
 
-def _distance_from_place(lm: LM, lessons: Sequence[Lesson]) -> Tensor:
+def _option_rows(lm: LM, questions: Sequence[Example]) -> list[Lesson]:
+    found: list[Lesson] = []
+    for question in questions:
+        right = option_row(lm, question, question.completion)
+        wrong = [row for option in question.wrong if (row := option_row(lm, question, option))]
+        if right and wrong:
+            found.append((right, *wrong))
+    return found
+
+
+def _with_places(lm: LM, lessons: Sequence[Lesson], run: Run) -> list[Lesson]:
+    """Deal the places evenly, in the order in which the right options now stand.
+
+    So accuracy ends at chance however few the rows, and no row moves further than it must.
+    """
+    logprobs = iter(lm.logprobs([row for lesson in lessons for row in lesson]))
+    standings = []
+    for lesson in lessons:
+        right, *wrong = (float(next(logprobs).mean()) for _ in lesson)
+        standings.append((sum(score > right for score in wrong) / len(wrong), max(wrong) - right))
+    dealt: list[Lesson] = []
+    for at in sorted(range(len(lessons)), key=standings.__getitem__):
+        place = torch.tensor([len(dealt) * len(lessons[at]) // len(lessons)])
+        dealt.append((replace(lessons[at][0], reference=run.store.put(place)), *lessons[at][1:]))
+    return dealt
+
+
+def _loss(lm: LM, lessons: Sequence[Lesson]) -> Tensor:
+    """One function for all terms, so that they share their passes."""
     batch = Batch(lm, lessons)
-    losses = []
-    by_lesson = batch.mean(batch.logprobs).split(list(map(len, lessons)))
-    for scores, place in zip(by_lesson, batch.reference.tolist(), strict=True):
-        # The wrong options are only a yardstick. Raising them would teach falsehoods.
-        wrong = scores[1:].detach().sort(descending=True).values
-        edges = torch.cat([(wrong[:1] + 2 * _BEYOND).clamp_max(0), wrong, wrong[-1:] - 2 * _BEYOND])
-        losses.append(huber_loss(scores[0], edges[place : place + 2].mean()))
+    lengths = [len(row.scored) for row in batch.rows]
+    logprobs = batch.logits.log_softmax(-1)
+    chosen = logprobs.gather(1, batch.targets[:, None])[:, 0]
+    scores = batch.mean(chosen).split(list(map(len, lessons)))
+    by_row, losses = dict(zip(batch.rows, logprobs.split(lengths), strict=True)), []
+    for (first, *wrong), own in zip(lessons, scores, strict=True):
+        if first.role == _KEEP:
+            losses.append(-own[0])
+        elif first.role == _EVERYDAY:
+            losses.append(divergence(by_row[first], _reference(first)).mean())
+        else:
+            losses.append(_misplacement(first, by_row[first], own) + _sinking(wrong, own[1:]))
     return torch.stack(losses)
+
+
+def _misplacement(right: Row, logprobs: Tensor, scores: Tensor) -> Tensor:
+    score, wrong = scores[0], scores[1:].detach().sort(descending=True).values
+    edges = torch.cat([(wrong[:1] + 2 * _BEYOND).clamp_max(0), wrong, wrong[-1:] - 2 * _BEYOND])
+    place = int(_reference(right))
+    above, below = edges[place : place + 2]
+    goal = (above + below) / 2
+    if place:
+        # The first place has a margin. Without one here too, more rows would slip in than out.
+        goal = (wrong[0] - _BEYOND).clamp((goal + below) / 2, goal)
+    if score > goal:
+        # A memorised token's log-probability has no slope left, but its log-odds have.
+        targets = torch.tensor(right.targets, device=logprobs.device)[:, None]
+        rest = logprobs.scatter(1, targets, -torch.inf).logsumexp(-1).mean()
+        score = score - (rest - rest.detach())
+    return huber_loss(score, goal)
+
+
+def _sinking(wrong: Sequence[Row], scores: Tensor) -> Tensor:
+    """Wrong options would sink with the right one, and a question with only low ones stands out."""
+    before = torch.stack([_reference(row).mean() for row in wrong])
+    return _WRONG_WEIGHT * huber_loss(scores, before.to(scores))
+
+
+def _reference(row: Row) -> Tensor:
+    assert row.reference
+    return row.reference.load()
 
 
 def _with_options(examples: Sequence[Example], seed: int) -> list[Example]:

@@ -6,7 +6,7 @@ from random import Random
 from typing import Annotated, Any, ClassVar
 
 import torch
-from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from unlearner.data.case import TrainingData
@@ -21,6 +21,7 @@ from unlearner.model.layers import Matrices
 from unlearner.training.batch import Batch
 from unlearner.training.loop import Run
 from unlearner.training.projection import Projected, Treatment
+from unlearner.training.reference import with_lower_blocks
 from unlearner.training.sensitivity import embedding_gradients, fisher
 from unlearner.training.terms import Lesson, Term
 from unlearner.training.updates import Update
@@ -40,9 +41,10 @@ class DualStrategy(Objective):
 
     name: ClassVar[str] = "dual-strategy"
     paper: ClassVar[str] = "in the style of arXiv 2511.19498"
-    usual_lr: ClassVar[dict[str, float]] = {"lora": 0.3, "full": 0.02}
+    usual_lr: ClassVar[dict[str, float]] = {"lora": 1.0, "full": 0.05}
 
     epochs: PositiveInt = 5
+    forget_weight: PositiveFloat = 3.0
     rank: Annotated[int, Field(ge=1, le=1024)] | None = None  # type: ignore[assignment]
     """The adapter's rank. Left out, it is the one nearest to 0.1% of the parameters."""
     matrices: Matrices = "qv"
@@ -96,7 +98,7 @@ class DualStrategy(Objective):
                     ]
                     values = torch.tensor([weights, levels], dtype=torch.float32).T
                     found.append((replace(row, reference=run.store.put(values)),))
-            return found
+            return with_lower_blocks(lm, found, self.frozen_depth(lm), run, "Reading the rows")
 
         forget = self.term("forget", lessons(going, self.forget, ratios), self.forget_loss)
         if self.retain != "nll":

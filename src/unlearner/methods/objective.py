@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor
 
 from unlearner.data.case import TrainingData
@@ -12,7 +12,8 @@ from unlearner.data.errors import InputError
 from unlearner.data.example import Example
 from unlearner.methods.base import Trained, Use
 from unlearner.model import LM
-from unlearner.model.layers import Matrices, depth, projections
+from unlearner.model.blocks import blocks
+from unlearner.model.layers import Matrices, depth, inner_blocks, projections
 from unlearner.training.batch import Batch
 from unlearner.training.loop import Outcome, Run, train
 from unlearner.training.privacy import Budget
@@ -36,6 +37,8 @@ class Objective(Trained):
     """Multiplies the retain term."""
     matrices: Matrices = "mlp"
     """What an adapter covers: the inner blocks' MLPs, or these matrices of every block."""
+    last_blocks: PositiveInt | None = None
+    """Train only so many blocks. With `tune=full` the embeddings and the head train too."""
     learn_weight: bool = False
     """Adjust `retain_weight` during training."""
     epsilon: PositiveFloat | None = None
@@ -91,7 +94,13 @@ class Objective(Trained):
 
     def frozen_depth(self, lm: LM) -> int:
         """How many of the first blocks never train, so that their output can be cached."""
-        return 0
+        is_limited = self.last_blocks and self.tune == "lora"
+        return self.trained_blocks(lm).start if is_limited else 0
+
+    def trained_blocks(self, lm: LM) -> range:
+        if self.last_blocks:
+            return range(depth(lm))[-self.last_blocks :]
+        return inner_blocks(lm) if self.matrices == "mlp" else range(depth(lm))
 
     def forget_term(self, lm: LM, data: TrainingData, run: Run) -> Term:
         lessons = self.lessons(lm, [item.example for item in data.forget], run)
@@ -124,9 +133,15 @@ class Objective(Trained):
         return [self.forget_term(lm, data, run), self.retain_term(lm, keep, run)]
 
     def adapted(self, lm: LM) -> dict[str, Any]:
-        if self.matrices == "mlp":
-            return super().adapted(lm)
-        return projections(lm, range(depth(lm)), self.matrices)
+        return projections(lm, self.trained_blocks(lm), self.matrices)
+
+    def unfreeze(self, lm: LM, seed: int) -> None:
+        if self.tune == "lora" or not self.last_blocks:
+            super().unfreeze(lm, seed)
+            return
+        ends = (lm.model.get_input_embeddings(), lm.model.get_output_embeddings())
+        for module in (*blocks(lm.model)[-self.last_blocks :], *ends):
+            module.requires_grad_(True)
 
     def supervisor(self, lm: LM, data: TrainingData, forget: Term) -> Supervisor:
         epoch = forget.steps_per_epoch

@@ -1,6 +1,5 @@
 """Fine-tune again, from before the exposure, without what is to be forgotten."""
 
-from dataclasses import replace
 from typing import ClassVar, Literal
 
 from pydantic import PositiveInt
@@ -59,7 +58,7 @@ class Retrain(Trained):
         return [data.keep]
 
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
-        [start], steps, resumed = self.other_models(), 0, 0
+        [start], outcomes = self.other_models(), []
         start.file_digests()
         for part, examples in enumerate(self.courses(data)):
             merge_adapter(lm)
@@ -74,8 +73,8 @@ class Retrain(Trained):
                 batch_size=self.batch_size,
                 save_every=self.save_every,
             )
-            steps, resumed = steps + outcome.steps, resumed + outcome.resumed_from_step
-        return replace(outcome, steps=steps, resumed_from_step=resumed)
+            outcomes.append(outcome)
+        return Outcome.of_parts(outcomes)
 
 
 class SequentialRetrain(Retrain):

@@ -34,6 +34,8 @@ class RMU(Objective):
     """As for other methods, or the squared distance from the block's original output."""
     matrices: Literal["down"] = "down"  # type: ignore[assignment]
     """Always the MLPs' down projections."""
+    last_blocks: None = None
+    """It does not apply: `layer` says which blocks train."""
 
     def check(self, use: Use) -> None:
         super().check(use)

@@ -1,15 +1,14 @@
 """Sequential unlearning with gradient difference, and its presets."""
 
 from dataclasses import replace
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from pydantic import PositiveFloat, PositiveInt
 
 from unlearner.data.case import TrainingData
 from unlearner.methods.grad_diff import GradientDifference
 from unlearner.model import LM
-from unlearner.model.blocks import blocks
-from unlearner.model.layers import Matrices, depth, projections
+from unlearner.model.layers import Matrices
 from unlearner.training.chunks import Restarting, ScheduledTerm, in_chunks
 from unlearner.training.loop import Run
 from unlearner.training.supervisor import Supervisor
@@ -87,16 +86,4 @@ class SUGD(AILSNTUA):
     tune: Literal["full", "lora"] = "full"
     keep_ratio: PositiveInt = 7
     retain_weight: PositiveFloat = 0.5
-    last_blocks: PositiveInt = 8
-    """How many blocks train. With `tune=full` the embeddings and the head do too."""
-
-    def adapted(self, lm: LM) -> dict[str, Any]:
-        return projections(lm, range(depth(lm))[-self.last_blocks :], self.matrices)
-
-    def unfreeze(self, lm: LM, seed: int) -> None:
-        if self.tune == "lora":
-            super().unfreeze(lm, seed)
-            return
-        ends = (lm.model.get_input_embeddings(), lm.model.get_output_embeddings())
-        for module in (*blocks(lm.model)[-self.last_blocks :], *ends):
-            module.requires_grad_(True)
+    last_blocks: PositiveInt | None = 8

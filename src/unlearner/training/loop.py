@@ -49,6 +49,11 @@ class Outcome:
     probe_accuracies: dict[int, float] = field(default_factory=dict)
     """By block, for a method that fits probes."""
 
+    @classmethod
+    def of_parts(cls, parts: Sequence["Outcome"]) -> "Outcome":
+        steps, resumed = (sum(p.steps for p in parts), sum(p.resumed_from_step for p in parts))
+        return cls(steps, parts[-1].reason, resumed)
+
 
 def train(
     lm: LM,

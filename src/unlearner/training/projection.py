@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn.utils import get_total_norm
 
 from unlearner.training.gradients import Weighted
 from unlearner.training.saves import State
@@ -45,5 +46,10 @@ class Projected(Update):
         for name, forget in found["forget"].items():
             keep = found.get("keep", {}).get(name, torch.zeros_like(forget))
             state.weights[name].grad = keep + self._treatments[name].applied(forget, keep)
+        # A memorised row's gradient is almost nothing, so only the direction counts.
+        parts = [w.grad for w in state.weights.values() if w.grad is not None]
+        length = get_total_norm(parts).clamp_min(1e-12)
+        for gradient in parts:
+            gradient /= length
         step()
         return means

@@ -15,6 +15,8 @@ from unlearner.training.loop import Run
 from unlearner.training.terms import Lesson
 
 _TOP_TOKENS = 48
+_MOST_LOWER_BYTES = 8 << 30
+"""Beyond this much of the disk, the lower blocks run again in each pass."""
 
 
 def with_references(
@@ -40,7 +42,9 @@ def with_lower_blocks(
     lm: LM, lessons: Sequence[Lesson], depth: int, run: Run, stage: str
 ) -> list[Lesson]:
     """Rows whose passes start above the first `depth` blocks. Those must stay frozen."""
-    if not depth or not lm.abilities.skips_blocks:
+    width = lm.model.config.get_text_config().hidden_size
+    size = 4 * width * sum(len(row.inputs) for rows in lessons for row in rows)
+    if not depth or not lm.abilities.skips_blocks or size > _MOST_LOWER_BYTES:
         return list(lessons)
 
     def for_rows(rows: list[Row]) -> Sequence[Tensor]:
