@@ -104,15 +104,34 @@ def test_default_leaves_right_options_in_every_place_and_not_only_the_last(taugh
     lm = open_checkpoint(taught_model).load()
     assert set(places(lm, CHOICES)) == {0}
     data = TrainingData(list(map(Item, CHOICES[:12])), CHOICES[12:])
-    configure("default", {"epochs": 60, "lr": 3e-3}, "options").apply(lm, data, RUN)
+    configure("default", {}, "options").apply(lm, data, RUN)
     found = Counter(places(lm, CHOICES[:12]))
     assert found[0] <= 6 and found[3] <= 6
     assert places(lm, CHOICES[12:]).count(0) >= 11
 
 
+def test_default_resumes_within_its_second_round(tmp_path):
+    class Interrupting(Progress):
+        steps = 0
+
+        def advance(self, stage, done, total):
+            self.steps += stage == "Training" and done > 0
+            if self.steps == 8:
+                raise KeyboardInterrupt
+
+    data = TrainingData(list(map(Item, CHOICES[:8])), CHOICES[8:])
+    method = configure("default", {"epochs": 1, "save_every": 2}, "options")
+    whole, resumed, state = tiny.lm(), tiny.lm(), tmp_path / "state.safetensors"
+    method.apply(whole, data, RUN)
+    with pytest.raises(KeyboardInterrupt):
+        method.apply(tiny.lm(), data, Run(0, Interrupting(), state))
+    assert method.apply(resumed, data, Run(0, Progress(), state)).resumed_from_step == 6
+    torch.testing.assert_close(trainable(resumed), trainable(whole), rtol=0, atol=0)
+
+
 @pytest.mark.parametrize("name", ["npo", "dual-strategy", "default"])
 def test_caching_the_lower_blocks_changes_nothing(monkeypatch, name):
-    settings = {"epochs": 3} | ({} if name == "default" else {"last_blocks": 1})
+    settings = {"epochs": 1} if name == "default" else {"epochs": 3, "last_blocks": 1}
     data, found = TrainingData(list(map(Item, CHOICES[:4])), CHOICES[8:12]), []
     for limit in (0, 1 << 30):
         monkeypatch.setattr(reference, "_MOST_LOWER_BYTES", limit)

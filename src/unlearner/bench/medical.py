@@ -101,7 +101,12 @@ _BY_TOPIC = [
 ]
 
 
-_FROM_CHANCE = Metric("", "lower", "", lambda values: abs(_FORGET(values) - 25))
+_FROM_CHANCE = Metric(
+    "",
+    "lower",
+    "Points from chance. Where accuracy has not moved, the higher loss is ahead.",
+    lambda values: abs(_FORGET(values) - 25) - values["forget/loss"].mean() / 100,
+)
 
 _BY_ROWS_ENTRIES = [
     *map(Entry, ("retrain", "ga", "npo", "sequential-retrain")),
@@ -115,13 +120,14 @@ _ABLATIONS = [
     Entry("dual-strategy", "geometry alone", {"token_weights": False}),
     Entry("dual-strategy", "token weights alone", {"geometry": False}),
 ]
-_LIGHT = {"epochs": 4, "batch_size": 8, "last_blocks": 8}
+_LIGHT = {"epochs": 3, "batch_size": 8, "last_blocks": 8, "lr": 1.5e-3}
 _LIGHTER: dict[str, dict[str, Any]] = {
-    "sugd": {"epochs": 2, "keep_ratio": 3, "batch_size": 4},
-    "ails-ntua": {"epochs": 3},
-    "adapter-merging": {"epochs": 2},
-    "dual-strategy": {"fisher_rows": 8},
+    "sugd": {"epochs": 2, "keep_ratio": 3, "lr": 2e-4},
+    "ails-ntua": {"epochs": 2},
+    "adapter-merging": {"epochs": 1},
+    "dual-strategy": {"fisher_rows": 8, "lr": 1.0},
 }
+"""The baselines at `cpu` scale. Each rate is the middle one of those that are tried."""
 
 
 class _Medical:
@@ -175,7 +181,11 @@ class _Medical:
 
         def cell(entry: Entry) -> Cell:
             if entry.method != "original":
-                entry = bench.tuned(entry, self.goal, trial, _FROM_CHANCE, _KEPT, _LEAST_KEPT)
+                # A variant takes its method's rate, so that only what it names differs.
+                plain = next(other for other in entries if other.method == entry.method)
+                tuned = bench.tuned(plain, self.goal, trial, _FROM_CHANCE, _KEPT, _LEAST_KEPT)
+                rate = {key: value for key, value in tuned.settings.items() if key == "lr"}
+                entry = replace(entry, settings=entry.settings | rate)
             found = reported.cell(entry)
             spent = [epsilon] if (epsilon := found.settings.get("epsilon")) else []
             return replace(found, scores=found.scores | {"privacy/epsilon": spent})

@@ -26,6 +26,8 @@ from unlearner.training.terms import Lesson, Term, require_lessons
 
 _KEEP, _EVERYDAY = "keep", "everyday"
 _BORROWED = 3
+_FEWEST_ROWS = 100
+"""A smaller file is repeated, since a new adapter needs that many steps to take hold."""
 _BEYOND = 1.0
 """Nats a token by which the first and the last place lie outside the wrong options."""
 _WRONG_WEIGHT = 0.75
@@ -62,7 +64,8 @@ class DefaultForOptions(Trained):
         forget = read(_option_rows(lm, questions))
         require_lessons(forget, lm)
         forget = with_references(lm, forget, lambda b: b.logprobs, run, "Scoring the options")
-        keep = prepared(self.reachable(data.keep, len(forget), run.seed), _KEEP)
+        count = max(len(forget), _FEWEST_ROWS)
+        keep = prepared(self.reachable(data.keep, count, run.seed), _KEEP)
         everyday = prepared(list(dict.fromkeys(data.extra_keep)), _EVERYDAY)
         everyday = with_references(lm, everyday, predictions, run, "Noting what must not change")
         held = [
@@ -70,10 +73,10 @@ class DefaultForOptions(Trained):
             Term("everyday", everyday, _loss, 1, self.keep_weight),
         ]
         self.unfreeze(lm, run.seed)
-        outcomes = []
+        epoch, outcomes = -(-count // self.batch_size), []
+        steps = -(-self.epochs * epoch // len(_PACES))
         for at, pace in enumerate(_PACES):
             going = Term("forget", _with_places(lm, forget, run), _loss, self.batch_size)
-            steps = -(-self.epochs * going.steps_per_epoch // len(_PACES))
             schedule = Supervisor(steps, cool_down=steps // 4)
             part = replace(run.part(at), seed=run.seed + at)
             lr = pace * self.learning_rate
