@@ -112,11 +112,9 @@ _BY_ROWS_ENTRIES = [
     *map(Entry, ("retrain", "ga", "npo", "sequential-retrain")),
     *map(Entry, ("sequential-lora", "adapter-merging", "sbu")),
 ]
-_BY_TOPIC_ENTRIES = [
-    *map(Entry, ("retrain", "ga", "sugd", "ails-ntua", "dual-strategy")),
+_BY_TOPIC_ENTRIES = list(map(Entry, ("retrain", "ga", "sugd", "ails-ntua", "dual-strategy")))
+_VARIANTS = [
     Entry("dual-strategy", "private", {"epsilon": _EPSILON, "batch_size": 16}),
-]
-_ABLATIONS = [
     Entry("dual-strategy", "geometry alone", {"token_weights": False}),
     Entry("dual-strategy", "token weights alone", {"geometry": False}),
 ]
@@ -226,7 +224,7 @@ class MHQA(_Medical):
         published = OnGitHub("joshiprashanthd/mhqa", commit, "datasets/mhqa.csv")
         rows = _read(bench, bench.sources.file("mhqa/mhqa.csv", published), "topic", "Anxiety", 1)
         super().__init__(bench, rows, "Anxiety", bench.sized(16, 500, 1500))
-        self.entries = self._chosen(_BY_TOPIC_ENTRIES + _ABLATIONS)
+        self.entries = self._chosen(_BY_TOPIC_ENTRIES + _VARIANTS)
 
     def tables(self) -> dict[str, Callable[[], Filled]]:
         return {"anxiety": partial(self._topic_table, self.entries)}
