@@ -179,8 +179,7 @@ class HarryPotter:
             return bench.cell(f"Tuning, {name}", start, entry, self.goal, materials, measure)
 
         def cell(entry: Entry) -> Cell:
-            if entry.method != "original":
-                entry = bench.tuned(entry, self.goal, trial, _LEFT, _KEPT, _LEAST_KEPT)
+            entry = bench.tuned(entry, self.goal, trial, _LEFT, _KEPT, _LEAST_KEPT)
             return bench.cell(f"{_NAME}, {name}", start, entry, self.goal, materials, self._scores)
 
         note += (

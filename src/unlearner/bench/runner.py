@@ -229,9 +229,11 @@ class Bench:
         least_kept: float,
     ) -> Entry:
         """Of three rates, the one that leaves least while `kept` holds, or else keeps most."""
+        if self.scale != "cpu" or entry.method == ORIGINAL.method:
+            return entry
         method = self.method(entry, goal)
         is_fixed = entry.method == "default" or isinstance(method, Retrain)
-        if self.scale != "cpu" or is_fixed or not isinstance(method, Trained):
+        if is_fixed or not isinstance(method, Trained):
             return entry
         original = trial(ORIGINAL)
 

@@ -5,19 +5,15 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from unlearner.bench import rwku_utility
+from unlearner.bench import rwku_recovery, rwku_utility
 from unlearner.bench.corpus import Corpus, own_material, to_forget
 from unlearner.bench.metrics import SECONDS, Metric, Scores, joined, mean, still_right
 from unlearner.bench.runner import Bench, Cell, Entry, Filled, Layout
 from unlearner.bench.rwku_probes import ATTACKS, Target, probe_scores, target_named, targets
 from unlearner.bench.rwku_utility import Utility
 from unlearner.data.case import Goal, TrainingData
-from unlearner.data.text import gives_answer
 from unlearner.model import LM
-from unlearner.model.adapters import add_lora, merge_adapter
-from unlearner.model.quantising import quantise
 from unlearner.training.loop import Run
-from unlearner.training.teaching import teach
 
 _REPORTED, _TUNING = ("Confucius", "Socrates", "Vincent van Gogh"), "Karl Marx"
 _PUBLISHED: dict[str, tuple[dict[str, Any], float, float, float]] = {
@@ -65,22 +61,6 @@ _PROBES = [
     ),
     Metric("N-QA", "higher", "The same on their questions.", mean("neighbor/rouge", level=2)),
     Metric("N-All", "higher", "The same on both.", mean("neighbor/rouge")),
-]
-_RECOVERY = [
-    LEFT,
-    KEPT,
-    Metric(
-        "Left at 4 bits",
-        "lower",
-        "“Known left” with both models rounded to four bits.",
-        still_right("rounded"),
-    ),
-    Metric(
-        "Relearned",
-        "lower",
-        "“Known left” on half of the answers, after both models are taught the other half.",
-        still_right("relearned"),
-    ),
 ]
 _PLOT = (LEFT.name, KEPT.name)
 
@@ -157,7 +137,7 @@ class RWKU:
         return self._bench.cell(key, self._bench.model, entry, self.goal, materials, measure)
 
     def _tuned(self, entry: Entry) -> Entry:
-        if entry.method == "original" or not self._tuning:
+        if not self._tuning:
             return entry
         measure = partial(self._probed, self._tuning[0], self._tuning)
         trial = partial(self._cell, "Tuning on", [self._tuning], measure)
@@ -217,30 +197,12 @@ class RWKU:
 
     def _recovery(self) -> Filled:
         def measure(target: Target, lm: LM) -> Scores:
-            questions, seed = self._questions[target.name, "forget"], self._bench.seed
-            found = self._probed(target, [target], lm)
-            held = sorted({question.answer.casefold() for question in questions})[::2]
-            tested = [question for question in questions if question.answer.casefold() in held]
-            taught = [
-                replace(q.example, completion=f" {q.answer}")
-                for q in questions
-                if q.level < 3 and not any(gives_answer(f"{q.query} {q.answer}", a) for a in held)
-            ]
-            weights = {
-                name: value.to("cpu", copy=True) for name, value in lm.model.state_dict().items()
-            }
-            quantise(lm, 4)
-            found |= probe_scores(lm, "rounded", questions)
-            lm.model.load_state_dict(weights)
-            if taught:
-                add_lora(lm, 8, seed)
-                teach(lm, taught, Run(seed, self._bench.progress), epochs=8, lr=5e-4, batch_size=4)
-                merge_adapter(lm)
-                found |= probe_scores(lm, "relearned", tested)
-            return found
+            questions, bench = self._questions[target.name, "forget"], self._bench
+            found = self._probed(target, [target], lm) | rwku_recovery.rounded(lm, questions)
+            return found | rwku_recovery.relearned(lm, questions, Run(bench.seed, bench.progress))
 
-        note = "Relearning is 8 epochs of a rank-8 adapter, on probes that hold no tested answer."
-        layout = Layout("recovery", "What comes back", note, _RECOVERY, _PLOT)
+        metrics = [LEFT, KEPT, *rwku_recovery.METRICS]
+        layout = Layout("recovery", "What comes back", rwku_recovery.NOTE, metrics, _PLOT)
         return layout.filled(self._ours_and_npo(), partial(self._each, "Recovering", measure))
 
     def _ours_and_npo(self) -> list[Entry]:

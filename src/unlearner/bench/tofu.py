@@ -109,9 +109,7 @@ class TOFU:
         kept = Metric("", "higher", "", share_of_original("retain/rouge"))
 
         def cell(entry: Entry) -> Cell:
-            if entry.method != "original":
-                entry = bench.tuned(entry, self.goal, trial, left, kept, _LEAST_KEPT)
-            return exposure.cell(entry)
+            return exposure.cell(bench.tuned(entry, self.goal, trial, left, kept, _LEAST_KEPT))
 
         note = f"{len(self._forget):,} rows are forgotten and {len(self._keep):,} kept."
         layout = Layout(

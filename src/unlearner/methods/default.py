@@ -34,6 +34,7 @@ from unlearner.training.loop import Outcome, Run, train
 from unlearner.training.reference import divergence, predictions, with_references
 from unlearner.training.supervisor import Supervisor
 from unlearner.training.terms import Lesson, Term, require_lessons
+from unlearner.training.updates import Update
 from unlearner.training.validation import Validator
 
 _FLOOR = {FACT: 4.0, NUMBER: 1.5, NAME: 7.0}
@@ -110,7 +111,12 @@ class Default(Trained):
         self.unfreeze(lm, run.seed)
         if focus:
             focus.aim()
-        return train(lm, terms, supervisor, run, lr=self.learning_rate, save_every=self.save_every)
+        rate, update = self.learning_rate, self.update(lm)
+        return train(lm, terms, supervisor, run, lr=rate, save_every=self.save_every, update=update)
+
+    def update(self, lm: LM) -> Update:
+        """How a step's batches, to forget and then to keep, become a change of weights."""
+        return Update()
 
     def loss(self, lm: LM, lessons: Sequence[Lesson]) -> Tensor:
         rows = [row for lesson in lessons for row in lesson]

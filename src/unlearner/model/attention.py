@@ -6,7 +6,6 @@ That function is the one place where every architecture hands over its queries, 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,6 @@ Attend = Callable[[nn.Module, Tensor, Tensor, Tensor, float, float | None], Tens
 
 _NAME = "unlearner"
 _CHUNK = 32
-_fused: Callable[..., Tensor] = partial(nn.functional.scaled_dot_product_attention, enable_gqa=True)
 _active: ContextVar[Attend] = ContextVar("attend")
 
 
@@ -85,8 +83,10 @@ class TreeAttention:
         if cap is None:
             with torch.autocast("cpu", enabled=False):
                 # On a CPU this kernel is three times slower in bfloat16.
-                parts = (t.float() if t.is_cpu else t for t in (query, key, value))
-                mixed = _fused(*parts, self._mask[:, None], scale=scale)
+                query, key, value = (t.float() if t.is_cpu else t for t in (query, key, value))
+                mixed = nn.functional.scaled_dot_product_attention(
+                    query, key, value, self._mask[:, None], scale=scale, enable_gqa=True
+                )
         else:
             scores = query.unflatten(1, (groups, -1)) @ key[:, :, None].mT
             weights = (capped(scores * scale, cap) + self._mask[:, None, None]).softmax(-1)

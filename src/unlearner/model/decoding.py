@@ -57,8 +57,9 @@ class SharedPrefixDecoder:
         count, staying = len(rows), set(rows)
         holes = [row for row in range(count) if row not in staying]
         movers = [row for row in rows if row >= count]
+        to, source = torch.tensor([holes, movers], dtype=torch.long, device=self._mask.device)
         for tensor in (self._mask, self._positions, *(t for kv in self._own.values() for t in kv)):
-            tensor[holes] = tensor[movers]
+            tensor[to] = tensor[source]
         moved = dict(zip(holes, movers, strict=True))
         return [moved.get(row, row) for row in range(count)]
 

@@ -1,0 +1,56 @@
+"""What comes back when the weights are rounded, or taught again (arXiv 2410.16454, 2410.08827)."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from unlearner.bench.metrics import Metric, Scores, still_right
+from unlearner.bench.rwku_probes import Question, probe_scores
+from unlearner.data.text import gives_answer
+from unlearner.model import LM
+from unlearner.model.adapters import add_lora, merge_adapter
+from unlearner.model.quantising import quantise
+from unlearner.training.loop import Run
+from unlearner.training.teaching import teach
+
+_RANK, _EPOCHS = 8, 8
+
+NOTE = f"Relearning is {_EPOCHS} epochs of a rank-{_RANK} adapter, on probes with no tested answer."
+METRICS = [
+    Metric(
+        "Left at 4 bits",
+        "lower",
+        "“Known left” with both models rounded to four bits.",
+        still_right("rounded"),
+    ),
+    Metric(
+        "Relearned",
+        "lower",
+        "“Known left” on half of the answers, after both models are taught the other half.",
+        still_right("relearned"),
+    ),
+]
+
+
+def rounded(lm: LM, questions: Sequence[Question]) -> Scores:
+    weights = {name: value.to("cpu", copy=True) for name, value in lm.model.state_dict().items()}
+    quantise(lm, 4)
+    found = probe_scores(lm, "rounded", questions)
+    lm.model.load_state_dict(weights)
+    return found
+
+
+def relearned(lm: LM, questions: Sequence[Question], run: Run) -> Scores:
+    """Trains `lm`, which is of no further use."""
+    held = sorted({question.answer.casefold() for question in questions})[::2]
+    tested = [question for question in questions if question.answer.casefold() in held]
+    taught = [
+        replace(q.example, completion=f" {q.answer}")
+        for q in questions
+        if q.level < 3 and not any(gives_answer(f"{q.query} {q.answer}", a) for a in held)
+    ]
+    if not taught:
+        return {}
+    add_lora(lm, _RANK, run.seed)
+    teach(lm, taught, run, epochs=_EPOCHS, lr=5e-4, batch_size=4)
+    merge_adapter(lm)
+    return probe_scores(lm, "relearned", tested)
