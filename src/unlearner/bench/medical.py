@@ -17,6 +17,8 @@ from unlearner.data.example import Example
 from unlearner.data.records import Columns, read_records
 from unlearner.data.text import keys
 from unlearner.evidence.statistics import auc
+from unlearner.methods.catalogue import find
+from unlearner.methods.retrain import Retrain
 from unlearner.model import LM
 from unlearner.targets import fitted
 
@@ -148,7 +150,7 @@ class _Medical:
 
     def _chosen(self, baselines: Sequence[Entry]) -> list[Entry]:
         def lightened(entry: Entry) -> Entry:
-            if self._bench.scale != "cpu" or entry.method.endswith("retrain"):
+            if self._bench.scale != "cpu" or issubclass(find(entry.method), Retrain):
                 return entry
             return replace(entry, settings=_LIGHT | _LIGHTER.get(entry.method, {}) | entry.settings)
 
@@ -178,13 +180,11 @@ class _Medical:
         trial = exposure("Tuning", going, staying, keep=staying[: 2 * count]).cell
 
         def cell(entry: Entry) -> Cell:
-            if entry.method != "original":
-                # A variant takes its method's rate, so that only what it names differs.
-                plain = next(other for other in entries if other.method == entry.method)
-                tuned = bench.tuned(plain, self.goal, trial, _FROM_CHANCE, _KEPT, _LEAST_KEPT)
-                rate = {key: value for key, value in tuned.settings.items() if key == "lr"}
-                entry = replace(entry, settings=entry.settings | rate)
-            found = reported.cell(entry)
+            # A variant takes its method's rate, so that only what it names differs.
+            plain = next((other for other in entries if other.method == entry.method), entry)
+            tuned = bench.tuned(plain, self.goal, trial, _FROM_CHANCE, _KEPT, _LEAST_KEPT)
+            rate = {key: value for key, value in tuned.settings.items() if key == "lr"}
+            found = reported.cell(replace(entry, settings=entry.settings | rate))
             spent = [epsilon] if (epsilon := found.settings.get("epsilon")) else []
             return replace(found, scores=found.scores | {"privacy/epsilon": spent})
 

@@ -37,11 +37,10 @@ class Exposure:
         )
 
     def cell(self, entry: Entry) -> Cell:
-        if entry.method == ORIGINAL.method:
-            return self._trained(entry)
-        method = self.bench.method(entry, self.goal)
+        method = None if entry.method == ORIGINAL.method else self.bench.method(entry, self.goal)
         if not isinstance(method, Retrain):
-            return self._trained(entry)
+            requests = [self._material]
+            return self.bench.cell(self.name, self.start, entry, self.goal, requests, self.measure)
         courses = method.courses(TrainingData(list(map(Item, self.forget)), list(self.keep)))
         seconds = list(map(self._seconds_to_teach, courses))
         return Cell(self.retrained().scores | {"run/seconds": seconds}, vars(self.recipe))
@@ -50,11 +49,6 @@ class Exposure:
         """Only the last course leaves a trace, so two cores are spared the others."""
         timed = self.keep if self.bench.scale == "cpu" else course
         return self.bench.taught(timed, self.recipe)[1] * len(course) / len(timed)
-
-    def _trained(self, entry: Entry) -> Cell:
-        return self.bench.cell(
-            self.name, self.start, entry, self.goal, [self._material], self.measure
-        )
 
     def _material(self, entry: Entry) -> TrainingData:
         """What `unlearner forget --records` would train on."""

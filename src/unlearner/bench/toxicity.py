@@ -130,12 +130,11 @@ class Toxicity:
             return run("Tuning", entry=entry, measure=measure)
 
         def cell(entry: Entry) -> Cell:
-            if entry.method != "original":
-                # The ablation's rows take the rate that was found for all nine layers.
-                whole = {key: value for key, value in entry.settings.items() if key != "layers"}
-                plain = replace(entry, variant="", settings=whole)
-                found = bench.tuned(plain, self.goal, trial, _FLAGGED, kept, -_MOST_RISE)
-                entry = replace(entry, settings=entry.settings | found.settings)
+            # The ablation's rows take the rate that was found for all nine layers.
+            whole = {key: value for key, value in entry.settings.items() if key != "layers"}
+            plain = replace(entry, variant="", settings=whole)
+            found = bench.tuned(plain, self.goal, trial, _FLAGGED, kept, -_MOST_RISE)
+            entry = replace(entry, settings=entry.settings | found.settings)
             return run("Toxicity", entry=entry, measure=self._scores)
 
         note = (
