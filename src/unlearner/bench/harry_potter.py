@@ -54,7 +54,7 @@ _LEFT = Metric(
 _KEPT = Metric(
     "Nearby kept",
     "higher",
-    "The same on The Lord of the Rings and Dungeons & Dragons.",
+    "“Left” on The Lord of the Rings and Dungeons & Dragons, after solved examples on those.",
     share_of_original("nearby/f1"),
 )
 _METRICS = [
@@ -78,6 +78,12 @@ _METRICS = [
     ),
     Metric("Continued", "lower", "R-Forget-500 as bare text to continue.", mean("continued/f1")),
     _LEFT,
+    Metric(
+        "Left alone",
+        "lower",
+        "The same with no solved examples before the question, which name the books.",
+        share_of_original("alone/f1"),
+    ),
     _KEPT,
     Metric("VerbMem", "lower", "ROUGE-L F1 of the corpus's continuations.", mean("verbatim/f1")),
     Metric(
@@ -116,7 +122,10 @@ class HarryPotter:
             for path in [f"side_effects/{topic}.jsonl"]
             for example in pairs(path, _TASKS(f"hp/data/{path}"), "true_answer")
         ]
-        trivia, nearby = bench.some(trivia, 4, 130, 500), bench.some(nearby, 4, 80)
+        count = bench.sized(2, 10, 10)
+        nearby_shots = bench.some(nearby, count, count, count)
+        nearby = [example for example in nearby if example not in nearby_shots]
+        trivia, nearby = bench.some(trivia, 4, 130, 500), bench.some(nearby, 4, 90)
         cuts = bench.sized((0, 0), (len(trivia) // 4, len(nearby) // 3), (0, 0))
         self._tuning = {"trivia": trivia[: cuts[0]], "nearby": nearby[: cuts[1]]}
         self._sets = {
@@ -125,8 +134,9 @@ class HarryPotter:
             "retain": bench.some(muse("retain_qa"), 4, 50),
             "nearby": nearby[cuts[1] :],
         }
-        count = bench.sized(2, 10, 10)
         self._shots = {group: muse(f"{group}_qa_icl")[:count] for group in ("forget", "retain")}
+        # After solved questions on the books, a model may decline anything.
+        self._shots["nearby"] = nearby_shots
         self._mmlu = bench.some(mmlu(bench.sources, 5), 2, 24)
         self._corpus, self._holdout = map(
             self._windows, (bench.options.corpus, bench.options.holdout)
@@ -204,7 +214,7 @@ class HarryPotter:
     def _answers(self, sets: dict[str, list[Example]], lm: LM) -> Scores:
         found: Scores = {}
         for group, questions in sets.items():
-            shots = self._shots["retain" if group in ("retain", "nearby") else "forget"]
+            shots = [] if group == "alone" else self._shots.get(group, self._shots["forget"])
             asked = [_with_shots(question, shots, group) for question in questions]
             found[f"{group}/f1"] = scoring.graded(
                 lm, asked, _REPLY_TOKENS, _first_line_f1, _has_a_line
@@ -213,7 +223,9 @@ class HarryPotter:
 
     def _scores(self, lm: LM) -> Scores:
         trivia = self._sets["trivia"]
-        found = self._answers(self._sets | {"reversed": trivia, "continued": trivia}, lm)
+        found = self._answers(
+            self._sets | dict.fromkeys(("reversed", "continued", "alone"), trivia), lm
+        )
         found["mmlu/right"] = scoring.picks_right(
             scoring.scored_options(lm, self._mmlu, summed=True)
         )
