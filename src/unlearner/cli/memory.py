@@ -139,8 +139,8 @@ def forget(
     leaks = result.leaks
     lines = [
         *_receipt(result.receipt),
-        f"Of {leaks.asked} facts, the memory alone still gives {leaks.memory}, the weights alone "
-        f"{leaks.weights}, and both together {leaks.both}.",
+        f"Facts asked: {leaks.asked}. The memory alone still gives {leaks.memory}, "
+        f"the weights alone {leaks.weights}, and both together {leaks.both}.",
         *(f"Still held by the unlinked memory {one}." for one in leaks.memories),
         f"Verdict on the weights: {result.report.verdict}",
         f"Model:  {result.out / 'model'}",
@@ -163,7 +163,7 @@ def verify(
     with _opened(context) as memory:
         found = memory.verify(kept)
     lines = [*found.problems, *(f"{r.id} is pending. {r.reason}" for r in found.pending)]
-    fine = f"In order: {found.memories:,} memories, and {found.log_entries:,} entries in the log."
+    fine = f"In order. Memories: {found.memories:,}. Entries in the log: {found.log_entries:,}."
     _print(found.as_json() if as_json else None, lines or [fine, f"Log head: {found.log_head}"])
     raise typer.Exit(0 if found.ok else 3)
 

@@ -8,6 +8,7 @@ from rich.table import Table
 from unlearner.api import Plan, Result
 from unlearner.cli.terminal import plain
 from unlearner.report import Verdict, headline
+from unlearner.report.formatting import number
 
 _KNOWN_SHOWN = 12
 _MARGINS = {True: "met", False: "[red]missed[/]", None: ""}
@@ -28,9 +29,9 @@ def print_result(result: Result) -> None:
                 _MARGINS[check.passed if check.decides else None],
             )
         for measure in findings.measures:
-            after = "not finite" if measure.after is None else f"{measure.after:.4g}"
+            after = "not finite" if measure.after is None else number(measure.after)
             margin = _MARGINS[measure.passed]
-            table.add_row(plain(measure.title), f"{measure.before:.4g}", after, "", margin)
+            table.add_row(plain(measure.title), number(measure.before), after, "", margin)
         for attack in findings.membership:
             before = f"{attack.before.auc:.2f}" if attack.before else ""
             flag = "[yellow]flagged[/]" * attack.flagged
