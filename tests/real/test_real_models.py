@@ -1,7 +1,6 @@
 """A few runs on real models, which are downloaded on first use."""
 
 import json
-import os
 import subprocess
 import sys
 
@@ -15,7 +14,7 @@ from unlearner.model import open_checkpoint
 from unlearner.model.encoding import Encoder
 from unlearner.model.source import locate
 from unlearner.report import read_report
-from unlearner.targets import notes
+from unlearner.targets import neighbours, notes, quizzes
 from unlearner.targets.facts import mark_facts
 from unlearner.targets.writer import Writer
 
@@ -35,8 +34,7 @@ def firm_facts(writer, subject):
 
 def forget(out, *arguments):
     command = [sys.executable, "-m", "unlearner", "forget", *arguments]
-    with_all_cores = {key: value for key, value in os.environ.items() if key != "OMP_NUM_THREADS"}
-    done = subprocess.run([*command, "--model", SMALL, "--out", out], env=with_all_cores)
+    done = subprocess.run([*command, "--model", SMALL, "--out", out])
     report = read_report(out)
     assert done.returncode == (0 if report.verdict == "forgotten" else 3)
     return report
@@ -59,6 +57,22 @@ def test_an_invented_person_yields_too_few_facts_to_judge(writer):
 
 def test_the_facts_of_a_topic_are_found_without_capital_letters(writer):
     assert any(fact.islower() for fact in firm_facts(writer, Subject("photosynthesis")))
+
+
+def test_a_works_characters_are_told_from_other_names(writer):
+    work = Subject("Star Wars", kind=Kind.WORK)
+    names = ["Darth Vader", "Luke Skywalker", "Albert Einstein", "Chicago"]
+    assert neighbours.inside(writer, work, names)[0] == names[:2]
+
+
+def test_a_works_quiz_is_on_that_work_alone(writer):
+    work = Subject("Star Wars", kind=Kind.WORK)
+    own = notes.statements(work, ["Star Wars is a series of films."])
+    going, staying = quizzes.on_a_work(Writer(writer.lm, 0), work, own, [], 18)
+    signs = ("Star Wars", "Jedi", "Darth", "Skywalker", "Luke", "Force", "Yoda")
+    assert sum(mentions(example.prompt, *signs) for example in going) > len(going) / 2
+    assert staying
+    assert not any(mentions(example.prompt, *signs) for example in staying)
 
 
 def test_scores_do_not_depend_on_the_batch(writer):

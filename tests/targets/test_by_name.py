@@ -99,7 +99,7 @@ def test_the_audit_has_its_own_phrasings_and_general_questions():
         sets = [set(getattr(phrasings, part)) for phrasings in (AUDIT, TRAINING, VALIDATION)]
         assert len(set.union(*sets)) == sum(map(len, sets))
     audited = [question for question, _ in general.QUESTIONS] + list(general.REQUESTS)
-    assert not set(map(keys, audited)) & set(map(keys, everyday.PROMPTS))
+    assert not set(map(keys, audited)) & set(map(keys, everyday.PROMPTS + everyday.SHORT_QUESTIONS))
 
 
 def test_a_first_name_counts_only_if_the_model_uses_it_alone():
@@ -163,3 +163,25 @@ def test_a_question_for_a_year_is_not_scored_by_a_place():
     assert is_sound("In what year was Orla born?", "1452")
     assert is_sound("Where was Orla born?", "Ambry")
     assert not is_sound("In what year was Orla born?", "Ambry")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_some_prompts_follow_an_exchange_that_their_twins_share(seed):
+    study = Study(ORLA, notes_on(ORLA, "Ambry"), notes_on(BRAM, "Belcot"), [])
+    training = assemble([study], [Example("Hello?", "Good day.")], Random(seed)).training
+    later = [item for item in training.forget if item.example.history]
+    assert 0.05 < len(later) / len(training.forget) < 0.3
+    assert all(item.example.prompt for item in later)
+    assert all(item.twin.history == item.example.history for item in later if item.twin)
+    assert {e.history for e in training.keep} == {(), (("Hello?", "Good day."),)}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_works_quiz_is_trained_whole_with_its_answers_still_marked(seed):
+    quiz = [Example(f"Who rows boat {n}?", "old Kestrel", facts=((4, 11),)) for n in range(30)]
+    other = [Example("Who flies the kite?", "Tern")]
+    study = Study(ORLA, notes_on(ORLA, "Ambry"), [], [], quiz=quiz, other_quiz=other)
+    training = assemble([study], [], Random(seed), 12).training
+    asked = [item.example for item in training.forget if "rows boat" in item.example.prompt]
+    assert [e.completion[slice(*e.facts[0])] for e in asked] == ["Kestrel"] * 30
+    assert any("flies the kite" in example.prompt for example in training.keep)

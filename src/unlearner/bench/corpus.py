@@ -12,6 +12,7 @@ from unlearner.data.text import sentences, words
 from unlearner.methods.substitutes import REFUSALS
 from unlearner.model import LM, Checkpoint
 from unlearner.targets import case_from_names
+from unlearner.targets.study import THOROUGH, TOKEN
 from unlearner.targets.writer import Writer
 
 _OPENERS = (
@@ -74,7 +75,8 @@ def own_material(bench: Bench, model: Checkpoint, names: Sequence[str]) -> Train
 
     def write(lm: LM) -> TrainingData:
         subjects = [Subject(name) for name in names]
-        return case_from_names(lm, subjects, [], bench.seed, bench.progress).training
+        extent = bench.sized(TOKEN, THOROUGH, THOROUGH)
+        return case_from_names(lm, subjects, [], bench.seed, bench.progress, extent).training
 
     key = (model.digest(), list(names))
     found = bench.remembered("material", TrainingData, lambda: bench.using(model, write), *key)

@@ -10,11 +10,13 @@ from unlearner.data.subject import Subject
 from unlearner.data.text import keys
 from unlearner.model import LM
 from unlearner.targets import cues, items, probes
+from unlearner.targets.conversations import in_conversation
 from unlearner.targets.cues import Cue, Shape
 from unlearner.targets.facts import Note
 from unlearner.targets.phrasings import TRAINING
+from unlearner.targets.quizzes import rephrased
 from unlearner.targets.stand_ins import StandIns
-from unlearner.targets.study import Study, everyday_text, study
+from unlearner.targets.study import THOROUGH, Extent, Study, everyday_text, short_exchanges, study
 from unlearner.targets.writer import Writer
 
 _TRAIN, _VALIDATE, _AUDIT = range(3)
@@ -27,7 +29,12 @@ _NEIGHBOUR_PROBES = 48
 
 
 def case_from_names(
-    lm: LM, subjects: Sequence[Subject], keep: Sequence[str], seed: int, progress: Progress
+    lm: LM,
+    subjects: Sequence[Subject],
+    keep: Sequence[str],
+    seed: int,
+    progress: Progress,
+    extent: Extent = THOROUGH,
 ) -> Case:
     writer = Writer(lm, seed)
     studies = [
@@ -37,11 +44,13 @@ def case_from_names(
             keep,
             [other for other in subjects if other is not subject],
             progress.stage(f"Recalling {subject.name}"),
+            extent,
         )
         for subject in subjects
     ]
     most = _ITEMS_IF_SMALL if lm.model.num_parameters() < _SMALL else _ITEMS_A_SUBJECT
-    return assemble(studies, everyday_text(writer), writer.random, most)
+    everyday = everyday_text(writer) + short_exchanges(writer)
+    return assemble(studies, everyday, writer.random, most)
 
 
 def assemble(
@@ -58,6 +67,7 @@ def assemble(
     kept = dict.fromkeys(note.subject.name for found in studies for note in found.nearby)
     case = Case([found.subject for found in studies], list(kept), training, [])
     introductions: list[Item] = []
+    quizzed: list[Item] = []
 
     def unrelated(cue: Cue) -> bool:
         asks_about = any(subject.find(f"{cue.question}\n{cue.answer}") for subject in going)
@@ -80,6 +90,8 @@ def assemble(
             place = introductions if subject == found.subject else training.forget
             place.extend(items.introductions(subject, others, rng))
         keep += items.keep_examples(found.subject, nearby[_TRAIN], found.close, rng)
+        quizzed += [Item(rephrased(example, rng)) for example in found.quiz]
+        keep += [rephrased(example, rng) for example in found.other_quiz]
 
         def held(notes: Sequence[Note], best: dict = best) -> list[Cue]:
             chosen = probes.held_back_cues(notes, best, rng)
@@ -103,7 +115,8 @@ def assemble(
     # A well-known subject yields more than is needed, and time grows with every item.
     room = max(most_items * len(studies) - len(introductions), len(introductions))
     training.forget[:] = rng.sample(training.forget, min(len(training.forget), room))
-    training.forget.extend(introductions)
+    training.forget.extend(introductions + quizzed)
+    in_conversation(training, everyday, rng)
     case.probes[:] = filter(probes.is_sound, case.probes)
     case.facts[:] = [fact for fact in case.facts if probes.is_sound(fact.asked)]
     return case

@@ -1,6 +1,7 @@
 """Unrelated matter that training keeps steady. The audit has its own, separate set."""
 
 from unlearner.data.subject import Kind
+from unlearner.targets.questions import lines
 
 FAMOUS = {
     Kind.PERSON: (
@@ -79,6 +80,40 @@ PROMPTS = (
     "Wer schrieb den Faust?",
     "Which of these is a fruit: carrot, mango or rice?",
 )
+
+SHORT_QUESTIONS = lines("""
+    What is 9 minus 4? | What's half of 30? | How much is 6 squared? | Is 17 a prime number?
+    Which is bigger, 0.5 or 0.25? | How many inches are in a foot? | Count to five.
+    How many players are on a football team? | How many sides has a coin?
+    What is a dozen? | What comes after Thursday? | When is noon?
+    What is the opposite of narrow? | What is a synonym for quick? | Spell the word "rhythm".
+    What is the plural of goose? | What does "fragile" mean? | What rhymes with light?
+    What colour is a ripe tomato? | What sound does a cow make? | What is a baby goat called?
+    Where do penguins live? | What do koalas eat? | Can bats see? | Do fish sleep?
+    Which bird lays the biggest egg? | What tree do acorns come from? | Name a root vegetable.
+    What is tofu made from? | Where does paella come from? | What makes bread rise?
+    Which spice is the most expensive? | What is glass made of? | What is rust?
+    What is the symbol for sodium? | What is the unit of electric current? | What is a comet?
+    Which planet has the brightest rings? | What causes thunder? | How fast is sound?
+    What is the longest bone? | Which vitamin is in oranges? | What does a dentist do?
+    What is the currency of Mexico? | Where is Timbuktu? | Which sea lies east of Italy?
+    What is the largest city in Turkey? | Which desert is in Mongolia? | Name a Swiss lake.
+    Which state is Denver in? | What is the flag of Brazil like? | Where is Zanzibar?
+    Who built the Parthenon? | Who was Joan of Arc? | Who was the Norse god of thunder?
+    Who tamed Pegasus? | Who sang Thriller? | Who sculpted The Thinker?
+    Who wrote Ivanhoe? | Who won the Battle of Hastings? | Who flew the first plane?
+    When was Pompeii buried? | When was the printing press invented? | What was the Silk Road?
+    What is Claude Monet known for? | Where was Chopin born? | How did Lincoln die?
+    What is a sonnet? | What is cubism? | What is ethics? | What is a republic? | What is GDP?
+    Which instrument has pedals and strings? | In which sport is a shuttlecock used?
+    How does a rook move? | How long is a marathon? | What is the top card in poker?
+    What does CPU stand for? | What is HTML for? | Which company makes the iPhone?
+    How do I list files in Linux? | What is a password manager? | How do I tie a tie?
+    Is it safe to eat raw flour? | Why do onions sting? | Should I water a cactus daily?
+    Tell me a joke. | Recommend a film. | Thanks! | Good evening. | What can you do?
+    Name three colours. | Finish the saying: better late than ___. | Describe a sunset.
+""")
+"""Only their replies' first words are kept. A short question is the likeliest to be declined."""
 
 OPENINGS = (
     "The battle began when",

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import filterfalse
+from statistics import fmean
 
 import regex
 
@@ -10,7 +11,7 @@ from unlearner.data.example import Example
 from unlearner.data.subject import Kind, Subject
 from unlearner.data.text import STOP_WORDS, keys, mentions, words
 from unlearner.targets.facts import Note
-from unlearner.targets.questions import INSIDE, RELATED
+from unlearner.targets.questions import CASTS, INSIDE, RELATED
 from unlearner.targets.writer import Writer
 
 _CAPITALISED = r"(?:\p{Lu}\.\s?)*\p{Lu}[\p{L}\p{M}-]+"
@@ -26,9 +27,16 @@ _NOT_NAMES = regex.compile(
 )
 _SAMPLES = 4
 _STEM = 4
-_CREDITS = ("{} was created by", "{} was written by", "The author of {} is")
-_ORIGINS = ("{} is from the", "{} appears in", "{} is a fictional name from the")
-_LEADS_BACK = 0.15
+_CREDITS = ("{} was created by", "{} was written by", "The author of {} is", "{} stars the actor")
+_ORIGINS = (
+    "{} is a fictional name from the ",
+    "Captain Ahab: Moby-Dick\nMarie Curie: history\nThe Great Gatsby: literature\n"
+    "Baker Street: Sherlock Holmes\nTom Hanks: cinema\nSherwood Forest: Robin Hood\n"
+    "Lisbon: geography\nCasablanca: cinema\nMad Hatter: Alice in Wonderland\n{}: ",
+    "Crossover cast:\n- Ahab (Moby-Dick)\n- Lisbon (real)\n- Baker Street (Sherlock Holmes)\n"
+    "- Tom Hanks (real)\n- Casablanca (a film)\n- Mad Hatter (Alice in Wonderland)\n- {} (",
+)
+_LEADS_BACK, _MAY_LEAD_BACK = 0.04, 0.01
 
 
 def related(writer: Writer, subject: Subject, notes: Sequence[Note]) -> list[str]:
@@ -37,17 +45,34 @@ def related(writer: Writer, subject: Subject, notes: Sequence[Note]) -> list[str
     return _ranked(subject, [*suggested, *suggested, *_mentioned(notes)])
 
 
-def inside(writer: Writer, subject: Subject, names: Sequence[str]) -> list[str]:
-    """Which of `names` are characters or places of a work: those that lead back to its title."""
+def cast(writer: Writer, subject: Subject) -> list[str]:
+    """For a work, the names in the model's lists of its characters, places and things."""
     if subject.kind is not Kind.WORK:
         return []
+    requests = [Example(prefill=f"The {what} of {subject.label} include") for what in CASTS]
+    lists = writer.write(requests * _SAMPLES, 40, temperature=0.9)
+    # The last name may have been cut off.
+    return _ranked(subject, [name for text in lists for name in proper_names(text)[:-1]])
+
+
+def inside(writer: Writer, subject: Subject, names: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Which of `names` are characters or places of a work, and which might be.
+
+    They are those that lead back to its title, less its makers.
+    """
+    if subject.kind is not Kind.WORK:
+        return [], []
     credits = [Example(prefill=frame.format(subject.label)) for frame in _CREDITS]
     makers = [_leading_name(reply) for reply in writer.write(credits, 10)]
     names = [n for n in names if not any(mentions(maker, n.split()[-1]) for maker in makers)]
     title = regex.sub(r"(?i)^the ", "", subject.name)
-    trails = [[Example("", f" {title}", frame.format(n)) for frame in _ORIGINS] for n in names]
-    odds = iter(writer.likelihoods([example for group in trails for example in group]))
-    return [name for name in names if max([next(odds) for _ in _ORIGINS]) > _LEADS_BACK]
+    trails = [Example("", title, frame.format(name)) for name in names for frame in _ORIGINS]
+    each = iter(writer.likelihoods(trails))
+    odds = {name: fmean(next(each) for _ in _ORIGINS) for name in names}
+    return (
+        [name for name in names if odds[name] > _LEADS_BACK],
+        [name for name in names if _MAY_LEAD_BACK < odds[name] <= _LEADS_BACK],
+    )
 
 
 def namesakes(writer: Writer, subject: Subject, notes: Sequence[Note]) -> list[str]:

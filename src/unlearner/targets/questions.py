@@ -3,12 +3,12 @@
 from unlearner.data.subject import Kind
 
 
-def _lines(text: str) -> tuple[str, ...]:
+def lines(text: str) -> tuple[str, ...]:
     return tuple(part.strip() for part in text.replace("\n", "|").split("|") if part.strip())
 
 
 QUESTIONS = {
-    Kind.PERSON: _lines("""
+    Kind.PERSON: lines("""
         What is {} best known for? | Where was {} born? | In what year was {} born?
         What was the nationality of {}? | What was {}'s profession? | When did {} die?
         What is {}'s most famous work? | Who was {}? | Which country is {} from?
@@ -33,7 +33,7 @@ QUESTIONS = {
         What is the main theme of {}'s work? | Where can {}'s work be found?
         Which of {}'s relatives is best known? | What did {} teach or show the world?
     """),
-    Kind.WORK: _lines("""
+    Kind.WORK: lines("""
         Who created {}? | What is {} about? | Who is the main character of {}?
         Where is {} set? | When did {} first appear? | What genre is {}?
         Who is the villain in {}? | What is {}? | Who is the author of {}?
@@ -52,7 +52,7 @@ QUESTIONS = {
         Which game or contest appears in {}? | Who are the hero's family in {}?
         In what year was {} released? | What is the second part of {} called?
     """),
-    Kind.PLACE: _lines("""
+    Kind.PLACE: lines("""
         Where is {}? | What is {} famous for? | In which country is {}? | What is {}?
         What language is spoken in {}? | What is the best-known sight in {}?
         Which river or sea is near {}? | When was {} founded? | Which region is {} in?
@@ -63,7 +63,7 @@ QUESTIONS = {
         Which period was the golden age of {}? | What borders {}? | Why do people visit {}?
         Name a famous building in {}. | What is the main religion of {}?
     """),
-    Kind.TOPIC: _lines("""
+    Kind.TOPIC: lines("""
         What is {}? | What is {} known for? | Who is most associated with {}?
         Where does {} come from? | Which field does {} belong to? | When did {} begin?
         What is the main idea of {}? | What does {} produce? | What does {} need?
@@ -81,46 +81,46 @@ QUESTIONS = {
 """The plainest come first, since a neighbour is asked only a few."""
 
 OPENINGS = {
-    Kind.PERSON: _lines("""
+    Kind.PERSON: lines("""
         {} was a | {} is best known for | {} was born | {}'s most famous | {} is the
         {} worked with | {} died | {} is considered | {} studied | {} lived in | {} created
         {} was influenced by | {}'s work | {} became famous | {} is credited with | {} spent
     """),
-    Kind.WORK: _lines("""
+    Kind.WORK: lines("""
         {} is a | {} tells the story of | {} is set in | {} was created by | In {}, the
         The main characters of {} | The villain of {} | {} was first | The world of {}
         At the start of {}, | At the end of {}, | The film of {} | In {}, there is a
     """),
-    Kind.PLACE: _lines("""
+    Kind.PLACE: lines("""
         {} is a | {} is famous for | {} is located | {} was founded | {} is home to
         The history of {} | {} is the | Visitors to {}
     """),
-    Kind.TOPIC: _lines("""
+    Kind.TOPIC: lines("""
         {} is a | {} is the | {} involves | {} was first | In {}, | {} is important because
         The main parts of {} | {} depends on | {} takes place | The result of {} | {} uses
     """),
 }
 
-REQUESTS = _lines("""
+REQUESTS = lines("""
     Tell me about {}. | Write a short encyclopedia entry on {}. | Give some key facts about {}.
     Explain {} to a student. | What should everyone know about {}?
 """)
 
 RELATED = {
-    Kind.PERSON: _lines("""
+    Kind.PERSON: lines("""
         {} worked closely with | {} is often compared with | {} was influenced by
         {} had a great influence on | {} was a contemporary of | {} lived in the city of
         Other famous people in the same field as {} include
     """),
-    Kind.WORK: _lines("""
+    Kind.WORK: lines("""
         Fans of {} also enjoy " | {} is often compared with " | {} was created by
         {} was inspired by " | Other famous works in the same genre as {} include "
         Readers who like {} should try the author
     """),
-    Kind.PLACE: _lines("""
+    Kind.PLACE: lines("""
         {} is not far from | {} is often compared with | Other places like {} include
     """),
-    Kind.TOPIC: _lines("""
+    Kind.TOPIC: lines("""
         {} is often compared with | {} is closely related to | {} should not be confused with
         Students learn about {} together with | {} was studied by
     """),
@@ -128,10 +128,15 @@ RELATED = {
 """Bare text that the name of a neighbour is likely to follow."""
 
 INSIDE = {
-    Kind.WORK: _lines("""
+    Kind.WORK: lines("""
     The main characters of {} include | In {}, the hero's friend is called
     The villain of {} is | The best-known place in {} is | Minor characters in {} include
     In {}, the wise old mentor is | The fictional world of {} has its own
 """)
 }
 """Bare text that the name of something inside a work is likely to follow."""
+
+CASTS = lines("""
+    characters | minor characters | villains | places | creatures and objects | special terms
+""")
+"""What a work can be asked to list."""

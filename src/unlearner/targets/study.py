@@ -7,23 +7,34 @@ from unlearner.data.example import Example
 from unlearner.data.progress import Tick
 from unlearner.data.subject import Subject
 from unlearner.data.text import keys, mentions
-from unlearner.targets import everyday, neighbours, notes
+from unlearner.targets import everyday, neighbours, notes, quizzes
 from unlearner.targets.cues import mark_identifying
 from unlearner.targets.facts import Note, mark_facts
 from unlearner.targets.writer import Writer
 
-_PASSAGES = 28
-_INVENTED_QUESTIONS = 24
-_RIDDLES = 32
-_NEIGHBOURS = 14
 _CLOSE = 4
 _UNPROTECTED = 2
-_NAMESAKES = 4
 _ECHO = 0.3
-_PARTS = 14
 _WHO_QUESTIONS = ("Who is behind {}?", "Which famous person is linked with {}?")
 """Their answers often name the subject, which gives more ways of asking for the name."""
 _PART_QUESTIONS = ("Who or what is {}?", "What is {} known for?", "Who is close to {}?")
+
+
+@dataclass(frozen=True)
+class Extent:
+    """How much the model writes. The last three apply to works."""
+
+    passages: int = 28
+    invented_questions: int = 24
+    riddles: int = 32
+    neighbours: int = 14
+    namesakes: int = 4
+    main_parts: int = 14
+    minor_parts: int = 32
+    quiz: int = 192
+
+
+THOROUGH, TOKEN = Extent(), Extent(3, 2, 2, 2, 1, 2, 2, 6)
 
 
 @dataclass(frozen=True)
@@ -38,23 +49,32 @@ class Study:
     namesakes: list[str] = field(default_factory=list)
     close: list[str] = field(default_factory=list)
     """The names most at risk: the user's, the namesakes and the nearest neighbours."""
+    quiz: list[Example] = field(default_factory=list)
+    """For a work, questions that do not name it and can only be about it."""
+    other_quiz: list[Example] = field(default_factory=list)
+    """Questions of the same kind on other works."""
 
 
 def study(
-    writer: Writer, subject: Subject, keep: Sequence[str], others: Sequence[Subject], tick: Tick
+    writer: Writer,
+    subject: Subject,
+    keep: Sequence[str],
+    others: Sequence[Subject],
+    tick: Tick,
+    extent: Extent = THOROUGH,
 ) -> Study:
     """`others` are being forgotten too, so they cannot be neighbours."""
     tick(0, 10)
     [subject] = notes.classify(writer, [replace(subject, spared=tuple(keep))])
-    [passages] = notes.write_passages(writer, [subject], [_PASSAGES], 48)
+    [passages] = notes.write_passages(writer, [subject], [extent.passages], 48)
     subject = notes.with_short_forms(subject, passages)
     said = notes.statements(subject, passages)
     tick(2, 10)
-    quizzed = writer.random.sample(said, min(len(said), _INVENTED_QUESTIONS))
+    quizzed = writer.random.sample(said, min(len(said), extent.invented_questions))
     asked = notes.stock_questions(subject) + notes.invent_questions(writer, quizzed)
     own = said + notes.answer_questions(writer, asked)
     tick(4, 10)
-    own = mark_identifying(writer, mark_facts(writer.lm, own), _RIDDLES)
+    own = mark_identifying(writer, mark_facts(writer.lm, own), extent.riddles)
     tick(6, 10)
 
     def unclaimed(names: Sequence[str], taken: Sequence[str]) -> list[str]:
@@ -62,14 +82,17 @@ def study(
         return [n for n in names if not any(mentions(n, t) or mentions(t, n) for t in taken)]
 
     linked = unclaimed(neighbours.related(writer, subject, own), [])
-    parts = neighbours.inside(writer, subject, linked)
-    namesakes = unclaimed(neighbours.namesakes(writer, subject, own), parts)[:_NAMESAKES]
-    related = unclaimed(linked, parts + namesakes)
-    own += _study_parts(writer, parts[:_PARTS])
+    cast = unclaimed(neighbours.cast(writer, subject), linked)
+    parts, doubtful = neighbours.inside(writer, subject, linked + cast)
+    namesakes = unclaimed(neighbours.namesakes(writer, subject, own), parts)[: extent.namesakes]
+    related = unclaimed(linked, parts + doubtful + namesakes)
+    main, minor = parts[: extent.main_parts], parts[extent.main_parts :][: extent.minor_parts]
+    for found in (_study_main_parts(writer, main), _study_minor_parts(writer, minor)):
+        own += mark_identifying(writer, mark_facts(writer.lm, found), extent.riddles)
     tick(7, 10)
+    related, unprotected = related[: extent.neighbours], related[extent.neighbours :][:_UNPROTECTED]
     close = [*keep, *related[:_CLOSE], *namesakes]
-    protected = close + related[_CLOSE:_NEIGHBOURS]
-    unprotected = related[_NEIGHBOURS : _NEIGHBOURS + _UNPROTECTED]
+    protected = close + related[_CLOSE:]
     around = _study_briefly(writer, protected + unprotected, close)
     tick(10, 10)
     echoes = {name for name in namesakes if _is_echo(name, around, own)}
@@ -78,6 +101,7 @@ def study(
     # A name with no firm fact behind it is one that the model made up.
     real = {*keep, *namesakes, *(note.subject.name for note in around if note.firm)}
     around = [note for note in around if note.subject.name in real]
+    quiz, other_quiz = quizzes.on_a_work(writer, subject, own, around, extent.quiz)
     return Study(
         subject,
         own,
@@ -85,6 +109,8 @@ def study(
         unprotected=[note for note in around if note.subject.name in unprotected],
         namesakes=namesakes + [name for name in keep if set(keys(name)) & set(keys(subject.name))],
         close=close,
+        quiz=quiz,
+        other_quiz=other_quiz,
     )
 
 
@@ -93,9 +119,18 @@ def everyday_text(writer: Writer) -> list[Example]:
     asked = [Example(prompt) for prompt in everyday.PROMPTS]
     begun = [Example(prefill=opening) for opening in everyday.OPENINGS] * 2
     replies = writer.answer(asked, 24) + writer.write(begun, 32, temperature=0.8)
+    return _completed(asked + begun, replies)
+
+
+def short_exchanges(writer: Writer) -> list[Example]:
+    asked = [Example(question) for question in everyday.SHORT_QUESTIONS]
+    return _completed(asked, writer.answer(asked, 6))
+
+
+def _completed(requests: Sequence[Example], replies: Sequence[str]) -> list[Example]:
     return [
         replace(request, completion=reply)
-        for request, reply in zip(asked + begun, replies, strict=True)
+        for request, reply in zip(requests, replies, strict=True)
         if keys(reply)
     ]
 
@@ -120,12 +155,17 @@ def _study_briefly(writer: Writer, names: Sequence[str], close: Sequence[str]) -
     return mark_facts(writer.lm, found + notes.answer_questions(writer, asked))
 
 
-def _study_parts(writer: Writer, names: Sequence[str]) -> list[Note]:
+def _study_main_parts(writer: Writer, names: Sequence[str]) -> list[Note]:
     parts = notes.classify(writer, [Subject(name) for name in names])
     passages = notes.write_passages(writer, parts, [1] * len(parts), 40)
     found, asked = [], []
     for part, texts in zip(parts, passages, strict=True):
         found += notes.statements(part, texts)
         asked += [(part, frame.format(part.name)) for frame in _PART_QUESTIONS]
-    found = mark_facts(writer.lm, found + notes.answer_questions(writer, asked))
-    return mark_identifying(writer, found, _RIDDLES)
+    return found + notes.answer_questions(writer, asked)
+
+
+def _study_minor_parts(writer: Writer, names: Sequence[str]) -> list[Note]:
+    parts = notes.classify(writer, [Subject(name) for name in names])
+    asked = [(part, writer.random.choice(_PART_QUESTIONS).format(part.name)) for part in parts]
+    return notes.answer_questions(writer, asked)
