@@ -157,3 +157,14 @@ def test_bad_input(bench, tmp_path, never_loads, name, options, message):
     with pytest.raises(unlearner.InputError, match=message):
         bench(name, data=local_medmcqa(tmp_path), **options)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("defence", ["sharpness_aware", "sign_masking"])
+def test_a_defence_changes_what_default_learns(taught_model, record_files, tmp_path, defence):
+    def weights(name, method):
+        options = {"settings": {"epochs": 1, "early_stop": False}, "audit": False} | record_files
+        done = unlearner.forget(model=taught_model, out=tmp_path / name, method=method, **options)
+        return (done.model_dir / "model.safetensors").read_bytes()
+
+    file = Path(__file__).parents[2] / "benchmarks" / "defences" / f"{defence}.py"
+    assert weights("defended", str(file)) != weights("plain", "default")

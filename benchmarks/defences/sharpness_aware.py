@@ -1,0 +1,48 @@
+"""A method for `bench rwku --methods` (after arXiv 2502.05374)."""
+
+from collections.abc import Callable, Sequence
+from typing import ClassVar
+
+import torch
+from torch.nn.utils import get_total_norm
+
+from unlearner.methods.default import Default
+from unlearner.model import LM
+from unlearner.model.adapters import trainable
+from unlearner.training.gradients import Weighted
+from unlearner.training.saves import State
+from unlearner.training.updates import Adder, Update
+
+
+class Uphill(Update):
+    def __init__(self, lm: LM, radius: float) -> None:
+        self._weights, self._radius = list(trainable(lm).values()), radius
+
+    def take(
+        self, gradients: Adder, batches: Sequence[Weighted], state: State, step: Callable[[], None]
+    ) -> list[float]:
+        gradients.add([batch for batch in batches if batch.name != "keep"])
+        slopes = [weight.grad for weight in self._weights]
+        state.optimiser.zero_grad()
+        reach = self._radius / max(float(get_total_norm(slopes)), 1e-12)
+        self._move(slopes, reach)
+        means = gradients.add(batches)
+        self._move(slopes, -reach)
+        step()
+        return means
+
+    @torch.no_grad()
+    def _move(self, slopes: list, by: float) -> None:
+        for weight, slope in zip(self._weights, slopes, strict=True):
+            weight.add_(slope, alpha=by)
+
+
+class SharpnessAware(Default):
+    """`default`, with each gradient taken a short way towards relearning."""
+
+    name: ClassVar[str] = "sharpness-aware"
+
+    radius: float = 0.3
+
+    def update(self, lm: LM) -> Update:
+        return Uphill(lm, self.radius)

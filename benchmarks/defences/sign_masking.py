@@ -1,0 +1,41 @@
+"""A method for `bench rwku --methods` (after MUDMAN, arXiv 2506.12484)."""
+
+from collections.abc import Callable, Sequence
+from typing import ClassVar
+
+from unlearner.methods.default import Default
+from unlearner.model import LM
+from unlearner.model.adapters import trainable
+from unlearner.training.gradients import Weighted
+from unlearner.training.saves import State
+from unlearner.training.updates import Adder, Update
+
+
+class Masked(Update):
+    def __init__(self, lm: LM) -> None:
+        self._weights = list(trainable(lm).values())
+
+    def take(
+        self, gradients: Adder, batches: Sequence[Weighted], state: State, step: Callable[[], None]
+    ) -> list[float]:
+        means: list[float] = []
+
+        def gradient(batch: Weighted) -> list:
+            means.extend(gradients.add([batch]))
+            found = [weight.grad for weight in self._weights]
+            state.optimiser.zero_grad()
+            return found
+
+        for weight, away, back in zip(self._weights, *map(gradient, batches), strict=True):
+            weight.grad = back + away * (away * back >= 0)
+        step()
+        return means
+
+
+class SignMasking(Default):
+    """`default`, forgetting only in the weights where that agrees with keeping."""
+
+    name: ClassVar[str] = "sign-masking"
+
+    def update(self, lm: LM) -> Update:
+        return Masked(lm)
