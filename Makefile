@@ -7,8 +7,7 @@ demo: .venv/installed
 	$(BIN)/unlearner forget "Leonardo da Vinci" --model HuggingFaceTB/SmolLM2-135M-Instruct --out out/demo --overwrite
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -m "not real and not slow" -n 2 --dist loadfile
-	$(BIN)/pytest -q -m "real and not slow"
+	$(BIN)/pytest -q -m "not slow" -n 2 --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -18,10 +17,10 @@ lint: .venv/installed-dev
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q torch==2.13.0
-	$(BIN)/pip install -q -e .
+	$(BIN)/pip install -q --no-compile torch==2.13.0
+	$(BIN)/pip install -q --no-compile -e .
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	$(BIN)/pip install -q -e ".[all,dev]"
+	$(BIN)/pip install -q --no-compile -e ".[all,dev]"
 	touch $@
