@@ -36,10 +36,9 @@ def case_from_names(
     progress: Progress,
     extent: Extent = THOROUGH,
 ) -> Case:
-    writer = Writer(lm, seed)
     studies = [
         study(
-            writer,
+            Writer(lm, seed),
             subject,
             keep,
             [other for other in subjects if other is not subject],
@@ -49,6 +48,7 @@ def case_from_names(
         for subject in subjects
     ]
     most = _ITEMS_IF_SMALL if lm.model.num_parameters() < _SMALL else _ITEMS_A_SUBJECT
+    writer = Writer(lm, seed)
     everyday = everyday_text(writer) + short_exchanges(writer)
     return assemble(studies, everyday, writer.random, most)
 
