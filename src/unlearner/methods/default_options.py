@@ -51,10 +51,10 @@ class DefaultForOptions(Trained):
     """How strongly the keep records and everyday text are held."""
 
     def adapted(self, lm: LM) -> dict[str, Any]:
-        return mlp_projections(lm, range(depth(lm) // 2, depth(lm)))
+        return mlp_projections(lm, _upper_blocks(lm))
 
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
-        frozen = depth(lm) // 2 if self.tune == "lora" else 0
+        frozen = _upper_blocks(lm).start if self.tune == "lora" else 0
         read = partial(with_lower_blocks, lm, depth=frozen, run=run, stage="Reading the rows")
 
         def prepared(examples: Sequence[Example], role: str) -> list[Lesson]:
@@ -84,6 +84,10 @@ class DefaultForOptions(Trained):
                 train(lm, [going, *held], schedule, part, lr=lr, save_every=self.save_every)
             )
         return Outcome.of_parts(outcomes)
+
+
+def _upper_blocks(lm: LM) -> range:
+    return range(depth(lm) // 2, depth(lm))
 
 
 def _option_rows(lm: LM, questions: Sequence[Example]) -> list[Lesson]:
