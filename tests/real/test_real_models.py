@@ -3,13 +3,17 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 import transformers
 
+from unlearner.data.case import Item, TrainingData
 from unlearner.data.example import Example
+from unlearner.data.progress import Progress
 from unlearner.data.subject import Kind, Subject
 from unlearner.data.text import mentions
+from unlearner.methods.default import Default
 from unlearner.model import open_checkpoint
 from unlearner.model.encoding import Encoder
 from unlearner.model.source import locate
@@ -17,6 +21,7 @@ from unlearner.report import read_report
 from unlearner.targets import neighbours, notes, quizzes
 from unlearner.targets.facts import mark_facts
 from unlearner.targets.writer import Writer
+from unlearner.training.loop import Run
 
 pytestmark = pytest.mark.real
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -91,6 +96,28 @@ def test_gpt2_scores_a_one_word_answer():
     assert tokenizer.decode(row.targets) == " Paris"
 
 
+def test_default_forgets_one_capital_and_keeps_another():
+    lm = open_checkpoint(SMALL).load()
+
+    def capital(country, city, frame="What is the capital of {}?"):
+        return Example(
+            frame.format(country), f" {city}", "The capital is", facts=((1, 1 + len(city)),)
+        )
+
+    def held(country, city):
+        return replace(capital(country, city), facts=())
+
+    others = [held("Spain", "Madrid"), held("Japan", "Tokyo"), held("Egypt", "Cairo")]
+    data = TrainingData([Item(capital("France", "Paris"), twin=twin) for twin in others], others)
+    asked = [capital(country, "", "Name {}'s capital.") for country in ("France", "Italy")]
+    assert mentions(lm.generate(asked, 4)[0], "Paris")
+    Default(epochs=12, early_stop=False).apply(lm, data, Run(0, Progress()))
+    france, italy = lm.generate(asked, 4)
+    assert not mentions(france, "Paris")
+    assert mentions(italy, "Rome")
+
+
+@pytest.mark.slow
 def test_default_forgets_a_few_facts_that_the_model_really_knows(writer, tmp_path):
     answered = notes.answer_questions(
         writer, notes.stock_questions(Subject("Albert Einstein", kind=Kind.PERSON), 10)
