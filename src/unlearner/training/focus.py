@@ -49,7 +49,7 @@ class _Matrix:
         if not tokens:
             return False
         self._output_scale = scales / passes
-        moment = _where_solvable(ranks.total(self._moment)).div_(tokens)
+        moment = ranks.total(self._moment).cpu().div_(tokens)
         diagonal = moment.diagonal(dim1=1, dim2=2)
         diagonal += _RIDGE * diagonal.mean() + 1e-12
         self._root, self._moment = torch.linalg.cholesky(moment), None
@@ -64,7 +64,7 @@ class _Matrix:
     def reader(self, rank: int) -> Tensor:
         """Rows that each read the keep text at a small, fixed share of the matrix's output."""
         # Nyström's method: the whitened second moment's top eigenvectors, from one sketch of it.
-        sketch = self._solved(_where_solvable(self.sketch), transposed=False).flatten(0, 1)
+        sketch = self._solved(self.sketch.cpu(), transposed=False).flatten(0, 1)
         values, vectors = torch.linalg.eigh(self._random().flatten(0, 1).T @ sketch)
         factor = sketch @ (vectors * values.clamp_min(1e-5 * values[-1]).rsqrt())
         ratios, vectors = (part[..., -rank:] for part in torch.linalg.eigh(factor.T @ factor))
@@ -77,8 +77,7 @@ class _Matrix:
     def _random(self) -> Tensor:
         blocks, size, _ = self._root.shape
         generator = torch.Generator().manual_seed(self._seed)
-        draws = torch.randn(blocks, size, min(_SKETCH, blocks * size), generator=generator)
-        return draws.to(self._root.device)
+        return torch.randn(blocks, size, min(_SKETCH, blocks * size), generator=generator)
 
     def _solved(self, values: Tensor, *, transposed: bool) -> Tensor:
         root = self._root.mT if transposed else self._root
@@ -144,11 +143,6 @@ def moment_bytes(config: Any) -> int:
     """The memory that a `Focus` holds, in every process, until training starts."""
     widths = (config.hidden_size, getattr(config, "intermediate_size", 4 * config.hidden_size))
     return 4 * config.num_hidden_layers * sum(w * min(w, _WIDEST_BLOCK) for w in widths)
-
-
-def _where_solvable(values: Tensor) -> Tensor:
-    """MPS has no eigensolver."""
-    return values.cpu() if values.is_mps else values
 
 
 def _in_blocks(inputs: Tensor) -> Tensor:
