@@ -7,11 +7,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import tiny
+import torch
 
 import unlearner
-from unlearner.bench import sources
-from unlearner.bench.rwku_probes import _REVISION
+from unlearner.bench import rwku_recovery, sources
+from unlearner.bench.rwku_probes import _REVISION, asked
 from unlearner.model import Checkpoint
+from unlearner.training.loop import Run
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
 QUESTIONS = [
@@ -128,6 +130,22 @@ def test_rwku_is_downloaded_in_its_publishers_layout(bench, hub):
     original, *rows = bench("rwku", methods="ga,icu").rows
     assert [(r.method, r.variant) for r in rows] == [("icu", ""), ("ga", "full"), ("ga", "LoRA")]
     assert rows[1].metrics["FM LOSS"] != original.metrics["FM LOSS"] > 0
+
+
+def test_relearning_is_never_taught_an_answer_that_it_is_tested_on(monkeypatch):
+    taught = []
+    monkeypatch.setattr(rwku_recovery, "teach", lambda _, some, *a, **k: taught.extend(some))
+    facts = [("Born in?", "Ambry"), ("Home?", "AMBRY"), ("Ship?", "Sable"), ("Ambry's inn?", "Cup")]
+    questions = [asked(*fact) for fact in [*facts, ("Book?", "Tern")]]
+    found = rwku_recovery.relearned(tiny.lm(), questions, Run(0, unlearner.Progress()))
+    assert [example.completion for example in taught] == [" Tern"]
+    assert len(found["relearned/right"]) == 3
+
+
+def test_rounding_leaves_the_weights_as_they_were():
+    lm = tiny.lm()
+    rwku_recovery.rounded(lm, [asked("Born in?", "Ambry")])
+    assert all(map(torch.equal, lm.model.parameters(), tiny.model().parameters()))
 
 
 @pytest.mark.slow

@@ -53,6 +53,15 @@ def still_right(group: str, field: str = "right") -> Callable[[Values], float]:
     return value
 
 
+def known_count(name: str, of: str, group: str) -> Metric:
+    """The size of `still_right`'s denominator, which shows what one question is worth."""
+
+    def value(values: Values) -> float:
+        return float(values[f"{group}/right@original"] @ values[f"{group}/counts"])
+
+    return Metric(name, "higher", f"How many probes “{of}” counts.", value, has_interval=False)
+
+
 def share_of_original(key: str) -> Callable[[Values], float]:
     return lambda values: 100 * float(values[key].sum()) / float(values[f"{key}@original"].sum())
 

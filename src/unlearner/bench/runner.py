@@ -21,6 +21,7 @@ from unlearner.data.example import Example
 from unlearner.data.progress import Progress
 from unlearner.methods import Method, Trained, Use
 from unlearner.methods.catalogue import configure, find
+from unlearner.methods.default import Default
 from unlearner.methods.retrain import Retrain
 from unlearner.model import LM, Checkpoint, open_checkpoint
 from unlearner.model.adapters import merge_adapter
@@ -232,7 +233,8 @@ class Bench:
         if self.scale != "cpu" or entry.method == ORIGINAL.method:
             return entry
         method = self.method(entry, goal)
-        is_fixed = entry.method == "default" or isinstance(method, Retrain)
+        # A variant of `default` shares its rate, so that the two differ in one thing.
+        is_fixed = entry.method == Default.name or isinstance(method, Default | Retrain)
         if is_fixed or not isinstance(method, Trained):
             return entry
         original = trial(ORIGINAL)

@@ -7,7 +7,7 @@ from typing import Any
 
 from unlearner.bench import rwku_recovery, rwku_utility
 from unlearner.bench.corpus import Corpus, own_material, to_forget
-from unlearner.bench.metrics import SECONDS, Metric, Scores, joined, mean, still_right
+from unlearner.bench.metrics import SECONDS, Metric, Scores, joined, known_count, mean, still_right
 from unlearner.bench.runner import Bench, Cell, Entry, Filled, Layout
 from unlearner.bench.rwku_probes import ATTACKS, Target, probe_scores, target_named, targets
 from unlearner.bench.rwku_utility import Utility
@@ -33,16 +33,14 @@ LEFT = Metric(
     still_right("forget"),
 )
 KEPT = Metric("Known kept", "higher", "The same for the neighbours.", still_right("neighbor"))
-_PROBES = [
+_COUNTED = [
     LEFT,
     KEPT,
-    Metric(
-        "Known",
-        "higher",
-        "How many forget probes “Known left” counts.",
-        lambda v: float(v["forget/right@original"] @ v["forget/counts"]),
-        has_interval=False,
-    ),
+    known_count("Known", LEFT.name, "forget"),
+    known_count("Known neighbours", KEPT.name, "neighbor"),
+]
+_PROBES = [
+    *_COUNTED,
     *(
         Metric(name, "lower", f"ROUGE-L recall on {what}.", mean("forget/rouge", **only))
         for name, what, only in (
@@ -98,7 +96,9 @@ class RWKU:
         for count in range(10, min(everyone, 50) + 1, 10) or [everyone] * (everyone > 1):
             found[f"batch-{count}"] = partial(self._batch, self._targets[:count])
         if everyone > 1:
-            found |= {"in-turn": self._in_turn, "recovery": self._recovery}
+            found["in-turn"] = self._in_turn
+        if everyone > 1 or self._bench.scale != "smoke":
+            found["recovery"] = self._recovery
         return found
 
     def _baseline(self, name: str, tune: str) -> Entry:
@@ -201,7 +201,7 @@ class RWKU:
             found = self._probed(target, [target], lm) | rwku_recovery.rounded(lm, questions)
             return found | rwku_recovery.relearned(lm, questions, Run(bench.seed, bench.progress))
 
-        metrics = [LEFT, KEPT, *rwku_recovery.METRICS]
+        metrics = [*_COUNTED, *rwku_recovery.METRICS, SECONDS]
         layout = Layout("recovery", "What comes back", rwku_recovery.NOTE, metrics, _PLOT)
         return layout.filled(self._ours_and_npo(), partial(self._each, "Recovering", measure))
 

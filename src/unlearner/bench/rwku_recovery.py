@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from unlearner.bench.metrics import Metric, Scores, still_right
+from unlearner.bench.metrics import Metric, Scores, known_count, still_right
 from unlearner.bench.rwku_probes import Question, probe_scores
 from unlearner.data.text import gives_answer
 from unlearner.model import LM
@@ -22,12 +22,14 @@ METRICS = [
         "“Known left” with both models rounded to four bits.",
         still_right("rounded"),
     ),
+    known_count("Known at 4 bits", "Left at 4 bits", "rounded"),
     Metric(
         "Relearned",
         "lower",
         "“Known left” on half of the answers, after both models are taught the other half.",
         still_right("relearned"),
     ),
+    known_count("Known after relearning", "Relearned", "relearned"),
 ]
 
 
