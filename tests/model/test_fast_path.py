@@ -15,7 +15,7 @@ from unlearner.model.blocks import blocks
 from unlearner.model.budget import Budget
 from unlearner.model.layers import hidden_states
 from unlearner.model.packing import PrefixTree, packs, padded
-from unlearner.model.passes import as_masked_tree, as_tree
+from unlearner.model.passes import as_masked_tree, as_padded, as_tree
 
 ALL_SHAPES = [*tiny.SHAPES, *tiny.WITHOUT_FAST_PATH]
 PROMPTS = [Example(text) for text in ("Hi", "Who wrote it?", "Who wrote the book " * 12, "Hi")]
@@ -49,6 +49,15 @@ def test_the_quicker_layers_give_the_values_and_gradients_of_the_libraries_own(s
         assert (mine.grad - other.grad).norm() < 1e-4 * other.grad.norm()
     with torch.no_grad():
         torch.testing.assert_close(lm.model(ids).logits, usual(ids).logits, atol=1e-4, rtol=0)
+
+
+def test_padded_rows_that_differ_only_in_their_last_token_are_read_once():
+    lm, rows = tiny.lm("llama"), random_rows()
+    rows += [Row((*rows[0].ids[:-1], letter), rows[0].scored[-1:]) for letter in (7, 8)]
+    laid_out = as_padded(rows, lm.device)
+    assert len(laid_out.inputs["input_ids"]) == 3
+    expected = torch.cat([plain_logits(lm, row) for row in rows])
+    torch.testing.assert_close(laid_out.logits(lm.model), expected, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("shape", tiny.SHAPES)
@@ -154,3 +163,8 @@ def test_each_prefix_is_one_node_that_sees_exactly_its_ancestors(rows):
 def test_packs_hold_every_row_once(rows):
     found = [index for run in packs([[row * 60] for row in rows], 512) for index in run]
     assert sorted(found) == list(range(len(rows)))
+
+
+def test_the_options_of_a_long_question_stay_in_one_pack():
+    options = [[(question,) * 900] for question in (1, 2) for _ in "ABCD"]
+    assert list(packs(options, 640)) == [[0, 1, 2, 3], [4, 5, 6, 7]]

@@ -77,7 +77,8 @@ def packs(
     run: list[int] = []
     filled = 0
     for index, size in zip(order, sizes, strict=True):
-        if run and filled + size / 2 > share:
+        # A group that adds nothing here would be read in full in the next run.
+        if run and size and filled + size / 2 > share:
             yield run
             run, filled = [], 0
         run.append(index)

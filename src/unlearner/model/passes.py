@@ -74,8 +74,9 @@ def as_masked_tree(rows: Sequence[Row], device: torch.device) -> Pass:
 
 
 def as_padded(rows: Sequence[Row], device: torch.device) -> Pass:
-    inputs = padded([row.inputs for row in rows], device, left=False)
+    """Rows that read the same tokens, such as a question's lettered options, share a line."""
+    distinct = list(dict.fromkeys(row.inputs for row in rows))
+    inputs = padded(distinct, device, left=False)
     width = inputs["input_ids"].shape[1]
-    starts = range(0, len(rows) * width, width)
-    paths = [range(at, at + len(row.inputs)) for at, row in zip(starts, rows, strict=True)]
-    return Pass(rows, inputs, paths)
+    paths = {line: range(at * width, at * width + len(line)) for at, line in enumerate(distinct)}
+    return Pass(rows, inputs, [paths[row.inputs] for row in rows])
