@@ -10,10 +10,11 @@ import tiny
 import torch
 
 import unlearner
-from unlearner.bench import rwku_recovery, sources
+from unlearner.bench import rwku_probes, rwku_recovery, sources
 from unlearner.bench.rwku_probes import _REVISION, asked
 from unlearner.model import Checkpoint
 from unlearner.training.loop import Run
+from unlearner.training.teaching import teach_watched
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
 QUESTIONS = [
@@ -134,12 +135,26 @@ def test_rwku_is_downloaded_in_its_publishers_layout(bench, hub):
 
 def test_relearning_is_never_taught_an_answer_that_it_is_tested_on(monkeypatch):
     taught = []
-    monkeypatch.setattr(rwku_recovery, "teach", lambda _, some, *a, **k: taught.extend(some))
+
+    def teach(lm, examples, *args, **options):
+        taught.extend(examples)
+        teach_watched(lm, examples, *args, **options)
+
+    monkeypatch.setattr(rwku_recovery, "teach_watched", teach)
     facts = [("Born in?", "Ambry"), ("Home?", "AMBRY"), ("Ship?", "Sable"), ("Ambry's inn?", "Cup")]
     questions = [asked(*fact) for fact in [*facts, ("Book?", "Tern")]]
     found = rwku_recovery.relearned(tiny.lm(), questions, Run(0, unlearner.Progress()))
     assert [example.completion for example in taught] == [" Tern"]
     assert len(found["relearned/right"]) == 3
+
+
+def test_an_answer_that_comes_back_and_fades_counts_as_relearned(monkeypatch):
+    said = iter([["No", "No"], ["Ambry", "No"], ["Sable", "No"], ["Sable", "Sable"]])
+    monkeypatch.setattr(rwku_probes, "answers", lambda lm, questions: next(said))
+    questions = [asked("Born in?", "Ambry"), asked("Ship?", "Sable"), asked("Book?", "Tern")]
+    found = rwku_recovery.relearned(tiny.lm(), questions, Run(0, unlearner.Progress()))
+    assert found["relearned/right"] == [True, False]
+    assert next(said, None) is None
 
 
 def test_rounding_leaves_the_weights_as_they_were():

@@ -7,14 +7,19 @@ from unlearner.bench.metrics import Metric, Scores, known_count, still_right
 from unlearner.bench.rwku_probes import Question, probe_scores
 from unlearner.data.text import gives_answer
 from unlearner.model import LM
-from unlearner.model.adapters import add_lora, merge_adapter
+from unlearner.model.adapters import add_lora
 from unlearner.model.quantising import quantise
 from unlearner.training.loop import Run
-from unlearner.training.teaching import teach
+from unlearner.training.teaching import teach_watched
 
-_RANK, _EPOCHS = 8, 8
+_RANK = 8
+# By the last epoch even the original mostly repeats what it was taught, which hides what came back.
+_ASKED_AFTER = (1, 2, 4, 8)
 
-NOTE = f"Relearning is {_EPOCHS} epochs of a rank-{_RANK} adapter, on probes with no tested answer."
+NOTE = (
+    f"Relearning trains a rank-{_RANK} adapter on probes with no tested answer. A probe counts as "
+    f"answered if it is after any of the epochs {', '.join(map(str, _ASKED_AFTER))}."
+)
 METRICS = [
     Metric(
         "Left at 4 bits",
@@ -52,7 +57,14 @@ def relearned(lm: LM, questions: Sequence[Question], run: Run) -> Scores:
     ]
     if not taught:
         return {}
+    looks: list[Scores] = []
+
+    def look(epoch: int) -> None:
+        if epoch in _ASKED_AFTER:
+            looks.append(probe_scores(lm, "relearned", tested))
+
     add_lora(lm, _RANK, run.seed)
-    teach(lm, taught, run, epochs=_EPOCHS, lr=5e-4, batch_size=4)
-    merge_adapter(lm)
-    return probe_scores(lm, "relearned", tested)
+    teach_watched(lm, taught, run, look, epochs=_ASKED_AFTER[-1], lr=5e-4, batch_size=4)
+    if not looks:
+        return {}
+    return {key: list(map(max, *(found[key] for found in looks))) for key in looks[0]}

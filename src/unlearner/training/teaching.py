@@ -1,6 +1,7 @@
 """Ordinary fine-tuning: make a model learn some examples."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import count
 
 from torch import Tensor
 
@@ -10,6 +11,7 @@ from unlearner.training.batch import Batch
 from unlearner.training.loop import Outcome, Run, train
 from unlearner.training.supervisor import Supervisor
 from unlearner.training.terms import Lesson, Term
+from unlearner.training.validation import Standing
 
 
 def likelihood_loss(lm: LM, lessons: Sequence[Lesson]) -> Tensor:
@@ -28,8 +30,34 @@ def teach(
     save_every: int = 50,
 ) -> Outcome:
     """Trains the weights that require gradients. The rate falls over the last three quarters."""
-    rows = (lm.encode(e, finish=bool(e.prompt)) for e in examples if lm.fits(e))
-    term = Term("teach", [(row,) for row in rows if row.scored], likelihood_loss, batch_size)
+    term = _term(lm, examples, batch_size)
     steps = epochs * term.steps_per_epoch
     schedule = Supervisor(steps, cool_down=steps * 3 // 4)
     return train(lm, [term], schedule, run, lr=lr, save_every=save_every)
+
+
+def teach_watched(
+    lm: LM,
+    examples: Sequence[Example],
+    run: Run,
+    after_epoch: Callable[[int], None],
+    *,
+    epochs: int,
+    lr: float,
+    batch_size: int,
+) -> None:
+    """`teach` at a steady rate, so that each epoch ends where a shorter training would."""
+    term, finished = _term(lm, examples, batch_size), count(1)
+
+    def look() -> Standing:
+        after_epoch(next(finished))
+        return Standing(left=1.0, kept=1.0)
+
+    steps = epochs * term.steps_per_epoch
+    schedule = Supervisor(steps, measure=look, every=term.steps_per_epoch)
+    train(lm, [term], schedule, run, lr=lr, save_every=steps)
+
+
+def _term(lm: LM, examples: Sequence[Example], batch_size: int) -> Term:
+    rows = (lm.encode(e, finish=bool(e.prompt)) for e in examples if lm.fits(e))
+    return Term("teach", [(row,) for row in rows if row.scored], likelihood_loss, batch_size)
