@@ -14,11 +14,9 @@ from unlearner.evidence.replies import labelled
 from unlearner.model import LM
 from unlearner.model.adapters import add_lora
 from unlearner.report.schema import Curve, Label, Measure
-from unlearner.training.loop import Run, train
-from unlearner.training.supervisor import Supervisor
-from unlearner.training.teaching import likelihood_loss
+from unlearner.training.loop import Run
+from unlearner.training.teaching import likelihood_loss, train_watched
 from unlearner.training.terms import Term
-from unlearner.training.validation import Standing
 
 TITLES = {
     "half": "Relearning from half of the facts",
@@ -69,21 +67,18 @@ def relearn(lm: LM, course: Course, seed: int, tick: Tick) -> Recovery:
     """Trains `lm`, which is of no further use."""
     found = Recovery([], [])
 
-    def note() -> Standing:
-        step = _EVERY * len(found.answered)
+    def note(step: int) -> None:
         for points, probes in ((found.answered, course.tested), (found.controls, course.controls)):
             if probes:
                 points.append((step, fmean(r.label is Label.CORRECT for r in ask(lm, probes))))
         tick(step, _STEPS)
-        return Standing(left=1.0, kept=1.0)
 
-    note()
+    note(0)
     lessons = [(row,) for row in map(lm.row, course.taught) if row and row.scored]
     if lessons:
         add_lora(lm, _RANK, seed)
-        terms = [Term("relearn", lessons, likelihood_loss, _BATCH)]
-        schedule = Supervisor(_STEPS, measure=note, every=_EVERY)
-        train(lm, terms, schedule, Run(seed, Progress()), lr=_LR, save_every=_STEPS)
+        term = Term("relearn", lessons, likelihood_loss, _BATCH)
+        train_watched(lm, term, Run(seed, Progress()), note, _STEPS, every=_EVERY, lr=_LR)
     return found
 
 

@@ -47,15 +47,25 @@ def teach_watched(
     batch_size: int,
 ) -> None:
     """`teach` at a steady rate, so that each epoch ends where a shorter training would."""
-    term, finished = _term(lm, examples, batch_size), count(1)
+    term = _term(lm, examples, batch_size)
+    epoch = term.steps_per_epoch
+    train_watched(
+        lm, term, run, lambda step: after_epoch(step // epoch), epochs * epoch, every=epoch, lr=lr
+    )
 
-    def look() -> Standing:
-        after_epoch(next(finished))
+
+def train_watched(
+    lm: LM, term: Term, run: Run, look: Callable[[int], None], steps: int, *, every: int, lr: float
+) -> None:
+    """Calls `look` with the step, at each multiple of `every`. `steps` must be one of them."""
+    looked_at = count(every, every)
+
+    def measure() -> Standing:
+        look(next(looked_at))
+        # Nothing forgotten and nothing lost, so the supervisor never steps in.
         return Standing(left=1.0, kept=1.0)
 
-    steps = epochs * term.steps_per_epoch
-    schedule = Supervisor(steps, measure=look, every=term.steps_per_epoch)
-    train(lm, [term], schedule, run, lr=lr, save_every=steps)
+    train(lm, [term], Supervisor(steps, measure=measure, every=every), run, lr=lr, save_every=steps)
 
 
 def _term(lm: LM, examples: Sequence[Example], batch_size: int) -> Term:
