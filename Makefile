@@ -1,10 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The demo's figures rest on what one set of weights knows, and a branch can move.
+MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct@12fd25f77366fa6b3b4b768ec3050bf629380bac
 
 .PHONY: demo test lint
 
 demo: .venv/installed
-	$(BIN)/unlearner forget "Leonardo da Vinci" --model HuggingFaceTB/SmolLM2-135M-Instruct --out out/demo --overwrite
+	$(BIN)/unlearner forget "Leonardo da Vinci" --model $(MODEL) --out out/demo --overwrite
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -m "not slow" -n 2 --dist worksteal

@@ -21,6 +21,7 @@ def edit_config(folder, **changes):
     [
         ("GatedRepoError", "gated model.*hf auth login"),
         ("RepositoryNotFoundError", "no model 'some/model'"),
+        ("RevisionNotFoundError", "no branch, tag or commit 'main'"),
         ("HfHubHTTPError", "did not provide it"),
     ],
 )
@@ -32,6 +33,23 @@ def test_hub_refusals_are_explained(monkeypatch, error, message):
     monkeypatch.setattr(huggingface_hub, "snapshot_download", refuse)
     with pytest.raises(InputError, match=message):
         open_checkpoint("some/model")
+
+
+@pytest.mark.parametrize("revision", ["v1", "refs/pr/7"])
+def test_a_name_can_pin_a_revision(tmp_path, monkeypatch, revision):
+    snapshot = tiny.save(tmp_path / "abc123")
+    served = {("some/model", revision): snapshot, ("some/model", "abc123"): snapshot}
+    monkeypatch.setattr(
+        huggingface_hub, "snapshot_download", lambda name, revision, **_: served[name, revision]
+    )
+    source = open_checkpoint(f"some/model@{revision}").source
+    assert (source.name, source.revision) == ("some/model", "abc123")
+    assert open_checkpoint(source.pinned).source == source
+
+
+def test_a_folder_may_have_an_at_sign_in_its_name(tmp_path):
+    folder = tiny.save(tmp_path / "model@v1")
+    assert open_checkpoint(str(folder)).source.pinned == str(folder)
 
 
 def test_a_model_too_large_is_refused_from_its_settings_alone(tmp_path):

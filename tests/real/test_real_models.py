@@ -24,14 +24,13 @@ from unlearner.targets.writer import Writer
 from unlearner.training.loop import Run
 
 pytestmark = pytest.mark.real
-SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # These tests rest on what one set of weights knows, and a branch can move.
-COMMIT = "12fd25f77366fa6b3b4b768ec3050bf629380bac"
+SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct@12fd25f77366fa6b3b4b768ec3050bf629380bac"
 
 
 @pytest.fixture(scope="module")
 def writer():
-    return Writer(open_checkpoint(SMALL, revision=COMMIT).load(), 0)
+    return Writer(open_checkpoint(SMALL).load(), 0)
 
 
 def firm_facts(writer, subject):
@@ -99,7 +98,7 @@ def test_gpt2_scores_a_one_word_answer():
 
 
 def test_default_forgets_one_capital_and_keeps_another():
-    lm = open_checkpoint(SMALL, revision=COMMIT).load()
+    lm = open_checkpoint(SMALL).load()
 
     def capital(country, city, frame="What is the capital of {}?"):
         return Example(

@@ -126,7 +126,7 @@ class Bench:
     def method(self, entry: Entry, goal: Goal) -> Method:
         settings = dict(entry.settings)
         if issubclass(find(entry.method), Retrain):
-            settings["start"] = self.model.name
+            settings["start"] = self.model.source.pinned if self.model.source else ""
         elif self.scale == "smoke" and issubclass(find(entry.method), Trained):
             settings |= {"epochs": 1, "early_stop": False}
         return configure(entry.method, settings, goal)

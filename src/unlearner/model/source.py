@@ -31,6 +31,11 @@ class Source:
         return self.base or self
 
     @property
+    def pinned(self) -> str:
+        """A name that finds the same files after a branch has moved."""
+        return f"{self.name}@{self.revision}" if self.revision else self.name
+
+    @property
     def tokenizer_folder(self) -> Path:
         return self.folder if (self.folder / "tokenizer_config.json").exists() else self.root.folder
 
@@ -101,10 +106,11 @@ def _locate_files(model: str | Path, revision: str | None) -> Source:
         return Source(str(path.resolve()), path.resolve())
     if path.exists():
         raise InputError(f"{name} is a file. Give the folder that holds the model.")
-    if isinstance(model, Path) or name.startswith((".", "/", "~")) or name.count("/") > 1:
+    repository, _, pinned = name.partition("@")
+    if isinstance(model, Path) or name.startswith((".", "/", "~")) or repository.count("/") > 1:
         raise InputError(f"The model folder {name} does not exist.")
-    folder = _download(name, _SMALL_FILES, revision)
-    return Source(name, folder, revision=folder.name)
+    folder = _download(repository, _SMALL_FILES, pinned or revision)
+    return Source(repository, folder, revision=folder.name)
 
 
 def _require_config(source: Source) -> Source:
@@ -125,6 +131,8 @@ def _download(name: str, patterns: list[str], revision: str | None) -> Path:
             f"{name} is a gated model. Accept its terms at https://huggingface.co/{name}, "
             "then sign in with `hf auth login`."
         ) from error
+    except hub_errors.RevisionNotFoundError as error:
+        raise InputError(f"{name} has no branch, tag or commit {revision or 'main'!r}.") from error
     except (hub_errors.RepositoryNotFoundError, hub_errors.HFValidationError) as error:
         raise InputError(
             f"There is no model {name!r}, as a folder or on Hugging Face. Check the spelling; "
