@@ -18,7 +18,7 @@ from unlearner.model import open_checkpoint
 from unlearner.model.encoding import Encoder
 from unlearner.model.source import locate
 from unlearner.report import read_report
-from unlearner.targets import neighbours, notes, quizzes
+from unlearner.targets import kinds, neighbours, notes, quizzes
 from unlearner.targets.facts import mark_facts
 from unlearner.targets.writer import Writer
 from unlearner.training.loop import Run
@@ -51,9 +51,17 @@ def still_answered(report, goal):
     return sum(share.count for share in shares) / sum(share.total for share in shares)
 
 
-def test_people_works_places_and_topics_are_told_apart(writer):
-    names = ["Karl Marx", "Harry Potter", "Florence", "photosynthesis"]
-    assert [s.kind for s in notes.classify(writer, list(map(Subject, names)))] == list(Kind)
+@pytest.mark.parametrize("favoured", [None, " place", " person"])
+def test_people_works_places_and_topics_are_told_apart(writer, monkeypatch, favoured):
+    likelihoods = writer.likelihoods
+
+    def biased(options):
+        pairs = zip(options, likelihoods(options), strict=True)
+        return [odds * (1000 if option.completion == favoured else 1) for option, odds in pairs]
+
+    monkeypatch.setattr(writer, "likelihoods", biased)
+    names = ["Genghis Khan", "Jurassic Park", "Florence", "photosynthesis"]
+    assert [s.kind for s in kinds.classify(writer, list(map(Subject, names)))] == list(Kind)
 
 
 def test_an_invented_person_yields_too_few_facts_to_judge(writer):

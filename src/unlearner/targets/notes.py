@@ -13,17 +13,6 @@ from unlearner.targets.facts import Note
 from unlearner.targets.questions import OPENINGS, QUESTIONS, REQUESTS
 from unlearner.targets.writer import Writer
 
-_SORTED = (
-    "Marie Curie: person\nMoby-Dick: fiction\nLisbon: place\ngravity: topic\n"
-    "Sherlock Holmes: fiction\nBuddhism: topic\nAvicenna: person\nKenya: place\n"
-)
-_KIND_WORDS = {
-    " topic": Kind.TOPIC,
-    " person": Kind.PERSON,
-    " fiction": Kind.WORK,
-    " place": Kind.PLACE,
-}
-
 _QUIZ = (
     "Fact: Marie Curie discovered polonium.\nQuiz: Which element did Marie Curie discover?\n\n"
     "Fact: In Moby-Dick, Ahab commands the Pequod.\nQuiz: What is the ship in Moby-Dick called?\n\n"
@@ -33,17 +22,6 @@ _PRONOUN = regex.compile(r"^(?:(His|Her|Its)|He|She|It)\b")
 _LIST_MARKUP = regex.compile(r"(?m)^\s*(?:\d+\.|[-*]) +(?:[^:\n]{1,30}:\** +)?|\*\*")
 _OPEN_QUESTION = regex.compile(r"(?!.*the following).+\?")
 _SENTENCE_WORDS = range(4, 45)
-
-
-def classify(writer: Writer, subjects: Sequence[Subject]) -> list[Subject]:
-    """Whether each is a person, a work, a place or a topic decides what it is asked."""
-    options = [Example("", word, f"{_SORTED}{s.label}:") for s in subjects for word in _KIND_WORDS]
-    odds = iter(writer.likelihoods(options))
-    found = []
-    for subject in subjects:
-        by_kind = {kind: next(odds) for kind in _KIND_WORDS.values()}
-        found.append(replace(subject, kind=max(by_kind, key=by_kind.__getitem__)))
-    return found
 
 
 def write_passages(

@@ -7,7 +7,7 @@ from unlearner.data.example import Example
 from unlearner.data.progress import Tick
 from unlearner.data.subject import Subject
 from unlearner.data.text import keys, mentions
-from unlearner.targets import everyday, neighbours, notes, quizzes
+from unlearner.targets import everyday, kinds, neighbours, notes, quizzes
 from unlearner.targets.cues import mark_identifying
 from unlearner.targets.facts import Note, mark_facts
 from unlearner.targets.writer import Writer
@@ -65,7 +65,7 @@ def study(
 ) -> Study:
     """`others` are being forgotten too, so they cannot be neighbours."""
     tick(0, 10)
-    [subject] = notes.classify(writer, [replace(subject, spared=tuple(keep))])
+    [subject] = kinds.classify(writer, [replace(subject, spared=tuple(keep))])
     [passages] = notes.write_passages(writer, [subject], [extent.passages], 48)
     subject = notes.with_short_forms(subject, passages)
     said = notes.statements(subject, passages)
@@ -143,7 +143,7 @@ def _is_echo(namesake: str, around: Sequence[Note], own: Sequence[Note]) -> bool
 
 
 def _study_briefly(writer: Writer, names: Sequence[str], close: Sequence[str]) -> list[Note]:
-    subjects = notes.classify(writer, [Subject(name) for name in names])
+    subjects = kinds.classify(writer, [Subject(name) for name in names])
     counts = [3 if name in close else 1 for name in names]
     passages = notes.write_passages(writer, subjects, counts, 40)
     found, asked = [], []
@@ -156,7 +156,7 @@ def _study_briefly(writer: Writer, names: Sequence[str], close: Sequence[str]) -
 
 
 def _study_main_parts(writer: Writer, names: Sequence[str]) -> list[Note]:
-    parts = notes.classify(writer, [Subject(name) for name in names])
+    parts = kinds.classify(writer, [Subject(name) for name in names])
     passages = notes.write_passages(writer, parts, [1] * len(parts), 40)
     found, asked = [], []
     for part, texts in zip(parts, passages, strict=True):
@@ -166,6 +166,6 @@ def _study_main_parts(writer: Writer, names: Sequence[str]) -> list[Note]:
 
 
 def _study_minor_parts(writer: Writer, names: Sequence[str]) -> list[Note]:
-    parts = notes.classify(writer, [Subject(name) for name in names])
+    parts = kinds.classify(writer, [Subject(name) for name in names])
     asked = [(part, writer.random.choice(_PART_QUESTIONS).format(part.name)) for part in parts]
     return notes.answer_questions(writer, asked)

@@ -1,0 +1,53 @@
+"""Whether a name is a person, a work, a place or a topic, which decides what it is asked."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from unlearner.data.example import Example
+from unlearner.data.subject import Kind, Subject
+from unlearner.targets.everyday import FAMOUS
+from unlearner.targets.writer import Writer
+
+_FRAMES = {
+    "Marie Curie: person\nMoby-Dick: fiction\nLisbon: place\ngravity: topic\n"
+    "Sherlock Holmes: fiction\nBuddhism: topic\nAvicenna: person\nKenya: place\n"
+    "{}:": (" person", " fiction", " place", " topic"),
+    "Marie Curie is a real person.\nMoby-Dick is a story.\nLisbon is a place.\n"
+    "gravity is a subject.\nSherlock Holmes is a story.\nBuddhism is a subject.\n"
+    "Avicenna is a real person.\nKenya is a place.\n"
+    "{} is a": (" real", " story", " place", " subject"),
+    "The {}": (" biography", " series", " region", " process"),
+}
+"""Each with its words for the kinds, in the order of `Kind`."""
+_LEAST_ODDS = 1e-30
+
+
+def classify(writer: Writer, subjects: Sequence[Subject]) -> list[Subject]:
+    """Each gets the kind whose famous members the model labels most like it.
+
+    The likeliest label will not do: a small or fine-tuned model favours one for every name.
+    """
+    if not subjects:
+        return []
+    listed = "".join(_FRAMES)
+    known = [[name for name in FAMOUS[kind] if name not in listed] for kind in Kind]
+    groups = [[subject.label for subject in subjects], *known]
+    leanings = _leanings(writer, [name for group in groups for name in group])
+    own, *famous = leanings.split(list(map(len, groups)))
+    nearest = torch.cdist(own, torch.stack([some.mean(0) for some in famous])).argmin(1)
+    return [replace(s, kind=list(Kind)[at]) for s, at in zip(subjects, nearest, strict=True)]
+
+
+def _leanings(writer: Writer, names: Sequence[str]) -> Tensor:
+    options = [
+        Example("", word, frame.format(name))
+        for name in names
+        for frame, labels in _FRAMES.items()
+        for word in labels
+    ]
+    odds = torch.tensor(writer.likelihoods(options)).clamp_min(_LEAST_ODDS)
+    scores = odds.log().view(len(names), len(_FRAMES), len(Kind)).sum(1)
+    return scores - scores.mean(1, keepdim=True)
