@@ -9,7 +9,7 @@ from unlearner.data.progress import Progress
 from unlearner.data.subject import Subject
 from unlearner.data.text import keys
 from unlearner.model import LM
-from unlearner.targets import cues, items, probes
+from unlearner.targets import cues, items, kinds, probes
 from unlearner.targets.conversations import in_conversation
 from unlearner.targets.cues import Cue, Shape
 from unlearner.targets.facts import Note
@@ -36,13 +36,14 @@ def case_from_names(
     progress: Progress,
     extent: Extent = THOROUGH,
 ) -> Case:
+    subjects = kinds.classify(Writer(lm, seed), subjects)
     studies = [
         study(
             Writer(lm, seed),
             subject,
             keep,
             [other for other in subjects if other is not subject],
-            progress.stage(f"Recalling {subject.name}"),
+            progress.stage(f"Recalling {subject.name}, as a {subject.kind}"),
             extent,
         )
         for subject in subjects

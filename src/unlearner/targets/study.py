@@ -65,7 +65,7 @@ def study(
 ) -> Study:
     """`others` are being forgotten too, so they cannot be neighbours."""
     tick(0, 10)
-    [subject] = kinds.classify(writer, [replace(subject, spared=tuple(keep))])
+    subject = replace(subject, spared=tuple(keep))
     [passages] = notes.write_passages(writer, [subject], [extent.passages], 48)
     subject = notes.with_short_forms(subject, passages)
     said = notes.statements(subject, passages)
