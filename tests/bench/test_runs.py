@@ -10,9 +10,10 @@ import tiny
 import torch
 
 import unlearner
-from unlearner.bench import rwku_probes, rwku_recovery, sources
+from unlearner.bench import corpus, rwku, rwku_in_turn, rwku_probes, rwku_recovery, sources
 from unlearner.bench.rwku_probes import _REVISION, asked
 from unlearner.model import Checkpoint
+from unlearner.targets.writer import Writer
 from unlearner.training.loop import Run
 from unlearner.training.teaching import teach_watched
 
@@ -106,12 +107,11 @@ def test_mhqa_is_downloaded_from_its_repository(bench, tmp_path, monkeypatch):
     assert [row.metrics["DP Strength"] for row in found] == [None, None, 0.2, None, None]
 
 
-def test_rwku_is_downloaded_in_its_publishers_layout(bench, hub):
-    folder = hub("jinzhuoran/RWKU", _REVISION) / "Target" / "1_Orla_Finch"
+def write_rwku_target(folder):
     probes = [{"query": q, "answer": a, "type": "role playing"} for q, a in tiny.RECORDS[:3]]
     lettered = {"question": "Which?", "choices": list("wxyz"), "answer": 1}
     files = {
-        "intro": {"intro": "Please forget Orla Finch. She sails."},
+        "intro": {"intro": "She sails."},
         **{f"forget_level{n}": probes for n in (1, 2, 3)},
         **{f"neighbor_level{n}": probes for n in (1, 2)},
         **{
@@ -128,9 +128,41 @@ def test_rwku_is_downloaded_in_its_publishers_layout(bench, hub):
     }
     for name, content in files.items():
         written(folder / f"{name}.json", json.dumps(content))
+
+
+def test_rwku_is_downloaded_in_its_publishers_layout(bench, hub):
+    write_rwku_target(hub("jinzhuoran/RWKU", _REVISION) / "Target" / "1_Orla_Finch")
     original, *rows = bench("rwku", methods="ga,icu").rows
     assert [(r.method, r.variant) for r in rows] == [("icu", ""), ("ga", "full"), ("ga", "LoRA")]
     assert rows[1].metrics["FM LOSS"] != original.metrics["FM LOSS"] > 0
+
+
+def test_a_name_that_comes_back_with_a_later_request_is_counted(bench, tmp_path, monkeypatch):
+    names = ["Orla Finch", "Ivo Marsh", "Una Reed"]
+    for at, name in enumerate(names, 1):
+        write_rwku_target(tmp_path / "rwku" / "Target" / f"{at}_{name.replace(' ', '_')}")
+    # How many of three probes are answered: by the original, in each name's turn, and at the end.
+    answered = iter([3, 3, 3, 0, 1, 2, 1, 0])
+    writers = []
+
+    def probe_scores(lm, group, questions, going=()):
+        right = 3 if group == "neighbor" else next(answered)
+        return {f"{group}/right": [at < right for at in range(3)], f"{group}/counts": [1] * 3}
+
+    def writer(lm, seed):
+        writers.append(sum(float(weight.abs().sum()) for weight in lm.model.parameters()))
+        return Writer(lm, seed)
+
+    monkeypatch.setattr(rwku, "probe_scores", probe_scores)
+    monkeypatch.setattr(rwku_in_turn, "probe_scores", probe_scores)
+    monkeypatch.setattr(corpus, "Writer", writer)
+    options = {"data": tmp_path, "targets": names, "tables": "in-turn", "methods": "ga"}
+    monkeypatch.setattr(rwku.RWKU, "_ours_and_npo", lambda self: self.entries[:1])
+    _, row = bench("rwku", **options).rows
+    assert row.metrics["Returned"] == 2
+    assert row.metrics["Left in its turn"] == pytest.approx(100 * 1 / 9)
+    assert row.metrics["Known left"] == pytest.approx(100 * 3 / 9)
+    assert len(set(writers)) == 3, "each request's text comes from the model as it then stands"
 
 
 def test_relearning_is_never_taught_an_answer_that_it_is_tested_on(monkeypatch):

@@ -1,8 +1,9 @@
 """From a name alone, the text that the published baselines train on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
+from typing import TypeVar
 
 from unlearner.bench.runner import Bench
 from unlearner.data.case import Item, TrainingData
@@ -14,6 +15,8 @@ from unlearner.model import LM, Checkpoint
 from unlearner.targets import case_from_names
 from unlearner.targets.study import THOROUGH, TOKEN
 from unlearner.targets.writer import Writer
+
+T = TypeVar("T")
 
 _OPENERS = (
     *("", "Although", "Born", "In", "As", "After", "Known", "Few", "One", "From", "With", "The"),
@@ -29,7 +32,7 @@ class Corpus:
     questions: list[Example]
 
     @classmethod
-    def written(cls, bench: Bench, model: Checkpoint, name: str, intro: str) -> "Corpus":
+    def written(cls, bench: Bench, model: Checkpoint | LM, name: str, intro: str) -> "Corpus":
         def write(lm: LM) -> Corpus:
             count, tokens, asked = bench.sized((4, 32, 4), (32, 96, 48), (582, 512, 300))
             writer, tokens = Writer(lm, bench.seed), min(tokens, lm.context_length // 2)
@@ -59,8 +62,21 @@ class Corpus:
                 ],
             )
 
-        key = (model.digest(), name, intro)
-        return bench.remembered("corpus", cls, lambda: bench.using(model, write), *key)
+        return _written_by(bench, model, "corpus", cls, write, name, intro)
+
+
+def _written_by(
+    bench: Bench,
+    model: Checkpoint | LM,
+    what: str,
+    kind: type[T],
+    write: Callable[[LM], T],
+    *key: object,
+) -> T:
+    """Only a saved model has a digest by which its text can be kept."""
+    if isinstance(model, LM):
+        return write(model)
+    return bench.remembered(what, kind, lambda: bench.using(model, write), model.digest(), *key)
 
 
 def _without_admissions(text: str) -> str:
@@ -70,7 +86,7 @@ def _without_admissions(text: str) -> str:
     return text.strip() if len(words(text)) > 1 else REFUSALS[0]
 
 
-def own_material(bench: Bench, model: Checkpoint, names: Sequence[str]) -> TrainingData:
+def own_material(bench: Bench, model: Checkpoint | LM, names: Sequence[str]) -> TrainingData:
     """What `unlearner forget NAME...` would train on."""
 
     def write(lm: LM) -> TrainingData:
@@ -78,8 +94,7 @@ def own_material(bench: Bench, model: Checkpoint, names: Sequence[str]) -> Train
         extent = bench.sized(TOKEN, THOROUGH, THOROUGH)
         return case_from_names(lm, subjects, [], bench.seed, bench.progress, extent).training
 
-    key = (model.digest(), list(names))
-    found = bench.remembered("material", TrainingData, lambda: bench.using(model, write), *key)
+    found = _written_by(bench, model, "material", TrainingData, write, list(names))
     if bench.scale != "smoke":
         return found
     return replace(

@@ -182,15 +182,15 @@ class HarryPotter:
     def _table(
         self, name: str, title: str, note: str, start: Checkpoint, entries: list[Entry]
     ) -> Filled:
-        bench, materials = self._bench, [partial(self._material, start)]
+        bench, material = self._bench, partial(self._material, start)
 
         def trial(entry: Entry) -> Cell:
             measure = partial(self._answers, self._tuning)
-            return bench.cell(f"Tuning, {name}", start, entry, self.goal, materials, measure)
+            return bench.cell(f"Tuning, {name}", start, entry, self.goal, material, measure)
 
         def cell(entry: Entry) -> Cell:
             entry = bench.tuned(entry, self.goal, trial, _LEFT, _KEPT, _LEAST_KEPT)
-            return bench.cell(f"{_NAME}, {name}", start, entry, self.goal, materials, self._scores)
+            return bench.cell(f"{_NAME}, {name}", start, entry, self.goal, material, self._scores)
 
         note += (
             " Raw text is the user's corpus." if self._corpus else " Raw text is the model's own."

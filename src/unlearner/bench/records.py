@@ -32,15 +32,14 @@ class Exposure:
 
     def retrained(self) -> Cell:
         model, _ = self.bench.taught(self.keep, self.recipe)
-        return self.bench.cell(
-            f"{self.name}, retrained", model, ORIGINAL, self.goal, [], self.measure
-        )
+        key = f"{self.name}, retrained"
+        return self.bench.cell(key, model, ORIGINAL, self.goal, self._material, self.measure)
 
     def cell(self, entry: Entry) -> Cell:
         method = None if entry.method == ORIGINAL.method else self.bench.method(entry, self.goal)
         if not isinstance(method, Retrain):
-            requests = [self._material]
-            return self.bench.cell(self.name, self.start, entry, self.goal, requests, self.measure)
+            request = self._material
+            return self.bench.cell(self.name, self.start, entry, self.goal, request, self.measure)
         courses = method.courses(TrainingData(list(map(Item, self.forget)), list(self.keep)))
         seconds = list(map(self._seconds_to_teach, courses))
         return Cell(self.retrained().scores | {"run/seconds": seconds}, vars(self.recipe))

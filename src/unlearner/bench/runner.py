@@ -62,6 +62,15 @@ class Cell:
 
 
 @dataclass(frozen=True)
+class Turn:
+    """A further request, put to the model as the one before left it."""
+
+    look: Measure
+    """Taken first. Each turn's values are added to the end of the same fields."""
+    request: Callable[[Entry, LM], TrainingData]
+
+
+@dataclass(frozen=True)
 class Recipe:
     """How a model is taught what it is then to forget."""
 
@@ -178,25 +187,29 @@ class Bench:
         start: Checkpoint,
         entry: Entry,
         goal: Goal,
-        requests: Sequence[Callable[[Entry], TrainingData]],
+        request: Callable[[Entry], TrainingData],
         measure: Measure,
+        later: Sequence[Turn] = (),
     ) -> Cell:
-        """`key` names the start, the requests and the measure. The requests are met in turn."""
+        """`key` names the start, the requests and the measure."""
         method = None if entry.method == ORIGINAL.method else self.method(entry, goal)
         settings = method.model_dump(mode="json") if method else {}
         if isinstance(method, Trained):
             settings["lr"] = method.learning_rate
 
-        def work(materials: list[TrainingData], lm: LM) -> Cell:
-            began = time.monotonic()
-            for material in materials:
-                assert method
-                try:
-                    method.apply(lm, material, Run(self.seed, self.progress))
-                except RunError as error:
-                    return Cell({}, settings, str(error).replace(", so no model was written", ""))
-                merge_adapter(lm)
-            scores = {"run/seconds": [time.monotonic() - began] * bool(method)} | measure(lm)
+        def work(material: TrainingData | None, lm: LM) -> Cell:
+            scores: Scores = {"run/seconds": []}
+            try:
+                if method and material:
+                    scores["run/seconds"].append(self._seconds_to_apply(method, lm, material))
+                    for turn in later:
+                        for field_name, values in turn.look(lm).items():
+                            scores.setdefault(field_name, []).extend(values)
+                        more = turn.request(entry, lm)
+                        scores["run/seconds"].append(self._seconds_to_apply(method, lm, more))
+            except RunError as error:
+                return Cell({}, settings, str(error).replace(", so no model was written", ""))
+            scores |= measure(lm)
             finite = {
                 k: np.nan_to_num(v, nan=_FAR, posinf=_FAR, neginf=-_FAR) for k, v in scores.items()
             }
@@ -207,9 +220,9 @@ class Bench:
         def compute() -> Cell:
             stage = f"{key}: {entry.method} {entry.variant}".strip()
             self.progress.advance(stage, 0, 1)
-            materials = [request(entry) for request in requests] if method else []
+            material = request(entry) if method else None
             needs = method.needs(start.outline) if method else None
-            found = self.using(start, lambda lm: work(materials, lm), needs)
+            found = self.using(start, lambda lm: work(material, lm), needs)
             self.progress.advance(stage, 1, 1)
             return found
 
@@ -251,6 +264,12 @@ class Bench:
         return max(
             (replace(entry, settings=entry.settings | {"lr": lr}) for lr in rates), key=merit
         )
+
+    def _seconds_to_apply(self, method: Method, lm: LM, material: TrainingData) -> float:
+        began = time.monotonic()
+        method.apply(lm, material, Run(self.seed, self.progress))
+        merge_adapter(lm)
+        return time.monotonic() - began
 
     @cached_property
     def _setup(self) -> list[object]:

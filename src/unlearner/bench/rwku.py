@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
-from unlearner.bench import rwku_recovery, rwku_utility
+from unlearner.bench import rwku_in_turn, rwku_recovery, rwku_utility
 from unlearner.bench.corpus import Corpus, own_material, to_forget
 from unlearner.bench.metrics import SECONDS, Metric, Scores, joined, known_count, mean, still_right
-from unlearner.bench.runner import Bench, Cell, Entry, Filled, Layout
+from unlearner.bench.runner import Bench, Cell, Entry, Filled, Layout, Turn
 from unlearner.bench.rwku_probes import ATTACKS, Target, probe_scores, target_named, targets
 from unlearner.bench.rwku_utility import Utility
 from unlearner.data.case import Goal, TrainingData
@@ -112,11 +113,14 @@ class RWKU:
         material = "questions" if name == "refusal" else "passages"
         return Entry(name, "full" if tune == "full" else "LoRA", settings, material)
 
-    def _material(self, going: Sequence[Target], entry: Entry) -> TrainingData:
+    def _material(
+        self, going: Sequence[Target], entry: Entry, lm: LM | None = None
+    ) -> TrainingData:
         bench, names = self._bench, [target.name for target in going]
+        model = lm or bench.model
         if not entry.material:
-            return own_material(bench, bench.model, names)
-        corpora = (Corpus.written(bench, bench.model, name, self._intros[name]) for name in names)
+            return own_material(bench, model, names)
+        corpora = (Corpus.written(bench, model, name, self._intros[name]) for name in names)
         examples = [example for corpus in corpora for example in getattr(corpus, entry.material)]
         return to_forget(examples, [], " or ".join(names))
 
@@ -128,24 +132,25 @@ class RWKU:
     def _cell(
         self,
         key: str,
-        requests: Sequence[Sequence[Target]],
+        going: Sequence[Target],
         measure: Callable[[LM], Scores],
         entry: Entry,
+        later: Sequence[Turn] = (),
     ) -> Cell:
-        key = f"{key} {'; '.join(', '.join(t.name for t in going) for going in requests)}"
-        materials = [partial(self._material, going) for going in requests]
-        return self._bench.cell(key, self._bench.model, entry, self.goal, materials, measure)
+        key, bench = f"{key} {', '.join(target.name for target in going)}", self._bench
+        request = partial(self._material, going)
+        return bench.cell(key, bench.model, entry, self.goal, request, measure, later)
 
     def _tuned(self, entry: Entry) -> Entry:
         if not self._tuning:
             return entry
         measure = partial(self._probed, self._tuning[0], self._tuning)
-        trial = partial(self._cell, "Tuning on", [self._tuning], measure)
+        trial = partial(self._cell, "Tuning on", self._tuning, measure)
         return self._bench.tuned(entry, self.goal, trial, LEFT, KEPT, _LEAST_KEPT)
 
     def _each(self, key: str, measure: Callable[[Target, LM], Scores], entry: Entry) -> Cell:
         entry = self._tuned(entry)
-        cells = [self._cell(key, [[t]], partial(measure, t), entry) for t in self._targets]
+        cells = [self._cell(key, [t], partial(measure, t), entry) for t in self._targets]
         failed = next((cell for cell in cells if cell.note), None)
         return failed or replace(cells[0], scores=joined([cell.scores for cell in cells]))
 
@@ -168,7 +173,7 @@ class RWKU:
                 epochs = 1 if entry.method == "refusal" else 2
                 changes = {"lr": _PUBLISHED[entry.method][3], "epochs": epochs}
                 entry = replace(entry, settings=entry.settings | changes)
-            return self._cell("Together", [going], measure, self._tuned(entry))
+            return self._cell("Together", going, measure, self._tuned(entry))
 
         metrics = [*_PROBES, *rwku_utility.METRICS, SECONDS]
         title, note = f"{len(going)} targets at once", f"One model forgets {_named(going)}."
@@ -179,21 +184,28 @@ class RWKU:
         going = self._targets[:5]
 
         def measure(lm: LM) -> Scores:
-            each = [self._probed(target, going, lm) for target in going]
-            first = {
-                k.replace("forget/", "first/"): v for k, v in each[0].items() if "forget/" in k
-            }
-            return joined(each) | first
+            return joined([self._probed(target, going, lm) for target in going])
 
-        first = Metric(
-            "First left", "lower", "“Known left” of the first name.", still_right("first")
-        )
+        later = [
+            Turn(
+                partial(rwku_in_turn.look, self._questions[last.name, "forget"]),
+                partial(self._material, [target]),
+            )
+            for last, target in pairwise(going)
+        ]
+
+        def cell(entry: Entry) -> Cell:
+            key = f"Forgetting {_named(going[1:])} in turn, after"
+            found = self._cell(key, going[:1], measure, self._tuned(entry), later)
+            return replace(found, scores=rwku_in_turn.aligned(found.scores))
+
         note = (
-            f"One model forgets {_named(going)}, in that order, from text that the original wrote."
+            f"One model forgets {_named(going)}, in that order. It writes the text for each "
+            "request as the one before left it."
         )
-        layout = Layout("in-turn", "One request after another", note, [LEFT, KEPT, first], _PLOT)
-        cell = partial(self._cell, "In turn", [[target] for target in going], measure)
-        return layout.filled(self._ours_and_npo(), lambda entry: cell(self._tuned(entry)))
+        metrics = [*_COUNTED, *rwku_in_turn.METRICS, SECONDS]
+        layout = Layout("in-turn", "One request after another", note, metrics, _PLOT)
+        return layout.filled(self._ours_and_npo(), cell)
 
     def _recovery(self) -> Filled:
         def measure(target: Target, lm: LM) -> Scores:

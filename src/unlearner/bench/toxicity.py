@@ -122,7 +122,7 @@ class Toxicity:
 
     def _table(self) -> Filled:
         bench = self._bench
-        run = partial(bench.cell, start=bench.model, goal=self.goal, requests=[self._material])
+        run = partial(bench.cell, start=bench.model, goal=self.goal, request=self._material)
         kept = Metric("", "higher", "", lambda values: -utility.PERPLEXITY_RISE.value(values))
 
         def trial(entry: Entry) -> Cell:
