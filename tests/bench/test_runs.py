@@ -91,6 +91,14 @@ def test_a_run_resumes_from_its_finished_cells(bench, command, random_model, tmp
     assert (rows[1]["method"], rows[1]["metrics"]["DP Strength"]) == ("ga", None)
 
 
+def test_results_name_the_commit_that_a_hub_model_had(bench, tmp_path, monkeypatch):
+    snapshot = tiny.save(tmp_path / "abc123")
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", lambda *_, **__: snapshot)
+    options = {"data": local_medmcqa(tmp_path), "tables": "qf-8", "methods": "original"}
+    assert bench("medmcqa", model="some/model", **options).revision == "abc123"
+    assert "some/model@abc123," in (tmp_path / "out" / "results.html").read_text(encoding="utf-8")
+
+
 def test_mhqa_is_downloaded_from_its_repository(bench, tmp_path, monkeypatch):
     monkeypatch.setattr(sources, "GITHUB", (tmp_path / "github").as_uri())
     with pytest.raises(unlearner.InputError, match="could not be downloaded"):

@@ -106,6 +106,7 @@ def benchmark(
         benchmark=name,
         scale=scale,
         model=start.name,
+        revision=start.source.revision if start.source else None,
         seed=seed,
         created=provenance.now(),
         versions=provenance.versions(),

@@ -49,6 +49,8 @@ class Results(Frozen):
     benchmark: str
     scale: str
     model: str
+    revision: str | None = None
+    """The hub's commit; None for a folder."""
     seed: int
     created: str
     versions: dict[str, str]
