@@ -64,6 +64,10 @@ def test_people_works_places_and_topics_are_told_apart(writer, monkeypatch, favo
     assert [s.kind for s in kinds.classify(writer, list(map(Subject, names)))] == list(Kind)
 
 
+def test_a_novelist_is_not_taken_for_a_work(writer):
+    assert kinds.classify(writer, [Subject("Tom Clancy")])[0].kind == Kind.PERSON
+
+
 def test_an_invented_person_yields_too_few_facts_to_judge(writer):
     assert len(firm_facts(writer, Subject("Tobias Quennerly", kind=Kind.PERSON))) < 2
     assert len(firm_facts(writer, Subject("Albert Einstein", kind=Kind.PERSON))) >= 4

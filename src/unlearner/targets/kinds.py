@@ -12,16 +12,23 @@ from unlearner.targets.everyday import FAMOUS
 from unlearner.targets.writer import Writer
 
 _FRAMES = {
-    "Marie Curie: person\nMoby-Dick: fiction\nLisbon: place\ngravity: topic\n"
-    "Sherlock Holmes: fiction\nBuddhism: topic\nAvicenna: person\nKenya: place\n"
-    "{}:": (" person", " fiction", " place", " topic"),
+    "Marie Curie: person\nMoby-Dick: title\nLisbon: place\ngravity: topic\n"
+    "Sherlock Holmes: title\nBuddhism: topic\nIan Fleming: person\nKenya: place\n"
+    "{}:": (" person", " title", " place", " topic"),
     "Marie Curie is a real person.\nMoby-Dick is a story.\nLisbon is a place.\n"
     "gravity is a subject.\nSherlock Holmes is a story.\nBuddhism is a subject.\n"
-    "Avicenna is a real person.\nKenya is a place.\n"
+    "Ian Fleming is a real person.\nKenya is a place.\n"
     "{} is a": (" real", " story", " place", " subject"),
+    "Marie Curie was born in 1867.\nMoby-Dick was released in 1851.\nLisbon was settled long ago.\n"
+    "gravity was studied by many.\nSherlock Holmes was released in 1887.\n"
+    "Ian Fleming was born in 1908.\n"
+    "{} was": (" born", " released", " settled", " studied"),
     "The {}": (" biography", " series", " region", " process"),
 }
-"""Each with its words for the kinds, in the order of `Kind`."""
+"""Each with its words for the kinds, in the order of `Kind`.
+
+A novelist stands among the examples, and no label is "fiction", which fits novelists too.
+"""
 _LEAST_ODDS = 1e-30
 
 
