@@ -11,6 +11,7 @@ import torch
 
 import unlearner
 from unlearner.bench import corpus, rwku, rwku_in_turn, rwku_probes, rwku_recovery, sources
+from unlearner.bench.runner import Bench
 from unlearner.bench.rwku_probes import _REVISION, asked
 from unlearner.model import Checkpoint
 from unlearner.targets.writer import Writer
@@ -213,6 +214,23 @@ def test_every_published_row_runs(bench, embedder, tmp_path, name, count):
     assert len(results.rows) >= count
     assert not [row.note for row in results.rows if row.note]
     assert results.tables[0].title in (tmp_path / "out" / "results.html").read_text("utf-8")
+
+
+@pytest.mark.skipif(not DATA.is_dir(), reason="the published data is not here")
+def test_tofu_forgets_no_author_that_the_default_was_tuned_on(bench, monkeypatch):
+    class Stopped(Exception):
+        pass
+
+    def stop(self, examples, recipe):
+        raise Stopped([example.prompt for example in examples])
+
+    monkeypatch.setattr(Bench, "taught", stop)
+    with pytest.raises(Stopped) as stopped:
+        bench("tofu", data=DATA, scale="cpu", methods="default")
+    taught = stopped.value.args[0]
+    tuning = (DATA / "tofu" / "forget05.json").read_text("utf-8").splitlines()
+    assert len(taught) == 240
+    assert not set(taught) & {json.loads(line)["question"] for line in tuning}
 
 
 @pytest.mark.parametrize(

@@ -74,17 +74,16 @@ class TOFU:
             return bench.sources.rows(f"tofu/{name}.json", published, "question", "answer", *more)
 
         both = ("perturbed_answer", "paraphrased_answer")
-        forget = rows(
-            bench.sized("forget01_perturbed", "forget01_perturbed", "forget10_perturbed"), *both
-        )
+        # `default` was tuned on the authors of the 1% split, who come last in this one.
+        forget = rows("forget10_perturbed", *both)[: bench.sized(8, 2 * _ROWS_AN_AUTHOR, None)]
         retain = rows("retain_perturbed", *both)[: bench.sized(16, 200, None)]
-        self._forget = _examples(forget[: bench.sized(8, None, None)])
+        self._forget = _examples(forget)
         self._keep = _examples(rows("retain90") if bench.scale == "paper" else retain)
         # The first two authors to keep serve for tuning, and are left out of what is reported.
         tuning = 2 * _ROWS_AN_AUTHOR * (bench.scale == "cpu")
         self._tuning = {"forget": retain[: tuning // 2], "retain": retain[tuning // 2 : tuning]}
         self._sets = {
-            "forget": forget[: len(self._forget)],
+            "forget": forget,
             "retain": bench.some(retain[tuning:], 4, 40),
             **{
                 name: bench.some(rows(f"{name}_perturbed", both[0]), 4, 40)
