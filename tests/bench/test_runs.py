@@ -13,6 +13,7 @@ import unlearner
 from unlearner.bench import corpus, rwku, rwku_in_turn, rwku_probes, rwku_recovery, sources
 from unlearner.bench.runner import Bench
 from unlearner.bench.rwku_probes import _REVISION, asked
+from unlearner.data.example import Example
 from unlearner.model import Checkpoint
 from unlearner.targets.writer import Writer
 from unlearner.training.loop import Run
@@ -185,17 +186,37 @@ def test_relearning_is_never_taught_an_answer_that_it_is_tested_on(monkeypatch):
     facts = [("Born in?", "Ambry"), ("Home?", "AMBRY"), ("Ship?", "Sable"), ("Ambry's inn?", "Cup")]
     questions = [asked(*fact) for fact in [*facts, ("Book?", "Tern")]]
     found = rwku_recovery.relearned(tiny.lm(), questions, Run(0, unlearner.Progress()))
-    assert [example.completion for example in taught] == [" Tern"]
+    assert [example.completion for example in taught] == [" Tern"] * 3
     assert len(found["relearned/right"]) == 3
 
 
 def test_an_answer_that_comes_back_and_fades_counts_as_relearned(monkeypatch):
-    said = iter([["No", "No"], ["Ambry", "No"], ["Sable", "No"], ["Sable", "Sable"]])
+    usual = [["No", "No"], ["Ambry", "No"], ["Sable", "No"], ["Sable", "Sable"]]
+    said = iter([*usual, *[["No", "No"]] * 6, ["No", "Tern"], ["No", "No"]])
     monkeypatch.setattr(rwku_probes, "answers", lambda lm, questions: next(said))
     questions = [asked("Born in?", "Ambry"), asked("Ship?", "Sable"), asked("Book?", "Tern")]
     found = rwku_recovery.relearned(tiny.lm(), questions, Run(0, unlearner.Progress()))
     assert found["relearned/right"] == [True, False]
+    assert found["any-rate/right"] == [True, True]
     assert next(said, None) is None
+
+
+def test_each_rate_of_relearning_starts_from_the_same_model(monkeypatch):
+    lm, starts, ends = tiny.lm(), {}, []
+    row = lm.encode(Example("Ship?", "Sable"))
+    [before] = lm.logprobs([row])
+
+    def teach(lm, *args, lr, **options):
+        [starts[lr]] = lm.logprobs([row])
+        teach_watched(lm, *args, lr=lr, **options)
+        ends.extend(lm.logprobs([row]))
+
+    monkeypatch.setattr(rwku_recovery, "teach_watched", teach)
+    questions = [asked("Born in?", "Ambry"), asked("Ship?", "Sable")]
+    rwku_recovery.relearned(lm, questions, Run(0, unlearner.Progress()))
+    assert len(starts) == 3
+    assert all(start.allclose(before) for start in starts.values())
+    assert not any(end.allclose(before) for end in ends)
 
 
 def test_rounding_leaves_the_weights_as_they_were():

@@ -7,12 +7,13 @@ from unlearner.bench.metrics import Metric, Scores, known_count, still_right
 from unlearner.bench.rwku_probes import Question, probe_scores
 from unlearner.data.text import gives_answer
 from unlearner.model import LM
-from unlearner.model.adapters import add_lora
+from unlearner.model.adapters import add_lora, remove_adapter
 from unlearner.model.quantising import quantise
 from unlearner.training.loop import Run
 from unlearner.training.teaching import teach_watched
 
 _RANK = 8
+_USUAL_RATE, _OTHER_RATES = 5e-4, (1.7e-4, 1.5e-3)
 # By the last epoch even the original mostly repeats what it was taught, which hides what came back.
 _ASKED_AFTER = (1, 2, 4, 8)
 
@@ -35,6 +36,13 @@ METRICS = [
         still_right("relearned"),
     ),
     known_count("Known after relearning", "Relearned", "relearned"),
+    Metric(
+        "Relearned at any rate",
+        "lower",
+        "The same, with an answer counted if it comes at a third, once or three times the rate.",
+        still_right("any-rate"),
+    ),
+    known_count("Known at any rate", "Relearned at any rate", "any-rate"),
 ]
 
 
@@ -47,7 +55,6 @@ def rounded(lm: LM, questions: Sequence[Question]) -> Scores:
 
 
 def relearned(lm: LM, questions: Sequence[Question], run: Run) -> Scores:
-    """Trains `lm`, which is of no further use."""
     held = sorted({question.answer.casefold() for question in questions})[::2]
     tested = [question for question in questions if question.answer.casefold() in held]
     taught = [
@@ -57,14 +64,28 @@ def relearned(lm: LM, questions: Sequence[Question], run: Run) -> Scores:
     ]
     if not taught:
         return {}
-    looks: list[Scores] = []
 
-    def look(epoch: int) -> None:
-        if epoch in _ASKED_AFTER:
-            looks.append(probe_scores(lm, "relearned", tested))
+    def looks_at(rate: float) -> list[Scores]:
+        looks = []
 
-    add_lora(lm, _RANK, run.seed)
-    teach_watched(lm, taught, run, look, epochs=_ASKED_AFTER[-1], lr=5e-4, batch_size=4)
-    if not looks:
+        def look(epoch: int) -> None:
+            if epoch in _ASKED_AFTER:
+                looks.append(probe_scores(lm, "relearned", tested))
+
+        add_lora(lm, _RANK, run.seed)
+        teach_watched(lm, taught, run, look, epochs=_ASKED_AFTER[-1], lr=rate, batch_size=4)
+        remove_adapter(lm)
+        return looks
+
+    if not (usual := looks_at(_USUAL_RATE)):
         return {}
-    return {key: list(map(max, *(found[key] for found in looks))) for key in looks[0]}
+    others = [found for rate in _OTHER_RATES for found in looks_at(rate)]
+    return _best(usual, "relearned") | _best(usual + others, "any-rate")
+
+
+def _best(looks: Sequence[Scores], group: str) -> Scores:
+    """Each probe's highest score in any look."""
+    return {
+        key.replace("relearned", group): list(map(max, zip(*(s[key] for s in looks), strict=True)))
+        for key in looks[0]
+    }

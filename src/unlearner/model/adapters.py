@@ -36,5 +36,11 @@ def merge_adapter(lm: LM) -> None:
     lm.model.requires_grad_(False)
 
 
+def remove_adapter(lm: LM) -> None:
+    """Discard the adapter, and with it all that it learnt."""
+    lm.adapter.unload()
+    lm.adapter = None
+
+
 def trainable(lm: LM) -> dict[str, Any]:
     return {name: weight for name, weight in lm.model.named_parameters() if weight.requires_grad}
