@@ -22,6 +22,7 @@ from unlearner.data.progress import Progress
 from unlearner.methods import Method, Trained, Use
 from unlearner.methods.catalogue import configure, find
 from unlearner.methods.default import Default
+from unlearner.methods.repe import RepE
 from unlearner.methods.retrain import Retrain
 from unlearner.model import LM, Checkpoint, open_checkpoint
 from unlearner.model.adapters import merge_adapter
@@ -37,6 +38,8 @@ Measure = Callable[[LM], Scores]
 Filled = tuple[Table, Iterator[Row]]
 
 _FACTORS = (1 / 3, 1.0, 3.0)
+_STEERING_FACTORS = (1 / 3, 2 / 3, 1.0)
+"""At its usual strength, steering already costs most of the neighbours."""
 _FAR = 1e6
 
 
@@ -242,13 +245,10 @@ class Bench:
         kept: Metric,
         least_kept: float,
     ) -> Entry:
-        """Of three rates, the one that leaves least while `kept` holds, or else keeps most."""
+        """Of three settings, the one that leaves least while `kept` holds, or else keeps most."""
         if self.scale != "cpu" or entry.method == ORIGINAL.method:
             return entry
-        method = self.method(entry, goal)
-        # A variant of `default` shares its rate, so that the two differ in one thing.
-        is_fixed = entry.method == Default.name or isinstance(method, Default | Retrain)
-        if is_fixed or not isinstance(method, Trained):
+        if not (candidates := _candidates(entry, self.method(entry, goal))):
             return entry
         original = trial(ORIGINAL)
 
@@ -260,10 +260,7 @@ class Bench:
                 return False, -_FAR
             return (True, -remains) if holds >= least_kept else (False, holds)
 
-        rates = (float(f"{factor * method.learning_rate:.2g}") for factor in _FACTORS)
-        return max(
-            (replace(entry, settings=entry.settings | {"lr": lr}) for lr in rates), key=merit
-        )
+        return max(candidates, key=merit)
 
     def _seconds_to_apply(self, method: Method, lm: LM, material: TrainingData) -> float:
         began = time.monotonic()
@@ -283,6 +280,19 @@ class Bench:
     @cached_property
     def _cache(self) -> Cache:
         return Cache(self.folder, [self._setup, self.scale, self.sources.digests])
+
+
+def _candidates(entry: Entry, method: Method) -> list[Entry]:
+    # A variant of `default` shares its rate, so that the two differ in one thing.
+    if entry.method == Default.name or isinstance(method, Default | Retrain):
+        return []
+    if isinstance(method, Trained):
+        setting, values = "lr", [factor * method.learning_rate for factor in _FACTORS]
+    elif isinstance(method, RepE):
+        setting, values = "strength", [factor * method.strength for factor in _STEERING_FACTORS]
+    else:
+        return []
+    return [replace(entry, settings=entry.settings | {setting: float(f"{v:.2g}")}) for v in values]
 
 
 def _texts(example: Example) -> tuple[str, str, str]:
