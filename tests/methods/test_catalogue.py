@@ -60,6 +60,29 @@ def test_each_retain_term_gives_its_own_update(random_model, name):
     assert len(results) == 3
 
 
+def test_strength_scales_the_change_to_every_weight(random_model, tmp_path):
+    original = open_checkpoint(random_model)
+    before = original.load().model.state_dict()
+
+    def change(strength):
+        lm = original.load()
+        settings = {"strength": strength, "early_stop": False, "lr": 1e-2}
+        configure("default", settings).apply(lm, data(), RUN)
+        save(lm, original, tmp_path / str(strength), as_adapter=False)
+        after = open_checkpoint(tmp_path / str(strength)).load().model.state_dict()
+        return torch.cat([(after[name] - before[name]).flatten() for name in before])
+
+    whole = change(1.0)
+    assert whole.abs().max() > 1e-3
+    assert change(0.25).allclose(whole / 4, atol=1e-6)
+
+
+def test_strength_needs_an_adapter(random_model, record_files, tmp_path):
+    settings = {"strength": 0.5, "tune": "full"}
+    with pytest.raises(InputError, match="tune=lora"):
+        forget(model=random_model, out=tmp_path / "out", settings=settings, **record_files)
+
+
 @pytest.mark.parametrize("name", ["icu", "repe"])
 def test_inference_baselines_write_reports_alone(taught_model, record_files, tmp_path, name):
     settings = {"strength": 5} if name == "repe" else {}

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from random import Random
 from typing import Annotated, Any, ClassVar
 
@@ -12,7 +13,8 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from unlearner.data.case import Goal, TrainingData
-from unlearner.methods.base import Method, Trained
+from unlearner.data.errors import InputError
+from unlearner.methods.base import Method, Trained, Use
 from unlearner.methods.default_behavior import DefaultForBehavior
 from unlearner.methods.default_lessons import (
     DECLINE,
@@ -28,6 +30,7 @@ from unlearner.methods.default_lessons import (
 )
 from unlearner.methods.default_options import DefaultForOptions
 from unlearner.model import LM, Row
+from unlearner.model.adapters import scale_adapter
 from unlearner.model.budget import Needs
 from unlearner.training.focus import Focus, moment_bytes
 from unlearner.training.loop import Outcome, Run, train
@@ -68,6 +71,12 @@ class Default(Trained):
     suppress_weight: PositiveFloat = 0.5
     """How strongly facts and the name are pushed down."""
     rank: Annotated[int, Field(ge=1, le=1024)] = 32
+    strength: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """The share of the trained change that is applied. Less keeps more and forgets less."""
+
+    def check(self, use: Use) -> None:
+        if self.strength < 1 and self.tune != "lora":
+            raise InputError("strength scales an adapter, so it goes with tune=lora.")
 
     def needs(self, outline: Any) -> Needs:
         if self.tune == "full":
@@ -112,7 +121,13 @@ class Default(Trained):
         if focus:
             focus.aim()
         rate, update = self.learning_rate, self.update(lm)
-        return train(lm, terms, supervisor, run, lr=rate, save_every=self.save_every, update=update)
+        done = train(lm, terms, supervisor, run, lr=rate, save_every=self.save_every, update=update)
+        if self.strength == 1:
+            return done
+        scale_adapter(lm, self.strength)
+        return replace(
+            done, reason=f"{done.reason} Then its change was cut to {self.strength:.0%}."
+        )
 
     def update(self, lm: LM) -> Update:
         """How a step's batches, to forget and then to keep, become a change of weights."""

@@ -36,6 +36,14 @@ def merge_adapter(lm: LM) -> None:
     lm.model.requires_grad_(False)
 
 
+@torch.no_grad()
+def scale_adapter(lm: LM, factor: float) -> None:
+    """In the weights themselves, so that a saved adapter carries it too."""
+    for name, weight in lm.model.named_parameters():
+        if ".lora_B." in name:
+            weight.mul_(factor)
+
+
 def remove_adapter(lm: LM) -> None:
     """Discard the adapter, and with it all that it learnt."""
     lm.adapter.unload()
