@@ -89,7 +89,7 @@ def _parameters(function):
 
 if __name__ == "__main__":
     now = current()
-    if RECORDED.exists() and (broken := list(breaks(recorded(), now))):
+    if broken := list(breaks(recorded(), now)):
         raise SystemExit("\n".join(broken))
     lines = (" ".join([owner, "=", *names]) for owner, names in now.items())
     RECORDED.write_text("\n".join(lines) + "\n", encoding="utf-8")

@@ -29,7 +29,7 @@ def leaves(value, path=()):
 
 def lost(name, read):
     now = leaves(read.model_dump(mode="json")).items()
-    return dict(leaves(stored(name)).items() - now).keys() - {("format",)}
+    return {path for path, _ in leaves(stored(name)).items() - now if path != ("format",)}
 
 
 @pytest.fixture
