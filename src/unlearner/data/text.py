@@ -1,19 +1,15 @@
 """Whole-word matching that ignores case, accents and markup, in any script."""
 
-import unicodedata
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import NamedTuple
 
 import regex
 
+from unlearner.data.folding import UNSPACED, WORD, word_key
+
 Span = tuple[int, int]
 
-# Scripts that put no space between words, or glue particles to them, match by character.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_WORD = regex.compile(rf"[{_UNSPACED}]|[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+", regex.V1)
-_UNSPACED_START = regex.compile(rf"[{_UNSPACED}]")
-_ACCENT = regex.compile(r"[\u0300-\u036f]")
+_UNSPACED_START = regex.compile(rf"[{UNSPACED}]")
 _SENTENCE_END = regex.compile(
     r"(?<!\b(?:\p{Lu}|Mr|Mrs|Ms|Dr|St|Jr|Sr|c|ca|\d{1,2}))\.[\"”')]?(?=\s|$)"
     r"|[!?][\"”')]?(?=\s|$)|[。！？]|(?=\n)"
@@ -46,25 +42,27 @@ class Word(NamedTuple):
     end: int
 
 
-@lru_cache(maxsize=4096)
 def words(text: str) -> tuple[Word, ...]:
-    return tuple(Word(_fold(match[0]), *match.span()) for match in _WORD.finditer(text))
+    """Not cached: a cache would hold on to texts that were to be forgotten."""
+    return tuple(Word(word_key(match[0]), *match.span()) for match in WORD.finditer(text))
 
 
 def keys(text: str) -> tuple[str, ...]:
     """The text reduced to what matters when comparing it."""
-    return tuple(word.key for word in words(text))
+    return tuple(map(word_key, WORD.findall(text)))
 
 
 def find(text: str, phrases: Iterable[str]) -> list[Span]:
     """Where any phrase stands as whole words. Spans never overlap; the longer phrase wins."""
     wanted = sorted({keys(phrase) for phrase in phrases} - {()}, key=len, reverse=True)
-    found, present = words(text), keys(text)
+    openings, placed = {want[0] for want in wanted}, words(text)
+    present = tuple(word.key for word in placed)
     spans, at = [], 0
-    while at < len(found):
-        size = next((len(want) for want in wanted if present[at : at + len(want)] == want), 0)
+    while at < len(placed):
+        fitting = wanted if present[at] in openings else ()
+        size = next((len(want) for want in fitting if present[at : at + len(want)] == want), 0)
         if size:
-            spans.append((found[at].start, found[at + size - 1].end))
+            spans.append((placed[at].start, placed[at + size - 1].end))
         at += size or 1
     return spans
 
@@ -99,7 +97,3 @@ def sentences(text: str) -> list[str]:
 
 def is_unspaced(word: str) -> bool:
     return bool(_UNSPACED_START.match(word))
-
-
-def _fold(word: str) -> str:
-    return _ACCENT.sub("", unicodedata.normalize("NFKD", word).casefold())
