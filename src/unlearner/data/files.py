@@ -1,18 +1,36 @@
-"""Writes that survive a crash whole or not at all."""
+"""Files that only their owner can read, written whole or not at all."""
 
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+PRIVATE_FILE, PRIVATE_FOLDER = 0o600, 0o700
+DRAFT = r"\.unlearner-\w{8}\.draft"
+"""The name of what a kill inside `replacing` leaves behind."""
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a file to write, which then takes the place of `path` in one step."""
-    draft = path.with_name(f"{path.name}.draft")
-    yield draft
-    flush(draft)
-    draft.replace(path)
+    """Yields a new private file to write, which then takes the place of `path` in one step."""
+    # A fixed name could be a link, or a file of the user's.
+    descriptor, name = tempfile.mkstemp(".draft", ".unlearner-", path.parent)
+    os.close(descriptor)
+    draft = Path(name)
+    try:
+        yield draft
+        # Some libraries write a file of their own and move it over the draft.
+        draft.chmod(PRIVATE_FILE)
+        flush(draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def make_private_folder(folder: Path) -> None:
+    folder.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
+    folder.chmod(PRIVATE_FOLDER)
 
 
 def flush(path: Path) -> None:
