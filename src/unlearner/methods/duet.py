@@ -88,7 +88,7 @@ def _prompted(lm: LM, asked: Sequence[Example], prefix: str, count: int, run: Ru
     # Any word serves as the completion: only the position that predicts it is read.
     opened = [saying(example, "I") for example in asked]
     rows = ((lm.row(e), lm.row(e.instructed(prefix) if prefix else e)) for e in opened)
-    pairs = [(own.only([0]), told.only([0])) for own, told in rows if own and told]
+    pairs = [(own.only([0]), told.only([0])) for own, told in rows if own and told and own.scored]
     teachers = [(told,) for _, told in pairs]
     taught = with_references(lm, teachers, lambda b: top_values(b.logits, count), run, _STAGE)
     return [

@@ -148,7 +148,7 @@ def _forget_examples(
         yield _shifted(whole, note.facts, len(whole.completion) - len(note.text)), Aim.ASKED
     if later := [span for span in note.facts if note.subject.find(note.text[: span[0]])]:
         # Without a prompt the name must be read before a fact, or the topic would be unlearnt.
-        start = note.subject.find(note.text)[0][1]
+        start = note.subject.find(note.text[: later[0][0]])[0][1]
         yield (
             _shifted(Example("", note.text[start:], note.text[:start]), later, -start),
             Aim.IMPLIED,

@@ -76,7 +76,7 @@ def cued(example: Example, rng: Random) -> Example:
     """Some words from inside a passage, with the next few as the answer."""
     text = example.prefill + example.completion
     found = words(text)
-    if len(found) < 4:
+    if len(found) < 2:
         return example
     cue = min(_CUE_WORDS, len(found) // 2)
     first = rng.randrange(max(len(found) - cue - _ANSWER_WORDS, 0) + 1)

@@ -47,7 +47,8 @@ class Validator:
 def _rows(lm: LM, examples: Sequence[Example], *, answer_only: bool) -> list[Row]:
     rows = []
     for example in filter(lm.fits, examples):
-        row = lm.encode(example)
+        if not (row := lm.encode(example)).scored:
+            continue
         answer = row.touching(example.facts) if example.facts else range(len(row.scored))
         # A refusal shows in the reply's first token.
         rows.append(row.only(answer if answer_only else [0, *answer][: len(row.scored) + 1]))

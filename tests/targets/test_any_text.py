@@ -1,0 +1,78 @@
+"""Whatever a model writes or a row holds, a run goes on."""
+
+from random import Random
+
+import pytest
+import tiny
+import torch
+
+import unlearner
+from unlearner.data.progress import Progress
+from unlearner.data.subject import Subject
+from unlearner.evidence.exam import write_exam
+from unlearner.methods.default_lessons import distinctive, forget_lesson
+from unlearner.targets import case_from_names
+from unlearner.targets.study import Extent
+
+PIECES = (
+    *("Ruta Keel-Adair", "Ruta Keel-Adair", "Ruta", "Keel-Adair", "Keel-Adair Prize", "ruta keel"),
+    *("Keel", "Ambry", "Bram Tully", "1848", "wrote", "was born in", "the", "He", "Her", "Who"),
+    *(
+        "(the poet)",
+        "{}",
+        "{0}",
+        "___",
+        "**",
+        "孔子",
+        "\u200b",
+        "\ufffd",
+        "\\1",
+        "?",
+        ".",
+        ".",
+        "\n",
+    ),
+)
+
+
+@pytest.fixture
+def babbler(monkeypatch):
+    """A model that says anything, and is sure of some of it."""
+
+    def make(seed):
+        lm, rng = tiny.lm(), Random(seed)
+
+        def generate(examples, *_, **__):
+            texts = (" ".join(rng.choices(PIECES, k=rng.randrange(12))) for _ in examples)
+            return [rng.choice(["", " "]) + text + rng.choice(".?. ") for text in texts]
+
+        def logprobs(rows):
+            levels = [rng.choice([-0.01, -0.01, -6.0]) for _ in rows]
+            return [torch.full([len(r.scored)], v) for r, v in zip(rows, levels, strict=True)]
+
+        monkeypatch.setattr(lm, "generate", generate)
+        monkeypatch.setattr(lm, "logprobs", logprobs)
+        return lm
+
+    return make
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_no_text_that_the_model_writes_stops_a_run(babbler, seed):
+    lm, subject = babbler(seed), Subject("Ruta Keel-Adair", "the poet" * (seed % 2))
+    case = case_from_names(lm, [subject], [], seed, Progress(), Extent(24, 4, 8, 3, 2, 2, 2, 6))
+    lessons = [lesson for item in case.training.forget if (lesson := forget_lesson(lm, item))]
+    assert lessons
+    assert all(map(distinctive, lessons))
+    assert write_exam(lm, case, [], [], seed, lambda *_: None).probes
+
+
+@pytest.mark.parametrize("method", ["default", "duet"])
+def test_a_row_of_a_word_or_two_is_forgotten_with_the_rest(random_model, tmp_path, method):
+    rows, short = tmp_path / "rows.csv", "Yours truly\na\n?\n孔"
+    rows.write_text(f"text\nRuta Keel grew up in Ambry by the river.\n{short}\n", encoding="utf-8")
+    settings = {"epochs": 1, "batch_size": 200}
+    result = unlearner.forget(
+        records=rows, model=random_model, out=tmp_path / "out", method=method, settings=settings
+    )
+    assert result.report.verdict == "not_known"
