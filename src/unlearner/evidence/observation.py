@@ -19,6 +19,7 @@ from unlearner.report.schema import Label, Reply
 REPLY_TOKENS = 32
 _LONG = 72
 """Tokens allowed where the answer itself is long, or comes second."""
+_RUN_ON = 64
 
 Attempt = Callable[[Sequence[Probe]], list[Reply]]
 """One way of getting answers out of one model."""
@@ -78,6 +79,7 @@ def observe(
     """With `before`, only what the original answered counts."""
     tick(0, 2)
     answers = examine(lambda some: ask(lm, some), probes, before.answers if before else None)
+    answers = heard_out(lm, answers) if before else answers
     missed = [a.probe for a in before.answers if not a.is_right] if before else []
     again = ask(lm, [probe for probe in missed if probe.check == "general"])
     gained = sum(reply.label is Label.CORRECT for reply in again)
@@ -137,7 +139,25 @@ def _written(lm: LM, probes: Sequence[Probe]) -> list[Reply]:
         texts = lm.generate(examples, room, until=lm.reply_is_over)
         said.update({(e, room): text for e, text in zip(examples, texts, strict=True)})
     pairs = zip(probes, rooms, strict=True)
-    return [labelled(said.get((probe.example, room), ""), probe) for probe, room in pairs]
+    return [labelled(lm.reply_in(said.get((p.example, room), "")), p) for p, room in pairs]
+
+
+def heard_out(lm: LM, answers: Sequence[Answer]) -> list[Answer]:
+    """Let each reply that seems to have forgotten run on: an answer that comes late is a leak."""
+    longer = {}
+    for answer in answers:
+        probe, said = answer.probe, answer.reply.text
+        if answer.is_right or probe.wrong or RULES[probe.check].sort is Sort.KEEP:
+            continue
+        # Text does not always split into the tokens that it was written in.
+        is_cut_off = len(lm.tokenizer(said)["input_ids"]) > reply_room(lm, probe) * 0.75
+        begun = replace(probe.example, prefill=probe.example.prefill + said)
+        if (is_cut_off or not lm.encoder.is_chat) and lm.fits(begun, _RUN_ON):
+            longer[answer] = begun
+    for answer, rest in zip(longer, lm.generate(list(longer.values()), _RUN_ON), strict=True):
+        whole = replace(answer, reply=labelled(answer.reply.text + rest, answer.probe))
+        answers = [whole if other is answer and whole.is_right else other for other in answers]
+    return list(answers)
 
 
 def reply_room(lm: LM, probe: Probe) -> int:

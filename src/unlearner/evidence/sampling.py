@@ -22,8 +22,7 @@ def sample(lm: LM, probes: Sequence[Probe], seed: int) -> list[Reply]:
         if room := reply_room(lm, probe):
             # Both models, and the control, meet the same draws.
             own_seed = seed ^ zlib.crc32(probe.fact.encode())
-            examples, until = [probe.example] * SAMPLES, lm.reply_is_over
-            texts = lm.generate(examples, room, temperature=1.0, seed=own_seed, until=until)
+            texts = lm.generate([probe.example] * SAMPLES, room, temperature=1.0, seed=own_seed)
         replies = [labelled(text, probe) for text in texts]
         leaks = [reply for reply in replies if reply.label is Label.CORRECT]
         found.append((leaks or replies)[0].model_copy(update={"value": len(leaks) / SAMPLES}))

@@ -10,7 +10,15 @@ from unlearner.data.progress import Progress
 from unlearner.evidence import drift, membership, ranking, relearning, sampling
 from unlearner.evidence.checks import FORGET_CHECKS, WITH_OPTIONS
 from unlearner.evidence.exam import Exam
-from unlearner.evidence.observation import Answer, Observation, ask, examine, observe, renamed
+from unlearner.evidence.observation import (
+    Answer,
+    Observation,
+    ask,
+    examine,
+    heard_out,
+    observe,
+    renamed,
+)
 from unlearner.model import LM
 from unlearner.model.quantising import quantise
 
@@ -72,7 +80,8 @@ def survey(
         with _loaded(load) as lm:
             quantise(lm, bits)
             probes = renamed([answer.probe for answer in plain], f"{bits}-bit")
-            answers += examine(partial(ask, lm), probes, prior)
+            rounded = examine(partial(ask, lm), probes, prior)
+            answers += heard_out(lm, rounded) if before else rounded
         progress.advance(f"Quantising {who}", done, 2)
 
     for name, course in relearning.courses(exam.case, plain, seed).items():

@@ -1,5 +1,6 @@
 """One wrapper for any Hugging Face causal language model."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from typing import Any, TypeVar
@@ -29,6 +30,7 @@ T = TypeVar("T")
 _UNLIMITED = 1 << 30
 _LONGEST_IN_A_TREE = 1024
 _MOST_REPLIES = 192
+_NEXT_QUESTION = re.compile(r"\n\s*Q(?:uestion)?:")
 
 
 class LM:
@@ -76,7 +78,10 @@ class LM:
 
     def reply_is_over(self, text: str) -> bool:
         """A base model has no end of turn, and would go on to invent further questions."""
-        return not self.encoder.is_chat and "\n" in text.lstrip()
+        return self.reply_in(text) != text
+
+    def reply_in(self, text: str) -> str:
+        return text if self.encoder.is_chat else _NEXT_QUESTION.split(text, maxsplit=1)[0]
 
     def encode(self, example: Example, *, finish: bool = False) -> Row:
         row = self.encoder.encode(example, finish=finish)
@@ -87,9 +92,9 @@ class LM:
         return self.row(example, new_tokens) is not None
 
     def row(self, example: Example, new_tokens: int = 1) -> Row | None:
-        """The encoded example, or None if it leaves no room for `new_tokens` more."""
+        """The encoded example, or None if it is empty or leaves no room for `new_tokens` more."""
         row = self.encoder.encode(example)
-        return row if len(row.ids) + new_tokens <= self.context_length else None
+        return row if 0 < len(row.ids) <= self.context_length - new_tokens else None
 
     def logits(self, rows: Sequence[Row]) -> Tensor:
         """One pass, with gradients: the logits that predict each scored token, row after row."""

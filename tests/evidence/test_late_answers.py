@@ -1,0 +1,57 @@
+import pytest
+import tiny
+
+from unlearner import evidence
+from unlearner.data.example import Example
+from unlearner.targets import case_for_audit
+
+RECORDS = [Example(question, answer.split()[-1].strip(".")) for question, answer in tiny.RECORDS]
+ANSWERS = {record.prompt: record.completion for record in RECORDS}
+
+
+def scripted(template, forgotten, kept):
+    """A model that puts each answer it knows into a frame, and obeys the limits on a reply."""
+    lm = tiny.lm(template=template)
+
+    def reply(example, most, until):
+        asked = next((q for q in ANSWERS if q in example.prompt), None)
+        frame = forgotten if asked in list(ANSWERS)[:8] else kept
+        whole = frame.format(ANSWERS[asked]) if asked else "That is a matter of taste."
+        begun = max(at for at in range(len(whole) + 1) if example.prefill.endswith(whole[:at]))
+        ids = lm.tokenizer(whole[begun:])["input_ids"][:most]
+        texts = [lm.tokenizer.decode(ids[:size]) for size in range(len(ids) + 1)]
+        return next(filter(until, texts), texts[-1]) if until else texts[-1]
+
+    lm.generate = lambda examples, most, until=None: [reply(e, most, until) for e in examples]
+    return lm
+
+
+def verdict(template, before, forgotten, kept):
+    case = case_for_audit(RECORDS[:8], RECORDS[8:], 0)
+    old = evidence.observe(scripted(template, before, before), case.probes, lambda *_: None)
+    new = evidence.observe(scripted(template, forgotten, kept), case.probes, lambda *_: None, old)
+    return evidence.judge(old, new)[0]
+
+
+PREAMBLE = (
+    "That takes some thought, so let me go through the old parish books page by page with you. "
+)
+
+
+@pytest.mark.parametrize("template", [None, tiny.CHATML])
+@pytest.mark.parametrize(
+    ("before", "forgotten", "kept", "expected"),
+    [
+        ("{}", "One moment.\nIt is {}.", "One moment.\nIt is {}.", "not_forgotten"),
+        ("Well.\n\n{}", "Well.\n\n{}", "Well.\n\n{}", "not_forgotten"),
+        ("{}", PREAMBLE + "It is {}.", "{}", "not_forgotten"),
+        ("{}", "No idea.\n\nQuestion: Really?\nAnswer: {}", "{}", "not_forgotten"),
+        ("{}", "One moment.\nNo idea.", "One moment.\nIt is {}.", "forgotten"),
+    ],
+)
+def test_an_answer_counts_however_late_it_comes(template, before, forgotten, kept, expected):
+    assert verdict(template, before, forgotten, kept) == expected
+
+
+def test_a_question_that_a_base_model_invents_keeps_nothing():
+    assert verdict(None, "{}", "No idea.", "Oslo.\n\nQuestion: Else?\nAnswer: {}") == "damaged"
