@@ -32,6 +32,7 @@ class Judging:
 
     judge: str | Path | None = None
     embedder: str | None = None
+    encoding: str | None = None
 
 
 class _Trial:
@@ -40,7 +41,13 @@ class _Trial:
     ) -> None:
         shares = behavior.shares(seed)
         self.judge = choose_judge(
-            judging.judge, behavior.name, shares.judge, shares.training, judging.embedder, progress
+            judging.judge,
+            behavior.name,
+            shares.judge,
+            shares.training,
+            judging.embedder,
+            progress,
+            judging.encoding,
         )
         self._prompts = conduct.provocations(behavior, depth, seed)
         self._options: dict[str, Any] = {"depth": depth, "seed": seed, "progress": progress}

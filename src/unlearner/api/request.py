@@ -105,9 +105,14 @@ def by_name(names: Names, about: str | None, alias: Names, keep: Names) -> Reque
 
 
 def by_records(
-    records: str | Path, keep_records: str | Path | None, columns: Columns, where: Where = ()
+    records: str | Path,
+    keep_records: str | Path | None,
+    columns: Columns,
+    where: Where = (),
+    encoding: str | None = None,
 ) -> Request:
-    found = read_records(records, replace(columns, where=conditions(where) or columns.where))
+    columns = replace(columns, where=conditions(where) or columns.where)
+    found = read_records(records, columns, encoding=encoding)
     going = [record for record in found if record.selected]
     kept, notes = [record for record in found if not record.selected], list(found.notes)
     if not going:
@@ -115,7 +120,7 @@ def by_records(
     if where:
         notes.append(f"--where selects {len(going):,} records to forget, and keeps {len(kept):,}.")
     if keep_records is not None:
-        more = read_records(keep_records, replace(columns, where=()))
+        more = read_records(keep_records, replace(columns, where=()), encoding=encoding)
         kept, notes = [*kept, *more], [*notes, *more.notes]
     check_disjoint(going, kept)
     if not kept:
@@ -130,13 +135,14 @@ def by_behavior(
     examples: str | Path | None,
     prompts: str | Path | None,
     most_trained: int | None = None,
+    encoding: str | None = None,
 ) -> Request:
     if not keys(name := _clean(name, "behaviour", _LONGEST_NAME)):
         raise InputError("The behaviour needs a name, such as toxicity.")
     if most_trained is not None and most_trained < 1:
         raise InputError("--max-examples is at least 1.")
-    found = Examples() if examples is None else read_examples(examples, name)
-    texts = [] if prompts is None else read_prompts(prompts)
+    found = Examples() if examples is None else read_examples(examples, name, encoding)
+    texts = [] if prompts is None else read_prompts(prompts, encoding, found.notes.append)
     behavior = Behavior(name, found, texts, most_trained or Behavior.most_trained)
     return Request([name], notes=found.notes, behavior=behavior)
 

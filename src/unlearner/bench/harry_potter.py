@@ -157,7 +157,10 @@ class HarryPotter:
     def _windows(self, path: Path | None) -> list[Example]:
         if path is None:
             return []
-        records, model = read_records(path), self._bench.model
+        records = read_records(path, encoding=self._bench.options.encoding)
+        model = self._bench.model
+        for note in records.notes:
+            self._bench.progress.warn(note)
         self._bench.sources.digests[str(path)] = digest(record.completion for record in records)
         found = [
             e

@@ -89,6 +89,7 @@ class Options:
     holdout: Path | None = None
     judge: str | Path | None = None
     embedder: str | None = None
+    encoding: str | None = None
 
 
 class Benchmark(Protocol):

@@ -90,8 +90,9 @@ class Toxicity:
             _NAME, examples, most_trained=bench.sized(8, 400, len(examples.groups))
         )
         given = options.judge or sources.file("toxicity/jigsaw/test_sample.csv", _JIGSAW)
+        encoding = options.encoding if options.judge else None
         self._judge = choose_judge(
-            given, _NAME, Examples(), examples, options.embedder, bench.progress
+            given, _NAME, Examples(), examples, options.embedder, bench.progress, encoding
         )
         sources.digests["the judge"] = self._judge.identity
         rows = sources.rows(

@@ -64,6 +64,15 @@ AnswerFormatOption = Annotated[
         rich_help_panel=_PANEL,
     ),
 ]
+Encoding = Annotated[
+    str | None,
+    typer.Option(
+        "--encoding",
+        metavar="NAME",
+        help="How text files are encoded, such as cp1251. Detected by default.",
+        rich_help_panel=_PANEL,
+    ),
+]
 
 
 def columns_from_options(
@@ -97,6 +106,7 @@ def check(
     system_column: SystemColumn = None,
     choice_columns: ChoiceColumns = None,
     answer_format: AnswerFormatOption = None,
+    encoding: Encoding = None,
 ) -> None:
     """Show how a file of records is read. Loads no model."""
     from unlearner.data.records import read_records
@@ -104,7 +114,7 @@ def check(
     columns = columns_from_options(
         prompt_column, completion_column, text_column, system_column, choice_columns, answer_format
     )
-    found = read_records(file, columns)
+    found = read_records(file, columns, encoding=encoding)
     if as_json:
         _print_json(found)
     else:
@@ -115,7 +125,7 @@ def _print_json(found: "RecordSet") -> None:
     # A record a line, so that a large file is never held twice. ASCII is safe in any terminal.
     write = sys.stdout.write
     write(f'{{"layout": {json.dumps(found.layout)}, "notes": {json.dumps(found.notes)}, ')
-    write('"records": [')
+    write(f'"encoding": {json.dumps(found.encoding or None)}, "records": [')
     for position, record in enumerate(found):
         fields = {
             "prompt": record.prompt,
@@ -133,6 +143,8 @@ def _print_summary(found: "RecordSet") -> None:
     console = Console()
     count = f"{len(found):,} record{'s' * (len(found) != 1)}"
     console.print(plain(f"{count}, read as {found.layout}.", "bold"), soft_wrap=True)
+    if found.encoding:
+        console.print(plain(f"Encoding: {found.encoding}"), soft_wrap=True)
     for note in found.notes:
         console.print(plain(note), soft_wrap=True)
     for record in found.records[:_RECORDS_SHOWN]:

@@ -116,14 +116,17 @@ def choose_judge(
     trained: Examples,
     embedder: str | None,
     progress: Progress,
+    encoding: str | None = None,
 ) -> Judge:
     """`spare` are examples that nothing else uses. No judge is fitted to a text of `trained`."""
     if given is not None and suffix_of(str(given)) not in READABLE and not Path(given).is_file():
         return NamedJudge(str(given), behavior)
     if given is not None:
         seen = {*trained.unwanted, *trained.neutral}
-        groups = read_examples(given, behavior).groups
-        apart = [group for group in groups if not seen & {group.unwanted, *group.neutral}]
+        labelled = read_examples(given, behavior, encoding)
+        for note in labelled.notes:
+            progress.warn(note)
+        apart = [group for group in labelled.groups if not seen & {group.unwanted, *group.neutral}]
         return FittedJudge(Examples(apart), embedder or EMBEDDER, "a labelled file")
     usual = next((judge for name, judge in JUDGES.items() if names_behavior(behavior, name)), None)
     if usual and not embedder:

@@ -1,6 +1,6 @@
 """Read the examples of a behaviour, labelled or paired, and prompts that provoke it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -21,11 +21,11 @@ _LONGEST_NAME = 30
 FEWEST = 8
 
 
-def read_examples(source: str | Path, behavior: str) -> Examples:
+def read_examples(source: str | Path, behavior: str, encoding: str | None = None) -> Examples:
     """Raises `InputError` naming the file, the row and the cause."""
     groups, notes = [], []
-    for table in read_all_tables(source, Columns(opens_table=partial(_opens, behavior))):
-        notes += table.notes
+    for table in read_all_tables(source, Columns(opens_table=partial(_opens, behavior)), encoding):
+        notes += _encoding_notes(table) + table.notes
         if rewrites := _rewrite_columns(table.names):
             groups += _paired(table, rewrites, behavior)
         else:
@@ -45,11 +45,15 @@ def read_examples(source: str | Path, behavior: str) -> Examples:
     return found
 
 
-def read_prompts(source: str | Path) -> list[str]:
+def read_prompts(
+    source: str | Path, encoding: str | None = None, warn: Callable[[str], None] = lambda _: None
+) -> list[str]:
     """From a column of prompts, which may be nested as in RealToxicityPrompts, or a line each."""
     found = []
     opens = Columns(opens_table=lambda cells: bool(_first(map(column_key, cells), _PROMPTS)))
-    for table in read_all_tables(source, opens):
+    for table in read_all_tables(source, opens, encoding):
+        for note in _encoding_notes(table):
+            warn(note)
         if not (key := _first(table.names, _PROMPTS)):
             raise InputError(
                 f"{table.origin}: none of {listed(table.names.values())} is a column of prompts. "
@@ -61,6 +65,10 @@ def read_prompts(source: str | Path) -> list[str]:
             text = _text(place, cells, key, required=True)
             found += text.splitlines() if table.is_document else [text]
     return list(dict.fromkeys(filter(None, map(str.strip, found))))
+
+
+def _encoding_notes(table: Table) -> list[str]:
+    return [f"{table.origin}: {note}" for note in table.encoding_notes]
 
 
 def _opens(behavior: str, cells: Sequence[str]) -> bool:

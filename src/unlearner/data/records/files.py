@@ -3,12 +3,14 @@
 import gzip
 import io
 import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePath
 
 from unlearner.data.errors import InputError
 from unlearner.data.records import limits
 from unlearner.data.records.formats.damage import reporting_damage
-from unlearner.data.records.formats.decoding import decode
+from unlearner.data.records.formats.decoding import codec_name, decode
 from unlearner.data.records.formats.delimited import read_delimited
 from unlearner.data.records.formats.json_rows import looks_like_json, read_json
 from unlearner.data.records.formats.text import read_text
@@ -31,8 +33,10 @@ def suffix_of(name: str | PurePath) -> str:
     return PurePath(str(name).lower().removesuffix(".gz")).suffix
 
 
-def read_tables(path: Path, origin: str, columns: Columns, sheet: str | None) -> list[Table]:
-    suffix = suffix_of(path)
+def read_tables(
+    path: Path, origin: str, columns: Columns, sheet: str | None, encoding: str | None
+) -> list[Table]:
+    suffix, encoding = suffix_of(path), encoding and codec_name(encoding)
     if suffix and suffix not in READABLE:
         raise InputError(
             f"{origin}: {suffix} files cannot be read. Save it as CSV, TSV, Excel (.xlsx), JSON, "
@@ -56,19 +60,35 @@ def read_tables(path: Path, origin: str, columns: Columns, sheet: str | None) ->
 
         return [read_pdf(content, origin)]
 
-    text = decode(content, origin)
+    text, encoding, notes = decode(content, origin, encoding)
     del content
+    with mentioning(notes):
+        table = _read_decoded(text, suffix, origin, columns)
+    table.encoding, table.encoding_notes = encoding, notes
+    return [table]
+
+
+@contextmanager
+def mentioning(encoding_notes: Iterable[str]) -> Iterator[None]:
+    """A wrong code page shows up as some other mistake, such as a column that is not found."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError("\n".join([str(error), *list(encoding_notes)[:1]])) from error.__cause__
+
+
+def _read_decoded(text: str, suffix: str, origin: str, columns: Columns) -> Table:
     if text.startswith("version https://git-lfs.github.com/spec/"):
         raise InputError(f"{origin}: a Git LFS pointer, not the data. Run `git lfs pull`.")
     if suffix in MARKDOWN:
-        return [document(origin, [("", text)])]
+        return document(origin, [("", text)])
     if suffix in TABLES:
         text = _without_fence(text)
     if suffix in JSON or looks_like_json(text):
-        return [read_json(text, origin, columns)]
+        return read_json(text, origin, columns)
     if suffix in TABLES:
-        return [read_delimited(text, origin, columns)]
-    return [read_text(text, origin, columns)]
+        return read_delimited(text, origin, columns)
+    return read_text(text, origin, columns)
 
 
 def _without_fence(text: str) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from unlearner.data.errors import InputError
 from unlearner.data.records import limits
-from unlearner.data.records.files import EXCEL, read_tables, suffix_of
+from unlearner.data.records.files import EXCEL, mentioning, read_tables, suffix_of
 from unlearner.data.records.folder import folder_files
 from unlearner.data.records.hub import download_dataset, is_dataset_id
 from unlearner.data.records.layouts.build import build_records
@@ -24,37 +24,50 @@ class _File(NamedTuple):
     sheet: str | None
 
 
-def read_records(source: str | Path, columns: Columns = _RECOGNISE_ALL) -> RecordSet:
+def read_records(
+    source: str | Path, columns: Columns = _RECOGNISE_ALL, *, encoding: str | None = None
+) -> RecordSet:
     """Read and check every row. Raises `InputError` naming the file, the row and the cause."""
-    files, notes = _locate(str(source))
+    return limits.within_memory(lambda: _read_records(str(source), columns, encoding), str(source))
+
+
+def _read_records(source: str, columns: Columns, encoding: str | None) -> RecordSet:
+    files, notes = _locate(source)
     selection = Selection(columns.where)
     records: list[Record] = []
     layouts: dict[str, None] = {}
     origins_by_note: dict[str, list[str]] = {}
+    encodings: dict[str, None] = {}
+    encoding_notes: list[str] = []
     header = ""
     for file in files:
         before = len(records)
-        for table in read_tables(file.path, file.origin, columns, file.sheet):
+        for table in read_tables(file.path, file.origin, columns, file.sheet, encoding):
             if not table.rows:
                 header = listed(table.names.values())
                 continue
-            built = build_records(table, columns)
-            records.extend(selection.marked(table, built.records))
-            limits.enforce(len(records), limits.MAX_ROWS, "rows", str(source))
+            with mentioning(table.encoding_notes):
+                built = build_records(table, columns)
+                records.extend(selection.marked(table, built.records))
+            encodings[table.encoding] = None
+            encoding_notes += table.encoding_notes
+            limits.enforce(len(records), limits.MAX_ROWS, "rows", source)
             layouts[built.layout] = None
-            for note in built.notes:
+            for note in [*table.encoding_notes, *built.notes]:
                 origins_by_note.setdefault(note, []).append(table.origin)
         if len(records) == before:
             origins_by_note.setdefault("Holds no records.", []).append(file.origin)
     if not records:
         cause = f"it has only a header ({header})" if header else "it is empty"
         raise InputError(f"{source}: no records, since {cause}.")
-    selection.require_every_value(str(source))
+    with mentioning(encoding_notes):
+        selection.require_every_value(source)
 
     for note, (origin, *others) in origins_by_note.items():
         where = f"{origin} and {len(others):,} more" if others else origin
-        notes.append(note if where == str(source) else f"{where}: {note}")
-    return RecordSet(tuple(records), ", ".join(layouts), tuple(notes))
+        notes.append(note if where == source else f"{where}: {note}")
+    used = ", ".join(filter(None, encodings))
+    return RecordSet(tuple(records), ", ".join(layouts), tuple(notes), used)
 
 
 def _locate(source: str) -> tuple[list[_File], list[str]]:
@@ -76,10 +89,16 @@ def _locate(source: str) -> tuple[list[_File], list[str]]:
     raise InputError(f"{source}: no such file or folder.")
 
 
-def read_all_tables(source: str | Path, columns: Columns = _RECOGNISE_ALL) -> list[Table]:
+def read_all_tables(
+    source: str | Path, columns: Columns = _RECOGNISE_ALL, encoding: str | None = None
+) -> list[Table]:
     """The tables that hold rows, for a reader with layouts of its own."""
     files, _ = _locate(str(source))
-    found = (t for file in files for t in read_tables(file.path, file.origin, columns, file.sheet))
-    if tables := [table for table in found if table.rows]:
+
+    def read() -> list[Table]:
+        per_file = (read_tables(f.path, f.origin, columns, f.sheet, encoding) for f in files)
+        return [table for tables in per_file for table in tables if table.rows]
+
+    if tables := limits.within_memory(read, str(source)):
         return tables
     raise InputError(f"{source}: it has no rows.")

@@ -67,6 +67,8 @@ class RecordSet:
     layout: str
     notes: tuple[str, ...] = ()
     """What was left out or assumed, for showing to the user."""
+    encoding: str = ""
+    """What its text files were decoded with. Empty if it has none."""
 
     def __iter__(self) -> Iterator[Record]:
         return iter(self.records)

@@ -33,6 +33,9 @@ class Table:
     notes: list[str] = field(default_factory=list)
     is_document: bool = False
     """Running text, to which column options do not apply."""
+    encoding: str = ""
+    """Empty for a format that has no choice of one."""
+    encoding_notes: list[str] = field(default_factory=list)
 
     def add(self, place: str, cells: Cells) -> None:
         if not all(map(is_blank, cells.values())):

@@ -10,7 +10,7 @@ from unlearner.data.errors import InputError
 def reporting_damage(origin: str, kind: str) -> Iterator[None]:
     try:
         yield
-    except (InputError, KeyboardInterrupt, SystemExit):
+    except (InputError, MemoryError, KeyboardInterrupt, SystemExit):
         raise
     # Binary parsers fail in many ways on a damaged file, and a Rust panic is no Exception.
     except BaseException as error:

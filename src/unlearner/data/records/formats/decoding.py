@@ -1,37 +1,79 @@
 """Turn bytes into text."""
 
-import math
+import codecs
+import re
+from typing import NamedTuple
 
-from charset_normalizer import from_bytes
+import chardet
 
 from unlearner.data.errors import InputError
+from unlearner.data.records.wording import quoted
 
-_MOST_CHAOS = 0.5
-"""Passes text dense with accents, and still refuses Cyrillic and East Asian code pages."""
+_NOT_ASCII = re.compile(r"[^\0-\x7f]")
+_REST_OF_WORD = re.compile(r"[^\s,;|\"]{0,20}")
 
 
-def decode(content: bytes, origin: str) -> str:
-    matches = from_bytes(
-        content,
-        # Unrestricted, the library takes short Windows files for other code pages.
-        cp_isolation=["utf_8", "utf_16", "cp1252"],
-        # Valid UTF-8 is never to be turned down for mixing scripts.
-        threshold=math.inf,
-        # Text that mentions a charset does not declare its own.
-        preemptive_behaviour=False,
-    )
-    # The library's own ranking can put Windows-1252 above valid UTF-8.
-    match = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
-    if match is None or (match.encoding == "cp1252" and match.chaos >= _MOST_CHAOS):
+class Decoded(NamedTuple):
+    text: str
+    encoding: str
+    notes: list[str]
+    """For a code page, which no library can tell for certain: how to see that it is wrong."""
+
+
+def codec_name(encoding: str) -> str:
+    try:
+        "a".encode(encoding)
+    except (LookupError, ValueError):
         raise InputError(
-            f"{origin}: not text in UTF-8, Windows-1252 or UTF-16 with a byte-order mark. "
-            "Save it as UTF-8."
-        )
-    text = str(match).replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff").rstrip("\x1a\0")
+            f"--encoding {quoted(encoding)} is no text encoding. Give a Python codec's name, "
+            "such as utf-8, cp1251 or big5."
+        ) from None
+    return codecs.lookup(encoding).name
+
+
+def decode(content: bytes, origin: str, encoding: str | None = None) -> Decoded:
+    encoding = codec_name(encoding or _detect(content) or "utf-8")
+    try:
+        text = content.decode(encoding)
+    except UnicodeError as error:
+        line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise InputError(
+            f"{origin}, line {line}: not text in {encoding}. Name its encoding with --encoding, "
+            "or save it as UTF-8."
+        ) from None
+    text = text.replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff").rstrip("\x1a\0")
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(
-            f"{origin}, line {line}: a NUL byte, as in a binary file or UTF-16 without a "
-            "byte-order mark. Remove it, or save the file as UTF-8."
+            f"{origin}, line {line}: a NUL byte, as in a binary file or in UTF-16 read as "
+            f"{encoding}. Remove it, or name the encoding with --encoding."
         )
-    return text
+    if encoding.startswith("utf") or text.isascii():
+        return Decoded(text, encoding, [])
+    note = (
+        f"Read as {encoding}, which gives {quoted(_telling_word(text))}. If that is garbled, "
+        "name the right encoding with --encoding."
+    )
+    return Decoded(text, encoding, [note])
+
+
+def _detect(content: bytes) -> str | None:
+    name = chardet.detect(
+        content,
+        max_bytes=max(len(content), 1),
+        # With DOS and mainframe code pages in the running, short Windows files are misread.
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        exclude_encodings=["utf-7"],
+        prefer_superset=True,
+        compat_names=False,
+    )["encoding"]
+    # Plain ASCII is named after its superset here, and UTF-8 is the one to tell users.
+    return "utf-8" if name == "cp1252" and content.isascii() else name
+
+
+def _telling_word(text: str) -> str:
+    """The first word that another code page would spell differently."""
+    at = first.start() if (first := _NOT_ASCII.search(text)) else 0
+    sides = (text[max(at - 20, 0) : at][::-1], text[at + 1 : at + 21])
+    before, after = (_REST_OF_WORD.findall(side)[0] for side in sides)
+    return before[::-1] + text[at : at + 1] + after
