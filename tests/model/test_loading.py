@@ -6,6 +6,7 @@ import pytest
 import tiny
 import torch
 import transformers
+from safetensors.torch import load_file, save_file
 
 from unlearner import InputError
 from unlearner.model import devices, open_checkpoint
@@ -84,6 +85,43 @@ def test_missing_or_cut_weights_are_refused(tmp_path):
     weights.write_bytes(weights.read_bytes()[:5000])
     with pytest.raises(InputError, match="cannot be read"):
         open_checkpoint(tmp_path).load()
+
+
+def add_tensors(folder, tensors):
+    file = folder / "model.safetensors"
+    save_file(load_file(file) | tensors, file)
+
+
+@pytest.mark.parametrize(
+    ("changes", "extra", "cause"),
+    [
+        ({"num_hidden_layers": 3}, None, "lacks 9 of its weights"),
+        ({"num_hidden_layers": 1}, None, "no place for, such as model.layers.1"),
+        ({"intermediate_size": 48}, None, r"shape \(32, 64\).*makes it \(32, 48\)"),
+        ({}, "model.layers.0.mlp.up_proj.bias", "no place for"),
+        ({}, "base_model.model.lm_head.lora_A.weight", "no place for"),
+        ({"architectures": ["LlamaForSequenceClassification"]}, None, "not a causal"),
+    ],
+)
+def test_weights_that_belie_the_settings_are_refused_unloaded(tmp_path, changes, extra, cause):
+    edit_config(tiny.save(tmp_path), **changes)
+    add_tensors(tmp_path, {extra: torch.ones(64)} if extra else {})
+    with pytest.raises(InputError, match=cause):
+        open_checkpoint(tmp_path)
+
+
+def test_a_value_head_and_old_constants_are_no_obstacle(tmp_path):
+    model = tiny.model("gpt2")
+    names = ("v_head.summary.weight", "transformer.h.0.attn.masked_bias")
+    add_tensors(tiny.save(tmp_path, model), {name: torch.ones(1) for name in names})
+    torch.testing.assert_close(open_checkpoint(tmp_path).merged().state_dict(), model.state_dict())
+
+
+def test_a_head_of_its_own_is_not_called_tied(tmp_path):
+    edit_config(tiny.save(tmp_path, tiny.model("qwen2")), tie_word_embeddings=True)
+    model = open_checkpoint(tmp_path).merged()
+    assert not model.config.tie_word_embeddings
+    assert torch.equal(model.lm_head.weight, tiny.model("qwen2").lm_head.weight)
 
 
 def test_a_folder_without_a_tokenizer_is_refused(tmp_path):

@@ -10,24 +10,28 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from peft import PeftModel
-from safetensors import SafetensorError
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
+from accelerate.utils import extract_model_from_parallel
+from transformers import AutoConfig, AutoModelForCausalLM, BitsAndBytesConfig
 
 from unlearner.data.errors import InputError
 from unlearner.data.hardware import Hardware
 from unlearner.model.budget import Budget, Needs, fit
 from unlearner.model.devices import choose_device, free_bytes
 from unlearner.model.encoding import Encoder
+from unlearner.model.input_adapter import adapted_outline, attach
 from unlearner.model.lm import LM, context_length
+from unlearner.model.merging import adapter_state, merged, require_mergeable
 from unlearner.model.ranks import Ranks, join
 from unlearner.model.sharding import shard
 from unlearner.model.source import Source, locate, read_json
+from unlearner.model.tokenizer_files import read_tokenizer, require_embeddings, require_offsets
+from unlearner.model.weights import UNREADABLE, check_headers, read_weights
 
 ModelLike = str | Path | tuple[Any, Any]
 """A hub id, a folder, or a loaded `(model, tokenizer)` pair."""
 
-UNREADABLE = (OSError, ValueError, RuntimeError, KeyError, TypeError, SafetensorError)
+_IN_MEMORY = "The model"
+_OTHER_HEADS = ("ForMaskedLM", "ForSequenceClassification", "ForTokenClassification")
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,7 @@ class Checkpoint:
     tokenizer: Any
     device: torch.device
     outline: Any
-    """The caller's model, or else the architecture with no weights in it."""
+    """The caller's model, or else the architecture, with any adapter merged and no weights."""
     hardware: Hardware = field(default_factory=Hardware)
     ranks: Ranks = field(default_factory=Ranks)
 
@@ -77,6 +81,7 @@ class Checkpoint:
         if self.source is None:
             for weight in self.outline.state_dict().values():
                 state.update(weight.detach().cpu().flatten().view(torch.uint8).numpy().data)
+            state.update(adapter_state(self.outline).encode())
             state.update(self.outline.config.to_json_string().encode())
             state.update(f"{self.tokenizer.chat_template} {self.tokenizer.eos_token}".encode())
             state.update(repr(sorted(self.tokenizer.get_vocab().items())).encode())
@@ -104,7 +109,7 @@ class Checkpoint:
         if self.source:
             self.source.fetch_weights()
         if self.hardware.four_bit and self.source:
-            model = _read_in_four_bits(self.source, self.device)
+            model = _read_in_four_bits(self.source, self.tokenizer, self.device)
         elif budget.sharded:
             model = self._sharded()
         else:
@@ -116,20 +121,22 @@ class Checkpoint:
 
     def merged(self) -> Any:
         """With any adapter merged in. Float32 keeps small updates from being rounded away."""
-        model = _read_weights(self.source) if self.source else copy.deepcopy(self.outline).float()
-        if not isinstance(model, PeftModel):
-            return model
-        if model.active_peft_config.is_prompt_learning:
-            raise InputError("A prompt-tuning adapter has no weights to merge into the model.")
-        return model.merge_and_unload()
+        if self.source is None:
+            return merged(_copy(self.outline), _IN_MEMORY)
+        model = read_weights(self.source.root)
+        if self.source.base:
+            model = attach(model, self.source, self.tokenizer)
+        return merged(model, self.name)
 
     def _sharded(self) -> Any:
         """Only the leader ever holds the whole model, and not on its device."""
         full = []
         self.ranks.on_leader(lambda: full.append(self.merged()))
+        # Only the weights tell whether the head is still tied.
+        config = self.ranks.on_leader(lambda: full[0].config)
         with torch.device("meta"):
             empty = AutoModelForCausalLM.from_config(
-                copy.deepcopy(self.outline.config), dtype=torch.float32, trust_remote_code=False
+                copy.deepcopy(config), dtype=torch.float32, trust_remote_code=False
             )
         return shard(empty.requires_grad_(False), next(iter(full), None), self.ranks, self.device)
 
@@ -142,10 +149,12 @@ def open_checkpoint(
 ) -> Checkpoint:
     place, hardware = choose_device(device), hardware or Hardware()
     if isinstance(model, tuple) and len(model) == 2:
-        source, outline, tokenizer = None, model[0], _require_offsets(model[1])
+        source, outline, tokenizer = None, _loaded(model[0]), require_offsets(model[1])
     elif isinstance(model, str | Path):
         source = locate(model, revision)
-        outline, tokenizer = _outline(source.root), _read_tokenizer(source)
+        outline, tokenizer = outline_of(source.root), read_tokenizer(source)
+        outline = checked_outline(outline, source, tokenizer)
+        require_embeddings(source, tokenizer, outline)
     else:
         raise InputError(
             "`model` must be a Hugging Face id, a folder or a (model, tokenizer) pair."
@@ -158,18 +167,44 @@ def open_checkpoint(
     return Checkpoint(source, tokenizer, place, outline, hardware, ranks)
 
 
-def _read_in_four_bits(source: Source, device: torch.device) -> Any:
+def checked_outline(outline: Any, source: Source, tokenizer: Any) -> Any:
+    """`outline` with any adapter merged, if the files' headers fit it."""
+    check_headers(source.root, outline)
+    return adapted_outline(outline, source, tokenizer) if source.base else outline
+
+
+def _loaded(model: Any) -> Any:
+    """The caller's model, out of any wrapper for compilation or for several processes."""
+    model = extract_model_from_parallel(model, keep_torch_compile=False)
+    if getattr(model, "is_quantized", False):
+        raise InputError(f"{_IN_MEMORY} is quantised. Give the model that it was made from.")
+    for name, config in getattr(model, "peft_config", {}).items():
+        require_mergeable(config, f"The adapter {name!r}")
+    return model
+
+
+def _copy(model: Any) -> Any:
+    model = copy.deepcopy(model).float()
+    for module in model.modules():
+        # A trainer's mixed precision leaves a `forward` that would still run the caller's weights.
+        if vars(module).pop("_original_forward", None):
+            del module.forward
+    return model
+
+
+def _read_in_four_bits(source: Source, tokenizer: Any, device: torch.device) -> Any:
     config = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")
-    model = _read_weights(source, quantization_config=config, device_map={"": device})
+    model = read_weights(source.root, quantization_config=config, device_map={"": device})
     for module in model.modules():
         # On such CPUs bitsandbytes repacks weights for inference alone, and training then fails.
         if hasattr(module, "support_avx512bf16_for_cpu"):
             module.support_avx512bf16_for_cpu = False
     # An adapter stays apart, since merging would round it away.
-    return model.get_base_model() if source.base else model
+    return attach(model, source, tokenizer).get_base_model() if source.base else model
 
 
-def _outline(source: Source) -> Any:
+def outline_of(source: Source) -> Any:
+    """A full model's architecture, with no weights in it."""
     settings = read_json(source.folder / "config.json")
     if settings.get("quantization_config"):
         raise InputError(f"{source.name} is quantised. Give the model that it was made from.")
@@ -183,53 +218,11 @@ def _outline(source: Source) -> Any:
                 f"{source.name} needs to run its own code, which is refused."
             ) from error
         outline = None
-    # Transformers will put a causal head on BERT, whose weights were never trained for one.
-    masked = any(name.endswith("ForMaskedLM") for name in settings.get("architectures") or [])
-    if outline is None or masked or getattr(config, "is_encoder_decoder", False):
+    # Transformers will put a causal head on BERT or a reward model, neither trained for one.
+    has_other_head = any(n.endswith(_OTHER_HEADS) for n in settings.get("architectures") or [])
+    if outline is None or has_other_head or getattr(config, "is_encoder_decoder", False):
         raise InputError(
             f"{source.name} is not a causal language model that Transformers can build "
             f"(its type is {settings.get('model_type')!r})."
         )
     return outline
-
-
-def _read_tokenizer(source: Source) -> Any:
-    try:
-        tokenizer = AutoTokenizer.from_pretrained(source.tokenizer_folder, trust_remote_code=False)
-    except UNREADABLE as error:
-        raise InputError(f"The tokenizer of {source.name} cannot be read: {gist(error)}") from error
-    if not tokenizer.decode(tokenizer("text")["input_ids"], skip_special_tokens=True):
-        raise InputError(f"{source.name} has no tokenizer files. Save the tokenizer beside it.")
-    return _require_offsets(tokenizer)
-
-
-def _require_offsets(tokenizer: Any) -> Any:
-    if not getattr(tokenizer, "is_fast", False):
-        raise InputError("The model needs a fast tokenizer (a tokenizer.json file).")
-    return tokenizer
-
-
-def _read_weights(source: Source, **options: Any) -> Any:
-    try:
-        model, outcome = AutoModelForCausalLM.from_pretrained(
-            source.root.folder,
-            dtype=torch.float32,
-            use_safetensors=True,
-            trust_remote_code=False,
-            output_loading_info=True,
-            **options,
-        )
-        if source.base:
-            model = PeftModel.from_pretrained(model, str(source.folder), torch_device="cpu")
-    except UNREADABLE as error:
-        raise InputError(f"The weights of {source.name} cannot be read: {gist(error)}") from error
-    # Transformers fills missing weights at random, which would pass for forgetting.
-    if missing := sorted(outcome["missing_keys"]):
-        raise InputError(
-            f"{source.name} lacks {len(missing)} of its weights, such as {missing[0]}."
-        )
-    return model
-
-
-def gist(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0]

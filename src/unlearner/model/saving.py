@@ -1,30 +1,20 @@
 """Write an ordinary Hugging Face folder that says nothing of what was forgotten."""
 
-import shutil
 from pathlib import Path
 from typing import Any
 
 import torch
 from peft import get_peft_model
 
-from unlearner.data.errors import InputError
+from unlearner.data.errors import InputError, RunError
+from unlearner.model.joining import require_joinable, save_joined
 from unlearner.model.lm import LM
-from unlearner.model.loading import Checkpoint
+from unlearner.model.loading import Checkpoint, checked_outline, outline_of
 from unlearner.model.sharding import on_leaders_cpu
-from unlearner.model.source import Source, read_json
+from unlearner.model.source import Source, locate
+from unlearner.model.tokenizer_files import copy_tokenizer
 
-_TOKENIZER_FILES = (
-    "tokenizer*",
-    "vocab*",
-    "merges.txt",
-    "special_tokens_map.json",
-    "added_tokens.json",
-    "chat_template.*",
-    "*.model",
-    "*.tiktoken",
-)
 _LARGEST_FILE = "2GB"
-_NOT_JOINABLE = ("use_dora", "modules_to_save", "trainable_token_indices", "lora_bias")
 _CARD = """---
 library_name: {library}
 {base}---
@@ -40,13 +30,7 @@ def require_adapter_output(original: Checkpoint) -> None:
     if original.source.base and original.hardware.four_bit:
         raise InputError(f"{original.name} is an adapter. --four-bit needs it merged first.")
     if original.source.base:
-        config = read_json(original.source.folder / "adapter_config.json")
-        is_plain = config.get("peft_type") == "LORA" and config.get("bias", "none") == "none"
-        if not is_plain or any(config.get(option) for option in _NOT_JOINABLE):
-            raise InputError(
-                f"{original.name} is not a plain LoRA adapter, so it cannot be joined with a new "
-                "one. Leave out --adapter to save merged weights."
-            )
+        require_joinable(original.source, original.tokenizer)
 
 
 def save(lm: LM, original: Checkpoint, folder: Path, *, as_adapter: bool) -> None:
@@ -58,11 +42,12 @@ def save(lm: LM, original: Checkpoint, folder: Path, *, as_adapter: bool) -> Non
     def write() -> None:
         model, adapter = _rebuilt(lm, original, changed) if weights else (lm.model, lm.adapter)
         if as_adapter and original.source:
-            _save_adapter(adapter, original.source, folder)
+            _save_adapter(adapter, original.source, original.tokenizer, folder)
         else:
             model = adapter.merge_and_unload() if adapter else model
             model.save_pretrained(folder, max_shard_size=_LARGEST_FILE)
         _write_the_rest(original, folder, as_adapter=as_adapter)
+        _require_loadable(folder, lm.tokenizer)
 
     lm.ranks.on_leader(write)
 
@@ -78,12 +63,19 @@ def _rebuilt(lm: LM, original: Checkpoint, changed: dict[str, torch.Tensor]) -> 
     return model, adapter
 
 
+def _require_loadable(folder: Path, tokenizer: Any) -> None:
+    """From the headers alone, since a run without an audit never reads what it wrote."""
+    try:
+        source = locate(folder)
+        checked_outline(outline_of(source.root), source, tokenizer)
+    except InputError as error:
+        raise RunError(f"The new model would not load as it was saved. {error}") from error
+
+
 def _write_the_rest(original: Checkpoint, folder: Path, *, as_adapter: bool) -> None:
     source = original.source
     if source:
-        for pattern in _TOKENIZER_FILES:
-            for path in filter(Path.is_file, source.tokenizer_folder.glob(pattern)):
-                shutil.copyfile(path, folder / path.name)
+        copy_tokenizer(source, folder)
     else:
         original.tokenizer.save_pretrained(folder)
     # A local path is left out: people name folders after what is in them.
@@ -92,23 +84,10 @@ def _write_the_rest(original: Checkpoint, folder: Path, *, as_adapter: bool) -> 
     (folder / "README.md").write_text(card, encoding="utf-8")
 
 
-def _save_adapter(model: Any, source: Source, folder: Path) -> None:
-    name = "default"
+def _save_adapter(model: Any, source: Source, tokenizer: Any, folder: Path) -> None:
+    config = model.peft_config["default"]
+    config.base_model_name_or_path, config.revision = source.root.name, source.root.revision
     if source.base:
-        model.load_adapter(str(source.folder), "earlier", torch_device="cpu")
-        for adapter in (name, "earlier"):
-            # PEFT joins only adapters that list their modules in the same form.
-            model.peft_config[adapter].target_modules = {
-                path.removeprefix("base_model.model.")
-                for path, module in model.named_modules()
-                if adapter in getattr(module, "lora_A", ())
-            }
-        model.add_weighted_adapter([name, "earlier"], [1, 1], "joined", combination_type="cat")
-        name = "joined"
-    model.peft_config[name].base_model_name_or_path = source.root.name
-    model.peft_config[name].revision = source.root.revision
-    model.save_pretrained(str(folder), selected_adapters=[name], save_embedding_layers=False)
-    if source.base:
-        for path in (folder / name).iterdir():
-            path.replace(folder / path.name)
-        (folder / name).rmdir()
+        save_joined(model, source, tokenizer, folder)
+    else:
+        model.save_pretrained(str(folder), save_embedding_layers=False)

@@ -11,9 +11,9 @@ from torch import Tensor
 from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
 
 from unlearner.data.errors import InputError
-from unlearner.model.loading import UNREADABLE, gist
 from unlearner.model.products import speed_up_products
 from unlearner.model.source import locate, read_json
+from unlearner.model.weights import UNREADABLE, gist
 
 _BATCH = 64
 _LONGEST = 256

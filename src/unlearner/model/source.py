@@ -1,5 +1,6 @@
 """Find a model's files, and say what is wrong with them before any weight is loaded."""
 
+import filecmp
 import hashlib
 import json
 from dataclasses import dataclass
@@ -12,7 +13,8 @@ from huggingface_hub import errors as hub_errors
 from unlearner.data.errors import InputError
 
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
-_WEIGHTS = ["model*.safetensors", "adapter_model.safetensors"]
+_WEIGHTS = "model*.safetensors"
+ADAPTER_WEIGHTS = "adapter_model.safetensors"
 
 
 @dataclass(frozen=True)
@@ -62,9 +64,13 @@ class Source:
     def fetch_weights(self) -> None:
         if self.base:
             self.base.fetch_weights()
+        self.fetch_own_weights()
+
+    def fetch_own_weights(self) -> None:
+        pattern = ADAPTER_WEIGHTS if self.base else _WEIGHTS
         if self.revision:
-            _download(self.name, _WEIGHTS, self.revision)
-        if not any(path for pattern in _WEIGHTS for path in self.folder.glob(pattern)):
+            _download(self.name, [pattern], self.revision)
+        if not any(self.folder.glob(pattern)):
             raise InputError(
                 f"{self.name} has no weights in safetensors format. Pickled weights (.bin, .pt) "
                 "can run code when opened, so they are not read: convert them first."
@@ -78,12 +84,16 @@ def locate(model: str | Path, revision: str | None = None) -> Source:
     if not adapter_file.exists():
         return _require_config(source)
     adapter = read_json(adapter_file)
-    if not adapter.get("base_model_name_or_path"):
-        raise InputError(f"The adapter {source.name} does not name its base model.")
+    # A hub repository is not looked into: Transformers, too, goes to the base that it names.
+    has_own_base = not source.revision and any(source.folder.glob(_WEIGHTS))
     try:
-        base = _locate_files(adapter["base_model_name_or_path"], adapter.get("revision"))
-    except InputError as error:
-        raise InputError(f"The adapter {source.name} needs its base model. {error}") from error
+        base = _named_base(source, adapter)
+    except InputError:
+        if not has_own_base:
+            raise
+        base = source
+    if has_own_base and base != source:
+        _require_same_weights(source, base)
     return Source(source.name, source.folder, source.revision, _require_config(base))
 
 
@@ -95,6 +105,32 @@ def read_json(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise InputError(f"{path} should hold a JSON object.")
     return content
+
+
+def _named_base(source: Source, adapter: dict[str, Any]) -> Source:
+    if not adapter.get("base_model_name_or_path"):
+        raise InputError(f"The adapter {source.name} does not name its base model.")
+    try:
+        base = _locate_files(adapter["base_model_name_or_path"], adapter.get("revision"))
+    except InputError as error:
+        raise InputError(f"The adapter {source.name} needs its base model. {error}") from error
+    if base != source and (base.folder / "adapter_config.json").exists():
+        raise InputError(
+            f"The base model of {source.name}, {base.name}, holds an adapter too. "
+            "Merge that one first, or move it out."
+        )
+    return base
+
+
+def _require_same_weights(source: Source, base: Source) -> None:
+    """Transformers puts the adapter on the weights beside it, and PEFT on those that it names."""
+    base.fetch_weights()
+    names = [path.name for path in source.folder.glob(_WEIGHTS)]
+    if filecmp.cmpfiles(source.folder, base.folder, names, shallow=False)[0] != names:
+        raise InputError(
+            f"{source.name} holds both an adapter for {base.name} and other full weights, so it is "
+            "unclear which model you run. Move one of the two to a folder of its own."
+        )
 
 
 def _locate_files(model: str | Path, revision: str | None) -> Source:
@@ -116,8 +152,9 @@ def _locate_files(model: str | Path, revision: str | None) -> Source:
 def _require_config(source: Source) -> Source:
     if (source.folder / "config.json").exists():
         return source
-    inner = source.folder / "model"
-    hint = f" Did you mean {inner}?" if inner.is_dir() else ""
+    adapters = sorted(path.parent for path in source.folder.glob("*/adapter_config.json"))
+    inner = next(filter(Path.is_dir, [source.folder / "model", *adapters]), None)
+    hint = f" Did you mean {inner}?" if inner else ""
     raise InputError(f"{source.name} is not a Hugging Face model: it has no config.json.{hint}")
 
 
