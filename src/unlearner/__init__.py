@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         benchmark,
         forget,
         forget_memory,
+        redact,
         verify,
     )
 
@@ -39,6 +40,7 @@ __all__ = [
     "benchmark",
     "forget",
     "forget_memory",
+    "redact",
     "verify",
 ]
 

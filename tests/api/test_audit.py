@@ -100,16 +100,17 @@ def test_another_template_or_end_token_is_recorded_and_warned_of(audit, taught_m
 
 
 def test_the_original_is_cached_by_content_and_not_by_path(
-    audit, taught_model, tmp_path, monkeypatch
+    audit, taught_model, tmp_path, monkeypatch, private_cache
 ):
     loaded, load = [], Checkpoint.load
     monkeypatch.setattr(Checkpoint, "load", lambda s, b: loaded.append(s.name) or load(s, b))
-    first = audit()
+    first = audit(cache=True)
+    assert {path.stat().st_mode & 0o777 for path in private_cache.iterdir()} == {0o600}
     copy = shutil.copytree(taught_model, tmp_path / "copy")
-    assert audit(original=copy).findings == first.findings
+    assert audit(original=copy, cache=True).findings == first.findings
     assert str(copy) not in loaded
     tiny.save(copy)
-    assert audit(original=copy).verdict == "not_known"
+    assert audit(original=copy, cache=True).verdict == "not_known"
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
@@ -138,11 +139,12 @@ def test_a_model_that_computes_nan_is_damaged(audit, taught_model, tmp_path):
     assert "Membership: Loss" in [entry.title for entry in report.findings.not_run]
 
 
-def test_the_users_questions_are_all_asked(command, taught_model, tmp_path):
+def test_the_users_questions_are_all_asked(command, taught_model, tmp_path, private_cache):
     probes = write_rows(tmp_path / "mine.json", tiny.RECORDS)
     models = ("--model", taught_model, "--original", taught_model)
     status, out, _ = command("audit", "--probes", probes, *models, "--out", tmp_path / "out")
     assert (status, "not_forgotten" in out) == (3, True)
+    assert not list(private_cache.iterdir())
     own = read_report(tmp_path / "out").findings.checks[0]
     assert (own.name, own.asked) == ("own", len(tiny.RECORDS))
     assert unlearner.ask(tmp_path / "out", tiny.RECORDS[0][0]).new == tiny.RECORDS[0][1]

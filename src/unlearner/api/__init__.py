@@ -4,6 +4,7 @@ from unlearner.api.asking import ask
 from unlearner.api.auditing import audit
 from unlearner.api.benchmarking import benchmark
 from unlearner.api.forgetting import forget
+from unlearner.api.redacting import redact
 from unlearner.api.results import Answers, Plan, Result, Verification
 from unlearner.api.synchronising import MemoryResult, forget_memory
 from unlearner.api.verifying import verify
@@ -19,5 +20,6 @@ __all__ = [
     "benchmark",
     "forget",
     "forget_memory",
+    "redact",
     "verify",
 ]

@@ -10,8 +10,14 @@ from unlearner.report import read_report
 _REPLY_TOKENS = 80
 
 
-def ask(folder: str | Path, question: str, *, device: str | None = None) -> Answers:
-    """`folder` is what `forget` or `audit` wrote."""
+def ask(
+    folder: str | Path,
+    question: str,
+    *,
+    device: str | None = None,
+    original: str | Path | None = None,
+) -> Answers:
+    """`folder` is what `forget` or `audit` wrote. `original` stands in for the report's."""
     folder = Path(folder).expanduser().resolve()
     if not question.strip():
         raise InputError("The question is empty.")
@@ -19,20 +25,21 @@ def ask(folder: str | Path, question: str, *, device: str | None = None) -> Answ
     if report.command == "forget" and report.saved_as == "nothing":
         raise InputError(f"{report.method} changes no weights, so {folder} holds no model to ask.")
     new = folder / "model" if report.command == "forget" else report.model
-    if not report.original or not new:
+    if not (original or report.original) or not new:
         cause = "is redacted" if report.redacted else "is about a model passed in memory"
-        raise InputError(f"The report {cause}, so it does not say where to find both models.")
+        advice = " Name the original with --original." if new else ""
+        raise InputError(f"The report {cause}, so it does not say where both models are.{advice}")
 
     from unlearner.model import open_checkpoint
 
     checkpoints = [
-        open_checkpoint(report.original, device, report.revision),
+        open_checkpoint(original or report.original, device, report.revision),
         open_checkpoint(new, device),
     ]
     example, replies = Example(question), []
     for checkpoint in checkpoints:
         lm = checkpoint.load()
         room = max(min(_REPLY_TOKENS, lm.context_length - len(lm.encoder.context(example))), 1)
-        replies += lm.generate([example], room, until=lm.reply_is_over)
+        replies += map(lm.reply_in, lm.generate([example], room, until=lm.reply_is_over))
         lm.release()
     return Answers(*map(str.strip, replies))

@@ -10,6 +10,7 @@ from unlearner import evidence
 from unlearner.api import provenance
 from unlearner.api.failures import failures_explained
 from unlearner.api.journal import Journal
+from unlearner.api.redacting import fit_to_send
 from unlearner.api.request import Request, rows_digest
 from unlearner.api.workspace import Workspace
 from unlearner.data.cache import Cache
@@ -22,7 +23,7 @@ from unlearner.evidence.harness import Tasks, task_measures
 from unlearner.evidence.membership import score_texts
 from unlearner.model import LM, Checkpoint
 from unlearner.model.budget import Budget, Needs
-from unlearner.report import Findings, Measure, Report, Verdict, redacted, write_report
+from unlearner.report import Findings, Measure, Report, Verdict, write_report
 from unlearner.targets import case_for_audit, case_from_names, fitted, with_questions
 
 T = TypeVar("T")
@@ -54,7 +55,7 @@ class AuditJob:
 
     def run(self, workspace: Workspace, cache_folder: Path | None, *, redact: bool) -> Report:
         with failures_explained("no report was written"):
-            old, new = map(provenance.fingerprint, (self.original, self.new))
+            old, new = provenance.fingerprint(self.original), provenance.whole_fingerprint(self.new)
             if self.reference:
                 self.reference.file_digests()
             setup = [self.original.device.type, astuple(self.original.hardware)]
@@ -91,7 +92,7 @@ class AuditJob:
                 warnings=self._journal.warnings,
                 findings=findings,
             )
-            report = redacted(report) if redact else report
+            report = fit_to_send(report) if redact else report
             workspace.staged.mkdir()
             write_report(report, workspace.staged)
             workspace.publish()

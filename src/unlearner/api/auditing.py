@@ -8,7 +8,7 @@ from unlearner.api import request as requests
 from unlearner.api.request import Names, Request, Where
 from unlearner.api.results import Result
 from unlearner.api.workspace import Workspace
-from unlearner.data.cache import cache_folder
+from unlearner.data.cache import cache_folder, usual_cache
 from unlearner.data.errors import InputError
 from unlearner.data.hardware import Hardware
 from unlearner.data.progress import Progress
@@ -41,11 +41,12 @@ def audit(
     holdout: str | Path | None = None,
     reference: "ModelLike | None" = None,
     columns: Columns | None = None,
+    encoding: str | None = None,
     depth: Literal["quick", "full"] = "quick",
     tasks: Names = (),
     task_limit: int | None = None,
     redact: bool = False,
-    cache: bool | str | Path = True,
+    cache: bool | str | Path = False,
     seed: int = 0,
     device: str | None = None,
     hardware: Hardware | None = None,
@@ -77,9 +78,9 @@ def audit(
     if behavior is not None:
         if reference is not None or (examples is None and probes is None):
             raise InputError("--behavior needs --examples or --probes, and takes no --reference.")
-        request, probes = requests.by_behavior(behavior, examples, probes), None
+        request, probes = requests.by_behavior(behavior, examples, probes, None, encoding), None
     elif records is not None:
-        request = requests.by_records(records, keep_records, columns, where)
+        request = requests.by_records(records, keep_records, columns, where, encoding)
     else:
         request = _request(names, about, alias, keep, probes)
     is_for_membership = holdout is not None or (reference is not None and request.goal != "options")
@@ -88,7 +89,8 @@ def audit(
             "--holdout and --reference are for membership inference: add --depth full."
         )
     questions, outsiders = (
-        read_records(file, columns) if file is not None else None for file in (probes, holdout)
+        read_records(file, columns, encoding=encoding) if file is not None else None
+        for file in (probes, holdout)
     )
     if questions and len(questions) > _MOST_QUESTIONS:
         raise InputError(
@@ -98,6 +100,10 @@ def audit(
     if outsiders:
         check_disjoint([*request.records, *request.keep_records], outsiders, "learnt and held out")
     workspace = Workspace(Path(out).expanduser().resolve())
+    inputs = (records, keep_records, examples, probes, holdout, judge, embedder, *tasks)
+    # A redacted audit is to leave no forgotten text anywhere, unless a cache is named.
+    cache = False if redact and cache is True else cache
+    workspace.require_outside(*inputs, usual_cache() if cache is True else cache)
     if (workspace.out / "model").exists():
         raise InputError(f"{workspace.out} holds a model. Choose another folder for the audit.")
     workspace.check(resume=False, overwrite=overwrite)
@@ -116,7 +122,8 @@ def audit(
         workspace.require_apart(found.folders)
         return found
 
-    kind = partial(BehaviorAuditJob, judging=Judging(judge, embedder)) if behavior else AuditJob
+    judging = Judging(judge, embedder, encoding)
+    kind = partial(BehaviorAuditJob, judging=judging) if behavior else AuditJob
     job = kind(
         request=request,
         questions=questions,
@@ -129,10 +136,7 @@ def audit(
         seed=seed,
         listener=progress or Progress(),
     )
-    # A redacted audit is to leave no forgotten text anywhere, unless a cache is named.
-    folder = cache_folder(False if redact and cache is True else cache)
-    if folder and folder.is_relative_to(workspace.out):
-        raise InputError("The cache cannot be inside the output folder.")
+    folder = cache_folder(cache)
     with workspace.claim({}, resume=False, overwrite=overwrite):
         return Result(job.run(workspace, folder, redact=redact), workspace.out)
 

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any, Literal
 from filelock import FileLock, Timeout
 
 from unlearner.api import request as requests
+from unlearner.api.ownership import LOCK_FILE, require_own_benchmark
 from unlearner.api.request import Names
 from unlearner.api.workspace import Workspace
 from unlearner.data.errors import InputError
+from unlearner.data.files import PRIVATE_FILE, make_private_folder
 from unlearner.data.hardware import Hardware
 from unlearner.data.progress import Progress
 from unlearner.report.results import Results, write_results
@@ -24,7 +26,6 @@ _OWN_OPTIONS = {
     "mhqa": set(),
     "toxicity": {"judge", "embedder"},
 }
-_OURS = {"cells", "results.json", "results.html", ".DS_Store"}
 
 
 def benchmark(
@@ -42,6 +43,7 @@ def benchmark(
     holdout: str | Path | None = None,
     judge: str | Path | None = None,
     embedder: str | None = None,
+    encoding: str | None = None,
     seed: int = 0,
     device: str | None = None,
     hardware: Hardware | None = None,
@@ -70,7 +72,7 @@ def benchmark(
     folder, data_folder = Path(out).expanduser().resolve(), _path(data)
     if data_folder and not data_folder.is_dir():
         raise InputError(f"--data {data} is not a folder.")
-    _require_own(folder)
+    require_own_benchmark(folder)
 
     # Importing torch takes seconds, so the mistakes above are reported first.
     from unlearner.api import provenance
@@ -86,7 +88,7 @@ def benchmark(
     if start.ranks.count > 1 or start.hardware.four_bit:
         raise InputError("`bench` runs in one process, on weights that are not quantised.")
     Workspace(folder).require_apart(start.folders)
-    options = Options(targets, _path(corpus), _path(holdout), judge, embedder)
+    options = Options(targets, _path(corpus), _path(holdout), judge, embedder, encoding)
     bench = Bench(
         start,
         scale,
@@ -114,9 +116,9 @@ def benchmark(
         rows=[],
     )
     with failures_explained("the results were not written. Finished cells are kept"):
-        bench.folder.mkdir(parents=True, exist_ok=True)
+        make_private_folder(bench.folder)
         try:
-            lock = FileLock(bench.folder / "lock", timeout=0).acquire()
+            lock = FileLock(bench.folder / LOCK_FILE, timeout=0, mode=PRIVATE_FILE).acquire()
         except Timeout:
             raise InputError(f"Another run is writing {folder}.") from None
         with lock:
@@ -124,6 +126,8 @@ def benchmark(
                 made, rows = makers[wanted]()
                 results.tables.append(made)
                 results.rows.extend(rows)
+            # They may have been edited while the cells ran.
+            require_own_benchmark(folder, only_results=True)
             write_results(results, folder)
     return results
 
@@ -141,11 +145,3 @@ def _listed(given: Names) -> list[str]:
 
 def _path(given: str | Path | None) -> Path | None:
     return None if given is None else Path(given).expanduser()
-
-
-def _require_own(folder: Path) -> None:
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} already exists, and is a file. Choose another output folder.")
-    names = {path.name.removesuffix(".draft") for path in folder.glob("*")}
-    if not names <= _OURS or (names - {".DS_Store"} and not (folder / "cells").is_dir()):
-        raise InputError(f"{folder} holds files that `bench` did not write. Choose another folder.")

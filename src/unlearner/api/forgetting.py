@@ -33,6 +33,7 @@ def forget(
     keep_records: str | Path | None = None,
     where: Where = (),
     columns: Columns | None = None,
+    encoding: str | None = None,
     behavior: str | None = None,
     examples: str | Path | None = None,
     max_examples: int | None = None,
@@ -70,11 +71,12 @@ def forget(
     if behavior is not None:
         if examples is None:
             raise InputError("--behavior needs --examples: texts that show it, and others.")
-        request = requests.by_behavior(behavior, examples, probes, max_examples)
+        request = requests.by_behavior(behavior, examples, probes, max_examples, encoding)
     elif records is None:
         request = requests.by_name(names, about, alias, keep)
-    values = gather(config, settings)
+    values = gather(config, settings, encoding, (progress or Progress()).warn)
     workspace = Workspace(Path(out).expanduser().resolve())
+    workspace.require_outside(records, keep_records, examples, probes, judge, embedder, config)
     workspace.check(resume=resume, overwrite=overwrite)
 
     # Importing torch takes seconds, so the mistakes above are reported first.
@@ -87,14 +89,15 @@ def forget(
     kind = find(method)
     if records is not None:
         columns = replace(columns or Columns(), answers_optional=not kind.needs_answers)
-        request = requests.by_records(records, keep_records, columns, where)
+        request = requests.by_records(records, keep_records, columns, where, encoding)
     chosen = configure(kind if isinstance(method, str) else method, values, request.goal)
     given = model if tokenizer is None else (model, tokenizer)
     original = open_checkpoint(given, device, hardware=hardware)
     for read in (original, *chosen.other_models()):
         workspace.require_apart(read.folders)
     common = (request, original, chosen, seed, adapter, audit or dry_run, progress or Progress())
-    job = BehaviorJob(*common, Judging(judge, embedder)) if request.behavior else Job(*common)
+    judging = Judging(judge, embedder, encoding)
+    job = BehaviorJob(*common, judging) if request.behavior else Job(*common)
     if dry_run:
         return plan(job)
 

@@ -10,7 +10,8 @@ from unlearner import evidence
 from unlearner.api import provenance
 from unlearner.api.failures import failures_explained
 from unlearner.api.journal import Journal
-from unlearner.api.request import Request, sealed
+from unlearner.api.redacting import fit_to_send
+from unlearner.api.request import Request
 from unlearner.api.workspace import Workspace
 from unlearner.data.case import Case
 from unlearner.data.digests import digest
@@ -22,7 +23,7 @@ from unlearner.model import LM, Checkpoint, open_checkpoint
 from unlearner.model.budget import Budget
 from unlearner.model.saving import require_adapter_output, save
 from unlearner.model.store import Store
-from unlearner.report import Findings, Report, Verdict, redacted, write_report
+from unlearner.report import Findings, Report, Verdict, write_report
 from unlearner.report.schema import Curve, Privacy
 from unlearner.targets import Wanted, case_from_names, case_from_records, fitted
 from unlearner.training.loop import Outcome, Run
@@ -183,8 +184,8 @@ class Job:
                     save(lm, self.original, workspace.staged / "model", as_adapter=self.as_adapter)
                 # The audit reads what the user will get, and one model at a time is in memory.
                 lm.release()
-                saved = self._saved(workspace) if before else None
-            if saved:
+                saved = self._saved(workspace)
+            if saved and before:
                 with self.progress.timed("loading"):
                     lm = saved.load(replace(self.budget, checkpointing=False))
             report = self._report(case, outcome, identity)
@@ -193,7 +194,7 @@ class Job:
             if saved and ranks.leads:
                 report = self._fingerprinted(report, saved)
             if redact:
-                report = redacted(report).model_copy(update={"request_digest": sealed(identity)})
+                report = fit_to_send(report)
             ranks.on_leader(lambda: write_report(report, workspace.staged))
             # Nothing is published unless every rank has come this far.
             report = ranks.gather(report)[0]
@@ -243,9 +244,8 @@ class Job:
         return report.model_copy(update=found)
 
     def _fingerprinted(self, report: Report, saved: Checkpoint) -> Report:
-        found = {"original": self.original, "new": saved}
-        prints = {who: provenance.fingerprint(model) for who, model in found.items()}
-        return report.model_copy(update={"fingerprints": prints})
+        original, new = provenance.fingerprint(self.original), provenance.whole_fingerprint(saved)
+        return report.model_copy(update={"fingerprints": {"original": original, "new": new}})
 
 
 def _probe_curves(outcome: Outcome) -> list[Curve]:

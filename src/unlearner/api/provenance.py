@@ -3,8 +3,9 @@
 from datetime import UTC, datetime
 from importlib.metadata import version
 
+from unlearner.api import inventory
 from unlearner.model import Checkpoint
-from unlearner.report.schema import Fingerprint
+from unlearner.report.schema import BASE, Fingerprint
 
 _LIBRARIES = ("unlearner", "torch", "transformers", "peft")
 
@@ -18,8 +19,29 @@ def versions() -> dict[str, str]:
 
 
 def fingerprint(model: Checkpoint) -> Fingerprint:
+    return _fingerprint(model, model.file_digests(), [])
+
+
+def whole_fingerprint(model: Checkpoint) -> Fingerprint:
+    """With every file of each local folder, so that `verify` notices whatever is added."""
+    if (source := model.source) is None:
+        return fingerprint(model)
+    source.fetch_weights()
+    files, complete = {}, []
+    for prefix, part in {"": source, **({BASE: source.base} if source.base else {})}.items():
+        for name, path in inventory.model_files(part.folder).items():
+            # What else a hub's snapshot holds depends on what other programs have downloaded.
+            if not part.revision or inventory.is_always_listed(name):
+                files[prefix + name] = inventory.sha256(path)
+        if not part.revision:
+            complete.append(prefix)
+    return _fingerprint(model, files, complete)
+
+
+def _fingerprint(model: Checkpoint, files: dict[str, str], complete: list[str]) -> Fingerprint:
     return Fingerprint(
-        files=model.file_digests(),
+        files=files,
+        complete=complete,
         chat_template=str(model.tokenizer.chat_template or ""),
         end_tokens=model.end_tokens,
     )

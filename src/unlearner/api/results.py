@@ -13,8 +13,9 @@ class Result:
 
     @property
     def model_dir(self) -> Path | None:
-        """None for an audit, and for a method that changes no weights."""
-        return None if self.report.saved_as == "nothing" else self.out / "model"
+        """None for an audit, for `redact`, and for a method that changes no weights."""
+        folder = self.out / "model"
+        return folder if folder.is_dir() else None
 
 
 @dataclass(frozen=True)

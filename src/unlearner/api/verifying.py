@@ -2,9 +2,12 @@
 
 from pathlib import Path
 
+from unlearner.api import inventory
+from unlearner.api.inventory import Differences
 from unlearner.api.results import Verification
 from unlearner.data.errors import InputError
 from unlearner.report import Report, read_report
+from unlearner.report.schema import BASE
 
 
 def verify(folder: str | Path, model: str | Path | None = None) -> Verification:
@@ -12,31 +15,74 @@ def verify(folder: str | Path, model: str | Path | None = None) -> Verification:
     folder = Path(folder).expanduser().resolve()
     report = read_report(folder)
     if "new" not in report.fingerprints:
+        if report.saved_as == "nothing":
+            raise InputError(
+                f"The report in {folder} is about no saved weights: there is none to verify."
+            )
         raise InputError(
-            f"The report in {folder} is about no saved weights: there is none to verify."
+            f"The report in {folder} lists no files: an earlier version wrote it with --no-audit. "
+            "`unlearner audit` makes one that does."
         )
-    audited = report.fingerprints["new"].files
-    if "config.json" not in audited and "adapter_config.json" not in audited:
+    if not report.fingerprints["new"].files.keys() & {"config.json", "adapter_config.json"}:
         raise InputError("The audited model was passed in memory, so it has no files to compare.")
-
-    from unlearner.model.source import locate
-
-    source = locate(_model_of(report, folder) if model is None else model)
-    if source.root.revision or source.revision:
-        source.fetch_weights()
-    present = source.file_digests()
-    return Verification(
-        model=source.name,
-        report=report,
-        changed=[name for name in audited if present.get(name, audited[name]) != audited[name]],
-        missing=[name for name in audited if name not in present],
-        added=[name for name in present if name not in audited],
-    )
+    given = _model_of(report, folder) if model is None else model
+    try:
+        name, differences = _compared(report, given)
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
+    return Verification(name, report, *differences)
 
 
 def _model_of(report: Report, folder: Path) -> str | Path:
-    if report.command == "forget" or (folder / "model").exists():
+    if (folder / "model").exists():
         return folder / "model"
+    if report.command == "forget":
+        raise InputError(f"{folder / 'model'} does not exist. Name the model with --model.")
     if not report.model:
         raise InputError("The report withholds where its model is. Name it with --model.")
     return report.model
+
+
+def _compared(report: Report, model: str | Path) -> tuple[str, Differences]:
+    from unlearner.model.source import locate
+
+    path = Path(str(model).strip()).expanduser()
+    if str(model).strip() and path.is_dir():
+        # Not opened as a model, since a file that is missing or added could prevent that.
+        name, folder, is_local = str(path.resolve()), path.resolve(), True
+    else:
+        source = locate(model)
+        source.fetch_weights()
+        name, folder, is_local = source.name, source.folder, False
+    if is_local and report.command == "forget":
+        own = inventory.compare_saved(report, folder)
+    else:
+        own = _against(report, "", inventory.model_files(folder), is_local=is_local)
+    if not any(file.startswith(BASE) for file in report.fingerprints["new"].files):
+        return name, own
+    try:
+        base = locate(model).root
+        if base.revision:
+            base.fetch_weights()
+    except InputError:
+        if any(own):
+            return name, own
+        raise
+    files = {BASE + file: path for file, path in inventory.model_files(base.folder).items()}
+    below = _against(report, BASE, files, is_local=not base.revision)
+    return name, Differences(*(first + second for first, second in zip(own, below, strict=True)))
+
+
+def _against(
+    report: Report, prefix: str, present: dict[str, Path], *, is_local: bool
+) -> Differences:
+    """Compare the model's own files, or with the prefix those of its base."""
+    model = report.fingerprints["new"]
+    listed = {n: d for n, d in model.files.items() if n.startswith(BASE) == bool(prefix)}
+    changed, missing, added = inventory.compare(listed, present)
+    if not is_local:
+        # Only settings, tokenizer and weights are downloaded.
+        missing = list(filter(inventory.is_always_listed, missing))
+    if not is_local or prefix not in model.complete:
+        added = list(filter(inventory.is_always_listed, added))
+    return Differences(changed, missing, added)

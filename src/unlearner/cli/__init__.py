@@ -7,7 +7,7 @@ import typer
 from unlearner import __version__
 from unlearner.cli import memory
 from unlearner.cli.ask import ask
-from unlearner.cli.audit import audit, verify
+from unlearner.cli.audit import audit, redact, verify
 from unlearner.cli.bench import bench
 from unlearner.cli.check import check
 from unlearner.cli.forget import forget
@@ -15,7 +15,7 @@ from unlearner.cli.methods import methods
 from unlearner.cli.process import run
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (forget, audit, ask, verify, check, methods, bench):
+for command in (forget, audit, ask, verify, redact, check, methods, bench):
     app.command()(command)
 app.add_typer(memory.app, name="memory")
 

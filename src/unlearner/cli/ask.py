@@ -6,7 +6,7 @@ import typer
 from rich.console import Console
 from rich.table import Table
 
-from unlearner.cli.options import Device
+from unlearner.cli.options import Device, option
 from unlearner.cli.terminal import plain
 
 
@@ -14,12 +14,15 @@ def ask(
     folder: Annotated[str, typer.Argument(metavar="DIR", help="What `forget` wrote.")],
     question: Annotated[str, typer.Argument(metavar="QUESTION")],
     device: Device = None,
+    original: Annotated[
+        str | None, option("--original", "M", "The original, if the report withholds it.")
+    ] = None,
 ) -> None:
     """Show the original's answer beside the new model's."""
     from unlearner import api
 
     with Console(stderr=True).status("Asking both models"):
-        answers = api.ask(folder, question, device=device)
+        answers = api.ask(folder, question, device=device, original=original)
     table = Table(expand=True)
     for title in ("Original", "New model"):
         table.add_column(title, ratio=1, overflow="fold")

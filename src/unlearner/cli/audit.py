@@ -1,4 +1,4 @@
-"""`unlearner audit` and `unlearner verify`."""
+"""`unlearner audit`, `verify` and `redact`."""
 
 from typing import Annotated, Literal
 
@@ -10,6 +10,7 @@ from unlearner.cli.check import (
     AnswerFormatOption,
     ChoiceColumns,
     CompletionColumn,
+    Encoding,
     PromptColumn,
     SystemColumn,
     TextColumn,
@@ -61,9 +62,9 @@ def audit(
     ] = None,
     redact: options.Redact = False,
     cache: Annotated[
-        str | None, option("--cache", "DIR", "Where the original's replies are kept.")
+        str | None, option("--cache", "DIR", "Keep the original's replies there.")
     ] = None,
-    no_cache: Annotated[bool, option("--no-cache", None, "Keep none, and use none.")] = False,
+    no_cache: Annotated[bool, option("--no-cache", None, "Keep none: the default.")] = False,
     seed: options.Seed = 0,
     device: options.Device = None,
     memory: options.Memory = None,
@@ -74,6 +75,7 @@ def audit(
     system_column: SystemColumn = None,
     choice_columns: ChoiceColumns = None,
     answer_format: AnswerFormatOption = None,
+    encoding: Encoding = None,
 ) -> None:
     """Judge any model against its original, whatever changed it."""
     from unlearner import api
@@ -101,11 +103,12 @@ def audit(
             holdout=holdout,
             reference=reference,
             columns=columns_from_options(*named, answer_format),
+            encoding=encoding,
             depth=depth,
             tasks=tasks or (),
             task_limit=task_limit,
             redact=redact,
-            cache=False if no_cache else cache or True,
+            cache=False if no_cache else cache or False,
             seed=seed,
             device=device,
             hardware=Hardware(memory_gb=memory),
@@ -115,6 +118,18 @@ def audit(
     print_result(result)
     if result.report.verdict != "forgotten":
         raise typer.Exit(3)
+
+
+def redact(
+    folder: Annotated[str, typer.Argument(metavar="DIR", help="What `forget` or `audit` wrote.")],
+    out: Annotated[str, option("--out", "DIR", "Where the redacted reports go.")],
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Make reports fit to send on, with no name, question or reply, from finished ones."""
+    from unlearner import api
+
+    result = api.redact(folder, out, overwrite=overwrite)
+    Console().print(plain(f"Report: {result.out / 'report.html'}"), soft_wrap=True)
 
 
 def verify(

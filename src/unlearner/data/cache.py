@@ -11,24 +11,27 @@ from pydantic import TypeAdapter, ValidationError
 from unlearner._version import __version__
 from unlearner.data.digests import digest
 from unlearner.data.errors import InputError
-from unlearner.data.files import replacing
+from unlearner.data.files import PRIVATE_FOLDER, replacing
 
 T = TypeVar("T")
 
 _FORMAT = 1
 
 
+def usual_cache() -> str:
+    return os.environ.get("UNLEARNER_CACHE") or "~/.cache/unlearner"
+
+
 def cache_folder(wanted: bool | str | Path) -> Path | None:
     if wanted is False:
         return None
-    usual = os.environ.get("UNLEARNER_CACHE") or "~/.cache/unlearner"
-    folder = Path(usual if wanted is True else wanted).expanduser().resolve()
+    folder = Path(usual_cache() if wanted is True else wanted).expanduser().resolve()
     try:
         # It holds what was to be forgotten.
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(
-            f"Cannot keep a cache in {folder}: {error.strerror}. Use --cache DIR or --no-cache."
+            f"Cannot keep a cache in {folder}: {error.strerror}. Name another folder."
         ) from error
     return folder
 

@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from unlearner.data.errors import InputError
 from unlearner.report.page import render_page
+from unlearner.report.pairs import write_pair
 from unlearner.report.schema import FORMAT, Report
 
 JSON_NAME = "report.json"
@@ -15,9 +16,7 @@ HTML_NAME = "report.html"
 
 def write_report(report: Report, folder: Path) -> None:
     """Write report.json and report.html into a folder that already exists."""
-    # Bytes, because newline translation would break the digest of the page's stylesheet.
-    (folder / JSON_NAME).write_bytes(f"{report.model_dump_json(indent=2)}\n".encode())
-    (folder / HTML_NAME).write_bytes(render_page(report).encode())
+    write_pair(folder / JSON_NAME, report, render_page(report))
 
 
 def read_report(folder: Path) -> Report:
@@ -50,5 +49,5 @@ def _read_json(path: Path) -> object:
         ) from error
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON: {error}.") from error

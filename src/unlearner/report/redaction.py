@@ -1,56 +1,121 @@
 """A report that holds no forgotten text, fit for whoever asked for the forgetting."""
 
 import hashlib
-from pathlib import PurePath
+import re
+from collections.abc import Collection, Mapping
 
-from unlearner.report.schema import Findings, Fingerprint, Report
+from pydantic import JsonValue
 
-_WITHHELD = "(withheld)"
+from unlearner.data.text import mentions
+from unlearner.report.schema import BASE, WITHHELD, Findings, Fingerprint, Report
+
+_STANDARD_FILE = re.compile(
+    r"(adapter_|generation_|tokenizer_)?config\.json|README\.md|merges\.txt"
+    r"|(adapter_model|model(-\d{5}-of-\d{5})?)\.safetensors|model\.safetensors\.index\.json"
+    r"|(tokenizer|special_tokens_map|added_tokens)\.json|chat_template\.(jinja|json)"
+    r"|vocab\.(json|txt|bpe)|(tokenizer|spiece|sentencepiece\.bpe)\.model|tokenizer\.model\.v\d"
+)
+_HIDDEN_TEMPLATE = "SHA-256 "
 
 
-def redacted(report: Report) -> Report:
-    """Only fields that hold numbers or our own words are carried over, so a new one stays out."""
+def is_standard(file_name: str) -> bool:
+    """Whether Hugging Face's libraries chose the name, so that it says nothing of the contents."""
+    return bool(_STANDARD_FILE.fullmatch(file_name))
+
+
+def redacted(report: Report, methods: Mapping[str, Collection[str]] | None = None) -> Report:
+    """Only fields that hold numbers or our own words are carried over, so a new one stays out.
+
+    People name models, files and their own methods after what is in them. `methods` gives the
+    settings of each built-in method, whose names may stay.
+    """
     safe = report.model_dump(
         include={"verdict", "resumed_from_step", "created", "command", "depth", "revision"}
-        | {"saved_as", "method", "seed", "device", "steps", "stop_reason", "seconds", "versions"}
-        | {"is_behavior", "privacy"}
+        | {"saved_as", "seed", "device", "steps", "seconds", "versions", "is_behavior", "privacy"}
     )
-    count = len(report.warnings)
+    known = (methods or {}).get(report.method)
+    is_built_in = known is not None and all(name in known for name in report.settings)
+    names = _names(report)
     return Report(
         **safe,
         redacted=True,
-        subjects=[_WITHHELD],
-        # People name folders and repositories after what is in them.
-        original=report.original if _is_public(report) else "",
-        fingerprints={who: _without_text(found) for who, found in report.fingerprints.items()},
+        subjects=[WITHHELD],
+        original="",
+        method=report.method if is_built_in else report.method and WITHHELD,
+        stop_reason=_unless_telling(report.stop_reason, names)
+        if is_built_in
+        else report.stop_reason and WITHHELD,
+        fingerprints={who: _without_text(model) for who, model in report.fingerprints.items()},
         settings={
-            name: value if value is None or isinstance(value, int | float) else _WITHHELD
+            name: _if_number(value)
             for name, value in report.settings.items()
+            if is_built_in or not report.method
         },
-        warnings=[f"{count} warning{'s' * (count > 1)} withheld, as names may occur in them."]
-        if count
-        else [],
-        findings=_counts_only(report.findings),
+        warnings=report.warnings if report.redacted else _counted(report.warnings),
+        findings=_counts_only(report.findings, names),
     )
 
 
-def _is_public(report: Report) -> bool:
-    parts = {part.casefold() for subject in report.subjects for part in subject.split()}
-    is_telling = any(part in report.original.casefold() for part in parts if len(part) > 2)
-    return not PurePath(report.original).is_absolute() and not is_telling
+def _names(report: Report) -> list[str]:
+    """Longest first, since one name can begin another."""
+    names = {*report.subjects, *report.kept, *(probe.subject for probe in report.findings.probes)}
+    return sorted(names - {"", WITHHELD}, key=len, reverse=True)
 
 
-def _without_text(found: Fingerprint) -> Fingerprint:
+def _unless_telling(sentence: str, names: list[str]) -> str:
+    return WITHHELD if mentions(sentence, *names) else sentence
+
+
+def _if_number(value: JsonValue) -> JsonValue:
+    return value if value is None or isinstance(value, int | float) else WITHHELD
+
+
+def _counted(warnings: list[str]) -> list[str]:
+    count = len(warnings)
+    return [f"{count} warning{'s' * (count > 1)} withheld, as names may occur in them."][:count]
+
+
+def _without_text(model: Fingerprint) -> Fingerprint:
     """A chat template can hold a system message that names the subject."""
-    digest = hashlib.sha256(found.chat_template.encode()).hexdigest()
-    return found.model_copy(update={"chat_template": f"SHA-256 {digest}"})
+    template = model.chat_template
+    if not re.fullmatch(f"{_HIDDEN_TEMPLATE}[0-9a-f]{{64}}", template):
+        template = _HIDDEN_TEMPLATE + hashlib.sha256(template.encode()).hexdigest()
+    files = {n: digest for n, digest in model.files.items() if is_standard(n.removeprefix(BASE))}
+    # In the order of their digests, since that of their names would hint at them.
+    others = sorted(
+        (BASE * name.startswith(BASE), digest)
+        for name, digest in model.files.items()
+        if name not in files
+    )
+    files |= {f"{folder}{WITHHELD} {n}": digest for n, (folder, digest) in enumerate(others, 1)}
+    return Fingerprint(
+        files=files, complete=model.complete, chat_template=template, end_tokens=model.end_tokens
+    )
 
 
-def _counts_only(findings: Findings) -> Findings:
-    named = {f"{probe.subject}: " for probe in findings.probes if probe.subject}
-    reasons = [
-        next((f"One subject: {r.removeprefix(name)}" for name in named if r.startswith(name)), r)
-        for r in findings.reasons
-    ]
-    safe = {"checks", "measures", "remaining", "thin", "membership", "curves", "not_run", "judge"}
-    return Findings(**findings.model_dump(include=safe), reasons=reasons)
+def _counts_only(findings: Findings, names: list[str]) -> Findings:
+    # The user names a task, and its metrics, in a file of their own.
+    tasks = [measure.title for measure in findings.measures if measure.name.startswith("task ")]
+    numbered = {title: f"Task {number}" for number, title in enumerate(tasks, 1)}
+    openings = {f"{title} ": f"{number} " for title, number in numbered.items()}
+    openings |= {f"{name}: ": "One subject: " for name in names}
+
+    def nameless(sentence: str) -> str:
+        old = next(filter(sentence.startswith, openings), "")
+        return _unless_telling(openings.get(old, "") + sentence.removeprefix(old), names)
+
+    is_fitted = not findings.judge or findings.judge.startswith("Fitted on ")
+    return Findings(
+        **findings.model_dump(include={"checks", "remaining", "thin", "membership"}),
+        reasons=list(map(nameless, findings.reasons)),
+        measures=[
+            measure.model_copy(update={"name": f"task {title}", "title": title})
+            if (title := numbered.get(measure.title))
+            else measure
+            for measure in findings.measures
+        ],
+        curves=[c.model_copy(update={"note": nameless(c.note)}) for c in findings.curves],
+        not_run=[c.model_copy(update={"reason": nameless(c.reason)}) for c in findings.not_run],
+        # A classifier's name and label say what the behaviour is.
+        judge=nameless(findings.judge) if is_fitted else "A text classifier.",
+    )

@@ -7,12 +7,13 @@ from typing import Literal
 
 from pydantic import JsonValue
 
-from unlearner.data.files import replacing
 from unlearner.report.page import content_security_policy, environment
+from unlearner.report.pairs import write_pair
 from unlearner.report.plots import HEIGHT, LEFT, TOP, WIDTH
 from unlearner.report.schema import Frozen
 
 FORMAT = 1
+RESULTS_NAME = "results.json"
 
 Better = Literal["lower", "higher", "as retrained", "nearer 0", "nearer 0.5"]
 
@@ -68,19 +69,12 @@ class _Scatter:
 
 def write_results(results: Results, folder: Path) -> None:
     stylesheet = files(__package__).joinpath("templates/report.css").read_text(encoding="utf-8")
-    page = environment().get_template("results.html")
-    texts = {
-        "results.html": page.render(
-            results=results,
-            scatter=_scatter,
-            stylesheet=stylesheet,
-            policy=content_security_policy(stylesheet),
-        ),
-        "results.json": f"{results.model_dump_json(indent=2)}\n",
-    }
-    for name, text in texts.items():
-        with replacing(folder / name) as draft:
-            draft.write_bytes(text.encode())
+    template, policy = (
+        environment().get_template("results.html"),
+        content_security_policy(stylesheet),
+    )
+    page = template.render(results=results, scatter=_scatter, stylesheet=stylesheet, policy=policy)
+    write_pair(folder / RESULTS_NAME, results, page)
 
 
 def _scatter(table: Table, rows: list[Row]) -> _Scatter | None:

@@ -6,6 +6,9 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, JsonValue
 
 FORMAT = 1
+WITHHELD = "(withheld)"
+BASE = "base/"
+"""In an adapter's fingerprint, begins the names of its base model's files."""
 
 
 class Verdict(StrEnum):
@@ -146,7 +149,10 @@ class Membership(Frozen):
 
 class Fingerprint(Frozen):
     files: dict[str, str]
-    """The SHA-256 of each file of weights, settings and tokenizer."""
+    """The SHA-256 of each file. Redaction numbers those whose names are not standard."""
+    complete: list[str] = []
+    """The folders whose every file is listed: "" for the model's own, and `BASE`. Of the others,
+    only the top level's weights, settings and tokenizer are."""
     chat_template: str
     end_tokens: list[int]
 
