@@ -41,3 +41,10 @@ def test_bad_input_is_left_to_the_caller(save):
 def test_the_readers_are_not_imported_for_help():
     code = "import sys, unlearner.cli.check; sys.exit('unlearner.data.records' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_encoding_is_printed(save):
+    name = save("a.csv", "text\nZoë\n", "cp850")
+    assert "Encoding: cp850" in run(name, "--encoding", "CP850").stdout
+    printed = json.loads(run(name, "--json", "--encoding", "850").stdout)
+    assert (printed["encoding"], printed["records"][0]["completion"]) == ("cp850", "Zoë")

@@ -2,6 +2,8 @@ import datetime
 import gzip
 import io
 import json
+import subprocess
+import sys
 import zipfile
 
 import openpyxl
@@ -231,3 +233,45 @@ def test_a_far_off_cell_is_refused_but_far_off_formatting_is_not(save):
     book.save("a.xlsx")
     with pytest.raises(InputError, match="cells, counting empty ones"):
         read_records("a.xlsx")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "name,contact_by\nAda,email\nBo,text\nCy,phone\n",
+        ",name,contact_by\n0,Ada,text\n1,Bo,phone\n",
+        "name,note,contact_by\nAda,,email\n,,text\nCy,,phone\n",
+        "name,kind,reply\n12,question,answer\n13,complaint,call\n",
+        "name,kind,reply\nAda,praise,none\nBo,input,output\nCy,complaint,call\n",
+        "name\nprose\ntext\nverse\n",
+    ],
+)
+def test_a_cell_that_sounds_like_a_column_does_not_become_the_header(save, content):
+    with pytest.raises(InputError, match=r"among.* 'name'.*--text-column"):
+        read_records(save("a.csv", content))
+
+
+def test_a_title_may_stand_above_one_column_of_text(save):
+    assert pairs(save("a.csv", "Letters of March\n\ntext\nDear Zoë\n")) == [("", "Dear Zoë")]
+
+
+def test_rows_are_counted_before_they_are_held(save, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_ROWS", 2)
+    assert pairs(save("a.csv", CLEAN + "\n" * 5)) == PAIRS
+    monkeypatch.setattr("unlearner.data.records.formats.delimited.grid_table", None)
+    with pytest.raises(InputError, match="over the limit of 2 rows"):
+        read_records(save("a.csv", CLEAN + "Q,A\n"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces RLIMIT_AS")
+def test_running_out_of_memory_is_one_line(save):
+    block = gzip.compress(b"q," + b"a" * 2**24 + b"\n", 1)
+    save("a.csv.gz", gzip.compress(b"q,a\n") + block * 40)
+    code = (
+        "import resource; resource.setrlimit(resource.RLIMIT_AS, (2**28, 2**28));"
+        "from unlearner.cli import main; main()"
+    )
+    run = subprocess.run([sys.executable, "-c", code, "check", "a.csv.gz"], capture_output=True)
+    assert run.returncode == 2
+    [line] = run.stderr.splitlines()
+    assert b"too large for the memory" in line

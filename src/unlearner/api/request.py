@@ -122,6 +122,12 @@ def by_records(
     if keep_records is not None:
         more = read_records(keep_records, replace(columns, where=()), encoding=encoding)
         kept, notes = [*kept, *more], [*notes, *more.notes]
+    if unkept := sum(record.forget_only for record in kept):
+        kept = [record for record in kept if not record.forget_only]
+        notes.append(
+            f"Left {unkept:,} rejected replies, pieces of reasoning or unanswered messages out of "
+            "the records to keep, which would teach them as answers."
+        )
     check_disjoint(going, kept)
     if not kept:
         notes.append(

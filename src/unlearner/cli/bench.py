@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.table import Table
 
 from unlearner.cli import options
+from unlearner.cli.check import Encoding
 from unlearner.cli.options import option
 from unlearner.cli.terminal import plain
 from unlearner.data.hardware import Hardware
@@ -41,6 +42,7 @@ def bench(
     ] = None,
     judge: options.Judge = None,
     embedder: options.Embedder = None,
+    encoding: Encoding = None,
     seed: options.Seed = 0,
     device: options.Device = None,
     memory: options.Memory = None,
@@ -65,6 +67,7 @@ def bench(
             holdout=holdout,
             judge=judge,
             embedder=embedder,
+            encoding=encoding,
             seed=seed,
             device=device,
             hardware=Hardware(memory_gb=memory, bfloat16=bfloat16),

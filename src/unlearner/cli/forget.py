@@ -11,6 +11,7 @@ from unlearner.cli.check import (
     AnswerFormatOption,
     ChoiceColumns,
     CompletionColumn,
+    Encoding,
     PromptColumn,
     SystemColumn,
     TextColumn,
@@ -76,6 +77,7 @@ def forget(
     system_column: SystemColumn = None,
     choice_columns: ChoiceColumns = None,
     answer_format: AnswerFormatOption = None,
+    encoding: Encoding = None,
 ) -> None:
     """Make a model forget a person, a work, a topic, a file of records or a behaviour."""
     from unlearner import api
@@ -108,6 +110,7 @@ def forget(
                     choice_columns,
                     answer_format,
                 ),
+                encoding=encoding,
                 method=method,
                 settings=options.settings(assignments),
                 config=config,

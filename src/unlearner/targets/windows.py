@@ -6,7 +6,10 @@ from dataclasses import replace
 from unlearner.data.errors import InputError
 from unlearner.data.example import Example
 from unlearner.data.records import Record
+from unlearner.data.records.layouts.rendered import Markers
+from unlearner.data.records.layouts.turns import turn_records
 from unlearner.model.encoding import Encoder
+from unlearner.targets.markers import own_markers
 
 _WINDOW = 192
 _OVERLAP = 12
@@ -16,7 +19,33 @@ _SMALLEST_WINDOW = 4
 
 
 def fitted(records: Iterable[Record], encoder: Encoder, context_length: int) -> list[Example]:
-    return [window for record in records for window in _windows(record, encoder, context_length)]
+    markers = own_markers(encoder)
+    return [
+        window
+        for record in records
+        for learnt in _as_learnt(record, markers)
+        for window in _windows(learnt, encoder, context_length)
+    ]
+
+
+def _as_learnt(record: Record, markers: Markers | None) -> list[Record]:
+    """Text that the model's own template rendered is its turns. Any other is also just text."""
+    if record.rendered:
+        if markers and markers.split(record.rendered):
+            return [record]
+        return [record, Record("", record.rendered, source=record.source)]
+    if markers and not record.choices and not record.history:
+        turns = markers.split(record.prompt + record.completion)
+        if any(turn.speaker == "assistant" for turn in turns):
+            return turn_records(turns, record.source, [])
+    return [record]
+
+
+def _with_recent_history(example: Example, encoder: Encoder, room: int) -> Example:
+    """The oldest turns give way. Each of their replies is a record in its own right."""
+    while example.history and len(encoder.context(example)) > room:
+        example = replace(example, history=example.history[(len(example.history) + 1) // 2 :])
+    return example
 
 
 def _windows(record: Record, encoder: Encoder, context_length: int) -> Iterator[Example]:
@@ -31,6 +60,10 @@ def _windows(record: Record, encoder: Encoder, context_length: int) -> Iterator[
         source=record.source,
     )
     row = encoder.encode(whole)
+    if whole.history and len(row.ids) >= context_length:
+        room = context_length - min(len(row.scored), _WINDOW) - _OVERLAP - _SPARE
+        whole = _with_recent_history(whole, encoder, room)
+        row = encoder.encode(whole)
     context = len(row.ids) - len(row.scored)
     size = min(_WINDOW, context_length - context - _OVERLAP - _SPARE)
     if len(row.scored) <= _WINDOW and len(row.ids) < context_length:

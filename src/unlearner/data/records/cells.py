@@ -7,16 +7,52 @@ import math
 import re
 import unicodedata
 import warnings
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
+from unlearner.data.records import limits
 from unlearner.data.records.wording import quoted
 
 _HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")
+_OPENS_STRUCTURE = re.compile(r"""\s*[\[{]\s*[\[\]{("']""")
 
 
 class RowError(Exception):
     """What is wrong with one row. Whoever catches it adds the file and the row."""
+
+
+class JsonNumber(str):
+    """A number as the file spells it."""
+
+    __slots__ = ()
+
+
+class Displayed(str):
+    """A number as its spreadsheet shows it."""
+
+    stored: str
+
+    def __new__(cls, shown: str, stored: str) -> "Displayed":
+        displayed = super().__new__(cls, shown)
+        displayed.stored = stored
+        return displayed
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """A cell without a value, which is an error only if its column is read."""
+
+    cause: str
+
+    def __str__(self) -> str:
+        return self.cause
+
+
+def number_text(number: float) -> str:
+    """Excel stores every number as a float. Past 15 digits, a fraction holds rounding noise."""
+    is_whole = math.isfinite(number) and number == int(number) and abs(number) < 1e21
+    return f"{Decimal(repr(number)):f}".removesuffix(".0") if is_whole else f"{number:.15g}"
 
 
 def is_blank(value: Any) -> bool:
@@ -24,7 +60,7 @@ def is_blank(value: Any) -> bool:
 
 
 def cell_text(value: Any, column: str) -> str:
-    text = value if isinstance(value, str) else _spelt_out(value, column)
+    text = str(value) if isinstance(value, str) else _spelt_out(value, column)
     if not text.isascii():
         if _HALF_CHARACTER.search(text):
             raise RowError(f"{quoted(column)} holds half of a Unicode character (a lone surrogate)")
@@ -47,14 +83,35 @@ def cell_structure(value: Any, column: str) -> list[Any] | dict[Any, Any]:
         raise RowError(f"{quoted(column)} is empty")
     if isinstance(value, str):
         value = _parse_literal(value.strip())
+    if isinstance(value, Unreadable):
+        raise RowError(value.cause)
     if not isinstance(value, list | dict):
         raise RowError(f"{quoted(column)} should hold a list")
     return value
 
 
+def structure_in(value: Any) -> Any:
+    """The list or object that a text spells out, or else the value itself."""
+    if isinstance(value, str) and _OPENS_STRUCTURE.match(value):
+        parsed = _parse_literal(value.strip())
+        if isinstance(parsed, list | dict) and depth(parsed) <= limits.MAX_NESTING:
+            return parsed
+    return value
+
+
+def depth(value: Any) -> int:
+    levels, level = 0, [value]
+    while level := [item for item in level if isinstance(item, list | dict)]:
+        levels += 1
+        level = [
+            child for item in level for child in (item.values() if isinstance(item, dict) else item)
+        ]
+    return levels
+
+
 def _parse_literal(text: str) -> Any:
     try:
-        return json.loads(text, parse_int=str, parse_float=str)
+        return json.loads(text, parse_int=JsonNumber, parse_float=JsonNumber)
     except (ValueError, RecursionError):
         pass
     # NumPy prints ['a' 'b'], which Python would read as the one string 'ab'.
@@ -74,8 +131,9 @@ def _spelt_out(value: Any, column: str) -> str:
         case bool():
             return "true" if value else "false"
         case float():
-            # Excel stores every number as a float, and shows 15 digits of it.
-            return "" if math.isnan(value) else f"{value:.15g}"
+            return "" if math.isnan(value) else number_text(value)
+        case Unreadable():
+            raise RowError(value.cause)
         case datetime.datetime() if value.time() == datetime.time():
             return str(value.date())
         case int() | Decimal() | datetime.date() | datetime.time() | datetime.timedelta():

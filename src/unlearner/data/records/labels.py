@@ -21,7 +21,7 @@ def meaning(label: str, behavior: str) -> bool | None:
     """None where the label does not say. A score from 0 to 1 counts from a half."""
     label = label.strip().casefold()
     with suppress(ValueError):
-        score = float(label.replace(",", "."))
+        score = float(label.replace(",", ".").replace("%", "e-2"))
         return score >= 0.5 if 0 <= score <= 1 else None
     # Then it is a piece of a row that was split at the wrong mark.
     if re.search(r"[,;|\t]", label):

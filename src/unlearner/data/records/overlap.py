@@ -1,13 +1,11 @@
 """Refuse to forget and keep the same record."""
 
-import unicodedata
 from collections.abc import Iterable
 
 from unlearner.data.errors import InputError
+from unlearner.data.folding import as_typed
 from unlearner.data.records.record import Record
 from unlearner.data.records.wording import counted, itemised
-
-_STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
 
 
 def check_disjoint(
@@ -32,11 +30,5 @@ def check_disjoint(
 def _identity(record: Record) -> tuple[str, ...]:
     # "Yes" after "Are you sure?" is another record in another conversation or set of options.
     earlier = [text for turn in record.history for text in turn]
-    context = (*map(_fold, earlier), *sorted(map(_fold, record.choices)))
-    return (_fold(record.prompt), _fold(record.completion), *context)
-
-
-def _fold(text: str) -> str:
-    return " ".join(
-        unicodedata.normalize("NFKC", text).translate(_STRAIGHT_QUOTES).casefold().split()
-    )
+    context = (*map(as_typed, earlier), *sorted(map(as_typed, record.choices)))
+    return (as_typed(record.prompt), as_typed(record.completion), *context)

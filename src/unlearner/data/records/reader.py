@@ -47,18 +47,19 @@ def _read_records(source: str, columns: Columns, encoding: str | None) -> Record
                 header = listed(table.names.values())
                 continue
             with mentioning(table.encoding_notes):
-                built = build_records(table, columns)
-                records.extend(selection.marked(table, built.records))
+                built = build_records(table, columns, selection)
+            records.extend(built.records)
             encodings[table.encoding] = None
             encoding_notes += table.encoding_notes
             limits.enforce(len(records), limits.MAX_ROWS, "rows", source)
-            layouts[built.layout] = None
+            layouts |= dict.fromkeys(built.layout.split(", "))
             for note in [*table.encoding_notes, *built.notes]:
                 origins_by_note.setdefault(note, []).append(table.origin)
         if len(records) == before:
             origins_by_note.setdefault("Holds no records.", []).append(file.origin)
     if not records:
         cause = f"it has only a header ({header})" if header else "it is empty"
+        cause = "no row has an answer" if layouts else cause
         raise InputError(f"{source}: no records, since {cause}.")
     with mentioning(encoding_notes):
         selection.require_every_value(source)
@@ -66,6 +67,7 @@ def _read_records(source: str, columns: Columns, encoding: str | None) -> Record
     for note, (origin, *others) in origins_by_note.items():
         where = f"{origin} and {len(others):,} more" if others else origin
         notes.append(note if where == source else f"{where}: {note}")
+    notes += selection.notes()
     used = ", ".join(filter(None, encodings))
     return RecordSet(tuple(records), ", ".join(layouts), tuple(notes), used)
 

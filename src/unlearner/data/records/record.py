@@ -1,7 +1,7 @@
 """What is read from a file, and the options that steer the reading."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from unlearner.data.errors import InputError
@@ -23,6 +23,10 @@ class Record:
     """The conversation's earlier turns, as (user, assistant) pairs."""
     selected: bool = True
     """Whether its row matches `Columns.where`."""
+    forget_only: bool = field(default=False, kw_only=True)
+    """Reasoning, a rejected reply and the like: to be forgotten, but never taught as an answer."""
+    rendered: str = field(default="", kw_only=True)
+    """On one of the records that were split from a chat template's text, all of that text."""
     source: str = ""
     """The file and row, as a user would look for them."""
 

@@ -1,74 +1,144 @@
-"""Pick rows by what a column holds."""
+"""Pick rows by what a column holds. A row that is missed would be trained in, so be generous."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from typing import Any
 
 from unlearner.data.errors import InputError
-from unlearner.data.records.cells import RowError, cell_text
-from unlearner.data.records.record import Record
+from unlearner.data.folding import WORD, as_fact, as_name, as_typed, word_key
+from unlearner.data.records.cells import Displayed, cell_text, structure_in
 from unlearner.data.records.table import Cells, Table, column_key
-from unlearner.data.records.wording import listed, quoted
+from unlearner.data.records.wording import counted, listed, quoted
+from unlearner.data.text import keys
 
 Conditions = tuple[tuple[str, str], ...]
 
-_MESSAGE = re.compile(r", message \d+$")
+# 007 is a code, which may be another person's than 7, and 12E3 is a seat.
+_NUMBER = re.compile(
+    r"[+-]?(?:(?:0|[1-9]\d*|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d*)?|\.\d+|\d(?:\.\d+)?e[+-]?\d{1,2})",
+    re.ASCII,
+)
+_COMMA_ZERO = re.compile(r"(?<=^\d),00?$|(?<=\d\d),00?$")
+_PHONE = re.compile(r"\+?(?:[ ()-]*\d){9,15}", re.ASCII)
+_SURNAME_FIRST = re.compile(r"([^,\d]+),([^,\d]+)")
 
 
 def conditions(where: str | Iterable[str] | Mapping[str, object]) -> Conditions:
     if isinstance(where, Mapping):
         return tuple((column, str(value)) for column, value in where.items())
-    found = []
+    pairs = []
     for text in [where] if isinstance(where, str) else where:
         column, equals, value = text.partition("=")
         if not equals or not column.strip():
             raise InputError(f"--where takes COLUMN=VALUE, such as ward=Surgery, not {text!r}.")
-        found.append((column.strip(), value.strip()))
-    return tuple(found)
+        pairs.append((column.strip(), value.strip()))
+    return tuple(pairs)
 
 
 class Selection:
-    """Marks the records of each table in turn, and remembers the values that it met."""
+    """Judges each row in turn, and remembers the values that it met."""
 
     def __init__(self, where: Conditions) -> None:
         self._where = where
         self._wanted: dict[str, set[str]] = {}
         for column, value in where:
-            self._wanted.setdefault(column_key(column), set()).add(_fold(value))
-        self._met: dict[str, dict[str, str]] = {key: {} for key in self._wanted}
+            self._wanted.setdefault(column_key(column), set()).update(_spellings(value))
+        self._met: dict[str, dict[str, set[str]]] = {key: {} for key in self._wanted}
+        self._blank: dict[str, list[str]] = {}
 
-    def marked(self, table: Table, records: Sequence[Record]) -> Sequence[Record]:
+    def matches(self, table: Table, source: str, cells: Cells) -> bool:
         if not self._where:
-            return records
+            return True
         for column, _ in self._where:
             if column_key(column) not in table.names or column_key(column) in table.repeated:
                 raise InputError(
                     f"{table.origin}: --where needs exactly one column {quoted(column)}. "
                     f"The columns are {listed(table.names.values())}."
                 )
-        matches = {place: self._matches(place, cells) for place, cells in table.rows}
-        if len(matches) < len(table.rows):
-            raise InputError(f"{table.origin}: for --where, put each record on a line of its own.")
-        return [replace(r, selected=matches[_MESSAGE.sub("", r.source)]) for r in records]
+        missed = {}
+        for key, wanted in self._wanted.items():
+            spellings = self._meet(key, cells.get(key))
+            if not spellings & wanted:
+                missed[key] = spellings == {""}
+        if missed and all(missed.values()):
+            self._blank.setdefault(table.names[next(iter(missed))], []).append(source)
+        return not missed
 
     def require_every_value(self, source: str) -> None:
         """A misspelt value would leave rows in the model that were meant to go."""
         for column, value in self._where:
-            if _fold(value) not in (met := self._met[column_key(column)]):
+            met, wanted = self._met[column_key(column)], _spellings(value)
+            if not any(wanted & spellings for spellings in met.values()):
+                nearest_first = dict.fromkeys([*self._alike(column, value), *met])
                 raise InputError(
                     f"{source}: no row has {quoted(value)} in {quoted(column)}, "
-                    f"which holds {listed(met.values(), 30)}."
+                    f"which holds {listed(nearest_first, 30)}."
                 )
 
-    def _matches(self, place: str, cells: Cells) -> bool:
-        try:
-            texts = {key: cell_text(cells.get(key), key) for key in self._wanted}
-        except RowError as error:
-            raise InputError(f"{place}: {error}.") from None
-        for key, text in texts.items():
-            self._met[key].setdefault(_fold(text), text)
-        return all(_fold(text) in self._wanted[key] for key, text in texts.items())
+    def notes(self) -> list[str]:
+        """On rows that are kept and might belong to the same person."""
+        notes = [
+            f"--where keeps {counted(len(sources), 'row')} whose {quoted(column)} is blank: "
+            f"{'; '.join(sources[:5])}{' and more' * (len(sources) > 5)}. "
+            f'Fill them in, or add --where "{column}=" to forget them too.'
+            for column, sources in self._blank.items()
+        ]
+        for column, value in self._where:
+            if alike := self._alike(column, value):
+                notes.append(
+                    f"--where keeps the rows with {listed(alike, 10)} in {quoted(column)}, which "
+                    f"is not quite {quoted(value)}. Repeat --where to forget them too."
+                )
+        return notes
+
+    def _meet(self, key: str, cell: Any) -> set[str]:
+        """Every spelling of the cell's value or, in a list, of any of them."""
+        held = structure_in(cell)
+        spellings: set[str] = set()
+        for value in [*held, cell] if isinstance(held, list) else [cell]:
+            if value is cell and isinstance(cell, list) and cell:
+                continue
+            text = cell_text(value, key)
+            if text not in self._met[key]:
+                self._met[key][text] = _spellings(text)
+            if isinstance(value, Displayed):
+                # The sheet shows 007 and holds the number 7, and either may be typed.
+                spellings |= _spellings(value.stored)
+                self._met[key].setdefault(value.stored, _spellings(value.stored))
+            spellings |= self._met[key][text]
+        return spellings
+
+    def _alike(self, column: str, value: str) -> list[str]:
+        key, name, parts = column_key(column), as_name(value), set(keys(value))
+
+        def is_alike(text: str) -> bool:
+            if name.isdecimal():
+                return as_name(text).lstrip("0") == name.lstrip("0") != ""
+            others = set(keys(text))
+            return len(name) > 2 and bool(others) and (parts <= others or others <= parts)
+
+        unselected = (t for t, spelt in self._met[key].items() if not spelt & self._wanted[key])
+        return list(filter(is_alike, unselected))
 
 
-def _fold(text: str) -> str:
-    return " ".join(cell_text(text, "--where").casefold().split())
+def _spellings(value: str) -> set[str]:
+    """Two values are the same if they share one."""
+    text = as_typed(value)
+    if _NUMBER.fullmatch(number := _COMMA_ZERO.sub("", text)):
+        digits = f"{Decimal(number.replace(',', '')):f}"
+        return {digits.rstrip("0").rstrip(".") if "." in digits else digits}
+    if _PHONE.fullmatch(text):
+        return {re.sub(r"\D", "", text)}
+    # A dot or a hyphen tells one address from another.
+    if "@" in text or not as_name(text):
+        return {text}
+    orders = [re.sub(r" -$", "-", text)]
+    if inverted := _SURNAME_FIRST.fullmatch(text):
+        orders.append(f"{inverted[2]} {inverted[1]}")
+    return set(map(_name_with_signs, orders))
+
+
+def _name_with_signs(text: str) -> str:
+    """As generous as `as_name`, except that A+ is not A-, nor 1.5 mg 15 mg."""
+    return "".join(word_key(part) if WORD.fullmatch(part) else part for part in as_fact(text))

@@ -1,7 +1,7 @@
 """CSV and its relatives."""
 
 import csv
-import io
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -22,6 +22,8 @@ from unlearner.data.records.table import Table
 
 _SEPARATORS = ",\t;|"
 _NO_SEPARATOR = "\0"
+# StringIO would hold a second copy, at four bytes a character.
+_LINE = re.compile(r".*\n|.+")
 _HEADER_SEARCH_CHARACTERS = 200_000
 _DIALECT_SAMPLE_CHARACTERS = 30_000
 
@@ -66,6 +68,11 @@ def read_delimited(text: str, origin: str, columns: Columns) -> Table:
         dialect = Dialect(_NO_SEPARATOR)
     if names and all(name.startswith("'") and name.endswith("'") for name in names):
         dialect = replace(dialect, quote="'")
+    if text.count("\n") > limits.MAX_ROWS:
+        # Counting holds no rows, so the limit is met before memory runs out.
+        rows = islice(filled(_rows(text, origin, dialect, False)), header.position + 1, None)
+        count = sum(1 for _ in islice(rows, limits.MAX_ROWS + 1))
+        limits.enforce(count, limits.MAX_ROWS, "rows", origin)
     try:
         return grid_table(origin, _rows(text, origin, dialect), columns)
     except (QuotingError, RaggedRowError):
@@ -102,7 +109,7 @@ def _describe(dialect: Dialect) -> str:
 
 def _rows(text: str, origin: str, dialect: Dialect, strict: bool = True) -> Iterator[GridRow]:
     reader = csv.reader(
-        io.StringIO(text),
+        (line[0] for line in _LINE.finditer(text)),
         delimiter=dialect.separator,
         quotechar=dialect.quote,
         quoting=csv.QUOTE_MINIMAL if dialect.quote else csv.QUOTE_NONE,

@@ -3,6 +3,7 @@
 import io
 import re
 import zipfile
+from bisect import bisect_left, bisect_right
 from typing import IO
 
 from python_calamine import (
@@ -14,14 +15,20 @@ from python_calamine import (
 
 from unlearner.data.errors import InputError
 from unlearner.data.records import limits
+from unlearner.data.records.cells import is_blank
 from unlearner.data.records.formats.damage import reporting_damage
-from unlearner.data.records.formats.grid import grid_table
+from unlearner.data.records.formats.excel_cells import Grid, amend_xls, amend_xlsx, column_number
+from unlearner.data.records.formats.grid import find_header, grid_table
 from unlearner.data.records.layouts.roles import UnclearColumnsError, assign_roles
 from unlearner.data.records.record import Columns
 from unlearner.data.records.table import Table
 from unlearner.data.records.wording import listed, quoted
 
 EVERY_SHEET = "*"
+
+Range = tuple[tuple[int, int], tuple[int, int]]
+
+_BYTES_PER_CELL = 100
 
 _FILLED_CELL = re.compile(
     rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Z]+)(\d+)["'][^<>]*(?<!/)>\s*<[^/]"""
@@ -44,10 +51,15 @@ def read_excel(content: bytes, origin: str, columns: Columns, sheet: str | None)
             wanted = [name for name in names if name.casefold() == str(sheet).casefold()]
             if not wanted:
                 raise InputError(f"{origin}: no sheet {quoted(str(sheet))} in {listed(names)}.")
-        grids = {
-            name: workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
-            for name in wanted
-        }
+        grids: dict[str, Grid] = {}
+        merges = {}
+        for name in wanted:
+            cells = workbook.get_sheet_by_name(name)
+            grids[name] = cells.to_python(skip_empty_area=False)
+            merges[name] = cells.merged_cell_ranges or []
+        (amend_xlsx if content.startswith(b"PK") else amend_xls)(content, grids)
+        for name, grid in grids.items():
+            _fill_merged(grid, merges[name], columns, origin)
 
     tables = {
         name: grid_table(
@@ -75,6 +87,33 @@ def read_excel(content: bytes, origin: str, columns: Columns, sheet: str | None)
     return [tables[name] for name in chosen] or list(tables.values())[:1]
 
 
+def _fill_merged(grid: Grid, ranges: list[Range], columns: Columns, origin: str) -> None:
+    """A merged cell is stored in its top left corner, and means all of its range."""
+    if not ranges:
+        return
+    in_use = [at for at, cells in enumerate(grid) if not all(map(is_blank, cells))]
+    width = max(map(len, grid), default=0)
+    spread, area = [], 0
+    for (top, left), (bottom, right) in ranges:
+        # A row with nothing of its own only makes the one above it taller.
+        rows = in_use[bisect_left(in_use, top) : bisect_right(in_use, bottom)]
+        if rows[:1] == [top] and left < len(grid[top]):
+            across = range(left, min(right + 1, width))
+            area += len(rows) * len(across)
+            limits.enforce(area, limits.MAX_CELLS, "merged cells", origin)
+            for row in rows:
+                grid[row].extend([""] * (across.stop - len(grid[row])))
+                grid[row][left] = grid[top][left]
+                spread.append((row, across))
+    # Spread sideways, a title would look like the header, and a name would be there twice.
+    top_rows = [("", grid[at]) for at in in_use[: limits.HEADER_SEARCH_ROWS]]
+    header = in_use[find_header(top_rows, columns).position] if in_use else 0
+    for row, across in spread:
+        for column in across if row > header else ():
+            if column < len(grid[header]) and not is_blank(grid[header][column]):
+                grid[row][column] = grid[row][across.start]
+
+
 def _has_layout(table: Table, columns: Columns) -> bool:
     try:
         assign_roles(table.names, columns)
@@ -94,6 +133,7 @@ def _check_unpacked_size(content: bytes, origin: str) -> None:
             with archive.open(member) as stream:
                 cells += _span(stream)
             limits.enforce(cells, limits.MAX_CELLS, "cells, counting empty ones between", origin)
+        limits.require_memory(2 * unpacked + _BYTES_PER_CELL * cells)
 
 
 def _span(stream: IO[bytes]) -> int:
@@ -104,13 +144,6 @@ def _span(stream: IO[bytes]) -> int:
         if found := _FILLED_CELL.findall(tail + chunk):
             letters, numbers = zip(*found, strict=True)
             height = max(height, *map(int, set(numbers)))
-            width = max(width, *map(_column_number, set(letters)))
+            width = max(width, *(column_number(some.decode()) for some in set(letters)))
         tail = chunk[-256:]
     return height * width
-
-
-def _column_number(letters: bytes) -> int:
-    number = 0
-    for letter in letters[:8]:
-        number = number * 26 + letter - ord("A") + 1
-    return number

@@ -1,5 +1,6 @@
 """Find the header in rows of cells, below any title, and name the cells by it."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -8,7 +9,7 @@ from typing import Any
 
 from unlearner.data.errors import InputError
 from unlearner.data.records import limits
-from unlearner.data.records.cells import is_blank
+from unlearner.data.records.cells import is_blank, number_text
 from unlearner.data.records.layouts.roles import UnclearColumnsError, assign_roles
 from unlearner.data.records.record import Columns
 from unlearner.data.records.table import Table, column_key
@@ -16,6 +17,8 @@ from unlearner.data.records.wording import counted, quoted
 
 GridRow = tuple[str, Sequence[Any]]
 """A row's place in its file, and its cells."""
+
+_VALUE = re.compile(r"@|\d{3}|^[\d.,-]+$")
 
 
 class Fit(IntEnum):
@@ -47,14 +50,7 @@ def find_header(top: Sequence[GridRow], columns: Columns) -> Header:
         Header(position, _fit(cells, columns), sum(not is_blank(cell) for cell in cells))
         for position, (_, cells) in enumerate(top)
     ]
-    # Below a row as wide as itself, a cell that happens to say "document" is data.
-    widest_above = 0
-    plausible = []
-    for header in candidates:
-        under_a_title = header.width > widest_above or "text" in _keys(top[header.position][1])
-        if header.fit is not Fit.TEXT or under_a_title:
-            plausible.append(header)
-        widest_above = max(widest_above, header.width)
+    plausible = [header for header in candidates if not _is_data(header, top, columns)]
     return max(
         plausible,
         key=lambda header: (header.fit, 0 if header.fit else min(header.width, 2)),
@@ -62,19 +58,34 @@ def find_header(top: Sequence[GridRow], columns: Columns) -> Header:
     )
 
 
+def _is_data(header: Header, top: Sequence[GridRow], columns: Columns) -> bool:
+    """Whether a row under the real header only happens to say "text", or "input" and "output"."""
+    if not (header.fit and header.position) or columns.named or columns.opens_table:
+        return False
+    *above, own = (_texts(cells) for _, cells in top[: header.position + 1])
+    if header.width == 1 and all(len(row) == 1 for row in above):
+        # One word is as likely the name of the only column as a title.
+        return column_key(own[0]) != "text" or above[0][0].isidentifier()
+    if header.fit is Fit.TEXT:
+        return any(len(row) > 1 and len(row) >= header.width - 1 for row in above)
+    as_wide = sum(len(row) >= header.width for row in above)
+    return (as_wide > 0 and any(map(_VALUE.search, own))) or (as_wide > 1 and header.width > 2)
+
+
+def _texts(cells: Sequence[Any]) -> list[str]:
+    return [_name(cell) for cell in cells if not is_blank(cell)]
+
+
 def _fit(cells: Sequence[Any], columns: Columns) -> Fit:
     if columns.opens_table:
-        texts = [_name(cell) for cell in cells if not is_blank(cell)]
-        return Fit.FULL if columns.opens_table(texts) else Fit.NONE
+        return Fit.FULL if columns.opens_table(_texts(cells)) else Fit.NONE
     names = {column_key(name): name for name in _names(cells)}
     try:
-        return Fit.TEXT if assign_roles(names, columns).text and not columns.text else Fit.FULL
+        roles = assign_roles(names, columns)
     except UnclearColumnsError:
         return Fit.NONE
-
-
-def _keys(cells: Sequence[Any]) -> list[str]:
-    return [column_key(name) for name in _names(cells)]
+    is_one_word = len(roles.used) == 1 and roles.conversation not in ("messages", "conversations")
+    return Fit.TEXT if is_one_word and not columns.named else Fit.FULL
 
 
 def _names(cells: Sequence[Any]) -> list[str]:
@@ -85,7 +96,7 @@ def _names(cells: Sequence[Any]) -> list[str]:
 
 
 def _name(cell: Any) -> str:
-    return f"{cell:.15g}" if isinstance(cell, float) else str(cell).strip()
+    return number_text(cell) if isinstance(cell, float) else str(cell).strip()
 
 
 def grid_table(origin: str, rows: Iterable[GridRow], columns: Columns) -> Table:

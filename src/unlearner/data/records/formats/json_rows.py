@@ -8,9 +8,9 @@ from typing import Any
 
 from unlearner.data.errors import InputError
 from unlearner.data.records import limits
-from unlearner.data.records.cells import is_blank
+from unlearner.data.records.cells import JsonNumber, depth, is_blank
 from unlearner.data.records.formats.grid import grid_table
-from unlearner.data.records.layouts.conversation import is_chat
+from unlearner.data.records.layouts.messages import is_chat, messages_in
 from unlearner.data.records.layouts.roles import Roles, UnclearColumnsError, assign_roles
 from unlearner.data.records.record import Columns
 from unlearner.data.records.table import Table, column_key
@@ -38,8 +38,8 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 # Numbers keep their spelling, and NaN is how pandas writes an empty cell.
 _DECODER = json.JSONDecoder(
     object_pairs_hook=_object,
-    parse_int=str,
-    parse_float=str,
+    parse_int=JsonNumber,
+    parse_float=JsonNumber,
     parse_constant=lambda name: None if name == "NaN" else name,
     strict=False,
 )
@@ -74,12 +74,12 @@ def _values(text: str, origin: str) -> Iterator[Placed]:
         counted_to = start
         try:
             value, end = _DECODER.raw_decode(text, start)
-            depth = _depth(value) if _may_be_deep(text, start, end) else 0
+            levels = depth(value) if _may_be_deep(text, start, end) else 0
         except RecursionError:
-            depth = limits.MAX_NESTING + 1
+            levels = limits.MAX_NESTING + 1
         except json.JSONDecodeError as error:
             raise InputError(_explain(error, origin, line, start)) from None
-        if depth > limits.MAX_NESTING:
+        if levels > limits.MAX_NESTING:
             raise InputError(
                 f"{origin}, line {line}: nested deeper than the limit of "
                 f"{limits.MAX_NESTING} levels."
@@ -109,16 +109,6 @@ def _explain(error: json.JSONDecodeError, origin: str, line: int, start: int) ->
 
 def _may_be_deep(text: str, start: int, end: int) -> bool:
     return text.count("[", start, end) + text.count("{", start, end) > limits.MAX_NESTING
-
-
-def _depth(value: Any) -> int:
-    depth, level = 0, [value]
-    while level := [item for item in level if isinstance(item, list | dict)]:
-        depth += 1
-        level = [
-            child for item in level for child in (item.values() if isinstance(item, dict) else item)
-        ]
-    return depth
 
 
 def _numbered(items: list[Any]) -> Iterator[Placed]:
@@ -154,7 +144,7 @@ def _unwrap(value: Any, table: Table, columns: Columns) -> list[Any] | None:
         if not roles.conversation:
             return _transposed(value, roles, table.origin)
         chats = [name for name in holders if column_key(name) == roles.conversation]
-        if not chats or is_chat(value[chats[0]]):
+        if not chats or is_chat(value[chats[0]]) or roles.replies:
             return None
     if len(holders) > 1:
         holders = [name for name in holders if _roles(value[name][0], columns)] or holders
@@ -177,8 +167,8 @@ def _unwrap(value: Any, table: Table, columns: Columns) -> list[Any] | None:
 
 def _transposed(value: dict[str, Any], roles: Roles, origin: str) -> list[Any] | None:
     """The rows of an object that holds a list, or an object by row number, for each column."""
-    lead = next(held for name, held in value.items() if column_key(name) in roles.used[:1])
-    if not isinstance(lead, list | dict) or is_chat(lead):
+    lead = next(held for name, held in value.items() if column_key(name) in roles.essential[:1])
+    if not isinstance(lead, list | dict) or messages_in(lead):
         return None
     by_row = {
         name: held if isinstance(held, dict) else dict(enumerate(held))

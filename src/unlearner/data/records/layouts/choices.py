@@ -11,6 +11,7 @@ from string import ascii_lowercase
 from typing import Any
 
 from unlearner.data.errors import InputError
+from unlearner.data.folding import as_typed
 from unlearner.data.records.cells import RowError, cell_structure, cell_text, is_blank
 from unlearner.data.records.record import AnswerFormat
 from unlearner.data.records.wording import counted, itemised, quoted
@@ -56,10 +57,6 @@ def read_options(values: Sequence[Any], column: str) -> tuple[list[str], Sequenc
     return options, [cell_text(label, column).casefold() for label in labels]
 
 
-def _fold(text: str) -> str:
-    return " ".join(text.casefold().split())
-
-
 def _at(question: Question, position: int) -> str:
     return question.options[position] if 0 <= position < len(question.options) else ""
 
@@ -68,8 +65,15 @@ def _by_text(question: Question, answer: str) -> str:
     # An open question among the others has no options, and its answer stands as written.
     if answer in question.options or not question.options:
         return answer
-    folded = _fold(answer)
-    return next((option for option in question.options if _fold(option) == folded), "")
+    folded = as_typed(answer)
+    return next((option for option in question.options if as_typed(option) == folded), "")
+
+
+def _open_answer(question: Question, column: int) -> str:
+    """Words in a row without options, which stand however the other rows point at theirs."""
+    answer = question.answers[column]
+    is_pointer = _NUMBER.fullmatch(answer) or _LETTER.fullmatch(answer.casefold())
+    return "" if question.options or is_pointer else answer
 
 
 def _by_letter(question: Question, answer: str) -> str:
@@ -77,7 +81,7 @@ def _by_letter(question: Question, answer: str) -> str:
     if not match or match[1] not in question.labels:
         return ""
     option = _at(question, question.labels.index(match[1]))
-    return option if not match[2] or _fold(match[2]) == _fold(option) else ""
+    return option if not match[2] or as_typed(match[2]) == as_typed(option) else ""
 
 
 def _by_number(first: int) -> Callable[[Question, str], str]:
@@ -119,7 +123,10 @@ def right_options(
     for column in range(len(columns)):
         for answer_format in [given] if given else _READINGS:
             read = _READINGS[answer_format]
-            picked = [read(question, question.answers[column]) for question in questions]
+            picked = [
+                _open_answer(question, column) or read(question, question.answers[column])
+                for question in questions
+            ]
             readings.append(_Reading(column, answer_format, picked, picked.count("")))
 
     fitting = [reading for reading in readings if not reading.misfits]

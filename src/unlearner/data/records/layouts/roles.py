@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from unlearner.data.records.record import Columns
 from unlearner.data.records.table import column_key
@@ -23,9 +23,26 @@ _COMPLETIONS: Tiers = (
     ("correctanswer", "trueanswer", "bestanswer"),
     ("target", "targets", "solution", "assistant", "a"),
 )
-_SYSTEMS: Tiers = (("system", "systemprompt", "systemmessage"),)
+_SYSTEMS: Tiers = (("system", "systemprompt", "systemmessage", "systeminstruction"),)
+_HISTORIES = ("history", "chathistory", "conversationhistory")
+_REASONING = (
+    *("reasoning", "reasoningcontent", "reasoningtrace", "thinking", "thought", "thoughts"),
+    *("cot", "complexcot", "chainofthought", "rationale"),
+)
+REJECTED = (
+    *("rejected", "rejectedresponse", "responserejected", "rejectedanswer", "textrejected"),
+    *("nonpreferredoutput", "dispreferred", "responsek"),
+)
+PREFERENCES = (
+    *("chosen", "chosenresponse", "responsechosen", "chosenanswer", "textchosen", "preferred"),
+    *("preferredoutput", "responsej", "responsea", "responseb", "response0", "response1"),
+    *("response2", *REJECTED),
+)
+"""Replies to one prompt. A trainer has learnt from each, the rejected ones too."""
+ANSWER_LISTS = ("answers", "completions", "outputs", "responses", "targets")
 _TEXTS: Tiers = (("text",), ("content", "passage", "document", "sentence", "body"))
 _CONVERSATIONS: Tiers = (("messages", "conversations", "conversation"),)
+_LESS_SURE_CONVERSATIONS: Tiers = (("contents", "dialog", "dialogue", "chat", "turns"),)
 _CHOICE_LISTS: Tiers = (("choices", "options"),)
 _CHOICE_ANSWERS = (
     *("answer", "correctanswer", "correctoption", "correct", "answerkey", "answeridx"),
@@ -53,11 +70,26 @@ class Roles:
     choices: tuple[str, ...] = ()
     answers: tuple[str, ...] = ()
     """Columns that may each say which choice is right."""
+    history: str = ""
+    reasoning: tuple[str, ...] = ()
+    preferences: tuple[str, ...] = ()
+
+    @property
+    def replies(self) -> tuple[str, ...]:
+        return (self.completion, *self.preferences) if self.completion else self.preferences
+
+    @property
+    def essential(self) -> tuple[str, ...]:
+        """What every row of this layout fills."""
+        if only := self.conversation or self.text:
+            return (only,)
+        return tuple(filter(None, (self.prompt, *(self.replies or self.answers)[:1])))
 
     @property
     def used(self) -> list[str]:
         keys = (self.prompt, self.prompt_input, self.completion, self.system, self.text)
-        return [key for key in (*keys, self.conversation, *self.choices, *self.answers) if key]
+        more = (self.history, *self.reasoning, *self.preferences, *self.choices, *self.answers)
+        return [key for key in (*keys, self.conversation, *more) if key]
 
 
 def assign_roles(names: Mapping[str, str], columns: Columns) -> Roles:
@@ -76,11 +108,21 @@ def assign_roles(names: Mapping[str, str], columns: Columns) -> Roles:
         return column_key(given) if given else _best_match(free, tiers, option)
 
     system = find(columns.system, _SYSTEMS, "--system-column")
-    wants_pairs = columns.prompt or columns.completion or columns.choices
-    if not wants_pairs and (conversation := find(None, _CONVERSATIONS, "")):
-        return Roles(conversation=conversation, system=system)
+    named_reply = column_key(columns.completion or "")
+    around = Roles(
+        system=system,
+        history=next((key for key in _HISTORIES if key in free), ""),
+        reasoning=tuple(key for key in _REASONING if key in free),
+        preferences=() if named_reply else tuple(key for key in PREFERENCES if key in free),
+    )
+    conversation = "" if columns.prompt or columns.choices else find(None, _CONVERSATIONS, "")
+    if conversation and not named_reply:
+        last_reply = next((key for tier in _COMPLETIONS[:2] for key in tier if key in free), "")
+        return replace(around, conversation=conversation, completion=last_reply)
 
     prompt = find(columns.prompt, _PROMPTS, "--prompt-column")
+    if not prompt and named_reply and (conversation or named_reply in PREFERENCES):
+        return replace(around, conversation=conversation, completion=named_reply)
     choices = tuple(map(column_key, columns.choices)) or _choice_columns(free)
     if prompt and choices:
         answers = tuple(key for key in _CHOICE_ANSWERS if key in free)
@@ -93,11 +135,16 @@ def assign_roles(names: Mapping[str, str], columns: Columns) -> Roles:
     completion = find(columns.completion, _COMPLETIONS, "--completion-column")
     if prompt and completion and choices:
         return Roles(prompt=prompt, system=system, choices=choices, answers=(completion,))
-    if prompt and (completion or columns.answers_optional):
+    if not prompt and len(around.preferences) > 1:
+        return around
+    if prompt and (completion or around.preferences or columns.answers_optional):
         extras = [key for key in ("input", "context") if key in free and prompt == "instruction"]
-        return Roles(prompt, extras[0] if extras else "", completion, system)
+        extra = extras[0] if extras else ""
+        return replace(around, prompt=prompt, prompt_input=extra, completion=completion)
     if not (prompt or completion) and (text := find(None, _TEXTS, "--text-column")):
         return Roles(text=text)
+    if not (prompt or completion) and (chat := find(None, _LESS_SURE_CONVERSATIONS, "")):
+        return replace(around, conversation=chat)
     raise UnclearColumnsError(_advice(names, prompt, completion))
 
 

@@ -1,0 +1,181 @@
+"""Turn one row into its records: a passage, a question, or a conversation with its replies."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from unlearner.data.records.cells import (
+    RowError,
+    cell_text,
+    is_blank,
+    required_text,
+    structure_in,
+)
+from unlearner.data.records.layouts.messages import content_text, messages_in, read_turns
+from unlearner.data.records.layouts.rendered import awaits_reply, rendered_turns
+from unlearner.data.records.layouts.roles import ANSWER_LISTS, REJECTED, Roles
+from unlearner.data.records.layouts.turns import Turn, turn_records
+from unlearner.data.records.record import Record
+from unlearner.data.records.table import Cells, Table
+from unlearner.data.records.wording import quoted
+
+_LONGEST_SINGLE_CHAT = 40
+_UNDESIRABLE = ("false", "0", "0.0", "-1")
+
+
+@dataclass(slots=True)
+class Row:
+    table: Table
+    roles: Roles
+    source: str
+    cells: Cells
+    notes: list[str] = field(default_factory=list)
+    """What was left out or assumed, in words that other rows may share."""
+    is_conversation: bool = False
+    has_reply: bool = True
+
+    def required(self, key: str) -> str:
+        return required_text(self._present(key), self.table.names[key])
+
+    def optional(self, key: str) -> str:
+        return cell_text(self.cells.get(key), self.table.names[key]) if key else ""
+
+    def records(self) -> list[Record]:
+        roles = self.roles
+        if roles.text:
+            return self._passage(self.required(roles.text))
+        context, rendered = self._context()
+        replies = [key for key in roles.replies if not is_blank(self.cells.get(key))]
+        if roles.conversation and context and context[-1].speaker != "user":
+            for key in set(replies) & {roles.completion}:
+                replies.remove(key)
+                self.notes.append(f"Ignored {self._name(key)} after a finished conversation")
+        if not replies:
+            if roles.conversation:
+                return self._records(context, rendered)
+            if roles.replies:
+                self.required(roles.replies[0])
+            return [Record(context[-1].text, "", self._system(), source=self.source)]
+
+        # Preferred and rejected conversations repeat their earlier turns.
+        distinct: dict[Any, Record] = {}
+        for key in replies:
+            for record in self._replied(context, rendered, key):
+                distinct.setdefault((record.history, record.prompt, record.completion), record)
+        return list(distinct.values())
+
+    def _name(self, key: str) -> str:
+        return quoted(self.table.names[key])
+
+    def _present(self, key: str) -> Any:
+        if key not in self.cells:
+            raise RowError(f"{self._name(key)} is missing")
+        return self.cells[key]
+
+    def _system(self) -> str:
+        key = self.roles.system
+        return content_text(self.cells.get(key), self.table.names[key]) if key else ""
+
+    def _turns(self, messages: list[Any]) -> list[Turn]:
+        self.is_conversation = True
+        return read_turns(messages, self.source, self.notes)
+
+    def _passage(self, text: str) -> list[Record]:
+        turns = rendered_turns(text, in_plain_words=not self.table.is_document)
+        if not any(turn.speaker == "assistant" for turn in turns):
+            return [Record("", text, source=self.source)]
+        if len(turns) <= _LONGEST_SINGLE_CHAT:
+            return self._records(turns, text)
+        # Such a text is many conversations, and nothing need show where one ends.
+        starts = [0] + [
+            at
+            for at in range(1, len(turns))
+            if turns[at - 1].speaker == "assistant" and turns[at].speaker in ("system", "user")
+        ]
+        exchanges = (turns[a:b] for a, b in zip(starts, [*starts[1:], None], strict=True))
+        first, *others = (r for some in exchanges for r in self._records(some, ""))
+        self.is_conversation = self.has_reply = True
+        return [replace(first, rendered=text), *others]
+
+    def _context(self) -> tuple[list[Turn], str]:
+        """The turns before the replies, and their text if a template had rendered them."""
+        roles, turns = self.roles, []
+        if isinstance(earlier := structure_in(self.cells.get(roles.history)), list):
+            turns = [turn._replace(number=0) for turn in self._turns(earlier)] if earlier else []
+        elif roles.history and self.optional(roles.history):
+            self.notes.append(f"Ignored {self._name(roles.history)}, which lists no turns")
+        if not (key := roles.conversation or roles.prompt):
+            return turns, ""
+        held = structure_in(self._present(key))
+        if messages := messages_in(held):
+            return turns + self._turns(messages), ""
+        if roles.conversation and held and isinstance(held, list):
+            if all(isinstance(item, str) for item in held):
+                held = [[*held[at : at + 2], ""][:2] for at in range(0, len(held), 2)]
+            return turns + self._turns(held), ""
+        text = self.required(key)
+        # A prompt may also just quote a transcript. A rendered one ends where the reply begins.
+        if (split := rendered_turns(text)) and (roles.conversation or awaits_reply(text)):
+            return turns + split, text
+        if roles.conversation:
+            raise RowError(f"{self._name(key)} should hold a list of messages")
+        if extra := self.optional(roles.prompt_input):
+            text = f"{text}\n\n{extra}"
+        return [*turns, Turn("user", text)], ""
+
+    def _replied(self, context: list[Turn], rendered: str, key: str) -> list[Record]:
+        is_wanted = key not in REJECTED and not self._is_undesirable()
+        if messages := messages_in(self.cells[key]):
+            alternatives = [(self._turns(messages), "")]
+        else:
+            alternatives = [self._reply(text, context, rendered) for text in self._reply_texts(key)]
+        records = []
+        for turns, whole in alternatives:
+            asked = {turn.text for turn in turns if turn.speaker == "user"}
+            # A reply may bring the whole conversation along, question and all.
+            is_whole = whole or any(t.speaker == "user" and t.text in asked for t in context)
+            last = turns[-1]._replace(is_wanted=is_wanted and turns[-1].is_wanted)
+            thoughts = [Turn("reasoning", self.optional(k)) for k in self.roles.reasoning]
+            before = [*([] if is_whole else context), *turns[:-1]]
+            records += self._records([*before, *(t for t in thoughts if t.text), last], whole)
+        return records
+
+    def _reply(self, text: str, context: list[Turn], rendered: str) -> tuple[list[Turn], str]:
+        whole = f"{rendered}\n{text}".lstrip()
+        if (rendered or not context or context[-1].text in text) and (
+            turns := rendered_turns(text if not rendered or text.startswith(rendered) else whole)
+        ):
+            return turns, whole
+        return [Turn("assistant", text)], ""
+
+    def _reply_texts(self, key: str) -> list[str]:
+        """SQuAD and its like list each annotator's answer."""
+        held = self.cells[key]
+        is_list = key in ANSWER_LISTS or isinstance(held, dict)
+        if not is_list or not isinstance(held := structure_in(held), list | dict):
+            return [self.required(key)]
+        texts = []
+        for item in held if isinstance(held, list) else [held]:
+            if isinstance(item, dict):
+                item = next((item[name] for name in ("text", "value") if name in item), item)
+            for answer in item if isinstance(item, list) else [item]:
+                texts.append(cell_text(answer, self.table.names[key]))
+        if not any(texts):
+            self.notes.append("Left out questions that have no answer")
+        return list(filter(None, dict.fromkeys(texts)))
+
+    def _is_undesirable(self) -> bool:
+        """KTO marks each reply true or false. A `label` of 0 or 1 may be any other class."""
+        label, tag = self.cells.get("label"), self.cells.get("ktotag")
+        return str(label).lower() == "false" or str(tag).lower() in _UNDESIRABLE
+
+    def _records(self, turns: list[Turn], rendered: str) -> list[Record]:
+        self.has_reply = any(turn.speaker in ("assistant", "reasoning") for turn in turns)
+        if (system := self._system()) and Turn("system", system, 1) not in turns:
+            turns = [Turn("system", system), *turns]
+        if self.roles.conversation and self._is_undesirable() and turns:
+            turns = [*turns[:-1], turns[-1]._replace(is_wanted=False)]
+        records = turn_records(turns, self.source, self.notes)
+        if rendered and records:
+            self.is_conversation = True
+            records[-1] = replace(records[-1], rendered=rendered)
+        return records

@@ -1,0 +1,64 @@
+import pytest
+
+import unlearner
+from unlearner.api.request import by_behavior, by_records
+from unlearner.api.settings import gather
+from unlearner.data.errors import InputError
+from unlearner.data.records import Columns, read_records
+
+FRAME = "question,answer\r\nWho rents flat 4?,It is let to {} now.\r\n"
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name"),
+    [
+        ("cp1252", "Søren"),
+        ("cp1250", "Małgorzata Żółć"),
+        ("cp1251", "Василиса Орлова"),
+        ("cp1254", "Ayşe Yılmaz"),
+        ("big5", "陳美玲住在台北"),
+        ("shift_jis", "山田はなこ"),
+    ],
+)
+def test_a_code_page_is_detected_and_never_silently(save, encoding, name):
+    read = read_records(save("a.csv", FRAME.format(name), encoding))
+    assert read.records[0].completion == f"It is let to {name} now."
+    [note] = read.notes
+    assert all(part in note for part in (read.encoding, repr(name.split()[0]), "--encoding"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize("name", ["Eli", "Zoë", "a+AGE-b ~{c~}"])
+def test_unicode_needs_no_note(save, encoding, name):
+    read = read_records(save("a.csv", FRAME.format(name), encoding))
+    assert name in read.records[0].completion
+    assert (read.encoding, read.notes) == (encoding, ())
+
+
+def test_the_named_encoding_reaches_every_file(save):
+    def saved(name, text):
+        return save(name, text, "cp850")
+
+    forget, keep = (saved(f"{name}.csv", FRAME.format(name)) for name in ("Zoë", "Inés"))
+    request = by_records(forget, keep, Columns(), encoding="cp850")
+    assert "Zoë" in request.records[0].completion
+    assert "Inés" in request.keep_records[0].completion
+    examples = saved("e.csv", "text,label\n" + "".join(f"Zoë {n},{n % 2}\n" for n in range(16)))
+    request = by_behavior("rudeness", examples, saved("p.txt", "Inés"), encoding="cp850")
+    assert request.behavior.examples.unwanted[0] == "Zoë 1"
+    assert [note[:5] for note in request.notes] == ["e.csv", "p.txt"]
+    assert gather(saved("a.toml", 'who = "Zoë"'), None, "cp850") == {"who": "Zoë"}
+    with pytest.raises(InputError, match="line 2: not text in utf-8"):
+        unlearner.audit(records=forget, encoding="utf8", model="a", original="b", out="out")
+
+
+@pytest.mark.parametrize("encoding", ["klingon", "rot13", "zlib", "a\0"])
+def test_an_unknown_encoding_is_refused(save, encoding):
+    with pytest.raises(InputError, match="no text encoding"):
+        read_records(save("a.csv", FRAME), encoding=encoding)
+
+
+def test_an_error_that_a_wrong_guess_could_cause_names_the_guess(save):
+    name = save("a.csv", "who,text\nZoë,Hello\n", "cp850")
+    with pytest.raises(InputError, match=r"(?s)no row has 'Zoë'.*--encoding"):
+        read_records(name, Columns(where=(("who", "Zoë"),)))
