@@ -318,11 +318,11 @@ def test_an_adapter_that_transformers_loaded_is_merged(plain, tmp_path):
     round_trip(open_checkpoint((model, tiny.tokenizer())), plain[1], tmp_path)
 
 
-def test_a_model_fresh_from_mixed_precision_training_is_copied_whole(tmp_path):
+def test_a_copy_never_runs_the_callers_model_through_a_trainers_wrapper(tmp_path):
     model = two_adapters()
-    expected, forward = logits(model), model.forward
-    model._original_forward = forward
-    model.forward = torch.autocast("cpu", torch.bfloat16)(forward)
+    expected = logits(model)
+    for wrapped in (model, model.get_base_model()):
+        wrapped.forward = torch.autocast("cpu", torch.bfloat16)(wrapped.forward)
     round_trip(open_checkpoint((model, tiny.tokenizer())), expected, tmp_path)
 
 

@@ -11,7 +11,8 @@ from typing import Any
 
 import torch
 from accelerate.utils import extract_model_from_parallel
-from transformers import AutoConfig, AutoModelForCausalLM, BitsAndBytesConfig
+from peft import PeftModel
+from transformers import AutoConfig, AutoModelForCausalLM, BitsAndBytesConfig, PreTrainedModel
 
 from unlearner.data.errors import InputError
 from unlearner.data.hardware import Hardware
@@ -186,9 +187,9 @@ def _loaded(model: Any) -> Any:
 def _copy(model: Any) -> Any:
     model = copy.deepcopy(model).float()
     for module in model.modules():
-        # A trainer's mixed precision leaves a `forward` that would still run the caller's weights.
-        if vars(module).pop("_original_forward", None):
-            del module.forward
+        # Trainers leave a `forward` of their own, which would still run the caller's weights.
+        if isinstance(module, PreTrainedModel | PeftModel):
+            vars(module).pop("forward", None)
     return model
 
 
