@@ -36,7 +36,8 @@ def ask(
         open_checkpoint(original or report.original, device, report.revision),
         open_checkpoint(new, device),
     ]
-    example, replies = Example(question), []
+    example = Example(question)
+    replies: list[str] = []
     for checkpoint in checkpoints:
         lm = checkpoint.load()
         room = max(min(_REPLY_TOKENS, lm.context_length - len(lm.encoder.context(example))), 1)

@@ -54,7 +54,7 @@ def foreign_in_work_folder(folder: Path) -> list[str]:
                 # It may be half written, so there is no list to compare it with.
                 is_ours = path.is_dir() or _could_be_saved(path)
             else:
-                is_ours = not below or below in _RESULT_NAMES or re.fullmatch(DRAFT, below)
+                is_ours = below in ("", *_RESULT_NAMES) or bool(re.fullmatch(DRAFT, below))
             if is_ours:
                 ours.add(name)
     return _others(present, ours)
