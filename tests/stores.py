@@ -1,6 +1,8 @@
 """An embedding that needs no model, and a look at a store's bytes."""
 
+import sqlite3
 import zlib
+from contextlib import closing
 
 import numpy as np
 
@@ -18,6 +20,12 @@ def embed(texts):
 
 def opened(folder, **options):
     return Memory(folder / "agent.db", **{"embed": embed, "patience": 0.2, **options})
+
+
+def restored(dump, folder):
+    with closing(sqlite3.connect(folder / "agent.db")) as database:
+        database.executescript(dump.read_text(encoding="utf-8"))
+    return opened(folder, create=False)
 
 
 def on_disk(folder):

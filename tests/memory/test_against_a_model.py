@@ -28,7 +28,7 @@ class Store(RuleBasedStateMachine):
 
     @initialize(rewrites=st.booleans())
     def start(self, rewrites):
-        self.rewrites, self.written = rewrites, 0
+        self.rewrites, self.written, self.matched = rewrites, 0, []
         self.reopen()
 
     def teardown(self):
@@ -89,6 +89,9 @@ class Store(RuleBasedStateMachine):
                     text = self.memory.get(heirs[one]).text
                     assert text.startswith(joined(self.live[source][0] for source in left))
                     self.live[heirs[one]] = (text, subject, left)
+        asked = next(iter(selector.values()))
+        self.matched += [asked] * bool(removed)
+        assert receipt.status == ("done" if asked in self.matched else "no_match")
         assert set(receipt.removed) == set(preview.removed) == removed
         assert set(receipt.regenerated) == set(preview.regenerated) == set(heirs)
 

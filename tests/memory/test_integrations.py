@@ -1,6 +1,9 @@
 import asyncio
 import json
+import sqlite3
 import sys
+from contextlib import closing, nullcontext
+from functools import partial
 from typing import TypedDict
 
 import pytest
@@ -11,10 +14,12 @@ from mcp import StdioServerParameters
 from mcp.client.client import Client
 from stores import on_disk
 
+from unlearner import RunError
 from unlearner.integrations.langgraph import ForgettingStore
 from unlearner.memory import Refused
 
 FACT = "Dana is allergic to Zyxomycin."
+DANA = ("users", "dana")
 
 
 class State(TypedDict):
@@ -110,11 +115,89 @@ def test_the_official_client_uses_the_server(tmp_path, embedder):
             assert (await call("recall", query="allergic"))["hits"][0]["id"] == note["id"]
             assert len((await call("forget", subject="dana", dry_run=True))["selected"]) == 1
             assert (await call("forget", subject="dana"))["removed"] == [note["id"]]
+            assert (await call("forget", subject="dana"))["status"] == "done"
+            await call("remember", text="Runs.", subject="eli")
+            for dry_run in (False, True):
+                assert "Did you mean 'eli'?" in await call(
+                    "forget", subject="elli", dry_run=dry_run
+                )
+            await call("forget", subject="eli")
             assert "repeats" in await call("remember", text=FACT)
             assert await call("recall", query="allergic") == {"hits": []}
             assert (await call("verify"))["ok"]
 
     asyncio.run(converse())
+    assert b"zyxomycin" not in on_disk(tmp_path).lower()
+
+
+def test_the_command_says_what_it_missed_and_what_it_left(command, memory):
+    memory.add(FACT, "dana")
+    left = memory.add("Eli drives Dana to dialysis.", "eli")
+    run = partial(command, "memory", "--db", memory.path)
+    for options in ([], [], ["--json"], ["--dry-run"], ["--model", "m", "--out", "unused"]):
+        status, printed, error = run("forget", "--subject", "dnaa", *options)
+        assert (status, "done" in printed, "Did you mean 'dana'?" in error) == (2, False, True)
+    for options in (["--dry-run"], [], ["--json"]):
+        status, printed, _ = run("forget", "--subject", "dana", *options)
+        assert (status, left in printed) == (0, True)
+    assert left in run("verify")[1]
+
+
+@pytest.mark.parametrize(
+    ("deleted", "put", "is_repeat"),
+    [
+        ({"dark_mode": True}, {"newsletter": True}, False),
+        ({"enabled": True}, {"enabled": True}, False),
+        ({"value": "Ludlow"}, {"value": "Ludlow"}, False),
+        ({"allergy": "peanuts"}, {"likes": "peanuts"}, False),
+        ({"left": {"eye": "blind"}}, {"right": {"eye": "blind"}}, False),
+        ({"owes": "Eli", "lent": "Finn"}, {"lent": "Eli", "owes": "Finn"}, False),
+        ({"at": "2031-04-05T10:11:12", "a": "x"}, {"at": "2031-04-05T10:11:12", "a": "y"}, False),
+        ({"allergy": "peanuts", "since": 2019}, {"since": 2019, "allergy": "Peanuts"}, True),
+        ({"text": "Has asthma."}, {"content": "Has asthma."}, True),
+        ({"text": FACT}, {"title": "Ward", "body": FACT}, True),
+    ],
+)
+def test_a_value_is_known_by_its_fields_too(memory, deleted, put, is_repeat):
+    store = ForgettingStore(memory)
+    store.put(DANA, "first", deleted)
+    store.delete(DANA, "first")
+    with pytest.raises(Refused):
+        store.put(DANA, "first", deleted)
+    with pytest.raises(Refused) if is_repeat else nullcontext():
+        store.put(DANA, "second", put)
+    store.put(("users", "eli"), "first", deleted)
+
+
+def test_a_namespace_goes_whole_and_alone(memory):
+    store, letter = ForgettingStore(memory), {"subject": "Your scan", "body": "It is clear."}
+    hers = [DANA, (*DANA, "mail", "2031"), ("Users", "Dána", "notes")]
+    others = [
+        ("users",),
+        ("users", "dana2"),
+        ("users", "dana-b"),
+        ("users", "dan", "a"),
+        ("x", *DANA),
+    ]
+    for space in hers + others:
+        store.put(space, "letter", letter)
+    assert len(memory.entries(subject="users.dana")) == len(hers)
+    assert memory.forget(subject="users.dana").status == "done"
+    assert [item.namespace for item in store.search(())] == others
+    with pytest.raises(Refused):
+        store.put((*DANA, "elsewhere"), "copy", letter)
+    store.put(("users", "finn"), "letter", letter)
+
+
+def test_a_deletion_that_did_not_finish_raises_and_can_be_repeated(memory, tmp_path):
+    store = ForgettingStore(memory)
+    store.put(DANA, "allergy", {"text": FACT})
+    with closing(sqlite3.connect(memory.path, isolation_level=None)) as reader:
+        reader.execute("BEGIN")
+        reader.execute("SELECT * FROM memories").fetchall()
+        with pytest.raises(RunError, match="not yet erased"):
+            store.delete(DANA, "allergy")
+    store.delete(DANA, "allergy")
     assert b"zyxomycin" not in on_disk(tmp_path).lower()
 
 

@@ -72,7 +72,7 @@ def test_a_chain_of_ten_thousand_derivations(memory):
 )
 def test_a_repeat_is_refused_unless_it_is_allowed(memory, text):
     memory.forget(memory.add(f"She rang. {FACT}", "dana"))
-    for subject in (None, "dana", "eli"):
+    for subject in (None, "dana", "DÁNA"):
         with pytest.raises(Refused):
             memory.add(text, subject)
     assert memory.get(memory.add(text, allow_repeat=True)).text == text
@@ -201,7 +201,7 @@ def test_vectors_of_another_kind_are_refused_but_forgetting_needs_none(memory, t
         assert second.forget(note).status == "done"
 
 
-@pytest.mark.parametrize("sql", ["CREATE TABLE theirs (x)", "PRAGMA user_version = 2", None])
+@pytest.mark.parametrize("sql", ["CREATE TABLE theirs (x)", "PRAGMA user_version = 3", None])
 def test_another_file_is_left_alone(tmp_path, sql):
     path = tmp_path / "agent.db"
     if sql is None:

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,7 +11,9 @@ import tiny
 from stores import on_disk, opened
 
 from unlearner import InputError, forget_memory
+from unlearner.api.job import Job
 from unlearner.memory import Refused
+from unlearner.report import Verdict
 from unlearner.targets.statements import statements
 
 FACTS = ["Orla Finch was born in Ambry.", "Orla Finch was taught by Garrick."]
@@ -20,6 +23,11 @@ import os, pkgutil, signal, sys
 from pathlib import Path
 from stores import opened
 from unlearner import forget_memory
+from unlearner.api.job import Job
+from unlearner.report import Verdict
+
+judged = Job.judged
+Job.judged = lambda *given: (Verdict("forgotten"), judged(*given)[1])
 
 folder, model, owner, step = sys.argv[1:]
 kind = pkgutil.resolve_name(owner)
@@ -50,20 +58,74 @@ def test_a_statement_becomes_a_question_that_names_its_subject():
     assert " ".join(part.text for part in statements(long, None)) == long
 
 
-def test_both_copies_go_and_an_unlinked_one_is_pointed_out(filled, taught_model, tmp_path):
+def judged_as(monkeypatch, verdict):
+    """A tiny model knows too few of two sentences for the audit to give any verdict."""
+    whole = Job.judged
+    monkeypatch.setattr(Job, "judged", lambda *given: (Verdict(verdict), whole(*given)[1]))
+
+
+def test_both_copies_go_and_an_unlinked_one_is_pointed_out(
+    filled, random_model, tmp_path, monkeypatch
+):
+    judged_as(monkeypatch, "forgotten")
     stray = filled.add("Ambry is the birthplace of Orla Finch.")
-    options = {"model": taught_model, "out": tmp_path / "out", "settings": SETTINGS}
+    options = {"model": random_model, "out": tmp_path / "out", "settings": SETTINGS}
     result = forget_memory(filled, subject="orla", **options)
     assert (result.receipt.status, len(result.receipt.removed)) == ("done", 3)
     assert result.receipt.weights == result.report.verdict
     assert (result.leaks.asked, result.leaks.memories, result.is_forgotten) == (2, [stray], False)
+    assert result.receipt.mentions == [stray]
+    retained = filled.erasure.retain_sample(result.receipt.id, "9999", 200, seed=0)
+    assert [entry.subject for entry in retained] == ["bram"]
     written = tiny.contents(tmp_path / "out")
     reports = b"".join(data for path, data in written.items() if len(path.parts) == 1)
     assert b"garrick" not in (on_disk(tmp_path) + reports).lower()
     assert (tmp_path / "out/model/model.safetensors").read_bytes() != (
-        taught_model / "model.safetensors"
+        random_model / "model.safetensors"
     ).read_bytes()
-    assert forget_memory(filled, subject="orla", **options) == result
+    for overwrite in (False, True):
+        assert forget_memory(filled, subject="orla", overwrite=overwrite, **options) == result
+
+    another = shutil.copytree(tmp_path / "out/model", tmp_path / "another")
+    for change in (
+        {"model": "/nowhere", "overwrite": True},
+        {"model": another},
+        {"seed": 1},
+        {"method": "ga"},
+        {"settings": SETTINGS | {"epochs": 2}},
+        {"out": tmp_path / "elsewhere"},
+    ):
+        with pytest.raises(InputError):
+            forget_memory(filled, subject="orla", **options | change)
+    (tmp_path / "out/model/model.safetensors").write_bytes(b"")
+    with pytest.raises(InputError, match="edited since"):
+        forget_memory(filled, subject="orla", **options)
+    shutil.rmtree(tmp_path / "out/model")
+    with pytest.raises(InputError, match="is missing"):
+        forget_memory(filled, subject="orla", **options)
+
+
+@pytest.mark.parametrize(
+    ("verdict", "ending"), [("not_forgotten", "retry"), ("not_known", "release")]
+)
+def test_texts_are_held_until_the_weights_forget_or_the_user_gives_up(
+    filled, random_model, tmp_path, monkeypatch, verdict, ending
+):
+    judged_as(monkeypatch, verdict)
+    options = {"subject": "orla", "model": random_model, "settings": SETTINGS}
+    receipt = forget_memory(filled, out=tmp_path / "out", **options).receipt
+    assert (receipt.status, receipt.weights) == ("pending", verdict)
+    with opened(tmp_path) as reopened:
+        assert not reopened.verify().ok
+        assert not reopened.entries(subject="orla")
+    assert b"Garrick" in on_disk(tmp_path)
+    if ending == "retry":
+        judged_as(monkeypatch, "forgotten")
+        assert forget_memory(filled, out=tmp_path / "again", **options).is_forgotten
+    else:
+        assert filled.forget(subject="orla").status == "done"
+    assert filled.verify(receipt).ok
+    assert b"garrick" not in on_disk(tmp_path).lower()
 
 
 @pytest.mark.parametrize(
@@ -85,7 +147,10 @@ def test_bad_input_blocks_nothing(filled, random_model, tmp_path, never_loads, c
         "unlearner.memory.erasure:Erasure release",
     ],
 )
-def test_a_killed_run_stays_blocked_and_then_finishes(filled, random_model, tmp_path, step):
+def test_a_killed_run_stays_blocked_and_then_finishes(
+    filled, random_model, tmp_path, monkeypatch, step
+):
+    judged_as(monkeypatch, "forgotten")
     script = [sys.executable, "-c", KILLED % SETTINGS, tmp_path, random_model, *step.split()]
     paths = {"PYTHONPATH": str(Path(tiny.__file__).parent)}
     assert subprocess.run(script, env=os.environ | paths).returncode == -signal.SIGKILL

@@ -1,13 +1,11 @@
 """Programs and files made with a release keep working. Never regenerate `format_1/`."""
 
 import json
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 from released import interface
-from stores import on_disk, opened
+from stores import on_disk, restored
 
 from unlearner.memory import Receipt, Refused
 from unlearner.report import read_report, write_report
@@ -34,9 +32,7 @@ def lost(name, read):
 
 @pytest.fixture
 def old_store(tmp_path):
-    with closing(sqlite3.connect(tmp_path / "agent.db")) as database:
-        database.executescript((FORMAT_1 / "memory.sql").read_text(encoding="utf-8"))
-    with opened(tmp_path, create=False) as memory:
+    with restored(FORMAT_1 / "memory.sql", tmp_path) as memory:
         yield memory
 
 
@@ -84,6 +80,22 @@ def test_an_old_store_honours_its_old_request(old_store):
     assert old_store.verify(receipt).ok
     with pytest.raises(Refused):
         old_store.add("ORLA FINCH is allergic to penicillin")
+
+
+def test_a_store_of_format_2_opens_whole_and_honours_its_request(tmp_path):
+    sample = FORMAT_1.with_name("format_2")
+    receipt = Receipt.model_validate_json((sample / "receipt.json").read_bytes())
+    with restored(sample / "memory.sql", tmp_path) as memory:
+        lift, item = memory.entries()
+        assert memory.verify(receipt).ok
+        assert memory.verify().mentions == receipt.mentions == [lift.id]
+        assert memory.entries(subject="bram tully") == [lift]
+        assert memory.entries(subject="users.ivo") == [item]
+        assert memory.forget(subject="Orla OFinch").status == "done"
+        for text in ("Her blood group is A+", "我记得她住在青石镇"):
+            with pytest.raises(Refused):
+                memory.add(text, "Orla O’Finch")
+        assert memory.add("Her blood group is A-", "Orla O’Finch")
 
 
 def test_an_old_store_takes_a_new_request(old_store, tmp_path):

@@ -9,6 +9,7 @@ from unlearner.api.failures import failures_explained
 from unlearner.api.job import Job
 from unlearner.api.request import Request
 from unlearner.api.workspace import Workspace
+from unlearner.data.digests import digest
 from unlearner.data.errors import InputError
 from unlearner.data.example import Example
 from unlearner.data.hardware import Hardware
@@ -19,6 +20,7 @@ from unlearner.memory.agent import REPLY_TOKENS, Agent
 from unlearner.methods import Trained
 from unlearner.methods.catalogue import configure, find
 from unlearner.model import ModelLike, open_checkpoint
+from unlearner.report import Report
 from unlearner.targets.statements import Statement, as_records, statements
 
 _TRAINED = ("{} what?",)
@@ -57,13 +59,23 @@ class MemoryJob:
         self._job(going, [], Progress())
         self.memory.search(going[0].text, 1)
 
-    def unlearn(
-        self, going: Sequence[Entry], since: str, workspace: Workspace, **claim: bool
-    ) -> None:
+    def unlearn(self, request: str, workspace: Workspace, **claim: bool) -> list[Entry]:
+        """Returns the memories that the request holds."""
+        held, since = self.memory.erasure.held(request)
         # Later memories are left out, so that a resumed run has the same inputs.
-        staying = [e for e in self.memory.entries() if e.created < since and not e.derived_from]
-        staying = Random(self.seed).sample(staying, min(len(staying), _MOST_KEPT))
-        self._job(going, staying, self.progress).carry_out(workspace, redact=True, **claim)
+        retained = self.memory.erasure.retain_sample(request, since, _MOST_KEPT, self.seed)
+        self._job(held, retained, self.progress).carry_out(workspace, redact=True, **claim)
+        return held
+
+    def settings_digest(self) -> str:
+        """A redacted report withholds the settings that are not numbers."""
+        return digest([self._method.model_dump(mode="json", exclude={"save_every"})])
+
+    def made(self, report: Report) -> bool:
+        """Whether that run had this job's model, method and seed."""
+        files = set(self._original.file_digests().values())
+        is_same_model = files <= set(report.fingerprints["original"].files.values())
+        return is_same_model and (self._method.name, self.seed) == (report.method, report.seed)
 
     def probe(self, gone: Sequence[Entry], workspace: Workspace) -> dict[str, Any]:
         with failures_explained("the memories are still held. Repeat the command"):

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from unlearner.api import request as requests
 from unlearner.api.settings import gather
+from unlearner.api.verifying import verify
 from unlearner.api.workspace import MEMORY_FILE, Workspace
 from unlearner.data.digests import digest
 from unlearner.data.errors import InputError
@@ -22,6 +23,8 @@ from unlearner.report import Report, read_report
 
 if TYPE_CHECKING:
     from unlearner.model import ModelLike
+
+_GONE = "These memories were already removed, so no facts are left for a model to forget."
 
 
 class Leaks(BaseModel):
@@ -36,9 +39,11 @@ class Leaks(BaseModel):
 
 
 class _Saved(BaseModel):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     receipt: Receipt
     leaks: Leaks
+    settings: str | None = None
+    """Their digest. Format 1 has none."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +77,10 @@ def forget_memory(
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> MemoryResult:
-    """Block, prune, unlearn, probe and purge. After an interruption, call it again the same way."""
+    """Block, prune, unlearn, probe and purge. After an interruption, call it again the same way.
+
+    Unless the weights forget, the texts stay held for another try. `Memory.forget` releases them.
+    """
     selector, values = Selector(ids, subject, source), gather(None, settings)
     requests.require_basics(seed, out)
     workspace = Workspace(Path(out).expanduser().resolve())
@@ -82,16 +90,14 @@ def forget_memory(
         erasure = store.erasure
         if store.path.is_relative_to(workspace.out):
             raise InputError("The memory store cannot be inside the output folder.")
-        selected = store.forget(ids, subject=subject, source=source, dry_run=True).selected
-        saved = _saved(workspace)
-        is_covered = saved and {entry.id for entry in selected} <= set(saved.receipt.removed)
-        if saved and is_covered and erasure.was_asked(selector, saved.receipt.id):
-            return _purged(store, workspace, saved)
-        if not selected:
-            raise InputError("No memory matches, so there are no facts for the model to forget.")
+        preview = store.forget(ids, subject=subject, source=source, dry_run=True)
+        if not preview.matched:
+            raise InputError(preview.complaint)
+        selected = preview.selected
+        finished = None if selected else _finished(store, selector, workspace)
         # Held memories are the ones that an interrupted run has blocked.
         resume = not overwrite and any(store.get(entry.id) is None for entry in selected)
-        workspace.check(resume=resume, overwrite=overwrite)
+        workspace.check(resume=resume or bool(finished), overwrite=overwrite)
 
         # Importing torch takes seconds, so the mistakes above are reported first.
         from unlearner.api.memory_job import MemoryJob
@@ -100,23 +106,46 @@ def forget_memory(
         job = MemoryJob(
             store, given, method, values, seed, device, hardware, progress or Progress()
         )
+        if finished:
+            is_set_alike = finished.settings in (None, job.settings_digest())
+            if not is_set_alike or not job.made(read_report(workspace.out)):
+                raise InputError(
+                    f"{workspace.out} was made from another model or with other settings. {_GONE}"
+                )
+            return _settled(store, workspace, finished)
         job.check(selected, workspace)
-        request = erasure.block(selector, hold=True)
-        erasure.remove(request)
-        held, since = erasure.held(request)
-        job.unlearn(held, since, workspace, resume=resume, overwrite=overwrite)
+        request = erasure.hold(selector)
+        held = job.unlearn(request, workspace, resume=resume, overwrite=overwrite)
         leaks = Leaks(**job.probe(held, workspace))
-        saved = _Saved(receipt=erasure.receipt(request), leaks=leaks)
+        saved = _Saved(
+            receipt=erasure.receipt(request), leaks=leaks, settings=job.settings_digest()
+        )
         _save(workspace, saved)
-        return _purged(store, workspace, saved)
+        return _settled(store, workspace, saved)
 
 
-def _purged(store: Memory, workspace: Workspace, saved: _Saved) -> MemoryResult:
-    report, request = read_report(workspace.out), saved.receipt.id
-    store.erasure.release(request, str(report.verdict), digest([report.fingerprints["new"].files]))
+def _finished(store: Memory, selector: Selector, workspace: Workspace) -> _Saved:
+    """The result of the run that purged these memories, if its model is still as it wrote it."""
+    saved = _saved(workspace)
+    if not saved or not store.erasure.was_asked(selector, saved.receipt.id):
+        raise InputError(_GONE)
+    if not (workspace.out / "model").is_dir() or not verify(workspace.out).matches:
+        raise InputError(f"{workspace.out / 'model'} is missing, or was changed. {_GONE}")
+    return saved
+
+
+def _settled(store: Memory, workspace: Workspace, saved: _Saved) -> MemoryResult:
+    report, request, leaks = read_report(workspace.out), saved.receipt.id, saved.leaks
+    model_digest = digest([report.fingerprints["new"].files])
+    store.erasure.record_verdict(request, str(report.verdict), model_digest)
+    # An agent that reads a fact in another memory says nothing about the weights.
+    from_weights = max(leaks.weights, 0 if leaks.memory else leaks.both)
+    # `not_known` holds them too: it may be the wrong model, or too few facts to judge.
+    if report.verdict == "forgotten" and from_weights <= leaks.asked / 10:
+        store.erasure.release(request)
     receipt = store.erasure.complete(request)
-    _save(workspace, _Saved(receipt=receipt, leaks=saved.leaks))
-    return MemoryResult(receipt, saved.leaks, report, workspace.out)
+    _save(workspace, _Saved(receipt=receipt, leaks=leaks, settings=saved.settings))
+    return MemoryResult(receipt, leaks, report, workspace.out)
 
 
 def _saved(workspace: Workspace) -> _Saved | None:

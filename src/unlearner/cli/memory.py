@@ -108,14 +108,20 @@ def forget(
         raise InputError("--model and --out go together, and --method and --set go with them.")
     with _opened(context) as memory:
         if dry_run:
-            found = memory.forget(ids, subject=subject, source=source, dry_run=True)
-            lines = [f"{len(found.removed):,} would go, {len(found.derived):,} of them as derived."]
-            lines += map(_line, found.selected + found.derived)
-            _print(found.as_json() if as_json else None, lines)
+            plan = memory.forget(ids, subject=subject, source=source, dry_run=True)
+            lines = [f"{len(plan.removed):,} would go, {len(plan.derived):,} of them as derived."]
+            lines += map(_line, plan.selected + plan.derived)
+            lines += _mentions(list(map(_line, plan.mentions)))
+            _print(plan.as_json() if as_json else None, lines)
+            if not plan.matched:
+                raise InputError(plan.complaint)
             return
         if model is None or out is None:
             receipt = memory.forget(ids, subject=subject, source=source)
             _print(receipt.model_dump() if as_json else None, _receipt(receipt))
+            if receipt.status == "no_match":
+                plan = memory.forget(ids, subject=subject, source=source, dry_run=True)
+                raise InputError(plan.complaint)
             raise typer.Exit(3 * receipt.pending)
 
         from unlearner.api import forget_memory
@@ -164,7 +170,8 @@ def verify(
         found = memory.verify(kept)
     lines = [*found.problems, *(f"{r.id} is pending. {r.reason}" for r in found.pending)]
     fine = f"In order. Memories: {found.memories:,}. Entries in the log: {found.log_entries:,}."
-    _print(found.as_json() if as_json else None, lines or [fine, f"Log head: {found.log_head}"])
+    lines = [*(lines or [fine, f"Log head: {found.log_head}"]), *_mentions(found.mentions)]
+    _print(found.as_json() if as_json else None, lines)
     raise typer.Exit(0 if found.ok else 3)
 
 
@@ -195,7 +202,7 @@ def _read_receipt(path: Path) -> "Receipt":
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from error
     except (ValueError, AttributeError, RecursionError):
-        raise InputError(f"{path} is no receipt of format 1. `forget --json` prints one.") from None
+        raise InputError(f"{path} is no receipt. `forget --json` prints one.") from None
 
 
 def _line(entry: "Entry") -> str:
@@ -203,10 +210,21 @@ def _line(entry: "Entry") -> str:
 
 
 def _receipt(receipt: "Receipt") -> list[str]:
+    if receipt.status == "no_match":
+        return []
     count = len(receipt.removed)
-    done = f"Removed {count:,}, and cleared the files." if count else "No memory matches."
+    done = f"Removed {count:,}, and cleared the files." if count else "It was already forgotten."
     state = f"Blocked {count:,}; pending. {receipt.reason}" if receipt.pending else done
-    return [state, f"Receipt {receipt.id}, log head {receipt.log_head}"]
+    return [
+        state,
+        f"Receipt {receipt.id}, log head {receipt.log_head}",
+        *_mentions(receipt.mentions),
+    ]
+
+
+def _mentions(lines: list[str]) -> list[str]:
+    heading = "Left in the store, with a forgotten subject's name or words (forget them by id):"
+    return [heading, *lines] if lines else []
 
 
 def _print(as_json: Any, lines: Iterable[str]) -> None:

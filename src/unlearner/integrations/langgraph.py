@@ -3,8 +3,7 @@
 import asyncio
 import json
 import operator
-import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -19,11 +18,9 @@ from langgraph.store.base import (
     get_text_at_path,
 )
 
-from unlearner.data.errors import InputError
-from unlearner.memory import Entry, Memory, Refused
+from unlearner.data.errors import InputError, RunError
+from unlearner.memory import Entry, Memory, Refused, items
 
-_ROOT = "langgraph/"
-_LINKS = ("subject", "source", "derived_from")
 _ORDERS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 
 
@@ -49,19 +46,19 @@ class ForgettingStore(BaseStore):
         return await asyncio.to_thread(self.batch, list(ops))
 
     def _get(self, op: Any) -> Any:
-        entry = self.memory.get(key=_address(op.namespace, op.key))
+        entry = self.memory.get(key=items.address(op.namespace, op.key))
         return entry and Item(**_fields(entry))
 
     def _put(self, op: Any) -> None:
-        address, value = _address(op.namespace, op.key), op.value
+        address, value = items.address(op.namespace, op.key), op.value
         if value is None:
             if (receipt := self.memory.forget(key=address)).pending:
-                warnings.warn(f"A deletion is pending. {receipt.reason}", stacklevel=2)
+                raise RunError(f"The item is blocked, but not yet erased. {receipt.reason}")
             return
-        text = "\n".join(_leaves({k: v for k, v in value.items() if k not in _LINKS})).strip()
+        text = "\n".join(str(leaf) for _, leaf in items.content(value)).strip()
         paths = op.index or ()
         searched = "\n".join(part for path in paths for part in get_text_at_path(value, path))
-        subject, source = (value.get(link) for link in _LINKS[:2])
+        subject, source = (value.get(link) for link in items.LINKS[:2])
         earlier = self.memory.get(key=address)
         self.memory.add(
             text or json.dumps(value, default=str),
@@ -83,7 +80,7 @@ class ForgettingStore(BaseStore):
         ids = []
         for link in [links] if isinstance(links, str) else links:
             place = (namespace, link) if isinstance(link, str) else link
-            if not (entry := self.memory.get(key=_address(*place))):
+            if not (entry := self.memory.get(key=items.address(*place))):
                 raise Refused("This is derived from an item that is not there, or was deleted.")
             ids.append(entry.id)
         return ids
@@ -92,7 +89,7 @@ class ForgettingStore(BaseStore):
         def accept(entry: Entry) -> bool:
             return _matches(entry.data["value"], op.filter or {})
 
-        prefix, end = _prefix(op.namespace_prefix), op.offset + op.limit
+        prefix, end = items.prefix(op.namespace_prefix), op.offset + op.limit
         if op.query and op.query.strip() and end:
             hits = self.memory.search(op.query, end, key_prefix=prefix, accept=accept)
             return [SearchItem(**_fields(hit), score=hit.score) for hit in hits[op.offset :]]
@@ -106,21 +103,15 @@ class ForgettingStore(BaseStore):
             is_deep_enough = len(namespace) >= len(condition.path)
             return is_deep_enough and all(wanted in (label, "*") for label, wanted in pairs)
 
-        every = {tuple(entry.data["namespace"]) for entry in self.memory.entries(key_prefix=_ROOT)}
+        every = {
+            tuple(entry.data["namespace"]) for entry in self.memory.entries(key_prefix=items.ROOT)
+        }
         found = {
             namespace[: op.max_depth]
             for namespace in every
             if all(meets(namespace, condition) for condition in op.match_conditions or ())
         }
         return sorted(found)[op.offset : op.offset + op.limit]
-
-
-def _prefix(namespace: Sequence[str]) -> str:
-    return _ROOT + "".join(f"{json.dumps(label)}/" for label in namespace)
-
-
-def _address(namespace: Sequence[str], key: str) -> str:
-    return f"{_prefix(namespace)}#{json.dumps(key)}"
 
 
 def _fields(entry: Entry) -> dict[str, Any]:
@@ -131,14 +122,6 @@ def _fields(entry: Entry) -> dict[str, Any]:
         "created_at": datetime.fromisoformat(entry.data["created"] or entry.created),
         "updated_at": datetime.fromisoformat(entry.created),
     }
-
-
-def _leaves(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list | tuple):
-        for part in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(part)
-    elif value is not None:
-        yield str(value)
 
 
 def _matches(value: Any, wanted: Any) -> bool:

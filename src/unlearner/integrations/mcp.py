@@ -8,7 +8,7 @@ from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 
 from unlearner._version import __version__
-from unlearner.data.errors import UnlearnerError
+from unlearner.data.errors import InputError, UnlearnerError
 from unlearner.memory import Kind, Memory
 
 
@@ -48,11 +48,18 @@ def server(memory: Memory) -> Any:
         source: str | None = None,
         dry_run: bool = False,
     ) -> dict[str, Any]:
-        """Remove memories for good, by ids, subject or source, with all derived from them."""
-        if dry_run:
-            found = memory.forget(ids or (), subject=subject, source=source, dry_run=True)
-            return found.as_json()
-        return memory.forget(ids or (), subject=subject, source=source).model_dump()
+        """Remove memories for good, by ids, subject or source, with all derived from them.
+
+        It has succeeded only if `status` is done. `mentions` lists memories that stay, though
+        they may concern the request.
+        """
+        request: dict[str, Any] = {"ids": ids or (), "subject": subject, "source": source}
+        if not dry_run and (receipt := memory.forget(**request)).status != "no_match":
+            return receipt.model_dump()
+        preview = memory.forget(**request, dry_run=True)
+        if not (dry_run and preview.matched):
+            raise InputError(preview.complaint)
+        return preview.as_json()
 
     @tool
     def verify() -> dict[str, Any]:

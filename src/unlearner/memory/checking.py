@@ -37,6 +37,8 @@ def problems(db: Database, receipt: Receipt | None) -> list[str]:
         counts["memories were added behind the log's back"] = len(states.keys() - added)
         listed = set(db.column("SELECT id FROM forgotten"))
         counts["forgotten ids are no longer on record"] = len(blocked - listed)
+    if receipt and receipt.status == "no_match":
+        found.append("The receipt is of a request that matched nothing.")
     if receipt:
         asked = next((e for e in entries if e.get("request") == receipt.id), None)
         is_known = db.value("SELECT 1 FROM log WHERE hash = ?", receipt.log_head)

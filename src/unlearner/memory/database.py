@@ -4,6 +4,7 @@ import hashlib
 import json
 import secrets
 import sqlite3
+import stat
 import threading
 import time
 from collections.abc import Iterable, Iterator
@@ -13,8 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from unlearner.data.errors import InputError, RunError
+from unlearner.memory import items, labels
 
-FORMAT = 1
+FORMAT = 2
 AMONG = "IN (SELECT value FROM json_each(?))"
 """Takes a list of any length as one parameter."""
 _APPLICATION = 0x554E4C4D
@@ -50,7 +52,8 @@ CREATE TABLE terms (term TEXT, serial INTEGER, PRIMARY KEY (term, serial)) WITHO
 CREATE TABLE requests (
     number INTEGER PRIMARY KEY,
     id TEXT NOT NULL UNIQUE, created TEXT NOT NULL, selector BLOB NOT NULL,
-    process INTEGER NOT NULL,
+    -- 0 if it found nothing, and repeated no request that had.
+    matched INTEGER NOT NULL,
     -- blocked, removed, vacuumed or done.
     stage TEXT NOT NULL,
     weights TEXT
@@ -62,8 +65,19 @@ CREATE TABLE forgotten (
     PRIMARY KEY (request, id)
 ) WITHOUT ROWID;
 CREATE INDEX by_id ON forgotten (id);
-CREATE TABLE repeats (digest BLOB, subject BLOB, PRIMARY KEY (digest, subject)) WITHOUT ROWID;
-CREATE TABLE log (position INTEGER PRIMARY KEY, entry TEXT NOT NULL, hash TEXT NOT NULL)
+-- What the store forgot while it had format 1.
+CREATE TABLE repeats_1 (digest BLOB, subject BLOB, PRIMARY KEY (digest, subject)) WITHOUT ROWID;
+CREATE TABLE log (position INTEGER PRIMARY KEY, entry TEXT NOT NULL, hash TEXT NOT NULL);
+"""
+SINCE_FORMAT_2 = """
+ALTER TABLE memories ADD COLUMN folded_namespace TEXT;
+CREATE INDEX by_namespace ON memories (folded_namespace) WHERE folded_namespace IS NOT NULL;
+CREATE TABLE repeats (digest BLOB, scope BLOB, PRIMARY KEY (digest, scope)) WITHOUT ROWID;
+-- Memories that a request left, though they may concern it.
+CREATE TABLE mentions (
+    request TEXT NOT NULL REFERENCES requests (id), id TEXT NOT NULL, PRIMARY KEY (request, id)
+) WITHOUT ROWID;
+CREATE INDEX by_selector ON requests (selector)
 """
 
 
@@ -87,6 +101,8 @@ class Database:
                 path, _WRITE_SECONDS, isolation_level=None, check_same_thread=False
             )
         self._connection.row_factory = sqlite3.Row
+        self._connection.create_function("same_label", 2, labels.same)
+        self._connection.create_function("is_under", 2, items.is_under)
         try:
             self._prepare()
         except BaseException:
@@ -156,10 +172,11 @@ class Database:
                 self.run(f"PRAGMA {pragma}")
         with self.transaction(writes=False):
             is_new = self._is_new()
+        _make_private(self.path, is_new=is_new)
         if is_new:
             with self.transaction():
                 if self._is_new():
-                    for statement in _SCHEMA.split(";"):
+                    for statement in (_SCHEMA + SINCE_FORMAT_2).split(";"):
                         self.run(statement)
                     self.set("secret", secrets.token_bytes(32))
                     self.run(f"PRAGMA application_id = {_APPLICATION}")
@@ -199,6 +216,16 @@ class Database:
             if name in ("SQLITE_NOTADB", "SQLITE_CANTOPEN"):
                 raise InputError(f"{self.path} is no memory store: {error}.") from error
             raise RunError(f"The memory store {self.path} failed: {error}.") from error
+
+
+def _make_private(store: Path, *, is_new: bool) -> None:
+    """A copy or an empty file comes with the umask's mode. Sharing with a group is a choice."""
+    for ending in ("", "-wal", "-shm"):
+        path = store.with_name(store.name + ending)
+        # Only its owner may change it.
+        with suppress(OSError):
+            if (mode := path.stat().st_mode) & stat.S_IRWXO or is_new:
+                path.chmod(mode & stat.S_IRWXU)
 
 
 def _create(path: Path, *, is_allowed: bool) -> None:

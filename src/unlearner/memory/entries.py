@@ -1,7 +1,6 @@
 """What goes into the store, what comes out, and how some of it is picked."""
 
 import json
-import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
@@ -96,11 +95,6 @@ class Selector:
         require_labels(subject=self.subject, source=self.source, key=self.key)
         if sum(map(bool, vars(self).values())) != 1:
             raise InputError("Say what to forget in one way: by ids, by subject or by source.")
-
-
-def folded(label: str | None) -> str | None:
-    """Case and spacing must not let a memory slip past a request."""
-    return label and " ".join(unicodedata.normalize("NFKC", label).casefold().split())
 
 
 def id_list(given: str | Iterable[str] | None) -> list[str]:

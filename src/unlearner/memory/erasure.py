@@ -1,27 +1,31 @@
 """A request's stages: block, write anew, remove, clear the files. Each survives a kill."""
 
 import logging
-import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from random import Random
 
-import psutil
-
-from unlearner.memory import log, repeats, rows
+from unlearner.data.errors import RunError
+from unlearner.memory import claims, format_1, labels, log, repeats, rows
 from unlearner.memory.database import AMONG, Database, new_id, now
 from unlearner.memory.embedding import Embedding
-from unlearner.memory.entries import Draft, Entry, Selector, folded
+from unlearner.memory.entries import Draft, Entry, Refused, Selector
 from unlearner.memory.index import Index
 from unlearner.memory.reach import REWRITABLE, reach
-from unlearner.memory.receipts import Receipt
+from unlearner.memory.receipts import NO_MATCH, Receipt
 
 Summarise = Callable[[list[str]], str]
 """From the texts of a memory's remaining sources, its new text."""
 _OWN = "id IN (SELECT id FROM forgotten WHERE request = ?)"
 _OPEN = ("blocked", "removed", "vacuumed")
-_IS_KNOWN = "SELECT 1 FROM memories WHERE wording = ? UNION SELECT 1 FROM repeats WHERE digest = ?"
+_IS_KEPT = "SELECT 1 FROM memories WHERE wording = ? AND +folded_subject IS ?"
 _REASONS = {
     "blocked": "Its removal has not finished.",
-    "held": "The text is held until the model has forgotten it too. Repeat that command.",
+    "held": (
+        "The texts are held until a model has forgotten them too. Try that again, or forget them "
+        "without a model to release them."
+    ),
     "removed": "The files have not been cleared yet.",
     "vacuumed": "A reader keeps the old pages in the files. Verify again once it has finished.",
 }
@@ -38,10 +42,20 @@ class Erasure:
     ) -> None:
         self._db, self._embed, self._index = db, embed, index
         self._summarise, self._patience = summarise, patience
+        self._failure = ""
 
-    def block(self, selector: Selector, *, hold: bool = False) -> str:
-        """With `hold`, the selected texts stay in the file until `release`."""
-        db, request = self._db, new_id()
+    def carry_out(self, selector: Selector) -> Receipt:
+        with claims.new_request(self._db.path) as request:
+            return self.complete(self.block(selector, request=request))
+
+    def hold(self, selector: Selector) -> str:
+        """What derives from the memories is removed. Their own texts stay until `release`."""
+        with claims.new_request(self._db.path) as request:
+            self.remove(self.block(selector, hold=True, request=request))
+        return request
+
+    def block(self, selector: Selector, *, hold: bool = False, request: str = "") -> str:
+        db, request = self._db, request or new_id()
         with db.transaction():
             found = reach(db, selector)
             mark = f"UPDATE memories SET state = {{}} WHERE serial {AMONG}"
@@ -49,30 +63,34 @@ class Erasure:
             stale = f"CASE WHEN {REWRITABLE} THEN 'stale' ELSE 'going' END"
             db.run(f"{mark.format(stale)} AND {rows.UNBLOCKED}", found.derived)
             for entry in rows.read_serials(db, found.named):
-                repeats.note(db, entry.text, entry.subject, by_sentence=True)
+                repeats.note(db, entry, selector)
             ids = db.column(
                 f"SELECT id FROM memories WHERE serial {AMONG}", found.selected + found.derived
             )
-            asked = self._digest(selector)
+            asked, matched = self._digest(selector), bool(ids) or self.is_repeated(selector)
             # What an unfinished request has removed may be just what this one is about.
             is_clean = not db.value("SELECT 1 FROM requests WHERE stage IN (?, ?, ?)", *_OPEN)
-            stage = "done" if is_clean and not ids else "blocked"
+            stage = "done" if not matched or (is_clean and not ids) else "blocked"
             db.run(
                 "INSERT INTO requests VALUES (NULL, ?, ?, ?, ?, ?, NULL)",
-                *(request, now(), asked, os.getpid(), stage),
+                *(request, now(), asked, matched, stage),
             )
             db.run(
                 f"INSERT INTO forgotten SELECT ?, id, serial, NULL FROM memories WHERE id {AMONG}",
                 *(request, ids),
             )
+            sql = f"INSERT INTO mentions SELECT ?, id FROM memories WHERE serial {AMONG}"
+            db.run(sql, request, found.mentions)
             log.append(db, "block", request=request, selector=asked.hex(), ids=ids)
         with db.transaction(writes=False):
             self._index.wipe_forgotten()
         return request
 
     def complete(self, request: str) -> Receipt:
-        self.remove(request)
-        self.clear_files(self._patience)
+        with self._pending_on_failure():
+            self.remove(request)
+            # A request that this one repeats may have been cut short.
+            self._finish(self._patience, own=request)
         return self.receipt(request)
 
     def remove(self, request: str) -> None:
@@ -86,16 +104,22 @@ class Erasure:
         for serial in stale if self._summarise else ():
             self._write_anew(serial)
         with db.transaction():
-            sql = f"SELECT serial, text, subject, wording FROM memories WHERE {_OWN}"
-            going = db.run(f"{sql} AND +state != 'held'", request).fetchall()
-            if serials := [row["serial"] for row in going]:
+            unheld = f"{_OWN} AND +state != 'held'"
+            entries = rows.read(db, f"{unheld} AND text != ''", request)
+            removed = db.run(
+                f"SELECT serial, id, wording FROM memories WHERE {unheld}", request
+            ).fetchall()
+            wordings = {row["id"]: row["wording"] for row in removed}
+            if serials := [row["serial"] for row in removed]:
                 db.run(f"DELETE FROM terms WHERE serial {AMONG}", serials)
                 db.run(f"DELETE FROM memories WHERE serial {AMONG}", serials)
                 log.append(db, "remove", request=request, count=len(serials))
-            for _, text, subject, wording in going:
-                # Words that a remaining memory also has must stay writable.
-                if text and not db.value(_IS_KNOWN, wording, wording):
-                    repeats.note(db, text, subject, by_sentence=False)
+            for entry in entries:
+                if repeats.is_noted(db, wording := wordings[entry.id], entry):
+                    continue
+                # Words that the subject still has in another memory must stay writable.
+                if not db.value(_IS_KEPT, wording, labels.folded(entry.subject)):
+                    repeats.note(db, entry)
             db.run(
                 "UPDATE requests SET stage = 'removed' WHERE stage = 'blocked' AND NOT EXISTS "
                 "(SELECT 1 FROM forgotten JOIN memories USING (id) WHERE request = requests.id)"
@@ -110,16 +134,8 @@ class Erasure:
             self._advance(vacuumed, "vacuumed", "done")
 
     def finish(self, *, only_abandoned: bool = False) -> None:
-        with self._db.transaction(writes=False):
-            unfinished = self._db.run("SELECT * FROM requests WHERE stage IN (?, ?, ?)", *_OPEN)
-            found = unfinished.fetchall()
-        # A process that is still at work may have a summariser that this one lacks.
-        mine = [r for r in found if not (only_abandoned and psutil.pid_exists(r["process"]))]
-        for request in mine:
-            if request["stage"] == "blocked":
-                self.remove(request["id"])
-        if mine:
-            self.clear_files(0 if only_abandoned else self._patience)
+        with self._pending_on_failure():
+            self._finish(0 if only_abandoned else self._patience)
 
     def held(self, request: str) -> tuple[list[Entry], str]:
         """The texts, and when the first of them was blocked."""
@@ -132,18 +148,50 @@ class Erasure:
             )
         return entries, since
 
-    def release(self, request: str, verdict: str, model_digest: str) -> None:
-        db = self._db
-        with db.transaction():
-            db.run(f"UPDATE memories SET state = 'going' WHERE {_OWN} AND state = 'held'", request)
+    def retain_sample(self, request: str, before: str, count: int, seed: int) -> list[Entry]:
+        """Underived memories from before a time, none of which concerns the request."""
+        with self._db.transaction(writes=False):
+            serials = self._db.column(
+                "SELECT serial FROM memories WHERE +state = 'live' AND created < ? "
+                "AND serial NOT IN (SELECT child FROM lineage) "
+                "AND id NOT IN (SELECT id FROM mentions WHERE request = ?) ORDER BY serial",
+                *(before, request),
+            )
+            sample = Random(seed).sample(serials, min(len(serials), count))
+            return [rows.read(self._db, "serial = ?", serial)[0] for serial in sample]
+
+    def record_verdict(self, request: str, verdict: str, model_digest: str) -> None:
+        with self._db.transaction():
             sql = "UPDATE requests SET weights = ? WHERE id = ? AND weights IS NULL"
-            if db.run(sql, verdict, request).rowcount:
-                log.append(db, "weights", request=request, verdict=verdict, model=model_digest)
+            if self._db.run(sql, verdict, request).rowcount:
+                log.append(
+                    self._db, "weights", request=request, verdict=verdict, model=model_digest
+                )
+
+    def release(self, request: str) -> None:
+        with self._db.transaction():
+            sql = f"UPDATE memories SET state = 'going' WHERE {_OWN} AND state = 'held'"
+            self._db.run(sql, request)
 
     def was_asked(self, selector: Selector, request: str) -> bool:
         with self._db.transaction(writes=False):
             asked = self._db.value("SELECT selector FROM requests WHERE id = ?", request)
-        return asked == self._digest(selector)
+        return asked in self._digests(selector)
+
+    def is_repeated(self, selector: Selector) -> bool:
+        """Whether it once matched something. Call it within a transaction."""
+        sql = (
+            "SELECT 1 FROM requests WHERE selector IN (?, ?) "
+            "AND EXISTS (SELECT 1 FROM forgotten WHERE request = requests.id)"
+        )
+        # An id that was never stored is refused before this.
+        return bool(selector.ids or self._db.value(sql, *self._digests(selector)))
+
+    def mentions(self, request: str | None = None) -> list[str]:
+        """Of one request, or of all. Call it within a transaction."""
+        listed = "SELECT id FROM mentions" + " WHERE request = ?" * bool(request)
+        sql = f"SELECT id FROM memories WHERE id IN ({listed}) AND +state = 'live' ORDER BY serial"
+        return self._db.column(sql, *filter(None, [request]))
 
     def receipt(self, request: str) -> Receipt:
         db = self._db
@@ -152,16 +200,48 @@ class Erasure:
             gone = db.run("SELECT id, successor FROM forgotten WHERE request = ?", request)
             successors = dict(map(tuple, gone))
             is_held = db.value(f"SELECT 1 FROM memories WHERE {_OWN} AND state = 'held'", request)
-            return Receipt(
+            reason = _REASONS.get("held" if is_held else found["stage"], "")
+            receipt = Receipt(
                 id=request,
                 created=found["created"],
                 status="done" if found["stage"] == "done" else "pending",
-                reason=_REASONS.get("held" if is_held else found["stage"], ""),
+                reason=reason and f"{reason} {self._failure}".strip(),
                 removed=list(successors),
                 regenerated={old: new for old, new in successors.items() if new},
+                mentions=self.mentions(request),
                 weights=found["weights"],
                 log_head=log.head(db),
             )
+        unmatched = {"status": "no_match", "reason": NO_MATCH}
+        return receipt if found["matched"] else receipt.model_copy(update=unmatched)
+
+    def _finish(self, patience: float, own: str = "") -> None:
+        """A process that is still at work may have a summariser that this one lacks."""
+        with self._db.transaction(writes=False):
+            sql = "SELECT id, stage FROM requests WHERE stage IN (?, ?, ?)"
+            stages = dict(map(tuple, self._db.run(sql, *_OPEN)))
+        claimed = claims.claimed(self._db.path) - {own}
+        unclaimed = [request for request in stages if request not in claimed]
+        for request in unclaimed:
+            if stages[request] == "blocked" and request != own:
+                self.remove(request)
+        if unclaimed:
+            self.clear_files(patience)
+
+    @contextmanager
+    def _pending_on_failure(self) -> Iterator[None]:
+        """What is blocked stays blocked, so on a full disk the store can still be read."""
+        self._failure = ""
+        try:
+            yield
+        except RunError as error:
+            self._failure = (
+                f"Writing failed ({error.__cause__}). Clearing needs as much free space as the "
+                "store takes. Then verify again."
+            )
+            # A failed VACUUM leaves its pages in the write-ahead log.
+            with suppress(RunError):
+                self._db.empty_journal(0)
 
     def _write_anew(self, serial: int) -> None:
         db, is_stale = self._db, "serial = ? AND state = 'stale'"
@@ -181,6 +261,8 @@ class Erasure:
                     f"UPDATE memories SET state = 'going' WHERE {is_stale}", serial
                 ).rowcount:
                     return
+                if self._invents_a_repeat(draft, [parent["text"] for parent in left]):
+                    raise Refused("The summary repeats something that was forgotten.")
                 self._embed.record(len(vector))
                 heir, successor = rows.insert(db, draft, vector)
                 db.run("UPDATE lineage SET parent = ? WHERE parent = ?", heir, serial)
@@ -192,9 +274,18 @@ class Erasure:
                 "%s could not be written anew (%s), so it is deleted.", old.id, type(error).__name__
             )
 
+    def _invents_a_repeat(self, draft: Draft, sources: list[str]) -> bool:
+        """Whoever the summary is about, it may have forgotten words only from its own sources."""
+        summary, *given = (replace(draft, text=t, subject=None) for t in (draft.text, *sources))
+        is_repeat = repeats.is_repeat
+        return is_repeat(self._db, summary) and not any(is_repeat(self._db, one) for one in given)
+
     def _digest(self, selector: Selector) -> bytes:
-        parts = [sorted(selector.ids), folded(selector.subject), folded(selector.source)]
-        return self._db.hasher(repr([*parts, selector.key])).digest()
+        named = map(labels.folded, (selector.subject, selector.source))
+        return self._db.hasher(repr([2, sorted(selector.ids), *named, selector.key])).digest()
+
+    def _digests(self, selector: Selector) -> tuple[bytes, bytes]:
+        return self._digest(selector), format_1.selector_digest(self._db, selector)
 
     def _at(self, stage: str) -> list[str]:
         with self._db.transaction(writes=False):

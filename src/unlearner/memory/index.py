@@ -12,12 +12,12 @@ from unlearner.memory.embedding import STORED
 _KEYWORD_WEIGHT = 0.5
 _COMMONEST = 2000
 """A word in more memories than this tells too little to be worth counting."""
-_LONGEST_TERM, _MOST_QUERY_TERMS = 64, 32
+LONGEST_TERM, _MOST_QUERY_TERMS = 64, 32
 _FIRST_RANKED = 64
 
 
 def terms(text: str) -> list[str]:
-    return list(dict.fromkeys(k[:_LONGEST_TERM] for k in keys(text) if k not in STOP_WORDS))
+    return list(dict.fromkeys(k[:LONGEST_TERM] for k in keys(text) if k not in STOP_WORDS))
 
 
 class Index:

@@ -1,11 +1,13 @@
 """Which memories a request reaches."""
 
+import sqlite3
+from collections import defaultdict
 from dataclasses import dataclass
 
 from unlearner.data.errors import InputError
-from unlearner.memory import repeats, rows
+from unlearner.memory import labels, naming, repeats, rows
 from unlearner.memory.database import AMONG, Database
-from unlearner.memory.entries import Selector, folded
+from unlearner.memory.entries import Selector
 
 REWRITABLE = "kind != 'episode' AND key IS NULL"
 """An episode records what happened, and a keyed value has a shape that only its writer knows."""
@@ -19,24 +21,23 @@ class Reach:
     selected: list[int]
     """Those named, their copies, and other values of their keys."""
     derived: list[int]
+    mentions: list[int]
+    """Those that stay, though they name the subject or have the same words."""
 
 
 def reach(db: Database, selector: Selector) -> Reach:
     named = sorted(_named(db, selector))
-    selected = {*named, *_copies(db, named)}
-    selected.update(
-        db.column(
-            f"SELECT serial FROM memories WHERE key IN "
-            f"(SELECT key FROM memories WHERE serial {AMONG})",
-            sorted(selected),
-        )
-    )
+    copies, mentions = _copies(db, named)
+    selected = {*named, *copies, *_other_values(db, named)}
     everything = db.column(
         "WITH RECURSIVE reached(serial) AS (SELECT value FROM json_each(?) "
         "UNION SELECT child FROM lineage JOIN reached ON parent = serial) SELECT * FROM reached",
         sorted(selected),
     )
-    return Reach(named, sorted(selected), sorted(set(everything) - selected))
+    reached = set(everything)
+    if selector.subject:
+        mentions.update(naming.mentioning(db, selector.subject, reached))
+    return Reach(named, sorted(selected), sorted(reached - selected), sorted(mentions - reached))
 
 
 def rewritten(db: Database, found: Reach) -> list[int]:
@@ -50,14 +51,13 @@ def rewritten(db: Database, found: Reach) -> list[int]:
 
 
 def _named(db: Database, selector: Selector) -> list[int]:
-    labels = {
-        "folded_subject": folded(selector.subject),
-        "folded_source": folded(selector.source),
-        "key": selector.key,
-    }
-    for column, label in labels.items():
+    select = "SELECT serial FROM memories WHERE {}".format
+    if selector.key:
+        return db.column(select("key = ?"), selector.key)
+    for label, filed in ((selector.subject, rows.about), (selector.source, rows.from_source)):
         if label:
-            return db.column(f"SELECT serial FROM memories WHERE {column} = ?", label)
+            condition, *values = filed(label)
+            return db.column(select(condition), *values)
     ids = list(selector.ids)
     known = db.column(
         f"SELECT id FROM memories WHERE id {AMONG} UNION SELECT id FROM forgotten WHERE id {AMONG}",
@@ -73,17 +73,44 @@ def _named(db: Database, selector: Selector) -> list[int]:
     )
 
 
-def _copies(db: Database, serials: list[int]) -> set[int]:
-    """The same words stored again, which would be refused if they came later."""
-    subjects: dict[bytes, set[str | None]] = {}
-    sql = f"SELECT wording, text, folded_subject FROM memories WHERE serial {AMONG} AND key IS NULL"
-    for wording, text, subject in db.run(sql, serials):
-        own = None if repeats.is_about_anyone(text, subject) else subject
-        subjects.setdefault(wording, set()).add(own)
-    sql = "SELECT serial, folded_subject FROM memories WHERE wording = ? AND +key IS NULL"
+def _other_values(db: Database, serials: list[int]) -> set[int]:
+    """Earlier and later values of their keys, unless about someone else."""
+    sql = f"SELECT DISTINCT key, subject FROM memories WHERE serial {AMONG} AND key IS NOT NULL"
     return {
         serial
-        for wording, own in subjects.items()
-        for serial, subject in db.run(sql, wording)
-        if None in own or subject in own or not subject
+        for key, subject in db.run(sql, serials).fetchall()
+        for serial, other in db.run("SELECT serial, subject FROM memories WHERE key = ?", key)
+        if rows.inherits(other, subject)
     }
+
+
+def _copies(db: Database, serials: list[int]) -> tuple[set[int], set[int]]:
+    """The same words stored again: those that are the same fact, and those that only may be."""
+    select = "SELECT serial, wording, text, subject, source, key FROM memories WHERE {}".format
+    originals: dict[bytes, list[sqlite3.Row]] = defaultdict(list)
+    for row in db.run(select(f"serial {AMONG} AND wording IS NOT NULL"), serials):
+        originals[row["wording"]].append(row)
+    named, certain, possible = set(serials), set(), set()
+    for wording, group in originals.items():
+        others = [r for r in db.run(select("wording = ?"), wording) if r["serial"] not in named]
+        if not others:
+            continue
+        text, has_no_key = group[0]["text"], any(row["key"] is None for row in group)
+        subjects, sources = ({row[label] for row in group} for label in ("subject", "source"))
+        folded_sources = set(map(labels.folded, sources))
+        is_unfiled = any(not row["subject"] and not row["source"] for row in group)
+        is_named = any(naming.names(text, subject) for subject in subjects)
+        is_commonplace = not is_named and repeats.is_commonplace(text, None)
+        for serial, _, _, subject, source, key in others:
+            if subject:
+                is_copy = any(labels.same(subject, own) for own in subjects)
+                is_copy |= None in subjects and naming.names(text, subject)
+            else:
+                is_copy = is_named or not source or labels.folded(source) in folded_sources
+                is_copy |= is_unfiled and not is_commonplace
+            # What has a key is an item in its own right, which its writer expects to find.
+            if is_copy and has_no_key and key is None:
+                certain.add(serial)
+            elif is_copy or not (subject or is_commonplace):
+                possible.add(serial)
+    return certain, possible

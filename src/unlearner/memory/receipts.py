@@ -1,26 +1,30 @@
 """What the store says of a request to forget. Only a `Preview` holds any text."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
 from unlearner.memory.entries import Entry
 
+NO_MATCH = "No memory matches, so nothing was forgotten."
+
 
 class Receipt(BaseModel):
     model_config = ConfigDict(frozen=True)
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     id: str
     created: str
-    status: Literal["done", "pending"]
-    """Either way nothing of it can be recalled. While pending, bytes may remain in the files."""
+    status: Literal["done", "pending", "no_match"]
+    """While pending, nothing of it can be recalled, but bytes may remain in the files."""
     reason: str = ""
-    """Why it is pending."""
+    """Why it is not done."""
     removed: list[str]
     regenerated: dict[str, str]
     """For each removed memory that was written anew from its other sources, the new id."""
+    mentions: list[str] = []
+    """The ids of memories that stay, though they name the subject or have the same words."""
     weights: str | None = None
     """The verdict on the model that forgot the same facts, if one did."""
     log_head: str
@@ -39,6 +43,19 @@ class Preview:
     derived: list[Entry]
     regenerated: list[str]
     """The ids, among `derived`, that would be written anew."""
+    mentions: list[Entry] = field(default_factory=list)
+    """Memories that would stay, though they name the subject or have the same words."""
+    matched: bool = True
+    """False if the request would end as `no_match`."""
+    suggestions: list[str] = field(default_factory=list)
+    """If so, the subjects or sources that it may have meant."""
+
+    @property
+    def complaint(self) -> str:
+        """What to tell someone whose request matched nothing."""
+        hint = f" Did you mean {' or '.join(map(repr, self.suggestions))}?" * bool(self.suggestions)
+        ids = ", ".join(entry.id for entry in self.mentions)
+        return NO_MATCH + hint + f" These memories name it: {ids}." * bool(ids)
 
     @property
     def removed(self) -> list[str]:
@@ -55,6 +72,8 @@ class Inspection:
     memories: int
     log_entries: int
     log_head: str
+    mentions: list[str] = field(default_factory=list)
+    """The ids that any receipt lists under this name, and that are still there."""
 
     @property
     def ok(self) -> bool:

@@ -1,54 +1,140 @@
-"""Recognise a forgotten text when it is written again, from keyed digests alone."""
+"""Recognise a forgotten text when it is written again, from keyed digests alone.
 
-from collections.abc import Iterable, Iterator, Sequence
+Each digest is noted with its scopes, which say whose writes it stops. None stops another subject's.
+"""
 
-from unlearner.data.text import keys, mentions, sentences
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any
+
+import regex
+
+from unlearner.data.folding import WORD, as_fact
+from unlearner.data.text import STOP_WORDS, is_unspaced, keys, sentences
+from unlearner.memory import format_1, items, labels
 from unlearner.memory.database import Database
-from unlearner.memory.entries import folded
+from unlearner.memory.entries import Draft, Entry, Selector
+from unlearner.memory.naming import names
 
-_FEWEST_WORDS, _MOST_WORDS = 4, 16
-_ANYONE = b""
+_FEWEST_WORDS, _MOST_WORDS, _FEWEST_CHARACTERS = 4, 16, 8
+_UNFILED = "any write without a subject"
+_NAMED = "a subject whom the words name"
+_MORE_SENTENCE_ENDS = regex.compile(r"[؟۔।॥։።]")
+_CLAUSE_END = regex.compile(r"[\p{P}\s]+")
+_IN_NUMBER, _AFTER_VALUE = frozenset(".,:/-"), frozenset(".,:/-+*%‰")
+_COURTESIES = STOP_WORDS | frozenset(
+    regex.split(
+        r"\s+",
+        """afternoon again am anything appreciate asking assist bye call calling care cheers day
+        else evening fine glad good goodbye happy hear hello help helpful helping hey hi hope just
+        kind know later let ll lot lovely m may me meet morning need nice night now ok okay patience
+        please pleasure problem questions re really regards see soon sorry sounds sure take talk
+        thank thanks time today too weekend welcome wonderful""",
+    )
+)
 
 
-def wording(db: Database, text: str) -> bytes:
-    """The same for texts that differ only in case, accents, spacing and punctuation."""
-    return db.hasher(f"={' '.join(keys(text)) or text.strip()}").digest()
+def wording(db: Database, text: str, key: str | None = None, data: Any = None) -> bytes:
+    """The same for two memories that state the same, at the strength of `as_fact`."""
+    stated = items.statement(text, key, data)
+    return db.hasher(f"={' '.join(as_fact(stated)) or stated.strip()}").digest()
 
 
-def is_about_anyone(text: str, subject: str | None) -> bool:
-    """Filed under one subject, "Allergic to nuts" is no repeat when filed under another."""
-    return not subject or mentions(text, subject)
+def is_courtesy(text: str) -> bool:
+    return _COURTESIES.issuperset(as_fact(text) or [text])
 
 
-def note(db: Database, text: str, subject: str | None, *, by_sentence: bool) -> None:
-    found = [(wording(db, text), text)]
-    for sentence in sentences(f"{text}\n") if by_sentence else ():
-        said = keys(sentence)
-        for start in range(0, len(said) if len(said) >= _FEWEST_WORDS else 0, _MOST_WORDS):
-            # The last run reaches back, so that it is never short enough to be commonplace.
-            first = max(min(start, len(said) - _MOST_WORDS), 0)
-            run = said[first : first + _MOST_WORDS]
-            found.append(([*_openings(db, run)][-1], " ".join(run)))
-    own = _scope(db, subject)
+def is_commonplace(text: str, subject: str | None) -> bool:
+    """Whether anyone might say it, so that in another source it is another fact."""
+    return (len(keys(text)) < _FEWEST_WORDS or is_courtesy(text)) and not names(text, subject)
+
+
+def note(db: Database, entry: Entry, selector: Selector | None = None) -> None:
+    """An entry that `selector` named is also noted sentence by sentence."""
+    own = [_owner(entry)] if entry.subject else [_NAMED]
+    if names(entry.text, entry.subject):
+        own.append(_scope("about", entry.subject))
+    if selector and selector.subject:
+        own += [_scope("about", selector.subject), _under(selector.subject.split("."))]
+    if selector and selector.source and not entry.subject:
+        own.append(_scope("from", selector.source))
+    unfiled = [_UNFILED]
+    if is_commonplace(entry.text, entry.subject):
+        unfiled = [_scope("unfiled from", source) for source in (entry.source, None)]
+    noted = {wording(db, entry.text, entry.key, entry.data): [*own, *unfiled]}
+    for run in _runs(entry) if selector else ():
+        noted[[*_openings(db, run)][-1]] = [*own, _UNFILED]
     db.run_each(
         "INSERT OR IGNORE INTO repeats VALUES (?, ?)",
-        ((digest, _ANYONE if is_about_anyone(part, subject) else own) for digest, part in found),
+        ((digest, db.hasher(scope).digest()) for digest in noted for scope in noted[digest]),
     )
 
 
-def is_repeat(db: Database, text: str, subject: str | None) -> bool:
+def is_noted(db: Database, digest: bytes, entry: Entry) -> bool:
+    sql = "SELECT 1 FROM repeats WHERE digest = ? AND scope = ?"
+    return bool(db.value(sql, digest, db.hasher(_owner(entry)).digest()))
+
+
+def is_repeat(db: Database, draft: Draft) -> bool:
+    if format_1.has_repeats(db):
+        spellings = {draft.text, " ".join(as_fact(draft.text))}
+        if any(format_1.is_repeat(db, text, draft.subject) for text in spellings):
+            return True
     if not db.value("SELECT 1 FROM repeats LIMIT 1"):
         return False
-    said, own = keys(text), _scope(db, subject)
+    sought = {db.hasher(scope).digest() for scope in _scopes(draft)}
+    named = db.hasher(_NAMED).digest()
+    return any(
+        scope in sought or (scope == named and names(part, draft.subject))
+        for scope, part in _noted_parts(db, draft)
+    )
 
-    def is_known(digests: Iterable[bytes]) -> bool:
-        some = list(digests)
-        marks = ",".join("?" * len(some))
-        scopes = db.column(f"SELECT subject FROM repeats WHERE digest IN ({marks})", *some)
-        return any(scope in (_ANYONE, own) or not subject for scope in scopes)
 
-    runs = (said[at : at + _MOST_WORDS] for at in range(len(said) - _FEWEST_WORDS + 1))
-    return is_known([wording(db, text)]) or any(is_known(_openings(db, run)) for run in runs)
+def _noted_parts(db: Database, draft: Draft) -> Iterator[tuple[bytes, str]]:
+    """Each scope in which the draft, or a run of its words, was forgotten, with those words."""
+    whole = wording(db, draft.text, draft.key, draft.data)
+    for scope in db.column("SELECT scope FROM repeats WHERE digest = ?", whole):
+        yield scope, draft.text
+    said = as_fact(draft.text)
+
+    @cache
+    def clause_endings() -> set[tuple[str, ...]]:
+        clauses = map(as_fact, _CLAUSE_END.split(draft.text))
+        return {clause[-size:] for clause in clauses for size in range(1, _FEWEST_CHARACTERS)}
+
+    for start in range(len(said) - _FEWEST_WORDS + 1):
+        digests = list(_openings(db, said[start : start + _MOST_WORDS]))
+        sql = f"SELECT digest, scope FROM repeats WHERE digest IN ({','.join('?' * len(digests))})"
+        for digest, scope in db.run(sql, *digests).fetchall():
+            run = said[start : start + _FEWEST_WORDS + digests.index(digest)]
+            # A few characters may be the start of someone else's name.
+            is_brief = len(run) < _FEWEST_CHARACTERS and all(map(is_unspaced, run))
+            if is_brief and not draft.subject and run not in clause_endings():
+                continue
+            if len(run) == _MOST_WORDS or not _cuts_a_value(said, start, start + len(run)):
+                yield scope, " ".join(run)
+
+
+def _cuts_a_value(said: Sequence[str], start: int, end: int) -> bool:
+    """ "The dose is 5" does not stand in "The dose is 5.5", nor "group A" in "group A+"."""
+    opens_inside = start > 0 and said[start - 1] in _IN_NUMBER and said[start][0].isdigit()
+    is_value = len(said[end - 1]) <= 2 or said[end - 1][-1].isdigit()
+    return opens_inside or (is_value and end < len(said) and said[end] in _AFTER_VALUE)
+
+
+def _runs(entry: Entry) -> Iterator[tuple[str, ...]]:
+    is_item = bool(items.namespace(entry.key))
+    for sentence in sentences(_MORE_SENTENCE_ENDS.sub("\n", f"{entry.text}\n")):
+        said, spoken = as_fact(sentence), WORD.findall(sentence)
+        # An item's id or date has many parts, and other items share it.
+        if is_item and not any(map(is_unspaced, spoken)):
+            spoken = sentence.split()
+        if min(len(spoken), len(said)) < _FEWEST_WORDS or is_courtesy(sentence):
+            continue
+        for start in range(0, len(said), _MOST_WORDS):
+            # The last run reaches back, so that it is never short enough to be commonplace.
+            first = max(min(start, len(said) - _MOST_WORDS), 0)
+            yield said[first : first + _MOST_WORDS]
 
 
 def _openings(db: Database, run: Sequence[str]) -> Iterator[bytes]:
@@ -59,5 +145,25 @@ def _openings(db: Database, run: Sequence[str]) -> Iterator[bytes]:
             yield state.digest()
 
 
-def _scope(db: Database, subject: str | None) -> bytes:
-    return db.hasher(f"@{folded(subject)}").digest()
+def _scopes(draft: Draft) -> list[str]:
+    """Those whose digests stop this write."""
+    path, source = items.namespace(draft.key), _scope("from", draft.source)
+    if not draft.subject:
+        return [source, _UNFILED, _scope("unfiled from", draft.source)]
+    above = (_under(path[:depth]) for depth in range(1, len(path) + 1))
+    return [source, _owner(draft), _scope("about", draft.subject), *above]
+
+
+def _owner(memory: Entry | Draft) -> str:
+    """Two users' items may have one `subject` field, such as a letter's."""
+    path, about = items.namespace(memory.key), _scope("about", memory.subject)
+    is_own_field = path and memory.subject != ".".join(path)
+    return f"{about} {_under(path)}" if is_own_field else about
+
+
+def _scope(relation: str, label: str | None) -> str:
+    return f"{relation} {labels.folded(label)!r}"
+
+
+def _under(path: Sequence[str]) -> str:
+    return f"under {items.folded_path(path)!r}"

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from unlearner.data.errors import InputError
-from unlearner.memory import repeats
+from unlearner.memory import items, labels, repeats
 from unlearner.memory.database import AMONG, Database, new_id, now
 from unlearner.memory.embedding import STORED
-from unlearner.memory.entries import Draft, Entry, Refused, folded
+from unlearner.memory.entries import Draft, Entry, Refused
 from unlearner.memory.index import terms
 
 UNBLOCKED = "state IN ('live', 'replaced')"
@@ -19,29 +19,62 @@ UNBLOCKED = "state IN ('live', 'replaced')"
 def insert(db: Database, draft: Draft, vector: np.ndarray | None) -> tuple[int, str]:
     """Returns its serial and its id."""
     parents = [_parent(db, one) for one in draft.parents]
-    if not draft.allow_repeat and repeats.is_repeat(db, draft.text, draft.subject):
+    if not draft.allow_repeat and repeats.is_repeat(db, draft):
         raise Refused("This repeats something that was forgotten, so it was not stored.")
     row = {
         "id": new_id(),
         "state": "live",
         "kind": draft.kind or ("summary" if parents else "episode"),
         "subject": draft.subject,
-        "folded_subject": folded(draft.subject),
         "source": draft.source,
-        "folded_source": folded(draft.source),
         "key": draft.key,
         "created": now(),
-        "wording": repeats.wording(db, draft.text),
         "text": draft.text,
         "data": None if draft.data is None else json.dumps(draft.data),
         "vector": None if vector is None else vector.astype(STORED).tobytes(),
+        **foldings(db, draft.text, draft.subject, draft.source, draft.key, draft.data),
     }
-    parents += _replace(db, draft.key) if draft.key else []
+    parents += _replace(db, draft.key, draft.subject) if draft.key else []
     sql = f"INSERT INTO memories ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
     serial = db.run(sql, *row.values()).lastrowid or 0
     db.run_each("INSERT OR IGNORE INTO lineage VALUES (?, ?)", ((p, serial) for p in parents))
     db.run_each("INSERT INTO terms VALUES (?, ?)", ((t, serial) for t in terms(draft.searched)))
     return serial, str(row["id"])
+
+
+def foldings(
+    db: Database, text: str, subject: str | None, source: str | None, key: str | None, data: Any
+) -> dict[str, Any]:
+    """The columns by which a memory is found."""
+    return {
+        "folded_subject": labels.folded(subject),
+        "folded_source": labels.folded(source),
+        "folded_namespace": items.folded_path(items.namespace(key)),
+        "wording": repeats.wording(db, text, key, data) if text else None,
+    }
+
+
+def inherits(subject: str | None, earlier: str | None) -> bool:
+    """Whether a key's value belongs with one about `earlier`, or the key has changed hands."""
+    return not subject or labels.same(subject, earlier)
+
+
+def about(subject: str) -> tuple[Any, ...]:
+    """A condition and its values: filed under this subject, or in this namespace at any depth."""
+    path = items.folded_path(subject.split("."))
+    return (
+        "serial IN (SELECT serial FROM memories "
+        "WHERE folded_subject = ? AND (subject = ? COLLATE NOCASE OR same_label(subject, ?)) "
+        "UNION ALL SELECT serial FROM memories WHERE folded_namespace BETWEEN ? AND ? "
+        "AND subject IS NOT ? AND is_under(key, ?))",
+        *(labels.folded(subject), subject, subject, path, f"{path}/", subject, subject),
+    )
+
+
+def from_source(source: str) -> tuple[Any, ...]:
+    """A condition, and its values."""
+    condition = "folded_source = ? AND (source = ? COLLATE NOCASE OR same_label(source, ?))"
+    return condition, labels.folded(source), source, source
 
 
 def read(db: Database, condition: str, *values: Any) -> list[Entry]:
@@ -78,15 +111,15 @@ def _parent(db: Database, wanted: str) -> int:
     raise InputError(f"There is no memory {wanted!r} to derive from.")
 
 
-def _replace(db: Database, key: str) -> list[int]:
+def _replace(db: Database, key: str, subject: str | None) -> list[int]:
     """The old row stays, emptied, so that what was derived from it is still found."""
-    old = db.run("SELECT serial, text FROM memories WHERE key = ? AND +state = 'live'", key)
-    found = old.fetchall()
-    for serial, text in found:
+    sql = "SELECT serial, text, subject FROM memories WHERE key = ? AND +state = 'live'"
+    old = db.run(sql, key).fetchall()
+    for serial, text, _ in old:
         db.run(f"DELETE FROM terms WHERE serial = ? AND term {AMONG}", serial, terms(text))
         db.run(
             "UPDATE memories SET state = 'replaced', text = '', data = NULL, vector = NULL, "
             "wording = NULL WHERE serial = ?",
             serial,
         )
-    return [serial for serial, _ in found]
+    return [serial for serial, _, earlier in old if inherits(subject, earlier)]

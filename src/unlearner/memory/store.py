@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal, Self, overload
 
 from unlearner.data.errors import InputError
-from unlearner.memory import checking, log, rows
+from unlearner.memory import checking, log, naming, rows
 from unlearner.memory.database import Database
 from unlearner.memory.embedding import Embed, Embedding
 from unlearner.memory.entries import (
@@ -15,7 +15,6 @@ from unlearner.memory.entries import (
     Hit,
     Kind,
     Selector,
-    folded,
     id_list,
     require_kind,
     require_labels,
@@ -23,6 +22,7 @@ from unlearner.memory.entries import (
 )
 from unlearner.memory.erasure import Erasure, Summarise
 from unlearner.memory.index import Index
+from unlearner.memory.migration import migrate
 from unlearner.memory.reach import reach, rewritten
 from unlearner.memory.receipts import Inspection, Preview, Receipt
 
@@ -50,7 +50,12 @@ class Memory:
         self._rewrites = summarise is not None
         self.erasure = Erasure(self._db, self._embed, self._index, summarise, patience)
         """The stages of `forget`, for `unlearner.forget_memory`. Not for other callers."""
-        self.erasure.finish(only_abandoned=True)
+        try:
+            migrate(self._db)
+            self.erasure.finish(only_abandoned=True)
+        except BaseException:
+            self.close()
+            raise
 
     def __enter__(self) -> Self:
         return self
@@ -175,11 +180,14 @@ class Memory:
         key: str | None = None,
         dry_run: bool = False,
     ) -> Receipt | Preview:
-        """Remove these memories, their exact copies, and all that was derived from them."""
+        """Remove these memories, their exact copies, and all that was derived from them.
+
+        Only a receipt whose status is `done` is a success.
+        """
         selector = Selector(ids, subject, source, key)
         if dry_run:
             return self._preview(selector)
-        return self.erasure.complete(self.erasure.block(selector))
+        return self.erasure.carry_out(selector)
 
     def verify(self, receipt: Receipt | None = None) -> Inspection:
         """Finish what is pending if that is now possible, and recheck the store and its log."""
@@ -190,17 +198,22 @@ class Memory:
             pending = db.column("SELECT id FROM requests WHERE stage != 'done' ORDER BY created")
             live = db.value("SELECT count(*) FROM memories WHERE state = 'live'")
             logged, head = db.value("SELECT count(*) FROM log"), log.head(db)
-        return Inspection(problems, list(map(self.erasure.receipt, pending)), live, logged, head)
+            mentions = self.erasure.mentions()
+        receipts = list(map(self.erasure.receipt, pending))
+        return Inspection(problems, receipts, live, logged, head, mentions)
 
     def _preview(self, selector: Selector) -> Preview:
         db = self._db
         with db.transaction(writes=False):
             found = reach(db, selector)
             anew = rewritten(db, found) if self._rewrites else []
-            selected, derived, kept = (
-                rows.read_serials(db, some) for some in (found.selected, found.derived, anew)
+            selected, derived, kept, mentions = (
+                rows.read_serials(db, some)
+                for some in (found.selected, found.derived, anew, found.mentions)
             )
-        return Preview(selected, derived, [entry.id for entry in kept])
+            matched = bool(found.selected) or self.erasure.is_repeated(selector)
+            similar = [] if matched else naming.suggestions(db, selector)
+        return Preview(selected, derived, [entry.id for entry in kept], mentions, matched, similar)
 
 
 def _narrowed(
@@ -209,14 +222,13 @@ def _narrowed(
     """A condition, and its values."""
     require_labels(subject=subject, source=source, key=key_prefix)
     require_kind(kind)
-    wanted = {
-        "folded_subject = ?": folded(subject),
-        "folded_source = ?": folded(source),
-        "kind = ?": kind,
-        "key >= ?": key_prefix,
-        "key < ?": key_prefix and f"{key_prefix}\U0010ffff",
-    }
-    given = {condition: value for condition, value in wanted.items() if value}
+    given = [
+        *([rows.about(subject)] if subject else []),
+        *([rows.from_source(source)] if source else []),
+        *([("key >= ? AND key < ?", key_prefix, f"{key_prefix}\U0010ffff")] if key_prefix else []),
+    ]
     # The plus keeps SQLite from picking the index of states over a narrower one.
-    state = "state" if list(given) == ["kind = ?"] else "+state"
-    return " AND ".join([f"{state} = 'live'", *given]), *given.values()
+    state = "state" if kind and not given else "+state"
+    given += [("kind = ?", kind)] if kind else []
+    conditions = " AND ".join([f"{state} = 'live'", *(condition for condition, *_ in given)])
+    return conditions, *(value for _, *values in given for value in values)

@@ -1,0 +1,41 @@
+"""Which requests a process is still at work on. A lock dies with its process; a PID comes again."""
+
+import glob
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from unlearner.memory.database import new_id
+
+
+@contextmanager
+def new_request(store: Path) -> Iterator[str]:
+    """Yields the id of a request that other processes leave alone until the block ends."""
+    request = new_id()
+    path = store.with_name(f"{store.name}-{request}.lock")
+    lock = FileLock(path, mode=0o600)
+    # On a full disk the request goes ahead unclaimed. Its stages are safe to run twice.
+    with suppress(OSError):
+        lock.acquire()
+    try:
+        yield request
+    finally:
+        lock.release()
+        with suppress(OSError):
+            path.unlink()
+
+
+def claimed(store: Path) -> set[str]:
+    """It clears away the locks of processes that died."""
+    requests = set()
+    for path in store.parent.glob(f"{glob.escape(store.name)}-{'[0-9a-f]' * 16}.lock"):
+        with suppress(OSError):
+            try:
+                FileLock(path, timeout=0, mode=0o600).acquire().lock.release()
+            except Timeout:
+                requests.add(path.stem.rpartition("-")[2])
+            else:
+                path.unlink()
+    return requests

@@ -1,0 +1,70 @@
+"""How an item of a LangGraph store lies in a memory: its address is the key, and its value data."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import regex
+
+from unlearner.data.folding import as_fact
+from unlearner.memory import labels
+
+ROOT = "langgraph/"
+LINKS = ("subject", "source", "derived_from")
+_ADDRESS = regex.compile(rf'{ROOT}(?:("(?:[^"\\\x00-\x1f]|\\["\\bfnrt]|\\u[0-9a-f]{{4}})*+")/)*#')
+_PLAIN_FIELDS = {"content", "data", "memory", "note", "text", "value"}
+_SWITCHES = {"yes", "no", "on", "off", "true", "false"}
+
+
+def prefix(namespace: Sequence[str]) -> str:
+    return ROOT + "".join(f"{json.dumps(label)}/" for label in namespace)
+
+
+def address(namespace: Sequence[str], key: str) -> str:
+    return f"{prefix(namespace)}#{json.dumps(key)}"
+
+
+def namespace(key: str | None) -> list[str]:
+    """Empty if this is no item's address."""
+    match = _ADDRESS.match(key or "")
+    return [json.loads(label) for label in match.captures(1)] if match else []
+
+
+def folded_path(path: Sequence[str]) -> str | None:
+    return ".".join(labels.folded(label) or "" for label in path) or None
+
+
+def is_under(key: str | None, subject: str) -> bool:
+    """Whether `subject`, such as users.dana, is the item's namespace or one above it."""
+    path, wanted = ".".join(namespace(key)).split("."), subject.split(".")
+    return len(wanted) <= len(path) and all(map(labels.same, wanted, path))
+
+
+def leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Each with the names of the fields that lead to it."""
+    if isinstance(value, dict):
+        for name, part in value.items():
+            yield from leaves(part, (*path, str(name)))
+    elif isinstance(value, list | tuple):
+        for part in value:
+            yield from leaves(part, path)
+    elif value is not None:
+        yield path, value
+
+
+def content(value: dict[str, Any]) -> list[tuple[tuple[str, ...], Any]]:
+    return list(leaves({name: part for name, part in value.items() if name not in LINKS}))
+
+
+def statement(text: str, key: str | None, data: Any) -> str:
+    """What a memory says. "True" says nothing without its field, nor "enabled" without its key."""
+    value = data.get("value") if namespace(key) and isinstance(data, dict) else None
+    if not isinstance(value, dict):
+        return text
+    fields = [
+        (" ".join(name for name in path if name not in _PLAIN_FIELDS), leaf)
+        for path, leaf in sorted(content(value), key=lambda field: field[0])
+    ]
+    said = "\n".join(f"{name} {leaf}" for name, leaf in fields) or text
+    is_setting = all(not isinstance(leaf, str) or leaf.lower() in _SWITCHES for _, leaf in fields)
+    return f"{data.get('key')} {said}" if is_setting or len(as_fact(said)) < 2 else said

@@ -1,0 +1,66 @@
+"""Bring an older store to today's format, in one transaction that writes only what differs."""
+
+import json
+
+from unlearner.data.text import STOP_WORDS
+from unlearner.memory import format_1, rows
+from unlearner.memory.database import AMONG, FORMAT, SINCE_FORMAT_2, Database
+from unlearner.memory.index import LONGEST_TERM, terms
+
+_RENAMES = """
+ALTER TABLE repeats RENAME TO repeats_1;
+ALTER TABLE requests RENAME COLUMN process TO matched;
+UPDATE requests SET matched = 1;
+"""
+
+
+def migrate(db: Database) -> None:
+    with db.transaction(writes=False):
+        if db.value("PRAGMA user_version") == FORMAT:
+            return
+    with db.transaction():
+        if db.value("PRAGMA user_version") == 1:
+            for statement in (_RENAMES + SINCE_FORMAT_2).split(";"):
+                db.run(statement)
+            _fold_anew(db)
+            _index_anew(db)
+            _unlink_other_subjects(db)
+            db.run("PRAGMA user_version = 2")
+
+
+def _fold_anew(db: Database) -> None:
+    for serial in db.column("SELECT serial FROM memories"):
+        row = db.run("SELECT * FROM memories WHERE serial = ?", serial).fetchone()
+        data = row["data"] and json.loads(row["data"])
+        foldings = rows.foldings(db, row["text"], row["subject"], row["source"], row["key"], data)
+        for column, value in foldings.items():
+            if value != row[column]:
+                db.run(f"UPDATE memories SET {column} = ? WHERE serial = ?", value, serial)
+
+
+def _index_anew(db: Database) -> None:
+    """The two foldings agree on ASCII. A `search_text` was not kept, so its terms stand for it."""
+    not_ascii = "length({0}) != length(CAST({0} AS BLOB))"
+    serials = db.column(
+        f"SELECT serial FROM memories WHERE {not_ascii.format('text')} "
+        f"UNION SELECT serial FROM terms WHERE {not_ascii.format('term')}"
+    )
+    sql = f"SELECT serial, json_group_array(term) FROM terms WHERE serial {AMONG} GROUP BY serial"
+    for serial, listed in db.run(sql, serials).fetchall():
+        old = set(json.loads(listed))
+        text = db.value("SELECT text FROM memories WHERE serial = ?", serial) or ""
+        of_text = {key[:LONGEST_TERM] for key in format_1.keys(text) if key not in STOP_WORDS}
+        new = set(terms(text if old == of_text else " ".join(old)))
+        db.run(f"DELETE FROM terms WHERE serial = ? AND term {AMONG}", serial, list(old - new))
+        db.run_each("INSERT INTO terms VALUES (?, ?)", ((term, serial) for term in new - old))
+
+
+def _unlink_other_subjects(db: Database) -> None:
+    """Format 1 derived a key's new value from its old one, whoever each was about."""
+    links = db.run(
+        "SELECT parent, child, old.subject, new.subject FROM lineage "
+        "JOIN memories old ON old.serial = parent JOIN memories new ON new.serial = child "
+        "WHERE old.key = new.key"
+    ).fetchall()
+    crossing = [(parent, child) for parent, child, old, new in links if not rows.inherits(new, old)]
+    db.run_each("DELETE FROM lineage WHERE parent = ? AND child = ?", crossing)

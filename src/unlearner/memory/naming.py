@@ -1,0 +1,89 @@
+"""Find a subject in memories that are not filed under it."""
+
+import difflib
+import string
+
+import regex
+
+from unlearner.data.folding import as_name, word_key
+from unlearner.data.text import STOP_WORDS, keys, words
+from unlearner.memory import labels
+from unlearner.memory.database import Database
+from unlearner.memory.entries import Selector
+
+_BETWEEN_WORDS = regex.compile(r"[^\p{L}\p{M}\p{N}]+|[ʹʻʼʾʿ]")
+_ASCII_BREAKS = bytes(set(range(128)) - set((string.ascii_letters + string.digits).encode()))
+_SHORTEST_NUMBER, _SHORTEST_PART = 4, 3
+_MOST_SUGGESTED = 3
+
+
+def names(text: str, name: str | None, *, capitalised: bool = False) -> bool:
+    """Whether the name stands in the text as whole words, however it is spelt."""
+    if not name or not _is_telling(letters := as_name(name)) or letters not in _letters(text):
+        return False
+    placed, wanted = words(text), keys(name)
+    for start, first in enumerate(placed):
+        if (capitalised or letters in STOP_WORDS) and text[first.start].islower():
+            continue
+        joined, end = "", start
+        while end < len(placed) and joined != letters and letters.startswith(joined):
+            joined, end = joined + placed[end].key, end + 1
+        if joined == letters:
+            written = text[first.start : placed[end - 1].end]
+            if keys(written) == wanted or labels.same(written, name):
+                return True
+    return False
+
+
+def mentioning(db: Database, subject: str, reached: set[int]) -> list[int]:
+    """The other live memories that name it. All are read, since not every word is indexed."""
+    whole = {subject}
+    if "@" not in subject and " " not in subject:
+        whole.add(subject.rpartition(".")[2])
+    is_personal_name = not regex.search(r"[\d@/]", subject)
+    parts = [
+        part
+        for part in subject.split() * is_personal_name
+        if len(as_name(part)) >= _SHORTEST_PART and as_name(part) not in STOP_WORDS
+    ]
+    sought = set(filter(_is_telling, map(as_name, [*whole, *parts])))
+    sql = "SELECT serial, text, subject, source, key, data FROM memories WHERE +state = 'live'"
+    serials = []
+    for serial, text, other, source, key, data in db.run(sql) if sought else ():
+        held = f"{text}\n{other or ''}\n{source or ''}\n{key or ''}"
+        if data:
+            # The JSON is ASCII. Only its escapes need undoing.
+            held += f"\n{data.encode().decode('unicode_escape')}"
+        if serial in reached or not any(map(_letters(held).__contains__, sought)):
+            continue
+        if any(names(held, name) for name in whole) or any(
+            names(text, part, capitalised=True) for part in parts
+        ):
+            serials.append(serial)
+    return serials
+
+
+def suggestions(db: Database, selector: Selector) -> list[str]:
+    """The stored subjects or sources that a request which matched nothing may have meant."""
+    column, label = (
+        ("subject", selector.subject) if selector.subject else ("source", selector.source)
+    )
+    if not label:
+        return []
+    sql = f"SELECT DISTINCT {column} FROM memories WHERE {column} IS NOT NULL AND +state = 'live'"
+    stored = {one.casefold(): one for one in db.column(sql)}
+    close = difflib.get_close_matches(label.casefold(), stored, _MOST_SUGGESTED)
+    longer = [one for one in stored.values() if names(one, label)]
+    return list(dict.fromkeys([*longer, *(stored[one] for one in close)]))[:_MOST_SUGGESTED]
+
+
+def _is_telling(letters: str) -> bool:
+    """The subjects `2` and `a` stand in many texts that are not about them."""
+    return len(letters) >= (_SHORTEST_NUMBER if letters.isdigit() else 2)
+
+
+def _letters(text: str) -> str:
+    """`as_name` of a long text, quickly."""
+    if text.isascii():
+        return text.encode().translate(None, _ASCII_BREAKS).lower().decode()
+    return word_key(_BETWEEN_WORDS.sub("", text))
