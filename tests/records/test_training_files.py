@@ -221,6 +221,9 @@ RENDERED = {
     "phi-4": chatml("<|im_start|>", "<|im_sep|>", "<|im_end|>"),
     "llama-3": "<|begin_of_text|>"
     + chatml("<|start_header_id|>", "<|end_header_id|>\n\n", "<|eot_id|>"),
+    "llama-4": chatml("<|header_start|>", "<|header_end|>\n\n", "<|eot|>"),
+    "command-r": "<BOS_TOKEN>"
+    + chatml("<|start_of_turn_token|><|", "_token|>", "<|end_of_turn_token|>", "chatbot").upper(),
     "granite": chatml("<|start_of_role|>", "<|end_of_role|>", "<|end_of_text|>\n"),
     "gemma": "<bos>" + chatml("<start_of_turn>", "\n", "<end_of_turn>\n", "model"),
     "phi-3": chatml("<|", "|>\n", "<|end|>\n") + "<|endoftext|>",

@@ -133,6 +133,7 @@ def _print_json(found: "RecordSet") -> None:
             "system": record.system,
             "choices": record.choices,
             "history": record.history,
+            "forget_only": record.forget_only,
             "source": record.source,
         }
         write(f"{',' if position else ''}\n{json.dumps(fields)}")

@@ -120,7 +120,7 @@ class _Layouts:
 
 def _is_padding(row: Row) -> bool:
     """Formulas are often filled down, in a column that is not read, past the last record."""
-    return all(
+    return Unreadable in map(type, row.cells.values()) and all(
         is_blank(value) or (isinstance(value, Unreadable) and key not in row.roles.used)
         for key, value in row.cells.items()
     )

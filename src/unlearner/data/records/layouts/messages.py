@@ -4,8 +4,15 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from unlearner.data.folding import as_typed
 from unlearner.data.records import limits
-from unlearner.data.records.cells import JsonNumber, RowError, cell_text, is_blank, structure_in
+from unlearner.data.records.cells import (
+    JsonNumber,
+    RowError,
+    cell_text,
+    is_blank,
+    structure_in,
+)
 from unlearner.data.records.layouts.turns import SPEAKERS, Speaker, Turn
 from unlearner.data.records.table import column_key
 from unlearner.data.records.wording import quoted
@@ -16,14 +23,17 @@ Piece = tuple[bool, str]
 
 _ROLES = ("role", "from", "speaker", "sender")
 _CONTENTS = ("content", "value", "text", "parts", "message", "refusal", "summary", "output")
-_REASONING = ("reasoningcontent", "reasoning", "thinking", "reasoningdetails", "thinkingblocks")
+_REASONING = (
+    *("reasoningcontent", "reasoning", "thinking"),
+    *("reasoningtext", "reasoningdetails", "thinkingblocks"),
+)
 _CALLS = ("toolcalls", "functioncall", "functioncalls", "tooluse", "function")
-_ARGUMENTS = ("arguments", "input", "args", "parameters")
-_RESULTS = ("toolresult", "functionresponse", "json", "response")
-_READ = {*_ROLES, *_CONTENTS, *_REASONING, *_CALLS, *_ARGUMENTS, *_RESULTS}
-_BOOKKEEPING = {"type", "id", "callid", "toolcallid", "weight", "channel", "status"}
+_DATA = ("arguments", "input", "args", "parameters", "json", "response")
+_RESULTS = ("toolresult", "functionresponse")
+_READ = {*_ROLES, *_CONTENTS, *_REASONING, *_CALLS, *_DATA, *_RESULTS}
+_EXPECTED = _READ | {"type", "id", "callid", "toolcallid", "weight", "channel", "status"}
 # OpenAI's Responses API and LangChain say by a type who speaks.
-_TYPES = SPEAKERS | {"reasoning": "assistant", "function_call_output": "user"}
+_TYPES: dict[str, Speaker] = {**SPEAKERS, "reasoning": "assistant", "function_call_output": "user"}
 _ASKING = ("user", "human", "input", "prompt", "question", "query", "instruction")
 _REPLYING = ("assistant", "gpt", "bot", "output", "response", "answer", "completion")
 
@@ -79,7 +89,9 @@ def _exchange(item: Any) -> list[Fields]:
         if isinstance(item[0], str) and item[0].lower() in ("system", "user", "human", "assistant"):
             return [{"role": item[0], "content": item[1]}]
         item = {"user": item[0], "assistant": item[1]}
-    if not isinstance(item, dict) or _first(fields := _fields(item), (*_ROLES, "type")):
+    if not isinstance(item, dict) or item.get("role"):
+        return []
+    if _first(fields := _fields(item), (*_ROLES, "type")):
         return []
     sides = {"system": ("system",), "user": _ASKING, "assistant": _REPLYING}
     said = {role: _first(fields, keys) for role, keys in sides.items()}
@@ -90,17 +102,21 @@ def _read_message(message: Any, number: int, notes: list[str]) -> list[Turn]:
     name = f"message {number}"
     if not isinstance(message, dict):
         raise RowError(f"{name} should be an object with a role and content")
+    # The commonest message needs no search.
+    match message:
+        case {"role": "user" | "assistant" as who, "content": str(text)} if len(message) == 2:
+            if text := cell_text(text, name):
+                return [Turn(who, text, number)]
     fields = _fields(message)
-    role = cell_text(_first(fields, (*_ROLES, "type")), name).lower().replace("-", "_")
+    role = as_typed(cell_text(_first(fields, (*_ROLES, "type")), name)).replace("-", "_")
     if role not in _TYPES:
         raise RowError(f"{name} has the role {quoted(role)}, not system, user or assistant")
-    speaker: Speaker = _TYPES[role]  # type: ignore[assignment]
-    noted = len(notes)
+    speaker, noted = _TYPES[role], len(notes)
     pieces = list(_pieces(message, name, notes))
     if not pieces and len(notes) == noted and role in ("user", "human", "assistant", "gpt"):
         raise RowError(f"{name} is empty")
     for key, value in message.items():
-        if value and column_key(str(key)) not in _READ | _BOOKKEEPING:
+        if value and column_key(str(key)) not in _EXPECTED:
             notes.append(f"Ignored the field {quoted(str(key))} of messages")
 
     is_wanted = str(fields.get("weight")) not in ("0", "0.0")
@@ -119,17 +135,16 @@ def _pieces(value: Any, name: str, notes: list[str], is_thought: bool = False) -
         fields = _fields(value)
         is_thought |= fields.get("type") == "reasoning" or fields.get("channel") == "analysis"
         is_thought |= fields.get("thought") is True
-        for key in (*_REASONING, "reasoningtext"):
+        for key in filter(fields.__contains__, _REASONING):
             yield from _pieces(fields.get(key), name, notes, True)
-        for key in (*_CONTENTS, *_CALLS, "toolresult", "functionresponse"):
+        for key in filter(fields.__contains__, (*_CONTENTS, *_CALLS, *_RESULTS)):
             held = structure_in(fields.get(key)) if key in _CALLS else fields.get(key)
             if isinstance(held, dict) and key in _CONTENTS and not _READ & _fields(held).keys():
                 held = _written(held)
             yield from _pieces(held, name, notes, is_thought)
-        for key in (*_ARGUMENTS, "json", "response"):
-            if key in fields:
-                yield from _pieces(_written(fields[key]), name, notes, is_thought)
-        if fields and not (_READ | {"reasoningtext"}) & fields.keys():
+        for key in filter(fields.__contains__, _DATA):
+            yield from _pieces(_written(fields[key]), name, notes, is_thought)
+        if fields and not _READ & fields.keys():
             notes.append("Left out attachments and other parts that are not text")
     elif text := cell_text(value, name):
         yield is_thought, text

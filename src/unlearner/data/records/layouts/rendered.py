@@ -9,7 +9,7 @@ from unlearner.data.records.layouts.turns import SPEAKERS, Speaker, Turn
 
 _TOKEN = (
     r"<[|｜][^<>\s]{1,40}[|｜]>|</?s>|<[be]os>|<pad>|<end_of_turn>|<turn\|>|<</SYS>>|\[gMASK\]<sop>"
-    r"|\[/(?:SYSTEM_PROMPT|TOOL_RESULTS|AVAILABLE_TOOLS)\]|### End\b"
+    r"|\[/(?:SYSTEM_PROMPT|TOOL_RESULTS|AVAILABLE_TOOLS)\]|<[BE]OS_TOKEN>|### End\b"
 )
 _LEADING = regex.compile(rf"(?:\s|{_TOKEN})*")
 _TRAILING = regex.compile(rf"(?r)(?:\s|{_TOKEN})*")

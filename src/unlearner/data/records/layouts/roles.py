@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from unlearner.data.records.record import Columns
 from unlearner.data.records.table import column_key
@@ -74,18 +75,18 @@ class Roles:
     reasoning: tuple[str, ...] = ()
     preferences: tuple[str, ...] = ()
 
-    @property
+    @cached_property
     def replies(self) -> tuple[str, ...]:
         return (self.completion, *self.preferences) if self.completion else self.preferences
 
-    @property
+    @cached_property
     def essential(self) -> tuple[str, ...]:
         """What every row of this layout fills."""
         if only := self.conversation or self.text:
             return (only,)
         return tuple(filter(None, (self.prompt, *(self.replies or self.answers)[:1])))
 
-    @property
+    @cached_property
     def used(self) -> list[str]:
         keys = (self.prompt, self.prompt_input, self.completion, self.system, self.text)
         more = (self.history, *self.reasoning, *self.preferences, *self.choices, *self.answers)

@@ -1,5 +1,6 @@
 """Turn one row into its records: a passage, a question, or a conversation with its replies."""
 
+import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -19,6 +20,7 @@ from unlearner.data.records.table import Cells, Table
 from unlearner.data.records.wording import quoted
 
 _LONGEST_SINGLE_CHAT = 40
+_STRUCTURE_OR_MARKER = re.compile(r"[\[{<#:]")
 _UNDESIRABLE = ("false", "0", "0.0", "-1")
 
 
@@ -43,6 +45,9 @@ class Row:
         roles = self.roles
         if roles.text:
             return self._passage(self.required(roles.text))
+        if self._is_plain_pair():
+            prompt, reply = self.required(roles.prompt), self.required(roles.completion)
+            return [Record(prompt, reply, source=self.source, forget_only=self._is_undesirable())]
         context, rendered = self._context()
         replies = [key for key in roles.replies if not is_blank(self.cells.get(key))]
         if roles.conversation and context and context[-1].speaker != "user":
@@ -62,6 +67,14 @@ class Row:
             for record in self._replied(context, rendered, key):
                 distinct.setdefault((record.history, record.prompt, record.completion), record)
         return list(distinct.values())
+
+    def _is_plain_pair(self) -> bool:
+        """Most rows are, and they are read in half the time."""
+        roles = self.roles
+        texts = self.cells.get(roles.prompt), self.cells.get(roles.completion)
+        return len(roles.used) == 2 and all(
+            isinstance(text, str) and not _STRUCTURE_OR_MARKER.search(text) for text in texts
+        )
 
     def _name(self, key: str) -> str:
         return quoted(self.table.names[key])
@@ -166,6 +179,8 @@ class Row:
     def _is_undesirable(self) -> bool:
         """KTO marks each reply true or false. A `label` of 0 or 1 may be any other class."""
         label, tag = self.cells.get("label"), self.cells.get("ktotag")
+        if label is None and tag is None:
+            return False
         return str(label).lower() == "false" or str(tag).lower() in _UNDESIRABLE
 
     def _records(self, turns: list[Turn], rendered: str) -> list[Record]:

@@ -9,8 +9,7 @@ from unlearner.data.records.record import Record
 Speaker = Literal["system", "user", "assistant", "reasoning"]
 
 SPEAKERS: dict[str, Speaker] = {
-    "system": "system",
-    "developer": "system",
+    **dict.fromkeys(("system", "developer"), "system"),
     **dict.fromkeys(("user", "human", "prompter", "customer"), "user"),
     # A tool's result is something the model is given, like a user's message.
     **dict.fromkeys(("tool", "function", "observation", "ipython", "environment"), "user"),
