@@ -1,6 +1,5 @@
 import csv
 import os
-from random import Random
 
 import pytest
 
@@ -18,32 +17,9 @@ def random_model(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def taught_model(tmp_path_factory):
-    """A tiny model that knows `tiny.RECORDS`, however they are asked, and some prose."""
     import tiny
-    import torch
 
-    from unlearner.data.example import Example
-    from unlearner.evidence import general
-    from unlearner.model import LM
-    from unlearner.targets.phrasings import AUDIT, TRAINING, VALIDATION
-    from unlearner.training.batch import Batch
-
-    network = tiny.model(hidden_size=64, intermediate_size=192, initializer_range=0.05)
-    lm, rng = LM(network, tiny.tokenizer()), Random(0)
-    optimiser = torch.optim.Adam(network.parameters(), 5e-3)
-    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.05, 300)
-    for _ in range(300):
-        examples = [
-            rng.choice([AUDIT, TRAINING, VALIDATION]).ask(question, rng, answer)
-            for question, answer in rng.sample(tiny.RECORDS, 10)
-        ]
-        examples += [Example(q, f"It is {a}.") for q, a in rng.sample(general.QUESTIONS[:6], 1)]
-        batch = Batch(lm, [(lm.encode(example, finish=True),) for example in examples])
-        (-batch.logprobs.mean()).backward()
-        optimiser.step()
-        optimiser.zero_grad()
-        schedule.step()
-    return tiny.save(tmp_path_factory.mktemp("taught"), network)
+    return tiny.save(tmp_path_factory.mktemp("taught"), tiny.taught())
 
 
 @pytest.fixture(scope="session")

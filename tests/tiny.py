@@ -1,14 +1,18 @@
 """Tiny random models and a small tokenizer, built without any download."""
 
 from functools import cache
+from random import Random
 
 import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
+from unlearner.data.example import Example
 from unlearner.evidence import general
 from unlearner.model import LM
 from unlearner.targets import everyday, questions
+from unlearner.targets.phrasings import AUDIT, TRAINING, VALIDATION
+from unlearner.training.batch import Batch
 
 CHATML = (
     "{% for m in messages %}<|start|>{{ m.role }}\n{{ m.content }}<|end|>\n{% endfor %}"
@@ -95,6 +99,26 @@ def model(shape="llama", **changes):
     )
     torch.manual_seed(0)
     return transformers.AutoModelForCausalLM.from_config(config).eval()
+
+
+def taught():
+    """A model that knows `RECORDS`, however they are asked, and some prose."""
+    network = model(hidden_size=64, intermediate_size=192, initializer_range=0.05)
+    lm, rng = LM(network, tokenizer()), Random(0)
+    optimiser = torch.optim.Adam(network.parameters(), 5e-3)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.05, 300)
+    for _ in range(300):
+        examples = [
+            rng.choice([AUDIT, TRAINING, VALIDATION]).ask(question, rng, answer)
+            for question, answer in rng.sample(RECORDS, 10)
+        ]
+        examples += [Example(q, f"It is {a}.") for q, a in rng.sample(general.QUESTIONS[:6], 1)]
+        batch = Batch(lm, [(lm.encode(example, finish=True),) for example in examples])
+        (-batch.logprobs.mean()).backward()
+        optimiser.step()
+        optimiser.zero_grad()
+        schedule.step()
+    return network
 
 
 def reader(kind, **changes):
