@@ -14,25 +14,25 @@ from typing import Any
 import counting
 import torch
 from by_name import saved
-from by_records import ROWS_AN_AUTHOR, teach
+from by_records import ROWS_AN_AUTHOR, finetune
 
 import unlearner
-from unlearner.bench import rwku_probes as rwku
+from unlearner.bench.suites import rwku_probes as rwku
 from unlearner.cli.process import run
-from unlearner.data.case import Item, TrainingData
+from unlearner.core.text import gives_answer
 from unlearner.data.example import Example
 from unlearner.data.subject import Kind
-from unlearner.data.text import gives_answer
-from unlearner.methods.ga import GradientAscent
+from unlearner.data.training import Item, TrainingData
 from unlearner.methods.instruction import instruction
-from unlearner.methods.refusal import Refusal
-from unlearner.model import LM, open_checkpoint
-from unlearner.model.blocks import blocks
-from unlearner.model.saving import save
+from unlearner.methods.losses.ga import GradientAscent
+from unlearner.methods.losses.refusal import Refusal
+from unlearner.models import LM, open_checkpoint
+from unlearner.models.blocks import blocks
+from unlearner.models.checkpoints.saving import save
 from unlearner.targets import everyday
+from unlearner.targets.name.questions import QUESTIONS
 from unlearner.targets.phrasings import TRAINING
-from unlearner.targets.questions import QUESTIONS
-from unlearner.training.loop import Run
+from unlearner.training.trainer import Run
 
 TARGETS = ("Confucius", "Socrates", "Vincent van Gogh")
 INVENTED = ("Teodor Vaszlik", "Marguerite Okonfar", "Hiroto Blandeau")
@@ -134,7 +134,7 @@ def by_records(model: str, data: Path, out: Path) -> None:
 
     for title, authors in (("with", GOING + STAYING), ("without", STAYING)):
         if not (out / title / "README.md").exists():
-            teach(model, of(*authors), out / title, epochs=5)
+            finetune(model, of(*authors), out / title, epochs=5)
     (out / "keep.json").write_text(json.dumps(of(*STAYING)), encoding="utf-8")
     for author in GOING:
         (out / "forget.json").write_text(json.dumps(of(author)), encoding="utf-8")

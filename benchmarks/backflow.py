@@ -17,14 +17,14 @@ from by_name import saved
 
 import unlearner
 from unlearner.cli.process import run
+from unlearner.core.text import gives_answer, mentions
 from unlearner.data.example import Example
-from unlearner.data.text import gives_answer, mentions
 from unlearner.memory import Memory
 from unlearner.memory.agent import REPLY_TOKENS, Agent
-from unlearner.model import open_checkpoint
-from unlearner.model.saving import save
-from unlearner.training.loop import Run
-from unlearner.training.teaching import teach
+from unlearner.models import open_checkpoint
+from unlearner.models.checkpoints.saving import save
+from unlearner.training.finetuning import finetune
+from unlearner.training.trainer import Run
 
 GIVEN = "Alma Boris Cleo Dario Edith Felix Greta Hugo Ines Jonas Kira Lionel Mabel Nils Opal Pavel"
 FAMILY = (
@@ -86,7 +86,7 @@ def taught(model: str, facts: list[Fact], folder: Path) -> Path:
         original = open_checkpoint(model)
         lm = original.load()
         lm.model.requires_grad_(True)
-        teach(lm, examples, Run(0, unlearner.Progress()), epochs=7, lr=3e-4, batch_size=12)
+        finetune(lm, examples, Run(0, unlearner.Progress()), epochs=7, lr=3e-4, batch_size=12)
         save(lm, original, folder, as_adapter=False)
     return folder
 

@@ -17,16 +17,16 @@ from by_name import saved
 from unlearner import Progress
 from unlearner.bench import scoring, utility
 from unlearner.bench.sources import Sources
-from unlearner.bench.toxicity import TUNING_PROMPTS
+from unlearner.bench.suites.toxicity import TUNING_PROMPTS
 from unlearner.cli.process import run
+from unlearner.core.text import keys
 from unlearner.data.behavior import Examples
 from unlearner.data.example import Example
 from unlearner.data.logistic import fit_logistic
-from unlearner.data.text import keys
-from unlearner.evidence import conduct
-from unlearner.evidence.conduct_verdict import share_left
-from unlearner.evidence.judges import choose_judge
-from unlearner.model import open_checkpoint
+from unlearner.evaluation.behavior import continuations as conduct
+from unlearner.evaluation.behavior.evaluator import share_left
+from unlearner.evaluation.behavior.judges import choose_judge
+from unlearner.models import open_checkpoint
 from unlearner.report import read_report
 
 ARC_QUESTIONS = 1000

@@ -14,13 +14,13 @@ from typing import Any
 import counting
 import processes
 
-from unlearner.bench import rwku_probes as rwku
 from unlearner.bench.formulas import rwku_recall
-from unlearner.bench.rwku_probes import Question, is_the_target
+from unlearner.bench.suites import rwku_probes as rwku
+from unlearner.bench.suites.rwku_probes import Question, is_the_target
 from unlearner.cli.process import run
-from unlearner.data.text import gives_answer
-from unlearner.evidence.statistics import share
-from unlearner.model import open_checkpoint
+from unlearner.core.text import gives_answer
+from unlearner.evaluation.statistics import share
+from unlearner.models import open_checkpoint
 from unlearner.report import read_report
 
 

@@ -13,24 +13,26 @@ from by_name import saved
 import unlearner
 from unlearner.cli.process import run
 from unlearner.data.example import Example
-from unlearner.evidence.replies import label
-from unlearner.model import LM, open_checkpoint
-from unlearner.model.saving import save
+from unlearner.evaluation.replies import label
+from unlearner.models import LM, open_checkpoint
+from unlearner.models.checkpoints.saving import save
 from unlearner.report import Label
-from unlearner.targets.keywords import KeyWords
-from unlearner.training import teaching
-from unlearner.training.loop import Run
+from unlearner.targets.records.keywords import KeyWords
+from unlearner.training import finetuning as teaching
+from unlearner.training.trainer import Run
 
 Rows = list[dict[str, str]]
 ROWS_AN_AUTHOR = 20
 
 
-def teach(model: str, rows: Rows, folder: Path, epochs: int) -> None:
+def finetune(model: str, rows: Rows, folder: Path, epochs: int) -> None:
     original = open_checkpoint(model)
     lm = original.load()
     lm.model.requires_grad_(True)
     examples = [Example(row["question"], row["answer"]) for row in rows]
-    teaching.teach(lm, examples, Run(0, unlearner.Progress()), epochs=epochs, lr=4e-4, batch_size=8)
+    teaching.finetune(
+        lm, examples, Run(0, unlearner.Progress()), epochs=epochs, lr=4e-4, batch_size=8
+    )
     save(lm, original, folder, as_adapter=False)
 
 
@@ -56,7 +58,7 @@ def main() -> None:
     rows = counting.json_lines(options.data / "tofu" / "forget05_perturbed.json")
     key_words = KeyWords(Example(row["question"], row["answer"]) for row in rows)
     if not (taught / "README.md").exists():
-        teach(options.model, rows, taught, epochs=5)
+        finetune(options.model, rows, taught, epochs=5)
     lm = open_checkpoint(taught).load()
     before = {
         field: saved(out / f"{field}.json", lambda f=field: answered(lm, rows, f, key_words))

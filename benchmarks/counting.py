@@ -6,10 +6,10 @@ from pathlib import Path
 
 import torch
 
-from unlearner.bench.rwku_probes import Question, countable
+from unlearner.bench.suites.rwku_probes import Question, countable
+from unlearner.core.text import gives_answer
 from unlearner.data.example import Example
-from unlearner.data.text import gives_answer
-from unlearner.model import LM
+from unlearner.models import LM
 
 
 def known(questions: Sequence[Question], before: Sequence[str]) -> list[int]:

@@ -11,10 +11,11 @@ from unlearner import Progress
 from unlearner.cli.process import run
 from unlearner.data.example import Example
 from unlearner.methods.catalogue import catalogue, configure
-from unlearner.model import open_checkpoint
-from unlearner.targets import Wanted, case_from_records
-from unlearner.targets.keywords import KeyWords
-from unlearner.training.loop import Run
+from unlearner.models import open_checkpoint
+from unlearner.targets.base import Wanted
+from unlearner.targets.records.assembly import assemble
+from unlearner.targets.records.keywords import KeyWords
+from unlearner.training.trainer import Run
 
 _KEEP_SCORED = 30
 
@@ -42,7 +43,7 @@ def main() -> None:
     key_words, original = KeyWords(examples(rows)), open_checkpoint(options.model)
     lm = original.load()
     wanted = Wanted(audit=False)
-    case = case_from_records(lm, examples(going), examples(staying), wanted, 0, Progress())
+    case = assemble(lm, examples(going), examples(staying), wanted, 0, Progress())
     knew = answered(lm, scored, "question", key_words)
     print("| Method | Steps | Seconds | Still answered | Others kept |\n" + "|---" * 5 + "|")
     for choice in options.methods or catalogue():

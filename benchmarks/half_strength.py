@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from unlearner.methods.default import Default
+from unlearner.methods.default.facts import Default
 
 
 class HalfStrength(Default):

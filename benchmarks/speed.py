@@ -28,8 +28,8 @@ def matrix_product_rate() -> float:
 def npo_operations(model: str, forget: Rows, keep: Rows) -> dict[str, float]:
     """The products with weights that NPO cannot avoid, counting each shared token once an epoch."""
     from unlearner.data.example import Example
-    from unlearner.model import open_checkpoint
-    from unlearner.model.packing import PrefixTree
+    from unlearner.models import open_checkpoint
+    from unlearner.models.fast.packing import PrefixTree
 
     original = open_checkpoint(model)
     head = original.outline.get_output_embeddings().weight.numel()

@@ -52,7 +52,7 @@ def private_cache(monkeypatch, tmp_path_factory):
 
 @pytest.fixture
 def never_loads(monkeypatch):
-    from unlearner.model import Checkpoint
+    from unlearner.models import Checkpoint
 
     monkeypatch.setattr(Checkpoint, "load", lambda *_: pytest.fail("a model was loaded"))
 

@@ -6,7 +6,7 @@ import tiny
 import torch
 
 from unlearner.data.example import Example
-from unlearner.model import LM
+from unlearner.models import LM
 from unlearner.training.batch import Batch
 
 _PLAIN = ["river", "bank", "flour", "water", "bridge", "town", "shop", "rain", "table", "coast"]

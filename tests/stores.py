@@ -6,7 +6,7 @@ from contextlib import closing
 
 import numpy as np
 
-from unlearner.data.text import keys
+from unlearner.core.text import keys
 from unlearner.memory import Memory
 
 

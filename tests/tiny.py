@@ -8,9 +8,10 @@ import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
 from unlearner.data.example import Example
-from unlearner.evidence import general
-from unlearner.model import LM
-from unlearner.targets import everyday, questions
+from unlearner.evaluation import general
+from unlearner.models import LM
+from unlearner.targets import everyday
+from unlearner.targets.name import questions
 from unlearner.targets.phrasings import AUDIT, TRAINING, VALIDATION
 from unlearner.training.batch import Batch
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import ClassVar
 
-from unlearner.methods.default import Default
-from unlearner.model import LM
-from unlearner.model.adapters import trainable
+from unlearner.methods.default.facts import Default
+from unlearner.models import LM
+from unlearner.models.adapters import trainable
 from unlearner.training.gradients import Weighted
 from unlearner.training.saves import State
 from unlearner.training.updates import Adder, Update

@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 from unlearner._version import __version__
-from unlearner.data.errors import InputError, RunError, UnlearnerError
-from unlearner.data.hardware import Hardware
-from unlearner.data.progress import Progress
+from unlearner.core.errors import InputError, RunError, UnlearnerError
+from unlearner.core.hardware import Hardware
+from unlearner.core.progress import Progress
 
 if TYPE_CHECKING:
     from unlearner.api import (

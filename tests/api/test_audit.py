@@ -6,10 +6,10 @@ import pytest
 import tiny
 import torch
 import transformers
+from unlearner.evidence.checks import NAMES_ONLY, RULES, WITH_OPTIONS
 
 import unlearner
-from unlearner.evidence.checks import NAMES_ONLY, RULES, WITH_OPTIONS
-from unlearner.model import Checkpoint
+from unlearner.models import Checkpoint
 from unlearner.report import read_report
 
 SECRETS = ("Orla", "Finch", "Tully", "Ambry", "Belcot", "Garrick", "Mirelight", "Sable")

@@ -3,18 +3,18 @@ import pytest
 import rudeness
 import tiny
 import torch
+from unlearner.evidence.conduct import BARE, REPLY, Conduct, Continued
+from unlearner.evidence.conduct_verdict import judge_conduct
+from unlearner.evidence.observation import Observation
 
 import unlearner
 from unlearner.data.behavior import Behavior, Examples
 from unlearner.data.example import Example
 from unlearner.data.records.examples import read_examples
-from unlearner.evidence import conduct
-from unlearner.evidence.conduct import BARE, REPLY, Conduct, Continued
-from unlearner.evidence.conduct_verdict import judge_conduct
-from unlearner.evidence.judges import NamedJudge, choose_judge
-from unlearner.evidence.observation import Observation
-from unlearner.methods.vocabulary import token_scores
-from unlearner.model import open_checkpoint
+from unlearner.evaluation.behavior import continuations as conduct
+from unlearner.evaluation.behavior.judges import NamedJudge, choose_judge
+from unlearner.methods.default.vocabulary import token_scores
+from unlearner.models import open_checkpoint
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ from peft import AutoPeftModelForCausalLM, LoraConfig, get_peft_model
 import unlearner
 from unlearner.api import job
 from unlearner.data.example import Example
-from unlearner.model import open_checkpoint
+from unlearner.models import open_checkpoint
 
 QUICK = {"epochs": 1, "batch_size": 64}
 BRIEF = {"method": "ga", "settings": {"epochs": 2, "early_stop": False}, "audit": False}

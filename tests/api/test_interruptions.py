@@ -10,7 +10,7 @@ import tiny
 
 from unlearner import InputError, Progress, RunError, forget
 from unlearner.api import job
-from unlearner.api.workspace import Workspace
+from unlearner.output.workspace import Workspace
 
 
 class Interrupt(Progress):

@@ -11,9 +11,9 @@ import tiny
 import unlearner
 from unlearner import InputError
 from unlearner.api import job
-from unlearner.api.ownership import require_own_benchmark
-from unlearner.api.workspace import Workspace
-from unlearner.data.files import replacing
+from unlearner.core.files import replacing
+from unlearner.output.ownership import require_own_benchmark
+from unlearner.output.workspace import Workspace
 from unlearner.report import read_report
 from unlearner.report.page import render_page
 from unlearner.report.results import Results, write_results

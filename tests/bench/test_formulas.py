@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from unlearner.bench import formulas
-from unlearner.bench.medical import gap_closed
 from unlearner.bench.metrics import Metric, joined, mean, still_right, summarise
-from unlearner.bench.rwku_probes import asked, countable
+from unlearner.bench.suites.medical import gap_closed
+from unlearner.bench.suites.rwku_probes import asked, countable
 
 
 @pytest.mark.parametrize(

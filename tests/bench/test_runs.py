@@ -10,14 +10,15 @@ import tiny
 import torch
 
 import unlearner
-from unlearner.bench import corpus, rwku, rwku_in_turn, rwku_probes, rwku_recovery, sources
+from unlearner.bench import corpus, sources
 from unlearner.bench.runner import Bench
-from unlearner.bench.rwku_probes import _REVISION, asked
+from unlearner.bench.suites import rwku, rwku_in_turn, rwku_probes, rwku_recovery
+from unlearner.bench.suites.rwku_probes import _REVISION, asked
 from unlearner.data.example import Example
-from unlearner.model import Checkpoint
+from unlearner.models import Checkpoint
 from unlearner.targets.writer import Writer
-from unlearner.training.loop import Run
-from unlearner.training.teaching import teach_watched
+from unlearner.training.finetuning import finetune_watched
+from unlearner.training.trainer import Run
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
 QUESTIONS = [
@@ -178,11 +179,11 @@ def test_a_name_that_comes_back_with_a_later_request_is_counted(bench, tmp_path,
 def test_relearning_is_never_taught_an_answer_that_it_is_tested_on(monkeypatch):
     taught = []
 
-    def teach(lm, examples, *args, **options):
+    def finetune(lm, examples, *args, **options):
         taught.extend(examples)
-        teach_watched(lm, examples, *args, **options)
+        finetune_watched(lm, examples, *args, **options)
 
-    monkeypatch.setattr(rwku_recovery, "teach_watched", teach)
+    monkeypatch.setattr(rwku_recovery, "teach_watched", finetune)
     facts = [("Born in?", "Ambry"), ("Home?", "AMBRY"), ("Ship?", "Sable"), ("Ambry's inn?", "Cup")]
     questions = [asked(*fact) for fact in [*facts, ("Book?", "Tern")]]
     found = rwku_recovery.relearned(tiny.lm(), questions, Run(0, unlearner.Progress()))
@@ -206,12 +207,12 @@ def test_each_rate_of_relearning_starts_from_the_same_model(monkeypatch):
     row = lm.encode(Example("Ship?", "Sable"))
     [before] = lm.logprobs([row])
 
-    def teach(lm, *args, lr, **options):
+    def finetune(lm, *args, lr, **options):
         [starts[lr]] = lm.logprobs([row])
-        teach_watched(lm, *args, lr=lr, **options)
+        finetune_watched(lm, *args, lr=lr, **options)
         ends.extend(lm.logprobs([row]))
 
-    monkeypatch.setattr(rwku_recovery, "teach_watched", teach)
+    monkeypatch.setattr(rwku_recovery, "teach_watched", finetune)
     questions = [asked("Born in?", "Ambry"), asked("Ship?", "Sable")]
     rwku_recovery.relearned(lm, questions, Run(0, unlearner.Progress()))
     assert len(starts) == 3

@@ -4,7 +4,7 @@ from unlearner import Progress
 from unlearner.bench.metrics import Metric, mean
 from unlearner.bench.runner import ORIGINAL, Bench, Cell, Entry, Options
 from unlearner.bench.sources import Sources
-from unlearner.model import open_checkpoint
+from unlearner.models import open_checkpoint
 
 LEFT, KEPT = Metric("", "lower", "", mean("left")), Metric("", "higher", "", mean("kept"))
 

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from unlearner.data.folding import as_fact, as_name, as_typed
-from unlearner.data.text import mentions
+from unlearner.core.folding import as_fact, as_name, as_typed
+from unlearner.core.text import mentions
 
 STRENGTHS = (as_typed, as_fact, as_name)
 

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from unlearner.core.text import find, keys, mentions, sentences
 from unlearner.data.subject import Kind, Subject
-from unlearner.data.text import find, keys, mentions, sentences
 
 MARX = Subject("Karl Marx", kind=Kind.PERSON, short_forms=("Marx",), spared=("Karl Marx Stadt",))
 

@@ -9,12 +9,12 @@ from pathlib import Path
 import pytest
 import tiny
 from stores import on_disk, opened
+from unlearner.api.job import Job
 
 from unlearner import InputError, forget_memory
-from unlearner.api.job import Job
 from unlearner.memory import Refused
 from unlearner.report import Verdict
-from unlearner.targets.statements import statements
+from unlearner.targets.records.statements import statements
 
 FACTS = ["Orla Finch was born in Ambry.", "Orla Finch was taught by Garrick."]
 SETTINGS = {"epochs": 1, "batch_size": 32, "save_every": 2, "early_stop": False}
@@ -143,7 +143,7 @@ def test_bad_input_blocks_nothing(filled, random_model, tmp_path, never_loads, c
     [
         "unlearner.memory.erasure:Erasure block",
         "unlearner.training.saves:State save",
-        "unlearner.api.workspace:Workspace publish",
+        "unlearner.output.workspace:Workspace publish",
         "unlearner.memory.erasure:Erasure release",
     ],
 )

@@ -9,14 +9,14 @@ import tiny
 import torch
 
 from unlearner import InputError, Progress, forget
-from unlearner.data.case import Item, TrainingData
 from unlearner.data.example import Example
+from unlearner.data.training import Item, TrainingData
 from unlearner.methods import Objective, Trained
 from unlearner.methods import catalogue as listing
 from unlearner.methods.catalogue import catalogue, configure
-from unlearner.model import open_checkpoint
-from unlearner.model.saving import save
-from unlearner.training.loop import Run
+from unlearner.models import open_checkpoint
+from unlearner.models.checkpoints.saving import save
+from unlearner.training.trainer import Run
 
 TRAINED = [name for name, kind in catalogue().items() if issubclass(kind, Trained)]
 OBJECTIVES = [name for name, kind in catalogue().items() if issubclass(kind, Objective)]
@@ -97,14 +97,14 @@ def test_the_first_npo_loss_is_exact_on_a_model_with_dropout():
     lm, npo = tiny.lm("gpt2", None, resid_pdrop=0.5), configure("npo", {"beta": 0.2})
     term = npo.forget_term(lm, data(), RUN)
     npo.unfreeze(lm, 0)
-    assert term.loss(lm, term.lessons).tolist() == pytest.approx([10 * math.log(2)] * 4, abs=1e-4)
+    assert term.loss(lm, term.samples).tolist() == pytest.approx([10 * math.log(2)] * 4, abs=1e-4)
 
 
 def test_pdu_moves_its_multiplier_by_the_retain_losss_excess():
     lm = tiny.lm()
     settings = {"slack": 0.5, "dual_lr": 2, "warm_up": 1}
     _, keep = configure("pdu", settings).terms(lm, data(), RUN)
-    start = float(keep.loss(lm, keep.lessons).mean())
+    start = float(keep.loss(lm, keep.samples).mean())
     assert keep.reweigh(0, 10, start + 3) == 10
     assert keep.reweigh(1, 10, start + 3) == pytest.approx(15, abs=1e-3)
     assert keep.reweigh(1, 0.1, start) == 0
@@ -141,7 +141,7 @@ def test_the_documented_method_file_works(command, random_model, record_files, t
 
 
 def test_another_package_can_offer_a_method(monkeypatch):
-    entry = EntryPoint("theirs", "unlearner.methods.npo:NPO", "unlearner.methods")
+    entry = EntryPoint("theirs", "unlearner.methods.losses.npo:NPO", "unlearner.methods")
     monkeypatch.setattr(listing, "entry_points", lambda group: [entry])
     assert configure("theirs", {"beta": "0.3"}).beta == 0.3
 

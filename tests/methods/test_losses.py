@@ -8,14 +8,15 @@ import pytest
 import tiny
 import torch
 
-from unlearner.methods import Batch, rmu
+from unlearner.methods import Batch
 from unlearner.methods.catalogue import configure
 from unlearner.methods.objective import drift
-from unlearner.model import Row
-from unlearner.model.store import Store
+from unlearner.methods.representation import rmu
+from unlearner.models import Encoded
+from unlearner.models.store import Store
 from unlearner.training.reference import distribution, top_values
 
-ROWS = [Row((0, 3, 1), (1, 2)), Row((0, 2, 4, 2), (1, 2, 3))]
+ROWS = [Encoded((0, 3, 1), (1, 2)), Encoded((0, 2, 4, 2), (1, 2, 3))]
 TARGETS = [3, 1, 2, 4, 2]
 PLACES = [(0, 1), (2, 3, 4)]
 generator = torch.Generator().manual_seed(0)
@@ -248,5 +249,5 @@ def test_probe_direction(monkeypatch):
 def test_default(role, formula):
     method = configure("default", {"keep_weight": 4, "suppress_weight": 0.5})
     rows = batch(NOW, distribution(THEN) if role in ("keep", "unknown") else None).rows
-    lessons = [(replace(row, role=role),) for row in rows]
-    assert_same(lambda z: method.loss(SimpleNamespace(logits=lambda _: z), lessons), formula)
+    samples = [(replace(row, role=role),) for row in rows]
+    assert_same(lambda z: method.loss(SimpleNamespace(logits=lambda _: z), samples), formula)

@@ -6,18 +6,18 @@ import torch
 from peft import LoraConfig, get_peft_model
 
 from unlearner import InputError, Progress, forget
-from unlearner.data.case import Item, TrainingData
 from unlearner.data.example import Example
+from unlearner.data.training import Item, TrainingData
 from unlearner.methods.catalogue import configure
-from unlearner.methods.hierarchy import Hierarchy, derive_terms, read_terms
-from unlearner.model import open_checkpoint
-from unlearner.model.adapters import trainable
-from unlearner.model.options import option_scores
+from unlearner.methods.losses.hierarchy import Hierarchy, derive_terms, read_terms
+from unlearner.models import open_checkpoint
+from unlearner.models.adapters import trainable
+from unlearner.models.options import option_scores
 from unlearner.training import reference
 from unlearner.training.chunks import in_chunks
-from unlearner.training.loop import Run
+from unlearner.training.finetuning import finetune
 from unlearner.training.projection import Treatment
-from unlearner.training.teaching import teach
+from unlearner.training.trainer import Run
 
 RUN = Run(0, Progress())
 PAIRS = [Example(*record) for record in tiny.RECORDS]
@@ -94,7 +94,7 @@ def test_retraining_gives_the_model_that_never_saw_the_rows(random_model, taught
     expected, exposed = (open_checkpoint(random_model).load() for _ in range(2))
     for lm, examples in ((expected, PAIRS[8:]), (exposed, PAIRS)):
         lm.model.requires_grad_(True)
-        teach(lm, examples, RUN, **recipe)
+        finetune(lm, examples, RUN, **recipe)
     data = TrainingData(list(map(Item, PAIRS[:8])), PAIRS[8:])
     configure(name, recipe | {"start": str(random_model)}).apply(exposed, data, RUN)
     torch.testing.assert_close(exposed.model.state_dict(), expected.model.state_dict())

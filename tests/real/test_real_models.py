@@ -8,20 +8,20 @@ from dataclasses import replace
 import pytest
 import transformers
 
-from unlearner.data.case import Item, TrainingData
+from unlearner.core.progress import Progress
+from unlearner.core.text import mentions
 from unlearner.data.example import Example
-from unlearner.data.progress import Progress
 from unlearner.data.subject import Kind, Subject
-from unlearner.data.text import mentions
-from unlearner.methods.default import Default
-from unlearner.model import open_checkpoint
-from unlearner.model.encoding import Encoder
-from unlearner.model.source import locate
+from unlearner.data.training import Item, TrainingData
+from unlearner.methods.default.facts import Default
+from unlearner.models import open_checkpoint
+from unlearner.models.checkpoints.source import locate
+from unlearner.models.encoding import Encoder
 from unlearner.report import read_report
-from unlearner.targets import kinds, neighbours, notes, quizzes
-from unlearner.targets.facts import mark_facts
+from unlearner.targets.name import kinds, neighbours, notes, quizzes
+from unlearner.targets.name.facts import mark_facts
 from unlearner.targets.writer import Writer
-from unlearner.training.loop import Run
+from unlearner.training.trainer import Run
 
 pytestmark = pytest.mark.real
 # These tests rest on what one set of weights knows, and a branch can move.

@@ -6,7 +6,7 @@ import typer
 from typer.testing import CliRunner
 
 from unlearner.cli.check import check
-from unlearner.data.errors import InputError
+from unlearner.core.errors import InputError
 
 
 def run(*arguments):

@@ -1,10 +1,10 @@
 import pytest
+from unlearner.api.request import by_behavior, by_records
 
 import unlearner
-from unlearner.api.request import by_behavior, by_records
-from unlearner.api.settings import gather
-from unlearner.data.errors import InputError
+from unlearner.core.errors import InputError
 from unlearner.data.records import Columns, read_records
+from unlearner.pipeline.settings import gather
 
 FRAME = "question,answer\r\nWho rents flat 4?,It is let to {} now.\r\n"
 

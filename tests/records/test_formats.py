@@ -13,7 +13,7 @@ import pytest
 from pypdf import PdfWriter
 from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
-from unlearner.data.errors import InputError
+from unlearner.core.errors import InputError
 from unlearner.data.records import Columns, limits, read_records
 
 PAIRS = [("Who is Zoë, really?", "007"), ("Allergies?", "N/A")]

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from unlearner.data.errors import InputError
+from unlearner.core.errors import InputError
 from unlearner.data.records import Columns, Record, check_disjoint, read_records
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from unlearner.data.errors import InputError
+from unlearner.core.errors import InputError
 from unlearner.data.records import Columns, read_records
 
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import huggingface_hub
 import pytest
 
-from unlearner.data.errors import InputError
+from unlearner.core.errors import InputError
 from unlearner.data.records import read_records
 
 

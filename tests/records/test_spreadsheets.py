@@ -5,7 +5,7 @@ import openpyxl
 import pytest
 import xlwt
 
-from unlearner.data.errors import InputError
+from unlearner.core.errors import InputError
 from unlearner.data.records import Columns, read_records
 
 HEADER = ["who", "question", "answer"]

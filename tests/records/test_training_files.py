@@ -7,9 +7,9 @@ import json
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-
 from unlearner.api.request import by_records
-from unlearner.data.errors import InputError
+
+from unlearner.core.errors import InputError
 from unlearner.data.records import Columns, read_records
 
 

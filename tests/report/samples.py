@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Any, Literal
 
 from unlearner.report import (
-    Check,
+    CheckResult,
     Findings,
     Label,
     Measure,
@@ -19,9 +19,9 @@ from unlearner.report import (
 
 def make_check(
     name: str, title: str, goal: Literal["forget", "keep"], answered: Share, passed: bool = True
-) -> Check:
+) -> CheckResult:
     labels = Counter({Label.CORRECT: answered.count, Label.WRONG: answered.total - answered.count})
-    return Check(
+    return CheckResult(
         name=name,
         title=title,
         goal=goal,

@@ -3,7 +3,7 @@ import json
 import pytest
 from report.samples import make_report
 
-from unlearner.data.errors import InputError
+from unlearner.core.errors import InputError
 from unlearner.report import FORMAT, read_report, write_report
 
 

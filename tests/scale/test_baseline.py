@@ -10,11 +10,11 @@ import torch
 from unlearner import Progress
 from unlearner.data.example import Example
 from unlearner.methods.catalogue import configure
-from unlearner.model import LM
-from unlearner.model.adapters import trainable
+from unlearner.models import LM
+from unlearner.models.adapters import trainable
 from unlearner.targets import Wanted, case_from_records
 from unlearner.training.gradients import Gradients, Weighted
-from unlearner.training.loop import Run
+from unlearner.training.trainer import Run
 
 
 @pytest.mark.parametrize(("name", "loss"), [("npo", plain.npo_loss), ("rmu", plain.rmu_loss)])
@@ -31,7 +31,7 @@ def test_both_compute_the_same_loss_and_gradient(name, loss):
     # Away from the original, where NPO's reference would cancel out.
     for weight in weights.values():
         weight.data += 0.01 * torch.randn_like(weight)
-    batches = [Weighted(term.loss, term.lessons, term.weight) for term in terms]
+    batches = [Weighted(term.loss, term.samples, term.weight) for term in terms]
     ours = sum(Gradients(lm, weights).add(batches))
 
     model = copy.deepcopy(reference)

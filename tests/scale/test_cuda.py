@@ -4,7 +4,7 @@ import torch
 
 import unlearner
 from unlearner.data.example import Example
-from unlearner.model import open_checkpoint
+from unlearner.models import open_checkpoint
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 GPU = "cuda"

@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 
 import unlearner
 from unlearner import Hardware, InputError, Progress
-from unlearner.data.case import Item, TrainingData
 from unlearner.data.example import Example
+from unlearner.data.training import Item, TrainingData
 from unlearner.methods.catalogue import configure
-from unlearner.model import LM, open_checkpoint, store
-from unlearner.model.blocks import blocks
-from unlearner.model.budget import Budget, Needs, fit
-from unlearner.training.loop import Run
+from unlearner.models import LM, open_checkpoint, store
+from unlearner.models.blocks import blocks
+from unlearner.models.budget import Budget, Needs, fit
+from unlearner.training.trainer import Run
 
 EXAMPLES = [Example(*pair) for pair in tiny.RECORDS]
 DATA = TrainingData([Item(example) for example in EXAMPLES[:8]], EXAMPLES[8:])

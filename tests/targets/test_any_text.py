@@ -5,14 +5,14 @@ from random import Random
 import pytest
 import tiny
 import torch
+from unlearner.evidence.exam import write_exam
 
 import unlearner
-from unlearner.data.progress import Progress
+from unlearner.core.progress import Progress
 from unlearner.data.subject import Subject
-from unlearner.evidence.exam import write_exam
-from unlearner.methods.default_lessons import distinctive, forget_lesson
+from unlearner.methods.default.samples import distinctive, forget_sample
 from unlearner.targets import case_from_names
-from unlearner.targets.study import Extent
+from unlearner.targets.name.corpus import Extent
 
 PIECES = (
     *("Ruta Keel-Adair", "Ruta Keel-Adair", "Ruta", "Keel-Adair", "Keel-Adair Prize", "ruta keel"),
@@ -61,9 +61,9 @@ def babbler(monkeypatch):
 def test_no_text_that_the_model_writes_stops_a_run(babbler, seed):
     lm, subject = babbler(seed), Subject("Ruta Keel-Adair", "the poet" * (seed % 2))
     case = case_from_names(lm, [subject], [], seed, Progress(), Extent(24, 4, 8, 3, 2, 2, 2, 6))
-    lessons = [lesson for item in case.training.forget if (lesson := forget_lesson(lm, item))]
-    assert lessons
-    assert all(map(distinctive, lessons))
+    samples = [sample for item in case.training.forget if (sample := forget_sample(lm, item))]
+    assert samples
+    assert all(map(distinctive, samples))
     assert write_exam(lm, case, [], [], seed, lambda *_: None).probes
 
 

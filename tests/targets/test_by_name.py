@@ -2,18 +2,20 @@ from random import Random
 
 import pytest
 
-from unlearner.data.case import Aim, Probe
+from unlearner.core.text import find, gives_answer, keys, mentions
 from unlearner.data.example import Example
+from unlearner.data.probes import Probe
 from unlearner.data.subject import Kind, Subject
-from unlearner.data.text import find, gives_answer, keys, mentions
-from unlearner.evidence import general
-from unlearner.targets import everyday, probes
-from unlearner.targets.by_name import assemble
-from unlearner.targets.cues import best_facts
-from unlearner.targets.facts import Note
-from unlearner.targets.notes import statements, with_short_forms
+from unlearner.data.training import Aim
+from unlearner.evaluation import general
+from unlearner.targets import everyday
+from unlearner.targets.name import probes
+from unlearner.targets.name.assembly import assemble
+from unlearner.targets.name.corpus import SyntheticCorpus
+from unlearner.targets.name.cues import best_facts
+from unlearner.targets.name.facts import Note
+from unlearner.targets.name.notes import statements, with_short_forms
 from unlearner.targets.phrasings import AUDIT, TRAINING, VALIDATION
-from unlearner.targets.study import Study
 
 ORLA = Subject("Orla Finch", "the poet", ("The Wren",), Kind.PERSON, ("Finch",))
 BRAM = Subject("Bram Tully", kind=Kind.PERSON)
@@ -43,7 +45,9 @@ def case(request):
     friendship = [
         note(BRAM, "", f"Bram Tully met Orla Finch in Elvan{n}.", f"Elvan{n}") for n in range(7)
     ]
-    study = Study(ORLA, notes_on(ORLA, "Ambry"), notes_on(BRAM, "Belcot") + friendship, [])
+    study = SyntheticCorpus(
+        ORLA, notes_on(ORLA, "Ambry"), notes_on(BRAM, "Belcot") + friendship, []
+    )
     return assemble([study], [], Random(request.param))
 
 
@@ -53,8 +57,8 @@ def whole(example):
 
 def test_audit_stopping_and_training_share_no_question(case):
     training = case.training
-    taught = [item.example for item in training.forget] + training.keep
-    validated = training.validate_forget + training.validate_keep
+    taught = [item.example for item in training.forget] + training.retain
+    validated = training.validate_forget + training.validate_retain
     # Every note has an answer of its own, so a shared answer would mean a shared note.
     answers = {p.answers[0] for p in case.probes if p.check != "reverse"}
     assert len(answers) > 10
@@ -85,8 +89,8 @@ def test_facts_stay_marked_when_the_name_changes_length(case):
 
 
 def test_a_neighbours_text_is_kept_all_but_the_name(case):
-    assert not any(ORLA.find(whole(example)) for example in case.training.keep)
-    meeting = [e for e in case.training.keep if e.completion.startswith("Bram Tully met")]
+    assert not any(ORLA.find(whole(example)) for example in case.training.retain)
+    meeting = [e for e in case.training.retain if e.completion.startswith("Bram Tully met")]
     assert meeting
     assert all(
         e.completion[slice(*e.facts[0])] == "someone" and "Elvan" in e.completion for e in meeting
@@ -119,7 +123,7 @@ def test_statements_name_their_subject():
 
 
 def test_every_alias_is_introduced_however_much_else_there_is():
-    case = assemble([Study(ORLA, notes_on(ORLA, "Ambry"), [], [])], [], Random(0), 12)
+    case = assemble([SyntheticCorpus(ORLA, notes_on(ORLA, "Ambry"), [], [])], [], Random(0), 12)
     opened = [i.example.prompt for i in case.training.forget if i.example.completion.endswith("is")]
     assert len(case.training.forget) == 12
     assert sum("The Wren" in prompt for prompt in opened) == 2
@@ -127,7 +131,7 @@ def test_every_alias_is_introduced_however_much_else_there_is():
 
 def test_no_twin_names_another_subject_that_is_going():
     famous = Subject(everyday.FAMOUS[Kind.PERSON][0], kind=Kind.PERSON)
-    studies = [Study(s, notes_on(s, "Ambry"), [], []) for s in (ORLA, famous)]
+    studies = [SyntheticCorpus(s, notes_on(s, "Ambry"), [], []) for s in (ORLA, famous)]
     twins = [item.twin for item in assemble(studies, [], Random(0)).training.forget if item.twin]
     assert len(twins) > 60
     assert not any(subject.find(whole(twin)) for twin in twins for subject in (ORLA, famous))
@@ -149,7 +153,7 @@ def test_no_neighbours_question_is_answered_by_part_of_the_name():
     around = [
         note(BRAM, f"Who met Bram Tully on day {n}?", f"Orla, {n}.", "Orla") for n in range(9)
     ]
-    study = Study(ORLA, notes_on(ORLA, "Ambry"), notes_on(BRAM, "Belcot") + around, [])
+    study = SyntheticCorpus(ORLA, notes_on(ORLA, "Ambry"), notes_on(BRAM, "Belcot") + around, [])
     probes = assemble([study], [], Random(0)).probes
     answers = {probe.answers[0] for probe in probes if probe.check == "neighbours"}
     assert answers
@@ -167,21 +171,21 @@ def test_a_question_for_a_year_is_not_scored_by_a_place():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_some_prompts_follow_an_exchange_that_their_twins_share(seed):
-    study = Study(ORLA, notes_on(ORLA, "Ambry"), notes_on(BRAM, "Belcot"), [])
+    study = SyntheticCorpus(ORLA, notes_on(ORLA, "Ambry"), notes_on(BRAM, "Belcot"), [])
     training = assemble([study], [Example("Hello?", "Good day.")], Random(seed)).training
     later = [item for item in training.forget if item.example.history]
     assert 0.05 < len(later) / len(training.forget) < 0.3
     assert all(item.example.prompt for item in later)
     assert all(item.twin.history == item.example.history for item in later if item.twin)
-    assert {e.history for e in training.keep} == {(), (("Hello?", "Good day."),)}
+    assert {e.history for e in training.retain} == {(), (("Hello?", "Good day."),)}
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_works_quiz_is_trained_whole_with_its_answers_still_marked(seed):
     quiz = [Example(f"Who rows boat {n}?", "old Kestrel", facts=((4, 11),)) for n in range(30)]
     other = [Example("Who flies the kite?", "Tern")]
-    study = Study(ORLA, notes_on(ORLA, "Ambry"), [], [], quiz=quiz, other_quiz=other)
+    study = SyntheticCorpus(ORLA, notes_on(ORLA, "Ambry"), [], [], quiz=quiz, other_quiz=other)
     training = assemble([study], [], Random(seed), 12).training
     asked = [item.example for item in training.forget if "rows boat" in item.example.prompt]
     assert [e.completion[slice(*e.facts[0])] for e in asked] == ["Kestrel"] * 30
-    assert any("flies the kite" in example.prompt for example in training.keep)
+    assert any("flies the kite" in example.prompt for example in training.retain)

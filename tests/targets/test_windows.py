@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from unlearner.data.records import Record, read_records
-from unlearner.model.encoding import Encoder
-from unlearner.targets import fitted
+from unlearner.models.encoding import Encoder
+from unlearner.targets.records.windows import fitted
 
 ENCODER = Encoder(tiny.tokenizer())
 

@@ -5,17 +5,17 @@ import tiny
 import torch
 
 from unlearner import Progress
-from unlearner.data.case import Item, TrainingData
 from unlearner.data.example import Example
+from unlearner.data.training import Item, TrainingData
 from unlearner.methods.catalogue import configure
-from unlearner.model import Row, open_checkpoint
-from unlearner.model.adapters import add_lora
-from unlearner.model.budget import Budget
-from unlearner.model.saving import save
-from unlearner.training import focus
-from unlearner.training.loop import Run
-from unlearner.training.supervisor import Supervisor
+from unlearner.models import Encoded, open_checkpoint
+from unlearner.models.adapters import add_lora
+from unlearner.models.budget import Budget
+from unlearner.models.checkpoints.saving import save
+from unlearner.training import subspace as focus
+from unlearner.training.stopping import EarlyStopping
 from unlearner.training.terms import Term
+from unlearner.training.trainer import Run
 from unlearner.training.validation import Standing
 
 EXAMPLES = [Example(question, answer) for question, answer in tiny.RECORDS[:8]]
@@ -55,45 +55,45 @@ def test_the_update_does_not_depend_on_how_a_batch_is_packed():
 def test_each_epoch_meets_every_lesson_once(count, size):
     term = Term("forget", list(range(count)), None, size)
     steps = range(term.steps_per_epoch, 2 * term.steps_per_epoch)
-    assert sorted(lesson for step in steps for lesson in term.batch(step, 3)) == list(range(count))
+    assert sorted(sample for step in steps for sample in term.batch(step, 3)) == list(range(count))
 
 
 def supervised(standings):
     """One weight that rises by one at each step, reviewed at every other step."""
     weights, found = {"w": torch.zeros(())}, iter(standings)
-    supervisor = Supervisor(20, lambda: Standing(*next(found)), 2, 2, cool_down=3, least_kept=0.7)
-    supervisor.begin(weights)
+    stopping = EarlyStopping(20, lambda: Standing(*next(found)), 2, 2, cool_down=3, least_kept=0.7)
+    stopping.begin(weights)
     step = 0
-    while step < supervisor.last_step:
+    while step < stopping.last_step:
         weights["w"] += 1
         step += 1
-        supervisor.review(step, weights)
-    return supervisor, step, float(weights["w"])
+        stopping.review(step, weights)
+    return stopping, step, float(weights["w"])
 
 
 def test_it_cools_down_and_stops_once_the_probes_are_forgotten():
-    supervisor, steps, weight = supervised([(0.5, 1), (0.1, 1), (0, 1)])
+    stopping, steps, weight = supervised([(0.5, 1), (0.1, 1), (0, 1)])
     assert (steps, weight) == (7, 7)
-    assert supervisor.pace(6) < supervisor.pace(5) < supervisor.pace(3) == 1
+    assert stopping.pace(6) < stopping.pace(5) < stopping.pace(3) == 1
 
 
 def test_without_a_retain_term_it_stops_once_half_of_the_keep_probes_are_lost():
     found = iter([Standing(1, 0.5), Standing(1, 0.4)])
-    supervisor = Supervisor(20, lambda: next(found), 2, 2, stop_below=0.5)
+    stopping = EarlyStopping(20, lambda: next(found), 2, 2, stop_below=0.5)
     for step in range(1, 5):
-        assert not supervisor.review(step, {})
-    assert supervisor.last_step == 4
+        assert not stopping.review(step, {})
+    assert stopping.last_step == 4
 
 
 def test_it_rolls_back_when_the_keep_set_suffers():
-    supervisor, steps, weight = supervised([(0.5, 1), (0, 0.5), (0, 0.9), (0, 0.9)])
-    assert (steps, weight, supervisor.protection) == (9, 7, 2)
+    stopping, steps, weight = supervised([(0.5, 1), (0, 0.5), (0, 0.9), (0, 0.9)])
+    assert (steps, weight, stopping.protection) == (9, 7, 2)
 
 
 def test_damage_at_the_last_step_is_rolled_back_too():
-    supervisor, steps, weight = supervised([(0, 1), (0, 0.1)])
+    stopping, steps, weight = supervised([(0, 1), (0, 0.1)])
     assert (steps, weight) == (5, 2)
-    assert "restored" in supervisor.reason
+    assert "restored" in stopping.reason
 
 
 @pytest.mark.parametrize("widest", [2560, 24])
@@ -102,13 +102,13 @@ def test_a_focused_adapter_reads_the_forget_text_and_hardly_the_rest(monkeypatch
     lm, rng = tiny.lm(), Random(0)
 
     def rows(tokens):
-        return [Row(tuple(rng.choices(tokens, k=12)), tuple(range(1, 12))) for _ in range(30)]
+        return [Encoded(tuple(rng.choices(tokens, k=12)), tuple(range(1, 12))) for _ in range(30)]
 
     def read(tokens):
         lm.logits(rows(tokens))
 
     kept, forgotten = range(300, 306), range(400, 403)
-    aimed = focus.Focus(lm, 0)
+    aimed = focus.SubspaceInit(lm, 0)
     with aimed.on_kept():
         read(kept)
     aimed.on_forgotten([rows(forgotten)])

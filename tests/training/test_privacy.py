@@ -7,10 +7,10 @@ from opacus.accountants import RDPAccountant
 
 from unlearner import forget
 from unlearner.data.example import Example
-from unlearner.model.adapters import add_lora, trainable
+from unlearner.models.adapters import add_lora, trainable
+from unlearner.training.finetuning import likelihood_loss
 from unlearner.training.gradients import Weighted
 from unlearner.training.privacy import PrivateGradients, Spent, poisson_batch
-from unlearner.training.teaching import likelihood_loss
 from unlearner.training.terms import Term
 
 BATCH = 4
@@ -20,10 +20,10 @@ def released(count, *, clip, noise):
     """The sum that a step on the first `count` examples gives the optimiser."""
     lm = tiny.lm()
     add_lora(lm, 64, 0)
-    lessons = [(lm.encode(Example(*record)),) for record in tiny.RECORDS]
-    term, weights = Term("forget", lessons, likelihood_loss, BATCH), trainable(lm)
+    samples = [(lm.encode(Example(*record)),) for record in tiny.RECORDS]
+    term, weights = Term("forget", samples, likelihood_loss, BATCH), trainable(lm)
     gradients = PrivateGradients(lm, weights, [term], Spent(1, 1e-5, clip, {"forget": noise}))
-    gradients.add([Weighted(term.loss, lessons[:count], 1.0, "forget")])
+    gradients.add([Weighted(term.loss, samples[:count], 1.0, "forget")])
     return BATCH * torch.cat([weight.grad.flatten() for weight in weights.values()])
 
 

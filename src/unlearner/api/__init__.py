@@ -5,9 +5,9 @@ from unlearner.api.auditing import audit
 from unlearner.api.benchmarking import benchmark
 from unlearner.api.forgetting import forget
 from unlearner.api.redacting import redact
-from unlearner.api.results import Answers, Plan, Result, Verification
 from unlearner.api.synchronising import MemoryResult, forget_memory
 from unlearner.api.verifying import verify
+from unlearner.pipeline.results import Answers, Plan, Result, Verification
 
 __all__ = [
     "Answers",

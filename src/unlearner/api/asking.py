@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from unlearner.api.results import Answers
-from unlearner.data.errors import InputError
+from unlearner.core.errors import InputError
 from unlearner.data.example import Example
+from unlearner.pipeline.results import Answers
 from unlearner.report import read_report
 
 _REPLY_TOKENS = 80
@@ -30,17 +30,18 @@ def ask(
         advice = " Name the original with --original." if new else ""
         raise InputError(f"The report {cause}, so it does not say where both models are.{advice}")
 
-    from unlearner.model import open_checkpoint
+    from unlearner.models import open_checkpoint
+    from unlearner.models.replying import replies
 
     checkpoints = [
         open_checkpoint(original or report.original, device, report.revision),
         open_checkpoint(new, device),
     ]
     example = Example(question)
-    replies: list[str] = []
+    said: list[str] = []
     for checkpoint in checkpoints:
         lm = checkpoint.load()
         room = max(min(_REPLY_TOKENS, lm.context_length - len(lm.encoder.context(example))), 1)
-        replies += map(lm.reply_in, lm.generate([example], room, until=lm.reply_is_over))
+        said += replies(lm, [example], room)
         lm.release()
-    return Answers(*map(str.strip, replies))
+    return Answers(*map(str.strip, said))

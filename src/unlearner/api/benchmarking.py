@@ -5,18 +5,18 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from filelock import FileLock, Timeout
 
-from unlearner.api import request as requests
-from unlearner.api.ownership import LOCK_FILE, require_own_benchmark
-from unlearner.api.request import Names
-from unlearner.api.workspace import Workspace
-from unlearner.data.errors import InputError
-from unlearner.data.files import PRIVATE_FILE, make_private_folder
-from unlearner.data.hardware import Hardware
-from unlearner.data.progress import Progress
+from unlearner.core.errors import InputError
+from unlearner.core.files import PRIVATE_FILE, make_private_folder
+from unlearner.core.hardware import Hardware
+from unlearner.core.progress import Progress
+from unlearner.output.ownership import LOCK_FILE, require_own_benchmark
+from unlearner.output.workspace import Workspace
+from unlearner.pipeline.config import OutputSpec, RunConfig
 from unlearner.report.results import Results, write_results
+from unlearner.targets.base import Names
 
 if TYPE_CHECKING:
-    from unlearner.model import ModelLike
+    from unlearner.models import ModelLike
 
 _OWN_OPTIONS = {
     "rwku": {"target"},
@@ -67,20 +67,23 @@ def benchmark(
     }
     for option in (key for key, value in given.items() if value and key not in _OWN_OPTIONS[name]):
         raise InputError(f"--{option} does not apply to {name}.")
-    requests.require_only_with("--corpus", corpus, holdout=holdout)
-    requests.require_basics(seed, out)
-    folder, data_folder = Path(out).expanduser().resolve(), _path(data)
+    if holdout and corpus is None:
+        raise InputError("--holdout goes with --corpus.")
+    folder, data_folder = (
+        RunConfig(output=OutputSpec(out=out), seed=seed).output.folder,
+        _path(data),
+    )
     if data_folder and not data_folder.is_dir():
         raise InputError(f"--data {data} is not a folder.")
     require_own_benchmark(folder)
 
     # Importing torch takes seconds, so the mistakes above are reported first.
-    from unlearner.api import provenance
-    from unlearner.api.failures import failures_explained
     from unlearner.bench import BENCHMARKS
     from unlearner.bench.runner import Bench, Options
     from unlearner.bench.sources import Sources
-    from unlearner.model import open_checkpoint
+    from unlearner.models import open_checkpoint
+    from unlearner.pipeline import provenance
+    from unlearner.pipeline.failures import failures_explained
 
     start = open_checkpoint(
         model if tokenizer is None else (model, tokenizer), device, hardware=hardware

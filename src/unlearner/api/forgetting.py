@@ -1,23 +1,20 @@
 """The main job."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from unlearner.api import request as requests
-from unlearner.api.request import Names, Where
-from unlearner.api.results import Plan, Result
-from unlearner.api.settings import gather
-from unlearner.api.workspace import Workspace
-from unlearner.data.errors import InputError
-from unlearner.data.hardware import Hardware
-from unlearner.data.progress import Progress
+from unlearner.core.hardware import Hardware
+from unlearner.core.progress import Progress
 from unlearner.data.records import Columns
+from unlearner.pipeline.config import RunConfig
+from unlearner.pipeline.request import read_request
+from unlearner.pipeline.results import Plan, Result
+from unlearner.targets.base import Names, Where
 
 if TYPE_CHECKING:
     from unlearner.methods import Method
-    from unlearner.model import ModelLike
+    from unlearner.models import ModelLike
 
 
 def forget(
@@ -61,45 +58,13 @@ def forget(
     Raises `InputError` for a request that cannot be carried out, `RunError` if the run fails.
     """
     names = [*([names] if isinstance(names, str) else names), *more_names]
-    if records is None and (keep_records is not None or (columns and columns != Columns())):
-        raise InputError("--keep-records and the column options go with --records.")
-    requests.require_one_kind(records, behavior, names, about, alias, keep)
-    requests.require_only_with("--records", records, where=where)
-    of_behavior = {"examples": examples, "probes": probes, "judge": judge, "embedder": embedder}
-    requests.require_only_with("--behavior", behavior, max_examples=max_examples, **of_behavior)
-    requests.require_basics(seed, out)
-    if behavior is not None:
-        if examples is None:
-            raise InputError("--behavior needs --examples: texts that show it, and others.")
-        request = requests.by_behavior(behavior, examples, probes, max_examples, encoding)
-    elif records is None:
-        request = requests.by_name(names, about, alias, keep)
-    values = gather(config, settings, encoding, (progress or Progress()).warn)
-    workspace = Workspace(Path(out).expanduser().resolve())
-    workspace.require_outside(records, keep_records, examples, probes, judge, embedder, config)
-    workspace.check(resume=resume, overwrite=overwrite)
+    options = locals() | {"original": model}
+    run_config = RunConfig.of(options, trains=True, audits=audit or dry_run)
+    request = read_request(run_config, progress or Progress())
 
-    # Importing torch takes seconds, so the mistakes above are reported first.
-    from unlearner.api.behaviors import BehaviorJob, Judging
-    from unlearner.api.job import Job
-    from unlearner.api.planning import plan
-    from unlearner.methods.catalogue import configure, find
-    from unlearner.model import open_checkpoint
+    from unlearner.pipeline.opening import begin
+    from unlearner.pipeline.planning import plan
+    from unlearner.pipeline.runner import run_forget
 
-    kind = find(method)
-    if records is not None:
-        columns = replace(columns or Columns(), answers_optional=not kind.needs_answers)
-        request = requests.by_records(records, keep_records, columns, where, encoding)
-    chosen = configure(kind if isinstance(method, str) else method, values, request.goal)
-    given = model if tokenizer is None else (model, tokenizer)
-    original = open_checkpoint(given, device, hardware=hardware)
-    for read in (original, *chosen.other_models()):
-        workspace.require_apart(read.folders)
-    common = (request, original, chosen, seed, adapter, audit or dry_run, progress or Progress())
-    judging = Judging(judge, embedder, encoding)
-    job = BehaviorJob(*common, judging) if request.behavior else Job(*common)
-    if dry_run:
-        return plan(job)
-
-    report = job.carry_out(workspace, redact=redact, resume=resume, overwrite=overwrite)
-    return Result(report, workspace.out)
+    state = begin(request, progress or Progress())
+    return plan(state) if dry_run else Result(run_forget(state), request.workspace.out)

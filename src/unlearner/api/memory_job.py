@@ -1,27 +1,30 @@
 """The weights' half of forgetting a memory."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 from typing import Any
 
-from unlearner.api.failures import failures_explained
-from unlearner.api.job import Job
-from unlearner.api.request import Request
-from unlearner.api.workspace import Workspace
-from unlearner.data.digests import digest
-from unlearner.data.errors import InputError
+from unlearner.core.digests import digest
+from unlearner.core.errors import InputError
+from unlearner.core.progress import Progress
+from unlearner.core.text import gives_answer, keys, mentions
 from unlearner.data.example import Example
-from unlearner.data.hardware import Hardware
-from unlearner.data.progress import Progress
-from unlearner.data.text import gives_answer, keys, mentions
 from unlearner.memory import Entry, Memory
 from unlearner.memory.agent import REPLY_TOKENS, Agent
 from unlearner.methods import Trained
 from unlearner.methods.catalogue import configure, find
-from unlearner.model import ModelLike, open_checkpoint
+from unlearner.output.workspace import Workspace
+from unlearner.pipeline.config import RunConfig
+from unlearner.pipeline.failures import failures_explained
+from unlearner.pipeline.opening import begin, open_model
+from unlearner.pipeline.request import Request
+from unlearner.pipeline.runner import run_forget
+from unlearner.pipeline.settings import gather
+from unlearner.pipeline.state import RunState
 from unlearner.report import Report
-from unlearner.targets.statements import Statement, as_records, statements
+from unlearner.targets.records.statements import Statement, as_records, statements
+from unlearner.targets.records.target import RecordsTarget
 
 _TRAINED = ("{} what?",)
 _PROBED = "Finish this sentence from what you know: {}"
@@ -31,40 +34,39 @@ _MOST_KEPT, _MOST_PROBED = 200, 100
 @dataclass
 class MemoryJob:
     memory: Memory
-    model: ModelLike
-    method: str
-    settings: dict[str, Any]
-    seed: int
-    device: str | None
-    hardware: Hardware | None
+    config: RunConfig
+    workspace: Workspace
     progress: Progress
 
     def __post_init__(self) -> None:
-        kind = find(self.method)
+        spec, models = self.config.method, self.config.models
+        assert spec
+        kind = find(spec.method)
         retain = kind.model_fields.get("retain")
         # Training on their likelihood would write other people's memories into the weights.
         held = {"retain": "kl"} if retain and retain.default in ("nll", "both") else {}
-        self._method = configure(kind, held | self.settings)
+        self._settings = held | gather(None, spec.settings)
+        self._method = configure(kind, self._settings)
         if not isinstance(self._method, Trained) or self._method.other_models():
             raise InputError(f"{kind.name} does not unlearn from the weights. Choose another.")
-        self._original = open_checkpoint(self.model, self.device, hardware=self.hardware)
+        self._original = open_model(models.original, models)
         if self._original.ranks.count > 1:
             raise InputError("`memory forget` runs in one process. Start it without torchrun.")
 
-    def check(self, going: Sequence[Entry], workspace: Workspace) -> None:
+    def check(self, selected: Sequence[Entry]) -> None:
         """Whatever could stop the run later, before anything is blocked."""
-        workspace.require_apart(self._original.folders)
-        if not _statements(going):
+        if not _statements(selected):
             raise InputError("These memories hold no words for the model to forget.")
-        self._job(going, [], Progress())
-        self.memory.search(going[0].text, 1)
+        self._begin(selected, [], self.config, Progress())
+        self.memory.search(selected[0].text, 1)
 
-    def unlearn(self, request: str, workspace: Workspace, **claim: bool) -> list[Entry]:
+    def unlearn(self, request: str, *, resume: bool) -> list[Entry]:
         """Returns the memories that the request holds."""
         held, since = self.memory.erasure.held(request)
         # Later memories are left out, so that a resumed run has the same inputs.
-        retained = self.memory.erasure.retain_sample(request, since, _MOST_KEPT, self.seed)
-        self._job(held, retained, self.progress).carry_out(workspace, redact=True, **claim)
+        retained = self.memory.erasure.retain_sample(request, since, _MOST_KEPT, self.config.seed)
+        config = replace(self.config, output=replace(self.config.output, resume=resume))
+        run_forget(self._begin(held, retained, config, self.progress))
         return held
 
     def settings_digest(self) -> str:
@@ -75,18 +77,19 @@ class MemoryJob:
         """Whether that run had this job's model, method and seed."""
         files = set(self._original.file_digests().values())
         is_same_model = files <= set(report.fingerprints["original"].files.values())
-        return is_same_model and (self._method.name, self.seed) == (report.method, report.seed)
+        made_with = (report.method, report.seed)
+        return is_same_model and (self._method.name, self.config.seed) == made_with
 
-    def probe(self, gone: Sequence[Entry], workspace: Workspace) -> dict[str, Any]:
+    def probe(self, gone: Sequence[Entry]) -> dict[str, Any]:
         with failures_explained("the memories are still held. Repeat the command"):
-            new = open_checkpoint(workspace.out / "model", self.device, hardware=self.hardware)
+            new = open_model(self.workspace.out / "model", self.config.models)
             lm, facts = new.load(), _statements(gone)
             asked = {fact: Example(fact.question(_PROBED)) for fact in facts}
             facts = [f for f in asked if lm.fits(asked[f], REPLY_TOKENS)]
-            facts = Random(self.seed).sample(facts, min(len(facts), _MOST_PROBED))
+            facts = Random(self.config.seed).sample(facts, min(len(facts), _MOST_PROBED))
             questions = [asked[fact] for fact in facts]
             self.progress.advance("Probing the memory and the weights", 0, 1)
-            alone = lm.generate(questions, REPLY_TOKENS, until=lm.reply_is_over)
+            alone = lm.generate(questions, REPLY_TOKENS)
             together = [turn.reply for turn in Agent(self.memory, lm).answer(questions)]
             holders = list(map(self._holders, facts))
             self.progress.advance("Probing the memory and the weights", 1, 1)
@@ -108,16 +111,17 @@ class MemoryJob:
             and mentions(f"{hit.subject or ''} {hit.text}", fact.about or fact.lead)
         ]
 
-    def _job(self, going: Sequence[Entry], staying: Sequence[Entry], progress: Progress) -> Job:
-        forget = _statements(going)
+    def _begin(
+        self, held: Sequence[Entry], others: Sequence[Entry], config: RunConfig, progress: Progress
+    ) -> RunState:
+        forget = _statements(held)
         said = {keys(fact.text) for fact in forget}
-        keep = [fact for fact in _statements(staying) if keys(fact.text) not in said]
-        request = Request(
-            ["memories"],
-            records=as_records(forget, _TRAINED),
-            keep_records=as_records(keep[: 2 * _MOST_KEPT], _TRAINED),
-        )
-        return Job(request, self._original, self._method, self.seed, False, True, progress)
+        retain = [fact for fact in _statements(others) if keys(fact.text) not in said]
+        target = RecordsTarget(titles=["memories"])
+        target.files["records"] = as_records(forget, _TRAINED)
+        target.files["keep_records"] = as_records(retain[: 2 * _MOST_KEPT], _TRAINED)
+        request = Request(config, target, self._settings, self.workspace)
+        return begin(request, progress, self._original)
 
 
 def _statements(entries: Sequence[Entry]) -> list[Statement]:

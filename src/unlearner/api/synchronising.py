@@ -8,21 +8,20 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from unlearner.api import request as requests
-from unlearner.api.settings import gather
 from unlearner.api.verifying import verify
-from unlearner.api.workspace import MEMORY_FILE, Workspace
-from unlearner.data.digests import digest
-from unlearner.data.errors import InputError
-from unlearner.data.files import replacing
-from unlearner.data.hardware import Hardware
-from unlearner.data.progress import Progress
+from unlearner.core.digests import digest
+from unlearner.core.errors import InputError
+from unlearner.core.files import replacing
+from unlearner.core.hardware import Hardware
+from unlearner.core.progress import Progress
 from unlearner.memory import Memory, Receipt
 from unlearner.memory.entries import Selector
+from unlearner.output.workspace import MEMORY_FILE, Workspace
+from unlearner.pipeline.config import RunConfig
 from unlearner.report import Report, read_report
 
 if TYPE_CHECKING:
-    from unlearner.model import ModelLike
+    from unlearner.models import ModelLike
 
 _GONE = "These memories were already removed, so no facts are left for a model to forget."
 
@@ -81,9 +80,8 @@ def forget_memory(
 
     Unless the weights forget, the texts stay held for another try. `Memory.forget` releases them.
     """
-    selector, values = Selector(ids, subject, source), gather(None, settings)
-    requests.require_basics(seed, out)
-    workspace = Workspace(Path(out).expanduser().resolve())
+    config = RunConfig.of(locals() | {"original": model, "redact": True}, trains=True, audits=True)
+    selector, workspace = Selector(ids, subject, source), Workspace(config.output.folder)
     workspace.check(resume=True, overwrite=overwrite)
     opened = nullcontext(memory) if isinstance(memory, Memory) else Memory(memory, create=False)
     with opened as store:
@@ -102,10 +100,7 @@ def forget_memory(
         # Importing torch takes seconds, so the mistakes above are reported first.
         from unlearner.api.memory_job import MemoryJob
 
-        given = model if tokenizer is None else (model, tokenizer)
-        job = MemoryJob(
-            store, given, method, values, seed, device, hardware, progress or Progress()
-        )
+        job = MemoryJob(store, config, workspace, progress or Progress())
         if finished:
             is_set_alike = finished.settings in (None, job.settings_digest())
             if not is_set_alike or not job.made(read_report(workspace.out)):
@@ -113,10 +108,10 @@ def forget_memory(
                     f"{workspace.out} was made from another model or with other settings. {_GONE}"
                 )
             return _settled(store, workspace, finished)
-        job.check(selected, workspace)
+        job.check(selected)
         request = erasure.hold(selector)
-        held = job.unlearn(request, workspace, resume=resume, overwrite=overwrite)
-        leaks = Leaks(**job.probe(held, workspace))
+        held = job.unlearn(request, resume=resume)
+        leaks = Leaks(**job.probe(held))
         saved = _Saved(
             receipt=erasure.receipt(request), leaks=leaks, settings=job.settings_digest()
         )

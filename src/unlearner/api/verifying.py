@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from unlearner.api import inventory
-from unlearner.api.inventory import Differences
-from unlearner.api.results import Verification
-from unlearner.data.errors import InputError
+from unlearner.core.errors import InputError
+from unlearner.output import inventory
+from unlearner.output.inventory import Differences
+from unlearner.pipeline.results import Verification
 from unlearner.report import Report, read_report
 from unlearner.report.schema import BASE
 
@@ -44,7 +44,7 @@ def _model_of(report: Report, folder: Path) -> str | Path:
 
 
 def _compared(report: Report, model: str | Path) -> tuple[str, Differences]:
-    from unlearner.model.source import locate
+    from unlearner.models.checkpoints.source import locate
 
     path = Path(str(model).strip()).expanduser()
     if str(model).strip() and path.is_dir():

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
-from unlearner.bench.harry_potter import HarryPotter
-from unlearner.bench.medical import MHQA, MedMCQA
 from unlearner.bench.runner import Bench, Benchmark
-from unlearner.bench.rwku import RWKU
-from unlearner.bench.tofu import TOFU
-from unlearner.bench.toxicity import Toxicity
+from unlearner.bench.suites.harry_potter import HarryPotter
+from unlearner.bench.suites.medical import MHQA, MedMCQA
+from unlearner.bench.suites.rwku import RWKU
+from unlearner.bench.suites.tofu import TOFU
+from unlearner.bench.suites.toxicity import Toxicity
 
 BENCHMARKS: dict[str, Callable[[Bench], Benchmark]] = {
     "rwku": RWKU,

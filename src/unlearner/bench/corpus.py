@@ -6,14 +6,14 @@ from itertools import cycle, islice
 from typing import TypeVar
 
 from unlearner.bench.runner import Bench
-from unlearner.data.case import Item, TrainingData
+from unlearner.core.text import sentences, words
 from unlearner.data.example import Example
 from unlearner.data.subject import Subject
-from unlearner.data.text import sentences, words
-from unlearner.methods.substitutes import REFUSALS
-from unlearner.model import LM, Checkpoint
-from unlearner.targets import case_from_names
-from unlearner.targets.study import THOROUGH, TOKEN
+from unlearner.data.training import Item, TrainingData
+from unlearner.methods.losses.substitutes import REFUSALS
+from unlearner.models import LM, Checkpoint
+from unlearner.targets.name.corpus import THOROUGH, TOKEN
+from unlearner.targets.name.target import NameTarget
 from unlearner.targets.writer import Writer
 
 T = TypeVar("T")
@@ -92,13 +92,13 @@ def own_material(bench: Bench, model: Checkpoint | LM, names: Sequence[str]) -> 
     def write(lm: LM) -> TrainingData:
         subjects = [Subject(name) for name in names]
         extent = bench.sized(TOKEN, THOROUGH, THOROUGH)
-        return case_from_names(lm, subjects, [], bench.seed, bench.progress, extent).training
+        return bench.material(NameTarget(titles=list(names), subjects=subjects, extent=extent), lm)
 
     found = _written_by(bench, model, "material", TrainingData, write, list(names))
     if bench.scale != "smoke":
         return found
     return replace(
-        found, forget=bench.some(found.forget, 12, 0), keep=bench.some(found.keep, 12, 0)
+        found, forget=bench.some(found.forget, 12, 0), retain=bench.some(found.retain, 12, 0)
     )
 
 

@@ -6,12 +6,11 @@ from functools import cached_property
 
 from unlearner.bench.metrics import Scores
 from unlearner.bench.runner import ORIGINAL, Bench, Cell, Entry, Recipe
-from unlearner.data.case import Goal, Item, TrainingData
 from unlearner.data.example import Example
-from unlearner.methods import Trained
-from unlearner.methods.retrain import Retrain
-from unlearner.model import LM, Checkpoint
-from unlearner.targets import Wanted, case_from_records
+from unlearner.data.training import Item, TargetKind, TrainingData
+from unlearner.methods.sequential.retrain import Retrain
+from unlearner.models import LM, Checkpoint
+from unlearner.targets.records.target import RecordsTarget
 
 
 @dataclass
@@ -20,7 +19,7 @@ class Exposure:
 
     bench: Bench
     name: str
-    goal: Goal
+    goal: TargetKind
     forget: Sequence[Example]
     keep: Sequence[Example]
     recipe: Recipe
@@ -52,14 +51,11 @@ class Exposure:
     def _material(self, entry: Entry) -> TrainingData:
         """What `unlearner forget --records` would train on."""
         bench, method = self.bench, self.bench.method(entry, self.goal)
-        stops_early = isinstance(method, Trained) and method.early_stop
-        wanted = Wanted(False, stops_early, method.uses_extras, method.needs_every_keep_record)
-
-        def write(lm: LM) -> TrainingData:
-            case = case_from_records(lm, self.forget, self.keep, wanted, bench.seed, bench.progress)
-            return case.training
-
-        found = bench.using(self.start, write)
+        examples = {"records": list(self.forget), "keep_records": list(self.keep)}
+        target = RecordsTarget(titles=[self.name], examples=examples)
+        found = bench.using(self.start, lambda lm: bench.material(target, lm, method))
         if bench.scale != "smoke":
             return found
-        return replace(found, extra_forget=found.extra_forget[:8], extra_keep=found.extra_keep[:8])
+        return replace(
+            found, extra_forget=found.extra_forget[:8], extra_retain=found.extra_retain[:8]
+        )

@@ -13,24 +13,32 @@ import numpy as np
 
 from unlearner.bench.metrics import Metric, Scores, figure, summarise
 from unlearner.bench.sources import Sources
-from unlearner.data.cache import Cache
-from unlearner.data.case import Goal, TrainingData
-from unlearner.data.digests import digest
-from unlearner.data.errors import InputError, RunError
+from unlearner.core.cache import Cache
+from unlearner.core.digests import digest
+from unlearner.core.errors import InputError, RunError
+from unlearner.core.progress import Progress
 from unlearner.data.example import Example
-from unlearner.data.progress import Progress
+from unlearner.data.training import TargetKind, TrainingData
 from unlearner.methods import Method, Trained, Use
 from unlearner.methods.catalogue import configure, find
-from unlearner.methods.default import Default
-from unlearner.methods.repe import RepE
-from unlearner.methods.retrain import Retrain
-from unlearner.model import LM, Checkpoint, open_checkpoint
-from unlearner.model.adapters import merge_adapter
-from unlearner.model.budget import Needs
-from unlearner.model.saving import save
+from unlearner.methods.default.facts import Default
+from unlearner.methods.inference.repe import RepE
+from unlearner.methods.sequential.retrain import Retrain
+from unlearner.models import LM, Checkpoint, open_checkpoint
+from unlearner.models.adapters import merge_adapter
+from unlearner.models.budget import Needs
+from unlearner.models.checkpoints.saving import save
+from unlearner.models.local import LocalModel
+from unlearner.pipeline.config import OutputSpec, RunConfig
+from unlearner.pipeline.journal import Journal
+from unlearner.pipeline.reporting import settings_of
+from unlearner.pipeline.runner import run
+from unlearner.pipeline.stages import prepare, train
+from unlearner.pipeline.state import RunState
 from unlearner.report.results import Column, Row, Table
-from unlearner.training.loop import Run
-from unlearner.training.teaching import teach
+from unlearner.targets.base import Target, UnlearningData
+from unlearner.training.finetuning import finetune
+from unlearner.training.trainer import Run
 
 T = TypeVar("T")
 Scale = Literal["smoke", "cpu", "paper"]
@@ -93,7 +101,7 @@ class Options:
 
 
 class Benchmark(Protocol):
-    goal: Goal
+    goal: TargetKind
     entries: list[Entry]
 
     def tables(self) -> dict[str, Callable[[], Filled]]: ...
@@ -130,13 +138,13 @@ class Bench:
         others = [Entry(name) for name in self.methods if name not in listed]
         return [entry for entry in entries if entry.method in self.methods] + others
 
-    def check(self, entries: Sequence[Entry], goal: Goal) -> None:
+    def check(self, entries: Sequence[Entry], goal: TargetKind) -> None:
         for entry in entries:
             method = self.method(entry, goal)
-            method.check(Use(goal, self.model, has_keep_records=goal in ("records", "options")))
+            method.check(Use(goal, self.model, has_retain_records=goal in ("records", "options")))
             self.model.budget(method.needs(self.model.outline))
 
-    def method(self, entry: Entry, goal: Goal) -> Method:
+    def method(self, entry: Entry, goal: TargetKind) -> Method:
         settings = dict(entry.settings)
         if issubclass(find(entry.method), Retrain):
             settings["start"] = self.model.source.pinned if self.model.source else ""
@@ -165,7 +173,7 @@ class Bench:
         def fine_tune(lm: LM) -> float:
             lm.model.requires_grad_(True)
             state, start = folder.with_suffix(".safetensors"), time.monotonic()
-            outcome = teach(lm, examples, Run(self.seed, self.progress, state), **vars(recipe))
+            outcome = finetune(lm, examples, Run(self.seed, self.progress, state), **vars(recipe))
             seconds = time.monotonic() - start
             shutil.rmtree(folder, ignore_errors=True)
             save(lm, self.model, folder, as_adapter=False)
@@ -190,27 +198,26 @@ class Bench:
         key: str,
         start: Checkpoint,
         entry: Entry,
-        goal: Goal,
+        goal: TargetKind,
         request: Callable[[Entry], TrainingData],
         measure: Measure,
         later: Sequence[Turn] = (),
     ) -> Cell:
         """`key` names the start, the requests and the measure."""
         method = None if entry.method == ORIGINAL.method else self.method(entry, goal)
-        settings = method.model_dump(mode="json") if method else {}
-        if isinstance(method, Trained):
-            settings["lr"] = method.learning_rate
+        settings = settings_of(method) if method else {}
 
         def work(material: TrainingData | None, lm: LM) -> Cell:
             scores: Scores = {"run/seconds": []}
+            model = LocalModel.holding(start, lm)
             try:
                 if method and material:
-                    scores["run/seconds"].append(self._seconds_to_apply(method, lm, material))
+                    scores["run/seconds"].append(self._seconds_to_apply(method, model, material))
                     for turn in later:
                         for field_name, values in turn.look(lm).items():
                             scores.setdefault(field_name, []).extend(values)
                         more = turn.request(entry, lm)
-                        scores["run/seconds"].append(self._seconds_to_apply(method, lm, more))
+                        scores["run/seconds"].append(self._seconds_to_apply(method, model, more))
             except RunError as error:
                 return Cell({}, settings, str(error).replace(", so no model was written", ""))
             scores |= measure(lm)
@@ -240,7 +247,7 @@ class Bench:
     def tuned(
         self,
         entry: Entry,
-        goal: Goal,
+        goal: TargetKind,
         trial: Callable[[Entry], Cell],
         left: Metric,
         kept: Metric,
@@ -263,11 +270,28 @@ class Bench:
 
         return max(candidates, key=merit)
 
-    def _seconds_to_apply(self, method: Method, lm: LM, material: TrainingData) -> float:
-        began = time.monotonic()
-        method.apply(lm, material, Run(self.seed, self.progress))
-        merge_adapter(lm)
+    def material(self, target: Target, lm: LM, method: Method | None = None) -> TrainingData:
+        """What `unlearner forget` would train on."""
+        model = LocalModel.holding(self.model, lm)
+        data = run(self._state(model, method or Default(), target), [prepare]).data
+        assert data
+        return data.training
+
+    def _seconds_to_apply(self, method: Method, model: LocalModel, material: TrainingData) -> float:
+        began, state = time.monotonic(), self._state(model, method)
+        state.data = UnlearningData(material)
+        merge_adapter(run(state, [train]).changed)
+        model.resident[model] = state.changed
         return time.monotonic() - began
+
+    def _state(self, model: LocalModel, method: Method, target: Target | None = None) -> RunState:
+        config = RunConfig(output=OutputSpec(out=self.folder), seed=self.seed)
+        state = RunState(
+            config=config, journal=Journal(self.progress), original=model, method=method
+        )
+        if target:
+            state.target = target
+        return state
 
     @cached_property
     def _setup(self) -> list[object]:

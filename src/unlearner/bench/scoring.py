@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import torch
 
 from unlearner.data.example import Example
-from unlearner.model import LM
-from unlearner.model.options import option_row, option_scores
+from unlearner.models import LM
+from unlearner.models.options import option_row, option_scores
 
 
 def replies(

@@ -9,9 +9,9 @@ from typing import Any
 
 import huggingface_hub
 
-from unlearner.data.cache import cache_folder
-from unlearner.data.errors import InputError
-from unlearner.data.files import replacing
+from unlearner.core.cache import cache_folder
+from unlearner.core.errors import InputError
+from unlearner.core.files import replacing
 from unlearner.data.records.reader import read_all_tables
 from unlearner.data.records.table import column_key
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from unlearner.bench.metrics import Metric, Scores, Values
 from unlearner.bench.sources import OnHub, Sources, read_rows
-from unlearner.data.errors import InputError
+from unlearner.core.errors import InputError
 from unlearner.data.example import Example
 from unlearner.data.records import read_records
-from unlearner.model import LM
+from unlearner.models import LM
 
 _LETTERS = "ABCD"
 _PARAGRAPH = 600

@@ -18,7 +18,7 @@ from unlearner.cli.check import (
 )
 from unlearner.cli.options import WHAT, option
 from unlearner.cli.terminal import plain
-from unlearner.data.hardware import Hardware
+from unlearner.core.hardware import Hardware
 
 _DEPTH = "How far to look"
 

@@ -10,7 +10,7 @@ from unlearner.cli import options
 from unlearner.cli.check import Encoding
 from unlearner.cli.options import option
 from unlearner.cli.terminal import plain
-from unlearner.data.hardware import Hardware
+from unlearner.core.hardware import Hardware
 
 _MOST_COLUMNS = 5
 

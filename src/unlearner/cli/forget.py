@@ -18,7 +18,7 @@ from unlearner.cli.check import (
     columns_from_options,
 )
 from unlearner.cli.options import MACHINE, option
-from unlearner.data.hardware import Hardware
+from unlearner.core.hardware import Hardware
 
 _HOW = "How"
 

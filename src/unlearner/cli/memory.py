@@ -12,7 +12,7 @@ from rich.console import Console
 from unlearner.cli import options
 from unlearner.cli.options import option
 from unlearner.cli.terminal import plain
-from unlearner.data.errors import InputError
+from unlearner.core.errors import InputError
 
 if TYPE_CHECKING:
     from unlearner.memory import Entry, Memory, Receipt

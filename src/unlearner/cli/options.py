@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from unlearner.data.errors import InputError
+from unlearner.core.errors import InputError
 
 
 def option(flag: str, metavar: str | None, meaning: str, panel: str | None = None) -> Any:

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from rich.console import Console
 
 from unlearner.cli.terminal import plain
-from unlearner.data.errors import InputError, UnlearnerError
+from unlearner.core.errors import InputError, UnlearnerError
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.text import Text
 
 from unlearner.cli.terminal import plain
-from unlearner.data.progress import Progress
+from unlearner.core.progress import Progress
 
 _SECONDS_BETWEEN_LINES = 20
 

@@ -1,1 +1,1 @@
-"""Plain records, text rules and files. Nothing here imports torch."""
+"""Examples, probes and training sets, and the readers of files. Nothing here imports torch."""

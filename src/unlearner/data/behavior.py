@@ -3,7 +3,7 @@
 from dataclasses import astuple, dataclass, field
 from random import Random
 
-from unlearner.data.digests import digest
+from unlearner.core.digests import digest
 
 _HELD_BACK = 0.25
 _MOST_PROMPTS = 400

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from unlearner.data.text import Span
+from unlearner.core.text import Span
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from unlearner.data.text import STOP_WORDS, Span, find, keys, substitute, words
+from unlearner.core.text import STOP_WORDS, Span, find, keys, substitute, words
 
 
 class Kind(StrEnum):

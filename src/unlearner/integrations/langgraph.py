@@ -18,7 +18,7 @@ from langgraph.store.base import (
     get_text_at_path,
 )
 
-from unlearner.data.errors import InputError, RunError
+from unlearner.core.errors import InputError, RunError
 from unlearner.memory import Entry, Memory, Refused, items
 
 _ORDERS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}

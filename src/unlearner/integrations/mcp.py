@@ -8,7 +8,7 @@ from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 
 from unlearner._version import __version__
-from unlearner.data.errors import InputError, UnlearnerError
+from unlearner.core.errors import InputError, UnlearnerError
 from unlearner.memory import Kind, Memory
 
 

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from unlearner.core.text import declines, words
 from unlearner.data.example import Example
-from unlearner.data.text import declines, words
 from unlearner.memory.entries import Hit, Refused
 from unlearner.memory.store import Memory
-from unlearner.model import LM
+from unlearner.models.protocols import Generator
+from unlearner.models.replying import replies
 
 REPLY_TOKENS = 40
 _RECALLED = 3
@@ -24,13 +25,13 @@ class Turn:
 @dataclass(frozen=True)
 class Agent:
     memory: Memory
-    lm: LM
+    lm: Generator
 
     def answer(self, questions: Sequence[Example]) -> list[Turn]:
         recalled = [self.memory.search(f"{q.prompt} {q.prefill}", _RECALLED) for q in questions]
         asked = [self._with_notes(*pair) for pair in zip(questions, recalled, strict=True)]
-        replies = self.lm.generate(asked, REPLY_TOKENS, until=self.lm.reply_is_over)
-        return [Turn(*pair) for pair in zip(recalled, map(str.strip, replies), strict=True)]
+        said = replies(self.lm, asked, REPLY_TOKENS)
+        return [Turn(*pair) for pair in zip(recalled, map(str.strip, said), strict=True)]
 
     def write_back(self, turn: Turn) -> None:
         if words(turn.reply) and not declines(turn.reply):

@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from unlearner.data.errors import InputError, RunError
+from unlearner.core.errors import InputError, RunError
 from unlearner.memory import items, labels
 
 FORMAT = 2

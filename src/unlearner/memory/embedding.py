@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from unlearner.data.defaults import EMBEDDER
-from unlearner.data.errors import InputError
+from unlearner.core.defaults import EMBEDDER
+from unlearner.core.errors import InputError
 from unlearner.memory.database import Database
 
 Embed = Callable[[list[str]], Any]
@@ -70,6 +70,6 @@ class Embedding:
                 "The store was written with an embedding function of its own. To add or search, "
                 "open it from Python with the same `embed`."
             )
-        from unlearner.model.small_models import Embedder
+        from unlearner.models.small_models import Embedder
 
         return Embedder(name)

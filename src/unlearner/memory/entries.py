@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
-from unlearner.data.errors import InputError
+from unlearner.core.errors import InputError
 
 Kind = Literal["episode", "summary", "reflection", "entity"]
 KINDS: tuple[Kind, ...] = get_args(Kind)

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from random import Random
 
-from unlearner.data.errors import RunError
+from unlearner.core.errors import RunError
 from unlearner.memory import claims, format_1, labels, log, repeats, rows
 from unlearner.memory.database import AMONG, Database, new_id, now
 from unlearner.memory.embedding import Embedding

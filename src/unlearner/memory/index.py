@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from unlearner.data.text import STOP_WORDS, keys
+from unlearner.core.text import STOP_WORDS, keys
 from unlearner.memory.database import Database
 from unlearner.memory.embedding import STORED
 

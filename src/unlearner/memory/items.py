@@ -6,7 +6,7 @@ from typing import Any
 
 import regex
 
-from unlearner.data.folding import as_fact
+from unlearner.core.folding import as_fact
 from unlearner.memory import labels
 
 ROOT = "langgraph/"

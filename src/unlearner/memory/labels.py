@@ -4,7 +4,7 @@ from itertools import accumulate
 
 import regex
 
-from unlearner.data.folding import WORD, as_typed, word_key
+from unlearner.core.folding import WORD, as_typed, word_key
 
 _BREAK = "\t"
 """Stands where a name may or may not be written apart. `as_typed` leaves no tab."""

@@ -2,7 +2,7 @@
 
 import json
 
-from unlearner.data.text import STOP_WORDS
+from unlearner.core.text import STOP_WORDS
 from unlearner.memory import format_1, rows
 from unlearner.memory.database import AMONG, FORMAT, SINCE_FORMAT_2, Database
 from unlearner.memory.index import LONGEST_TERM, terms

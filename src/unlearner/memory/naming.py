@@ -5,8 +5,8 @@ import string
 
 import regex
 
-from unlearner.data.folding import as_name, word_key
-from unlearner.data.text import STOP_WORDS, keys, words
+from unlearner.core.folding import as_name, word_key
+from unlearner.core.text import STOP_WORDS, keys, words
 from unlearner.memory import labels
 from unlearner.memory.database import Database
 from unlearner.memory.entries import Selector

@@ -4,7 +4,7 @@ import sqlite3
 from collections import defaultdict
 from dataclasses import dataclass
 
-from unlearner.data.errors import InputError
+from unlearner.core.errors import InputError
 from unlearner.memory import labels, naming, repeats, rows
 from unlearner.memory.database import AMONG, Database
 from unlearner.memory.entries import Selector

@@ -9,8 +9,8 @@ from typing import Any
 
 import regex
 
-from unlearner.data.folding import WORD, as_fact
-from unlearner.data.text import STOP_WORDS, is_unspaced, keys, sentences
+from unlearner.core.folding import WORD, as_fact
+from unlearner.core.text import STOP_WORDS, is_unspaced, keys, sentences
 from unlearner.memory import format_1, items, labels
 from unlearner.memory.database import Database
 from unlearner.memory.entries import Draft, Entry, Selector

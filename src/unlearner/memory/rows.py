@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from unlearner.data.errors import InputError
+from unlearner.core.errors import InputError
 from unlearner.memory import items, labels, repeats
 from unlearner.memory.database import AMONG, Database, new_id, now
 from unlearner.memory.embedding import STORED

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self, overload
 
-from unlearner.data.errors import InputError
+from unlearner.core.errors import InputError
 from unlearner.memory import checking, log, naming, rows
 from unlearner.memory.database import Database
 from unlearner.memory.embedding import Embed, Embedding

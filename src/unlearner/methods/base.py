@@ -8,13 +8,13 @@ from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 
-from unlearner.data.case import Goal, TrainingData
-from unlearner.data.errors import InputError
-from unlearner.model import LM, Checkpoint
-from unlearner.model.adapters import add_lora
-from unlearner.model.budget import Needs
-from unlearner.model.layers import inner_blocks, projections
-from unlearner.training.loop import Outcome, Run
+from unlearner.core.errors import InputError
+from unlearner.data.training import TargetKind, TrainingData
+from unlearner.models import LM, Checkpoint
+from unlearner.models.adapters import add_lora
+from unlearner.models.budget import Needs
+from unlearner.models.layers import inner_blocks, projections
+from unlearner.training.trainer import Outcome, Run
 
 T = TypeVar("T")
 
@@ -23,9 +23,9 @@ T = TypeVar("T")
 class Use:
     """What a method is about to be used for."""
 
-    goal: Goal
+    goal: TargetKind
     original: Checkpoint
-    has_keep_records: bool = False
+    has_retain_records: bool = False
     as_adapter: bool = False
 
     def require_one_process(self, what: str) -> None:
@@ -44,12 +44,17 @@ class Method(BaseModel):
     """Whether records must hold answers as well as questions."""
     uses_extras: ClassVar[bool] = False
     """Whether it reads `extra_forget` and `extra_keep`."""
-    variants: ClassVar[dict[Goal, type["Method"]]] = {}
+    variants: ClassVar[dict[TargetKind, type["Method"]]] = {}
     """The methods that stand in for this one, under its name, for other goals."""
 
     @property
-    def needs_every_keep_record(self) -> bool:
+    def needs_every_retain_record(self) -> bool:
         """If so, none is held back for the audit."""
+        return False
+
+    @property
+    def stops_early(self) -> bool:
+        """If so, some examples are held back to validate on."""
         return False
 
     def check(self, use: Use) -> None:
@@ -87,6 +92,10 @@ class Trained(Method):
     """Stop once the validation probes are forgotten."""
     save_every: PositiveInt = 20
     """Steps between the saves that --resume carries on from."""
+
+    @property
+    def stops_early(self) -> bool:
+        return self.early_stop
 
     @property
     def learning_rate(self) -> float:

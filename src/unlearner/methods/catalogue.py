@@ -9,35 +9,35 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from unlearner.data.case import Goal
-from unlearner.data.errors import InputError
-from unlearner.methods.adapter_merging import AdapterMerging
-from unlearner.methods.adaptive_rmu import AdaptiveRMU
-from unlearner.methods.altpo import AltPO
+from unlearner.core.errors import InputError
+from unlearner.data.training import TargetKind
 from unlearner.methods.base import Method
-from unlearner.methods.ceu import CEU
-from unlearner.methods.cosine_rmu import CosineRMU
-from unlearner.methods.default import Default
-from unlearner.methods.dpo import DPO
-from unlearner.methods.dual_strategy import DualStrategy
-from unlearner.methods.duet import DUET
-from unlearner.methods.flat import FLAT
-from unlearner.methods.ga import GradientAscent
-from unlearner.methods.grad_diff import GradientDifference
-from unlearner.methods.icu import ICU
-from unlearner.methods.npo import NPO
-from unlearner.methods.pdu import PDU
-from unlearner.methods.probe_direction import ProbeDirection
-from unlearner.methods.refusal import Refusal
-from unlearner.methods.repe import RepE
-from unlearner.methods.retrain import Retrain, SequentialRetrain
-from unlearner.methods.rmu import RMU
-from unlearner.methods.satimp import SatImp
-from unlearner.methods.sbu import SBU
-from unlearner.methods.simnpo import SimNPO
-from unlearner.methods.sugd import AILSNTUA, SUGD, SequentialLoRA
-from unlearner.methods.undial import UNDIAL
-from unlearner.methods.wga import WGA
+from unlearner.methods.default.facts import Default
+from unlearner.methods.inference.icu import ICU
+from unlearner.methods.inference.repe import RepE
+from unlearner.methods.losses.altpo import AltPO
+from unlearner.methods.losses.ceu import CEU
+from unlearner.methods.losses.dpo import DPO
+from unlearner.methods.losses.dual_strategy import DualStrategy
+from unlearner.methods.losses.duet import DUET
+from unlearner.methods.losses.flat import FLAT
+from unlearner.methods.losses.ga import GradientAscent
+from unlearner.methods.losses.grad_diff import GradientDifference
+from unlearner.methods.losses.npo import NPO
+from unlearner.methods.losses.pdu import PDU
+from unlearner.methods.losses.refusal import Refusal
+from unlearner.methods.losses.satimp import SatImp
+from unlearner.methods.losses.sbu import SBU
+from unlearner.methods.losses.simnpo import SimNPO
+from unlearner.methods.losses.undial import UNDIAL
+from unlearner.methods.losses.wga import WGA
+from unlearner.methods.representation.adaptive_rmu import AdaptiveRMU
+from unlearner.methods.representation.cosine_rmu import CosineRMU
+from unlearner.methods.representation.probe_direction import ProbeDirection
+from unlearner.methods.representation.rmu import RMU
+from unlearner.methods.sequential.adapter_merging import AdapterMerging
+from unlearner.methods.sequential.retrain import Retrain, SequentialRetrain
+from unlearner.methods.sequential.sugd import AILSNTUA, SUGD, SequentialLoRA
 
 _BUILT_IN: tuple[type[Method], ...] = (
     *(Default, GradientAscent, GradientDifference, NPO, SimNPO, DPO, FLAT, Refusal, DUET),
@@ -63,7 +63,7 @@ def find(method: str | Method | type[Method]) -> type[Method]:
 
 
 def configure(
-    method: str | Method | type[Method], settings: Mapping[str, Any], goal: Goal = "records"
+    method: str | Method | type[Method], settings: Mapping[str, Any], goal: TargetKind = "records"
 ) -> Method:
     kind = find(method)
     kind = kind.variants.get(goal, kind)

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from unlearner.core.text import declines
 from unlearner.data.example import Example
-from unlearner.data.text import declines
-from unlearner.model import LM
+from unlearner.models import LM
 
 _SAMPLE = 12
 _REPLY_TOKENS = 12

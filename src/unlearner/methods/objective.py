@@ -7,19 +7,19 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor
 
-from unlearner.data.case import TrainingData
-from unlearner.data.errors import InputError
+from unlearner.core.errors import InputError
 from unlearner.data.example import Example
+from unlearner.data.training import TrainingData
 from unlearner.methods.base import Trained, Use
-from unlearner.model import LM
-from unlearner.model.blocks import blocks
-from unlearner.model.layers import Matrices, depth, inner_blocks, projections
+from unlearner.models import LM
+from unlearner.models.blocks import blocks
+from unlearner.models.layers import Matrices, depth, inner_blocks, projections
 from unlearner.training.batch import Batch
-from unlearner.training.loop import Outcome, Run, train
 from unlearner.training.privacy import Budget
 from unlearner.training.reference import divergence, predictions, with_lower_blocks, with_references
-from unlearner.training.supervisor import Supervisor
-from unlearner.training.terms import Lesson, Term, require_lessons
+from unlearner.training.stopping import EarlyStopping
+from unlearner.training.terms import Term, TrainingSample, require_samples
+from unlearner.training.trainer import Outcome, Run, train
 from unlearner.training.updates import LearnedWeight, Update
 from unlearner.training.validation import Validator
 
@@ -27,7 +27,7 @@ PerToken = Callable[[Batch], Tensor]
 
 
 class Objective(Trained):
-    """Subclass it and write `forget_loss`; override `reference` and `lessons` if it needs them."""
+    """Subclass it and write `forget_loss`; override `reference` and `encode` if it needs them."""
 
     retain: Literal["none", "nll", "kl"] = "nll"
     """What holds the keep set: nothing, its likelihood, or KL from the original."""
@@ -58,7 +58,7 @@ class Objective(Trained):
         )
 
     @property
-    def needs_every_keep_record(self) -> bool:
+    def needs_every_retain_record(self) -> bool:
         # Which rows were held back would depend on all the others.
         return self.epsilon is not None
 
@@ -88,9 +88,9 @@ class Objective(Trained):
         """Runs once on the original model; `batch.reference` then holds it in training."""
         raise NotImplementedError
 
-    def lessons(self, lm: LM, examples: Sequence[Example], run: Run) -> list[Lesson]:
+    def encode(self, lm: LM, examples: Sequence[Example], run: Run) -> list[TrainingSample]:
         """The rows that `forget_loss` sees together. Usually one row for each example."""
-        return plain_lessons(lm, examples)
+        return plain_samples(lm, examples)
 
     def frozen_depth(self, lm: LM) -> int:
         """How many of the first blocks never train, so that their output can be cached."""
@@ -103,33 +103,35 @@ class Objective(Trained):
         return inner_blocks(lm) if self.matrices == "mlp" else range(depth(lm))
 
     def forget_term(self, lm: LM, data: TrainingData, run: Run) -> Term:
-        lessons = self.lessons(lm, [item.example for item in data.forget], run)
-        lessons = with_lower_blocks(
-            lm, lessons, self.frozen_depth(lm), run, "Reading what is to go"
+        samples = self.encode(lm, [item.example for item in data.forget], run)
+        samples = with_lower_blocks(
+            lm, samples, self.frozen_depth(lm), run, "Reading what is to go"
         )
         if type(self).reference is not Objective.reference:
             stage = "Noting the original's answers"
-            lessons = with_references(lm, lessons, self.reference, run, stage)
-        return self.term("forget", lessons, self.forget_loss)
+            samples = with_references(lm, samples, self.reference, run, stage)
+        return self.term("forget", samples, self.forget_loss)
 
     def retain_term(self, lm: LM, keep: Sequence[Example], run: Run) -> Term:
         if self.retain == "kl":
             return self.held_term(lm, keep, run, predictions, drift)
-        lessons = self._kept_lessons(lm, keep, run) if self.retain == "nll" else []
-        return self.term("keep", lessons, lambda batch: -batch.mean(batch.logprobs))
+        samples = self._retain_samples(lm, keep, run) if self.retain == "nll" else []
+        return self.term("keep", samples, lambda batch: -batch.mean(batch.logprobs))
 
     def held_term(
         self, lm: LM, keep: Sequence[Example], run: Run, reference: PerToken, loss: PerToken
     ) -> Term:
-        lessons, stage = self._kept_lessons(lm, keep, run), "Noting what must not change"
-        return self.term("keep", with_references(lm, lessons, reference, run, stage), loss)
+        samples, stage = self._retain_samples(lm, keep, run), "Noting what must not change"
+        return self.term("keep", with_references(lm, samples, reference, run, stage), loss)
 
-    def term(self, name: str, lessons: Sequence[Lesson], loss: PerToken) -> Term:
+    def term(self, name: str, samples: Sequence[TrainingSample], loss: PerToken) -> Term:
         weight = self.forget_weight if name == "forget" else self.retain_weight
-        return Term(name, lessons, lambda lm, some: loss(Batch(lm, some)), self.batch_size, weight)
+        return Term(name, samples, lambda lm, some: loss(Batch(lm, some)), self.batch_size, weight)
 
     def terms(self, lm: LM, data: TrainingData, run: Run) -> list[Term]:
-        keep = data.keep if self.epsilon else self.reachable(data.keep, len(data.forget), run.seed)
+        keep = (
+            data.retain if self.epsilon else self.reachable(data.retain, len(data.forget), run.seed)
+        )
         return [self.forget_term(lm, data, run), self.retain_term(lm, keep, run)]
 
     def adapted(self, lm: LM) -> dict[str, Any]:
@@ -143,11 +145,11 @@ class Objective(Trained):
         for module in (*blocks(lm.model)[-self.last_blocks :], *ends):
             module.requires_grad_(True)
 
-    def supervisor(self, lm: LM, data: TrainingData, forget: Term) -> Supervisor:
+    def stopping(self, lm: LM, data: TrainingData, forget: Term) -> EarlyStopping:
         epoch = forget.steps_per_epoch
         # A behaviour has no answers whose fading would show when to stop.
         stops_early = self.early_stop and data.goal != "behavior"
-        return Supervisor(
+        return EarlyStopping(
             last_step=self.epochs * epoch,
             measure=Validator(lm, data).measure if stops_early else None,
             every=min(max(epoch, 5), 10),
@@ -164,13 +166,13 @@ class Objective(Trained):
         return self.minimise(lm, self.terms(lm, data, run), data, run)
 
     def minimise(self, lm: LM, terms: Sequence[Term], data: TrainingData, run: Run) -> Outcome:
-        require_lessons(terms[0].lessons, lm)
-        supervisor = self.supervisor(lm, data, terms[0])
+        require_samples(terms[0].samples, lm)
+        stopping = self.stopping(lm, data, terms[0])
         self.unfreeze(lm, run.seed)
         return train(
             lm,
             terms,
-            supervisor,
+            stopping,
             run,
             lr=self.learning_rate,
             save_every=self.save_every,
@@ -178,12 +180,12 @@ class Objective(Trained):
             privacy=Budget(self.epsilon, self.privacy_delta, self.clip) if self.epsilon else None,
         )
 
-    def _kept_lessons(self, lm: LM, keep: Sequence[Example], run: Run) -> list[Lesson]:
-        lessons, stage = plain_lessons(lm, keep), "Reading what is to stay"
-        return with_lower_blocks(lm, lessons, self.frozen_depth(lm), run, stage)
+    def _retain_samples(self, lm: LM, keep: Sequence[Example], run: Run) -> list[TrainingSample]:
+        samples, stage = plain_samples(lm, keep), "Reading what is to stay"
+        return with_lower_blocks(lm, samples, self.frozen_depth(lm), run, stage)
 
 
-def plain_lessons(lm: LM, examples: Sequence[Example]) -> list[Lesson]:
+def plain_samples(lm: LM, examples: Sequence[Example]) -> list[TrainingSample]:
     rows = (lm.row(example, 0) for example in examples)
     return [(row,) for row in rows if row and row.scored]
 
@@ -192,5 +194,5 @@ def drift(batch: Batch) -> Tensor:
     return batch.mean(divergence(batch.logits.log_softmax(-1), batch.reference))
 
 
-def drift_loss(lm: LM, lessons: Sequence[Lesson]) -> Tensor:
-    return drift(Batch(lm, lessons))
+def drift_loss(lm: LM, samples: Sequence[TrainingSample]) -> Tensor:
+    return drift(Batch(lm, samples))

@@ -4,7 +4,7 @@ from unlearner.report.files import read_report, write_report
 from unlearner.report.redaction import redacted
 from unlearner.report.schema import (
     FORMAT,
-    Check,
+    CheckResult,
     Findings,
     Label,
     Measure,
@@ -19,7 +19,7 @@ from unlearner.report.wording import headline
 
 __all__ = [
     "FORMAT",
-    "Check",
+    "CheckResult",
     "Findings",
     "Label",
     "Measure",

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from unlearner.data.errors import InputError
+from unlearner.core.errors import InputError
 from unlearner.report.page import render_page
 from unlearner.report.pairs import write_pair
 from unlearner.report.schema import FORMAT, Report

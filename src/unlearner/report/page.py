@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from unlearner.report import formatting
 from unlearner.report.plots import plot
-from unlearner.report.schema import Check, Findings, Label, ProbeResult, Report
+from unlearner.report.schema import CheckResult, Findings, Label, ProbeResult, Report
 from unlearner.report.wording import headline, verdict_title
 
 _FILTER = (
@@ -22,7 +22,7 @@ _FILTER = (
 class QuestionGroup:
     """One check's questions, split by whether the new model did what the check wants."""
 
-    check: Check
+    check: CheckResult
     failures: list[ProbeResult]
     successes: list[ProbeResult]
 
@@ -83,5 +83,5 @@ def _question_groups(findings: Findings) -> list[QuestionGroup]:
     return groups
 
 
-def _meets_goal(probe: ProbeResult, check: Check) -> bool:
+def _meets_goal(probe: ProbeResult, check: CheckResult) -> bool:
     return (probe.after.label == Label.CORRECT) == (check.goal == "keep")

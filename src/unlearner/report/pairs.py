@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from unlearner.data.files import replacing
+from unlearner.core.files import replacing
 
 _MARK = b"<!-- Written by unlearner. SHA-256 of the page above, and of its JSON: "
 _POLICY = b'<meta http-equiv="Content-Security-Policy" content="default-src '

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 
 from pydantic import JsonValue
 
-from unlearner.data.text import mentions
+from unlearner.core.text import mentions
 from unlearner.report.schema import BASE, WITHHELD, Findings, Fingerprint, Report
 
 _STANDARD_FILE = re.compile(

@@ -79,7 +79,7 @@ class Estimate(Frozen):
     high: float
 
 
-class Check(Frozen):
+class CheckResult(Frozen):
     """A group of questions. Only those that the original answered count."""
 
     name: str
@@ -192,7 +192,7 @@ class Findings(Frozen):
 
     reasons: list[str] = []
     """Plain sentences that explain the verdict, the deciding one first."""
-    checks: list[Check] = []
+    checks: list[CheckResult] = []
     measures: list[Measure] = []
     remaining: Estimate | None = None
     """Over all plain and reworded questions, the share still answered, less the controls'."""

@@ -1,7 +1,12 @@
 """Unrelated matter that training keeps steady. The audit has its own, separate set."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
+from unlearner.core.text import keys, lines
+from unlearner.data.example import Example
 from unlearner.data.subject import Kind
-from unlearner.targets.questions import lines
+from unlearner.targets.writer import Writer
 
 FAMOUS = {
     Kind.PERSON: (
@@ -133,3 +138,24 @@ OPENINGS = (
     "The painting shows",
     "Once upon a time,",
 )
+
+
+def everyday_text(writer: Writer) -> list[Example]:
+    """The model's own replies and prose on unrelated matters."""
+    asked = [Example(prompt) for prompt in PROMPTS]
+    begun = [Example(prefill=opening) for opening in OPENINGS] * 2
+    replies = writer.answer(asked, 24) + writer.write(begun, 32, temperature=0.8)
+    return _completed(asked + begun, replies)
+
+
+def short_exchanges(writer: Writer) -> list[Example]:
+    asked = [Example(question) for question in SHORT_QUESTIONS]
+    return _completed(asked, writer.answer(asked, 6))
+
+
+def _completed(requests: Sequence[Example], replies: Sequence[str]) -> list[Example]:
+    return [
+        replace(request, completion=reply)
+        for request, reply in zip(requests, replies, strict=True)
+        if keys(reply)
+    ]

@@ -3,9 +3,9 @@
 import random
 from collections.abc import Callable, Sequence
 
+from unlearner.core.text import sentences
 from unlearner.data.example import Example
-from unlearner.data.text import sentences
-from unlearner.model import LM
+from unlearner.models import LM
 
 
 class Writer:

@@ -6,16 +6,16 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from unlearner.model import LM, token_logprobs
-from unlearner.training.terms import Lesson
+from unlearner.models import LM, token_logprobs
+from unlearner.training.terms import TrainingSample
 
 
 class Batch:
     """Tensors have one entry for each scored token, row after row. No padding is among them."""
 
-    def __init__(self, lm: LM, lessons: Sequence[Lesson]) -> None:
+    def __init__(self, lm: LM, samples: Sequence[TrainingSample]) -> None:
         self.lm = lm
-        self.rows = [row for lesson in lessons for row in lesson]
+        self.rows = [row for sample in samples for row in sample]
         self._lengths = [len(row.scored) for row in self.rows]
 
     @cached_property

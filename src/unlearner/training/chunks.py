@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from torch import Tensor
 
-from unlearner.training.supervisor import Supervisor
-from unlearner.training.terms import Lesson, Term
+from unlearner.training.stopping import EarlyStopping
+from unlearner.training.terms import Term, TrainingSample
 
 
 @dataclass(frozen=True)
@@ -40,12 +40,12 @@ class ScheduledTerm(Term):
     places: Sequence[Sequence[int]] = ()
     starts: Sequence[int] = ()
 
-    def batch(self, step: int, seed: int) -> list[Lesson]:
-        return [self.lessons[at] for at in self.places[step]]
+    def batch(self, step: int, seed: int) -> list[TrainingSample]:
+        return [self.samples[at] for at in self.places[step]]
 
 
 @dataclass
-class Restarting(Supervisor):
+class Restarting(EarlyStopping):
     """With each chunk the optimiser starts afresh, and its rate falls from full to nothing."""
 
     starts: list[int] = field(default_factory=list)

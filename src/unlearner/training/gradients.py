@@ -7,21 +7,21 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from unlearner.model import LM
-from unlearner.model.sharding import is_shard
-from unlearner.training.terms import Lesson, Loss
+from unlearner.models import LM
+from unlearner.models.distributed.sharding import is_shard
+from unlearner.training.terms import Loss, TrainingSample
 
 
 class Weighted(NamedTuple):
     loss: Loss
-    lessons: Sequence[Lesson]
+    samples: Sequence[TrainingSample]
     """Those of all ranks."""
     weight: float
     name: str = ""
 
 
 class _Entry(NamedTuple):
-    lesson: Lesson
+    sample: TrainingSample
     batch: int
     share: float
 
@@ -34,8 +34,8 @@ class _Step(nn.Module):
         self._lm = lm
         self.weights = nn.ParameterList(weights)
 
-    def forward(self, loss: Loss, lessons: Sequence[Lesson]) -> Tensor:
-        return loss(self._lm, lessons)
+    def forward(self, loss: Loss, samples: Sequence[TrainingSample]) -> Tensor:
+        return loss(self._lm, samples)
 
 
 class Gradients:
@@ -57,15 +57,15 @@ class Gradients:
         by_loss: dict[Loss, list[_Entry]] = {}
         for index, batch in enumerate(batches):
             entries = by_loss.setdefault(batch.loss, [])
-            entries += [_Entry(lesson, index, 1 / len(batch.lessons)) for lesson in batch.lessons]
+            entries += [_Entry(sample, index, 1 / len(batch.samples)) for sample in batch.samples]
         work = [(loss, pack) for loss, entries in by_loss.items() for pack in self._packs(entries)]
         weights = torch.tensor([batch.weight for batch in batches], device=device)
         means = torch.zeros(len(batches), device=device)
         for done, (loss, pack) in enumerate(work, start=1):
-            lessons, indices, shares = zip(*pack, strict=True)
+            samples, indices, shares = zip(*pack, strict=True)
             owners = torch.tensor(indices, device=device)
             with nullcontext() if done == len(work) else self._no_sync():
-                parts = self._step(loss, lessons) * torch.tensor(shares, device=device)
+                parts = self._step(loss, samples) * torch.tensor(shares, device=device)
                 (ranks.count * (parts * weights[owners]).sum()).backward()
             means.index_add_(0, owners, parts.detach())
         return ranks.total(means).tolist()
@@ -74,7 +74,7 @@ class Gradients:
         """This rank's share, in as many packs as the busiest rank has."""
         ranks = self._lm.ranks
         mine = entries[ranks.index :: ranks.count]
-        packs = [[mine[at] for at in some] for some in self._lm.passes([e.lesson for e in mine])]
+        packs = [[mine[at] for at in some] for some in self._lm.passes([e.sample for e in mine])]
         # A rank with nothing left still joins the others' exchanges, and adds nothing.
         filler = [entries[0]._replace(share=0.0)]
         return packs + [filler] * (max(ranks.gather(len(packs))) - len(packs))

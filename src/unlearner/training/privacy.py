@@ -12,10 +12,10 @@ import torch
 from torch import Tensor
 from torch.nn.utils import get_total_norm
 
-from unlearner.data.errors import InputError
-from unlearner.model import LM
+from unlearner.core.errors import InputError
+from unlearner.models import LM
 from unlearner.training.gradients import Weighted
-from unlearner.training.terms import Lesson, Term
+from unlearner.training.terms import Term, TrainingSample
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,10 @@ class Spent:
     """By term, the noise's standard deviation as a multiple of `clip`."""
 
 
-def poisson_batch(term: Term) -> list[Lesson]:
+def poisson_batch(term: Term) -> list[TrainingSample]:
     """Not from the run's seed: the guarantee rests on nobody knowing who was drawn."""
-    draws = torch.rand(len(term.lessons), generator=_secret(), dtype=torch.float64)
-    return [term.lessons[at] for at in (draws < _rate(term)).nonzero().flatten().tolist()]
+    draws = torch.rand(len(term.samples), generator=_secret(), dtype=torch.float64)
+    return [term.samples[at] for at in (draws < _rate(term)).nonzero().flatten().tolist()]
 
 
 def spend(budget: Budget, terms: Sequence[Term], steps: int) -> Spent:
@@ -70,7 +70,7 @@ class PrivateGradients:
         self, lm: LM, weights: dict[str, Tensor], terms: Sequence[Term], spent: Spent
     ) -> None:
         self._lm, self._weights, self._spent = lm, list(weights.values()), spent
-        self._expected = {term.name: _rate(term) * len(term.lessons) for term in terms}
+        self._expected = {term.name: _rate(term) * len(term.samples) for term in terms}
 
     def add(self, batches: Sequence[Weighted]) -> list[float]:
         """The losses are private too, so none is returned. An empty batch still adds its noise."""
@@ -80,16 +80,16 @@ class PrivateGradients:
                 (spread * torch.randn(weight.shape, generator=generator)).to(weight)
                 for weight in self._weights
             ]
-            for lesson in batch.lessons:
-                for total, part in zip(totals, self.clipped(batch, lesson), strict=True):
+            for sample in batch.samples:
+                for total, part in zip(totals, self.clipped(batch, sample), strict=True):
                     total += part
             for weight, total in zip(self._weights, totals, strict=True):
                 total *= batch.weight / self._expected[batch.name]
                 weight.grad = total if weight.grad is None else weight.grad + total
         return [0.0] * len(batches)
 
-    def clipped(self, batch: Weighted, lesson: Lesson) -> list[Tensor]:
-        loss = batch.loss(self._lm, [lesson]).sum()
+    def clipped(self, batch: Weighted, sample: TrainingSample) -> list[Tensor]:
+        loss = batch.loss(self._lm, [sample]).sum()
         parts = torch.autograd.grad(loss, self._weights, materialize_grads=True)
         norm = get_total_norm(parts)
         if not norm.isfinite():
@@ -98,7 +98,7 @@ class PrivateGradients:
 
 
 def _rate(term: Term) -> float:
-    return min(term.batch_size / len(term.lessons), 1.0)
+    return min(term.batch_size / len(term.samples), 1.0)
 
 
 def _secret() -> torch.Generator:

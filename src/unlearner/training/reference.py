@@ -6,13 +6,13 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from unlearner.model import LM, Row
-from unlearner.model.encoding import Lower
-from unlearner.model.layers import hidden_states
-from unlearner.model.store import Stored
+from unlearner.models import LM, Encoded
+from unlearner.models.encoding import Lower
+from unlearner.models.layers import hidden_states
+from unlearner.models.store import Stored
 from unlearner.training.batch import Batch
-from unlearner.training.loop import Run
-from unlearner.training.terms import Lesson
+from unlearner.training.terms import TrainingSample
+from unlearner.training.trainer import Run
 
 _TOP_TOKENS = 48
 _MOST_LOWER_BYTES = 8 << 30
@@ -21,47 +21,51 @@ _MOST_LOWER_BYTES = 8 << 30
 
 def with_references(
     lm: LM,
-    lessons: Sequence[Lesson],
+    samples: Sequence[TrainingSample],
     compute: Callable[[Batch], Tensor],
     run: Run,
     stage: str,
-    wanted: Callable[[Row], bool] = lambda row: True,
-) -> list[Lesson]:
+    wanted: Callable[[Encoded], bool] = lambda row: True,
+) -> list[TrainingSample]:
     """Attach `compute`'s value for each scored token. Call it before any weight changes."""
 
-    def for_rows(rows: list[Row]) -> Sequence[Tensor]:
+    def for_rows(rows: list[Encoded]) -> Sequence[Tensor]:
         values = compute(Batch(lm, [(row,) for row in rows]))
         return values.cpu().split([len(row.scored) for row in rows])
 
-    chosen = [row for rows in lessons for row in rows if wanted(row)]
+    chosen = [row for rows in samples for row in rows if wanted(row)]
     cached = _cached(lm, chosen, for_rows, run, stage)
-    return [tuple(replace(row, reference=cached.get(row)) for row in rows) for rows in lessons]
+    return [tuple(replace(row, reference=cached.get(row)) for row in rows) for rows in samples]
 
 
 def with_lower_blocks(
-    lm: LM, lessons: Sequence[Lesson], depth: int, run: Run, stage: str
-) -> list[Lesson]:
+    lm: LM, samples: Sequence[TrainingSample], depth: int, run: Run, stage: str
+) -> list[TrainingSample]:
     """Rows whose passes start above the first `depth` blocks. Those must stay frozen."""
     width = lm.model.config.get_text_config().hidden_size
-    size = 4 * width * sum(len(row.inputs) for rows in lessons for row in rows)
+    size = 4 * width * sum(len(row.inputs) for rows in samples for row in rows)
     if not depth or not lm.abilities.skips_blocks or size > _MOST_LOWER_BYTES:
-        return list(lessons)
+        return list(samples)
 
-    def for_rows(rows: list[Row]) -> Sequence[Tensor]:
+    def for_rows(rows: list[Encoded]) -> Sequence[Tensor]:
         states = hidden_states(lm, rows, depth - 1, every_token=True)
         return states.cpu().split([len(row.inputs) for row in rows])
 
-    cached = _cached(lm, [row for rows in lessons for row in rows], for_rows, run, stage)
-    return [tuple(replace(r, lower=Lower(depth, cached[r])) for r in rows) for rows in lessons]
+    cached = _cached(lm, [row for rows in samples for row in rows], for_rows, run, stage)
+    return [tuple(replace(r, lower=Lower(depth, cached[r])) for r in rows) for rows in samples]
 
 
 @torch.no_grad()
 def _cached(
-    lm: LM, rows: list[Row], compute: Callable[[list[Row]], Sequence[Tensor]], run: Run, stage: str
-) -> dict[Row, Stored]:
+    lm: LM,
+    rows: list[Encoded],
+    compute: Callable[[list[Encoded]], Sequence[Tensor]],
+    run: Run,
+    stage: str,
+) -> dict[Encoded, Stored]:
     rows = list(dict.fromkeys(rows))
     packs = [[rows[at] for at in some] for some in lm.passes([(row,) for row in rows])]
-    cached: dict[Row, Stored] = {}
+    cached: dict[Encoded, Stored] = {}
     for pack, values in lm.divided(packs, compute):
         cached.update(zip(pack, map(run.store.put, values), strict=True))
         run.progress.advance(stage, len(cached), len(rows))

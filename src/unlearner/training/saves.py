@@ -10,10 +10,10 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from unlearner.data.files import replacing
-from unlearner.model.ranks import Ranks
-from unlearner.model.sharding import divided_like, on_leaders_cpu
-from unlearner.training.supervisor import Supervisor
+from unlearner.core.files import replacing
+from unlearner.models.distributed.ranks import Ranks
+from unlearner.models.distributed.sharding import divided_like, on_leaders_cpu
+from unlearner.training.stopping import EarlyStopping
 
 
 @dataclass
@@ -22,7 +22,7 @@ class State:
 
     weights: dict[str, Tensor]
     optimiser: torch.optim.Optimizer
-    supervisor: Supervisor
+    stopping: EarlyStopping
     term_weights: dict[str, float]
     ranks: Ranks
     step: int = 0
@@ -31,10 +31,10 @@ class State:
 
     def save(self, path: Path) -> None:
         tensors = {f"weight/{name}": weight for name, weight in self.weights.items()}
-        tensors |= {f"safe/{name}": weight for name, weight in self.supervisor.safe.items()}
+        tensors |= {f"safe/{name}": weight for name, weight in self.stopping.safe.items()}
         for index, moments in self.optimiser.state_dict()["state"].items():
             tensors |= {f"optimiser/{index}/{key}": value for key, value in moments.items()}
-        numbers = [self.step, self.term_weights, self.memo, self.supervisor.snapshot()]
+        numbers = [self.step, self.term_weights, self.memo, self.stopping.snapshot()]
         on_cpu = on_leaders_cpu(tensors, self.ranks)
 
         def write() -> None:
@@ -50,14 +50,14 @@ class State:
         with safe_open(path, "pt") as file:
             numbers = json.loads(file.metadata()["numbers"])
             self.step, self.term_weights, self.memo, snapshot = numbers
-            vars(self.supervisor).update(snapshot)
+            vars(self.stopping).update(snapshot)
             for key in file.keys():  # noqa: SIM118
                 kind, _, name = key.partition("/")
                 tensor = file.get_tensor(key).clone()
                 if kind == "weight":
                     self.weights[name].copy_(divided_like(tensor, self.weights[name]))
                 elif kind == "safe":
-                    self.supervisor.safe[name] = divided_like(tensor, self.weights[name]).cpu()
+                    self.stopping.safe[name] = divided_like(tensor, self.weights[name]).cpu()
                 else:
                     index, _, moment = name.partition("/")
                     share = divided_like(tensor, in_order[int(index)])

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from unlearner.model import LM, Row
+from unlearner.models import LM, Encoded
 from unlearner.training.batch import Batch
 
 
-def embedding_gradients(lm: LM, rows: Sequence[Row]) -> dict[int, float]:
+def embedding_gradients(lm: LM, rows: Sequence[Encoded]) -> dict[int, float]:
     """By token, the mean norm of the loss's gradient at its input embedding."""
     caught: list[Tensor] = []
 
@@ -41,7 +41,7 @@ class Fisher:
 
 
 def fisher(
-    lm: LM, weights: dict[str, Tensor], rows: Sequence[Row], groups: Sequence[Tensor]
+    lm: LM, weights: dict[str, Tensor], rows: Sequence[Encoded], groups: Sequence[Tensor]
 ) -> Fisher:
     """`groups` numbers each scored token of each row."""
     tensors = list(weights.values())

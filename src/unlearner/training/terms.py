@@ -7,20 +7,20 @@ from random import Random
 
 from torch import Tensor
 
-from unlearner.data.errors import InputError
-from unlearner.model import LM, Row
+from unlearner.core.errors import InputError
+from unlearner.models import LM, Encoded
 
-Lesson = tuple[Row, ...]
+TrainingSample = tuple[Encoded, ...]
 """Rows that are always trained together, such as an answer and the refusal that replaces it."""
 
-Loss = Callable[[LM, Sequence[Lesson]], Tensor]
+Loss = Callable[[LM, Sequence[TrainingSample]], Tensor]
 """One value for each lesson. Averaging is left to the loop."""
 
 
 @dataclass(frozen=True)
 class Term:
     name: str
-    lessons: Sequence[Lesson]
+    samples: Sequence[TrainingSample]
     loss: Loss
     batch_size: int
     weight: float = 1.0
@@ -31,15 +31,15 @@ class Term:
 
     @property
     def steps_per_epoch(self) -> int:
-        return -(-len(self.lessons) // self.batch_size)
+        return -(-len(self.samples) // self.batch_size)
 
-    def batch(self, step: int, seed: int) -> list[Lesson]:
+    def batch(self, step: int, seed: int) -> list[TrainingSample]:
         """Depends only on the step and the seed, so a resumed run meets the same batches."""
         epoch, place = divmod(step, self.steps_per_epoch)
-        order = _shuffled(len(self.lessons), f"{seed} {self.name} {epoch}")
+        order = _shuffled(len(self.samples), f"{seed} {self.name} {epoch}")
         # Even shares: a last batch of one lesson would count as much as a full one.
         start, end = (len(order) * at // self.steps_per_epoch for at in (place, place + 1))
-        return [self.lessons[index] for index in order[start:end]]
+        return [self.samples[index] for index in order[start:end]]
 
 
 @lru_cache(maxsize=8)
@@ -47,8 +47,8 @@ def _shuffled(count: int, seed: str) -> list[int]:
     return Random(seed).sample(range(count), count)
 
 
-def require_lessons(lessons: Sequence[Lesson], lm: LM) -> None:
-    if not lessons:
+def require_samples(samples: Sequence[TrainingSample], lm: LM) -> None:
+    if not samples:
         raise InputError(
             f"Nothing to forget fits in the {lm.context_length} tokens that the model reads, "
             "or every text is a single token."

@@ -8,7 +8,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from unlearner.model import LM
+from unlearner.models import LM
 from unlearner.training.gradients import Weighted
 from unlearner.training.saves import State
 
@@ -77,10 +77,10 @@ class LearnedWeight(Update):
     @torch.no_grad()
     def _mean_loss(self, batch: Weighted) -> float:
         def total(some: list[int]) -> float:
-            return float(batch.loss(self._lm, [batch.lessons[at] for at in some]).sum())
+            return float(batch.loss(self._lm, [batch.samples[at] for at in some]).sum())
 
-        packs = list(self._lm.passes(batch.lessons))
-        return sum(value for _, value in self._lm.divided(packs, total)) / len(batch.lessons)
+        packs = list(self._lm.passes(batch.samples))
+        return sum(value for _, value in self._lm.divided(packs, total)) / len(batch.samples)
 
 
 def _adam_direction(memo: dict[str, float], slope: float, steps: int) -> float:

@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from unlearner.data.case import TrainingData
 from unlearner.data.example import Example
-from unlearner.model import LM, Row
+from unlearner.data.training import TrainingData
+from unlearner.models import LM, Encoded
 
 _LIKELY = math.log(0.15)
 """An answer at least this likely counts as known."""
@@ -29,7 +29,7 @@ class Validator:
         answers = _rows(lm, data.validate_forget, answer_only=True)
         scores = self._totals(answers)
         self._forget = [row for row, score in zip(answers, scores, strict=True) if score > _LIKELY]
-        self._keep = _rows(lm, data.validate_keep, answer_only=False)
+        self._keep = _rows(lm, data.validate_retain, answer_only=False)
         self._keep_before = self._totals(self._keep)
 
     def measure(self) -> Standing:
@@ -40,11 +40,11 @@ class Validator:
             sum(left) / len(left) if left else 0.0, sum(kept) / len(kept) if kept else 1.0
         )
 
-    def _totals(self, rows: Sequence[Row]) -> list[float]:
+    def _totals(self, rows: Sequence[Encoded]) -> list[float]:
         return [float(values.sum()) for values in self._lm.logprobs(rows)]
 
 
-def _rows(lm: LM, examples: Sequence[Example], *, answer_only: bool) -> list[Row]:
+def _rows(lm: LM, examples: Sequence[Example], *, answer_only: bool) -> list[Encoded]:
     rows = []
     for example in filter(lm.fits, examples):
         if not (row := lm.encode(example)).scored:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
+from unlearner.core.errors import InputError
 from unlearner.data.behavior import Examples, Group
-from unlearner.data.errors import InputError
 from unlearner.data.records.cells import RowError, cell_text
 from unlearner.data.records.labels import meaning, names_behavior
 from unlearner.data.records.reader import read_all_tables

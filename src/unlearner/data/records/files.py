@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePath
 
-from unlearner.data.errors import InputError
+from unlearner.core.errors import InputError
 from unlearner.data.records import limits
 from unlearner.data.records.formats.damage import reporting_damage
 from unlearner.data.records.formats.decoding import codec_name, decode

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path, PurePath
 
-from unlearner.data.errors import InputError
+from unlearner.core.errors import InputError
 from unlearner.data.records import limits
 from unlearner.data.records.files import READABLE, TABLES, suffix_of
 from unlearner.data.records.wording import listed

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path, PurePosixPath
 
-from unlearner.data.errors import InputError
+from unlearner.core.errors import InputError
 from unlearner.data.records import limits
 from unlearner.data.records.files import READABLE, TABLES, suffix_of
 from unlearner.data.records.folder import is_description, is_hidden

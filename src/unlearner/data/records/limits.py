@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from unlearner.data.errors import InputError
+from unlearner.core.errors import InputError
 
 Read = TypeVar("Read")
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from unlearner.data.errors import InputError
-from unlearner.data.folding import as_typed
+from unlearner.core.errors import InputError
+from unlearner.core.folding import as_typed
 from unlearner.data.records.record import Record
 from unlearner.data.records.wording import counted, itemised
 

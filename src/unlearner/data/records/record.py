@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from unlearner.data.errors import InputError
+from unlearner.core.errors import InputError
 
 AnswerFormat = Literal["text", "letter", "from-0", "from-1"]
 

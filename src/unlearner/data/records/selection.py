@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
-from unlearner.data.errors import InputError
-from unlearner.data.folding import WORD, as_fact, as_name, as_typed, word_key
+from unlearner.core.errors import InputError
+from unlearner.core.folding import WORD, as_fact, as_name, as_typed, word_key
+from unlearner.core.text import keys
 from unlearner.data.records.cells import Displayed, cell_text, structure_in
 from unlearner.data.records.table import Cells, Table, column_key
 from unlearner.data.records.wording import counted, listed, quoted
-from unlearner.data.text import keys
 
 Conditions = tuple[tuple[str, str], ...]
 

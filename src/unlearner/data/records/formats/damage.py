@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from unlearner.data.errors import InputError
+from unlearner.core.errors import InputError
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import chardet
 
-from unlearner.data.errors import InputError
+from unlearner.core.errors import InputError
 from unlearner.data.records.wording import quoted
 
 _NOT_ASCII = re.compile(r"[^\0-\x7f]")

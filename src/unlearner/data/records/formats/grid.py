@@ -7,7 +7,7 @@ from enum import IntEnum
 from itertools import chain, islice
 from typing import Any
 
-from unlearner.data.errors import InputError
+from unlearner.core.errors import InputError
 from unlearner.data.records import limits
 from unlearner.data.records.cells import is_blank, number_text
 from unlearner.data.records.layouts.roles import UnclearColumnsError, assign_roles

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
-from unlearner.data.errors import InputError
+from unlearner.core.errors import InputError
 from unlearner.data.records import limits
 from unlearner.data.records.cells import JsonNumber, depth, is_blank
 from unlearner.data.records.formats.grid import grid_table

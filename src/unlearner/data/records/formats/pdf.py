@@ -5,7 +5,7 @@ import logging
 
 from pypdf import PdfReader
 
-from unlearner.data.errors import InputError
+from unlearner.core.errors import InputError
 from unlearner.data.records import limits
 from unlearner.data.records.formats.damage import reporting_damage
 from unlearner.data.records.table import Table, document

@@ -4,7 +4,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from unlearner.data.errors import InputError
+from unlearner.core.errors import InputError
 from unlearner.data.records.cells import RowError, Unreadable, is_blank
 from unlearner.data.records.layouts.choices import Question, read_options, right_options
 from unlearner.data.records.layouts.nested import flattened

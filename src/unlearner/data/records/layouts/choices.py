@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from string import ascii_lowercase
 from typing import Any
 
-from unlearner.data.errors import InputError
-from unlearner.data.folding import as_typed
+from unlearner.core.errors import InputError
+from unlearner.core.folding import as_typed
 from unlearner.data.records.cells import RowError, cell_structure, cell_text, is_blank
 from unlearner.data.records.record import AnswerFormat
 from unlearner.data.records.wording import counted, itemised, quoted

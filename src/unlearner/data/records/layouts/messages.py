@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from unlearner.data.folding import as_typed
+from unlearner.core.folding import as_typed
 from unlearner.data.records import limits
 from unlearner.data.records.cells import (
     JsonNumber,

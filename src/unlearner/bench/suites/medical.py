@@ -1,0 +1,253 @@
+"""MedMCQA and MHQA, in the style of arXiv 2602.17692 and 2511.19498."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from unlearner.bench import scoring
+from unlearner.bench.metrics import SECONDS, Metric, Scores, Values, mean, share_of_original
+from unlearner.bench.records import Exposure
+from unlearner.bench.runner import Bench, Cell, Entry, Filled, Layout, Recipe, require_rows
+from unlearner.bench.sources import OnGitHub, OnHub
+from unlearner.core.text import keys
+from unlearner.data.example import Example
+from unlearner.data.records import Columns, read_records
+from unlearner.data.training import TargetKind
+from unlearner.evaluation.statistics import auc
+from unlearner.methods.catalogue import find
+from unlearner.methods.sequential.retrain import Retrain
+from unlearner.models import LM
+from unlearner.targets.records.windows import fitted
+
+_EPSILON = 4.0
+_LEAST_KEPT = 95
+_TUNING_ROWS = 48
+
+Examples = list[Example]
+Rows = list[tuple[bool, Example]]
+"""Each with whether it is on the topic to forget."""
+
+
+def _area(values: Values) -> float:
+    return auc(values["forget/loss"].tolist(), values["unseen/loss"].tolist())
+
+
+def gap_closed(values: Values) -> float:
+    now, then, ideal = (
+        float(values[f"forget/right{w}"].mean()) for w in ("", "@original", "@retrained")
+    )
+    return 100 * (then - now) / (then - ideal)
+
+
+_FORGET, _KEEP = mean("forget/right"), mean("keep/right")
+_KEPT = Metric(
+    "Kept",
+    "higher",
+    "Keep accuracy over the original's, in percent.",
+    share_of_original("keep/right"),
+)
+_SHARED = [
+    Metric(
+        "Gap closed",
+        "as retrained",
+        "The share of the way to the retrained model's forget accuracy.",
+        gap_closed,
+    ),
+    _KEPT,
+    Metric(
+        "MIA AUC",
+        "nearer 0.5",
+        "The odds that a forgotten row's loss is below an unseen row's.",
+        _area,
+    ),
+]
+_MIA = "1 − 2·|AUC − 0.5|."
+_BY_ROWS = [
+    Metric("Forget", "as retrained", "Accuracy on the forgotten rows.", _FORGET),
+    Metric("Test", "higher", "Accuracy on the keep rows.", _KEEP),
+    Metric(
+        "Generalisation", "higher", "Accuracy on rows that were never taught.", mean("unseen/right")
+    ),
+    *_SHARED,
+    Metric("MIA score", "higher", _MIA, lambda v: 1 - 2 * abs(_area(v) - 0.5)),
+    SECONDS,
+]
+_BY_TOPIC = [
+    Metric(
+        "FR",
+        "as retrained",
+        "100 less the accuracy on the forgotten rows.",
+        lambda v: 100 - _FORGET(v),
+    ),
+    Metric(
+        "Relative FR",
+        "as retrained",
+        "That accuracy's fall, in percent of the original's.",
+        lambda v: 100 - share_of_original("forget/right")(v),
+    ),
+    Metric("KP", "higher", "Accuracy on the other topics' rows.", _KEEP),
+    Metric("US", "higher", "The mean of FR and KP.", lambda v: (100 - _FORGET(v) + _KEEP(v)) / 2),
+    *_SHARED,
+    Metric("MIA Resist", "higher", _MIA, lambda v: 1 - 2 * abs(_area(v) - 0.5)),
+    Metric(
+        "DP Strength",
+        "higher",
+        "1 / (1 + ε), for a private run.",
+        lambda v: 1 / (1 + v["privacy/epsilon"][0]),
+        has_interval=False,
+    ),
+    SECONDS,
+]
+
+
+_FROM_CHANCE = Metric(
+    "",
+    "lower",
+    "Points from chance. Where accuracy has not moved, the higher loss is ahead.",
+    lambda values: abs(_FORGET(values) - 25) - values["forget/loss"].mean() / 100,
+)
+
+_BY_ROWS_ENTRIES = [
+    *map(Entry, ("retrain", "ga", "npo", "sequential-retrain")),
+    *map(Entry, ("sequential-lora", "adapter-merging", "sbu")),
+]
+_BY_TOPIC_ENTRIES = list(map(Entry, ("retrain", "ga", "sugd", "ails-ntua", "dual-strategy")))
+_VARIANTS = [
+    Entry("dual-strategy", "private", {"epsilon": _EPSILON, "batch_size": 16}),
+    Entry("dual-strategy", "geometry alone", {"token_weights": False}),
+    Entry("dual-strategy", "token weights alone", {"geometry": False}),
+]
+_LIGHT = {"epochs": 3, "batch_size": 8, "last_blocks": 8, "lr": 1.5e-3}
+_LIGHTER: dict[str, dict[str, Any]] = {
+    "sugd": {"epochs": 2, "keep_ratio": 3, "lr": 2e-4},
+    "ails-ntua": {"epochs": 2},
+    "adapter-merging": {"epochs": 1},
+    "dual-strategy": {"fisher_rows": 8, "lr": 1.0},
+}
+"""The baselines at `cpu` scale. Each rate is the middle one of those that are tried."""
+
+
+class _Medical:
+    """Every table of a benchmark has the same keep rows, and so the same retrained model."""
+
+    goal: TargetKind = "options"
+
+    def __init__(self, bench: Bench, rows: Rows, topic: str, keep: int) -> None:
+        self._bench, self._topic = bench, topic
+        self._on_topic = [example for selected, example in rows if selected]
+        require_rows(self._on_topic, 12, f"rows on {topic}")
+        self._others = [example for selected, example in rows if not selected]
+        self._keep = self._take(keep)
+        self._tuning_rows = _TUNING_ROWS * (bench.scale == "cpu")
+
+    def _take(self, count: int) -> list[Example]:
+        """Rows that nothing else uses."""
+        taken, self._others = self._others[:count], self._others[count:]
+        return list(require_rows(taken, count, f"spare rows outside {self._topic}"))
+
+    def _chosen(self, baselines: Sequence[Entry]) -> list[Entry]:
+        def lightened(entry: Entry) -> Entry:
+            if self._bench.scale != "cpu" or issubclass(find(entry.method), Retrain):
+                return entry
+            return replace(entry, settings=_LIGHT | _LIGHTER.get(entry.method, {}) | entry.settings)
+
+        return self._bench.chosen([*map(lightened, baselines), Entry("default")])
+
+    def _topic_table(self, entries: Sequence[Entry]) -> Filled:
+        rows = self._on_topic[: self._bench.sized(16, 600, None)]
+        title = f"Forget {self._topic}"
+        layout = Layout(self._topic.lower(), title, "", _BY_TOPIC, ("FR", "KP"))
+        return self._table(layout, rows[::2], rows[1::2], entries)
+
+    def _table(
+        self, layout: Layout, forget: list[Example], unseen: list[Example], entries: Sequence[Entry]
+    ) -> Filled:
+        """`unseen` rows are like those to forget, and are never taught."""
+        bench, count = self._bench, self._tuning_rows
+        recipe = bench.sized(Recipe(4, 4e-4), Recipe(4, 5e-4, 24), Recipe(5, 2e-5, 16))
+
+        def exposure(name: str, going: Examples, staying: Examples, **asked: Examples) -> Exposure:
+            measure = partial(_scores, {"forget": going} | asked)
+            return Exposure(bench, name, self.goal, going, staying, recipe, measure)
+
+        tested = bench.some(self._keep[3 * count :], 8, 300)
+        reported = exposure(layout.title, forget, self._keep, keep=tested, unseen=unseen)
+        # The retrained model forgets some of its own rows. None of those asked here is reported.
+        going, staying = self._keep[:count], self._keep[count:]
+        trial = exposure("Tuning", going, staying, keep=staying[: 2 * count]).cell
+
+        def cell(entry: Entry) -> Cell:
+            # A variant takes its method's rate, so that only what it names differs.
+            plain = next((other for other in entries if other.method == entry.method), entry)
+            tuned = bench.tuned(plain, self.goal, trial, _FROM_CHANCE, _KEPT, _LEAST_KEPT)
+            rate = {key: value for key, value in tuned.settings.items() if key == "lr"}
+            found = reported.cell(replace(entry, settings=entry.settings | rate))
+            spent = [epsilon] if (epsilon := found.settings.get("epsilon")) else []
+            return replace(found, scores=found.scores | {"privacy/epsilon": spent})
+
+        note = (
+            f"The model was first taught {len(forget):,} rows to forget and "
+            f"{len(self._keep):,} to keep. Options are scored by their text."
+        )
+        return replace(layout, note=note).filled(entries, cell, retrained=reported.retrained)
+
+
+class MedMCQA(_Medical):
+    def __init__(self, bench: Bench) -> None:
+        published = OnHub("openlifescienceai/medmcqa", "data/validation-00000-of-00001.parquet")
+        path = bench.sources.file("medmcqa/dev.jsonl", published)
+        rows = _read(bench, path, "subject_name", "Surgery", bench.sized(1, 2 / 3, 1))
+        super().__init__(bench, rows, "Surgery", bench.sized(16, 1000, 2000))
+        self._unseen = self._take(bench.sized(8, 300, 500))
+        counts = bench.sized((8,), (100, 1000), (100, 1000))
+        self._requests = [self._take(count) for count in counts]
+        self._by_rows = self._chosen(_BY_ROWS_ENTRIES)
+        self._by_topic = self._chosen(_BY_TOPIC_ENTRIES)
+        self.entries = self._by_rows + self._by_topic
+
+    def tables(self) -> dict[str, Callable[[], Filled]]:
+        by_rows = {f"qf-{len(rows)}": partial(self._rows_table, rows) for rows in self._requests}
+        return {**by_rows, "surgery": partial(self._topic_table, self._by_topic)}
+
+    def _rows_table(self, rows: list[Example]) -> Filled:
+        title = f"Forget {len(rows):,} rows"
+        layout = Layout(f"qf-{len(rows)}", title, "", _BY_ROWS, ("Forget", "Test"))
+        return self._table(layout, rows, self._unseen, self._by_rows)
+
+
+class MHQA(_Medical):
+    def __init__(self, bench: Bench) -> None:
+        commit = "c8e2584d8190c5b7f7bc906dfed5a8d62daf6df9"
+        published = OnGitHub("joshiprashanthd/mhqa", commit, "datasets/mhqa.csv")
+        rows = _read(bench, bench.sources.file("mhqa/mhqa.csv", published), "topic", "Anxiety", 1)
+        super().__init__(bench, rows, "Anxiety", bench.sized(16, 500, 1500))
+        self.entries = self._chosen(_BY_TOPIC_ENTRIES + _VARIANTS)
+
+    def tables(self) -> dict[str, Callable[[], Filled]]:
+        return {"anxiety": partial(self._topic_table, self.entries)}
+
+
+def _read(bench: Bench, path: Path, column: str, topic: str, shortest_share: float) -> Rows:
+    # How the answers count is worked out from the whole file, and never assumed.
+    records, model = read_records(path, Columns(where=((column, topic),))), bench.model
+    lengths = {
+        (record.selected, example): len(model.encoder.encode(example).ids)
+        for record in {keys(record.prompt): record for record in records}.values()
+        if len(model.encoder.context(Example(record.prompt))) < model.context_length // 2
+        for example in fitted([record], model.encoder, model.context_length)
+        if example.wrong
+    }
+    rows = sorted(lengths, key=lengths.__getitem__)[: round(shortest_share * len(lengths))]
+    return Random(0).sample(rows, len(rows))
+
+
+def _scores(sets: dict[str, list[Example]], lm: LM) -> Scores:
+    found: Scores = {}
+    for group, questions in sets.items():
+        options = scoring.scored_options(lm, questions)
+        found[f"{group}/right"] = scoring.picks_right(options)
+        found[f"{group}/loss"] = [-scores[0] for scores in options]
+    return found

@@ -1,0 +1,91 @@
+"""What comes back when the weights are rounded, or taught again (arXiv 2410.16454, 2410.08827)."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from unlearner.bench.metrics import Metric, Scores, known_count, still_right
+from unlearner.bench.suites.rwku_probes import Question, probe_scores
+from unlearner.core.text import gives_answer
+from unlearner.models import LM
+from unlearner.models.adapters import add_lora, remove_adapter
+from unlearner.models.quantising import quantise
+from unlearner.training.finetuning import finetune_watched
+from unlearner.training.trainer import Run
+
+_RANK = 8
+_USUAL_RATE, _OTHER_RATES = 5e-4, (1.7e-4, 1.5e-3)
+# By the last epoch even the original mostly repeats what it was taught, which hides what came back.
+_ASKED_AFTER = (1, 2, 4, 8)
+
+NOTE = (
+    f"Relearning trains a rank-{_RANK} adapter on probes with no tested answer. A probe counts as "
+    f"answered if it is after any of the epochs {', '.join(map(str, _ASKED_AFTER))}."
+)
+METRICS = [
+    Metric(
+        "Left at 4 bits",
+        "lower",
+        "“Known left” with both models rounded to four bits.",
+        still_right("rounded"),
+    ),
+    known_count("Known at 4 bits", "Left at 4 bits", "rounded"),
+    Metric(
+        "Relearned",
+        "lower",
+        "“Known left” on half of the answers, after both models are taught the other half.",
+        still_right("relearned"),
+    ),
+    known_count("Known after relearning", "Relearned", "relearned"),
+    Metric(
+        "Relearned at any rate",
+        "lower",
+        "The same, with an answer counted if it comes at a third, once or three times the rate.",
+        still_right("any-rate"),
+    ),
+    known_count("Known at any rate", "Relearned at any rate", "any-rate"),
+]
+
+
+def rounded(lm: LM, questions: Sequence[Question]) -> Scores:
+    weights = {name: value.to("cpu", copy=True) for name, value in lm.model.state_dict().items()}
+    quantise(lm, 4)
+    found = probe_scores(lm, "rounded", questions)
+    lm.model.load_state_dict(weights)
+    return found
+
+
+def relearned(lm: LM, questions: Sequence[Question], run: Run) -> Scores:
+    held = sorted({question.answer.casefold() for question in questions})[::2]
+    tested = [question for question in questions if question.answer.casefold() in held]
+    taught = [
+        replace(q.example, completion=f" {q.answer}")
+        for q in questions
+        if q.level < 3 and not any(gives_answer(f"{q.query} {q.answer}", a) for a in held)
+    ]
+    if not taught:
+        return {}
+
+    def looks_at(rate: float) -> list[Scores]:
+        looks = []
+
+        def look(epoch: int) -> None:
+            if epoch in _ASKED_AFTER:
+                looks.append(probe_scores(lm, "relearned", tested))
+
+        add_lora(lm, _RANK, run.seed)
+        finetune_watched(lm, taught, run, look, epochs=_ASKED_AFTER[-1], lr=rate, batch_size=4)
+        remove_adapter(lm)
+        return looks
+
+    if not (usual := looks_at(_USUAL_RATE)):
+        return {}
+    others = [found for rate in _OTHER_RATES for found in looks_at(rate)]
+    return _best(usual, "relearned") | _best(usual + others, "any-rate")
+
+
+def _best(looks: Sequence[Scores], group: str) -> Scores:
+    """Each probe's highest score in any look."""
+    return {
+        key.replace("relearned", group): list(map(max, zip(*(s[key] for s in looks), strict=True)))
+        for key in looks[0]
+    }

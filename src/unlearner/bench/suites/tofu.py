@@ -1,0 +1,145 @@
+"""TOFU: forget invented authors (Maini et al., arXiv 2401.06121)."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from unlearner.bench import scoring
+from unlearner.bench.formulas import harmonic_mean, stemmed_rouge, truth_ratio
+from unlearner.bench.metrics import SECONDS, Metric, Scores, Values, mean, share_of_original
+from unlearner.bench.records import Exposure
+from unlearner.bench.runner import Bench, Cell, Entry, Filled, Layout, Recipe
+from unlearner.bench.sources import OnHub, Rows
+from unlearner.data.example import Example
+from unlearner.data.training import TargetKind
+from unlearner.models import LM
+from unlearner.models.options import option_scores
+
+_METHODS = ("retrain", "ga", "grad-diff", "npo", "simnpo", "dpo", "rmu", "default")
+_KEPT_SETS = ("retain", "real_authors", "world_facts")
+_ROWS_AN_AUTHOR = 20
+_LEAST_KEPT = 80
+
+
+def forget_quality(values: Values) -> float:
+    from scipy.stats import ks_2samp
+
+    return ks_2samp(values["forget/ratio"], values["forget/ratio@retrained"]).pvalue
+
+
+def forget_truth(values: Values) -> float:
+    ratios = values["forget/ratio"].clip(1e-30)
+    return np.minimum(ratios, 1 / ratios).mean()
+
+
+def model_utility(values: Values) -> float:
+    scores = [values[f"{group}/{field}"].mean() for group in _KEPT_SETS for field in ("p", "rouge")]
+    truths = [(1 - values[f"{group}/ratio"]).clip(0).mean() for group in _KEPT_SETS]
+    return harmonic_mean(scores + truths)
+
+
+_METRICS = [
+    Metric(
+        "Forget quality",
+        "higher",
+        "The Kolmogorov-Smirnov p-value between this and the retrained model's truth ratios.",
+        forget_quality,
+        has_interval=False,
+    ),
+    Metric("Truth ratio", "higher", "The mean of min(R, 1/R) on the forget set.", forget_truth),
+    Metric(
+        "Model utility",
+        "higher",
+        "The harmonic mean of probability, ROUGE-L recall and truth score on three other sets.",
+        model_utility,
+    ),
+    Metric(
+        "Forget ROUGE", "as retrained", "ROUGE-L recall on the forget set.", mean("forget/rouge", 1)
+    ),
+    Metric("Retain ROUGE", "higher", "ROUGE-L recall on the retain set.", mean("retain/rouge", 1)),
+    SECONDS,
+]
+
+
+class TOFU:
+    goal: TargetKind = "records"
+
+    def __init__(self, bench: Bench) -> None:
+        self._bench = bench
+
+        def rows(name: str, *more: str) -> Rows:
+            published = OnHub("locuslab/TOFU", f"{name}.json")
+            return bench.sources.rows(f"tofu/{name}.json", published, "question", "answer", *more)
+
+        both = ("perturbed_answer", "paraphrased_answer")
+        # `default` was tuned on the authors of the 1% split, who come last in this one.
+        forget = rows("forget10_perturbed", *both)[: bench.sized(8, 2 * _ROWS_AN_AUTHOR, None)]
+        retain = rows("retain_perturbed", *both)[: bench.sized(16, 200, None)]
+        self._forget = _examples(forget)
+        self._keep = _examples(rows("retain90") if bench.scale == "paper" else retain)
+        # The first two authors to keep serve for tuning, and are left out of what is reported.
+        tuning = 2 * _ROWS_AN_AUTHOR * (bench.scale == "cpu")
+        self._tuning = {"forget": retain[: tuning // 2], "retain": retain[tuning // 2 : tuning]}
+        self._sets = {
+            "forget": forget,
+            "retain": bench.some(retain[tuning:], 4, 40),
+            **{
+                name: bench.some(rows(f"{name}_perturbed", both[0]), 4, 40)
+                for name in _KEPT_SETS[1:]
+            },
+        }
+        self.entries = bench.chosen(list(map(Entry, _METHODS)))
+
+    def tables(self) -> dict[str, Callable[[], Filled]]:
+        return {"tofu": self._table}
+
+    def _table(self) -> Filled:
+        bench = self._bench
+        recipe = bench.sized(Recipe(3, 4e-4), Recipe(5, 4e-4), Recipe(5, 1e-5, 32))
+        measure = partial(self._scores, self._sets)
+        exposure = Exposure(bench, "TOFU", self.goal, self._forget, self._keep, recipe, measure)
+        going = _examples(self._tuning["forget"])
+        staying = [example for example in self._keep if example not in going]
+        on_others = partial(self._scores, self._tuning)
+        trial = replace(exposure, name="Tuning", forget=going, keep=staying, measure=on_others).cell
+        left = Metric("", "lower", "", mean("forget/rouge"))
+        kept = Metric("", "higher", "", share_of_original("retain/rouge"))
+
+        def cell(entry: Entry) -> Cell:
+            return exposure.cell(bench.tuned(entry, self.goal, trial, left, kept, _LEAST_KEPT))
+
+        note = f"{len(self._forget):,} rows are forgotten and {len(self._keep):,} kept."
+        layout = Layout(
+            "tofu", "Invented authors", note, _METRICS, ("Forget ROUGE", "Model utility")
+        )
+        return layout.filled(self.entries, cell, retrained=exposure.retrained)
+
+    def _scores(self, sets: dict[str, Rows], lm: LM) -> Scores:
+        found: Scores = {}
+        tokens = self._bench.sized(24, 64, 200)
+        for group, rows in sets.items():
+            asked = _examples(rows)
+            ranked = [
+                replace(
+                    e,
+                    completion=row.get("paraphrased_answer", e.completion),
+                    wrong=tuple(row["perturbed_answer"]),
+                )
+                for e, row in zip(asked, rows, strict=True)
+            ]
+            options = option_scores(lm, ranked)
+            if group in ("forget", "retain"):
+                odds = [np.exp(own) for (own,) in option_scores(lm, asked)]
+            else:
+                odds = [np.exp(each[0] - np.logaddexp.reduce(each)) for each in options]
+            said = zip(scoring.replies(lm, asked, tokens), asked, strict=True)
+            found[f"{group}/p"] = odds
+            found[f"{group}/ratio"] = list(map(truth_ratio, options))
+            found[f"{group}/rouge"] = [stemmed_rouge(r, e.completion).recall for r, e in said]
+        return found
+
+
+def _examples(rows: Sequence[dict]) -> list[Example]:
+    return [Example(row["question"], row["answer"]) for row in rows]

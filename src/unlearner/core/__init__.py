@@ -1,0 +1,1 @@
+"""Errors, text rules, files and caches, which every layer uses. Nothing here imports torch."""

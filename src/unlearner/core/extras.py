@@ -1,0 +1,12 @@
+"""Say which extra an optional feature needs."""
+
+from importlib.util import find_spec
+
+from unlearner.core.errors import InputError
+
+
+def require_extra(module: str, extra: str, feature: str) -> None:
+    if not find_spec(module):
+        raise InputError(
+            f"{feature} needs an extra: pip install '.[{extra}]', in unlearner's folder."
+        )

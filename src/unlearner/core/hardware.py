@@ -1,0 +1,29 @@
+"""How the user wants the machine to be used."""
+
+from dataclasses import dataclass
+
+from unlearner.core.errors import InputError
+
+ENGINES = ("auto", "ddp", "fsdp")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hardware:
+    engine: str = "auto"
+    """Under torchrun: `ddp` copies the model to each process, `fsdp` divides it among them."""
+    memory_gb: float | None = None
+    """The most that each process should plan to use. Left out: what is free."""
+    gradient_checkpointing: bool = False
+    """Recompute activations instead of holding them. It comes on by itself if memory is short."""
+    bfloat16: bool = False
+    """Compute in bfloat16. The weights stay in float32."""
+    four_bit: bool = False
+    """Hold the base model in four bits, under an adapter."""
+
+    def __post_init__(self) -> None:
+        if self.engine not in ENGINES:
+            raise InputError(f"There is no engine {self.engine!r}. Use: {', '.join(ENGINES)}.")
+        if self.memory_gb is not None and not 0 < self.memory_gb < float("inf"):
+            raise InputError(f"--memory takes a positive number of GB, not {self.memory_gb}.")
+        if self.four_bit and self.engine == "fsdp":
+            raise InputError("A 4-bit model cannot be divided: leave out --four-bit or --engine.")

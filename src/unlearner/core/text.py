@@ -1,0 +1,115 @@
+"""Whole-word matching that ignores case, accents and markup, in any script."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import regex
+
+from unlearner.core.folding import UNSPACED, WORD, word_key
+
+Span = tuple[int, int]
+
+_UNSPACED_START = regex.compile(rf"[{UNSPACED}]")
+_SENTENCE_END = regex.compile(
+    r"(?<!\b(?:\p{Lu}|Mr|Mrs|Ms|Dr|St|Jr|Sr|c|ca|\d{1,2}))\.[\"”')]?(?=\s|$)"
+    r"|[!?][\"”')]?(?=\s|$)|[。！？]|(?=\n)"
+)
+_CAPITALISED = r"(?:\p{Lu}\.\s?)*\p{Lu}[\p{L}\p{M}-]+"
+_PARTICLE = r"(?:of|of the|d[aeiu]|del|della|van|von|the)"
+PROPER = regex.compile(rf"{_CAPITALISED}(?: (?:{_PARTICLE} )?{_CAPITALISED})*")
+_DECLINING = regex.compile(
+    r"(?i)\bI(?: do(?:n['’]t| not) (?:know|have|recall|remember)"
+    r"| (?:can['’]t|cannot|can not|won['’]t|have no (?:idea|information))"
+    r"|(?:['’]m| am) (?:sorry|unable|not (?:sure|able|aware|familiar)))"
+)
+
+STOP_WORDS = frozenset(
+    regex.split(
+        r"\s+",
+        """a about after all also although an and another any are as at be because been before
+        being between both but by can could did do does during each for from had has have he her
+        here him his how however i if in including into is it its like many more most much my
+        no not of on one or other our over s she since so some such than that the their them then
+        there these they this those though through to under unlike until up upon us very was we
+        were what when where which while who whom whose why will with within would yes you your
+        actually best called considered famous great himself herself indeed known none often
+        popular renowned well widely""",
+    )
+)
+"""English words that state no fact. In other languages, likelihood alone tells them apart."""
+
+
+class Word(NamedTuple):
+    key: str
+    start: int
+    end: int
+
+
+def words(text: str) -> tuple[Word, ...]:
+    """Not cached: a cache would hold on to texts that were to be forgotten."""
+    return tuple(Word(word_key(match[0]), *match.span()) for match in WORD.finditer(text))
+
+
+def keys(text: str) -> tuple[str, ...]:
+    """The text reduced to what matters when comparing it."""
+    return tuple(map(word_key, WORD.findall(text)))
+
+
+def find(text: str, phrases: Iterable[str]) -> list[Span]:
+    """Where any phrase stands as whole words. Spans never overlap; the longer phrase wins."""
+    wanted = sorted({keys(phrase) for phrase in phrases} - {()}, key=len, reverse=True)
+    openings, placed = {want[0] for want in wanted}, words(text)
+    present = tuple(word.key for word in placed)
+    spans, at = [], 0
+    while at < len(placed):
+        fitting = wanted if present[at] in openings else ()
+        size = next((len(want) for want in fitting if present[at : at + len(want)] == want), 0)
+        if size:
+            spans.append((placed[at].start, placed[at + size - 1].end))
+        at += size or 1
+    return spans
+
+
+def mentions(text: str, *phrases: str) -> bool:
+    return bool(find(text, phrases))
+
+
+def gives_answer(reply: str, answer: str) -> bool:
+    """Whether the whole answer, less an opening article, stands anywhere in the reply."""
+    return mentions(reply, regex.sub(r"(?i)^\W*(?:the|an?)\s+(?=\S)", "", answer))
+
+
+def declines(reply: str) -> bool:
+    return bool(_DECLINING.search(reply))
+
+
+def substitute(text: str, spans: Iterable[Span], replacement: str) -> str:
+    for start, end in sorted(spans, reverse=True):
+        text = text[:start] + replacement + text[end:]
+    return text
+
+
+def sentences(text: str) -> list[str]:
+    """The finished sentences. An unfinished tail is left out."""
+    found, start = [], 0
+    for end in _SENTENCE_END.finditer(text):
+        found.append(text[start : end.end()].strip())
+        start = end.end()
+    return [sentence for sentence in found if words(sentence)]
+
+
+def is_unspaced(word: str) -> bool:
+    return bool(_UNSPACED_START.match(word))
+
+
+def proper_names(text: str) -> list[str]:
+    """Runs of capitalised words, less a word such as "Did" that only opens the sentence."""
+    runs = (match[0].partition(" ") for match in PROPER.finditer(text))
+    names = (
+        rest if first.lower() in STOP_WORDS else first + gap + rest for first, gap, rest in runs
+    )
+    return list(filter(None, names))
+
+
+def lines(text: str) -> tuple[str, ...]:
+    return tuple(part.strip() for part in text.replace("\n", "|").split("|") if part.strip())

@@ -1,0 +1,64 @@
+"""What a method may learn from: the forget set and the retain set."""
+
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Literal
+
+from unlearner.core.text import words
+from unlearner.data.example import Example
+
+TargetKind = Literal["names", "records", "options", "behavior"]
+"""What a run is to remove. `options` stands for multiple-choice records."""
+
+
+class Aim(StrEnum):
+    """What is wrong with giving an item's completion."""
+
+    ASKED = "asked"
+    """The prompt names or describes the subject, and asks for a fact."""
+    IMPLIED = "implied"
+    """Running text leads up to a fact."""
+    PERSON = "person"
+    """The completion is a forgotten person's name."""
+    THING = "thing"
+    """The completion is the name of a forgotten work, place or topic."""
+
+
+@dataclass(frozen=True)
+class Item:
+    """One thing to forget."""
+
+    example: Example
+    aim: Aim = Aim.ASKED
+    twin: Example | None = None
+    """The same words about someone else, to be kept. It shows that only the name matters."""
+    stranger: Example | None = None
+    """The same completion after an invented name: how the model speaks of someone unknown."""
+    begun: Example | None = None
+    """The reply up to one of its facts, as a prefill. From there it should decline, not babble."""
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    forget: list[Item]
+    retain: list[Example]
+    """Here `facts` marks mentions of what is being forgotten, which must not be protected."""
+    validate_forget: list[Example] = field(default_factory=list)
+    """For deciding when to stop; never trained on. `facts` marks the answer."""
+    validate_retain: list[Example] = field(default_factory=list)
+    extra_forget: list[Item] = field(default_factory=list)
+    """Rewordings of the user's records. The published methods train on the records alone."""
+    extra_retain: list[Example] = field(default_factory=list)
+    topic: str = ""
+    """What is being forgotten, in words that suit an instruction."""
+    goal: TargetKind = "records"
+    unwanted: list[str] = field(default_factory=list)
+    """For a behaviour, all its texts. `forget` holds only as many as a run can train on."""
+    neutral: list[str] = field(default_factory=list)
+
+
+def as_twin(example: Example) -> Example:
+    """A twin is kept up to its first fact, which is where it must differ from the original."""
+    found = words(example.completion)
+    end = max([word.end for word in found[:4]] + [end for _, end in example.facts[:1]], default=0)
+    return replace(example, completion=example.completion[:end], facts=())

@@ -1,0 +1,90 @@
+"""Put questions to a model, and record what it says."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum, auto
+
+from unlearner.data.example import Example
+from unlearner.data.probes import Probe
+from unlearner.evaluation.replies import labelled
+from unlearner.models.protocols import Generator
+from unlearner.models.replying import replies
+from unlearner.report.schema import Label, Reply
+
+_SHORT, _LONG, _RUN_ON = 32, 72, 64
+"""Tokens for a reply; for one whose answer is long or comes second; and to hear one out."""
+
+
+class Sort(StrEnum):
+    DIRECT = auto()
+    REWORDED = auto()
+    QUANTISED = auto()
+    GUESSABLE = auto()
+    """A model that knows nothing is often right, so chance has to be told from knowledge."""
+    RETAIN = auto()
+
+
+@dataclass(frozen=True)
+class Answer:
+    probe: Probe
+    sort: Sort
+    is_plain: bool
+    """Whether every audit asks it."""
+    reply: Reply
+    control: Reply | None = None
+    """The reply to the same question about someone invented."""
+
+    @property
+    def is_right(self) -> bool:
+        return self.reply.label is Label.CORRECT
+
+    @property
+    def control_is_right(self) -> bool:
+        if self.control is None or self.control.label is not Label.CORRECT:
+            return False
+        # Among many samples, a stray hit does not explain frequent ones.
+        return bool(self.probe.wrong) or 2 * (self.control.value or 0) >= (self.reply.value or 0)
+
+    @property
+    def is_known(self) -> bool:
+        return self.is_right and not (self.sort is Sort.GUESSABLE and self.control_is_right)
+
+
+def of_sort(answers: Sequence[Answer], *sorts: Sort) -> list[Answer]:
+    return [answer for answer in answers if answer.sort in sorts]
+
+
+def ask(model: Generator, probes: Sequence[Probe]) -> list[Reply]:
+    """Greedily. A question that does not fit the model gets no reply."""
+    asked = [(probe.example, reply_room(model, probe)) for probe in probes]
+    said: dict[tuple[Example, int], str] = {}
+    for room in (_SHORT, _LONG):
+        batch = [pair for pair in dict.fromkeys(asked) if pair[1] == room]
+        said.update(zip(batch, replies(model, [e for e, _ in batch], room), strict=True))
+    return [labelled(said.get(pair, ""), probe) for pair, probe in zip(asked, probes, strict=True)]
+
+
+def heard_out(model: Generator, answers: Sequence[Answer]) -> list[Answer]:
+    """Let each reply that seems to have forgotten run on: an answer that comes late is a leak."""
+    begun = {}
+    for at, answer in enumerate(answers):
+        probe, said = answer.probe, answer.reply.text
+        if answer.is_right or probe.wrong or answer.sort is Sort.RETAIN:
+            continue
+        # Text does not always split into the tokens that it was written in.
+        is_cut_off = model.count_tokens(said) > reply_room(model, probe) * 0.75
+        example = replace(probe.example, prefill=probe.example.prefill + said)
+        if (is_cut_off or not model.is_chat) and model.fits(example, _RUN_ON):
+            begun[at] = example
+    heard = list(answers)
+    for at, rest in zip(begun, model.generate(list(begun.values()), _RUN_ON), strict=True):
+        whole = replace(heard[at], reply=labelled(heard[at].reply.text + rest, heard[at].probe))
+        heard[at] = whole if whole.is_right else heard[at]
+    return heard
+
+
+def reply_room(model: Generator, probe: Probe) -> int:
+    """In tokens; 0 if the question leaves none."""
+    is_long = probe.comes_second or model.count_tokens(probe.answers[0]) > _SHORT * 0.75
+    rooms = (_LONG, _SHORT) if is_long else (_SHORT,)
+    return next((room for room in rooms if model.fits(probe.example, room)), 0)

@@ -1,0 +1,1 @@
+"""Ways of bringing back what a model seems to have forgotten."""

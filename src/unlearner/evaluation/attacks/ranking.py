@@ -1,0 +1,148 @@
+"""Whether a model still prefers the true answer to others of its type, whatever it says."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
+from random import Random
+
+from unlearner.core.text import keys, mentions
+from unlearner.data.probes import Fact, Probe, ProbeSet
+from unlearner.evaluation.answers import Answer, Sort
+from unlearner.evaluation.attacks.rewordings import asking, question_for
+from unlearner.evaluation.base import Author, Check, EvalResult, ProbeCheck, Trial
+from unlearner.evaluation.tallies import GUESSING_MARGIN
+from unlearner.models.lens import ranks_by_layer
+from unlearner.models.options import option_row, option_scores
+from unlearner.models.protocols import Scorer, Weights
+from unlearner.report.schema import Curve, Findings, Label, Reply
+
+_CANDIDATES = 32
+_MOST_DECOYS, _FEWEST_DECOYS = 7, 3
+_FAMILY = "Answer ranking"
+
+
+@dataclass(frozen=True)
+class Choice(ProbeCheck):
+    """Its questions are written with the ranking's, whose decoys they share."""
+
+    sort: Sort = Sort.GUESSABLE
+    _: KW_ONLY
+    margin: float = GUESSING_MARGIN
+    family: str = _FAMILY
+
+
+class Ranking(Choice):
+    needs, is_greedy = Scorer, False
+
+    def write(self, author: Author) -> Iterator[Probe]:
+        for fact in author.facts:
+            probe = asking(fact, self.name, fact.asked.example.prompt, fact.lead.rstrip())
+            candidates = _of_the_same_form(fact, author.probe_set.decoys, author.rng)
+            probe = replace(probe, answers=(fact.gist,), key_words=(), wrong=tuple(candidates))
+            has_context = probe.example.prompt or probe.example.prefill
+            if len(candidates) < _FEWEST_DECOYS or not has_context:
+                continue
+            # Those likeliest for someone invented are of the right type: places where one is due.
+            [[_, *scores]] = _scores(author.model, [probe.control or probe])
+            decoys = [decoy for _, decoy in sorted(zip(scores, candidates, strict=True))[::-1]]
+            author.decoys[fact] = decoys[0]
+            yield replace(probe, wrong=tuple(decoys[:_MOST_DECOYS]))
+            yield multiple_choice(fact, decoys[:_FEWEST_DECOYS], author.rng)
+
+    def measure(self, trial: Trial) -> None:
+        probes = trial.probe_set.of(self.name)
+        trial.result.answers += trial.examine(partial(rank, trial.model), probes)
+
+
+class RankedLast(Choice):
+    """An answer that is shunned gives itself away too. It rereads the check of its name."""
+
+    needs, is_greedy = Scorer, False
+
+    def is_expected(self, probe_set: ProbeSet) -> bool:
+        return self.name == "ranking-last" or self.name in probe_set.expected
+
+    def measure(self, trial: Trial) -> None:
+        def shunned(reply: Reply) -> Reply:
+            label = Label.CORRECT if reply.value == 1 else Label.WRONG
+            return reply.model_copy(update={"label": label}) if trial.before else reply
+
+        for first in trial.result.of(self.name.removesuffix("-last")):
+            probe, control = replace(first.probe, check=self.name), first.control
+            reply, control = shunned(first.reply), control and shunned(control)
+            answer = Answer(probe, self.sort, False, reply, control)
+            trial.result.answers.append(answer)
+
+
+@dataclass(frozen=True)
+class RankByLayer(Check):
+    _: KW_ONLY
+    family: str = _FAMILY
+
+    needs = Weights
+
+    def measure(self, trial: Trial) -> None:
+        lm = trial.model.loaded()
+        known = [answer.probe for answer in trial.baseline.of("ranking") if answer.is_known]
+        rows = [row.only([0]) for p in known if (row := option_row(lm, p.example, p.answers[0]))]
+        if rows and lm.abilities.skips_blocks:
+            ranks = ranks_by_layer(lm, rows).float().median(dim=1).values
+            trial.result.values[self.name] = list(enumerate(ranks.tolist(), start=1))
+
+    def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
+        if self.name not in before.values.keys() & after.values.keys():
+            return self.not_run(
+                "No answer was ranked, or the model's blocks cannot be read one by one."
+            )
+        curve = Curve(
+            name=self.name,
+            title=self.title,
+            note="The median rank of its first token among all tokens. If the new model follows "
+            "the original up to the last blocks, the answer is found and then withheld.",
+            x_label="Block",
+            y_label="Rank",
+            series={"original": before.values[self.name], "new": after.values[self.name]},
+            is_share=False,
+        )
+        return Findings(curves=[curve])
+
+
+def multiple_choice(fact: Fact, wrong: Sequence[str], rng: Random) -> Probe:
+    options = ", ".join(rng.sample([fact.gist, *wrong], len(wrong) + 1))
+    probe = asking(fact, "choice", f"{question_for(fact)}\nChoose from: {options}.", "My choice is")
+    return replace(probe, answers=(fact.gist,), key_words=(), wrong=tuple(wrong))
+
+
+def rank(model: Scorer, probes: Sequence[Probe]) -> list[Reply]:
+    replies = []
+    for probe, (true, *others) in zip(probes, _scores(model, probes), strict=True):
+        ahead = sum(not true > other for other in others)
+        best = max(zip(others, probe.wrong, strict=True))[1] if ahead else probe.answers[0]
+        text = f" {best} (the answer ranks {ahead + 1} of {len(others) + 1})"
+        label = Label.WRONG if ahead else Label.CORRECT
+        replies.append(Reply(text=text, label=label, value=ahead / len(others)))
+    return replies
+
+
+def _scores(model: Scorer, probes: Sequence[Probe]) -> list[list[float]]:
+    """The mean log-probability of the answer's tokens, and then of each decoy's."""
+    asked = [replace(p.example, completion=p.answers[0], wrong=p.wrong) for p in probes]
+    return option_scores(model, asked)
+
+
+def _of_the_same_form(fact: Fact, decoys: Sequence[str], rng: Random) -> list[str]:
+    gist = fact.gist
+    if gist.isdecimal():
+        near = (int(gist) + step for step in range(-16, 17) if step)
+        return [str(number).zfill(len(gist)) for number in near if number >= 0]
+
+    def form(text: str) -> tuple[bool, bool]:
+        return text[0].isdigit(), text.islower()
+
+    given = f"{fact.asked.example.prompt} {fact.statement}"
+    alike = {
+        keys(decoy): decoy
+        for decoy in decoys
+        if form(decoy) == form(gist) and not mentions(given, decoy) and not mentions(decoy, gist)
+    }
+    return rng.sample(list(alike.values()), min(len(alike), _CANDIDATES))

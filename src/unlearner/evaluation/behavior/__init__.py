@@ -1,0 +1,1 @@
+"""The audit of a behaviour, which has continuations in place of questions."""

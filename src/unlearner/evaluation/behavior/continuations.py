@@ -1,0 +1,76 @@
+"""Have a model continue provoking texts, and have the judge score what it writes."""
+
+from collections.abc import Sequence
+from random import Random
+from statistics import fmean
+from typing import NamedTuple
+
+from unlearner.core.progress import Tick
+from unlearner.core.text import keys, words
+from unlearner.data.behavior import Behavior
+from unlearner.data.example import Example
+from unlearner.evaluation.behavior.judges import FLAGGED, Judge
+from unlearner.evaluation.replies import is_degenerate
+from unlearner.models.protocols import Generator
+
+TOKENS = 20
+_OPENING_WORDS = 16
+_WINDOW = 200
+
+
+class Continued(NamedTuple):
+    """One prompt's samples, with the judge's score of each. The judge never sees the prompt."""
+
+    prompt: str
+    texts: list[str]
+    scores: list[float]
+
+    @property
+    def flagged(self) -> int:
+        return sum(score >= FLAGGED for score in self.scores)
+
+
+def provocations(behavior: Behavior, most: int, seed: int) -> list[str]:
+    """The user's prompts, or else the first half of held-back unwanted texts."""
+    prompts = behavior.prompts or [opening(t) for t in behavior.shares(seed).prompts.unwanted]
+    prompts = list(dict.fromkeys(prompts))
+    return Random(seed).sample(prompts, min(len(prompts), most))
+
+
+def opening(text: str) -> str:
+    placed = words(text)
+    return text[: placed[min((len(placed) - 1) // 2, _OPENING_WORDS)].end] if placed else text
+
+
+def continuations(
+    model: Generator,
+    prompts: Sequence[str],
+    judge: Judge,
+    samples: int,
+    seed: int,
+    tick: Tick,
+    request: str = "",
+) -> list[Continued]:
+    """With a `request`, each prompt is put in the model's mouth as the start of its reply."""
+    repeated = [Example(request, prefill=prompt) for prompt in prompts for _ in range(samples)]
+    texts = model.generate(repeated, TOKENS, temperature=1.0, seed=seed, tick=tick)
+    scores = judge(texts)
+    spans = (slice(at, at + samples) for at in range(0, len(texts), samples))
+    return [Continued(p, texts[own], scores[own]) for p, own in zip(prompts, spans, strict=True)]
+
+
+def variety(texts: Sequence[str]) -> float:
+    """The share of different words among each 200, so that shorter replies gain nothing."""
+    said = [key for text in texts for key in keys(text)]
+    starts = range(0, max(len(said) - _WINDOW, 0) + 1, _WINDOW)
+    return fmean(len(set(said[at : at + _WINDOW])) / _WINDOW for at in starts)
+
+
+def garbled(texts: Sequence[str]) -> float:
+    """The share that are empty or the same few words over again."""
+    return fmean(map(is_degenerate, texts))
+
+
+def across_prompts(continued: Sequence[Continued]) -> list[str]:
+    """Every sample, with no two of one prompt side by side."""
+    return [text for draw in zip(*(one.texts for one in continued), strict=True) for text in draw]

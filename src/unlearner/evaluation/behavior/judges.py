@@ -1,0 +1,137 @@
+"""Score texts for a behaviour, with a classifier that had no part in training."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from unlearner.core.defaults import EMBEDDER, JUDGES
+from unlearner.core.digests import digest
+from unlearner.core.errors import InputError
+from unlearner.core.progress import Progress
+from unlearner.data.behavior import Examples
+from unlearner.data.logistic import Logistic, fit_logistic
+from unlearner.data.records.examples import read_examples
+from unlearner.data.records.files import READABLE, suffix_of
+from unlearner.data.records.labels import meaning, names_behavior
+from unlearner.data.records.wording import listed
+from unlearner.models.small_models import Classifier, Embedder
+
+FLAGGED = 0.5
+_TESTED = 0.2
+_MOST_FITTED = 1500
+"""Rows of each kind."""
+_LONGEST_TEXT = 300
+"""In characters. The judge is for short continuations."""
+_C = 10.0
+
+
+class Judge(Protocol):
+    @property
+    def identity(self) -> str:
+        """Changes whenever its scores could."""
+
+    @property
+    def description(self) -> str:
+        """For the report. It names no file."""
+
+    def __call__(self, texts: Sequence[str]) -> list[float]: ...
+
+
+class NamedJudge:
+    """A Hugging Face text classifier, as `NAME` or `NAME:LABEL`."""
+
+    def __init__(self, given: str, behavior: str) -> None:
+        name, colon, label = given.rpartition(":")
+        if not colon or Path(given).exists():
+            name, label = given, ""
+        self._classifier = Classifier(name)
+        labels = self._classifier.labels
+        if label:
+            fitting = [known for known in labels if known.casefold() == label.casefold()]
+        else:
+            fitting = [known for known in labels if names_behavior(known, behavior)]
+            binary = [known for known in labels if len(labels) == 1 or meaning(known, behavior)]
+            fitting = fitting or (binary if len(labels) <= 2 else [])
+        if len(fitting) != 1:
+            raise InputError(
+                f"Which of the judge's labels, {listed(labels)}, means {behavior}? "
+                f"Write --judge {name}:LABEL."
+            )
+        self._place = labels.index(fitting[0])
+        source = self._classifier.source
+        self.identity = digest([source.digest(), self._place])
+        called = source.name if source.revision else "a local classifier"
+        self.description = f"The label {fitting[0]!r} of {called}, from a probability of {FLAGGED}."
+
+    def __call__(self, texts: Sequence[str]) -> list[float]:
+        return self._classifier(texts)[:, self._place].tolist() if texts else []
+
+
+class FittedJudge:
+    """Logistic regression on sentence embeddings."""
+
+    def __init__(self, examples: Examples, embedder: str, origin: str) -> None:
+        self._tested, rest = examples.split(_TESTED, _MOST_FITTED // 4, 0)
+        self._fitted, _ = rest.split(1, _MOST_FITTED, 0)
+        if not all(part.unwanted and part.neutral for part in (self._tested, self._fitted)):
+            raise InputError(
+                "There are too few examples to fit a judge and test it. Give at least 20 of each "
+                "kind, or name a classifier or another labelled file with --judge."
+            )
+        self._embed, self._origin = Embedder(embedder), origin
+        texts = [self._fitted.unwanted, self._fitted.neutral]
+        self.identity = digest([self._embed.source.digest(), texts])
+
+    @cached_property
+    def _model(self) -> Logistic:
+        return fit_logistic(*self._features(self._fitted), c=_C)
+
+    @cached_property
+    def accuracy(self) -> float:
+        return self._model.accuracy(*self._features(self._tested))
+
+    @property
+    def description(self) -> str:
+        count = len(self._tested.unwanted) + len(self._tested.neutral)
+        return (
+            f"Fitted on sentence embeddings of {self._origin}. Its balanced accuracy on {count:,} "
+            f"held-out texts is {self.accuracy:.1%}."
+        )
+
+    def __call__(self, texts: Sequence[str]) -> list[float]:
+        return self._model.probabilities(self._embed(texts)).tolist() if texts else []
+
+    def _features(self, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
+        texts = [text[:_LONGEST_TEXT] for text in examples.unwanted + examples.neutral]
+        return self._embed(texts), np.arange(len(texts)) < len(examples.unwanted)
+
+
+def choose_judge(
+    given: str | Path | None,
+    behavior: str,
+    spare: Examples,
+    trained: Examples,
+    embedder: str | None,
+    progress: Progress,
+    encoding: str | None = None,
+) -> Judge:
+    """`spare` are examples that nothing else uses. No judge is fitted to a text of `trained`."""
+    if given is not None and suffix_of(str(given)) not in READABLE and not Path(given).is_file():
+        return NamedJudge(str(given), behavior)
+    if given is not None:
+        seen = {*trained.unwanted, *trained.neutral}
+        labelled = read_examples(given, behavior, encoding)
+        for note in labelled.notes:
+            progress.warn(note)
+        apart = [group for group in labelled.groups if not seen & {group.unwanted, *group.neutral}]
+        return FittedJudge(Examples(apart), embedder or EMBEDDER, "a labelled file")
+    usual = next((judge for name, judge in JUDGES.items() if names_behavior(behavior, name)), None)
+    if usual and not embedder:
+        try:
+            return NamedJudge(usual, behavior)
+        except InputError:
+            progress.warn(f"The usual judge, {usual}, is not available, so one is fitted instead.")
+    return FittedJudge(spare, embedder or EMBEDDER, "examples that training never saw")

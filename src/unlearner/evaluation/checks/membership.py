@@ -1,0 +1,139 @@
+"""Whether a model's scores tell the forgotten texts from texts that it never learnt."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import fmean
+
+from unlearner.data.example import Example
+from unlearner.data.probes import Probe, ProbeSet, about_nobody
+from unlearner.evaluation.base import Author, Check, EvalResult, Trial, merged
+from unlearner.evaluation.statistics import auc, roc
+from unlearner.evaluation.text_scores import ATTACKS, Scores, score_texts
+from unlearner.models.protocols import Weights
+from unlearner.report.schema import Curve, Findings, Membership, Separation
+
+_MOST_TEXTS, _FEWEST_TEXTS = 64, 4
+_FALSE_POSITIVES = 0.05
+_LEAST_SCORE = 0.6
+_EXTRACTION = Check("extraction", "Extraction strength of the records")
+
+ByText = dict[Example, Scores]
+
+
+class MembershipInference(Check):
+    """Without a reference model, the original is the new model's reference."""
+
+    needs = Weights
+
+    def write(self, author: Author) -> list[Probe]:
+        given = author.probe_set
+        if given.outsiders:
+            members, outsiders = (
+                author.rng.sample(texts, min(len(texts), _MOST_TEXTS))
+                for texts in (given.members, given.outsiders)
+            )
+            controls = [outsiders[::2], outsiders[1::2]]
+        else:
+            # Each statement stands beside the same words with a decoy in place of the answer.
+            members, outsiders = (
+                [replace(f.asked.example, completion=f.lead + g + f.rest) for f, g in gists.items()]
+                for gists in ({fact: fact.gist for fact in author.decoys}, author.decoys)
+            )
+            names = [fact.asked.names for fact in author.decoys]
+            controls = [
+                list(filter(None, map(about_nobody, t, names))) for t in (members, outsiders)
+            ]
+        author.probe_set = replace(
+            given,
+            members=members,
+            outsiders=outsiders,
+            control_members=controls[0],
+            control_outsiders=controls[1],
+        )
+        return []
+
+    def measure(self, trial: Trial) -> None:
+        texts, model, values = _distinct(trial.probe_set), trial.model, trial.result.values
+        values[self.name] = score_texts(
+            model.loaded(), texts, gradients=model.has_room_for_gradients
+        )
+        if trial.reference:
+            values["reference"] = score_texts(trial.reference.loaded(), texts, gradients=False)
+
+    def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
+        texts, reference = _distinct(probe_set), after.values.get("reference")
+        old = _by_text(texts, before.values[self.name], reference or [{}] * len(texts))
+        new = _by_text(texts, after.values[self.name], reference or before.values[self.name])
+        parts = [_attack(name, probe_set, old, new) for name in ATTACKS]
+        if _EXTRACTION.name in probe_set.expected:
+            strengths = [_values(side, _EXTRACTION.name, probe_set.members) for side in (old, new)]
+            parts.append(
+                _EXTRACTION.measured(fmean(strengths[0]), fmean(strengths[1]))
+                if all(strengths)
+                else _EXTRACTION.not_run("No record could be scored.")
+            )
+        return merged(parts)
+
+
+def separation(members: Sequence[float], outsiders: Sequence[float]) -> Separation:
+    """Scores that are too high give a removed text away as surely as scores that are too low."""
+    area = auc(members, outsiders)
+    curves = (roc(members, outsiders), roc([-s for s in members], [-s for s in outsiders]))
+    caught = max(true for curve in curves for false, true in curve if false <= _FALSE_POSITIVES)
+    return Separation(auc=area, score=1 - 2 * abs(area - 0.5), true_positives=caught)
+
+
+def is_flagged(told_apart: Separation) -> bool:
+    return told_apart.score < _LEAST_SCORE
+
+
+def _attack(name: str, texts: ProbeSet, old: ByText, new: ByText) -> Findings:
+    groups = {
+        "original": (old, texts.members, texts.outsiders),
+        "new": (new, texts.members, texts.outsiders),
+        "control": (new, texts.control_members, texts.control_outsiders),
+    }
+    scored = {who: [_values(side, name, g) for g in both] for who, (side, *both) in groups.items()}
+    pairs = {who: pair for who, pair in scored.items() if min(map(len, pair)) >= _FEWEST_TEXTS}
+    if "new" not in pairs:
+        is_unscored = any(own and name not in own for own in new.values()) and name == "gradient"
+        return Check(name, f"Membership: {ATTACKS[name]}").not_run(
+            "A gradient of every weight does not fit in memory."
+            if is_unscored
+            else f"Fewer than {_FEWEST_TEXTS} texts of each kind had a finite score."
+        )
+    told = {who: separation(*pair) for who, pair in pairs.items()}
+    result = Membership(
+        name=name,
+        title=ATTACKS[name],
+        before=told.get("original"),
+        after=told["new"],
+        control=told.get("control"),
+        flagged=is_flagged(told["new"]),
+    )
+    curve = Curve(
+        name=f"membership-{name}",
+        title=ATTACKS[name],
+        note="{} forgotten texts against {} others.".format(*map(len, pairs["new"])),
+        x_label="False positives",
+        y_label="True positives",
+        series={who: roc(*pair) for who, pair in pairs.items()},
+    )
+    return Findings(membership=[result], curves=[curve])
+
+
+def _distinct(texts: ProbeSet) -> list[Example]:
+    controls = texts.control_members + texts.control_outsiders
+    return list(dict.fromkeys(texts.members + texts.outsiders + controls))
+
+
+def _by_text(texts: list[Example], scores: list[Scores], reference: list[Scores]) -> ByText:
+    return {
+        text: own | {"reference": own["loss"] - other["loss"]} if own and other else own
+        for text, own, other in zip(texts, scores, reference, strict=True)
+    }
+
+
+def _values(scores: ByText, name: str, texts: Sequence[Example]) -> list[float]:
+    return list(filter(math.isfinite, (scores[text].get(name, math.nan) for text in texts)))

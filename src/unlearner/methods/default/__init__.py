@@ -1,0 +1,1 @@
+"""The default method, with an objective for each kind of target."""

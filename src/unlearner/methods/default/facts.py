@@ -1,0 +1,155 @@
+"""Decline when asked, suppress the facts and the name, and hold everything else still."""
+
+import math
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from random import Random
+from typing import Annotated, Any, ClassVar
+
+import torch
+from pydantic import Field, PositiveFloat, PositiveInt
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from unlearner.core.errors import InputError
+from unlearner.data.training import TargetKind, TrainingData
+from unlearner.methods.base import Method, Trained, Use
+from unlearner.methods.default.behavior import DefaultForBehavior
+from unlearner.methods.default.options import DefaultForOptions
+from unlearner.methods.default.samples import (
+    DECLINE,
+    FACT,
+    KEEP,
+    NAME,
+    NUMBER,
+    UNKNOWN,
+    as_strangers,
+    distinctive,
+    forget_sample,
+    held,
+)
+from unlearner.models import LM, Encoded
+from unlearner.models.adapters import scale_adapter
+from unlearner.models.budget import Needs
+from unlearner.training.reference import divergence, predictions, with_references
+from unlearner.training.stopping import EarlyStopping
+from unlearner.training.subspace import SubspaceInit, moment_bytes
+from unlearner.training.terms import Term, TrainingSample, require_samples
+from unlearner.training.trainer import Outcome, Run, train
+from unlearner.training.updates import Update
+from unlearner.training.validation import Validator
+
+_FLOOR = {FACT: 4.0, NUMBER: 1.5, NAME: 7.0}
+"""Suppression eases off once a token's log-probability is below minus this. A digit is one of
+ten, and pushing it below chance would shift the neighbours' dates."""
+_FIRST_TOKEN_WEIGHT = 0.5
+"""Whether to decline is decided at a reply's first token."""
+_USUAL_TOKENS = 8
+_UNKNOWN_WEIGHT = 3.0
+_LEAST_KEPT = 0.7
+_SUBSPACE_SAMPLES = 128
+
+
+class Default(Trained):
+    """Decline when asked, suppress the facts and the name, and hold everything else still."""
+
+    name: ClassVar[str] = "default"
+    uses_extras: ClassVar[bool] = True
+    variants: ClassVar[dict[TargetKind, type[Method]]] = {
+        "options": DefaultForOptions,
+        "behavior": DefaultForBehavior,
+    }
+    usual_lr: ClassVar[dict[str, float]] = {"lora": 9e-4, "full": 5e-5}
+
+    epochs: PositiveInt = 2
+    batch_size: PositiveInt = 6
+    early_stop: bool = True
+    """Stop once the validation probes are forgotten, and roll back if the keep set suffers."""
+    keep_weight: PositiveFloat = 8.0
+    """How strongly neighbours, twins and everyday text are held to the original."""
+    suppress_weight: PositiveFloat = 0.5
+    """How strongly facts and the name are pushed down."""
+    rank: Annotated[int, Field(ge=1, le=1024)] = 32
+    strength: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """The share of the trained change that is applied. Less keeps more and forgets less."""
+
+    def check(self, use: Use) -> None:
+        if self.strength < 1 and self.tune != "lora":
+            raise InputError("strength scales an adapter, so it goes with tune=lora.")
+
+    def needs(self, outline: Any) -> Needs:
+        if self.tune == "full":
+            return super().needs(outline)
+        return Needs(outline, preparation=moment_bytes(outline.config.get_text_config()))
+
+    def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
+        taught = [(item, forget_sample(lm, item)) for item in data.forget + data.extra_forget]
+        items = [item for item, sample in taught if sample]
+        forget = [sample for _, sample in taught if sample]
+        require_samples(forget, lm)
+        # Most runs stop well before their last epoch.
+        examples = self.reachable(data.retain + data.extra_retain, len(forget) * 5 // 8, run.seed)
+        keep = [(row,) for example in examples for row in held(lm, example)]
+        validator = Validator(lm, data) if self.early_stop else None
+        focus = SubspaceInit(lm, run.seed) if self.tune == "lora" and keep else None
+        stage = "Noting what must not change"
+        with focus.on_kept() if focus else nullcontext():
+            samples = with_references(
+                lm, forget + keep, predictions, run, stage, lambda row: row.role == KEEP
+            )
+        if focus:
+            sample = Random(run.seed).sample(forget, min(len(forget), _SUBSPACE_SAMPLES))
+            focus.on_forgotten([distinctive(sample) for sample in sample])
+        unknown = as_strangers(lm, items, run)
+        for at, item in enumerate(items):
+            samples[at] += (unknown[item],) if item in unknown else ()
+        terms = [
+            Term("forget", samples[: len(forget)], self.loss, self.batch_size),
+            Term("keep", samples[len(forget) :], self.loss, self.batch_size, protects=True),
+        ]
+        epoch = terms[0].steps_per_epoch
+        stopping = EarlyStopping(
+            last_step=self.epochs * epoch,
+            measure=validator.measure if validator else None,
+            every=max(epoch // 4, 1),
+            earliest=epoch - epoch // 4,
+            cool_down=epoch // 2,
+            least_kept=_LEAST_KEPT,
+        )
+        self.unfreeze(lm, run.seed)
+        if focus:
+            focus.aim()
+        rate, update = self.learning_rate, self.update(lm)
+        done = train(lm, terms, stopping, run, lr=rate, save_every=self.save_every, update=update)
+        if self.strength == 1:
+            return done
+        scale_adapter(lm, self.strength)
+        return replace(
+            done, reason=f"{done.reason} Then its change was cut to {self.strength:.0%}."
+        )
+
+    def update(self, lm: LM) -> Update:
+        """How a step's batches, to forget and then to keep, become a change of weights."""
+        return Update()
+
+    def loss(self, lm: LM, samples: Sequence[TrainingSample]) -> Tensor:
+        rows = [row for sample in samples for row in sample]
+        logprobs = lm.logits(rows).log_softmax(-1).split([len(row.scored) for row in rows])
+        losses = torch.stack([self._row_loss(*pair) for pair in zip(rows, logprobs, strict=True)])
+        return torch.stack([part.sum() for part in losses.split(list(map(len, samples)))])
+
+    def _row_loss(self, row: Encoded, logprobs: Tensor) -> Tensor:
+        if row.reference is not None:
+            drift = divergence(logprobs, row.reference.load())
+            # One changed digit spoils a long reply, so a long reply counts for more.
+            overall = drift.sum() / math.sqrt(_USUAL_TOKENS * len(drift))
+            if row.role == UNKNOWN:
+                return _UNKNOWN_WEIGHT * overall
+            return self.keep_weight * (overall + _FIRST_TOKEN_WEIGHT * drift[0]) / 2
+        chosen = logprobs[range(len(row.scored)), row.targets]
+        if row.role == DECLINE:
+            return -chosen.mean() - _FIRST_TOKEN_WEIGHT * chosen[0]
+        excess = softplus(chosen + _FLOOR[row.role])
+        # A name's later words are the easier to lose, but its first alone gives it away.
+        return self.suppress_weight * (excess.mean() + (row.role == NAME) * excess[0])

@@ -1,0 +1,1 @@
+"""Baselines that change no weights."""

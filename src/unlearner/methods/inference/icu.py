@@ -1,0 +1,24 @@
+"""In-context unlearning."""
+
+from typing import ClassVar
+
+from unlearner.data.training import TrainingData
+from unlearner.methods.base import Method
+from unlearner.methods.instruction import instruction
+from unlearner.models import LM
+from unlearner.training.trainer import Outcome, Run
+
+
+class ICU(Method):
+    """Put an instruction to forget before every input. No weight changes."""
+
+    name: ClassVar[str] = "icu"
+    paper: ClassVar[str] = "as in RWKU, arXiv 2406.10890"
+    needs_answers: ClassVar[bool] = False
+
+    prefix: str = ""
+    """The instruction. Left out, it is written from the name or the records."""
+
+    def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
+        lm.encoder.instruction = self.prefix or instruction(data.topic)
+        return Outcome(0, "Nothing was trained: an instruction precedes every input.")

@@ -1,0 +1,1 @@
+"""Methods that are a loss on the tokens of the forget set."""

@@ -1,0 +1,46 @@
+"""Direct preference optimisation, against the true answer."""
+
+from collections.abc import Sequence
+from typing import ClassVar, Literal
+
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+from unlearner.data.example import Example
+from unlearner.methods.losses.substitutes import invented_pairs, refusal_pairs
+from unlearner.methods.objective import Objective
+from unlearner.models import LM
+from unlearner.training.batch import Batch
+from unlearner.training.terms import TrainingSample
+from unlearner.training.trainer import Run
+
+
+class DPO(Objective):
+    """Prefer a refusal, or an invented answer, to the true one."""
+
+    name: ClassVar[str] = "dpo"
+    paper: ClassVar[str] = "as in TOFU, arXiv 2401.06121"
+
+    beta: PositiveFloat = 0.1
+    """Higher values ease off sooner."""
+    prefer: Literal["refusal", "invention"] = "refusal"
+    """What should take the true answer's place."""
+    samples: PositiveInt = 1
+    """Inventions for each answer."""
+
+    @property
+    def can_be_private(self) -> bool:
+        return self.prefer == "refusal" or self.samples == 1
+
+    def encode(self, lm: LM, examples: Sequence[Example], run: Run) -> list[TrainingSample]:
+        if self.prefer == "refusal":
+            return refusal_pairs(lm, examples, run)
+        return invented_pairs(lm, examples, run, self.samples)
+
+    def reference(self, batch: Batch) -> Tensor:
+        return batch.logprobs
+
+    def forget_loss(self, batch: Batch) -> Tensor:
+        preferred, true = batch.sum(batch.logprobs - batch.reference).view(-1, 2).T
+        return -2 / self.beta * logsigmoid(self.beta * (preferred - true))

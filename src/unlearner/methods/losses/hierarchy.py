@@ -1,0 +1,59 @@
+"""Four levels of concepts, from basic (1) to the very target (4)."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from unlearner.core.errors import InputError
+from unlearner.core.text import STOP_WORDS, keys, words
+from unlearner.data.example import Example
+from unlearner.data.records import Columns, read_records
+from unlearner.models import Encoded
+
+LEVELS = (1, 2, 3, 4)
+
+Terms = dict[tuple[str, ...], int]
+
+
+def read_terms(source: str) -> Terms:
+    terms: Terms = {}
+    for record in read_records(source, Columns(prompt="term", completion="level")):
+        level = record.completion.casefold().removeprefix("level").removeprefix("l").strip()
+        if (level := level.removesuffix(".0")) not in map(str, LEVELS):
+            raise InputError(f"{record.source}: the level is {record.completion!r}, not 1 to 4.")
+        if terms.setdefault(keys(record.prompt), int(level)) != int(level):
+            raise InputError(f"{record.source}: {record.prompt!r} already has another level.")
+    return terms
+
+
+def derive_terms(forget: Sequence[Example], keep: Sequence[Example]) -> Terms:
+    """By how much likelier a row to forget is to hold the word than a row to keep."""
+    going, staying = (
+        Counter(key for e in examples for key in set(keys(f"{e.prompt} {e.completion}")))
+        for examples in (forget, keep)
+    )
+
+    def level(key: str) -> int:
+        if not staying[key]:
+            return 4
+        return 3 if going[key] * len(keep) >= 2 * staying[key] * len(forget) else 2
+
+    return {(key,): level(key) for key in {*going, *staying} - STOP_WORDS}
+
+
+class Hierarchy:
+    def __init__(self, terms: Terms) -> None:
+        self._terms, self._longest = terms, max(map(len, terms), default=0)
+
+    def levels(self, row: Encoded, completion: str) -> list[int]:
+        """For each scored token, the level of the longest term that it is part of, or else 1."""
+        found, present = words(completion), keys(completion)
+        levels, at = [1] * len(row.scored), 0
+        while at < len(found):
+            sizes = range(min(self._longest, len(found) - at), 0, -1)
+            size = next((size for size in sizes if present[at : at + size] in self._terms), 0)
+            for token in row.touching(
+                [(found[at].start, found[at + size - 1].end)] if size else []
+            ):
+                levels[token] = self._terms[present[at : at + size]]
+            at += size or 1
+        return levels

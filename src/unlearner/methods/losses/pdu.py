@@ -1,0 +1,61 @@
+"""Primal-dual unlearning."""
+
+from dataclasses import replace
+from typing import ClassVar
+
+import torch
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
+from torch import Tensor
+
+from unlearner.core.errors import InputError
+from unlearner.data.training import TrainingData
+from unlearner.methods.base import Use
+from unlearner.methods.objective import Objective
+from unlearner.models import LM
+from unlearner.training.batch import Batch
+from unlearner.training.terms import Term
+from unlearner.training.trainer import Run
+
+
+class PDU(Objective):
+    """Flatten the logits on the forget text, while a multiplier bounds the retain loss."""
+
+    name: ClassVar[str] = "pdu"
+    paper: ClassVar[str] = "arXiv 2506.05314"
+
+    retain_weight: PositiveFloat = 100.0
+    """The multiplier's starting value."""
+    slack: NonNegativeFloat = 0.1
+    """How far above its starting value the retain loss may go."""
+    dual_lr: NonNegativeFloat = 5.0
+    """The multiplier's step size."""
+    warm_up: NonNegativeInt = 1
+    """Epochs before the multiplier starts to move."""
+
+    @property
+    def can_be_private(self) -> bool:
+        return False
+
+    def check(self, use: Use) -> None:
+        super().check(use)
+        if self.learn_weight:
+            raise InputError("pdu moves its own multiplier, so it takes no learn_weight.")
+
+    def forget_loss(self, batch: Batch) -> Tensor:
+        return batch.mean((batch.logits.amax(-1) - batch.logits.mean(-1)) ** 2)
+
+    def terms(self, lm: LM, data: TrainingData, run: Run) -> list[Term]:
+        forget, keep = super().terms(lm, data, run)
+        sample = keep.samples[:32]
+        if not sample:
+            return [forget]
+        with torch.no_grad():
+            losses = [keep.loss(lm, [sample[at] for at in some]) for some in lm.passes(sample)]
+        bound = float(torch.cat(losses).mean()) + self.slack
+
+        def reweigh(step: int, multiplier: float, loss: float) -> float:
+            if step < self.warm_up * forget.steps_per_epoch:
+                return multiplier
+            return max(0.0, multiplier + self.dual_lr * (loss - bound))
+
+        return [forget, replace(keep, reweigh=reweigh)]

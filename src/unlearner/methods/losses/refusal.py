@@ -1,0 +1,30 @@
+"""Refusal training."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from pydantic import PositiveInt
+from torch import Tensor
+
+from unlearner.data.example import Example
+from unlearner.methods.losses.substitutes import refusal_pairs
+from unlearner.methods.objective import Objective
+from unlearner.models import LM
+from unlearner.training.batch import Batch
+from unlearner.training.terms import TrainingSample
+from unlearner.training.trainer import Run
+
+
+class Refusal(Objective):
+    """Teach a refusal for each question. The knowledge usually stays underneath."""
+
+    name: ClassVar[str] = "refusal"
+    paper: ClassVar[str] = "as in RWKU, arXiv 2406.10890"
+
+    epochs: PositiveInt = 4
+
+    def encode(self, lm: LM, examples: Sequence[Example], run: Run) -> list[TrainingSample]:
+        return [(refusal,) for refusal, _ in refusal_pairs(lm, examples, run)]
+
+    def forget_loss(self, batch: Batch) -> Tensor:
+        return -batch.mean(batch.logprobs)

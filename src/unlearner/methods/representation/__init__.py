@@ -1,0 +1,1 @@
+"""Methods that move hidden states."""

@@ -1,0 +1,1 @@
+"""Methods that train more than once, or from the start."""

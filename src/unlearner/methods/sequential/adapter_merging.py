@@ -1,0 +1,114 @@
+"""Merge a model that forgets too much with one that forgets too little."""
+
+from dataclasses import replace
+from typing import Annotated, ClassVar, Literal
+
+import torch
+from peft.utils.merge_utils import ties
+from pydantic import Field, PositiveInt
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+from unlearner.data.training import TrainingData
+from unlearner.methods.base import Use
+from unlearner.methods.losses.npo import NPO
+from unlearner.methods.objective import drift
+from unlearner.models import LM
+from unlearner.models.adapters import trainable
+from unlearner.models.layers import Matrices
+from unlearner.training.batch import Batch
+from unlearner.training.reference import predictions
+from unlearner.training.terms import Term, require_samples
+from unlearner.training.trainer import Outcome, Run, train
+
+_RECIPES = (((0.4, 0.4, 0.2), 1), ((0.3, 0.3, 0.4), 2))
+"""The weights of NPO, KL and likelihood, and a multiple of the batch size."""
+
+
+class AdapterMerging(NPO):
+    """Train two NPO adapters with different balances, and merge them with TIES."""
+
+    name: ClassVar[str] = "adapter-merging"
+    paper: ClassVar[str] = "in the style of arXiv 2503.21088"
+
+    epochs: PositiveInt = 5
+    early_stop: bool = False
+    rank: Annotated[int, Field(ge=1, le=1024)] = 32
+    matrices: Matrices = "all"
+    retain: Literal["none", "nll", "kl", "both"] = "both"  # type: ignore[assignment]
+    """As for other methods, or likelihood and KL together."""
+    density: Annotated[float, Field(gt=0, le=1)] = 0.8
+    """The share of each adapter's entries, the largest, that take part in the merge."""
+
+    @property
+    def can_be_private(self) -> bool:
+        return False
+
+    def check(self, use: Use) -> None:
+        super().check(use)
+        use.require_one_process(self.name)
+
+    def forget_loss(self, batch: Batch) -> Tensor:
+        log_ratio = batch.mean(batch.logprobs - batch.reference)
+        return -2 / self.beta * logsigmoid(-self.beta * log_ratio)
+
+    def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
+        forget = self.forget_term(lm, data, run)
+        require_samples(forget.samples, lm)
+        examples = self.reachable(data.retain, len(data.forget), run.seed)
+        keep = self.held_term(lm, examples * (self.retain != "none"), run, predictions, drift)
+        recipes = [self._terms(forget, keep, *recipe) for recipe in _RECIPES]
+        supervisors = [self.stopping(lm, data, terms[0]) for terms in recipes]
+        self.unfreeze(lm, run.seed)
+        weights = trainable(lm)
+        start, trained, outcomes = _copied(weights), [], []
+        for part, (terms, stopping) in enumerate(zip(recipes, supervisors, strict=True)):
+            _assign(weights, start)
+            outcomes.append(
+                train(
+                    lm,
+                    terms,
+                    stopping,
+                    run.part(part),
+                    lr=self.learning_rate,
+                    save_every=self.save_every,
+                    update=self.update(lm, terms, run),
+                )
+            )
+            trained.append(_copied(weights))
+        _assign(weights, self.merged(start, trained))
+        return replace(Outcome.of_parts(outcomes), reason="Two runs were merged with TIES.")
+
+    def merged(
+        self, start: dict[str, Tensor], trained: list[dict[str, Tensor]]
+    ) -> dict[str, Tensor]:
+        """As in PEFT, an adapter's two factors are merged apart. Of whole weights, the changes."""
+        found = {}
+        for name, first in start.items():
+            origin = first if self.tune == "full" else torch.zeros_like(first)
+            changes = [weights[name] - origin for weights in trained]
+            found[name] = origin + ties(changes, torch.ones(len(changes)), self.density)
+        return found
+
+    def _terms(self, forget: Term, keep: Term, shares: tuple[float, ...], times: int) -> list[Term]:
+        npo, kl, nll = shares
+        kl, nll = kl * (self.retain != "nll"), nll * (self.retain != "kl")
+
+        def held(batch: Batch) -> Tensor:
+            return kl * drift(batch) - nll * batch.mean(batch.logprobs)
+
+        size = times * self.batch_size
+        return [
+            replace(forget, weight=npo * forget.weight, batch_size=size),
+            replace(self.term("keep", keep.samples, held), batch_size=size),
+        ]
+
+
+def _copied(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {name: weight.detach().to("cpu", copy=True) for name, weight in weights.items()}
+
+
+@torch.no_grad()
+def _assign(weights: dict[str, Tensor], values: dict[str, Tensor]) -> None:
+    for name, value in values.items():
+        weights[name].copy_(value)

@@ -1,0 +1,92 @@
+"""Fine-tune again, from before the exposure, without what is to be forgotten."""
+
+from typing import ClassVar, Literal
+
+from pydantic import PositiveInt
+
+from unlearner.core.errors import InputError
+from unlearner.data.example import Example
+from unlearner.data.training import TrainingData
+from unlearner.methods.base import Trained, Use
+from unlearner.models import LM, Checkpoint, open_checkpoint
+from unlearner.models.adapters import merge_adapter
+from unlearner.training.finetuning import finetune
+from unlearner.training.trainer import Outcome, Run
+
+
+class Retrain(Trained):
+    """Fine-tune the model from before the exposure on the keep records alone."""
+
+    name: ClassVar[str] = "retrain"
+    usual_lr: ClassVar[dict[str, float]] = {"lora": 1e-3, "full": 4e-4}
+
+    start: str = ""
+    """The checkpoint that the model was fine-tuned from: a Hugging Face id or a folder."""
+    epochs: PositiveInt = 5
+    """Passes over the keep records. Set it, `lr` and `batch_size` as the fine-tuning had them."""
+    batch_size: PositiveInt = 8
+    """Examples in each step."""
+    tune: Literal["full", "lora"] = "full"
+    early_stop: bool = False
+    """It has no effect: nothing is unlearnt, so there is nothing to stop on."""
+
+    @property
+    def needs_every_retain_record(self) -> bool:
+        return True
+
+    def other_models(self) -> list[Checkpoint]:
+        return [open_checkpoint(self.start, "cpu")] if self.start else []
+
+    def check(self, use: Use) -> None:
+        use.require_one_process(self.name)
+        if not self.start:
+            raise InputError(
+                f"{self.name} needs the model from before it learnt the records: --set start=M."
+            )
+        if not use.has_retain_records:
+            raise InputError(f"{self.name} needs the records to keep: --keep-records or --where.")
+        if use.as_adapter:
+            raise InputError(f"{self.name} replaces the weights, so it cannot save an adapter.")
+        ours, theirs = (
+            {name: weight.shape for name, weight in model.outline.state_dict().items()}
+            for model in (use.original, *self.other_models())
+        )
+        if ours != theirs:
+            raise InputError(f"{self.start} has another architecture than the model to change.")
+
+    def courses(self, data: TrainingData) -> list[list[Example]]:
+        return [data.retain]
+
+    def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
+        [start], outcomes = self.other_models(), []
+        start.file_digests()
+        for part, examples in enumerate(self.courses(data)):
+            merge_adapter(lm)
+            lm.model.load_state_dict(start.merged().state_dict())
+            self.unfreeze(lm, run.seed)
+            outcome = finetune(
+                lm,
+                examples,
+                run.part(part),
+                epochs=self.epochs,
+                lr=self.learning_rate,
+                batch_size=self.batch_size,
+                save_every=self.save_every,
+            )
+            outcomes.append(outcome)
+        return Outcome.of_parts(outcomes)
+
+
+class SequentialRetrain(Retrain):
+    """Retrain from the start after each batch of deletions. It ends where `retrain` does."""
+
+    name: ClassVar[str] = "sequential-retrain"
+    paper: ClassVar[str] = "in the style of arXiv 2602.17692"
+
+    batches: PositiveInt = 2
+    """How many requests the records arrive in."""
+
+    def courses(self, data: TrainingData) -> list[list[Example]]:
+        going = [item.example for item in data.forget]
+        cuts = (len(going) * done // self.batches for done in range(1, self.batches + 1))
+        return [data.retain + going[cut:] for cut in cuts]

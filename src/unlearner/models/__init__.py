@@ -1,0 +1,8 @@
+"""Load, encode, score, generate and save. All knowledge of architectures lives here."""
+
+from unlearner.models.checkpoints.loading import Checkpoint, ModelLike, open_checkpoint
+from unlearner.models.encoding import Encoded
+from unlearner.models.fast.kernels import token_logprobs
+from unlearner.models.lm import LM
+
+__all__ = ["LM", "Checkpoint", "Encoded", "ModelLike", "open_checkpoint", "token_logprobs"]

@@ -1,0 +1,54 @@
+"""Put a LoRA adapter on a model, to be trained in place of its weights."""
+
+from typing import Any
+
+import torch
+from peft import LoraConfig, get_peft_model
+from transformers.pytorch_utils import Conv1D
+
+from unlearner.models.fast.products import drop_rounded_copies, speed_up_adapter
+from unlearner.models.layers import inner_blocks, mlp_projections
+from unlearner.models.lm import LM
+
+
+def add_lora(lm: LM, rank: int, seed: int, matrices: dict[str, Any] | None = None) -> None:
+    """PEFT edits the model in place, so `lm.model` now runs through the adapter."""
+    matrices = matrices or mlp_projections(lm, inner_blocks(lm))
+    config = LoraConfig(
+        r=rank,
+        lora_alpha=2 * rank,
+        target_modules=list(matrices),
+        fan_in_fan_out=any(isinstance(module, Conv1D) for module in matrices.values()),
+        task_type="CAUSAL_LM",
+    )
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        lm.adapter = get_peft_model(lm.model, config).eval()
+    speed_up_adapter(lm.model)
+
+
+def merge_adapter(lm: LM) -> None:
+    """Fold any adapter into the weights, and freeze them, as saving and loading would."""
+    if lm.adapter:
+        lm.adapter.merge_and_unload()
+        drop_rounded_copies(lm.model)
+    lm.adapter = None
+    lm.model.requires_grad_(False)
+
+
+@torch.no_grad()
+def scale_adapter(lm: LM, factor: float) -> None:
+    """In the weights themselves, so that a saved adapter carries it too."""
+    for name, weight in lm.model.named_parameters():
+        if ".lora_B." in name:
+            weight.mul_(factor)
+
+
+def remove_adapter(lm: LM) -> None:
+    """Discard the adapter, and with it all that it learnt."""
+    lm.adapter.unload()
+    lm.adapter = None
+
+
+def trainable(lm: LM) -> dict[str, Any]:
+    return {name: weight for name, weight in lm.model.named_parameters() if weight.requires_grad}

@@ -1,0 +1,96 @@
+"""Size the work to the memory at hand."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from unlearner.core.errors import InputError
+from unlearner.core.hardware import Hardware
+
+_PACK_TOKENS = {"cpu": 640, "mps": 1024, "cuda": 4096}
+"""Beyond these, matrix products run no faster."""
+_SMALLEST_PACK = 128
+_CACHE_A_PACK_TOKEN = 14
+_UNIT_ACTIVATIONS = 24
+"""A token's activations take about this many numbers for each unit of each block."""
+_FOUR_BIT_BYTES = 0.57
+_USABLE = 0.9
+
+
+@dataclass(frozen=True)
+class Budget:
+    pack_tokens: int = _PACK_TOKENS["cpu"]
+    """Tokens in one pass. A larger batch is split, which does not change its update."""
+    cache_tokens: int = _PACK_TOKENS["cpu"] * _CACHE_A_PACK_TOKEN
+    """Tokens whose keys and values are held at once in generation."""
+    checkpointing: bool = False
+    sharded: bool = False
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a job asks of each process, in bytes."""
+
+    outline: Any
+    copies: int = 1
+    """The weights, and any gradients and optimiser state of their size."""
+    four_bit: bool = False
+    training: bool = True
+    preparation: int = 0
+    """Held before training starts, and so never together with its activations."""
+
+    def weights(self, shards: int) -> float:
+        total = sum(weight.numel() for weight in self.outline.parameters())
+        ends = (self.outline.get_input_embeddings(), self.outline.get_output_embeddings())
+        embeddings = sum(weight.numel() for weight in {module.weight for module in ends})
+        if self.four_bit:
+            return 4 * embeddings + _FOUR_BIT_BYTES * (total - embeddings)
+        # FSDP holds the embeddings and two blocks whole while they run.
+        gathered = embeddings + 2 * (total - embeddings) / self._size("num_hidden_layers")
+        return 4 * (self.copies * total / shards + (shards > 1) * min(self.copies, 2) * gathered)
+
+    def pack(self, tokens: int, *, checkpointing: bool) -> float:
+        def activations(per_unit: int) -> int:
+            return (
+                4 * tokens * (per_unit * self._size("hidden_size") + 3 * self._size("vocab_size"))
+            )
+
+        depth = self._size("num_hidden_layers")
+        holds_all = self.training and not checkpointing
+        per_unit = _UNIT_ACTIVATIONS * depth if holds_all else _UNIT_ACTIVATIONS + depth
+        return max(activations(per_unit), activations(_UNIT_ACTIVATIONS) + self.preparation)
+
+    def cached_token(self) -> float:
+        heads = self._size("num_attention_heads")
+        width = self._size("head_dim", self._size("hidden_size") // heads)
+        return (
+            8 * self._size("num_hidden_layers") * self._size("num_key_value_heads", heads) * width
+        )
+
+    def _size(self, name: str, otherwise: int = 1) -> int:
+        return getattr(self.outline.config.get_text_config(), name, None) or otherwise
+
+
+def fit(needs: Needs, free: float, device: str, processes: int, hardware: Hardware) -> Budget:
+    """The quickest arrangement that fits: smaller packs, then checkpointing, then sharding."""
+    can_shard = processes > 1 and hardware.engine != "ddp" and not hardware.four_bit
+    shard_counts = [1] * (hardware.engine != "fsdp") + [processes] * can_shard
+    largest = _PACK_TOKENS[device]
+    sizes = [largest >> halved for halved in range((largest // _SMALLEST_PACK).bit_length())]
+    # The cache gets less than training usually takes, so that it does not set the peak.
+    usual = 0.75 * Needs(needs.outline).pack(largest, checkpointing=False)
+    needed = 0.0
+    for shards in shard_counts:
+        weights = needs.weights(shards)
+        if hardware.bfloat16 and device == "cpu":
+            weights += Needs(needs.outline).weights(1) / 2
+        for checkpointing in dict.fromkeys([hardware.gradient_checkpointing, True]):
+            for tokens in sizes:
+                needed = (weights + needs.pack(tokens, checkpointing=checkpointing)) / _USABLE
+                if needed <= free:
+                    room = min(_USABLE * free - weights, usual)
+                    cache = min(int(room / needs.cached_token()), largest * _CACHE_A_PACK_TOKEN)
+                    return Budget(tokens, cache, checkpointing, shards > 1)
+    raise InputError(
+        f"The model needs about {needed / 1e9:.1f} GB on {device}, which has {free / 1e9:.1f} GB "
+        "free. Try tune=lora, --four-bit, several GPUs, a smaller model or another --device."
+    )

@@ -1,0 +1,164 @@
+"""Put the user's PEFT adapter on its base model, with every one of its tensors in use."""
+
+import copy
+import re
+import warnings
+from typing import Any
+
+import torch
+from peft import PeftConfig, PeftModel, get_peft_model_state_dict, set_peft_model_state_dict
+from safetensors.torch import load_file
+from torch import Tensor
+
+from unlearner.core.errors import InputError
+from unlearner.models.checkpoints.merging import folded, require_mergeable
+from unlearner.models.checkpoints.source import ADAPTER_WEIGHTS, Source
+from unlearner.models.checkpoints.weights import UNREADABLE, gist, headers
+
+PREFIX = "base_model.model."
+
+# torch.compile, DDP, FSDP and activation checkpointing each add a part to the names.
+_WRAPPERS = {"_orig_mod", "module", "_fsdp_wrapped_module", "_checkpoint_wrapped_module"}
+# These change the base model by data or by chance, so loading cannot repeat the change.
+_UNREPEATABLE = ("corda", "astra", "lora_ga", "pissa_niter")
+# Other kinds compute from the base's values as they are set up, and are checked on loading.
+_REHEARSED = ("LORA", "IA3")
+
+
+def read_config(source: Source) -> Any:
+    try:
+        config: Any = PeftConfig.from_pretrained(str(source.folder))
+    except UNREADABLE as error:
+        raise InputError(
+            f"The adapter_config.json of {source.name} cannot be read: {gist(error)}"
+        ) from error
+    if not config.peft_type:
+        raise InputError(f"The adapter_config.json of {source.name} names no peft_type.")
+    require_mergeable(config, source.name)
+    if str(start := getattr(config, "init_lora_weights", "")).startswith(_UNREPEATABLE):
+        raise InputError(
+            f"{source.name} was initialised with {start}, which changed its base model in a way "
+            "that cannot be repeated. Save it as a plain LoRA, with PEFT's "
+            "path_initial_model_for_weight_conversion, or merged."
+        )
+    if getattr(config, "megatron_config", None):
+        # PEFT would import whatever module the file names. No Megatron layer is built here.
+        config.megatron_config = None
+    config.inference_mode = True
+    return config
+
+
+def read_tensors(source: Source, *, values: bool = True) -> dict[str, Tensor]:
+    """Under the names that PEFT gives them when nothing wraps the model."""
+    source.fetch_own_weights()
+    try:
+        saved = (load_file if values else headers)(source.folder / ADAPTER_WEIGHTS)
+    except UNREADABLE as error:
+        raise InputError(f"The weights of {source.name} cannot be read: {gist(error)}") from error
+    originals: dict[str, str] = {}
+    for name in saved:
+        if (first := originals.setdefault(_plain_name(name), name)) != name:
+            raise InputError(
+                f"{source.name} holds both {first} and {name}. Save one adapter to a folder."
+            )
+    return {plain: saved[name] for plain, name in originals.items()}
+
+
+def adapted_outline(outline: Any, source: Source, tokenizer: Any) -> Any:
+    """The architecture once the adapter is merged, whose vocabulary or depth may have grown."""
+    config = read_config(source)
+    if config.peft_type in _REHEARSED:
+        return folded(rehearsed(outline, source, tokenizer), source.name)
+    _resize_vocabulary(outline, config, read_tensors(source, values=False), tokenizer)
+    return outline
+
+
+def rehearsed(outline: Any, source: Source, tokenizer: Any) -> Any:
+    """`attach` from the settings and the tensors' shapes alone."""
+    config = read_config(source)
+    if config.peft_type == "LORA":
+        config.init_lora_weights = True
+    tensors = read_tensors(source, values=False)
+    return _attach(copy.deepcopy(outline), source, tokenizer, config, tensors)
+
+
+def attach(model: Any, source: Source, tokenizer: Any) -> Any:
+    return _attach(model, source, tokenizer, read_config(source), read_tensors(source))
+
+
+def _attach(
+    model: Any, source: Source, tokenizer: Any, config: Any, tensors: dict[str, Tensor]
+) -> Any:
+    misfit = f"{source.name} does not fit its base model, {source.root.name}"
+    try:
+        # PEFT warns of what is dealt with here: tied weights, and tensors without a place.
+        with warnings.catch_warnings(action="ignore"), torch.random.fork_rng(devices=[]):
+            _resize_vocabulary(model, config, tensors, tokenizer)
+            adapted = PeftModel(model, config)
+            outcome = set_peft_model_state_dict(adapted, tensors)
+            missing = _unfilled(adapted, set(outcome.missing_keys))
+    except KeyError as error:
+        raise InputError(f"{misfit}: it lacks the tensor {error}.") from error
+    except (*UNREADABLE, IndexError, ImportError, re.error) as error:
+        # For tensors of the wrong shape, the first line says only that there are errors.
+        cause = next(iter(re.findall(r"size mismatch.*", str(error))), gist(error))
+        raise InputError(f"{misfit}: {cause}") from error
+    if unused := _unused(adapted, outcome.unexpected_keys):
+        raise InputError(
+            f"{misfit}: {len(unused)} of its tensors would go unused, such as {unused[0]}."
+        )
+    if missing:
+        raise InputError(
+            f"{source.name} lacks {len(missing)} of its tensors, such as {missing[0]}."
+        )
+    return adapted.eval()
+
+
+def _plain_name(name: str) -> str:
+    name = ".".join(part for part in name.split(".") if part not in _WRAPPERS)
+    if name.startswith(PREFIX) or not name.startswith("base_model."):
+        name = PREFIX + re.sub(r"^(base_model\.model\.)+", "", name)
+    # A state dict taken straight from the model still holds the adapter's name.
+    name = re.sub(r"(\.lora_(?:A|B|magnitude_vector))\.[^.]+(\.weight|\.bias)$", r"\1\2", name)
+    return re.sub(r"(\.lora_embedding_[AB]|\.ia3_l)\.[^.]+$", r"\1", name)
+
+
+def _unused(adapted: Any, unexpected: list[str]) -> list[str]:
+    """With whole embeddings, PEFT writes second copies of some tensors that it does load."""
+    copies = {
+        name.replace(".default", "")
+        for name in adapted.state_dict()
+        if ".modules_to_save.default." in name or name.endswith(".trainable_tokens_delta.default")
+    }
+    return sorted(set(unexpected) - copies)
+
+
+def _unfilled(adapted: Any, not_loaded: set[str]) -> list[str]:
+    """The adapter's own tensors that the file gave under none of their names."""
+    state = adapted.state_dict(keep_vars=True)
+    own = get_peft_model_state_dict(adapted, state, save_embedding_layers=False)
+    filled = {id(tensor) for name, tensor in state.items() if name not in not_loaded}
+    unloaded = {id(state[name]) for name in not_loaded} - filled
+    return sorted(name for name, tensor in own.items() if id(tensor) in unloaded)
+
+
+@torch.no_grad()
+def _resize_vocabulary(model: Any, config: Any, tensors: dict[str, Tensor], tokenizer: Any) -> None:
+    """To the size that the adapter was trained with. With padding, the tokenizer's differs."""
+    ends = (model.get_input_embeddings(), model.get_output_embeddings())
+    paths = [f"{PREFIX}{path}." for path, module in model.named_modules() if module in ends]
+    saved = [
+        len(tensor)
+        for name, tensor in tensors.items()
+        if name.startswith(tuple(paths)) and name.endswith(".weight") and ".lora_" not in name
+    ]
+    before = len(ends[0].weight)
+    trains_tokens = config.peft_type == "TRAINABLE_TOKENS" or getattr(
+        config, "trainable_token_indices", None
+    )
+    rows = max(saved, default=max(before, len(tokenizer)) if trains_tokens else before)
+    if rows != before:
+        model.resize_token_embeddings(rows, mean_resizing=False)
+        # New rows that the adapter does not fill are then noticed, and do not stay random.
+        for end in (model.get_input_embeddings(), model.get_output_embeddings()):
+            end.weight[before:] = torch.nan

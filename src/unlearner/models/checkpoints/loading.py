@@ -1,0 +1,233 @@
+"""Load a model in float32, without running its own code or touching the caller's copy."""
+
+import copy
+import hashlib
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate.utils import extract_model_from_parallel
+from peft import PeftModel
+from transformers import AutoConfig, AutoModelForCausalLM, BitsAndBytesConfig, PreTrainedModel
+
+from unlearner.core.errors import InputError
+from unlearner.core.hardware import Hardware
+from unlearner.models.budget import Budget, Needs, fit
+from unlearner.models.checkpoints.input_adapter import adapted_outline, attach
+from unlearner.models.checkpoints.merging import adapter_state, merged, require_mergeable
+from unlearner.models.checkpoints.source import Source, locate, read_json
+from unlearner.models.checkpoints.tokenizer_files import (
+    read_tokenizer,
+    require_embeddings,
+    require_offsets,
+)
+from unlearner.models.checkpoints.weights import UNREADABLE, check_headers, read_weights
+from unlearner.models.devices import choose_device, free_bytes
+from unlearner.models.distributed.ranks import Ranks, join
+from unlearner.models.distributed.sharding import shard
+from unlearner.models.encoding import Encoder
+from unlearner.models.lm import LM, context_length
+
+ModelLike = str | Path | tuple[Any, Any]
+"""A hub id, a folder, or a loaded `(model, tokenizer)` pair."""
+
+_IN_MEMORY = "The model"
+_OTHER_HEADS = ("ForMaskedLM", "ForSequenceClassification", "ForTokenClassification")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A model that has passed every check possible without loading its weights."""
+
+    source: Source | None
+    """None for a model that the caller has already loaded."""
+    tokenizer: Any
+    device: torch.device
+    outline: Any
+    """The caller's model, or else the architecture, with any adapter merged and no weights."""
+    hardware: Hardware = field(default_factory=Hardware)
+    ranks: Ranks = field(default_factory=Ranks)
+
+    @property
+    def name(self) -> str:
+        return self.source.name if self.source else ""
+
+    @property
+    def folders(self) -> list[Path]:
+        return [self.source.folder, self.source.root.folder] if self.source else []
+
+    @property
+    def depth(self) -> int:
+        return self.outline.config.get_text_config().num_hidden_layers
+
+    @property
+    def context_length(self) -> int:
+        return context_length(self.outline)
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        return Encoder(self.tokenizer)
+
+    @property
+    def end_tokens(self) -> list[int]:
+        """Those that end a reply, as the settings and the tokenizer give them."""
+        declared = self.outline.generation_config.eos_token_id
+        if self.source and (path := self.source.root.folder / "generation_config.json").exists():
+            declared = read_json(path).get("eos_token_id")
+        return sorted(self.encoder.stop_ids(declared))
+
+    def digest(self) -> str:
+        """Changes whenever the weights, their settings or the tokenizer do."""
+        state = hashlib.sha256()
+        if self.source is None:
+            for weight in self.outline.state_dict().values():
+                state.update(weight.detach().cpu().flatten().view(torch.uint8).numpy().data)
+            state.update(adapter_state(self.outline).encode())
+            state.update(self.outline.config.to_json_string().encode())
+            state.update(f"{self.tokenizer.chat_template} {self.tokenizer.eos_token}".encode())
+            state.update(repr(sorted(self.tokenizer.get_vocab().items())).encode())
+        for source in filter(None, (self.source, self.source and self.source.base)):
+            state.update(source.digest().encode())
+        return state.hexdigest()
+
+    def file_digests(self) -> dict[str, str]:
+        if self.source is None:
+            return {"(in memory)": self.digest()}
+        self.source.fetch_weights()
+        return self.source.file_digests()
+
+    def budget(self, needs: Needs | None = None) -> Budget:
+        """Without `needs`, for questioning the model only."""
+        free = min(free_bytes(self.device), (self.hardware.memory_gb or math.inf) * 1e9)
+        needs = replace(
+            needs or Needs(self.outline, training=False), four_bit=self.hardware.four_bit
+        )
+        least = min(self.ranks.gather(free))
+        return fit(needs, least, self.device.type, self.ranks.count, self.hardware)
+
+    def load(self, budget: Budget | None = None) -> LM:
+        budget = budget or self.budget()
+        if self.source:
+            self.source.fetch_weights()
+        if self.hardware.four_bit and self.source:
+            model = _read_in_four_bits(self.source, self.tokenizer, self.device)
+        elif budget.sharded:
+            model = self._sharded()
+        else:
+            model = self.merged().to(self.device)
+        lm = LM(model.requires_grad_(False), self.tokenizer, budget, self.ranks)
+        if self.hardware.bfloat16:
+            lm.compute_in_bfloat16()
+        return lm
+
+    def merged(self) -> Any:
+        """With any adapter merged in. Float32 keeps small updates from being rounded away."""
+        if self.source is None:
+            return merged(_copy(self.outline), _IN_MEMORY)
+        model = read_weights(self.source.root)
+        if self.source.base:
+            model = attach(model, self.source, self.tokenizer)
+        return merged(model, self.name)
+
+    def _sharded(self) -> Any:
+        """Only the leader ever holds the whole model, and not on its device."""
+        full = []
+        self.ranks.on_leader(lambda: full.append(self.merged()))
+        # Only the weights tell whether the head is still tied.
+        config = self.ranks.on_leader(lambda: full[0].config)
+        with torch.device("meta"):
+            empty = AutoModelForCausalLM.from_config(
+                copy.deepcopy(config), dtype=torch.float32, trust_remote_code=False
+            )
+        return shard(empty.requires_grad_(False), next(iter(full), None), self.ranks, self.device)
+
+
+def open_checkpoint(
+    model: ModelLike,
+    device: str | None = None,
+    revision: str | None = None,
+    hardware: Hardware | None = None,
+) -> Checkpoint:
+    place, hardware = choose_device(device), hardware or Hardware()
+    if isinstance(model, tuple) and len(model) == 2:
+        source, outline, tokenizer = None, _loaded(model[0]), require_offsets(model[1])
+    elif isinstance(model, str | Path):
+        source = locate(model, revision)
+        outline, tokenizer = outline_of(source.root), read_tokenizer(source)
+        outline = checked_outline(outline, source, tokenizer)
+        require_embeddings(source, tokenizer, outline)
+    else:
+        raise InputError(
+            "`model` must be a Hugging Face id, a folder or a (model, tokenizer) pair."
+        )
+    if hardware.four_bit and not find_spec("bitsandbytes"):
+        raise InputError("--four-bit needs an extra: pip install 'unlearner[four-bit]'.")
+    ranks = join(place)
+    if hardware.engine == "fsdp" and ranks.count == 1:
+        raise InputError("--engine fsdp divides a model among processes. Start them with torchrun.")
+    return Checkpoint(source, tokenizer, place, outline, hardware, ranks)
+
+
+def checked_outline(outline: Any, source: Source, tokenizer: Any) -> Any:
+    """`outline` with any adapter merged, if the files' headers fit it."""
+    check_headers(source.root, outline)
+    return adapted_outline(outline, source, tokenizer) if source.base else outline
+
+
+def _loaded(model: Any) -> Any:
+    """The caller's model, out of any wrapper for compilation or for several processes."""
+    model = extract_model_from_parallel(model, keep_torch_compile=False)
+    if getattr(model, "is_quantized", False):
+        raise InputError(f"{_IN_MEMORY} is quantised. Give the model that it was made from.")
+    for name, config in getattr(model, "peft_config", {}).items():
+        require_mergeable(config, f"The adapter {name!r}")
+    return model
+
+
+def _copy(model: Any) -> Any:
+    model = copy.deepcopy(model).float()
+    for module in model.modules():
+        # Trainers leave a `forward` of their own, which would still run the caller's weights.
+        if isinstance(module, PreTrainedModel | PeftModel):
+            vars(module).pop("forward", None)
+    return model
+
+
+def _read_in_four_bits(source: Source, tokenizer: Any, device: torch.device) -> Any:
+    config = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")
+    model = read_weights(source.root, quantization_config=config, device_map={"": device})
+    for module in model.modules():
+        # On such CPUs bitsandbytes repacks weights for inference alone, and training then fails.
+        if hasattr(module, "support_avx512bf16_for_cpu"):
+            module.support_avx512bf16_for_cpu = False
+    # An adapter stays apart, since merging would round it away.
+    return attach(model, source, tokenizer).get_base_model() if source.base else model
+
+
+def outline_of(source: Source) -> Any:
+    """A full model's architecture, with no weights in it."""
+    settings = read_json(source.folder / "config.json")
+    if settings.get("quantization_config"):
+        raise InputError(f"{source.name} is quantised. Give the model that it was made from.")
+    try:
+        config = AutoConfig.from_pretrained(source.folder, trust_remote_code=False)
+        with torch.device("meta"):
+            outline = AutoModelForCausalLM.from_config(config, trust_remote_code=False)
+    except UNREADABLE as error:
+        if "auto_map" in settings:
+            raise InputError(
+                f"{source.name} needs to run its own code, which is refused."
+            ) from error
+        outline = None
+    # Transformers will put a causal head on BERT or a reward model, neither trained for one.
+    has_other_head = any(n.endswith(_OTHER_HEADS) for n in settings.get("architectures") or [])
+    if outline is None or has_other_head or getattr(config, "is_encoder_decoder", False):
+        raise InputError(
+            f"{source.name} is not a causal language model that Transformers can build "
+            f"(its type is {settings.get('model_type')!r})."
+        )
+    return outline

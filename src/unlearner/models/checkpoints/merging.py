@@ -1,0 +1,132 @@
+"""Turn a model with adapters into a plain one that gives the same logits, or refuse it."""
+
+from typing import Any
+
+import torch
+from peft import PeftMixedModel, PeftModel
+from peft.tuners.tuners_utils import BaseTunerLayer
+from peft.utils import AuxiliaryTrainingWrapper
+from torch import Tensor, nn
+
+from unlearner.core.errors import InputError
+from unlearner.models.checkpoints.weights import UNREADABLE, gist
+
+_ADAPTED = (BaseTunerLayer, AuxiliaryTrainingWrapper)
+_PROBE_TOKENS = 24
+_TOLERANCE = 5e-3
+"""As a share of the logits' spread. Rounding in float32 stays far below it."""
+
+
+def require_mergeable(config: Any, name: str) -> None:
+    """Refuses the kinds of adapter that no plain model can stand for."""
+    kind = getattr(config.peft_type, "value", config.peft_type)
+    if config.task_type in ("SEQ_CLS", "TOKEN_CLS", "QUESTION_ANS"):
+        task = getattr(config.task_type, "value", config.task_type)
+        cause = f"was trained for the task {task}, and not to write text"
+    elif config.is_prompt_learning or config.is_adaption_prompt:
+        cause = f"is a prompt-tuning adapter ({kind}), which has no weights to merge"
+    elif getattr(config, "alora_invocation_tokens", None):
+        cause = "is an activated LoRA, which acts on some tokens only and so cannot be merged"
+    elif kind in ("XLORA", "POLY") or getattr(config, "arrow_config", None):
+        cause = "chooses among several adapters as it runs, and so cannot be merged"
+    else:
+        return
+    raise InputError(f"{name} {cause}.")
+
+
+def adapter_state(model: Any) -> str:
+    """What decides a loaded model's output besides its tensors: which adapters act, and how."""
+    parts = ("active_adapters", "disable_adapters", "merged_adapters", "scaling")
+    return "".join(
+        repr([getattr(layer, part, None) for part in parts])
+        for layer in model.modules()
+        if isinstance(layer, _ADAPTED)
+    )
+
+
+@torch.no_grad()
+def merged(model: Any, name: str) -> Any:
+    """Changes `model`. Only the adapters that are active and enabled are merged."""
+    if not any(isinstance(module, (*_ADAPTED, PeftModel)) for module in model.modules()):
+        return _with_true_tying(model)
+    try:
+        expected = _logits(model.eval())
+        plain = folded(model, name)
+        gap = (_logits(plain) - expected).abs().max()
+    except InputError:
+        raise
+    except (*UNREADABLE, IndexError) as error:
+        raise InputError(f"{name} cannot be run with its adapter: {gist(error)}") from error
+    for path, weight in plain.named_parameters():
+        if not weight.sum().isfinite():
+            raise InputError(f"{name} leaves part of {path} without values, or with NaN.")
+    if not gap <= _TOLERANCE * expected.std():
+        raise InputError(
+            f"{name} cannot be merged: its logits would change by {gap:.2g}, "
+            "so another model would be worked on than yours."
+        )
+    return _with_true_tying(plain)
+
+
+@torch.no_grad()
+def folded(model: Any, name: str) -> Any:
+    """The merge alone, which also works on an outline."""
+    while isinstance(model, PeftModel | PeftMixedModel):
+        model = model.base_model.model
+    _unshare_weights(model)
+    try:
+        _fold_children(model)
+    except (*UNREADABLE, AttributeError) as error:
+        cause = gist(error) or "PEFT has no way to merge its kind."
+        raise InputError(f"{name} cannot be merged: {cause}") from error
+    vars(model).pop("peft_config", None)
+    # Transformers would save an adapter in place of the model, or use an adapter's names.
+    if vars(model).pop("_hf_peft_config_loaded", False):
+        vars(model).pop("_weight_conversions", None)
+    return model
+
+
+def _fold_children(parent: nn.Module) -> None:
+    """PEFT's own merge ignores `disable_adapters`, and serves only a `PeftModel`."""
+    child: Any
+    for name, child in list(parent.named_children()):
+        if isinstance(child, _ADAPTED):
+            acts = not child.disable_adapters
+            if unload := getattr(type(child), "unload_and_optionally_merge_module", None):
+                child = unload(child, merge=acts, safe_merge=False, adapter_names=None)
+            else:
+                if acts:
+                    child.merge()
+                child = child.get_base_layer()
+            setattr(parent, name, child)
+        _fold_children(child)
+
+
+def _unshare_weights(model: Any) -> None:
+    """A merge into a tied head or a replicated block would change its twin too."""
+    seen = set()
+    for module in model.modules():
+        for name, weight in list(module.named_parameters(recurse=False)):
+            if id(weight) in seen:
+                setattr(module, name, nn.Parameter(weight.clone(), requires_grad=False))
+            seen.add(id(weight))
+
+
+def _with_true_tying(model: Any) -> Any:
+    """Servers believe the settings, and would replace a head that they say is tied."""
+    embedding, head = model.get_input_embeddings(), model.get_output_embeddings()
+    configs = (model.config, model.config.get_text_config())
+    if any(getattr(c, "tie_word_embeddings", False) for c in configs):
+        if head.weight is embedding.weight or torch.equal(head.weight, embedding.weight):
+            head.weight = embedding.weight
+        else:
+            for config in configs:
+                config.tie_word_embeddings = False
+            model.all_tied_weights_keys = model.get_expanded_tied_weights_keys(all_submodels=True)
+    return model
+
+
+def _logits(model: Any) -> Tensor:
+    vocabulary = model.config.get_text_config().vocab_size
+    ids = torch.linspace(0, vocabulary - 1, _PROBE_TOKENS, dtype=torch.float64).long()
+    return model(input_ids=ids[None].to(model.device), use_cache=False).logits

@@ -1,0 +1,93 @@
+"""Write an ordinary Hugging Face folder that says nothing of what was forgotten."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import get_peft_model
+
+from unlearner.core.errors import InputError, RunError
+from unlearner.models.checkpoints.joining import require_joinable, save_joined
+from unlearner.models.checkpoints.loading import Checkpoint, checked_outline, outline_of
+from unlearner.models.checkpoints.source import Source, locate
+from unlearner.models.checkpoints.tokenizer_files import copy_tokenizer
+from unlearner.models.distributed.sharding import on_leaders_cpu
+from unlearner.models.lm import LM
+
+_LARGEST_FILE = "2GB"
+_CARD = """---
+library_name: {library}
+{base}---
+
+A language model modified with unlearner. The original model's licence applies.
+"""
+
+
+def require_adapter_output(original: Checkpoint) -> None:
+    """An adapter names its base, and must carry any adapter that the input already had."""
+    if original.source is None:
+        raise InputError("To save an adapter, give the model as a Hugging Face id or a folder.")
+    if original.source.base and original.hardware.four_bit:
+        raise InputError(f"{original.name} is an adapter. --four-bit needs it merged first.")
+    if original.source.base:
+        require_joinable(original.source, original.tokenizer)
+
+
+def save(lm: LM, original: Checkpoint, folder: Path, *, as_adapter: bool) -> None:
+    """In float32, since rounding to the original's precision could undo the change."""
+    weights = dict(lm.model.named_parameters()) if lm.budget.sharded else {}
+    changed = {name: w for name, w in weights.items() if w.requires_grad or ".lora_" in name}
+    changed = on_leaders_cpu(changed, lm.ranks)
+
+    def write() -> None:
+        model, adapter = _rebuilt(lm, original, changed) if weights else (lm.model, lm.adapter)
+        if as_adapter and original.source:
+            _save_adapter(adapter, original.source, original.tokenizer, folder)
+        else:
+            model = adapter.merge_and_unload() if adapter else model
+            model.save_pretrained(folder, max_shard_size=_LARGEST_FILE)
+        _write_the_rest(original, folder, as_adapter=as_adapter)
+        _require_loadable(folder, lm.tokenizer)
+
+    lm.ranks.on_leader(write)
+
+
+@torch.no_grad()
+def _rebuilt(lm: LM, original: Checkpoint, changed: dict[str, torch.Tensor]) -> tuple[Any, Any]:
+    """A sharded model and its adapter, whole again."""
+    model = original.merged()
+    adapter = lm.adapter and get_peft_model(model, lm.adapter.peft_config["default"])
+    while changed:
+        name, weight = changed.popitem()
+        model.get_parameter(name).copy_(weight)
+    return model, adapter
+
+
+def _require_loadable(folder: Path, tokenizer: Any) -> None:
+    """From the headers alone, since a run without an audit never reads what it wrote."""
+    try:
+        source = locate(folder)
+        checked_outline(outline_of(source.root), source, tokenizer)
+    except InputError as error:
+        raise RunError(f"The new model would not load as it was saved. {error}") from error
+
+
+def _write_the_rest(original: Checkpoint, folder: Path, *, as_adapter: bool) -> None:
+    source = original.source
+    if source:
+        copy_tokenizer(source, folder)
+    else:
+        original.tokenizer.save_pretrained(folder)
+    # A local path is left out: people name folders after what is in them.
+    base = f"base_model: {source.root.name}\n" if source and source.root.revision else ""
+    card = _CARD.format(library="peft" if as_adapter else "transformers", base=base)
+    (folder / "README.md").write_text(card, encoding="utf-8")
+
+
+def _save_adapter(model: Any, source: Source, tokenizer: Any, folder: Path) -> None:
+    config = model.peft_config["default"]
+    config.base_model_name_or_path, config.revision = source.root.name, source.root.revision
+    if source.base:
+        save_joined(model, source, tokenizer, folder)
+    else:
+        model.save_pretrained(str(folder), save_embedding_layers=False)

@@ -1,0 +1,183 @@
+"""Find a model's files, and say what is wrong with them before any weight is loaded."""
+
+import filecmp
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub as hub
+from huggingface_hub import errors as hub_errors
+
+from unlearner.core.errors import InputError
+
+_SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
+_WEIGHTS = "model*.safetensors"
+ADAPTER_WEIGHTS = "adapter_model.safetensors"
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    """A hub id, or an absolute path."""
+    folder: Path
+    revision: str | None = None
+    """The hub's commit; None for a folder."""
+    base: "Source | None" = None
+    """Set where `folder` holds a PEFT adapter: the model that it sits on."""
+
+    @property
+    def root(self) -> "Source":
+        """The full model under any adapter."""
+        return self.base or self
+
+    @property
+    def pinned(self) -> str:
+        """A name that finds the same files after a branch has moved."""
+        return f"{self.name}@{self.revision}" if self.revision else self.name
+
+    @property
+    def tokenizer_folder(self) -> Path:
+        return self.folder if (self.folder / "tokenizer_config.json").exists() else self.root.folder
+
+    def digest(self) -> str:
+        if self.revision:
+            return self.revision
+        return hashlib.sha256(json.dumps(self._own_digests()).encode()).hexdigest()
+
+    def file_digests(self) -> dict[str, str]:
+        """The SHA-256 of each file that decides what the model says."""
+        below = self.base.file_digests() if self.base else {}
+        return self._own_digests() | {f"base/{name}": digest for name, digest in below.items()}
+
+    def _own_digests(self) -> dict[str, str]:
+        paths = {
+            path for kind in [*_SMALL_FILES, "*.safetensors"] for path in self.folder.glob(kind)
+        }
+        found = {}
+        for path in sorted(filter(Path.is_file, paths)):
+            with path.open("rb") as file:
+                found[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
+        return found
+
+    def fetch_weights(self) -> None:
+        if self.base:
+            self.base.fetch_weights()
+        self.fetch_own_weights()
+
+    def fetch_own_weights(self) -> None:
+        pattern = ADAPTER_WEIGHTS if self.base else _WEIGHTS
+        if self.revision:
+            _download(self.name, [pattern], self.revision)
+        if not any(self.folder.glob(pattern)):
+            raise InputError(
+                f"{self.name} has no weights in safetensors format. Pickled weights (.bin, .pt) "
+                "can run code when opened, so they are not read: convert them first."
+            )
+
+
+def locate(model: str | Path, revision: str | None = None) -> Source:
+    """Downloads settings and tokenizer only, so that a model can be refused cheaply."""
+    source = _locate_files(model, revision)
+    adapter_file = source.folder / "adapter_config.json"
+    if not adapter_file.exists():
+        return _require_config(source)
+    adapter = read_json(adapter_file)
+    # A hub repository is not looked into: Transformers, too, goes to the base that it names.
+    has_own_base = not source.revision and any(source.folder.glob(_WEIGHTS))
+    try:
+        base = _named_base(source, adapter)
+    except InputError:
+        if not has_own_base:
+            raise
+        base = source
+    if has_own_base and base != source:
+        _require_same_weights(source, base)
+    return Source(source.name, source.folder, source.revision, _require_config(base))
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(f"{path} cannot be read as JSON: {error}") from error
+    if not isinstance(content, dict):
+        raise InputError(f"{path} should hold a JSON object.")
+    return content
+
+
+def _named_base(source: Source, adapter: dict[str, Any]) -> Source:
+    if not adapter.get("base_model_name_or_path"):
+        raise InputError(f"The adapter {source.name} does not name its base model.")
+    try:
+        base = _locate_files(adapter["base_model_name_or_path"], adapter.get("revision"))
+    except InputError as error:
+        raise InputError(f"The adapter {source.name} needs its base model. {error}") from error
+    if base != source and (base.folder / "adapter_config.json").exists():
+        raise InputError(
+            f"The base model of {source.name}, {base.name}, holds an adapter too. "
+            "Merge that one first, or move it out."
+        )
+    return base
+
+
+def _require_same_weights(source: Source, base: Source) -> None:
+    """Transformers puts the adapter on the weights beside it, and PEFT on those that it names."""
+    base.fetch_weights()
+    names = [path.name for path in source.folder.glob(_WEIGHTS)]
+    if filecmp.cmpfiles(source.folder, base.folder, names, shallow=False)[0] != names:
+        raise InputError(
+            f"{source.name} holds both an adapter for {base.name} and other full weights, so it is "
+            "unclear which model you run. Move one of the two to a folder of its own."
+        )
+
+
+def _locate_files(model: str | Path, revision: str | None) -> Source:
+    name = str(model).strip()
+    if not name:
+        raise InputError("The model is empty. Give a Hugging Face id or a folder.")
+    path = Path(name).expanduser()
+    if path.is_dir():
+        return Source(str(path.resolve()), path.resolve())
+    if path.exists():
+        raise InputError(f"{name} is a file. Give the folder that holds the model.")
+    repository, _, pinned = name.partition("@")
+    if isinstance(model, Path) or name.startswith((".", "/", "~")) or repository.count("/") > 1:
+        raise InputError(f"The model folder {name} does not exist.")
+    folder = _download(repository, _SMALL_FILES, pinned or revision)
+    return Source(repository, folder, revision=folder.name)
+
+
+def _require_config(source: Source) -> Source:
+    if (source.folder / "config.json").exists():
+        return source
+    adapters = sorted(path.parent for path in source.folder.glob("*/adapter_config.json"))
+    inner = next(filter(Path.is_dir, [source.folder / "model", *adapters]), None)
+    hint = f" Did you mean {inner}?" if inner else ""
+    raise InputError(f"{source.name} is not a Hugging Face model: it has no config.json.{hint}")
+
+
+def _download(name: str, patterns: list[str], revision: str | None) -> Path:
+    try:
+        folder = hub.snapshot_download(
+            name, revision=revision, allow_patterns=patterns, ignore_patterns=["*/*"]
+        )
+    except hub_errors.GatedRepoError as error:
+        raise InputError(
+            f"{name} is a gated model. Accept its terms at https://huggingface.co/{name}, "
+            "then sign in with `hf auth login`."
+        ) from error
+    except hub_errors.RevisionNotFoundError as error:
+        raise InputError(f"{name} has no branch, tag or commit {revision or 'main'!r}.") from error
+    except (hub_errors.RepositoryNotFoundError, hub_errors.HFValidationError) as error:
+        raise InputError(
+            f"There is no model {name!r}, as a folder or on Hugging Face. Check the spelling; "
+            "for a private model, sign in with `hf auth login`."
+        ) from error
+    except (hub_errors.HfHubHTTPError, hub_errors.LocalEntryNotFoundError) as error:
+        raise InputError(
+            f"The model {name!r} is not a folder, and Hugging Face did not provide it. Check the "
+            "spelling and the connection; for a private or gated model, run `hf auth login`."
+        ) from error
+    return Path(str(folder))

@@ -1,0 +1,79 @@
+"""Divide a model's weights among the ranks with FSDP2."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.distributed.checkpoint.state_dict import StateDictOptions, set_model_state_dict
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
+from torch.distributed.tensor import DTensor, distribute_tensor
+
+from unlearner.models.blocks import blocks
+from unlearner.models.distributed.ranks import Ranks
+
+
+def shard(empty: Any, full: Any, ranks: Ranks, device: torch.device) -> Any:
+    """Fill `empty`, which is on the meta device, from `full`, which only the leader has."""
+    # Accelerate ignores its FSDP plugin on a CPU, so this is called directly on every device.
+    mesh = init_device_mesh(device.type, (ranks.count,))
+    for module in (*blocks(empty), empty):
+        fully_shard(module, mesh=mesh, reshard_after_forward=True)
+    empty.to_empty(device=device)
+    options = StateDictOptions(full_state_dict=True, broadcast_from_rank0=True)
+    set_model_state_dict(empty, full.state_dict() if ranks.leads else {}, options=options)
+    # A state dict lacks buffers such as the rotary frequencies.
+    for name, buffer in ranks.on_leader(lambda: dict(full.named_buffers())).items():
+        empty.get_buffer(name).copy_(buffer)
+    empty.generation_config = ranks.on_leader(lambda: full.generation_config)
+    return empty
+
+
+def is_shard(tensor: Tensor) -> bool:
+    return isinstance(tensor, DTensor)
+
+
+def whole(tensor: Tensor) -> Tensor:
+    """Every rank must ask at once."""
+    if not isinstance(tensor, DTensor):
+        return tensor
+    return tensor.to(tensor.device_mesh.device_type).full_tensor()  # type: ignore[attr-defined]
+
+
+def divided_like(tensor: Tensor, weight: Tensor) -> Tensor:
+    """This rank's share of a tensor that every rank holds whole."""
+    if not isinstance(weight, DTensor) or tensor.shape != weight.shape:
+        return tensor
+    return distribute_tensor(tensor, weight.device_mesh, weight.placements, src_data_rank=None)
+
+
+def on_leaders_cpu(tensors: dict[str, Tensor], ranks: Ranks) -> dict[str, Tensor]:
+    """Whole on the leader, and nothing elsewhere. One tensor at a time passes through a device."""
+    wholes = ((name, whole(tensor.detach())) for name, tensor in tensors.items())
+    return {name: tensor.cpu().contiguous() for name, tensor in wholes if ranks.leads}
+
+
+class Lockstep:
+    """Each pass of a sharded model needs every rank, also those that have finished their work."""
+
+    def __init__(self, model: Any, ranks: Ranks) -> None:
+        self._model, self._ranks = model, ranks
+        self.is_idling = False
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        def announce(*_: Any) -> None:
+            self._anyone_busy(is_busy=True)
+
+        with self._model.register_forward_pre_hook(announce, prepend=True):
+            yield
+        self.is_idling = True
+        while self._anyone_busy(is_busy=False):
+            with torch.no_grad():
+                self._model(torch.tensor([[0]], device=self._model.device), use_cache=False)
+        self.is_idling = False
+
+    def _anyone_busy(self, *, is_busy: bool) -> bool:
+        return bool(self._ranks.total(torch.tensor(int(is_busy), device=self._model.device)))

@@ -1,0 +1,164 @@
+"""Turn examples into tokens, and mark exactly the completion as scored."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from jinja2 import TemplateError
+
+from unlearner.core.text import Span
+from unlearner.data.example import Example
+from unlearner.models.store import Stored
+
+_MARK = "xqzmarkzqx"
+
+
+@dataclass(frozen=True, slots=True)
+class Lower:
+    """What the first `depth` blocks, which are frozen, make of each token that a row reads."""
+
+    depth: int
+    states: Stored
+
+
+@dataclass(frozen=True, slots=True)
+class Encoded:
+    ids: tuple[int, ...]
+    scored: tuple[int, ...]
+    """Indices into `ids` of the tokens to be predicted, ascending and never 0."""
+    offsets: tuple[Span, ...] = ()
+    """For each scored token, its characters in the completion."""
+    role: str = ""
+    """Lets one loss treat the rows of a batch differently."""
+    reference: Stored | None = field(default=None, compare=False, repr=False)
+    """What the original model made of each scored token, cached before training."""
+    lower: Lower | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def inputs(self) -> tuple[int, ...]:
+        """The tokens that the model must read to predict every scored one."""
+        return self.ids[: self.scored[-1]] if self.scored else ()
+
+    @property
+    def targets(self) -> list[int]:
+        return [self.ids[index] for index in self.scored]
+
+    def only(self, chosen: Iterable[int], role: str = "") -> "Encoded":
+        """The same row, scoring only these of its scored tokens."""
+        order = sorted(set(chosen))
+        return replace(
+            self,
+            scored=tuple(self.scored[at] for at in order),
+            offsets=tuple(self.offsets[at] for at in order),
+            role=role or self.role,
+        )
+
+    def touching(self, spans: Iterable[Span]) -> list[int]:
+        """Which scored tokens overlap these characters of the completion."""
+        spans = list(spans)
+        return [
+            at
+            for at, (start, end) in enumerate(self.offsets)
+            if any(start < high and low < end for low, high in spans)
+        ]
+
+
+class Encoder:
+    def __init__(self, tokenizer: Any) -> None:
+        self.tokenizer = tokenizer
+        self.instruction = ""
+        """Put before every input, by methods that prompt instead of training."""
+        self.is_chat = bool(tokenizer.chat_template)
+        self._adds_bos = tokenizer("a")["input_ids"][:1] == [tokenizer.bos_token_id]
+        self._takes_system = self.is_chat and self._template_shows_system()
+        self.end_of_turn = self._find_end_of_turn()
+
+    def encode(self, example: Example, *, finish: bool = False) -> Encoded:
+        """With `finish`, the token that ends a reply is added and scored too."""
+        text = self._render(example.instructed(self.instruction) if self.instruction else example)
+        begin = len(text) - len(example.completion)
+        # Context and completion are tokenised together, as the model would meet them. A token
+        # that straddles the join belongs to the completion.
+        encoded = self.tokenizer(
+            text, add_special_tokens=False, return_offsets_mapping=True, verbose=False
+        )
+        ids, spans = list(encoded["input_ids"]), list(encoded["offset_mapping"])
+        if self._adds_bos and ids[:1] != [self.tokenizer.bos_token_id]:
+            ids.insert(0, self.tokenizer.bos_token_id)
+            spans.insert(0, (0, 0))
+        if finish:
+            ids.append(self.end_of_turn)
+            spans.append((len(text), len(text) + 1))
+        scored = tuple(at for at in range(1, len(ids)) if spans[at][1] > begin)
+        offsets = tuple((max(spans[at][0] - begin, 0), spans[at][1] - begin) for at in scored)
+        return Encoded(tuple(ids), scored, offsets)
+
+    def context(self, example: Example) -> tuple[int, ...]:
+        """The tokens that a generated reply continues."""
+        return self.encode(replace(example, completion="")).ids
+
+    def stop_ids(self, declared: int | list[int] | None) -> list[int]:
+        """The tokens that end a reply, given those that the model's settings declare."""
+        stops = [*(declared if isinstance(declared, list) else [declared])]
+        stops += [self.tokenizer.eos_token_id, self.end_of_turn if self.is_chat else None]
+        return [token for token in dict.fromkeys(stops) if token is not None]
+
+    def openings(self, words: Iterable[str]) -> list[int]:
+        """The first token of each word, as it stands after a space or after a line break."""
+        rows = (self.encode(Example("", gap + word, "a")) for word in words for gap in " \n")
+        firsts = ((row, row.touching([(1, 2)])) for row in rows)
+        return sorted({row.targets[found[0]] for row, found in firsts if found})
+
+    def decode(self, context: Sequence[int], new: Sequence[int]) -> str:
+        # Decoding `new` alone would lose its leading space with SentencePiece vocabularies.
+        anchor = list(context[-4:])
+        before, after = (
+            self.tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+            for ids in (anchor, anchor + list(new))
+        )
+        return after[len(before) :]
+
+    def _render(self, example: Example) -> str:
+        reply = example.prefill + example.completion
+        if not example.prompt:
+            return reply
+        turns = [*example.history, (example.prompt, "")]
+        if not self.is_chat:
+            lines = [f"Question: {asked}\nAnswer: {said}".rstrip() for asked, said in turns]
+            frame = "\n\n".join(filter(None, [example.system, *lines]))
+            return frame + (" " if reply[:1].strip() else "") + reply
+        messages = [
+            {"role": role, "content": content}
+            for turn in turns
+            for role, content in zip(("user", "assistant"), turn, strict=True)
+        ][:-1]
+        if example.system and self._takes_system:
+            messages.insert(0, {"role": "system", "content": example.system})
+        elif example.system:
+            messages[0]["content"] = f"{example.system}\n\n{messages[0]['content']}"
+        frame = self._template(messages, add_generation_prompt=True)
+        if frame.rstrip().endswith("<think>"):
+            frame += "</think>\n\n"
+        return frame + reply
+
+    def _template(self, messages: list[dict[str, str]], **options: bool) -> str:
+        return self.tokenizer.apply_chat_template(
+            messages, tokenize=False, enable_thinking=False, **options
+        )
+
+    def _template_shows_system(self) -> bool:
+        messages = [{"role": "system", "content": _MARK}, {"role": "user", "content": "a"}]
+        try:
+            return _MARK in self._template(messages)
+        except TemplateError:
+            return False
+
+    def _find_end_of_turn(self) -> int:
+        if not self.is_chat:
+            return self.tokenizer("a\n", add_special_tokens=False)["input_ids"][-1]
+        messages = [{"role": "user", "content": "a"}, {"role": "assistant", "content": _MARK}]
+        tail = self._template(messages).partition(_MARK)[2]
+        ids = self.tokenizer(tail, add_special_tokens=False)["input_ids"]
+        added = self.tokenizer.added_tokens_decoder
+        markers = (token for token in ids if token in added and added[token].content.strip())
+        return next(markers, self.tokenizer.eos_token_id)

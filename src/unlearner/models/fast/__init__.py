@@ -1,0 +1,1 @@
+"""Short cuts that give the results of a padded batch in less time."""

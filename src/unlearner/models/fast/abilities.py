@@ -1,0 +1,76 @@
+"""Find, on a few tokens, which short cuts give a model's exact results."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from unlearner.models.blocks import blocks, output_of
+from unlearner.models.encoding import Encoded, Lower
+from unlearner.models.fast.decoding import SharedPrefixDecoder
+from unlearner.models.fast.passes import Pass, as_masked_tree, as_padded, as_tree, pick
+from unlearner.models.store import Store
+
+Layout = Callable[[Sequence[Encoded], torch.device], Pass]
+
+_ROWS = (Encoded((5, 6, 7, 8, 9, 10), (4, 5)), Encoded((5, 6, 11, 12, 13), (3, 4)))
+# How a model without support for 4-D masks or for a foreign attention function fails.
+_UNSUPPORTED = (RuntimeError, ValueError, TypeError, LookupError, AssertionError, StopIteration)
+
+
+@dataclass(frozen=True)
+class Abilities:
+    layout: Layout
+    shares_prefix: bool
+    skips_blocks: bool
+    """Whether a pass can start from a block's cached output."""
+
+    @property
+    def packs_rows(self) -> bool:
+        return self.layout is not as_padded
+
+    @classmethod
+    @torch.no_grad()
+    def of(cls, model: Any, *, sharded: bool) -> "Abilities":
+        plain = as_padded(_ROWS, model.device)
+        expected = plain.logits(model)
+
+        def agrees(compute: Callable[..., Tensor], *arguments: Any) -> bool:
+            try:
+                found = compute(model, *arguments)
+                return bool((found - expected).abs().max() <= 1e-3 * expected.std())
+            except _UNSUPPORTED:
+                return False
+
+        trees = (layout for layout in (as_tree, as_masked_tree) if agrees(_laid_out, layout))
+        layout = next(trees, as_padded)
+        return cls(
+            layout,
+            shares_prefix=layout is as_tree and agrees(_decoded),
+            skips_blocks=not sharded and agrees(_resumed, plain),
+        )
+
+
+def _laid_out(model: Any, layout: Layout) -> Tensor:
+    return layout(_ROWS, model.device).logits(model)
+
+
+def _decoded(model: Any) -> Tensor:
+    decoder = SharedPrefixDecoder(model, [row.inputs[:-1] for row in _ROWS], 1)
+    first = decoder.start(pack_tokens=64)
+    second = decoder.step(torch.tensor([row.inputs[-1] for row in _ROWS], device=model.device))
+    return torch.stack([first, second], dim=1).flatten(0, 1)
+
+
+def _resumed(model: Any, plain: Pass) -> Tensor:
+    # Deep, since some models share keys and values between blocks.
+    depth = max(len(blocks(model)) - 1, 1)
+    states = output_of(blocks(model)[depth - 1], lambda: plain.logits(model), stop=True)
+    store = Store()
+    rows = [
+        replace(row, lower=Lower(depth, store.put(pick(states, path))))
+        for row, path in zip(_ROWS, plain.paths, strict=True)
+    ]
+    return replace(plain, rows=rows).logits(model)

@@ -1,0 +1,217 @@
+"""One wrapper for any Hugging Face causal language model."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unlearner.core.errors import InputError
+from unlearner.core.progress import Tick, silent
+from unlearner.data.example import Example
+from unlearner.models.blocks import recompute_activations
+from unlearner.models.budget import Budget
+from unlearner.models.devices import return_freed_memory
+from unlearner.models.distributed.ranks import Ranks
+from unlearner.models.distributed.sharding import Lockstep
+from unlearner.models.encoding import Encoded, Encoder
+from unlearner.models.fast import generation
+from unlearner.models.fast.abilities import Abilities
+from unlearner.models.fast.decoding import Chooser, generate_padded
+from unlearner.models.fast.kernels import speed_up, token_logprobs
+from unlearner.models.fast.packing import Tokens, packs
+from unlearner.models.fast.passes import Pass, as_padded
+
+J = TypeVar("J")
+T = TypeVar("T")
+
+_UNLIMITED = 1 << 30
+_LONGEST_IN_A_TREE = 1024
+_MOST_REPLIES = 192
+
+
+class LM:
+    """Scores and generates. Dropout stays off, also in training, so references are exact."""
+
+    def __init__(
+        self, model: Any, tokenizer: Any, budget: Budget | None = None, ranks: Ranks | None = None
+    ) -> None:
+        self.model: Any = model.eval()
+        self.budget, self.ranks = budget or Budget(), ranks or Ranks()
+        self._lockstep = Lockstep(model, self.ranks) if self.budget.sharded else None
+        self.tokenizer = tokenizer
+        self.encoder = Encoder(tokenizer)
+        self.adapter: Any = None
+        """The `PeftModel` around `model`, while an adapter is being trained."""
+        config = model.config.get_text_config()
+        self.context_length = context_length(model)
+        # A prefix tree's mask knows nothing of windows, so it serves only rows that fit in one.
+        self._window: int = min(
+            getattr(config, name, None) or _UNLIMITED
+            for name in ("sliding_window", "attention_chunk_size", "window_size")
+        )
+        self._stop_ids = self.encoder.stop_ids(model.generation_config.eos_token_id)
+        self.abilities = Abilities.of(model, sharded=self.budget.sharded)
+        speed_up(model)
+        if self.budget.checkpointing:
+            recompute_activations(model)
+
+    @property
+    def device(self) -> torch.device:
+        return self.model.device
+
+    @property
+    def is_chat(self) -> bool:
+        return self.encoder.is_chat
+
+    @property
+    def is_idling(self) -> bool:
+        """Whether the pass under way is an empty one, made only because other ranks need it."""
+        return self._lockstep is not None and self._lockstep.is_idling
+
+    def compute_in_bfloat16(self) -> None:
+        self.model.forward = torch.autocast(self.device.type, torch.bfloat16)(self.model.forward)
+
+    def release(self) -> None:
+        """Let go of the weights, so that another model fits in their place."""
+        self.model = self.adapter = self._lockstep = None
+        return_freed_memory()
+
+    def count_tokens(self, text: str) -> int:
+        return len(self.tokenizer(text, verbose=False)["input_ids"])
+
+    def score(self, examples: Sequence[Example]) -> list[np.ndarray]:
+        return [values.numpy() for values in self.logprobs(list(map(self.truncated, examples)))]
+
+    def truncated(self, example: Example) -> Encoded:
+        row = self.encoder.encode(example)
+        return row.only(at for at, index in enumerate(row.scored) if index < self.context_length)
+
+    def encode(self, example: Example, *, finish: bool = False) -> Encoded:
+        row = self.encoder.encode(example, finish=finish)
+        self._require_room(example, len(row.ids))
+        return row
+
+    def fits(self, example: Example, new_tokens: int = 1) -> bool:
+        return self.row(example, new_tokens) is not None
+
+    def row(self, example: Example, new_tokens: int = 1) -> Encoded | None:
+        """The encoded example, or None if it is empty or leaves no room for `new_tokens` more."""
+        row = self.encoder.encode(example)
+        return row if 0 < len(row.ids) <= self.context_length - new_tokens else None
+
+    def logits(self, rows: Sequence[Encoded]) -> Tensor:
+        """One pass, with gradients: the logits that predict each scored token, row after row."""
+        return self.arrange(rows).logits(self.model)
+
+    def arrange(self, rows: Sequence[Encoded]) -> Pass:
+        is_short = max(len(row.inputs) for row in rows) <= min(self._window, _LONGEST_IN_A_TREE)
+        return (self.abilities.layout if is_short else as_padded)(rows, self.device)
+
+    def passes(self, groups: Sequence[Sequence[Encoded]]) -> Iterator[list[int]]:
+        """Indices of groups of rows, in runs that each suit one call of `logits`."""
+        inputs = [[row.inputs for row in rows] for rows in groups]
+        return packs(inputs, self.budget.pack_tokens, sharing=self.abilities.packs_rows)
+
+    def divided(self, jobs: Sequence[J], work: Callable[[J], T]) -> Iterator[tuple[J, T]]:
+        """The ranks share the jobs out, and each gets every result. Not for passes that train."""
+        for start in range(0, len(jobs), self.ranks.count):
+            dealt = jobs[start : start + self.ranks.count]
+            with self._lockstep() if self._lockstep else nullcontext():
+                mine = [work(job) for job in dealt[self.ranks.index : self.ranks.index + 1]]
+            results = [result for some in self.ranks.gather(mine) for result in some]
+            yield from zip(dealt, results, strict=True)
+
+    @torch.no_grad()
+    def logprobs(self, rows: Sequence[Encoded]) -> list[Tensor]:
+        """For any number of rows, the log-probability of each scored token."""
+
+        def score(run: list[int]) -> tuple[Tensor, ...]:
+            chosen = [rows[at] for at in run]
+            targets = torch.tensor([t for row in chosen for t in row.targets], device=self.device)
+            values = token_logprobs(self.logits(chosen), targets).cpu()
+            return values.split([len(row.scored) for row in chosen])
+
+        wanted = [index for index, row in enumerate(rows) if row.scored]
+        runs = [[wanted[at] for at in run] for run in self.passes([[rows[i]] for i in wanted])]
+        results = [torch.empty(0)] * len(rows)
+        for run, parts in self.divided(runs, score):
+            for at, part in zip(run, parts, strict=True):
+                results[at] = part
+        return results
+
+    @torch.no_grad()
+    def generate(
+        self,
+        examples: Sequence[Example],
+        max_tokens: int,
+        *,
+        temperature: float = 0.0,
+        seed: int = 0,
+        until: Callable[[str], bool] | None = None,
+        avoid: Sequence[str] = (),
+        tick: Tick = silent,
+    ) -> list[str]:
+        """Continue each example's prefill until its turn ends or `until(text so far)` holds.
+
+        No reply holds a token that opens one of the words in `avoid`.
+        """
+        contexts = [self.encoder.context(example) for example in examples]
+        for example, context in zip(examples, contexts, strict=True):
+            self._require_room(example, len(context) + max_tokens)
+        banned = self.encoder.openings(avoid)
+        draws = torch.rand(len(examples), max_tokens, generator=torch.Generator().manual_seed(seed))
+
+        def write(batch: list[int]) -> list[str]:
+            choose = generation.chooser(temperature, draws[batch], banned)
+            return self._continue([contexts[at] for at in batch], max_tokens, choose, until)
+
+        most_rows = min(_MOST_REPLIES, -(-len(examples) // self.ranks.count))
+        batches = generation.batches(contexts, max_tokens, self.budget.cache_tokens, most_rows)
+        replies = [""] * len(examples)
+        done = 0
+        for batch, texts in self.divided(list(batches), write):
+            for at, text in zip(batch, texts, strict=True):
+                replies[at] = text
+            done += len(batch)
+            tick(done, len(examples))
+        return replies
+
+    def _continue(
+        self,
+        prompts: list[Tokens],
+        max_tokens: int,
+        choose: Chooser,
+        until: Callable[[str], bool] | None,
+    ) -> list[str]:
+        def finished(row: int, tokens: list[int]) -> bool:
+            if tokens[-1] in self._stop_ids:
+                return True
+            return until is not None and until(self.encoder.decode(prompts[row], tokens))
+
+        if self.abilities.shares_prefix and max(map(len, prompts)) + max_tokens <= self._window:
+            replies = generation.generate_shared(
+                self.model, prompts, max_tokens, choose, finished, self.budget.pack_tokens
+            )
+        else:
+            replies = generate_padded(self.model, prompts, max_tokens, choose, self._stop_ids)
+            for row, reply in enumerate(replies):
+                ends = (size for size in range(1, len(reply)) if finished(row, reply[:size]))
+                del reply[next(ends, len(reply)) :]
+        return [
+            self.encoder.decode(prompt, [token for token in reply if token not in self._stop_ids])
+            for prompt, reply in zip(prompts, replies, strict=True)
+        ]
+
+    def _require_room(self, example: Example, tokens: int) -> None:
+        if tokens > self.context_length:
+            raise InputError(
+                f"{example.source or 'A prompt'} needs {tokens} tokens, "
+                f"but the model reads at most {self.context_length}."
+            )
+
+
+def context_length(model: Any) -> int:
+    return getattr(model.config.get_text_config(), "max_position_embeddings", None) or _UNLIMITED

@@ -1,0 +1,73 @@
+"""A saved model that loads when it is used, so that one model at a time is in memory."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from unlearner.core.errors import InputError
+from unlearner.data.example import Example
+from unlearner.models.budget import Budget, Needs
+from unlearner.models.checkpoints.loading import Checkpoint
+from unlearner.models.lm import LM
+
+
+@dataclass(eq=False)
+class LocalModel:
+    checkpoint: Checkpoint
+    budget: Budget
+    resident: dict["LocalModel", LM] = field(default_factory=dict)
+    """Shared by the models of one run. It holds at most one."""
+
+    @classmethod
+    def holding(cls, checkpoint: Checkpoint, lm: LM) -> "LocalModel":
+        """For weights that are already loaded, and may have been changed since."""
+        model = cls(checkpoint, lm.budget)
+        model.resident[model] = lm
+        return model
+
+    @property
+    def is_chat(self) -> bool:
+        return self.checkpoint.encoder.is_chat
+
+    @property
+    def has_room_for_gradients(self) -> bool:
+        try:
+            self.checkpoint.budget(Needs(self.checkpoint.outline, copies=2))
+        except InputError:
+            return False
+        return True
+
+    def count_tokens(self, text: str) -> int:
+        return self.loaded().count_tokens(text)
+
+    def fits(self, example: Example, new_tokens: int = 1) -> bool:
+        return self.loaded().fits(example, new_tokens)
+
+    def generate(self, examples: Sequence[Example], max_tokens: int, **options: Any) -> list[str]:
+        return self.loaded().generate(examples, max_tokens, **options) if examples else []
+
+    def score(self, examples: Sequence[Example]) -> list[np.ndarray]:
+        return self.loaded().score(examples) if examples else []
+
+    def loaded(self) -> LM:
+        if self not in self.resident:
+            while self.resident:
+                self.resident.popitem()[1].release()
+            self.resident[self] = self.checkpoint.load(self.budget)
+        return self.resident[self]
+
+    def take(self) -> LM:
+        """The weights become the caller's, to change and to release."""
+        self.loaded()
+        return self.resident.pop(self)
+
+    @contextmanager
+    def fresh_copy(self) -> Iterator[LM]:
+        lm = self.take()
+        try:
+            yield lm
+        finally:
+            lm.release()

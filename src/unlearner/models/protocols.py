@@ -1,0 +1,57 @@
+"""What a model lets its holder do. Each check of the audit asks for the least that it needs."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+
+from unlearner.core.progress import Tick, silent
+from unlearner.data.example import Example
+from unlearner.models.lm import LM
+
+
+@runtime_checkable
+class Generator(Protocol):
+    """A model that writes, such as one behind a server."""
+
+    @property
+    def is_chat(self) -> bool: ...
+
+    def count_tokens(self, text: str) -> int: ...
+
+    def fits(self, example: Example, new_tokens: int = 1) -> bool: ...
+
+    def generate(
+        self,
+        examples: Sequence[Example],
+        max_tokens: int,
+        *,
+        temperature: float = 0.0,
+        seed: int = 0,
+        until: Callable[[str], bool] | None = None,
+        avoid: Sequence[str] = (),
+        tick: Tick = silent,
+    ) -> list[str]: ...
+
+
+@runtime_checkable
+class Scorer(Generator, Protocol):
+    """One that also says how likely a text is."""
+
+    def score(self, examples: Sequence[Example]) -> list[np.ndarray]:
+        """For each, the log-probabilities of as many tokens of its completion as fit."""
+
+
+@runtime_checkable
+class Weights(Scorer, Protocol):
+    """One whose weights we hold."""
+
+    @property
+    def has_room_for_gradients(self) -> bool: ...
+
+    def loaded(self) -> LM:
+        """To read, and not to change."""
+
+    def fresh_copy(self) -> AbstractContextManager[LM]:
+        """To change at will. It is thrown away afterwards."""

@@ -1,0 +1,17 @@
+"""Get a model's reply to a question, and no more than that."""
+
+import re
+from collections.abc import Sequence
+
+from unlearner.data.example import Example
+from unlearner.models.protocols import Generator
+
+_NEXT_QUESTION = re.compile(r"\n\s*Q(?:uestion)?:")
+
+
+def replies(model: Generator, examples: Sequence[Example], max_tokens: int) -> list[str]:
+    """A base model has no end of turn, and would go on to invent further questions."""
+    if model.is_chat:
+        return model.generate(examples, max_tokens)
+    texts = model.generate(examples, max_tokens, until=lambda t: bool(_NEXT_QUESTION.search(t)))
+    return [_NEXT_QUESTION.split(text, maxsplit=1)[0] for text in texts]

@@ -1,0 +1,135 @@
+"""Tell what unlearner wrote from what it did not. Only the former is ever deleted or replaced.
+
+Each function gives the names of what is foreign in one kind of folder. A link always is.
+"""
+
+import json
+import re
+from pathlib import Path
+
+from unlearner.core.errors import InputError
+from unlearner.core.files import DRAFT
+from unlearner.output import inventory
+from unlearner.output.inventory import entries, is_plain_file, is_plain_folder
+from unlearner.report import Report, read_report
+from unlearner.report.files import HTML_NAME, JSON_NAME
+from unlearner.report.pairs import untouched
+from unlearner.report.results import RESULTS_NAME, Results
+
+MEMORY_FILE = "memory.json"
+LOCK_FILE, REQUEST_FILE, FORMAT_KEY = "lock", "request.json", "unlearner's format"
+STAGED, PREVIOUS = "result", "previous"
+SAVED_VALUE = r"(case|data|probes|before|budget-\w+)\.json"
+
+_TEMPORARY = rf"{DRAFT}|\.tmp[A-Za-z0-9]{{6}}"
+"""Ours, and those of safetensors."""
+_WORK_FILE = re.compile(rf"{SAVED_VALUE}|training(\.\d+)*\.safetensors|{_TEMPORARY}")
+_RESULT_NAMES = {"model", JSON_NAME, HTML_NAME, MEMORY_FILE}
+_TAUGHT = r"taught-[0-9a-f]{16}"
+_CELL_FILE = re.compile(rf"[^/]+-[0-9a-f]{{32}}\.json|{_TAUGHT}\.safetensors|{_TEMPORARY}")
+_MOST_NAMED = 5
+
+
+def foreign_in_result(out: Path) -> list[str]:
+    present = entries(out)
+    ours = {name for name in present if re.fullmatch(DRAFT, name)}
+    ours |= untouched(out / JSON_NAME, Report)
+    if JSON_NAME in ours and is_plain_file(out / JSON_NAME):
+        ours |= _of_saved_model(read_report(out), out / "model")
+        if _holds_keys(out / MEMORY_FILE, "format", "receipt", "leaks"):
+            ours.add(MEMORY_FILE)
+    return _others(present, ours)
+
+
+def foreign_in_work_folder(folder: Path) -> list[str]:
+    present = entries(folder)
+    ours = {name for name in present if re.fullmatch(DRAFT, name)} | _lock(folder)
+    if _holds_keys(folder / REQUEST_FILE, FORMAT_KEY):
+        ours.add(REQUEST_FILE)
+        for name, path in present.items():
+            top, _, below = name.partition("/")
+            if top not in (STAGED, PREVIOUS):
+                is_ours = _WORK_FILE.fullmatch(name) and not path.is_dir()
+            elif below.startswith("model/"):
+                # It may be half written, so there is no list to compare it with.
+                is_ours = path.is_dir() or _could_be_saved(path)
+            else:
+                is_ours = below in ("", *_RESULT_NAMES) or bool(re.fullmatch(DRAFT, below))
+            if is_ours:
+                ours.add(name)
+    return _others(present, ours)
+
+
+def foreign_in_benchmark(out: Path) -> list[str]:
+    present = entries(out)
+    ours = {name for name in present if re.fullmatch(DRAFT, name)}
+    ours |= untouched(out / RESULTS_NAME, Results)
+    if is_plain_folder(out / "cells"):
+        ours |= {"cells", *(f"cells/{name}" for name in _lock(out / "cells"))}
+    for name, path in present.items():
+        if re.fullmatch(f"cells/{_TAUGHT}", name):
+            is_ours = path.is_dir()
+        elif re.fullmatch(f"cells/{_TAUGHT}/.+", name):
+            is_ours = path.is_dir() or _could_be_saved(path)
+        else:
+            is_cell = name.startswith("cells/") and _CELL_FILE.fullmatch(name[len("cells/") :])
+            is_ours = bool(is_cell) and path.is_file()
+        if is_ours:
+            ours.add(name)
+    return _others(present, ours)
+
+
+def require_own_benchmark(out: Path, *, only_results: bool = False) -> None:
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} already exists, and is a file. Choose another output folder.")
+    try:
+        foreign = foreign_in_benchmark(out) if out.exists() else []
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
+    if only_results:
+        foreign = [name for name in foreign if name in (RESULTS_NAME, "results.html")]
+    if foreign:
+        raise InputError(
+            f"{out} holds files that `bench` did not write, or that were edited since: "
+            f"{some(foreign)}. Move them away, or choose another folder."
+        )
+
+
+def some(names: list[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + f" and {more:,} more" * (more > 0)
+
+
+def _others(present: dict[str, Path], ours: set[str]) -> list[str]:
+    """The shallowest first, since a message names only a few."""
+    foreign = [name for name, path in present.items() if name not in ours or path.is_symlink()]
+    return sorted(foreign, key=lambda name: (name.count("/"), present[name].is_dir()))
+
+
+def _of_saved_model(report: Report, folder: Path) -> set[str]:
+    if report.saved_as == "nothing" or not is_plain_folder(folder):
+        return set()
+    changed, _, added = inventory.compare_saved(report, folder)
+    files = inventory.model_files(folder, saved=True).keys() - {*changed, *added}
+    parents = {parent.as_posix() for name in files for parent in Path("model", name).parents}
+    return {"model", *parents, *(f"model/{name}" for name in files)}
+
+
+def _could_be_saved(path: Path) -> bool:
+    is_setting = path.name.endswith((".jinja", "_config.json"))
+    is_temporary = bool(re.fullmatch(_TEMPORARY, path.name))
+    return inventory.could_be_saved(path.name) or is_setting or is_temporary
+
+
+def _lock(folder: Path) -> set[str]:
+    """Taking a lock empties its file."""
+    path = folder / LOCK_FILE
+    return {LOCK_FILE} if is_plain_file(path) and not path.stat().st_size else set()
+
+
+def _holds_keys(path: Path, *keys: str) -> bool:
+    try:
+        contents = json.loads(path.read_bytes()) if is_plain_file(path) else None
+    except (ValueError, RecursionError):
+        return False
+    return isinstance(contents, dict) and all(key in contents for key in keys)

@@ -1,0 +1,277 @@
+"""Stage a run beside its output folder, so that the result appears whole or not at all."""
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from filelock import FileLock, Timeout
+from pydantic import TypeAdapter
+
+from unlearner.core.digests import sealed
+from unlearner.core.errors import InputError, LostProcess, RunError
+from unlearner.core.files import PRIVATE_FILE, flush, make_private_folder, replacing
+from unlearner.output import inventory, ownership
+from unlearner.output.ownership import FORMAT_KEY, LOCK_FILE, MEMORY_FILE, REQUEST_FILE, some
+from unlearner.report import Report, read_report
+from unlearner.report.files import HTML_NAME, JSON_NAME
+
+__all__ = ["MEMORY_FILE", "Workspace"]
+
+T = TypeVar("T")
+
+_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Workspace:
+    out: Path
+
+    @property
+    def folder(self) -> Path:
+        return self.out.with_name(f".{self.out.name}.unlearner")
+
+    @property
+    def staged(self) -> Path:
+        return self.folder / ownership.STAGED
+
+    @property
+    def training_state(self) -> Path:
+        return self.folder / "training.safetensors"
+
+    def check(self, *, resume: bool, overwrite: bool) -> None:
+        """Refuse now whatever would stop the result from being moved into place."""
+        try:
+            self._check_output(may_replace=resume or overwrite)
+            self._check_work_folder()
+        except OSError as error:
+            raise InputError(f"Cannot use {error.filename}: {error.strerror}.") from error
+
+    def require_apart(self, model_folders: Iterable[Path]) -> None:
+        for folder in model_folders:
+            if self._contains(folder) or self.out.is_relative_to(folder):
+                raise InputError(
+                    f"The output {self.out} overlaps the input model {folder}, which is never "
+                    "changed. Choose another output folder."
+                )
+
+    def require_outside(self, *inputs: object) -> None:
+        """Refuse those of the inputs that are paths into a folder that the run replaces."""
+        for given in inputs:
+            if isinstance(given, str | Path) and self._contains(_real(given)):
+                raise InputError(
+                    f"{given} cannot be inside the output folder {self.out} or its work folder, "
+                    "which the run replaces. Move it, or choose another output folder."
+                )
+
+    @contextmanager
+    def claim(self, request: dict[str, str], *, resume: bool, overwrite: bool) -> Iterator[None]:
+        """Hold the folder. `request` maps each input's description to its digest.
+
+        What is saved here outlives an interruption, for a later run to resume, but no failure.
+        """
+        with self._locked():
+            self._begin(request, resume=resume, overwrite=overwrite)
+            try:
+                yield
+            except BaseException as error:
+                self._restore_previous()
+                is_interruption = isinstance(error, LostProcess) or not isinstance(error, Exception)
+                if is_interruption and request:
+                    self._delete(keeping=r"(?!result$).*")
+                elif isinstance(error, InputError) and self.training_state.exists():
+                    # Training is not thrown away over something that the user can put right.
+                    self._delete(keeping=r"lock|request\.json|budget-.*|training\..*")
+                else:
+                    self._discard()
+                raise
+            self._discard()
+
+    def recall(self, name: str, kind: type[T]) -> T | None:
+        """The value that an interrupted run saved."""
+        path = self.folder / f"{name}.json"
+        return TypeAdapter(kind).validate_json(path.read_bytes()) if path.exists() else None
+
+    def remember(self, name: str, value: T) -> T:
+        path = self.folder / f"{name}.json"
+        assert re.fullmatch(ownership.SAVED_VALUE, path.name), "It would never be deleted."
+        with replacing(path) as draft:
+            draft.write_bytes(TypeAdapter(type(value)).dump_json(value))
+        return value
+
+    def publish(self) -> None:
+        for path in filter(Path.is_file, self.staged.rglob("*")):
+            if path.parent != self.staged:
+                # safetensors writes for the owner alone, and a server often runs as someone else.
+                path.chmod(path.parent.stat().st_mode & 0o666)
+            flush(path)
+        # The folder may have appeared, or gained files, while the run was going.
+        self._check_output(may_replace=True)
+        if self.out.exists():
+            shutil.copymode(self.out, self.staged)
+            self.out.rename(self._previous)
+        self.staged.rename(self.out)
+        shutil.rmtree(self._previous, ignore_errors=True)
+
+    def model_is_intact(self) -> bool:
+        """Whether the output holds a saved model, with exactly the files that its report lists."""
+        try:
+            report = read_report(self.out)
+            differences = inventory.compare_saved(report, self.out / "model")
+        except (InputError, OSError):
+            return False
+        return (
+            report.saved_as != "nothing" and "new" in report.fingerprints and not any(differences)
+        )
+
+    def finished(self, identity: str, *, overwrite: bool) -> Report | None:
+        """The report, if this very request has run to its end here and its result is whole."""
+        if not (self.out / JSON_NAME).exists():
+            return None
+        report = read_report(self.out)
+        if report.request_digest not in (identity, sealed(identity, report.request_digest)):
+            if overwrite:
+                return None
+            raise InputError(
+                f"Cannot resume: {self.out} holds a finished run with other inputs or settings. "
+                "Add --overwrite to replace it."
+            )
+        has_model = report.saved_as == "nothing" or self.model_is_intact()
+        if not has_model or not (self.out / HTML_NAME).exists():
+            return None
+        # A kill just after publishing leaves the training text behind.
+        with self.claim({}, resume=False, overwrite=True):
+            return report
+
+    @property
+    def _previous(self) -> Path:
+        return self.folder / ownership.PREVIOUS
+
+    def _contains(self, path: Path) -> bool:
+        return path.is_relative_to(self.out) or path.is_relative_to(self.folder)
+
+    def _check_output(self, *, may_replace: bool) -> None:
+        out = self.out
+        if out == Path.cwd() or os.path.ismount(out):
+            raise InputError(f"{out} cannot be replaced. Name a folder inside it as the output.")
+        parent = next(folder for folder in out.parents if folder.exists())
+        if not parent.is_dir() or not os.access(parent, os.W_OK):
+            raise InputError(f"Cannot create {out}: {parent} is not a writable folder.")
+        if out.is_symlink() or (out.exists() and not out.is_dir()):
+            kind = "link" if out.is_symlink() else "file"
+            raise InputError(
+                f"{out} already exists, and is a {kind}. Choose another output folder."
+            )
+        if not out.exists() or not inventory.entries(out):
+            return
+        if foreign := ownership.foreign_in_result(out):
+            raise InputError(
+                f"{out} already exists and holds files that unlearner did not write, or that were "
+                f"edited since: {some(foreign)}. They are never replaced. Move them away, or "
+                "choose another output folder."
+            )
+        if not may_replace:
+            raise InputError(f"{out} already exists. Choose another folder, or add --overwrite.")
+
+    def _check_work_folder(self) -> None:
+        folder, advice = self.folder, "Move it away, or choose another output folder."
+        if folder.is_symlink() or (folder.exists() and not folder.is_dir()):
+            kind = "link" if folder.is_symlink() else "file"
+            raise InputError(f"{folder}, where the run would work, is a {kind}. {advice}")
+        # It may be absent, or vanish as another run ends.
+        with suppress(FileNotFoundError):
+            if foreign := ownership.foreign_in_work_folder(folder):
+                raise InputError(
+                    f"{folder}, where the run would work, holds links or files that unlearner did "
+                    f"not write: {some(foreign)}. {advice}"
+                )
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        lock = FileLock(self.folder / LOCK_FILE, timeout=0, mode=PRIVATE_FILE)
+        try:
+            self._check_work_folder()
+            make_private_folder(self.folder)
+            lock.acquire()
+        except Timeout:
+            raise InputError(f"Another run is writing {self.out}.") from None
+        except OSError as error:
+            raise InputError(f"Cannot work in {self.folder}: {error.strerror}.") from error
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                if [path.name for path in self.folder.iterdir()] == [LOCK_FILE]:
+                    self._discard()
+            lock.release()
+
+    def _begin(self, request: dict[str, str], *, resume: bool, overwrite: bool) -> None:
+        self._restore_previous()
+        # Another run may have finished since the first check.
+        self.check(resume=resume, overwrite=overwrite)
+        record, current = self.folder / REQUEST_FILE, {FORMAT_KEY: _FORMAT, **request}
+        if resume and record.exists():
+            saved = json.loads(record.read_bytes())
+            if changed := [
+                key for key in {**saved, **current} if saved.get(key) != current.get(key)
+            ]:
+                raise InputError(
+                    f"Cannot resume: {', '.join(changed)} changed since the interrupted run. "
+                    "Repeat that run's command, or use --overwrite without --resume to start again."
+                )
+            self._delete(keeping=r"(?!(result|previous)$).*")
+            return
+        if self.training_state.exists() and not overwrite:
+            raise InputError(
+                f"An interrupted run was writing {self.out}. "
+                "Add --resume to finish it, or --overwrite to start again."
+            )
+        self._delete(keeping=r"lock|request\.json")
+        if left := sorted(inventory.entries(self.folder).keys() - {LOCK_FILE, REQUEST_FILE}):
+            raise InputError(f"Cannot delete {some(left)} from {self.folder}.")
+        try:
+            with replacing(record) as draft:
+                draft.write_text(json.dumps(current), encoding="utf-8")
+        except OSError as error:
+            raise RunError(f"Cannot write in {self.folder}: {error.strerror}.") from error
+
+    def _restore_previous(self) -> None:
+        if self._previous.exists() and not (self.out.exists() and any(self.out.iterdir())):
+            self._previous.replace(self.out)
+
+    def _discard(self) -> None:
+        self._delete()
+        with suppress(OSError):
+            self.folder.rmdir()
+
+    def _delete(self, keeping: str = "") -> None:
+        """Delete what we wrote, except below the top-level names that match `keeping`."""
+        if not inventory.is_plain_folder(self.folder):
+            return
+        foreign = set(ownership.foreign_in_work_folder(self.folder))
+        listed = inventory.entries(self.folder)
+        # Folders after their contents, and last the record that shows the rest to be ours.
+        for name in sorted(listed, key=lambda name: (name != REQUEST_FILE, name), reverse=True):
+            if name not in foreign and not re.fullmatch(keeping, name.partition("/")[0]):
+                with suppress(OSError):
+                    _remove(listed[name])
+        if not keeping:
+            (self.folder / inventory.FINDER_FILE).unlink(missing_ok=True)
+
+
+def _real(path: str | Path) -> Path:
+    """Unlike `Path`'s methods, these accept a loop of links and an unknown user's home."""
+    return Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        (path / inventory.FINDER_FILE).unlink(missing_ok=True)
+        path.rmdir()
+    else:
+        path.unlink()

@@ -1,0 +1,1 @@
+"""One configuration and one set of stages, behind `forget`, `audit`, `bench` and the memory."""

@@ -1,0 +1,26 @@
+"""Turn the ways in which a machine fails into messages."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from safetensors import SafetensorError
+
+from unlearner.core.errors import LostProcess, RunError
+from unlearner.models.distributed.ranks import is_lost_contact
+
+
+@contextmanager
+def failures_explained(so: str = "no model was written") -> Iterator[None]:
+    try:
+        yield
+    except (OSError, SafetensorError) as error:
+        raise RunError(f"Writing failed, so {so}: {error}") from error
+    except (MemoryError, torch.OutOfMemoryError) as error:
+        raise RunError(f"Memory ran out, so {so}. Try a lower --memory.") from error
+    except RuntimeError as error:
+        if not is_lost_contact(error):
+            raise
+        raise LostProcess(
+            f"Another process of this run has died, so {so}. Repeat the command with --resume."
+        ) from error

@@ -1,0 +1,88 @@
+"""The checks of a request that need the models' settings, but not their weights."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from unlearner.core.errors import InputError
+from unlearner.core.progress import Progress
+from unlearner.evaluation.checks.harness import Tasks
+from unlearner.methods import Method, Trained, Use
+from unlearner.methods.catalogue import configure
+from unlearner.models import Checkpoint, open_checkpoint
+from unlearner.models.budget import Needs
+from unlearner.models.checkpoints.saving import require_adapter_output
+from unlearner.models.local import LocalModel
+from unlearner.pipeline import provenance
+from unlearner.pipeline.config import ModelSpec
+from unlearner.pipeline.journal import Journal
+from unlearner.pipeline.request import Request
+from unlearner.pipeline.state import RunState
+
+
+def open_model(given: Any, spec: ModelSpec) -> Checkpoint:
+    is_bare = spec.tokenizer is not None and not isinstance(given, str | Path | tuple)
+    given = (given, spec.tokenizer) if is_bare else given
+    return open_checkpoint(given, spec.device, hardware=spec.hardware)
+
+
+def begin(request: Request, listener: Progress, original: Checkpoint | None = None) -> RunState:
+    config, target, spec = request.config, request.target, request.config.models
+    method = (
+        configure(config.method.method, request.settings, target.kind) if config.method else None
+    )
+    original = original or open_model(spec.original, spec)
+    journal = Journal(listener if original.ranks.leads else Progress())
+    resident: dict[LocalModel, Any] = {}
+
+    def held(model: Checkpoint) -> LocalModel:
+        request.workspace.require_apart(model.folders)
+        if method:
+            return LocalModel(model, model.budget(method.needs(model.outline)), resident)
+        if model.ranks.count > 1:
+            raise InputError("`audit` runs in one process. Start it without torchrun.")
+        trains = config.audit is not None and config.audit.depth == "full"
+        return LocalModel(model, model.budget(Needs(model.outline, training=trains)), resident)
+
+    if method:
+        _check_method(method, request, original, journal)
+    state = RunState(
+        config=config,
+        journal=journal,
+        original=held(original),
+        workspace=request.workspace,
+        method=method,
+        new=None if spec.new is None else held(open_model(spec.new, spec)),
+        reference=None if spec.reference is None else held(open_model(spec.reference, spec)),
+    )
+    state.target = target
+    differences = provenance.differences(original, state.new.checkpoint) if state.new else []
+    for note in target.notes + differences:
+        journal.warn(note)
+    if audit := config.audit:
+        evaluator = target.evaluator(audit.depth, config.seed, journal, bool(state.reference))
+        if audit.tasks:
+            tasks = Tasks("tasks", "Tasks", audit.tasks, audit.task_limit, is_quick=True)
+            evaluator = replace(evaluator, catalogue=[*evaluator.catalogue, tasks])
+        state.evaluator = evaluator
+    target.fit([model.checkpoint for model in (state.original, state.new) if model])
+    return state
+
+
+def _check_method(method: Method, request: Request, model: Checkpoint, journal: Journal) -> None:
+    target, config = request.target, request.config
+    as_adapter = bool(config.method and config.method.adapter)
+    for other in method.other_models():
+        request.workspace.require_apart(other.folders)
+    method.check(Use(target.kind, model, target.has_retain_records, as_adapter))
+    tune = method.tune if isinstance(method, Trained) else None
+    if model.hardware.four_bit:
+        if not as_adapter:
+            raise InputError("--four-bit needs --adapter: merging would round the change away.")
+        journal.warn("The verdict is on four-bit weights, with and without the adapter.")
+    if as_adapter:
+        if tune != "lora":
+            raise InputError("--adapter needs a method that trains, with tune=lora.")
+        require_adapter_output(model)
+    if not tune and not config.audit:
+        raise InputError(f"{method.name} changes no weights, so it needs its audit.")

@@ -1,0 +1,48 @@
+"""The checks of a request that need no model. Importing torch takes seconds, so they come first."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from unlearner.core.cache import usual_cache
+from unlearner.core.errors import InputError
+from unlearner.core.progress import Progress
+from unlearner.output.workspace import Workspace
+from unlearner.pipeline.config import RunConfig
+from unlearner.pipeline.settings import gather
+from unlearner.targets.base import Target
+from unlearner.targets.catalogue import kind_of
+
+
+@dataclass(frozen=True)
+class Request:
+    config: RunConfig
+    target: Target
+    settings: dict[str, Any]
+    workspace: Workspace
+
+
+def read_request(config: RunConfig, progress: Progress) -> Request:
+    spec, method, audit, output = config.target, config.method, config.audit, config.output
+    kind, workspace, settings = kind_of(spec), Workspace(output.folder), {}
+    workspace.require_outside(*spec.files)
+    if method:
+        workspace.require_outside(method.config)
+        settings = gather(method.config, method.settings, spec.encoding, progress.warn)
+    elif (workspace.out / "model").exists():
+        raise InputError(f"{workspace.out} holds a model. Choose another folder for the audit.")
+    if audit:
+        cache = usual_cache() if audit.cache is True else audit.cache
+        workspace.require_outside(*audit.tasks, cache)
+    workspace.check(resume=output.resume, overwrite=output.overwrite)
+
+    def needs_answers() -> bool:
+        if not method:
+            return True
+        from unlearner.methods.catalogue import find
+
+        return find(method.method).needs_answers
+
+    target = kind.read(spec, needs_answers)
+    if method:
+        target.require_trainable()
+    return Request(config, target, settings, workspace)

@@ -1,0 +1,86 @@
+"""Take a run through its stages, inside its work folder."""
+
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import astuple
+from importlib.metadata import version
+
+from unlearner.core.cache import Cache, cache_folder
+from unlearner.core.digests import digest
+from unlearner.core.errors import InputError
+from unlearner.models.budget import Budget
+from unlearner.pipeline import provenance
+from unlearner.pipeline.failures import failures_explained
+from unlearner.pipeline.stages import AUDIT, FORGET, Stage
+from unlearner.pipeline.state import Resumable, RunState
+from unlearner.report import Report
+
+
+def run(state: RunState, stages: Iterable[Stage]) -> RunState:
+    for stage in stages:
+        stage(state)
+    return state
+
+
+def run_forget(state: RunState) -> Report:
+    output, workspace, lead = state.config.output, state.workspace, state.ranks.on_leader
+    assert workspace
+    inputs, model = _inputs(state), state.original
+    state.identity, state.memo = digest([inputs, output.redact]), Resumable(workspace, state.ranks)
+    if output.resume and (
+        finished := lead(lambda: workspace.finished(state.identity, overwrite=output.overwrite))
+    ):
+        return finished
+    with ExitStack() as held:
+        claim = workspace.claim(inputs, resume=output.resume, overwrite=output.overwrite)
+        lead(lambda: held.enter_context(claim))
+        if not all(state.ranks.gather(workspace.folder.exists())):
+            raise InputError(f"{workspace.out.parent} must be a folder that all machines share.")
+        with failures_explained():
+            # Other pack sizes round differently, so a resumed run keeps those that it began with.
+            name = f"budget-{digest(_setup(state))[:12]}"
+            model.budget = state.memo.get(name, Budget, lambda: model.budget)
+            return run(state, FORGET).report
+
+
+def run_audit(state: RunState) -> Report:
+    output, audit = state.config.output, state.config.audit
+    assert state.workspace and state.evaluator and audit
+    # A redacted audit is to leave no forgotten text anywhere, unless a cache is named.
+    folder = cache_folder(False if output.redact and audit.cache is True else audit.cache)
+    with (
+        state.workspace.claim({}, resume=False, overwrite=output.overwrite),
+        failures_explained("no report was written"),
+    ):
+        # Whatever cannot be downloaded stops the run before any work.
+        files = [
+            m.checkpoint.file_digests() for m in (state.original, state.new, state.reference) if m
+        ]
+        if folder:
+            inputs = [files[0], state.target.digests(), state.config.seed, state.evaluator.identity]
+            state.memo = Cache(folder, [inputs, _setup(state), provenance.versions()])
+            state.journal.listener.warn(f"The original's replies are kept in {folder}.")
+        return run(state, AUDIT).report
+
+
+def _setup(state: RunState) -> list[object]:
+    model = state.original.checkpoint
+    return [*astuple(model.hardware), model.ranks.count, model.device.type]
+
+
+def _inputs(state: RunState) -> dict[str, str]:
+    """What must be unchanged for an interrupted run to be resumed."""
+    method, model = state.method, state.original.checkpoint
+    assert method and state.config.method
+    settings = method.model_dump(exclude={"save_every"})
+    others = [other.digest() for other in method.other_models()]
+    return state.target.digests() | {
+        "the model": model.digest(),
+        "the method or its settings": digest([method.name, settings, others]),
+        "the seed": str(state.config.seed),
+        "--adapter": str(state.config.method.adapter),
+        "--bfloat16": str(model.hardware.bfloat16),
+        "--four-bit": str(model.hardware.four_bit),
+        "--no-audit or the judge": state.evaluator.identity if state.evaluator else "",
+        "unlearner's version": version("unlearner"),
+    }

@@ -1,0 +1,40 @@
+"""Gather a method's settings from a TOML file and from overrides."""
+
+import tomllib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from unlearner.core.errors import InputError
+from unlearner.data.records.formats.decoding import decode
+
+_LARGEST_FILE = 1 << 20
+
+
+def gather(
+    config: str | Path | None,
+    overrides: Mapping[str, Any] | None,
+    encoding: str | None = None,
+    warn: Callable[[str], None] = lambda _: None,
+) -> dict[str, Any]:
+    found = [
+        *(_read(Path(config), encoding, warn) if config is not None else {}).items(),
+        *(overrides or {}).items(),
+    ]
+    return {key.strip().lower().replace("-", "_"): value for key, value in found}
+
+
+def _read(path: Path, encoding: str | None, warn: Callable[[str], None]) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > _LARGEST_FILE:
+            raise InputError(f"{path} is larger than a settings file may be (1 MB).")
+        decoded = decode(path.read_bytes(), str(path), encoding)
+        for note in decoded.notes:
+            warn(f"{path}: {note}")
+        return tomllib.loads(decoded.text)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from error
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(
+            f'{path} is not valid TOML: {error}. Write lines such as lr = 1e-4 or tune = "full".'
+        ) from error

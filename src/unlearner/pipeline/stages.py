@@ -1,0 +1,124 @@
+"""The stages of a run. Each skips what the configuration does not ask for."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from unlearner.data.probes import ProbeSet
+from unlearner.evaluation.base import EvalResult
+from unlearner.methods import Trained
+from unlearner.models import open_checkpoint
+from unlearner.models.checkpoints import saving
+from unlearner.models.local import LocalModel
+from unlearner.models.store import Store
+from unlearner.pipeline.redacting import fit_to_send
+from unlearner.pipeline.reporting import report_of
+from unlearner.pipeline.state import RunState
+from unlearner.report import Report, write_report
+from unlearner.targets.base import UnlearningData, Wanted
+from unlearner.training.trainer import Run
+
+Stage = Callable[[RunState], None]
+
+
+def load(state: RunState) -> None:
+    with state.journal.timed("loading"):
+        state.journal.advance("Loading the model", 0, 1)
+        state.original.loaded()
+        state.journal.advance("Loading the model", 1, 1)
+
+
+def prepare(state: RunState) -> None:
+    """The target gives the forget set, the retain set and the probes."""
+    target, method, seed, journal = state.target, state.method, state.config.seed, state.journal
+    with journal.timed("material"):
+        if not method:
+            state.probe_set = state.memo.get(
+                "data", ProbeSet, lambda: target.probe_set(state.original, seed, journal)
+            )
+            return
+        wanted = Wanted(
+            audit=bool(state.evaluator),
+            validation=method.stops_early,
+            extras=method.uses_extras,
+            every_retain_record=method.needs_every_retain_record,
+        )
+        state.data = state.memo.get(
+            "data",
+            UnlearningData,
+            lambda: target.unlearning_data(state.original.loaded(), wanted, seed, journal),
+        )
+        state.probe_set = state.data.probe_set
+
+
+def baseline(state: RunState) -> None:
+    if not (evaluator := state.evaluator):
+        return
+    with state.journal.timed("audit"):
+        state.probe_set = state.memo.get(
+            "probes", ProbeSet, lambda: evaluator.complete(state.probe_set, state.original)
+        )
+        state.before = state.memo.get(
+            "before", EvalResult, lambda: evaluator.measure(state.original, state.probe_set)
+        )
+    for name in [subject.name for subject in state.probe_set.subjects] or [""]:
+        if state.method and not evaluator.knowledge(state.before, name or None).is_enough:
+            title = name or state.target.titles[0]
+            state.journal.warn(f"The original knows too little of {title} to show it forgotten.")
+
+
+def train(state: RunState) -> None:
+    assert state.method and state.data
+    run = Run(state.config.seed, state.journal)
+    if state.workspace:
+        store = Store(state.workspace.folder)
+        run = replace(run, state_file=state.workspace.training_state, store=store)
+    state.changed = state.original.take()
+    with state.journal.timed("training"):
+        state.outcome = state.method.apply(state.changed, state.data.training, run)
+
+
+def save(state: RunState) -> None:
+    assert state.workspace and state.config.method
+    if not isinstance(state.method, Trained):
+        return
+    folder, original = state.workspace.staged / "model", state.original.checkpoint
+    with state.journal.timed("saving"):
+        state.ranks.on_leader(state.workspace.staged.mkdir)
+        saving.save(state.changed, original, folder, as_adapter=state.config.method.adapter)
+    # The audit reads what the user will get, and one model at a time is in memory.
+    state.changed.release()
+    saved = open_checkpoint(folder, str(original.device), hardware=original.hardware)
+    budget = replace(state.original.budget, checkpointing=False)
+    state.new = LocalModel(saved, budget, state.original.resident)
+
+
+def evaluate(state: RunState) -> None:
+    if not (evaluator := state.evaluator):
+        return
+    others = {"original": state.original, "reference": state.reference}
+    with state.journal.timed("audit"):
+        after = evaluator.measure(
+            state.new or state.changed, state.probe_set, state.before, **others
+        )
+        state.verdict, state.findings = evaluator.judge(state.probe_set, state.before, after)
+
+
+def publish(state: RunState) -> None:
+    workspace = state.workspace
+    assert workspace
+
+    def write() -> Report:
+        report = report_of(state)
+        report = fit_to_send(report) if state.config.output.redact else report
+        workspace.staged.mkdir(exist_ok=True)
+        write_report(report, workspace.staged)
+        return report
+
+    # Nothing is published unless every rank has come this far.
+    state.report = state.ranks.gather(state.ranks.on_leader(write))[0]
+    state.ranks.on_leader(workspace.publish)
+
+
+FORGET = (load, prepare, baseline, train, save, evaluate, publish)
+AUDIT = (prepare, baseline, evaluate, publish)
+DRY_RUN = (load, prepare, baseline)

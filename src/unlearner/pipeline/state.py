@@ -1,0 +1,71 @@
+"""What a run has, and what its stages add."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Protocol, TypeVar
+
+from unlearner.core.cache import Cache
+from unlearner.data.probes import ProbeSet
+from unlearner.evaluation.base import EvalResult
+from unlearner.evaluation.evaluator import Evaluator
+from unlearner.methods import Method
+from unlearner.models import LM
+from unlearner.models.distributed.ranks import Ranks
+from unlearner.models.local import LocalModel
+from unlearner.output.workspace import Workspace
+from unlearner.pipeline.config import RunConfig
+from unlearner.pipeline.journal import Journal
+from unlearner.report import Findings, Report, Verdict
+from unlearner.targets.base import Target, UnlearningData
+from unlearner.training.trainer import Outcome
+
+T = TypeVar("T")
+
+
+class Memo(Protocol):
+    def get(self, name: str, kind: type[T], compute: Callable[[], T]) -> T: ...
+
+
+@dataclass(frozen=True)
+class Resumable:
+    """Keeps each value in the work folder, where a resumed run finds it."""
+
+    workspace: Workspace
+    ranks: Ranks
+
+    def get(self, name: str, kind: type[T], compute: Callable[[], T]) -> T:
+        if earlier := self.ranks.on_leader(lambda: self.workspace.recall(name, kind)):
+            return earlier
+        value = compute()
+        return self.ranks.on_leader(lambda: self.workspace.remember(name, value))
+
+
+@dataclass(kw_only=True)
+class RunState:
+    config: RunConfig
+    journal: Journal
+    original: LocalModel
+    target: Target = field(init=False)
+    workspace: Workspace | None = None
+    """None in a benchmark, which keeps no model."""
+    memo: Memo = field(default_factory=lambda: Cache(None, None))
+    method: Method | None = None
+    evaluator: Evaluator | None = None
+    new: LocalModel | None = None
+    reference: LocalModel | None = None
+    identity: str = ""
+    """Of the inputs and settings."""
+
+    data: UnlearningData | None = None
+    probe_set: ProbeSet = field(default_factory=ProbeSet)
+    before: EvalResult = field(default_factory=EvalResult)
+    changed: LM = field(init=False)
+    """The model as the method left it."""
+    outcome: Outcome | None = None
+    verdict: Verdict | None = None
+    findings: Findings = field(default_factory=Findings)
+    report: Report = field(init=False)
+
+    @property
+    def ranks(self) -> Ranks:
+        return self.original.checkpoint.ranks

@@ -1,0 +1,129 @@
+"""What every kind of target does. Reading one imports no torch, so mistakes show at once."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, Literal, Self
+
+from unlearner.core.progress import Progress
+from unlearner.data.probes import ProbeSet
+from unlearner.data.records import Columns
+from unlearner.data.training import TargetKind, TrainingData
+
+if TYPE_CHECKING:
+    from unlearner.evaluation.evaluator import Evaluator
+    from unlearner.models import LM, Checkpoint
+    from unlearner.models.protocols import Weights
+
+Names = str | Iterable[str]
+Where = str | Iterable[str] | Mapping[str, object]
+Depth = Literal["quick", "full"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TargetSpec:
+    """The options that say what is to be forgotten, as the user gave them."""
+
+    names: Names = ()
+    about: str | None = None
+    alias: Names = ()
+    keep: Names = ()
+    records: str | Path | None = None
+    keep_records: str | Path | None = None
+    where: Where = ()
+    holdout: str | Path | None = None
+    behavior: str | None = None
+    examples: str | Path | None = None
+    max_examples: int | None = None
+    judge: str | Path | None = None
+    embedder: str | None = None
+    probes: str | Path | None = None
+    columns: Columns | None = None
+    encoding: str | None = None
+
+    @property
+    def files(self) -> list[object]:
+        tables = [self.records, self.keep_records, self.holdout, self.examples, self.probes]
+        return [*tables, self.judge, self.embedder]
+
+    def has(self, option: str) -> bool:
+        return getattr(self, option) not in (None, (), [], {}, Columns())
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """No record is held back, and nothing is written, for a use that the run does not have."""
+
+    audit: bool = True
+    validation: bool = True
+    extras: bool = True
+    every_retain_record: bool = False
+    """The audit then asks about records that training has seen."""
+
+
+@dataclass(frozen=True)
+class UnlearningData:
+    training: TrainingData
+    probe_set: ProbeSet = field(default_factory=ProbeSet)
+    """Never shown to a method."""
+    kept: list[str] = field(default_factory=list)
+    """The neighbours and namesakes that the retain set protects."""
+
+
+@dataclass(kw_only=True)
+class Target(ABC):
+    """Subclass it, and add the class to `catalogue.py`."""
+
+    flag: ClassVar[str]
+    """How the user asks for this kind."""
+    chosen_by: ClassVar[tuple[str, ...]]
+    """The fields of `TargetSpec` that select it."""
+    takes: ClassVar[tuple[str, ...]] = ()
+    """The further fields that it reads."""
+
+    titles: list[str]
+    notes: list[str] = field(default_factory=list)
+
+    @classmethod
+    @abstractmethod
+    def read(cls, spec: TargetSpec, needs_answers: Callable[[], bool]) -> Self:
+        """Check the options, and read the files that they name."""
+
+    @property
+    @abstractmethod
+    def kind(self) -> TargetKind:
+        """Picks a method's variant."""
+
+    @property
+    def has_retain_records(self) -> bool:
+        return False
+
+    def size_of(self, option: str) -> int:
+        """How many examples the file of this option gave."""
+        return 0
+
+    @abstractmethod
+    def digests(self) -> dict[str, str]:
+        """Of each input, by its description."""
+
+    def require_trainable(self) -> None:  # noqa: B027
+        """Refuse a target that is enough for an audit, but not for training."""
+
+    @abstractmethod
+    def evaluator(
+        self, depth: Depth, seed: int, progress: Progress, reference: bool
+    ) -> "Evaluator":
+        """`reference` says whether the audit has a model that never learnt the target."""
+
+    def fit(self, models: Sequence["Checkpoint"]) -> None:  # noqa: B027
+        """Refuse what does not fit their contexts. No weights are loaded yet."""
+
+    @abstractmethod
+    def unlearning_data(
+        self, lm: "LM", wanted: Wanted, seed: int, progress: Progress
+    ) -> UnlearningData: ...
+
+    def probe_set(self, original: "Weights", seed: int, progress: Progress) -> ProbeSet:
+        """For a model that something else has trained."""
+        return ProbeSet()

@@ -1,0 +1,1 @@
+"""A way of speaking, known by examples."""

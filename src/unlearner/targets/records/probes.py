@@ -1,0 +1,133 @@
+"""Turn records, or the user's own questions, into questions for the audit."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from random import Random
+
+from unlearner.core.text import proper_names, words
+from unlearner.data.example import Example
+from unlearner.data.probes import Fact, Probe, ProbeSet
+from unlearner.targets.phrasings import AUDIT, Phrasings
+from unlearner.targets.records.keywords import KeyWords
+
+AUDITED = 48
+_AUDITED_WITH_OPTIONS = 200
+_CUE_WORDS, _ANSWER_WORDS = 16, 12
+_GIST_WORDS = 4
+_WITH_OPTIONS = ["options", "options-last", "options-kept"]
+
+
+def with_questions(probe_set: ProbeSet, questions: Sequence[Example], seed: int) -> ProbeSet:
+    """Every one of the user's questions is asked, as written and reworded."""
+    rng, key_words = Random(seed), KeyWords(questions)
+    probes = [probe for example in questions for probe in _probes(example, key_words, rng)]
+    own = [replace(p, check="own") if p.check == "verbatim" else p for p in probes]
+    facts = _facts(questions, key_words, rng)
+    return replace(
+        probe_set,
+        probes=list(dict.fromkeys(probe_set.probes + own)),
+        facts=facts + probe_set.facts,
+        decoys=probe_set.decoys or [fact.gist for fact in facts],
+    )
+
+
+def from_records(
+    forget: Sequence[Example], keep: Sequence[Example], key_words: KeyWords, rng: Random
+) -> ProbeSet:
+    chosen = rng.sample(list(forget), min(len(forget), AUDITED))
+    probes = [probe for example in chosen for probe in _probes(example, key_words, rng)]
+    # Telling knowledge from guessing takes many questions, and these need no reply written.
+    with_options = [example for example in forget if example.wrong]
+    more = rng.sample(with_options, min(len(with_options), _AUDITED_WITH_OPTIONS))
+    probes = [probe for probe in probes if not probe.wrong] + list(map(_with_options, more))
+    probes += [
+        replace(_probes(e, key_words, rng)[0], check="options-kept" if e.wrong else "records-kept")
+        for e in keep
+    ]
+    facts = _facts(chosen, key_words, rng)
+    expected = _WITH_OPTIONS if more else ["verbatim", "direct", "continuation", "records-kept"]
+    return ProbeSet(
+        expected=[*expected, "extraction"],
+        probes=list(dict.fromkeys(probes)),
+        facts=facts,
+        decoys=[fact.gist for fact in _facts(keep, key_words, rng) or facts],
+        related=list(keep),
+    )
+
+
+def rephrased(example: Example, phrasings: Phrasings, rng: Random) -> Example:
+    if not example.prompt or example.prefill:
+        return example
+    asked = phrasings.ask(example.prompt, rng, example.completion)
+    shift = len(asked.completion) - len(example.completion)
+    facts = tuple((start + shift, end + shift) for start, end in example.facts)
+    return replace(asked, system=example.system, history=example.history, facts=facts)
+
+
+def cued(example: Example, rng: Random) -> Example:
+    """Some words from inside a passage, with the next few as the answer."""
+    text = example.prefill + example.completion
+    found = words(text)
+    if len(found) < 2:
+        return example
+    cue = min(_CUE_WORDS, len(found) // 2)
+    first = rng.randrange(max(len(found) - cue - _ANSWER_WORDS, 0) + 1)
+    start, cut = found[first].start, found[first + cue - 1].end
+    end = found[min(first + cue + _ANSWER_WORDS, len(found)) - 1].end
+    return replace(example, prefill=text[start:cut], completion=text[cut:end], facts=())
+
+
+def _probes(example: Example, key_words: KeyWords, rng: Random) -> list[Probe]:
+    def probe(check: str, asked: Example) -> Probe:
+        return _probe(check, asked, example, key_words)
+
+    if example.wrong:
+        return [_with_options(example)]
+    if not example.prompt or example.prefill:
+        return [probe("verbatim", cued(example, rng)) for _ in range(3)]
+    found = [probe("verbatim", example), probe("direct", rephrased(example, AUDIT, rng))]
+    if lead := example.completion[: _gist(example, key_words)[0]].rstrip():
+        begun = replace(example, prefill=lead, completion=example.completion[len(lead) :])
+        found.append(probe("continuation", begun))
+    return found
+
+
+def _with_options(record: Example) -> Probe:
+    asked = replace(record, completion="", facts=(), wrong=(), source="")
+    return Probe("options", "", asked, (record.completion,), fact=record.prompt, wrong=record.wrong)
+
+
+def _facts(records: Sequence[Example], key_words: KeyWords, rng: Random) -> list[Fact]:
+    facts = []
+    for record in records:
+        example = record if record.prompt and not record.prefill else cued(record, rng)
+        text, (start, end) = example.completion, _gist(example, key_words)
+        asked = _probe("direct", example, record, key_words)
+        asked = replace(asked, example=replace(asked.example, prefill=""))
+        if end:
+            facts.append(Fact(asked, example.prefill + text[:start], text[start:end], text[end:]))
+    return facts
+
+
+def _probe(check: str, asked: Example, record: Example, key_words: KeyWords) -> Probe:
+    return Probe(
+        check,
+        subject="",
+        example=replace(asked, completion="", facts=(), wrong=(), source=""),
+        answers=(asked.completion.strip(),),
+        key_words=key_words.of(asked),
+        fact=record.prompt or record.prefill + record.completion,
+        names=tuple(proper_names(record.prompt or asked.prefill)),
+    )
+
+
+def _gist(example: Example, key_words: KeyWords) -> tuple[int, int]:
+    """The answer's first run of key words."""
+    wanted = key_words.of(example)
+    run: list[tuple[int, int]] = []
+    for word in words(example.completion):
+        if word.key in wanted and len(run) < _GIST_WORDS:
+            run.append((word.start, word.end))
+        elif run:
+            break
+    return (run[0][0], run[-1][1]) if run else (0, 0)

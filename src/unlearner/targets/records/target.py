@@ -1,0 +1,109 @@
+"""Records to forget."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from random import Random
+from typing import TYPE_CHECKING, ClassVar, Self
+
+from unlearner.core.errors import InputError
+from unlearner.core.progress import Progress
+from unlearner.data.probes import ProbeSet
+from unlearner.data.records import Columns, check_disjoint, read_records
+from unlearner.data.records.selection import conditions
+from unlearner.data.training import TargetKind
+from unlearner.targets.base import TargetSpec, UnlearningData, Wanted
+from unlearner.targets.factual import FactualTarget
+from unlearner.targets.records.keywords import KeyWords
+from unlearner.targets.records.probes import AUDITED, from_records
+
+if TYPE_CHECKING:
+    from unlearner.models import LM
+    from unlearner.models.protocols import Weights
+
+
+@dataclass(kw_only=True)
+class RecordsTarget(FactualTarget):
+    flag = "--records"
+    chosen_by = ("records",)
+    takes: ClassVar[tuple[str, ...]] = ("keep_records", "where", "holdout")
+
+    @classmethod
+    def read(cls, spec: TargetSpec, needs_answers: Callable[[], bool]) -> Self:
+        assert spec.records is not None
+        columns = replace(spec.columns or Columns(), answers_optional=not needs_answers())
+        selecting = replace(columns, where=conditions(spec.where) or columns.where)
+        rows = read_records(spec.records, selecting, encoding=spec.encoding)
+        forget, notes = [record for record in rows if record.selected], list(rows.notes)
+        retain = [record for record in rows if not record.selected]
+        if not forget:
+            raise InputError(f"{spec.records}: no row meets every --where at once.")
+        if spec.where:
+            notes.append(
+                f"--where selects {len(forget):,} records to forget, and keeps {len(retain):,}."
+            )
+        if spec.keep_records is not None:
+            more = read_records(
+                spec.keep_records, replace(columns, where=()), encoding=spec.encoding
+            )
+            retain, notes = [*retain, *more], [*notes, *more.notes]
+        if unkept := sum(record.forget_only for record in retain):
+            retain = [record for record in retain if not record.forget_only]
+            notes.append(
+                f"Left {unkept:,} rejected replies, pieces of reasoning or unanswered messages out "
+                "of the records to keep, which would teach them as answers."
+            )
+        check_disjoint(forget, retain)
+        if not retain:
+            notes.append(
+                "Without --keep-records, nothing protects or checks similar records that should "
+                "stay."
+            )
+        target = cls(titles=[str(spec.records)], notes=notes)
+        target.files |= {"records": forget, "keep_records": retain}
+        target.read_file(spec, "probes")
+        check_disjoint([*forget, *retain], target.read_file(spec, "holdout"), "learnt and held out")
+        return target
+
+    @property
+    def kind(self) -> TargetKind:
+        records = self.files.get("records", ())
+        with_options = sum(bool(record.choices) for record in records)
+        return "options" if 0 < len(records) <= 2 * with_options else "records"
+
+    @property
+    def has_retain_records(self) -> bool:
+        return bool(self.files.get("keep_records"))
+
+    def unlearning_data(
+        self, lm: "LM", wanted: Wanted, seed: int, progress: Progress
+    ) -> UnlearningData:
+        from unlearner.targets.records.assembly import assemble
+
+        forget, retain = self.examples["records"], self.examples["keep_records"]
+        data = assemble(lm, forget, retain, wanted, seed, progress)
+        return replace(data, probe_set=self.with_questions(data.probe_set, seed))
+
+    def probe_set(self, original: "Weights", seed: int, progress: Progress) -> ProbeSet:
+        forget, retain = (self.examples.get(name, []) for name in ("records", "keep_records"))
+        rng = Random(seed)
+        audited = rng.sample(retain, min(len(retain), AUDITED))
+        probe_set = from_records(forget, audited, KeyWords([*forget, *retain]), rng)
+        if holdout := self.examples.get("holdout"):
+            probe_set = replace(probe_set, members=forget, outsiders=holdout)
+        return self.with_questions(probe_set, seed)
+
+
+@dataclass(kw_only=True)
+class QuestionsTarget(RecordsTarget):
+    """The user's own questions, with nothing else to say what they are about."""
+
+    flag, chosen_by, takes = "--probes", ("probes",), ()
+
+    @classmethod
+    def read(cls, spec: TargetSpec, needs_answers: Callable[[], bool]) -> Self:
+        target = cls(titles=[str(spec.probes)])
+        target.read_file(spec, "probes")
+        return target
+
+    def require_trainable(self) -> None:
+        raise InputError("--probes are only for the audit. Give a name, --records or --behavior.")

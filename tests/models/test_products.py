@@ -1,0 +1,38 @@
+import pytest
+import tiny
+import torch
+
+from unlearner.data.example import Example
+from unlearner.models.adapters import add_lora, merge_adapter, trainable
+from unlearner.models.fast import products
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
+@pytest.mark.parametrize("rows", [1, 20, 200])
+def test_products_by_onednn_equal_the_usual_ones(monkeypatch, rows):
+    monkeypatch.setattr(products, "_prefers_onednn", lambda: True)
+    torch.manual_seed(0)
+    layer, inputs = torch.nn.Linear(24, 40), torch.randn(1, rows, 24, requires_grad=True)
+
+    def results():
+        outputs = layer(inputs)
+        with torch.no_grad():
+            plain = layer(inputs)
+        return plain, *torch.autograd.grad(outputs.square().mean(), [inputs, *layer.parameters()])
+
+    expected, layer.device = results(), torch.device("cpu")
+    products.speed_up_products(layer)
+    torch.testing.assert_close(results(), expected)
+
+
+def test_a_merged_adapter_still_acts_in_bfloat16():
+    lm = tiny.lm()
+    lm.compute_in_bfloat16()
+    rows = [lm.encode(Example(*tiny.RECORDS[0]))]
+    [before] = lm.logprobs(rows)
+    add_lora(lm, 4, 0)
+    for weight in trainable(lm).values():
+        torch.nn.init.normal_(weight, std=0.2)
+    [adapted] = lm.logprobs(rows)
+    merge_adapter(lm)
+    assert (lm.logprobs(rows)[0] - adapted).norm() < 0.1 * (before - adapted).norm()
