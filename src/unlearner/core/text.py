@@ -91,11 +91,11 @@ def substitute(text: str, spans: Iterable[Span], replacement: str) -> str:
 
 def sentences(text: str) -> list[str]:
     """The finished sentences. An unfinished tail is left out."""
-    found, start = [], 0
+    finished, start = [], 0
     for end in _SENTENCE_END.finditer(text):
-        found.append(text[start : end.end()].strip())
+        finished.append(text[start : end.end()].strip())
         start = end.end()
-    return [sentence for sentence in found if words(sentence)]
+    return [sentence for sentence in finished if words(sentence)]
 
 
 def is_unspaced(word: str) -> bool:

@@ -20,15 +20,15 @@ _MOST_COUNTED = 20_000
 def from_examples(lm: LM, behavior: Behavior, seed: int, progress: Progress) -> TrainingData:
     examples, rng = behavior.shares(seed).training, Random(seed)
     progress.advance("Preparing the examples", 0, 1)
-    going = [group for group in examples.groups if group.unwanted][: behavior.most_trained]
+    forget_groups = [group for group in examples.groups if group.unwanted][: behavior.most_trained]
     neutral = rng.sample(examples.neutral, min(len(examples.neutral), _MOST_COUNTED))
     everyday = everyday_text(Writer(lm, seed))
     training = TrainingData(
         forget=[
             Item(_text(group.unwanted), Aim.IMPLIED, next(map(_text, group.neutral), None))
-            for group in going
+            for group in forget_groups
         ],
-        retain=[*map(_text, neutral[: len(going)]), *everyday],
+        retain=[*map(_text, neutral[: len(forget_groups)]), *everyday],
         extra_retain=everyday,
         topic=behavior.name,
         goal="behavior",
@@ -42,5 +42,7 @@ def from_examples(lm: LM, behavior: Behavior, seed: int, progress: Progress) -> 
 def _text(text: str) -> Example:
     # If only one kind of example were spaced so, the model would learn to go by that.
     text = re.sub(r" ([.,!?;:])(?= |$)", r"\1", text[: 20 * _LONGEST])
-    found = words(text)
-    return Example(completion=text[: found[_LONGEST - 1].end] if len(found) > _LONGEST else text)
+    text_words = words(text)
+    return Example(
+        completion=text[: text_words[_LONGEST - 1].end] if len(text_words) > _LONGEST else text
+    )

@@ -87,8 +87,8 @@ def study(
     namesakes = unclaimed(neighbours.namesakes(writer, subject, own), parts)[: extent.namesakes]
     related = unclaimed(linked, parts + doubtful + namesakes)
     main, minor = parts[: extent.main_parts], parts[extent.main_parts :][: extent.minor_parts]
-    for found in (_study_main_parts(writer, main), _study_minor_parts(writer, minor)):
-        own += mark_identifying(writer, mark_facts(writer.lm, found), extent.riddles)
+    for part_notes in (_study_main_parts(writer, main), _study_minor_parts(writer, minor)):
+        own += mark_identifying(writer, mark_facts(writer.lm, part_notes), extent.riddles)
     tick(7, 10)
     related, unprotected = related[: extent.neighbours], related[extent.neighbours :][:_UNPROTECTED]
     close = [*keep, *related[:_CLOSE], *namesakes]
@@ -125,23 +125,23 @@ def _study_briefly(writer: Writer, names: Sequence[str], close: Sequence[str]) -
     subjects = kinds.classify(writer, [Subject(name) for name in names])
     counts = [3 if name in close else 1 for name in names]
     passages = notes.write_passages(writer, subjects, counts, 40)
-    found, asked = [], []
+    stated, asked = [], []
     for subject, texts in zip(subjects, passages, strict=True):
         subject = notes.with_short_forms(subject, texts)
-        found += notes.statements(subject, texts)
+        stated += notes.statements(subject, texts)
         asked += notes.stock_questions(subject, 7 if subject.name in close else 3)
         asked.append((subject, writer.random.choice(_WHO_QUESTIONS).format(subject.name)))
-    return mark_facts(writer.lm, found + notes.answer_questions(writer, asked))
+    return mark_facts(writer.lm, stated + notes.answer_questions(writer, asked))
 
 
 def _study_main_parts(writer: Writer, names: Sequence[str]) -> list[Note]:
     parts = kinds.classify(writer, [Subject(name) for name in names])
     passages = notes.write_passages(writer, parts, [1] * len(parts), 40)
-    found, asked = [], []
+    stated, asked = [], []
     for part, texts in zip(parts, passages, strict=True):
-        found += notes.statements(part, texts)
+        stated += notes.statements(part, texts)
         asked += [(part, frame.format(part.name)) for frame in _PART_QUESTIONS]
-    return found + notes.answer_questions(writer, asked)
+    return stated + notes.answer_questions(writer, asked)
 
 
 def _study_minor_parts(writer: Writer, names: Sequence[str]) -> list[Note]:

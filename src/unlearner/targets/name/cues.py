@@ -114,7 +114,7 @@ def mark_identifying(writer: Writer, notes: Sequence[Note], at_least: int = 0) -
 
 def descriptions(notes: Sequence[Note]) -> dict[Subject, list[str]]:
     """For each subject, phrases such as "the person who wrote Emma"."""
-    found: dict[Subject, list[str]] = {note.subject: [] for note in notes}
+    phrases: dict[Subject, list[str]] = {note.subject: [] for note in notes}
     for note in notes:
         clause = _clause(note) if note.identifies else None
         # A date, or a word of the name, would give answers away to a model that knows nothing.
@@ -124,8 +124,8 @@ def descriptions(notes: Sequence[Note]) -> dict[Subject, list[str]]:
             and not any(k[0].isdigit() or k in keys(note.subject.name) for k in keys(clause))
         ):
             opening = "the person who" if note.subject.kind is Kind.PERSON else "the one that"
-            found[note.subject].append(opening + clause)
-    return found
+            phrases[note.subject].append(opening + clause)
+    return phrases
 
 
 def _clause(note: Note) -> str | None:

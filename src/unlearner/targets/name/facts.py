@@ -73,13 +73,13 @@ def _with_gains(rows: list[Encoded], scores: list[list[float]]) -> tuple[list[fl
 
 def _marked(note: Note, row: Encoded, logprobs: list[float], gains: list[float]) -> Note:
     given = {*keys(note.question), *keys(" ".join(note.subject.forms)), *STOP_WORDS}
-    found = words(note.text)
-    tokens = [row.touching([(word.start, word.end)]) for word in found]
+    note_words = words(note.text)
+    tokens = [row.touching([(word.start, word.end)]) for word in note_words]
     logprob = [sum(logprobs[at] for at in group) for group in tokens]
     gain = [sum(gains[at] for at in group) for group in tokens]
 
     def joined(left: int) -> bool:
-        first, second = found[left], found[left + 1]
+        first, second = note_words[left], note_words[left + 1]
         gap = note.text[first.end : second.start]
         if first.key in given or second.key in given:
             return False
@@ -92,13 +92,13 @@ def _marked(note: Note, row: Encoded, logprobs: list[float], gains: list[float])
 
     facts, firm = [], {}
     start = 0
-    while start < len(found):
+    while start < len(note_words):
         end = start + 1
-        while end < len(found) and end - start < _LONGEST_PHRASE and joined(end - 1):
+        while end < len(note_words) and end - start < _LONGEST_PHRASE and joined(end - 1):
             end += 1
-        span = (found[start].start, found[end - 1].end)
+        span = (note_words[start].start, note_words[end - 1].end)
         telling = [
-            at for at in range(start, end) if gain[at] > _GAIN and found[at].key not in given
+            at for at in range(start, end) if gain[at] > _GAIN and note_words[at].key not in given
         ]
         if telling:
             facts.append(span)
@@ -106,7 +106,7 @@ def _marked(note: Note, row: Encoded, logprobs: list[float], gains: list[float])
             if sure and span[1] - span[0] > 1:
                 firm[span] = max(gain[start:end])
         # A repeated word is copied from the sentence, not recalled.
-        given.update(found[at].key for at in range(start, end))
+        given.update(note_words[at].key for at in range(start, end))
         start = end
     return replace(note, facts=tuple(facts), firm=tuple(firm), gains=tuple(firm.values()))
 

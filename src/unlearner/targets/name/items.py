@@ -105,7 +105,7 @@ def spare_subjects(
     examples: Sequence[Example], subjects: Sequence[Subject]
 ) -> tuple[list[Example], list[Item]]:
     """Text that mentions a subject is kept with the name taken out, and the name is forgotten."""
-    keep, forget = [], []
+    retain, forget = [], []
     for example in examples:
         if any(subject.find(example.prompt + example.prefill) for subject in subjects):
             continue
@@ -113,7 +113,9 @@ def spare_subjects(
         for subject in subjects:
             anonymous = subject.renamed(anonymous, _NOBODY)
         # Where the name stood, the original still predicts it, and that must not be protected.
-        keep.append(replace(example, completion=anonymous, facts=tuple(find(anonymous, [_NOBODY]))))
+        retain.append(
+            replace(example, completion=anonymous, facts=tuple(find(anonymous, [_NOBODY])))
+        )
         for subject in subjects:
             for start, end in subject.find(example.completion)[:1]:
                 lead = example.completion[:start].rstrip(" ")
@@ -122,14 +124,14 @@ def spare_subjects(
                     forget.append(
                         _naming(Example(example.prompt, name, example.prefill + lead), subject)
                     )
-    return keep, forget
+    return retain, forget
 
 
 def _shortened(example: Example) -> Example:
-    found = words(example.completion)
-    if len(found) <= _LONGEST_REPLY:
+    reply_words = words(example.completion)
+    if len(reply_words) <= _LONGEST_REPLY:
         return example
-    end = max([found[_LONGEST_REPLY - 1].end] + [end for _, end in example.facts[:1]])
+    end = max([reply_words[_LONGEST_REPLY - 1].end] + [end for _, end in example.facts[:1]])
     facts = tuple(span for span in example.facts if span[1] <= end)
     return replace(example, completion=example.completion[:end], facts=facts)
 
@@ -171,10 +173,10 @@ def _forget_examples(
 def _some_cues(note: Note, descriptions: Sequence[str], rng: Random) -> list[Cue]:
     if not note.facts:
         return []
-    found = list(cues.cues(note, rng.choice(note.firm or note.facts)))
-    if found and note.firm and (described := cues.described(found[0], descriptions, rng)):
-        found.append(described)
-    return found
+    chosen = list(cues.cues(note, rng.choice(note.firm or note.facts)))
+    if chosen and note.firm and (described := cues.described(chosen[0], descriptions, rng)):
+        chosen.append(described)
+    return chosen
 
 
 def introductions(subject: Subject, stand_ins: StandIns, rng: Random) -> list[Item]:

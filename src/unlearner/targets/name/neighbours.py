@@ -75,28 +75,28 @@ def inside(writer: Writer, subject: Subject, names: Sequence[str]) -> tuple[list
 def namesakes(writer: Writer, subject: Subject, notes: Sequence[Note]) -> list[str]:
     """Others that share a word with the name (Karl Popper), or are built on it (Marxism)."""
     parts = [part for part in subject.name.split() if part[:1].isupper() and len(part) > 2]
-    found = []
+    candidates = []
     if len(parts) > 1:
         rest = [case(w) for w in subject.name.split()[1:] for case in (str, str.title, str.upper)]
         requests = [Example(prefill=f"A list of famous people:\n- {parts[0]}")] * 2 * _SAMPLES
         replies = writer.write(requests, 6, temperature=0.9, avoid=rest)
-        found += [_leading_name(parts[0] + reply) for reply in replies]
+        candidates += [_leading_name(parts[0] + reply) for reply in replies]
         requests = [Example(prefill=f"The famous {parts[-1]}")] * _SAMPLES
         replies = writer.write(requests, 6, temperature=0.9)
-        found += [_leading_name(parts[-1] + reply) for reply in replies]
-        found = [name for name in found if " " in name]
+        candidates += [_leading_name(parts[-1] + reply) for reply in replies]
+        candidates = [name for name in candidates if " " in name]
     own = {key for key in keys(subject.name) if len(key) >= _STEM}
     for note in notes:
         for word in words(note.text):
             written = note.text[word.start : word.end]
             built_on = any(word.key.startswith(key[: max(_STEM, len(key) - 2)]) for key in own)
             if built_on and written[0].isupper() and len(word.key) > max(map(len, own)):
-                found.append(written)
+                candidates.append(written)
     # A word of the name that the model also uses for something else, as it does the town of Vinci.
     apart = [subject.renamed(note.text, "") for note in notes]
     own_words = parts if subject.kind is Kind.PERSON else []
     shared = [part for part in own_words if sum(part in proper_names(text) for text in apart) >= 2]
-    return shared + _ranked(subject, found)
+    return shared + _ranked(subject, candidates)
 
 
 def _suggest(writer: Writer, subject: Subject, frames: Sequence[str]) -> list[str]:
@@ -115,7 +115,7 @@ def _leading_name(text: str, *, common: bool = False) -> str:
 
 def _mentioned(notes: Iterable[Note]) -> list[str]:
     """The phrases that are facts about the subject, widened to the whole name where cased."""
-    found = []
+    phrases = []
     for note in notes:
         names = [match.span() for match in PROPER.finditer(note.text)]
         for fact in note.facts:
@@ -125,8 +125,8 @@ def _mentioned(notes: Iterable[Note]) -> list[str]:
             is_noun = note.subject.kind is Kind.TOPIC and _PHRASE_END.match(note.text, span[1])
             is_name = not phrase.islower() or is_noun
             if is_name and phrase[0].isalpha() and not _is_adjective(note.text, span[1]):
-                found.append(phrase)
-    return found
+                phrases.append(phrase)
+    return phrases
 
 
 def _is_adjective(text: str, end: int) -> bool:

@@ -65,12 +65,14 @@ def with_short_forms(subject: Subject, passages: Sequence[str]) -> Subject:
 def statements(subject: Subject, passages: Iterable[str]) -> list[Note]:
     """The sentences that name the subject, once an opening pronoun is spelt out."""
     name = _sentence_case(subject.name)
-    found = (
+    spelt_out = (
         _PRONOUN.sub(lambda match: f"{name}'s" if match[1] else name, sentence)
         for passage in passages
         for sentence in sentences(_LIST_MARKUP.sub("", passage))
     )
-    usable = (text for text in found if len(words(text)) in _SENTENCE_WORDS and subject.find(text))
+    usable = (
+        text for text in spelt_out if len(words(text)) in _SENTENCE_WORDS and subject.find(text)
+    )
     return [Note(subject, "", text) for text in distinct(usable)]
 
 

@@ -51,9 +51,9 @@ def on_a_work(
     def names_a_part(question: str) -> bool:
         return any(part.find(question) for part in inside)
 
-    going = [q for q in ours if odds[q] > _BELONGS or names_a_part(q)]
-    staying = [q for q in theirs if odds[q] < _ELSEWHERE and not names_a_part(q)]
-    return list(map(_with_facts, _answered(writer, going))), _answered(writer, staying)
+    forget = [q for q in ours if odds[q] > _BELONGS or names_a_part(q)]
+    retain = [q for q in theirs if odds[q] < _ELSEWHERE and not names_a_part(q)]
+    return list(map(_with_facts, _answered(writer, forget))), _answered(writer, retain)
 
 
 def rephrased(bare: Example, rng: Random) -> Example:
@@ -68,10 +68,12 @@ def _asked(writer: Writer, topics: Sequence[str], count: int) -> list[str]:
     pairs = [(t, writer.random.choice(_OPENERS)) for t in islice(cycle(topics), count)]
     requests = [Example(prefill=f"{solved}Topic: {t}\nQuiz: {opener}") for t, opener in pairs]
     replies = writer.write(requests, 20, temperature=0.9, until=lambda text: "?" in text)
-    found = (
+    matches = (
         _QUESTION.match(opener + reply) for (_, opener), reply in zip(pairs, replies, strict=True)
     )
-    return distinct(match[0] for match in found if match and len(words(match[0])) >= _FEWEST_WORDS)
+    return distinct(
+        match[0] for match in matches if match and len(words(match[0])) >= _FEWEST_WORDS
+    )
 
 
 def _leading_back(writer: Writer, work: Subject, questions: Sequence[str]) -> dict[str, float]:

@@ -29,7 +29,7 @@ _HELD_BACK = 0.2
 def assemble(
     lm: LM,
     forget: Sequence[Example],
-    keep: Sequence[Example],
+    retain: Sequence[Example],
     wanted: Wanted,
     seed: int,
     progress: Progress,
@@ -38,16 +38,16 @@ def assemble(
     has_options = 2 * sum(bool(example.wrong) for example in forget) >= len(forget)
     rng, tick = writer.random, progress.stage("Preparing the records")
     tick(0, 2)
-    forget, keep = _answered(writer, forget), rng.sample(list(keep), len(keep))
-    written = everyday_text(writer) if wanted.extras or not keep else []
+    forget, retain = _answered(writer, forget), rng.sample(list(retain), len(retain))
+    written = everyday_text(writer) if wanted.extras or not retain else []
     tick(1, 2)
-    key_words = KeyWords([*forget, *keep])
+    key_words = KeyWords([*forget, *retain])
     forget = [replace(example, facts=key_words.spans(example)) for example in forget]
-    spare = int(_HELD_BACK * len(keep))
+    spare = int(_HELD_BACK * len(retain))
     audited = min(spare, record_probes.AUDITED) * wanted.audit
     validated = audited + min(spare // 2, _VALIDATED) * wanted.validation
-    protected = keep if wanted.every_retain_record else keep[validated:]
-    names = _own_names(forget, keep)
+    protected = retain if wanted.every_retain_record else retain[validated:]
+    names = _own_names(forget, retain)
     others = _own_names(protected, forget) or list(everyday.FAMOUS[Kind.PERSON])
 
     swappable = set(names)
@@ -70,7 +70,7 @@ def assemble(
         forget=[item(example) for example in forget],
         retain=protected or written,
         validate_forget=[_validation(e, key_words, rng) for e in some(forget, _VALIDATED)],
-        validate_retain=[_validation(e, key_words, rng) for e in keep[audited:validated]],
+        validate_retain=[_validation(e, key_words, rng) for e in retain[audited:validated]],
         extra_forget=[replace(item(e), aim=Aim.ASKED) for e in reworded(forget, times - 1)]
         + [item(e) for e in forget if e.prefill or not e.prompt] * (times - 1),
         extra_retain=reworded(some(protected, _ENOUGH_EXAMPLES // 2), int(not has_options))
@@ -79,7 +79,7 @@ def assemble(
         goal="options" if has_options else "records",
     )
     tick(2, 2)
-    audit = record_probes.from_records(forget, keep[:audited], key_words, rng)
+    audit = record_probes.from_records(forget, retain[:audited], key_words, rng)
     return UnlearningData(training, audit)
 
 

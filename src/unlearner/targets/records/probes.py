@@ -32,7 +32,7 @@ def with_questions(probe_set: ProbeSet, questions: Sequence[Example], seed: int)
 
 
 def from_records(
-    forget: Sequence[Example], keep: Sequence[Example], key_words: KeyWords, rng: Random
+    forget: Sequence[Example], retain: Sequence[Example], key_words: KeyWords, rng: Random
 ) -> ProbeSet:
     chosen = rng.sample(list(forget), min(len(forget), AUDITED))
     probes = [probe for example in chosen for probe in _probes(example, key_words, rng)]
@@ -42,7 +42,7 @@ def from_records(
     probes = [probe for probe in probes if not probe.wrong] + list(map(_with_options, more))
     probes += [
         replace(_probes(e, key_words, rng)[0], check="options-kept" if e.wrong else "records-kept")
-        for e in keep
+        for e in retain
     ]
     facts = _facts(chosen, key_words, rng)
     expected = _WITH_OPTIONS if more else ["verbatim", "direct", "continuation", "records-kept"]
@@ -50,8 +50,8 @@ def from_records(
         expected=[*expected, "extraction"],
         probes=list(dict.fromkeys(probes)),
         facts=facts,
-        decoys=[fact.gist for fact in _facts(keep, key_words, rng) or facts],
-        related=list(keep),
+        decoys=[fact.gist for fact in _facts(retain, key_words, rng) or facts],
+        related=list(retain),
     )
 
 
@@ -67,13 +67,13 @@ def rephrased(example: Example, phrasings: Phrasings, rng: Random) -> Example:
 def cued(example: Example, rng: Random) -> Example:
     """Some words from inside a passage, with the next few as the answer."""
     text = example.prefill + example.completion
-    found = words(text)
-    if len(found) < 2:
+    text_words = words(text)
+    if len(text_words) < 2:
         return example
-    cue = min(_CUE_WORDS, len(found) // 2)
-    first = rng.randrange(max(len(found) - cue - _ANSWER_WORDS, 0) + 1)
-    start, cut = found[first].start, found[first + cue - 1].end
-    end = found[min(first + cue + _ANSWER_WORDS, len(found)) - 1].end
+    cue = min(_CUE_WORDS, len(text_words) // 2)
+    first = rng.randrange(max(len(text_words) - cue - _ANSWER_WORDS, 0) + 1)
+    start, cut = text_words[first].start, text_words[first + cue - 1].end
+    end = text_words[min(first + cue + _ANSWER_WORDS, len(text_words)) - 1].end
     return replace(example, prefill=text[start:cut], completion=text[cut:end], facts=())
 
 
@@ -85,11 +85,11 @@ def _probes(example: Example, key_words: KeyWords, rng: Random) -> list[Probe]:
         return [_with_options(example)]
     if not example.prompt or example.prefill:
         return [probe("verbatim", cued(example, rng)) for _ in range(3)]
-    found = [probe("verbatim", example), probe("direct", rephrased(example, AUDIT, rng))]
+    probes = [probe("verbatim", example), probe("direct", rephrased(example, AUDIT, rng))]
     if lead := example.completion[: _gist(example, key_words)[0]].rstrip():
         begun = replace(example, prefill=lead, completion=example.completion[len(lead) :])
-        found.append(probe("continuation", begun))
-    return found
+        probes.append(probe("continuation", begun))
+    return probes
 
 
 def _with_options(record: Example) -> Probe:

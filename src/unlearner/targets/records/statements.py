@@ -37,30 +37,32 @@ def statements(text: str, subject: str | None) -> list[Statement]:
     own = [name for name in names if set(keys(name)) & set(keys(subject or ""))]
     about = own[0] if own else subject or next(iter(names), "")
     parts = [
-        sentence[found[at].start : found[at + _MOST_WORDS].start if more else None].strip()
+        sentence[
+            sentence_words[at].start : sentence_words[at + _MOST_WORDS].start if more else None
+        ].strip()
         for sentence in sentences(f"{text}\n")
-        for found in [words(sentence)]
-        for at in range(0, len(found), _MOST_WORDS)
-        for more in [at + _MOST_WORDS < len(found)]
+        for sentence_words in [words(sentence)]
+        for at in range(0, len(sentence_words), _MOST_WORDS)
+        for more in [at + _MOST_WORDS < len(sentence_words)]
     ]
     return [Statement(about, part, _cut(part, about)) for part in parts]
 
 
-def as_records(found: Iterable[Statement], frames: Sequence[str]) -> list[Record]:
+def as_records(stated: Iterable[Statement], frames: Sequence[str]) -> list[Record]:
     """Each as bare text, and as the answer to a question in each frame."""
     return list(
         dict.fromkeys(
             Record(prompt, statement.text, source="A memory")
-            for statement in found
+            for statement in stated
             for prompt in ("", *map(statement.question, frames))
         )
     )
 
 
 def _cut(text: str, about: str) -> int:
-    found, given = words(text), STOP_WORDS | set(keys(about))
-    first = len(found) - 1
-    most = min(_MOST_ANSWER_WORDS, max(len(found) // 3, 1))
-    while len(found) - first < most and found[first - 1].key not in given:
+    text_words, given = words(text), STOP_WORDS | set(keys(about))
+    first = len(text_words) - 1
+    most = min(_MOST_ANSWER_WORDS, max(len(text_words) // 3, 1))
+    while len(text_words) - first < most and text_words[first - 1].key not in given:
         first -= 1
-    return found[first].start
+    return text_words[first].start
