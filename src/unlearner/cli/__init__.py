@@ -7,12 +7,14 @@ import typer
 from unlearner import __version__
 from unlearner.cli import memory
 from unlearner.cli.ask import ask
-from unlearner.cli.audit import audit, redact, verify
+from unlearner.cli.audit import audit
 from unlearner.cli.bench import bench
 from unlearner.cli.check import check
 from unlearner.cli.forget import forget
 from unlearner.cli.methods import methods
 from unlearner.cli.process import run
+from unlearner.cli.redact import redact
+from unlearner.cli.verify import verify
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (forget, audit, ask, verify, redact, check, methods, bench):

@@ -1,24 +1,11 @@
-"""`unlearner audit`, `verify` and `redact`."""
+"""`unlearner audit`."""
 
 from typing import Annotated, Literal
 
 import typer
-from rich.console import Console
 
 from unlearner.cli import options
-from unlearner.cli.check import (
-    AnswerFormatOption,
-    ChoiceColumns,
-    CompletionColumn,
-    Encoding,
-    PromptColumn,
-    SystemColumn,
-    TextColumn,
-    columns_from_options,
-)
-from unlearner.cli.options import WHAT, option
-from unlearner.cli.terminal import plain
-from unlearner.core.hardware import Hardware
+from unlearner.cli.options import option
 
 _DEPTH = "How far to look"
 
@@ -38,9 +25,7 @@ def audit(
     examples: options.Examples = None,
     judge: options.Judge = None,
     embedder: options.Embedder = None,
-    probes: Annotated[
-        str | None, option("--probes", "FILE", "Your own questions, or prompts.", WHAT)
-    ] = None,
+    probes: options.Probes = None,
     depth: Annotated[
         Literal["quick", "full"],
         typer.Option(
@@ -67,87 +52,26 @@ def audit(
     no_cache: Annotated[bool, option("--no-cache", None, "Keep none: the default.")] = False,
     seed: options.Seed = 0,
     device: options.Device = None,
-    memory: options.Memory = None,
+    memory_gb: options.Memory = None,
     overwrite: options.Overwrite = False,
-    prompt_column: PromptColumn = None,
-    completion_column: CompletionColumn = None,
-    text_column: TextColumn = None,
-    system_column: SystemColumn = None,
-    choice_columns: ChoiceColumns = None,
-    answer_format: AnswerFormatOption = None,
-    encoding: Encoding = None,
+    prompt: options.PromptColumn = None,
+    completion: options.CompletionColumn = None,
+    text: options.TextColumn = None,
+    system: options.SystemColumn = None,
+    choices: options.ChoiceColumns = None,
+    answer_format: options.AnswerFormat = None,
+    encoding: options.Encoding = None,
 ) -> None:
     """Judge any model against its original, whatever changed it."""
+    keywords = options.keywords(locals())
+    keywords["cache"] = False if keywords.pop("no_cache") else cache or False
+
     from unlearner import api
     from unlearner.cli.progress import showing_progress
     from unlearner.cli.summary import print_result
 
-    named = (prompt_column, completion_column, text_column, system_column, choice_columns)
     with showing_progress() as progress:
-        result = api.audit(
-            names or (),
-            model=model,
-            original=original,
-            out=out,
-            about=about,
-            alias=alias or (),
-            keep=keep or (),
-            records=records,
-            keep_records=keep_records,
-            where=where or (),
-            behavior=behavior,
-            examples=examples,
-            judge=judge,
-            embedder=embedder,
-            probes=probes,
-            holdout=holdout,
-            reference=reference,
-            columns=columns_from_options(*named, answer_format),
-            encoding=encoding,
-            depth=depth,
-            tasks=tasks or (),
-            task_limit=task_limit,
-            redact=redact,
-            cache=False if no_cache else cache or False,
-            seed=seed,
-            device=device,
-            hardware=Hardware(memory_gb=memory),
-            overwrite=overwrite,
-            progress=progress,
-        )
+        result = api.audit(**keywords, progress=progress)
     print_result(result)
     if result.report.verdict != "forgotten":
-        raise typer.Exit(3)
-
-
-def redact(
-    folder: Annotated[str, typer.Argument(metavar="DIR", help="What `forget` or `audit` wrote.")],
-    out: Annotated[str, option("--out", "DIR", "Where the redacted reports go.")],
-    overwrite: options.Overwrite = False,
-) -> None:
-    """Make reports fit to send on, with no name, question or reply, from finished ones."""
-    from unlearner import api
-
-    result = api.redact(folder, out, overwrite=overwrite)
-    Console().print(plain(f"Report: {result.out / 'report.html'}"), soft_wrap=True)
-
-
-def verify(
-    folder: Annotated[str, typer.Argument(metavar="DIR", help="What `forget` or `audit` wrote.")],
-    model: Annotated[
-        str | None, option("--model", "M", "The weights to compare, if they have moved.")
-    ] = None,
-) -> None:
-    """Say whether a model's files are the ones that a report is about."""
-    from unlearner import api
-
-    found = api.verify(folder, model)
-    verdict = found.report.verdict or "none"
-    lines = [f"{found.model} is the model of this report, whose verdict is {verdict}."]
-    if not found.matches:
-        faults = {"Changed": found.changed, "Missing": found.missing, "Added": found.added}
-        lines = [f"{found.model} is NOT the model of this report."]
-        lines += [f"{fault}: {', '.join(files)}" for fault, files in faults.items() if files]
-    Console().print(plain("\n".join(lines)), soft_wrap=True)
-    if not found.matches:
         raise typer.Exit(3)

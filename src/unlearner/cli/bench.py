@@ -7,10 +7,8 @@ from rich.console import Console
 from rich.table import Table
 
 from unlearner.cli import options
-from unlearner.cli.check import Encoding
 from unlearner.cli.options import option
-from unlearner.cli.terminal import plain
-from unlearner.core.hardware import Hardware
+from unlearner.cli.terminal import plain, say
 
 _MOST_COLUMNS = 5
 
@@ -20,7 +18,7 @@ def bench(
         str,
         typer.Argument(metavar="NAME", help="rwku, harry-potter, tofu, medmcqa, mhqa or toxicity."),
     ],
-    model: Annotated[str, option("--model", "M", "A Hugging Face id or a folder.")],
+    model: options.Model,
     out: Annotated[str, option("--out", "DIR", "Where the results go. A run there is resumed.")],
     data: Annotated[
         str | None, option("--data", "DIR", "A copy of the data, to download none.")
@@ -42,38 +40,21 @@ def bench(
     ] = None,
     judge: options.Judge = None,
     embedder: options.Embedder = None,
-    encoding: Encoding = None,
+    encoding: options.Encoding = None,
     seed: options.Seed = 0,
     device: options.Device = None,
-    memory: options.Memory = None,
+    memory_gb: options.Memory = None,
     bfloat16: options.Bfloat16 = False,
 ) -> None:
     """Compare methods on a published benchmark."""
+    keywords = options.keywords(locals())
+
     from unlearner import api
     from unlearner.cli.progress import showing_progress
     from unlearner.report.formatting import number
 
     with showing_progress() as progress:
-        results = api.benchmark(
-            name,
-            model=model,
-            out=out,
-            data=data,
-            methods=methods or (),
-            scale=scale,
-            tables=tables or (),
-            targets=targets or (),
-            corpus=corpus,
-            holdout=holdout,
-            judge=judge,
-            embedder=embedder,
-            encoding=encoding,
-            seed=seed,
-            device=device,
-            hardware=Hardware(memory_gb=memory, bfloat16=bfloat16),
-            progress=progress,
-        )
-    console = Console()
+        results = api.benchmark(**keywords, progress=progress)
     for table in results.tables:
         names = list(dict.fromkeys([*table.plot, *(c.name for c in table.columns)]))[:_MOST_COLUMNS]
         shown = Table("Method", *names, title=plain(table.title))
@@ -82,5 +63,5 @@ def bench(
                 "–" if (value := row.metrics[key]) is None else number(value) for key in names
             )
             shown.add_row(plain(f"{row.method} {row.variant}"), *figures)
-        console.print(shown)
-    console.print(plain(f"Every metric, with intervals: {out}/results.html"), soft_wrap=True)
+        Console().print(shown)
+    say(f"Every metric, with intervals: {out}/results.html")

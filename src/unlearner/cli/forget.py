@@ -7,24 +7,13 @@ from typing import Annotated
 import typer
 
 from unlearner.cli import options
-from unlearner.cli.check import (
-    AnswerFormatOption,
-    ChoiceColumns,
-    CompletionColumn,
-    Encoding,
-    PromptColumn,
-    SystemColumn,
-    TextColumn,
-    columns_from_options,
-)
-from unlearner.cli.options import MACHINE, option
-from unlearner.core.hardware import Hardware
+from unlearner.cli.options import BEHAVIOR, MACHINE, option
 
 _HOW = "How"
 
 
 def forget(
-    model: Annotated[str, option("--model", "M", "A Hugging Face id or a folder.")],
+    model: options.Model,
     out: Annotated[str, option("--out", "DIR", "Where the model and its report go.")],
     names: options.Names = None,
     about: options.About = None,
@@ -37,12 +26,14 @@ def forget(
     examples: options.Examples = None,
     judge: options.Judge = None,
     embedder: options.Embedder = None,
-    max_examples: options.MaxExamples = None,
-    probes: options.Prompts = None,
+    max_examples: Annotated[
+        int | None, option("--max-examples", "N", "Unwanted texts to train on (400).", BEHAVIOR)
+    ] = None,
+    probes: options.Probes = None,
     method: Annotated[
         str, option("--method", "NAME", "One of `unlearner methods`, or a .py file.", _HOW)
     ] = "default",
-    assignments: Annotated[
+    settings: Annotated[
         list[str] | None, option("--set", "KEY=VALUE", "A method's setting. Repeatable.", _HOW)
     ] = None,
     config: Annotated[
@@ -50,7 +41,7 @@ def forget(
     ] = None,
     seed: options.Seed = 0,
     device: options.Device = None,
-    memory: options.Memory = None,
+    memory_gb: options.Memory = None,
     gradient_checkpointing: Annotated[
         bool, option("--gradient-checkpointing", None, "Recompute to save memory.", MACHINE)
     ] = False,
@@ -71,66 +62,26 @@ def forget(
     resume: Annotated[bool, option("--resume", None, "Finish an interrupted run.")] = False,
     redact: options.Redact = False,
     overwrite: options.Overwrite = False,
-    prompt_column: PromptColumn = None,
-    completion_column: CompletionColumn = None,
-    text_column: TextColumn = None,
-    system_column: SystemColumn = None,
-    choice_columns: ChoiceColumns = None,
-    answer_format: AnswerFormatOption = None,
-    encoding: Encoding = None,
+    prompt: options.PromptColumn = None,
+    completion: options.CompletionColumn = None,
+    text: options.TextColumn = None,
+    system: options.SystemColumn = None,
+    choices: options.ChoiceColumns = None,
+    answer_format: options.AnswerFormat = None,
+    encoding: options.Encoding = None,
 ) -> None:
     """Make a model forget a person, a work, a topic, a file of records or a behaviour."""
+    engine = engine.strip().lower()
+    keywords = options.keywords(locals())
+    keywords["audit"] = not keywords.pop("no_audit")
+
     from unlearner import api
     from unlearner.cli.progress import showing_progress
     from unlearner.cli.summary import print_plan, print_result
 
     try:
         with showing_progress() as progress:
-            result = api.forget(
-                names or (),
-                model=model,
-                out=out,
-                about=about,
-                alias=alias or (),
-                keep=keep or (),
-                records=records,
-                keep_records=keep_records,
-                where=where or (),
-                behavior=behavior,
-                examples=examples,
-                judge=judge,
-                embedder=embedder,
-                max_examples=max_examples,
-                probes=probes,
-                columns=columns_from_options(
-                    prompt_column,
-                    completion_column,
-                    text_column,
-                    system_column,
-                    choice_columns,
-                    answer_format,
-                ),
-                encoding=encoding,
-                method=method,
-                settings=options.settings(assignments),
-                config=config,
-                seed=seed,
-                device=device,
-                hardware=Hardware(
-                    engine=engine.strip().lower(),
-                    memory_gb=memory,
-                    gradient_checkpointing=gradient_checkpointing,
-                    bfloat16=bfloat16,
-                    four_bit=four_bit,
-                ),
-                adapter=adapter,
-                audit=not no_audit,
-                redact=redact,
-                dry_run=dry_run,
-                resume=resume,
-                overwrite=overwrite,
-                progress=progress,
-            )
+            result = api.forget(**keywords, progress=progress)
     except KeyboardInterrupt:
         advice = "" if dry_run else " Repeat the command with --resume to finish it."
         print(f"Interrupted.{advice}", file=sys.stderr)

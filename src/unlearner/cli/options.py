@@ -1,10 +1,14 @@
-"""Options that several commands share."""
+"""Options that several commands share, and how a command hands its options to the API."""
 
-from typing import Annotated, Any
+from dataclasses import fields
+from typing import Annotated, Any, Literal
 
 import typer
 
 from unlearner.core.errors import InputError
+from unlearner.core.hardware import Hardware
+
+_COLUMNS = ("prompt", "completion", "text", "system", "choices", "answer_format")
 
 
 def option(flag: str, metavar: str | None, meaning: str, panel: str | None = None) -> Any:
@@ -12,16 +16,34 @@ def option(flag: str, metavar: str | None, meaning: str, panel: str | None = Non
 
 
 def settings(assignments: list[str] | None) -> dict[str, str]:
-    found = {}
+    values = {}
     for text in assignments or ():
         key, equals, value = text.partition("=")
         if not equals:
             raise InputError(f"--set takes KEY=VALUE, such as epochs=2, not {text!r}.")
-        found[key] = value.strip()
-    return found
+        values[key] = value.strip()
+    return values
 
 
-WHAT, MACHINE, _BEHAVIOR = "What to forget and keep", "Speed and memory", "A behaviour"
+def keywords(parameters: dict[str, Any]) -> dict[str, Any]:
+    """A command's `locals()` as keywords of its API function, whose defaults fill the gaps.
+
+    A parameter that is named after a field of `Hardware` or of `Columns` goes into that.
+    """
+    given = {name: value for name, value in parameters.items() if value is not None}
+    if hardware := {f.name: given.pop(f.name) for f in fields(Hardware) if f.name in given}:
+        given["hardware"] = Hardware(**hardware)
+    if columns := {name: given.pop(name) for name in _COLUMNS if name in given}:
+        from unlearner.data.records import Columns
+
+        given["columns"] = Columns(**columns | {"choices": tuple(columns.get("choices", ()))})
+    if "settings" in given:
+        given["settings"] = settings(given["settings"])
+    return given
+
+
+WHAT, MACHINE = "What to forget and keep", "Speed and memory"
+BEHAVIOR, _FILES = "A behaviour", "Reading files"
 
 Names = Annotated[
     list[str] | None, typer.Argument(metavar="NAME...", help="People, works or topics.")
@@ -40,22 +62,20 @@ Where = Annotated[
     option("--where", "COLUMN=VALUE", "Forget the rows that match, and keep the others.", WHAT),
 ]
 Behavior = Annotated[
-    str | None, option("--behavior", "B", "A way of speaking, such as toxicity.", _BEHAVIOR)
+    str | None, option("--behavior", "B", "A way of speaking, such as toxicity.", BEHAVIOR)
 ]
 Examples = Annotated[
-    str | None, option("--examples", "FILE", "Texts with labels, or with rewrites.", _BEHAVIOR)
+    str | None, option("--examples", "FILE", "Texts with labels, or with rewrites.", BEHAVIOR)
 ]
 Judge = Annotated[
-    str | None, option("--judge", "J", "A text classifier, or a labelled file.", _BEHAVIOR)
+    str | None, option("--judge", "J", "A text classifier, or a labelled file.", BEHAVIOR)
 ]
 Embedder = Annotated[
-    str | None, option("--embedder", "M", "The sentence model of a fitted judge.", _BEHAVIOR)
+    str | None, option("--embedder", "M", "The sentence model of a fitted judge.", BEHAVIOR)
 ]
-MaxExamples = Annotated[
-    int | None, option("--max-examples", "N", "Unwanted texts to train on (400).", _BEHAVIOR)
-]
-Prompts = Annotated[
-    str | None, option("--probes", "FILE", "Texts for the audit to have continued.", _BEHAVIOR)
+Probes = Annotated[
+    str | None,
+    option("--probes", "FILE", "Your own questions for the audit; for a behaviour, prompts.", WHAT),
 ]
 Seed = Annotated[int, option("--seed", "N", "Fixes every random choice.")]
 Device = Annotated[str | None, option("--device", "D", "cpu, cuda, cuda:N or mps.", MACHINE)]
@@ -69,3 +89,26 @@ Redact = Annotated[
 Overwrite = Annotated[
     bool, option("--overwrite", None, "Replace an earlier result, once the new one is whole.")
 ]
+Folder = Annotated[str, typer.Argument(metavar="DIR", help="What `forget` or `audit` wrote.")]
+Model = Annotated[str, option("--model", "M", "A Hugging Face id or a folder.")]
+PromptColumn = Annotated[
+    str | None, option("--prompt-column", "NAME", "The column of questions.", _FILES)
+]
+CompletionColumn = Annotated[
+    str | None, option("--completion-column", "NAME", "The column of answers.", _FILES)
+]
+TextColumn = Annotated[
+    str | None, option("--text-column", "NAME", "Read this column alone, as plain text.", _FILES)
+]
+SystemColumn = Annotated[
+    str | None, option("--system-column", "NAME", "The column of system messages.", _FILES)
+]
+_CHOICES = "A multiple-choice option's column (repeat it), or one that lists them all."
+ChoiceColumns = Annotated[list[str] | None, option("--choice-column", "NAME", _CHOICES, _FILES)]
+_ANSWERS = "How a multiple-choice answer names its option, where the file leaves it open."
+AnswerFormat = Annotated[
+    Literal["text", "letter", "from-0", "from-1"] | None,
+    option("--answer-format", None, _ANSWERS, _FILES),
+]
+_ENCODING = "How text files are encoded, such as cp1251. Detected by default."
+Encoding = Annotated[str | None, option("--encoding", "NAME", _ENCODING, _FILES)]

@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.table import Table
 
 from unlearner.api import Plan, Result
-from unlearner.cli.terminal import plain
+from unlearner.cli.terminal import plain, say
 from unlearner.report import Verdict, headline
 from unlearner.report.formatting import number
 
@@ -15,17 +15,16 @@ _MARGINS = {True: "met", False: "[red]missed[/]", None: ""}
 
 
 def print_result(result: Result) -> None:
-    report, console = result.report, Console()
-    findings = report.findings
+    report, findings = result.report, result.report.findings
     if findings.checks or findings.measures:
         table = Table("Check", "Before", "After", "95% interval", "Margin")
         for check in findings.checks:
-            found = check.answered
+            answered = check.answered
             table.add_row(
                 plain(f"{check.goal.capitalize()}: {check.title}"),
-                f"{found.total}",
-                f"{found.count} ({found.rate:.0%})",
-                f"{found.low:.0%} to {found.high:.0%}",
+                f"{answered.total}",
+                f"{answered.count} ({answered.rate:.0%})",
+                f"{answered.low:.0%} to {answered.high:.0%}",
                 _MARGINS[check.passed if check.decides else None],
             )
         for measure in findings.measures:
@@ -38,25 +37,20 @@ def print_result(result: Result) -> None:
             table.add_row(
                 f"Membership AUC: {attack.title}", before, f"{attack.after.auc:.2f}", "", flag
             )
-        console.print(table)
+        Console().print(table)
     colour = "green" if report.verdict in (Verdict.FORGOTTEN, None) else "yellow"
-    lines = [plain(f"Verdict: {report.verdict or 'none'}", f"bold {colour}")]
-    lines += map(
-        plain, [headline(report.verdict, is_behavior=report.is_behavior), *findings.reasons[:1]]
-    )
-    lines += map(plain, findings.reasons[-1:] if findings.thin else [])
+    say(f"Verdict: {report.verdict or 'none'}", style=f"bold {colour}")
+    say(headline(report.verdict, is_behavior=report.is_behavior), *findings.reasons[:1])
+    if findings.thin and findings.reasons:
+        say(findings.reasons[-1])
     if findings.judge:
-        lines.append(plain(f"Judge: {findings.judge}"))
+        say(f"Judge: {findings.judge}")
     if spent := report.privacy:
-        lines.append(
-            plain(f"Privacy: ε = {spent.epsilon:.2f}, δ = {spent.delta:g}. {spent.covers}")
-        )
+        say(f"Privacy: ε = {spent.epsilon:.2f}, δ = {spent.delta:g}. {spent.covers}")
     if result.model_dir:
-        lines.append(plain(f"Model:  {result.model_dir}"))
+        say(f"Model:  {result.model_dir}")
     caution = "" if report.redacted else " (it quotes what the original knew)"
-    lines.append(plain(f"Report: {result.out / 'report.html'}{caution}"))
-    for line in lines:
-        console.print(line, soft_wrap=True)
+    say(f"Report: {result.out / 'report.html'}{caution}")
 
 
 def print_plan(plan: Plan) -> None:
