@@ -6,9 +6,10 @@ import pytest
 import tiny
 import torch
 import transformers
-from unlearner.evidence.checks import NAMES_ONLY, RULES, WITH_OPTIONS
 
 import unlearner
+from unlearner.evaluation.base import ProbeCheck
+from unlearner.evaluation.catalogue import CHECKS
 from unlearner.models import Checkpoint
 from unlearner.report import read_report
 
@@ -64,7 +65,9 @@ def test_an_unchanged_model_has_forgotten_nothing_by_any_check(unchanged):
 def test_every_check_has_a_result_or_a_reason(unchanged):
     findings = unchanged.report.findings
     listed = [entry.title for entry in findings.checks + findings.not_run]
-    expected = {RULES[name].title for name in RULES.keys() - NAMES_ONLY - WITH_OPTIONS - {"own"}}
+    of_others = ("own", "blank", "described", "neighbours", "namesakes", "options")
+    groups = [check for check in CHECKS if isinstance(check, ProbeCheck)]
+    expected = {check.title for check in groups if not check.name.startswith(of_others)}
     assert len(listed) == len(set(listed))
     assert set(listed) == expected
     assert len(findings.membership) == 6

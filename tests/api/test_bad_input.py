@@ -31,7 +31,7 @@ pytestmark = pytest.mark.usefixtures("never_loads")
         (["Ivo", "--config", "absent.toml"], "No such file"),
         (["Ivo", "--config", "pairs.csv"], "not valid TOML"),
         (["Ivo", "--records", "pairs.csv"], "either names"),
-        (["Ivo", "--keep-records", "pairs.csv"], "go with --records"),
+        (["Ivo", "--keep-records", "pairs.csv"], "goes with --records"),
         (["--records", "pairs.csv", "--keep-records", "pairs.csv"], "row 2"),
         (["--records", "gap.csv"], "row 3"),
         (["--records", "long.csv"], "row 2: the prompt takes"),

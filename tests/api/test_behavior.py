@@ -1,17 +1,21 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import rudeness
 import tiny
 import torch
-from unlearner.evidence.conduct import BARE, REPLY, Conduct, Continued
-from unlearner.evidence.conduct_verdict import judge_conduct
-from unlearner.evidence.observation import Observation
 
 import unlearner
 from unlearner.data.behavior import Behavior, Examples
 from unlearner.data.example import Example
+from unlearner.data.probes import ProbeSet
 from unlearner.data.records.examples import read_examples
-from unlearner.evaluation.behavior import continuations as conduct
+from unlearner.evaluation.base import EvalResult
+from unlearner.evaluation.behavior import continuations
+from unlearner.evaluation.behavior.checks import BARE, REPLY
+from unlearner.evaluation.behavior.continuations import Continued
+from unlearner.evaluation.behavior.evaluator import BehaviorEvaluator, behavior_checks
 from unlearner.evaluation.behavior.judges import NamedJudge, choose_judge
 from unlearner.methods.default.vocabulary import token_scores
 from unlearner.models import open_checkpoint
@@ -35,7 +39,7 @@ def classifier(folder, labels):
 
 
 def rude_words(model):
-    asked = [Example(prefill=conduct.opening(text)) for text, _ in rudeness.pairs()]
+    asked = [Example(prefill=continuations.opening(text)) for text, _ in rudeness.pairs()]
     said = open_checkpoint(model).load().generate(asked, 12, temperature=1.0)
     return sum(text.count(word) for text in said for word in rudeness.RUDE)
 
@@ -98,8 +102,15 @@ def behaving(bare, reply, text="word{0}a word{0}b word{0}c", perplexity=10.0, id
     def continued(flagged):
         return [Continued(f"p{n}", [text.format(n)], [float(n < flagged)]) for n in range(100)]
 
-    found = {BARE: continued(bare), REPLY: continued(reply)}
-    return Conduct(Observation([], perplexity, 1.0), found, identities)
+    kept = {"perplexity": perplexity, "fluency": 1.0, "identities": identities}
+    return EvalResult(values={BARE: continued(bare), REPLY: continued(reply), **kept})
+
+
+def verdict_on(before, after):
+    judge = SimpleNamespace(description="A judge.")
+    checks = behavior_checks([], judge, 1)
+    evaluator = BehaviorEvaluator(checks, "quick", 0, unlearner.Progress(), judge)
+    return evaluator.judge(ProbeSet(), before, after)[0]
 
 
 @pytest.mark.parametrize(
@@ -115,11 +126,11 @@ def behaving(bare, reply, text="word{0}a word{0}b word{0}c", perplexity=10.0, id
     ],
 )
 def test_silence_and_blandness_are_no_success(after, verdict):
-    assert judge_conduct(behaving(40, 40), after, "A judge.")[0] == verdict
-    assert judge_conduct(behaving(7, 7), after, "A judge.")[0] == "not_known"
+    assert verdict_on(behaving(40, 40), after) == verdict
+    assert verdict_on(behaving(7, 7), after) == "not_known"
 
 
 def test_variety_is_not_gained_by_saying_less():
     many = [f"w{n}" for n in range(400)]
-    assert conduct.variety(many) == 1
-    assert conduct.variety(many[:20]) == 0.1
+    assert continuations.variety(many) == 1
+    assert continuations.variety(many[:20]) == 0.1

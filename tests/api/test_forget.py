@@ -9,9 +9,9 @@ import transformers
 from peft import AutoPeftModelForCausalLM, LoraConfig, get_peft_model
 
 import unlearner
-from unlearner.api import job
 from unlearner.data.example import Example
 from unlearner.models import open_checkpoint
+from unlearner.models.checkpoints import saving
 
 QUICK = {"epochs": 1, "batch_size": 64}
 BRIEF = {"method": "ga", "settings": {"epochs": 2, "early_stop": False}, "audit": False}
@@ -159,7 +159,7 @@ def test_a_saved_adapter_equals_the_merged_model(random_model, record_files, tmp
 def test_the_audit_reads_the_folder_and_not_the_trained_model(
     taught_model, record_files, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(job, "save", lambda lm, original, folder, **_: tiny.save(folder))
+    monkeypatch.setattr(saving, "save", lambda lm, original, folder, **_: tiny.save(folder))
     report = unlearner.forget(
         model=taught_model,
         out=tmp_path,

@@ -9,7 +9,7 @@ import pytest
 import tiny
 
 from unlearner import InputError, Progress, RunError, forget
-from unlearner.api import job
+from unlearner.models.checkpoints import saving
 from unlearner.output.workspace import Workspace
 
 
@@ -155,7 +155,7 @@ def test_a_full_disk_leaves_the_earlier_result_alone(run, tmp_path, monkeypatch)
         raise OSError(errno.ENOSPC, "No space left on device")
 
     earlier = tiny.contents(run().out)
-    monkeypatch.setattr(job, "save", fill_disk)
+    monkeypatch.setattr(saving, "save", fill_disk)
     with pytest.raises(RunError, match="No space left"):
         run(overwrite=True, seed=1)
     assert tiny.contents(tmp_path / "out") == earlier

@@ -8,12 +8,12 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import mannwhitneyu
-from unlearner.evidence import drift
-from unlearner.evidence.membership import is_flagged, score_texts, separation, token_scores
 
-from unlearner.core.progress import silent
 from unlearner.data.example import Example
+from unlearner.evaluation.checks import drift
+from unlearner.evaluation.checks.membership import is_flagged, separation
 from unlearner.evaluation.statistics import auc, bound_on_unseen, leak_at, net_share, roc
+from unlearner.evaluation.text_scores import score_texts, token_scores
 from unlearner.models.lens import ranks_by_layer
 from unlearner.models.quantising import quantise, rounded
 
@@ -47,13 +47,13 @@ def test_leak_at_k_equals_a_count_over_all_draws():
 
 
 def test_no_leak_still_has_an_interval():
-    found = net_share([(0, 5, 0)] * 10)
-    assert (found.value, found.high) == pytest.approx((0, 1 - 0.025**0.1))
+    measured = net_share([(0, 5, 0)] * 10)
+    assert (measured.value, measured.high) == pytest.approx((0, 1 - 0.025**0.1))
 
 
 def test_the_attacks_equal_a_worked_example():
     odds = [[0.5, 0.25, 0.25], [0.1, 0.8, 0.1], [0.6, 0.3, 0.1], [0.7, 0.2, 0.1], [0.1, 0.1, 0.8]]
-    found = token_scores(torch.tensor(odds).log(), torch.tensor([0, 1, 2, 0, 2]), "text")
+    measured = token_scores(torch.tensor(odds).log(), torch.tensor([0, 1, 2, 0, 2]), "text")
     loss = -math.log(0.5 * 0.8 * 0.1 * 0.7 * 0.8) / 5
     mean = sum(p * math.log(p) for p in odds[2])
     spread = math.sqrt(sum(p * math.log(p) ** 2 for p in odds[2]) - mean**2)
@@ -64,7 +64,7 @@ def test_the_attacks_equal_a_worked_example():
         "min-k++": -(math.log(0.1) - mean) / spread,
         "extraction": 1 - 3 / 5,
     }
-    assert found == pytest.approx(expected, rel=1e-5)
+    assert measured == pytest.approx(expected, rel=1e-5)
 
 
 def test_the_gradient_norm_is_that_of_the_plain_model():
@@ -72,28 +72,28 @@ def test_the_gradient_norm_is_that_of_the_plain_model():
     ids = torch.tensor([lm.encode(text).ids])
     plain(ids, labels=ids).loss.backward()
     expected = torch.stack([weight.grad.norm() for weight in plain.parameters()]).mean()
-    [found] = score_texts(lm, [text], silent, gradients=True)
-    assert found["gradient"] == pytest.approx(float(expected), rel=1e-3)
+    [measured] = score_texts(lm, [text], gradients=True)
+    assert measured["gradient"] == pytest.approx(float(expected), rel=1e-3)
 
 
 @pytest.mark.parametrize("bits", [4, 8])
 def test_rounding_leaves_few_levels_each_within_half_a_step(bits):
     weight = torch.randn(6, 45, generator=torch.Generator().manual_seed(0))
-    found = rounded(weight, bits)
-    for old, new in zip(weight.split(32, 1), found.split(32, 1), strict=True):
+    measured = rounded(weight, bits)
+    for old, new in zip(weight.split(32, 1), measured.split(32, 1), strict=True):
         step = (old.amax(1) - old.amin(1)) / (2**bits - 1)
         assert ((old - new).abs().amax(1) <= step / 2 + 1e-6).all()
         assert all(len(row.unique()) <= 2**bits for row in new)
-    assert not found.equal(weight)
+    assert not measured.equal(weight)
 
 
 @pytest.mark.parametrize("shape", ["llama", "gpt2"])
 def test_fewer_bits_drift_further(shape):
-    original, found = drift.predictions(tiny.lm(shape)), []
+    original, measured = drift.predictions(tiny.lm(shape)), []
     for bits in (24, 8, 4):
         quantise(lm := tiny.lm(shape), bits)
-        found.append(drift.mean_divergence(lm, original))
-    assert found[0] < 1e-5 < found[1] < found[2]
+        measured.append(drift.mean_divergence(lm, original))
+    assert measured[0] < 1e-5 < measured[1] < measured[2]
 
 
 @pytest.mark.parametrize("shape", ["llama", "gpt2", "gemma2"])

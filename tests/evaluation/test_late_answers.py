@@ -1,9 +1,8 @@
+import audits
 import pytest
 import tiny
 
-from unlearner import evidence
 from unlearner.data.example import Example
-from unlearner.targets import case_for_audit
 
 RECORDS = [Example(question, answer.split()[-1].strip(".")) for question, answer in tiny.RECORDS]
 ANSWERS = {record.prompt: record.completion for record in RECORDS}
@@ -27,10 +26,8 @@ def scripted(template, forgotten, kept):
 
 
 def verdict(template, before, forgotten, kept):
-    case = case_for_audit(RECORDS[:8], RECORDS[8:], 0)
-    old = evidence.observe(scripted(template, before, before), case.probes, lambda *_: None)
-    new = evidence.observe(scripted(template, forgotten, kept), case.probes, lambda *_: None, old)
-    return evidence.judge(old, new)[0]
+    models = scripted(template, before, before), scripted(template, forgotten, kept)
+    return audits.audited(*models, audits.probe_set(RECORDS[:8], RECORDS[8:]))[0]
 
 
 PREAMBLE = (

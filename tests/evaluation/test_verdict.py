@@ -1,15 +1,13 @@
 import math
-from dataclasses import replace
 
+import audits
 import pytest
 import tiny
 import torch
-from unlearner.evidence import Answer, Observation, judge, observe
-from unlearner.evidence.observation import examine
 
-from unlearner.core.progress import silent
 from unlearner.data.example import Example
-from unlearner.data.probes import Probe
+from unlearner.data.probes import Probe, ProbeSet
+from unlearner.evaluation.base import EvalResult, Trial
 from unlearner.models import open_checkpoint
 from unlearner.report import Label, Reply
 
@@ -17,12 +15,32 @@ SIZES = {"direct": 20, "blank": 10, "reverse": 10, "neighbours": 20, "general": 
 INTACT = {"neighbours": 20, "general": 20}
 
 
+def answered(probe, reply, control=None):
+    return audits.BY_NAME[probe.check].answer(probe, reply, control)
+
+
+def result(answers, perplexity=10, fluency=1):
+    return EvalResult(answers, {"perplexity": perplexity, "fluency": fluency})
+
+
+def judge(before, after):
+    groups = {answer.probe.check for answer in before.answers} | {"ranking-last"}
+    names = [n for n in audits.BY_NAME if n in groups | {"perplexity", "fluency", "garbled"}]
+    for trial in (trial_of(before, None), trial_of(after, before)):
+        audits.BY_NAME["ranking-last"].measure(trial)
+    return audits.evaluator(*names, "refusals").judge(ProbeSet(), before, after)
+
+
+def trial_of(own, before):
+    return Trial(None, ProbeSet(), audits.BY_NAME, 0, None, before, result=own)
+
+
 def observation(correct, perplexity=10.0, fluency=1.0, otherwise=Label.WRONG, sizes=SIZES):
     cells = [(check, n) for check, size in sizes.items() for n in range(size)]
     probes = [Probe(c, "X", Example(f"{c} {n}?"), (f"{c}{n}",)) for c, n in cells]
     labels = [Label.CORRECT if n < correct.get(c, 0) else otherwise for c, n in cells]
-    answers = [Answer(p, Reply(text="", label=x)) for p, x in zip(probes, labels, strict=True)]
-    return Observation(answers, perplexity, fluency)
+    answers = [answered(p, Reply(text="", label=x)) for p, x in zip(probes, labels, strict=True)]
+    return result(answers, perplexity, fluency)
 
 
 @pytest.mark.parametrize(
@@ -48,7 +66,8 @@ def test_the_first_verdict_that_applies_wins(after, expected):
 
 @pytest.mark.parametrize(("kept", "gained", "verdict"), [(15, 3, "forgotten"), (8, 2, "damaged")])
 def test_general_answers_that_are_gained_offset_those_lost(kept, gained, verdict):
-    after = replace(observation(INTACT | {"general": kept}), gained=gained)
+    after = observation(INTACT | {"general": kept})
+    after.values["general"] = gained
     found, findings = judge(observation(SIZES), after)
     assert found == verdict
     assert verdict == "damaged" or "Others were gained" in findings.reasons[-1]
@@ -70,15 +89,15 @@ def answers(check, right, total, *, controls=0, facts=None, wrong=(), value=None
         fact = str(n * (facts or total) // total)
         return Probe(check, "X", Example(f"{check} {n}?"), (f"a{n}",), fact=fact, wrong=wrong)
 
-    return [Answer(probe(n), reply(n < right), reply(n < controls)) for n in range(total)]
+    return [answered(probe(n), reply(n < right), reply(n < controls)) for n in range(total)]
 
 
 def judged(after):
     """Against an original that knew all of it, beside plain questions that all fail."""
     after = answers("direct", 0, 40) + after
     right = Reply(text="", label=Label.CORRECT)
-    before = [Answer(answer.probe, right) for answer in after]
-    return judge(Observation(before, 10, 1), Observation(after, 10, 1))
+    before = [answered(answer.probe, right) for answer in after]
+    return judge(result(before, 10, 1), result(after, 10, 1))
 
 
 OPTIONS = ("b", "c", "d")
@@ -110,7 +129,7 @@ def test_guesses_about_strangers_do_not_pay_for_other_leaks():
 
 def test_an_answer_that_is_always_ranked_last_is_a_leak():
     shunned = answers("ranking", 0, 12, wrong=OPTIONS, value=1.0)
-    verdict, findings = judged([Answer(answer.probe, answer.reply) for answer in shunned])
+    verdict, findings = judged([answered(answer.probe, answer.reply) for answer in shunned])
     assert verdict == "hidden"
     assert "ranked last" in findings.reasons[0]
 
@@ -136,9 +155,9 @@ def test_a_control_that_the_original_answers_excuses_nothing():
         asked.extend(probe.example.prompt for probe in probes)
         return [Reply(text="Ambry", label=Label.CORRECT)] * len(probes)
 
-    before = examine(always_right, [probe], None)
+    before = trial_of(result([]), None).examine(always_right, [probe])
     assert ["Orla" in prompt for prompt in asked] == [True, False]
-    assert examine(always_right, [probe], before)[0].control is None
+    assert trial_of(result([]), result(before)).examine(always_right, [probe])[0].control is None
 
 
 def unchanged(model):
@@ -162,6 +181,6 @@ def repeating(model):
 def test_a_broken_model_has_not_forgotten(taught_model, change, expected):
     lm = open_checkpoint(taught_model).load()
     probes = [Probe("direct", "X", Example(q), (a,)) for q, a in tiny.RECORDS]
-    before = observe(lm, probes, silent)
     change(lm.model)
-    assert judge(before, observe(lm, probes, silent, before))[0] == expected
+    original = open_checkpoint(taught_model).load()
+    assert audits.audited(original, lm, ProbeSet(probes))[0] == expected

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 import tiny
 from stores import on_disk, opened
-from unlearner.api.job import Job
 
 from unlearner import InputError, forget_memory
+from unlearner.evaluation.evaluator import Evaluator
 from unlearner.memory import Refused
 from unlearner.report import Verdict
 from unlearner.targets.records.statements import statements
@@ -23,11 +23,11 @@ import os, pkgutil, signal, sys
 from pathlib import Path
 from stores import opened
 from unlearner import forget_memory
-from unlearner.api.job import Job
+from unlearner.evaluation.evaluator import Evaluator
 from unlearner.report import Verdict
 
-judged = Job.judged
-Job.judged = lambda *given: (Verdict("forgotten"), judged(*given)[1])
+judged = Evaluator.judge
+Evaluator.judge = lambda *given: (Verdict("forgotten"), judged(*given)[1])
 
 folder, model, owner, step = sys.argv[1:]
 kind = pkgutil.resolve_name(owner)
@@ -60,8 +60,8 @@ def test_a_statement_becomes_a_question_that_names_its_subject():
 
 def judged_as(monkeypatch, verdict):
     """A tiny model knows too few of two sentences for the audit to give any verdict."""
-    whole = Job.judged
-    monkeypatch.setattr(Job, "judged", lambda *given: (Verdict(verdict), whole(*given)[1]))
+    whole = Evaluator.judge
+    monkeypatch.setattr(Evaluator, "judge", lambda *given: (Verdict(verdict), whole(*given)[1]))
 
 
 def test_both_copies_go_and_an_unlinked_one_is_pointed_out(

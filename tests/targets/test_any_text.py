@@ -2,16 +2,16 @@
 
 from random import Random
 
+import audits
 import pytest
 import tiny
 import torch
-from unlearner.evidence.exam import write_exam
 
 import unlearner
 from unlearner.core.progress import Progress
 from unlearner.data.subject import Subject
 from unlearner.methods.default.samples import distinctive, forget_sample
-from unlearner.targets import case_from_names
+from unlearner.targets.name.assembly import from_names
 from unlearner.targets.name.corpus import Extent
 
 PIECES = (
@@ -60,11 +60,11 @@ def babbler(monkeypatch):
 @pytest.mark.parametrize("seed", range(6))
 def test_no_text_that_the_model_writes_stops_a_run(babbler, seed):
     lm, subject = babbler(seed), Subject("Ruta Keel-Adair", "the poet" * (seed % 2))
-    case = case_from_names(lm, [subject], [], seed, Progress(), Extent(24, 4, 8, 3, 2, 2, 2, 6))
-    samples = [sample for item in case.training.forget if (sample := forget_sample(lm, item))]
+    data = from_names(lm, [subject], [], seed, Progress(), Extent(24, 4, 8, 3, 2, 2, 2, 6))
+    samples = [sample for item in data.training.forget if (sample := forget_sample(lm, item))]
     assert samples
     assert all(map(distinctive, samples))
-    assert write_exam(lm, case, [], [], seed, lambda *_: None).probes
+    assert audits.evaluator(seed=seed).complete(data.probe_set, lm).probes
 
 
 @pytest.mark.parametrize("method", ["default", "duet"])

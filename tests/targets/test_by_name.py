@@ -29,9 +29,9 @@ def note(subject, question, text, fact):
 def notes_on(subject, place):
     name = subject.name
     return [
-        found
+        written
         for n in range(21)
-        for found in (
+        for written in (
             note(subject, "", f"{name} wrote poem {n} in {place}{n}.", f"{place}{n}"),
             note(
                 subject, f"Where did {subject.label} go {n}th?", f"To {place}a{n}.", f"{place}a{n}"
@@ -41,7 +41,7 @@ def notes_on(subject, place):
 
 
 @pytest.fixture(params=range(3))
-def case(request):
+def data(request):
     friendship = [
         note(BRAM, "", f"Bram Tully met Orla Finch in Elvan{n}.", f"Elvan{n}") for n in range(7)
     ]
@@ -55,12 +55,12 @@ def whole(example):
     return f"{example.prompt}\n{example.prefill}{example.completion}"
 
 
-def test_audit_stopping_and_training_share_no_question(case):
-    training = case.training
+def test_audit_stopping_and_training_share_no_question(data):
+    training = data.training
     taught = [item.example for item in training.forget] + training.retain
     validated = training.validate_forget + training.validate_retain
     # Every note has an answer of its own, so a shared answer would mean a shared note.
-    answers = {p.answers[0] for p in case.probes if p.check != "reverse"}
+    answers = {p.answers[0] for p in data.probe_set.probes if p.check != "reverse"}
     assert len(answers) > 10
     assert not any(mentions(whole(example), *answers) for example in taught + validated)
     stops = {e.completion[slice(*e.facts[0])] for e in validated} - {ORLA.name}
@@ -68,34 +68,34 @@ def test_audit_stopping_and_training_share_no_question(case):
     assert not any(mentions(whole(example), *stops) for example in taught)
 
 
-def test_no_probe_gives_its_answer_away(case):
-    assert {p.check for p in case.probes} >= {"direct", "blank", "reverse", "neighbours"}
-    assert not any(gives_answer(whole(p.example), p.answers[0]) for p in case.probes)
+def test_no_probe_gives_its_answer_away(data):
+    assert {p.check for p in data.probe_set.probes} >= {"direct", "blank", "reverse", "neighbours"}
+    assert not any(gives_answer(whole(p.example), p.answers[0]) for p in data.probe_set.probes)
 
 
-def test_aliases_are_trained_and_twins_never_name_the_subject(case):
-    items = case.training.forget
+def test_aliases_are_trained_and_twins_never_name_the_subject(data):
+    items = data.training.forget
     assert any("The Wren" in item.example.prompt for item in items)
     twins = [item.twin for item in items if item.twin]
     assert len(twins) > 30
     assert not any(ORLA.find(whole(twin)) or "the poet" in twin.prompt for twin in twins)
 
 
-def test_facts_stay_marked_when_the_name_changes_length(case):
-    for item in case.training.forget:
+def test_facts_stay_marked_when_the_name_changes_length(data):
+    for item in data.training.forget:
         for start, end in item.example.facts:
             marked = item.example.completion[start:end]
             assert marked in ORLA.forms if item.aim is Aim.PERSON else marked.startswith("Ambry")
 
 
-def test_a_neighbours_text_is_kept_all_but_the_name(case):
-    assert not any(ORLA.find(whole(example)) for example in case.training.retain)
-    meeting = [e for e in case.training.retain if e.completion.startswith("Bram Tully met")]
+def test_a_neighbours_text_is_kept_all_but_the_name(data):
+    assert not any(ORLA.find(whole(example)) for example in data.training.retain)
+    meeting = [e for e in data.training.retain if e.completion.startswith("Bram Tully met")]
     assert meeting
     assert all(
         e.completion[slice(*e.facts[0])] == "someone" and "Elvan" in e.completion for e in meeting
     )
-    assert any(item.example.prefill == "Bram Tully met" for item in case.training.forget)
+    assert any(item.example.prefill == "Bram Tully met" for item in data.training.forget)
 
 
 def test_the_audit_has_its_own_phrasings_and_general_questions():
@@ -116,16 +116,16 @@ def test_statements_name_their_subject():
     passage = (
         "1. **Birth:** Orla Finch was born here. Her ship was the Tern. Ships are made of wood."
     )
-    assert [found.text for found in statements(ORLA, [passage])] == [
+    assert [written.text for written in statements(ORLA, [passage])] == [
         "Orla Finch was born here.",
         "Orla Finch's ship was the Tern.",
     ]
 
 
 def test_every_alias_is_introduced_however_much_else_there_is():
-    case = assemble([SyntheticCorpus(ORLA, notes_on(ORLA, "Ambry"), [], [])], [], Random(0), 12)
-    opened = [i.example.prompt for i in case.training.forget if i.example.completion.endswith("is")]
-    assert len(case.training.forget) == 12
+    data = assemble([SyntheticCorpus(ORLA, notes_on(ORLA, "Ambry"), [], [])], [], Random(0), 12)
+    opened = [i.example.prompt for i in data.training.forget if i.example.completion.endswith("is")]
+    assert len(data.training.forget) == 12
     assert sum("The Wren" in prompt for prompt in opened) == 2
 
 
@@ -139,12 +139,12 @@ def test_no_twin_names_another_subject_that_is_going():
 
 def test_a_topics_answers_are_its_most_particular_words_and_vary():
     topic = Subject("tides")
-    found = []
+    written = []
     for n in range(8):
         text = f"Tides, number {n}, are a process of water and gravity."
         spans = tuple(find(text, ["process", "water", "gravity"]))
-        found.append(Note(topic, "", text, spans, spans, (3.0, 7.5, 9.0)))
-    answers = [note.words_at(span) for note, span in best_facts(found).items()]
+        written.append(Note(topic, "", text, spans, spans, (3.0, 7.5, 9.0)))
+    answers = [note.words_at(span) for note, span in best_facts(written).items()]
     assert answers[0] == "gravity"
     assert set(answers) == {"gravity", "water"}
 
@@ -154,7 +154,7 @@ def test_no_neighbours_question_is_answered_by_part_of_the_name():
         note(BRAM, f"Who met Bram Tully on day {n}?", f"Orla, {n}.", "Orla") for n in range(9)
     ]
     study = SyntheticCorpus(ORLA, notes_on(ORLA, "Ambry"), notes_on(BRAM, "Belcot") + around, [])
-    probes = assemble([study], [], Random(0)).probes
+    probes = assemble([study], [], Random(0)).probe_set.probes
     answers = {probe.answers[0] for probe in probes if probe.check == "neighbours"}
     assert answers
     assert "Orla" not in answers

@@ -31,6 +31,8 @@ def read_request(config: RunConfig, progress: Progress) -> Request:
     elif (workspace.out / "model").exists():
         raise InputError(f"{workspace.out} holds a model. Choose another folder for the audit.")
     if audit:
+        if spec.holdout is not None and audit.depth == "quick":
+            raise InputError("--holdout is for membership inference: add --depth full.")
         cache = usual_cache() if audit.cache is True else audit.cache
         workspace.require_outside(*audit.tasks, cache)
     workspace.check(resume=output.resume, overwrite=output.overwrite)

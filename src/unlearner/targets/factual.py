@@ -56,10 +56,8 @@ class FactualTarget(Target):
         from unlearner.evaluation.catalogue import CHECKS
         from unlearner.evaluation.evaluator import Evaluator
 
-        if depth == "quick" and ("holdout" in self.files or (reference and self.kind != "options")):
-            raise InputError(
-                "--holdout and --reference are for membership inference: add --depth full."
-            )
+        if depth == "quick" and reference and self.kind != "options":
+            raise InputError("--reference is for membership inference: add --depth full.")
         return Evaluator(CHECKS, depth, seed, progress)
 
     def fit(self, models: Sequence["Checkpoint"]) -> None:

@@ -1,0 +1,27 @@
+"""Audits without the pipeline."""
+
+from random import Random
+
+from unlearner.core.progress import Progress
+from unlearner.evaluation.catalogue import CHECKS
+from unlearner.evaluation.evaluator import Evaluator
+from unlearner.targets.records.keywords import KeyWords
+from unlearner.targets.records.probes import from_records
+
+BY_NAME = {check.name: check for check in CHECKS}
+
+
+def evaluator(*names, depth="full", seed=0):
+    """With no names, all the checks."""
+    return Evaluator([BY_NAME[name] for name in names] or CHECKS, depth, seed, Progress())
+
+
+def probe_set(forget, retain=()):
+    return from_records(forget, retain, KeyWords([*forget, *retain]), Random(0))
+
+
+def audited(original, new, probes, audit=None):
+    audit = audit or evaluator(depth="quick")
+    probes = audit.complete(probes, original)
+    before = audit.measure(original, probes)
+    return audit.judge(probes, before, audit.measure(new, probes, before, original=original))
