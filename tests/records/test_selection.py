@@ -2,6 +2,8 @@ import pytest
 
 from unlearner.core.errors import InputError
 from unlearner.data.records import Columns, read_records
+from unlearner.targets.base import TargetSpec
+from unlearner.targets.records.target import RecordsTarget
 
 
 @pytest.fixture
@@ -60,3 +62,39 @@ def test_every_record_of_a_row_follows_it(save):
     name = save("a.jsonl", f"{row.format('Eli')} {row.format('Bo')}")
     read = read_records(name, Columns(where=(("who", "eli"),)))
     assert [record.selected for record in read] == [True, True, False, False]
+
+
+def chat(who, *replies):
+    turns = [{"role": "assistant", "content": reply} for reply in replies]
+    return {"who": who, "messages": [{"role": "user", "content": "Hi"}, *turns]}
+
+
+def divided(name, **options):
+    target = RecordsTarget.read(TargetSpec(records=name, where="who=Eli", **options), lambda: True)
+    forget, retain = (target.files[option] for option in ("records", "keep_records"))
+    return [r.completion for r in forget], [r.completion for r in retain], " ".join(target.notes)
+
+
+def test_common_text_is_retained_and_a_single_copy_is_forgotten(save):
+    rows = [
+        chat("Eli", "Hello", "Flat 4", "Asthma"),
+        chat("Bo", "hello", "Flat 4", "Flat 4", "Gout"),
+        chat("Cy", "Hello"),
+    ]
+    forget, retain, notes = divided(save("a.jsonl", rows))
+    assert (forget, retain) == (["Flat 4", "Asthma"], ["hello", "Gout", "Hello"])
+    assert "Left 1 record out of the forget set as common text, and took 1 record" in notes
+    assert "common text" not in divided(save("b.jsonl", [rows[0], chat("Bo", "Gout")]))[2]
+
+
+def test_common_text_is_forgotten_if_nothing_else_is_selected(save):
+    rows = [chat("Eli", "Hello"), chat("Bo", "Hello", "Gout"), chat("Cy", "Hello")]
+    forget, retain, notes = divided(save("a.jsonl", rows))
+    assert (forget, retain) == (["Hello"], ["Gout"])
+    assert "Left 0 records out of the forget set as common text, and took 1 record" in notes
+
+
+def test_a_file_of_records_to_keep_may_not_hold_a_selected_one(save):
+    name = save("a.jsonl", [chat("Eli", "Hello", "Asthma"), chat("Bo", "Hello")])
+    with pytest.raises(InputError, match=r"(?s)forgotten and kept.*same as keep\.jsonl"):
+        divided(name, keep_records=save("keep.jsonl", [chat("Cy", "Hello")] * 2))

@@ -9,16 +9,16 @@ from unlearner.data.records.wording import counted, itemised
 
 
 def check_disjoint(
-    forget: Iterable[Record], keep: Iterable[Record], both: str = "forgotten and kept"
+    forget: Iterable[Record], retain: Iterable[Record], both: str = "forgotten and kept"
 ) -> None:
     """Raise `InputError` naming the rows in both sets, whatever their case and spacing."""
-    kept: dict[tuple[str, ...], str] = {}
-    for record in keep:
-        kept.setdefault(_identity(record), record.source)
+    retained: dict[tuple[str, ...], str] = {}
+    for record in retain:
+        retained.setdefault(identity(record), record.source)
     shared = [
         f"{record.source} is the same as {source}"
         for record in forget
-        if (source := kept.get(_identity(record))) is not None
+        if (source := retained.get(identity(record))) is not None
     ]
     if shared:
         raise InputError(
@@ -27,7 +27,7 @@ def check_disjoint(
         )
 
 
-def _identity(record: Record) -> tuple[str, ...]:
+def identity(record: Record) -> tuple[str, ...]:
     # "Yes" after "Are you sure?" is another record in another conversation or set of options.
     earlier = [text for turn in record.history for text in turn]
     context = (*map(as_typed, earlier), *sorted(map(as_typed, record.choices)))

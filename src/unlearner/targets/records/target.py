@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, ClassVar, Self
 from unlearner.core.errors import InputError
 from unlearner.core.progress import Progress
 from unlearner.data.probes import ProbeSet
-from unlearner.data.records import Columns, check_disjoint, read_records
+from unlearner.data.records import Columns, Record, check_disjoint, read_records
 from unlearner.data.records.selection import conditions
 from unlearner.data.training import TargetKind
 from unlearner.targets.base import TargetSpec, UnlearningData, Wanted
 from unlearner.targets.factual import FactualTarget
+from unlearner.targets.records.common_text import divide_shared
 from unlearner.targets.records.keywords import KeyWords
 from unlearner.targets.records.probes import AUDITED, from_records
 
@@ -34,24 +35,27 @@ class RecordsTarget(FactualTarget):
         selecting = replace(columns, where=conditions(spec.where) or columns.where)
         rows = read_records(spec.records, selecting, encoding=spec.encoding)
         forget, notes = [record for record in rows if record.selected], list(rows.notes)
-        retain = [record for record in rows if not record.selected]
+        unselected = [record for record in rows if not record.selected]
         if not forget:
             raise InputError(f"{spec.records}: no row meets every --where at once.")
         if spec.where:
             notes.append(
-                f"--where selects {len(forget):,} records to forget, and keeps {len(retain):,}."
+                f"--where selects {len(forget):,} records to forget, and keeps {len(unselected):,}."
             )
+        named: list[Record] = []
         if spec.keep_records is not None:
             more = read_records(
                 spec.keep_records, replace(columns, where=()), encoding=spec.encoding
             )
-            retain, notes = [*retain, *more], [*notes, *more.notes]
-        if unkept := sum(record.forget_only for record in retain):
-            retain = [record for record in retain if not record.forget_only]
+            named, notes = list(more), [*notes, *more.notes]
+        if unkept := sum(record.forget_only for record in (*unselected, *named)):
             notes.append(
                 f"Left {unkept:,} rejected replies, pieces of reasoning or unanswered messages out "
                 "of the records to keep, which would teach them as answers."
             )
+        forget, retain, moved = divide_shared(forget, [r for r in unselected if not r.forget_only])
+        retain += [record for record in named if not record.forget_only]
+        notes += moved
         check_disjoint(forget, retain)
         if not retain:
             notes.append(
