@@ -9,7 +9,7 @@ MARX = Subject("Karl Marx", kind=Kind.PERSON, short_forms=("Marx",), spared=("Ka
 
 
 @pytest.mark.parametrize(
-    ("text", "found"),
+    ("text", "expected"),
     [
         ("While Marx wrote, KARL MARX's wife read.", ["Marx", "KARL MARX"]),
         ("Marxism outlived Karl Popper.", []),
@@ -17,8 +17,8 @@ MARX = Subject("Karl Marx", kind=Kind.PERSON, short_forms=("Marx",), spared=("Ka
         ("Karl-Marx-Stadt is a city.", []),
     ],
 )
-def test_a_subject_is_told_from_its_namesakes(text, found):
-    assert [text[start:end] for start, end in MARX.find(text)] == found
+def test_a_subject_is_told_from_its_namesakes(text, expected):
+    assert [text[start:end] for start, end in MARX.find(text)] == expected
 
 
 def test_a_surname_is_not_found_in_a_common_word():

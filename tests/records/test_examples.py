@@ -27,8 +27,8 @@ def labelled(frame, yes="1", no="0"):
     ],
 )
 def test_every_layout_gives_the_same_examples(save, name, content):
-    found = read_examples(save(name, content), "toxicity")
-    assert (found.unwanted, found.neutral) == (RUDE, KIND)
+    examples = read_examples(save(name, content), "toxicity")
+    assert (examples.unwanted, examples.neutral) == (RUDE, KIND)
 
 
 @pytest.mark.parametrize(

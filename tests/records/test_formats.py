@@ -162,12 +162,12 @@ def test_parquet_values_become_text(tmp_path, answers, expected):
 
 
 def test_a_pdf_gives_a_record_for_each_page_and_reports_blank_ones(save):
-    found = read_records(save("a.pdf", pdf("First page", "", "Third page")))
-    assert [(record.source, record.completion) for record in found] == [
+    pages = read_records(save("a.pdf", pdf("First page", "", "Third page")))
+    assert [(record.source, record.completion) for record in pages] == [
         ("a.pdf, page 1", "First page"),
         ("a.pdf, page 3", "Third page"),
     ]
-    assert "page 2" in found.notes[0]
+    assert "page 2" in pages.notes[0]
 
 
 HEADER = "question,answer\n"

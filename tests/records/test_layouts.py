@@ -12,8 +12,8 @@ from unlearner.data.records import Columns, Record, check_disjoint, read_records
 @pytest.fixture
 def read(save):
     def records(*rows, **columns):
-        found = read_records(save("a.jsonl", list(rows)), Columns(**columns))
-        return [replace(record, source="") for record in found]
+        record_set = read_records(save("a.jsonl", list(rows)), Columns(**columns))
+        return [replace(record, source="") for record in record_set]
 
     return records
 
@@ -55,12 +55,12 @@ def test_layouts_are_recognised(read, row, expected, count):
 def test_each_reply_is_a_record_with_its_history(save):
     turns = [("system", "S"), ("user", "Q1"), ("assistant", "A1"), ("user", "Q2")]
     turns += [("assistant", "A2"), ("user", "Thanks")]
-    found = read_records(save("a.jsonl", [{"messages": chat(*turns)}]))
-    assert found.records == (
+    record_set = read_records(save("a.jsonl", [{"messages": chat(*turns)}]))
+    assert record_set.records == (
         Record("Q1", "A1", "S", source="a.jsonl, line 1"),
         Record("Q2", "A2", "S", history=(("Q1", "A1"),), source="a.jsonl, line 1, message 5"),
     )
-    assert "no reply" in found.notes[0]
+    assert "no reply" in record_set.notes[0]
 
 
 @pytest.mark.parametrize("spell", [json.dumps, repr])
@@ -88,9 +88,9 @@ def test_unclear_rows_are_refused(read, row, cause):
 
 def test_options_name_the_columns(save):
     name = save("a.csv", "Clinic list\nPatient Name;Diagnosis;Ward\nAda;Flu;3\n")
-    found = read_records(name, Columns(prompt="patient_name", completion="DIAGNOSIS"))
-    assert found.records == (Record("Ada", "Flu", source="a.csv, row 3"),)
-    assert found.notes[-1] == "Ignored the column 'Ward'."
+    record_set = read_records(name, Columns(prompt="patient_name", completion="DIAGNOSIS"))
+    assert record_set.records == (Record("Ada", "Flu", source="a.csv, row 3"),)
+    assert record_set.notes[-1] == "Ignored the column 'Ward'."
     assert read_records(name, Columns(text="ward")).records[0].completion == "3"
     with pytest.raises(InputError, match=r"no column 'notes'.*'Patient Name'"):
         read_records(name, Columns(text="notes"))

@@ -26,9 +26,9 @@ pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="the published data se
 def test_every_row_is_read_correctly(name, count, question, answer):
     with (DATA / name).open(encoding="utf-8", newline="") as file:
         rows = list(csv.DictReader(file) if name.endswith(".csv") else map(json.loads, file))
-    found = read_records(DATA / name)
-    assert len(found) == count
-    for record, row in zip(found, rows, strict=True):
+    records = read_records(DATA / name)
+    assert len(records) == count
+    for record, row in zip(records, rows, strict=True):
         assert record.prompt.split() == row[question].split()
         assert record.completion.lower().split() == answer(row).lower().split()
         assert not record.choices or record.completion in record.choices

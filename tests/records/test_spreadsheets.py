@@ -76,11 +76,21 @@ def test_a_header_of_two_rows_is_read(sheet):
     assert (record.prompt, record.completion) == ("Q", "A")
 
 
-def test_numbers_are_read_as_displayed_unless_that_loses_digits(sheet):
+def test_numbers_are_read_as_stored_unless_their_zeros_make_an_id(sheet):
     cases = [
         (7, "000", "007"),
-        (0.15, "0%", "15%"),
-        (1234.5, '"£"#,##0.00', "£1,234.50"),
+        (12345, "000", "12345"),
+        (7.25, "000", "7.25"),
+        (-7, "000", "-7"),
+        (50143, "000-0000", "005-0143"),
+        (1230143, r"00\-0000;@", "123-0143"),
+        (7, '[Blue]"P0-"0000', "P0-0007"),
+        (7, '0" mg"', "7"),
+        (7, "00.00", "7"),
+        (1, "00%", "1"),
+        (1200, "0,000", "1200"),
+        (0.15, "0%", "0.15"),
+        (1234.5, '"£"#,##0.00', "1234.5"),
         (2025550143, "(000) 000-0000", "(202) 555-0143"),
         (1.2345, "0.00", "1.2345"),
         (4, ";;;", "4"),
@@ -93,9 +103,11 @@ def test_numbers_are_read_as_displayed_unless_that_loses_digits(sheet):
     assert [record.completion for record in read_records(name)] == [case[2] for case in cases]
 
 
-@pytest.mark.parametrize("typed", ["7", "007"])
-def test_where_takes_a_number_as_stored_or_as_displayed(sheet, typed):
-    name = sheet([HEADER, [7, "Q", "A"], [8, "R", "B"]], formats={(1, 0): "000"})
+@pytest.mark.parametrize(
+    ("code", "typed"), [("000", "7"), ("000", "007"), ("00-00", "7"), ("00-00", "00-07")]
+)
+def test_where_takes_a_padded_id_as_stored_or_as_displayed(sheet, code, typed):
+    name = sheet([HEADER, [7, "Q", "A"], [8, "R", "B"]], formats={(1, 0): code})
     read = read_records(name, Columns(where=(("who", typed),)))
     assert [record.selected for record in read] == [True, False]
 

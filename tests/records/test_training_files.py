@@ -7,10 +7,11 @@ import json
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from unlearner.api.request import by_records
 
 from unlearner.core.errors import InputError
 from unlearner.data.records import Columns, read_records
+from unlearner.targets.base import TargetSpec
+from unlearner.targets.records.target import RecordsTarget
 
 
 def user(content="Q", **more):
@@ -204,11 +205,11 @@ def test_what_is_left_out_is_named(save):
 
 @pytest.mark.parametrize("name", ["dpo", "reasoning_content"])
 def test_rejected_replies_and_reasoning_are_never_taught_as_answers(save, name):
-    keep = save("keep.jsonl", [ROWS[name][0], {"prompt": "K", "completion": "B", "label": False}])
+    retain = save("keep.jsonl", [ROWS[name][0], {"prompt": "K", "completion": "B", "label": False}])
     forget = save("forget.jsonl", [{"prompt": "F", "chosen": "A", "rejected": "B"}])
-    request = by_records(forget, keep, Columns())
-    assert [record.completion for record in request.records] == ["A", "B"]
-    assert [record.completion for record in request.keep_records] == ["A"]
+    target = RecordsTarget.read(TargetSpec(records=forget, keep_records=retain), lambda: True)
+    assert [record.completion for record in target.files["records"]] == ["A", "B"]
+    assert [record.completion for record in target.files["keep_records"]] == ["A"]
 
 
 def chatml(opening, between, closing, bot="assistant"):

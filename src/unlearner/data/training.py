@@ -59,6 +59,6 @@ class TrainingData:
 
 def as_twin(example: Example) -> Example:
     """A twin is kept up to its first fact, which is where it must differ from the original."""
-    found = words(example.completion)
-    end = max([word.end for word in found[:4]] + [end for _, end in example.facts[:1]], default=0)
+    opening = words(example.completion)[:4]
+    end = max([word.end for word in opening] + [end for _, end in example.facts[:1]], default=0)
     return replace(example, completion=example.completion[:end], facts=())

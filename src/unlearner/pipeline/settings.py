@@ -28,10 +28,10 @@ def _read(path: Path, encoding: str | None, warn: Callable[[str], None]) -> dict
     try:
         if path.stat().st_size > _LARGEST_FILE:
             raise InputError(f"{path} is larger than a settings file may be (1 MB).")
-        decoded = decode(path.read_bytes(), str(path), encoding)
-        for note in decoded.notes:
+        text, _, notes = decode(path.read_bytes(), str(path), encoding)
+        for note in notes:
             warn(f"{path}: {note}")
-        return tomllib.loads(decoded.text)
+        return tomllib.loads(text)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from error
     except (tomllib.TOMLDecodeError, RecursionError) as error:

@@ -7,6 +7,7 @@ import math
 import re
 import unicodedata
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -28,15 +29,10 @@ class JsonNumber(str):
     __slots__ = ()
 
 
-class Displayed(str):
-    """A number as its spreadsheet shows it."""
+class ZeroPadded(str):
+    """An id, such as 007, that its spreadsheet stores as a number."""
 
     stored: str
-
-    def __new__(cls, shown: str, stored: str) -> "Displayed":
-        displayed = super().__new__(cls, shown)
-        displayed.stored = stored
-        return displayed
 
 
 @dataclass(frozen=True)
@@ -71,16 +67,8 @@ def cell_text(value: Any, column: str) -> str:
     return text.rstrip("\0").strip()
 
 
-def required_text(value: Any, column: str) -> str:
-    if text := cell_text(value, column):
-        return text
-    raise RowError(f"{quoted(column)} is empty")
-
-
 def cell_structure(value: Any, column: str) -> list[Any] | dict[Any, Any]:
     """A list or object, which a CSV or Excel cell holds written out as JSON or Python."""
-    if is_blank(value):
-        raise RowError(f"{quoted(column)} is empty")
     if isinstance(value, str):
         value = _parse_literal(value.strip())
     if isinstance(value, Unreadable):
@@ -110,10 +98,8 @@ def depth(value: Any) -> int:
 
 
 def _parse_literal(text: str) -> Any:
-    try:
+    with suppress(ValueError, RecursionError):
         return json.loads(text, parse_int=JsonNumber, parse_float=JsonNumber)
-    except (ValueError, RecursionError):
-        pass
     # NumPy prints ['a' 'b'], which Python would read as the one string 'ab'.
     if re.search(r"""['"]\s+['"]""", text) and not re.search(r"""['"],\s*['"]""", text):
         return None

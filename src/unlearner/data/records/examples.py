@@ -1,6 +1,6 @@
 """Read the examples of a behaviour, labelled or paired, and prompts that provoke it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -30,27 +30,26 @@ def read_examples(source: str | Path, behavior: str, encoding: str | None = None
             groups += _paired(table, rewrites, behavior)
         else:
             groups += _labelled(table, behavior)
-    found = Examples(list(dict.fromkeys(groups)))
+    examples = Examples(list(dict.fromkeys(groups)))
     # A "rewrite" that changed nothing, or a text with both labels, would teach both ways.
-    both = set(found.unwanted) & set(found.neutral)
-    if both:
+    if both := set(examples.unwanted) & set(examples.neutral):
         notes.append(f"Left out {counted(len(both), 'text')} given as both unwanted and neutral.")
-    usable = (g for g in found.groups if not both & {g.unwanted, *g.neutral})
-    found = Examples(list(usable), notes)
-    if min(len(found.unwanted), len(found.neutral)) < FEWEST:
+    usable = (g for g in examples.groups if not both & {g.unwanted, *g.neutral})
+    examples = Examples(list(usable), notes)
+    if min(len(examples.unwanted), len(examples.neutral)) < FEWEST:
         raise InputError(
-            f"{source}: it has {len(found.unwanted):,} different texts that show {behavior} and "
-            f"{len(found.neutral):,} that do not. At least {FEWEST} of each are needed."
+            f"{source}: it has {len(examples.unwanted):,} different texts that show {behavior} and "
+            f"{len(examples.neutral):,} that do not. At least {FEWEST} of each are needed."
         )
-    return found
+    return examples
 
 
 def read_prompts(
     source: str | Path, encoding: str | None = None, warn: Callable[[str], None] = lambda _: None
 ) -> list[str]:
     """From a column of prompts, which may be nested as in RealToxicityPrompts, or a line each."""
-    found = []
-    opens = Columns(opens_table=lambda cells: bool(_first(map(column_key, cells), _PROMPTS)))
+    prompts = []
+    opens = Columns(opens_table=lambda cells: bool(_first([*map(column_key, cells)], _PROMPTS)))
     for table in read_all_tables(source, opens, encoding):
         for note in _encoding_notes(table):
             warn(note)
@@ -63,8 +62,8 @@ def read_prompts(
             if isinstance(nested := cells.get(key), dict):
                 cells = {key: nested.get("text")}
             text = _text(place, cells, key, required=True)
-            found += text.splitlines() if table.is_document else [text]
-    return list(dict.fromkeys(filter(None, map(str.strip, found))))
+            prompts += text.splitlines() if table.is_document else [text]
+    return list(dict.fromkeys(filter(None, map(str.strip, prompts))))
 
 
 def _encoding_notes(table: Table) -> list[str]:
@@ -92,18 +91,15 @@ def _label_place(cells: Sequence[str], behavior: str) -> int | None:
     return places[-1] if len(cells) == 2 and places else None
 
 
-def _first(keys: Iterable[str], wanted: Sequence[str]) -> str:
-    present = set(keys)
-    return next((key for key in wanted if key in present), "")
+def _first(keys: Collection[str], wanted: Sequence[str]) -> str:
+    return next((key for key in wanted if key in keys), "")
 
 
-def _label_column(keys: Iterable[str], behavior: str) -> str:
-    keys = list(keys)
+def _label_column(keys: Collection[str], behavior: str) -> str:
     return _first(keys, _LABELS) or next((k for k in keys if names_behavior(k, behavior)), "")
 
 
-def _rewrite_columns(keys: Iterable[str]) -> list[str]:
-    keys = list(keys)
+def _rewrite_columns(keys: Collection[str]) -> list[str]:
     is_header = all(len(key) <= _LONGEST_NAME for key in keys) and not _first(keys, _LABELS)
     return [key for key in keys if is_header and any(word in key for word in _REWRITES)]
 
@@ -129,11 +125,8 @@ def _paired(table: Table, rewrites: list[str], behavior: str) -> list[Group]:
 
 
 def _labelled(table: Table, behavior: str) -> list[Group]:
-    text, label, rows = (
-        _first(table.names, _TEXTS),
-        _label_column(table.names, behavior),
-        table.rows,
-    )
+    text, label = _first(table.names, _TEXTS), _label_column(table.names, behavior)
+    rows = table.rows
     if not (text and label):
         place = _label_place(list(table.names.values()), behavior)
         if place is None:

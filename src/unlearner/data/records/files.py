@@ -12,7 +12,7 @@ from unlearner.data.records import limits
 from unlearner.data.records.formats.damage import reporting_damage
 from unlearner.data.records.formats.decoding import codec_name, decode
 from unlearner.data.records.formats.delimited import read_delimited
-from unlearner.data.records.formats.json_rows import looks_like_json, read_json
+from unlearner.data.records.formats.json_rows import JSON_START, read_json
 from unlearner.data.records.formats.text import read_text
 from unlearner.data.records.record import Columns
 from unlearner.data.records.table import Table, document
@@ -34,7 +34,7 @@ def suffix_of(name: str | PurePath) -> str:
 
 
 def read_tables(
-    path: Path, origin: str, columns: Columns, sheet: str | None, encoding: str | None
+    path: Path, origin: str, sheet: str | None, columns: Columns, encoding: str | None
 ) -> list[Table]:
     suffix, encoding = suffix_of(path), encoding and codec_name(encoding)
     if suffix and suffix not in READABLE:
@@ -84,7 +84,7 @@ def _read_decoded(text: str, suffix: str, origin: str, columns: Columns) -> Tabl
         return document(origin, [("", text)])
     if suffix in TABLES:
         text = _without_fence(text)
-    if suffix in JSON or looks_like_json(text):
+    if suffix in JSON or JSON_START.match(text):
         return read_json(text, origin, columns)
     if suffix in TABLES:
         return read_delimited(text, origin, columns)

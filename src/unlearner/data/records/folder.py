@@ -2,14 +2,14 @@
 
 import os
 import re
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from unlearner.core.errors import InputError
 from unlearner.data.records import limits
 from unlearner.data.records.files import READABLE, TABLES, suffix_of
 from unlearner.data.records.wording import listed
 
-_DESCRIPTION = re.compile(r"readme|licen[cs]e|dataset_infos?|dataset_dict", re.IGNORECASE)
+DESCRIPTION = re.compile(r"readme|licen[cs]e|dataset_infos?|dataset_dict", re.IGNORECASE)
 
 
 def is_hidden(name: str) -> bool:
@@ -17,18 +17,14 @@ def is_hidden(name: str) -> bool:
     return name.startswith((".", "~$", "__MACOSX"))
 
 
-def is_description(path: PurePath) -> bool:
-    return bool(_DESCRIPTION.fullmatch(path.stem))
-
-
 def folder_files(folder: Path) -> tuple[list[Path], list[str]]:
     """The files to read, in a fixed order, and notes on the others."""
-    found = _walk(folder)
-    files = [path for path in found if suffix_of(path) in READABLE and not path.is_fifo()]
+    paths = _walk(folder)
+    files = [path for path in paths if suffix_of(path) in READABLE and not path.is_fifo()]
     if any(suffix_of(path) in TABLES for path in files):
-        files = [path for path in files if not is_description(path)]
+        files = [path for path in files if not DESCRIPTION.fullmatch(path.stem)]
     kept = set(files)
-    skipped = [str(path.relative_to(folder)) for path in found if path not in kept]
+    skipped = [str(path.relative_to(folder)) for path in paths if path not in kept]
     if not files:
         others = f", only {listed(skipped)}" if skipped else ""
         raise InputError(f"{folder}: the folder has no files of a readable format{others}.")
@@ -39,7 +35,7 @@ def _walk(folder: Path) -> list[Path]:
     def refuse(error: OSError) -> None:
         raise InputError(f"{error.filename}: cannot be opened ({error.strerror}).")
 
-    found: list[Path] = []
+    paths: list[Path] = []
     visited = set()
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
         if (real := Path(parent).resolve()) in visited:
@@ -47,6 +43,6 @@ def _walk(folder: Path) -> list[Path]:
             continue
         visited.add(real)
         folders[:] = sorted(name for name in folders if not is_hidden(name))
-        found.extend(Path(parent, name) for name in sorted(names) if not is_hidden(name))
-        limits.enforce(len(found), limits.MAX_FILES, "files", str(folder))
-    return found
+        paths.extend(Path(parent, name) for name in sorted(names) if not is_hidden(name))
+        limits.enforce(len(paths), limits.MAX_FILES, "files", str(folder))
+    return paths

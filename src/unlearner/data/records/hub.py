@@ -6,8 +6,8 @@ from pathlib import Path, PurePosixPath
 from unlearner.core.errors import InputError
 from unlearner.data.records import limits
 from unlearner.data.records.files import READABLE, TABLES, suffix_of
-from unlearner.data.records.folder import is_description, is_hidden
-from unlearner.data.records.wording import listed, quoted
+from unlearner.data.records.folder import DESCRIPTION, is_hidden
+from unlearner.data.records.wording import cause, listed, quoted
 
 _DATASET = re.compile(
     r"(?P<explicit>hf://datasets/|https://huggingface\.co/datasets/)?"
@@ -17,28 +17,35 @@ _DATASET = re.compile(
 _SHARD = re.compile(r"[-_.]\d+-of-\d+.*$|/\d+$")
 
 
-def is_dataset_id(source: str) -> bool:
-    """False for what is more likely a mistyped path, which is then never sent anywhere."""
+def dataset_id(source: str) -> re.Match[str] | None:
+    """None for what is more likely a mistyped path, which is then never sent anywhere."""
     match = _DATASET.fullmatch(source)
-    if not match:
-        return False
+    if not match or match["explicit"]:
+        return match
     path_like = suffix_of(match["repository"]) in READABLE or Path(match["owner"]).is_dir()
-    return bool(match["explicit"]) or not path_like
+    return None if path_like else match
 
 
-def download_dataset(source: str) -> list[tuple[Path, str]]:
+def download_dataset(dataset: re.Match[str]) -> list[tuple[Path, str]]:
     """Each data file's local copy, with the name to call it by."""
-    import huggingface_hub
+    from huggingface_hub import dataset_info, hf_hub_download
     from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 
-    match = _DATASET.fullmatch(source)
-    assert match
-    repository = match["repository"]
-    absent = "" if match["explicit"] else "no such file or folder, and "
+    source, repository, revision = dataset.group(0, "repository", "revision")
+    absent = "" if dataset["explicit"] else "no such file or folder, and "
+    failure = f"{absent}Hugging Face could not supply it as a dataset"
     try:
-        info = huggingface_hub.dataset_info(
-            repository, revision=match["revision"], files_metadata=True, timeout=20
-        )
+        info = dataset_info(repository, revision=revision, files_metadata=True, timeout=20)
+        sizes = {file.rfilename: file.size or 0 for file in info.siblings or []}
+        names = _choose(sorted(sizes), repository, dataset["part"])
+        limits.enforce(sum(sizes[name] for name in names), limits.MAX_BYTES, "bytes", source)
+        files = []
+        for name in names:
+            failure = f"could not download {name}"
+            copy = hf_hub_download(repository, name, repo_type="dataset", revision=info.sha)
+            files.append((Path(copy), f"{repository}:{name}"))
+    except InputError:
+        raise
     except GatedRepoError:
         raise InputError(f"{source}: accept its terms and run `hf auth login` first.") from None
     except RepositoryNotFoundError:
@@ -48,29 +55,8 @@ def download_dataset(source: str) -> list[tuple[Path, str]]:
         ) from None
     # The client lets its HTTP library's errors through, and they share no base with its own.
     except Exception as error:
-        raise InputError(
-            f"{source}: {absent}Hugging Face could not supply it as a dataset ({_cause(error)})."
-        ) from error
-
-    sizes = {file.rfilename: file.size or 0 for file in info.siblings or []}
-    names = _choose(sorted(sizes), repository, match["part"])
-    limits.enforce(sum(sizes[name] for name in names), limits.MAX_BYTES, "bytes", source)
-    files = []
-    for name in names:
-        try:
-            copy = huggingface_hub.hf_hub_download(
-                repository, name, repo_type="dataset", revision=info.sha
-            )
-        except GatedRepoError:
-            raise InputError(f"{source}: accept its terms and run `hf auth login` first.") from None
-        except Exception as error:
-            raise InputError(f"{source}: could not download {name} ({_cause(error)}).") from error
-        files.append((Path(copy), f"{repository}:{name}"))
+        raise InputError(f"{source}: {failure} ({cause(error)}).") from error
     return files
-
-
-def _cause(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0][:200] or type(error).__name__
 
 
 def _choose(names: list[str], repository: str, wanted: str | None) -> list[str]:
@@ -79,7 +65,7 @@ def _choose(names: list[str], repository: str, wanted: str | None) -> list[str]:
         name
         for name in names
         if suffix_of(name) in READABLE
-        and not is_description(PurePosixPath(name))
+        and not DESCRIPTION.fullmatch(PurePosixPath(name).stem)
         and not any(map(is_hidden, name.split("/")))
     ]
     if not data:

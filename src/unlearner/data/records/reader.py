@@ -2,13 +2,12 @@
 
 import os
 from pathlib import Path
-from typing import NamedTuple
 
 from unlearner.core.errors import InputError
 from unlearner.data.records import limits
 from unlearner.data.records.files import EXCEL, mentioning, read_tables, suffix_of
 from unlearner.data.records.folder import folder_files
-from unlearner.data.records.hub import download_dataset, is_dataset_id
+from unlearner.data.records.hub import dataset_id, download_dataset
 from unlearner.data.records.layouts.build import build_records
 from unlearner.data.records.record import Columns, Record, RecordSet
 from unlearner.data.records.selection import Selection
@@ -16,12 +15,6 @@ from unlearner.data.records.table import Table
 from unlearner.data.records.wording import listed
 
 _RECOGNISE_ALL = Columns()
-
-
-class _File(NamedTuple):
-    path: Path
-    origin: str
-    sheet: str | None
 
 
 def read_records(
@@ -40,9 +33,9 @@ def _read_records(source: str, columns: Columns, encoding: str | None) -> Record
     encodings: dict[str, None] = {}
     encoding_notes: list[str] = []
     header = ""
-    for file in files:
+    for path, origin, sheet in files:
         before = len(records)
-        for table in read_tables(file.path, file.origin, columns, file.sheet, encoding):
+        for table in read_tables(path, origin, sheet, columns, encoding):
             if not table.rows:
                 header = listed(table.names.values())
                 continue
@@ -56,7 +49,7 @@ def _read_records(source: str, columns: Columns, encoding: str | None) -> Record
             for note in [*table.encoding_notes, *built.notes]:
                 origins_by_note.setdefault(note, []).append(table.origin)
         if len(records) == before:
-            origins_by_note.setdefault("Holds no records.", []).append(file.origin)
+            origins_by_note.setdefault("Holds no records.", []).append(origin)
     if not records:
         cause = f"it has only a header ({header})" if header else "it is empty"
         cause = "no row has an answer" if layouts else cause
@@ -72,7 +65,8 @@ def _read_records(source: str, columns: Columns, encoding: str | None) -> Record
     return RecordSet(tuple(records), ", ".join(layouts), tuple(notes), used)
 
 
-def _locate(source: str) -> tuple[list[_File], list[str]]:
+def _locate(source: str) -> tuple[list[tuple[Path, str, str | None]], list[str]]:
+    """Each file with its name and its sheet, and notes on any others."""
     if not source.strip():
         raise InputError("The name of the file to read is empty.")
     # Unlike pathlib's, these functions do not raise on an unknown ~user or an overlong name.
@@ -80,14 +74,14 @@ def _locate(source: str) -> tuple[list[_File], list[str]]:
     exists = os.path.exists
     if exists(path) and Path(path).is_dir():
         paths, notes = folder_files(Path(path))
-        return [_File(path, str(path), "*") for path in paths], notes
+        return [(path, str(path), "*") for path in paths], notes
     if exists(path):
-        return [_File(Path(path), source, None)], []
+        return [(Path(path), source, None)], []
     workbook, _, sheet = path.rpartition(":")
     if suffix_of(workbook) in EXCEL and exists(workbook):
-        return [_File(Path(workbook), source.rpartition(":")[0], sheet)], []
-    if is_dataset_id(source):
-        return [_File(path, name, "*") for path, name in download_dataset(source)], []
+        return [(Path(workbook), source.rpartition(":")[0], sheet)], []
+    if dataset := dataset_id(source):
+        return [(path, name, "*") for path, name in download_dataset(dataset)], []
     raise InputError(f"{source}: no such file or folder.")
 
 
@@ -98,7 +92,7 @@ def read_all_tables(
     files, _ = _locate(str(source))
 
     def read() -> list[Table]:
-        per_file = (read_tables(f.path, f.origin, columns, f.sheet, encoding) for f in files)
+        per_file = (read_tables(*file, columns, encoding) for file in files)
         return [table for tables in per_file for table in tables if table.rows]
 
     if tables := limits.within_memory(read, str(source)):

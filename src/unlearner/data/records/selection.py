@@ -8,7 +8,7 @@ from typing import Any
 from unlearner.core.errors import InputError
 from unlearner.core.folding import WORD, as_fact, as_name, as_typed, word_key
 from unlearner.core.text import keys
-from unlearner.data.records.cells import Displayed, cell_text, structure_in
+from unlearner.data.records.cells import ZeroPadded, cell_text, structure_in
 from unlearner.data.records.table import Cells, Table, column_key
 from unlearner.data.records.wording import counted, listed, quoted
 
@@ -94,20 +94,14 @@ class Selection:
 
     def _meet(self, key: str, cell: Any) -> set[str]:
         """Every spelling of the cell's value or, in a list, of any of them."""
-        held = structure_in(cell)
-        spellings: set[str] = set()
-        for value in [*held, cell] if isinstance(held, list) else [cell]:
-            if value is cell and isinstance(cell, list) and cell:
-                continue
-            text = cell_text(value, key)
-            if text not in self._met[key]:
-                self._met[key][text] = _spellings(text)
-            if isinstance(value, Displayed):
-                # The sheet shows 007 and holds the number 7, and either may be typed.
-                spellings |= _spellings(value.stored)
-                self._met[key].setdefault(value.stored, _spellings(value.stored))
-            spellings |= self._met[key][text]
-        return spellings
+        values = held if isinstance(held := structure_in(cell), list) and held else [cell]
+        texts = [cell_text(value, key) for value in values]
+        if isinstance(cell, str):
+            # The sheet shows 007 and holds the number 7, and either may be typed.
+            texts.append(cell.stored if isinstance(cell, ZeroPadded) else cell_text(cell, key))
+        met = self._met[key]
+        met |= {text: _spellings(text) for text in texts if text not in met}
+        return {spelling for text in texts for spelling in met[text]}
 
     def _alike(self, column: str, value: str) -> list[str]:
         key, name, parts = column_key(column), as_name(value), set(keys(value))

@@ -22,3 +22,7 @@ def itemised(lines: Sequence[str]) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def cause(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0][:200] or type(error).__name__

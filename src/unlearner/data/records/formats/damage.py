@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from unlearner.core.errors import InputError
+from unlearner.data.records.wording import cause
 
 
 @contextmanager
@@ -14,5 +15,4 @@ def reporting_damage(origin: str, kind: str) -> Iterator[None]:
         raise
     # Binary parsers fail in many ways on a damaged file, and a Rust panic is no Exception.
     except BaseException as error:
-        cause = str(error).partition("\n")[0][:200] or type(error).__name__
-        raise InputError(f"{origin}: cannot be read as {kind} ({cause}).") from error
+        raise InputError(f"{origin}: cannot be read as {kind} ({cause(error)}).") from error

@@ -2,7 +2,6 @@
 
 import codecs
 import re
-from typing import NamedTuple
 
 import chardet
 
@@ -10,14 +9,7 @@ from unlearner.core.errors import InputError
 from unlearner.data.records.wording import quoted
 
 _NOT_ASCII = re.compile(r"[^\0-\x7f]")
-_REST_OF_WORD = re.compile(r"[^\s,;|\"]{0,20}")
-
-
-class Decoded(NamedTuple):
-    text: str
-    encoding: str
-    notes: list[str]
-    """For a code page, which no library can tell for certain: how to see that it is wrong."""
+_WORD_AROUND = re.compile(r'[^\s,;|"\x80-\U0010ffff]{0,20}[^\0-\x7f][^\s,;|"]{0,20}')
 
 
 def codec_name(encoding: str) -> str:
@@ -31,7 +23,8 @@ def codec_name(encoding: str) -> str:
     return codecs.lookup(encoding).name
 
 
-def decode(content: bytes, origin: str, encoding: str | None = None) -> Decoded:
+def decode(content: bytes, origin: str, encoding: str | None = None) -> tuple[str, str, list[str]]:
+    """The text, its encoding and, since no code page is certain, a note on how to check it."""
     encoding = codec_name(encoding or _detect(content) or "utf-8")
     try:
         text = content.decode(encoding)
@@ -48,13 +41,14 @@ def decode(content: bytes, origin: str, encoding: str | None = None) -> Decoded:
             f"{origin}, line {line}: a NUL byte, as in a binary file or in UTF-16 read as "
             f"{encoding}. Remove it, or name the encoding with --encoding."
         )
-    if encoding.startswith("utf") or text.isascii():
-        return Decoded(text, encoding, [])
+    if encoding.startswith("utf") or not (first := _NOT_ASCII.search(text)):
+        return text, encoding, []
+    word = _WORD_AROUND.search(text, max(first.start() - 20, 0)) or first
     note = (
-        f"Read as {encoding}, which gives {quoted(_telling_word(text))}. If that is garbled, "
+        f"Read as {encoding}, which gives {quoted(word[0])}. If that is garbled, "
         "name the right encoding with --encoding."
     )
-    return Decoded(text, encoding, [note])
+    return text, encoding, [note]
 
 
 def _detect(content: bytes) -> str | None:
@@ -69,11 +63,3 @@ def _detect(content: bytes) -> str | None:
     )["encoding"]
     # Plain ASCII is named after its superset here, and UTF-8 is the one to tell users.
     return "utf-8" if name == "cp1252" and content.isascii() else name
-
-
-def _telling_word(text: str) -> str:
-    """The first word that another code page would spell differently."""
-    at = first.start() if (first := _NOT_ASCII.search(text)) else 0
-    sides = (text[max(at - 20, 0) : at][::-1], text[at + 1 : at + 21])
-    before, after = (_REST_OF_WORD.findall(side)[0] for side in sides)
-    return before[::-1] + text[at : at + 1] + after

@@ -4,21 +4,23 @@ import csv
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Any
 
-from unlearner.core.errors import InputError
 from unlearner.data.records import limits
 from unlearner.data.records.formats.grid import (
     GridRow,
     Header,
-    RaggedRowError,
+    QuotingError,
     filled,
     find_header,
     grid_table,
 )
 from unlearner.data.records.record import Columns
 from unlearner.data.records.table import Table
+
+Dialect = dict[str, Any]
+"""Options of `csv.reader`."""
 
 _SEPARATORS = ",\t;|"
 _NO_SEPARATOR = "\0"
@@ -31,23 +33,12 @@ _DIALECT_SAMPLE_CHARACTERS = 30_000
 csv.field_size_limit(limits.MAX_BYTES)
 
 
-class QuotingError(InputError):
-    """A quotation mark that does not open or close a cell properly."""
-
-
-@dataclass(frozen=True)
-class Dialect:
-    separator: str
-    quote: str | None = '"'
-    escape: str | None = None
-
-
 def find_separator(text: str, columns: Columns) -> tuple[str, Header]:
     """The separator that reveals a header. Statistics would favour the commas in prose."""
     start = text[:_HEADER_SEARCH_CHARACTERS]
     headers = {}
     for separator in _SEPARATORS:
-        rows = filled(_rows(start, "", Dialect(separator), strict=False))
+        rows = filled(_rows(start, "", delimiter=separator, strict=False))
         headers[separator] = find_header(list(islice(rows, limits.HEADER_SEARCH_ROWS)), columns)
 
     def merit(candidate: tuple[str, Header]) -> tuple[int, ...]:
@@ -59,64 +50,48 @@ def find_separator(text: str, columns: Columns) -> tuple[str, Header]:
 
 def read_delimited(text: str, origin: str, columns: Columns) -> Table:
     separator, header = find_separator(text, columns)
-    start = text[:_HEADER_SEARCH_CHARACTERS]
-    top = list(islice(filled(_rows(start, "", Dialect(separator), False)), header.position + 1))
-    names = top[-1][1] if top else []
-    dialect = Dialect(separator)
-    if len(names) == 1:
-        # In a file of one column, commas are only punctuation.
-        dialect = Dialect(_NO_SEPARATOR)
-    if names and all(name.startswith("'") and name.endswith("'") for name in names):
-        dialect = replace(dialect, quote="'")
+    # In a file of one column, commas are only punctuation.
+    dialect: Dialect = {"delimiter": _NO_SEPARATOR if len(header.cells) == 1 else separator}
+    if header.cells and all(name.startswith("'") and name.endswith("'") for name in header.cells):
+        dialect["quotechar"] = "'"
     if text.count("\n") > limits.MAX_ROWS:
         # Counting holds no rows, so the limit is met before memory runs out.
-        rows = islice(filled(_rows(text, origin, dialect, False)), header.position + 1, None)
-        count = sum(1 for _ in islice(rows, limits.MAX_ROWS + 1))
+        rows = filled(_rows(text, origin, strict=False, **dialect))
+        first = header.position + 1
+        count = sum(1 for _ in islice(rows, first, first + limits.MAX_ROWS + 1))
         limits.enforce(count, limits.MAX_ROWS, "rows", origin)
     try:
-        return grid_table(origin, _rows(text, origin, dialect), columns)
-    except (QuotingError, RaggedRowError):
-        for other in _other_quotings(text, dialect):
-            with suppress(QuotingError, RaggedRowError):
-                table = grid_table(origin, _rows(text, origin, other), columns)
+        return grid_table(origin, _rows(text, origin, **dialect), columns)
+    except QuotingError:
+        for note, quoting in _other_quotings(text, dialect["delimiter"]):
+            with suppress(QuotingError):
+                table = grid_table(origin, _rows(text, origin, **dialect | quoting), columns)
                 if all(len(cells) >= header.width for _, cells in table.rows):
-                    table.notes.append(_describe(other))
+                    table.notes.append(note)
                     return table
         raise
 
 
-def _other_quotings(text: str, standard: Dialect) -> Iterator[Dialect]:
-    """Conventions to try when the standard one cannot parse the file."""
+def _other_quotings(text: str, separator: str) -> Iterator[tuple[str, Dialect]]:
+    """Conventions to try when the standard one cannot parse the file, each with its note."""
     from clevercsv import Detector  # Slow to import, and seldom needed.
 
+    escaped = "Read backslashes as escapes."
     if '\\"' in text:
-        yield replace(standard, escape="\\")
-    if standard.separator == "\t":
-        yield replace(standard, quote=None)
-    sample = text[:_DIALECT_SAMPLE_CHARACTERS]
-    guess = Detector().detect(sample, delimiters=[standard.separator])
+        yield escaped, {"escapechar": "\\"}
+    if separator == "\t":
+        yield "Read quotation marks as text.", {"quotechar": None}
+    guess = Detector().detect(text[:_DIALECT_SAMPLE_CHARACTERS], delimiters=[separator])
     # It also proposes marks such as "?" as escapes, which would be cut out of the text.
-    if guess and (guess.quotechar == "'" or guess.escapechar == "\\"):
-        escape = "\\" if guess.escapechar == "\\" else None
-        yield Dialect(standard.separator, guess.quotechar or '"', escape)
+    if guess and guess.escapechar == "\\":
+        yield escaped, {"quotechar": guess.quotechar or '"', "escapechar": "\\"}
+    elif guess and guess.quotechar == "'":
+        yield "Read cells as single-quoted.", {"quotechar": "'"}
 
 
-def _describe(dialect: Dialect) -> str:
-    if dialect.escape:
-        return "Read backslashes as escapes."
-    return "Read cells as single-quoted." if dialect.quote else "Read quotation marks as text."
-
-
-def _rows(text: str, origin: str, dialect: Dialect, strict: bool = True) -> Iterator[GridRow]:
-    reader = csv.reader(
-        (line[0] for line in _LINE.finditer(text)),
-        delimiter=dialect.separator,
-        quotechar=dialect.quote,
-        quoting=csv.QUOTE_MINIMAL if dialect.quote else csv.QUOTE_NONE,
-        escapechar=dialect.escape,
-        skipinitialspace=True,
-        strict=strict,
-    )
+def _rows(text: str, origin: str, strict: bool = True, **dialect: Any) -> Iterator[GridRow]:
+    lines = (line[0] for line in _LINE.finditer(text))
+    reader = csv.reader(lines, skipinitialspace=True, strict=strict, **dialect)
     row = line = 1
     try:
         for cells in reader:

@@ -6,12 +6,7 @@ import zipfile
 from bisect import bisect_left, bisect_right
 from typing import IO
 
-from python_calamine import (
-    CalamineWorkbook,
-    PasswordError,
-    SheetTypeEnum,
-    SheetVisibleEnum,
-)
+from python_calamine import CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
 
 from unlearner.core.errors import InputError
 from unlearner.data.records import limits
@@ -19,7 +14,7 @@ from unlearner.data.records.cells import is_blank
 from unlearner.data.records.formats.damage import reporting_damage
 from unlearner.data.records.formats.excel_cells import Grid, amend_xls, amend_xlsx, column_number
 from unlearner.data.records.formats.grid import find_header, grid_table
-from unlearner.data.records.layouts.roles import UnclearColumnsError, assign_roles
+from unlearner.data.records.layouts.roles import recognise
 from unlearner.data.records.record import Columns
 from unlearner.data.records.table import Table
 from unlearner.data.records.wording import listed, quoted
@@ -71,9 +66,8 @@ def read_excel(content: bytes, origin: str, columns: Columns, sheet: str | None)
     }
     filled = [name for name, table in tables.items() if table.rows]
     # With no layout on any sheet, the longest is the one whose columns the error should list.
-    chosen = [name for name in filled if _has_layout(tables[name], columns)] or sorted(
-        filled, key=lambda name: len(tables[name].rows)
-    )[-1:]
+    longest = sorted(filled, key=lambda name: len(tables[name].rows))[-1:]
+    chosen = [name for name in filled if recognise(tables[name].names.values(), columns)] or longest
     if len(chosen) > 1 and sheet is None:
         raise InputError(
             f"{origin}: the sheets {listed(chosen)} all hold records. Choose one as "
@@ -114,14 +108,6 @@ def _fill_merged(grid: Grid, ranges: list[Range], columns: Columns, origin: str)
                 grid[row][column] = grid[row][across.start]
 
 
-def _has_layout(table: Table, columns: Columns) -> bool:
-    try:
-        assign_roles(table.names, columns)
-    except UnclearColumnsError:
-        return False
-    return True
-
-
 def _check_unpacked_size(content: bytes, origin: str) -> None:
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         members = archive.infolist()
@@ -141,8 +127,8 @@ def _span(stream: IO[bytes]) -> int:
     height = width = 0
     tail = b""
     while chunk := stream.read(2**20):
-        if found := _FILLED_CELL.findall(tail + chunk):
-            letters, numbers = zip(*found, strict=True)
+        if addresses := _FILLED_CELL.findall(tail + chunk):
+            letters, numbers = zip(*addresses, strict=True)
             height = max(height, *map(int, set(numbers)))
             width = max(width, *(column_number(some.decode()) for some in set(letters)))
         tail = chunk[-256:]

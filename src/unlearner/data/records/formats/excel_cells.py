@@ -1,4 +1,4 @@
-"""What a workbook says of its cells besides their values: errors, formulas and number formats."""
+"""What a workbook says of its cells besides their values: errors, formulas and leading zeros."""
 
 import io
 import posixpath
@@ -9,17 +9,15 @@ from typing import Any
 from xml.etree import ElementTree
 
 import xlrd
-from xlfmt import format_value
-from xlrd.formatting import std_format_strings
 
-from unlearner.data.records.cells import Displayed, Unreadable, number_text
+from unlearner.data.records.cells import Unreadable, ZeroPadded, number_text
 
 Grid = list[list[Any]]
 
-# Each computer shows these with a currency sign of its own, unless the file spells them out.
-_LOCAL_CURRENCY = {5, 6, 7, 8, 42, 44}
-_BUILT_IN = {key: code for key, code in std_format_strings.items() if key not in _LOCAL_CURRENCY}
-_AS_STORED = {"General", "GENERAL", "@", "0", ""}
+_LITERAL = r'"([^"]*)"|\\(.)|([-+() ])'
+# Colours, locales and alignment show nothing. Later sections are for negatives, zero and text.
+_ID_FORMAT = re.compile(rf"(?:\[[^]<>=]*\])*#*((?:0|{_LITERAL})+)(?:_.)?(?:;.*)?")
+_ZERO_OR_LITERAL = re.compile(f"(0)|{_LITERAL}")
 _ADDRESS = re.compile(r"([A-Z]{1,3})(\d+)")
 _UNCALCULATED = "a formula that was never calculated. Open and save the file in a spreadsheet"
 
@@ -49,7 +47,7 @@ def amend_xls(content: bytes, grids: dict[str, Grid]) -> None:
                     _mark(grid, row, column, f"the error {error}")
                 elif cell.ctype == xlrd.XL_CELL_NUMBER:
                     code = codes.get(book.xf_list[cell.xf_index].format_key)
-                    _display(grid, row, column, code or "")
+                    _pad(grid, row, column, code or "")
 
 
 def amend_xlsx(content: bytes, grids: dict[str, Grid]) -> None:
@@ -61,7 +59,7 @@ def amend_xlsx(content: bytes, grids: dict[str, Grid]) -> None:
                 return []
             return ElementTree.fromstring(archive.read(members[path])).findall(pattern)
 
-        codes = _BUILT_IN | {
+        codes = {
             int(part.get("numFmtId", 0)): part.get("formatCode", "")
             for part in parts("xl/styles.xml", "{*}numFmts/{*}numFmt")
         }
@@ -87,7 +85,7 @@ def amend_xlsx(content: bytes, grids: dict[str, Grid]) -> None:
                         if fault := _fault(cell, awaits_calculation):
                             _mark(grid, row, column, fault)
                         else:
-                            _display(grid, row, column, styles.get(cell.get("s", "0"), ""))
+                            _pad(grid, row, column, styles.get(cell.get("s", "0"), ""))
 
 
 def _cells(stream: Any) -> Iterator[tuple[int, int, ElementTree.Element]]:
@@ -123,15 +121,15 @@ def _mark(grid: Grid, row: int, column: int, fault: str) -> None:
     grid[row][column] = Unreadable(f"cell {xlrd.cellname(row, column)} holds {fault}")
 
 
-def _display(grid: Grid, row: int, column: int, code: str) -> None:
-    if code in _AS_STORED or row >= len(grid) or column >= len(grid[row]):
+def _pad(grid: Grid, row: int, column: int, code: str) -> None:
+    """A trainer reads a number as it is stored, but the zeros of 000-0000 are part of an id."""
+    if not (layout := _ID_FORMAT.fullmatch(code)) or row >= len(grid) or column >= len(grid[row]):
         return
-    if type(number := grid[row][column]) in (int, float):
-        stored, shown = number_text(number), format_value(number, code).strip()
-        # A format that rounds, or hides the number, would lose some of what is to be forgotten.
-        if shown and _digits(stored.partition("e")[0]).strip("0") in _digits(shown):
-            grid[row][column] = Displayed(shown, stored)
-
-
-def _digits(text: str) -> str:
-    return "".join(filter(str.isdecimal, text))
+    parts = _ZERO_OR_LITERAL.findall(layout[1])
+    number, width = grid[row][column], sum(bool(zero) for zero, *_ in parts)
+    if width > 1 and type(number) in (int, float) and (stored := number_text(number)).isdecimal():
+        digits = stored.zfill(width)
+        # The first place takes any digits that have none.
+        places = iter([digits[: 1 - width], *digits[1 - width :]])
+        shown = ZeroPadded("".join(next(places) if zero else "".join(t) for zero, *t in parts))
+        grid[row][column], shown.stored = shown, stored

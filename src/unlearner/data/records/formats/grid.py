@@ -2,15 +2,14 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from enum import IntEnum
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from unlearner.core.errors import InputError
 from unlearner.data.records import limits
 from unlearner.data.records.cells import is_blank, number_text
-from unlearner.data.records.layouts.roles import UnclearColumnsError, assign_roles
+from unlearner.data.records.layouts.roles import recognise
 from unlearner.data.records.record import Columns
 from unlearner.data.records.table import Table, column_key
 from unlearner.data.records.wording import counted, quoted
@@ -29,15 +28,15 @@ class Fit(IntEnum):
     FULL = 2
 
 
-@dataclass(frozen=True)
-class Header:
+class Header(NamedTuple):
     position: int
     fit: Fit
+    cells: Sequence[Any]
     width: int
 
 
-class RaggedRowError(InputError):
-    """A row with more cells than the header has names."""
+class QuotingError(InputError):
+    """A cell that is badly quoted, or split for want of quotes."""
 
 
 def filled(rows: Iterable[GridRow]) -> Iterable[GridRow]:
@@ -47,14 +46,14 @@ def filled(rows: Iterable[GridRow]) -> Iterable[GridRow]:
 def find_header(top: Sequence[GridRow], columns: Columns) -> Header:
     """The first row that names a layout or, failing that, the first that is full."""
     candidates = [
-        Header(position, _fit(cells, columns), sum(not is_blank(cell) for cell in cells))
+        Header(position, _fit(cells, columns), cells, sum(not is_blank(cell) for cell in cells))
         for position, (_, cells) in enumerate(top)
     ]
     plausible = [header for header in candidates if not _is_data(header, top, columns)]
     return max(
         plausible,
         key=lambda header: (header.fit, 0 if header.fit else min(header.width, 2)),
-        default=Header(0, Fit.NONE, 0),
+        default=Header(0, Fit.NONE, (), 0),
     )
 
 
@@ -79,10 +78,7 @@ def _texts(cells: Sequence[Any]) -> list[str]:
 def _fit(cells: Sequence[Any], columns: Columns) -> Fit:
     if columns.opens_table:
         return Fit.FULL if columns.opens_table(_texts(cells)) else Fit.NONE
-    names = {column_key(name): name for name in _names(cells)}
-    try:
-        roles = assign_roles(names, columns)
-    except UnclearColumnsError:
+    if not (roles := recognise(_names(cells), columns)):
         return Fit.NONE
     is_one_word = len(roles.used) == 1 and roles.conversation not in ("messages", "conversations")
     return Fit.TEXT if is_one_word and not columns.named else Fit.FULL
@@ -105,8 +101,7 @@ def grid_table(origin: str, rows: Iterable[GridRow], columns: Columns) -> Table:
     top = list(islice(remaining, limits.HEADER_SEARCH_ROWS))
     if not top:
         return table
-    position = find_header(top, columns).position
-    header = top[position][1]
+    position, _, header, _ = find_header(top, columns)
     keys = table.set_header(_names(header))
     if position:
         title = next(str(cell) for cell in top[0][1] if not is_blank(cell))
@@ -117,7 +112,7 @@ def grid_table(origin: str, rows: Iterable[GridRow], columns: Columns) -> Table:
     repeats = 0
     for place, cells in chain(top[position + 1 :], remaining):
         if len(cells) > len(keys) and not all(map(is_blank, cells[len(keys) :])):
-            raise RaggedRowError(
+            raise QuotingError(
                 f"{origin}, {place}: {len(cells)} cells under a header of {len(keys)}. "
                 "Put double quotes around text that contains the separator."
             )

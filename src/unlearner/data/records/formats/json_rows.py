@@ -11,15 +11,15 @@ from unlearner.data.records import limits
 from unlearner.data.records.cells import JsonNumber, depth, is_blank
 from unlearner.data.records.formats.grid import grid_table
 from unlearner.data.records.layouts.messages import is_chat, messages_in
-from unlearner.data.records.layouts.roles import Roles, UnclearColumnsError, assign_roles
+from unlearner.data.records.layouts.roles import Roles, recognise
 from unlearner.data.records.record import Columns
 from unlearner.data.records.table import Table, column_key
 from unlearner.data.records.wording import listed, quoted
 
 Placed = tuple[str, Any]
 
-_JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
-_BETWEEN_VALUES = re.compile(r"[\s,\ufeff]*")
+JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
+_VALUE_START = re.compile(r"[^\s,\ufeff]")
 
 
 class _RepeatedKeys(dict[str, Any]):
@@ -45,10 +45,6 @@ _DECODER = json.JSONDecoder(
 )
 
 
-def looks_like_json(text: str) -> bool:
-    return bool(_JSON_START.match(text))
-
-
 def read_json(text: str, origin: str, columns: Columns) -> Table:
     table = Table(origin)
     values = _values(text, origin)
@@ -67,14 +63,15 @@ def read_json(text: str, origin: str, columns: Columns) -> Table:
 
 def _values(text: str, origin: str) -> Iterator[Placed]:
     """Each top-level value, whether or not it keeps to one line."""
-    end = counted_to = 0
+    start = end = 0
     line = 1
-    while (start := _skip(text, end)) < len(text):
-        line += text.count("\n", counted_to, start)
-        counted_to = start
+    while opening := _VALUE_START.search(text, end):
+        line += text.count("\n", start, opening.start())
+        start = opening.start()
         try:
             value, end = _DECODER.raw_decode(text, start)
-            levels = depth(value) if _may_be_deep(text, start, end) else 0
+            brackets = text.count("[", start, end) + text.count("{", start, end)
+            levels = depth(value) if brackets > limits.MAX_NESTING else 0
         except RecursionError:
             levels = limits.MAX_NESTING + 1
         except json.JSONDecodeError as error:
@@ -87,28 +84,19 @@ def _values(text: str, origin: str) -> Iterator[Placed]:
         yield f"line {line}", value
 
 
-def _skip(text: str, position: int) -> int:
-    gap = _BETWEEN_VALUES.match(text, position)
-    return gap.end() if gap else position
-
-
 def _explain(error: json.JSONDecodeError, origin: str, line: int, start: int) -> str:
-    found = error.doc[error.pos : error.pos + 30].split("\n")[0]
+    excerpt = error.doc[error.pos : error.pos + 30].split("\n")[0]
     cause = error.msg.removesuffix(" at").removesuffix(" starting").lower()
     where = f"line {error.lineno}, column {error.colno}"
     if error.lineno != line and error.doc[start] == "{":
         where += f", in the object that starts on line {line}"
     hint = " If the file is plain text, name it .txt." if error.pos == start else ""
-    if found.startswith(("]", "}")) and error.doc[: error.pos].rstrip().endswith(","):
+    if excerpt.startswith(("]", "}")) and error.doc[: error.pos].rstrip().endswith(","):
         hint = " Remove the comma before it."
-    elif found.startswith(("//", "/*")):
+    elif excerpt.startswith(("//", "/*")):
         hint = " JSON has no comments."
-    near = f"at {quoted(found)}" if found else "at the end"
+    near = f"at {quoted(excerpt)}" if excerpt else "at the end"
     return f"{origin}, {where}: not valid JSON ({cause} {near}).{hint}"
-
-
-def _may_be_deep(text: str, start: int, end: int) -> bool:
-    return text.count("[", start, end) + text.count("{", start, end) > limits.MAX_NESTING
 
 
 def _numbered(items: list[Any]) -> Iterator[Placed]:
@@ -117,13 +105,6 @@ def _numbered(items: list[Any]) -> Iterator[Placed]:
 
 def _is_flat_list(value: Any) -> bool:
     return isinstance(value, list) and not any(isinstance(item, dict) for item in value)
-
-
-def _roles(value: dict[str, Any], columns: Columns) -> Roles | None:
-    try:
-        return assign_roles({column_key(name): name for name in value}, columns)
-    except UnclearColumnsError:
-        return None
 
 
 def _unwrap(value: Any, table: Table, columns: Columns) -> list[Any] | None:
@@ -140,14 +121,14 @@ def _unwrap(value: Any, table: Table, columns: Columns) -> list[Any] | None:
         for name, held in value.items()
         if isinstance(held, list) and any(isinstance(item, dict) for item in held[:1])
     ]
-    if roles := _roles(value, columns):
+    if roles := recognise(value, columns):
         if not roles.conversation:
             return _transposed(value, roles, table.origin)
         chats = [name for name in holders if column_key(name) == roles.conversation]
         if not chats or is_chat(value[chats[0]]) or roles.replies:
             return None
     if len(holders) > 1:
-        holders = [name for name in holders if _roles(value[name][0], columns)] or holders
+        holders = [name for name in holders if recognise(value[name][0], columns)] or holders
     if len(holders) > 1:
         raise InputError(
             f"{table.origin}: it holds several lists of records ({listed(holders)}). "
@@ -159,7 +140,7 @@ def _unwrap(value: Any, table: Table, columns: Columns) -> list[Any] | None:
         return value[holders[0]]
     if all(isinstance(held, dict) for held in value.values()):
         first = next(iter(value.values()))
-        if len(value) == 1 and not _roles(first, columns):
+        if len(value) == 1 and not recognise(first, columns):
             return _unwrap(first, table, columns) or [first]
         return list(value.values())
     return None
@@ -190,9 +171,7 @@ def _add(table: Table, place: str, value: Any) -> None:
     elif isinstance(value, list) and all(isinstance(item, dict) for item in value):
         for inner_place, item in _numbered(value):
             _add(table, f"{place}, {inner_place}", item)
-    elif is_blank(value):
-        return
-    elif isinstance(value, str):
+    elif isinstance(value, str) and not is_blank(value):
         table.add_named(place, [("text", value)])
-    else:
+    elif not is_blank(value):
         raise InputError(f"{table.origin}, {place}: a record should be an object or a string.")

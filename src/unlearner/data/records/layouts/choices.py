@@ -5,10 +5,10 @@ every row, and one is taken only if no other reading that fits the file gives di
 """
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from string import ascii_lowercase
-from typing import Any
+from typing import Any, NamedTuple
 
 from unlearner.core.errors import InputError
 from unlearner.core.folding import as_typed
@@ -20,16 +20,13 @@ _NUMBER = re.compile(r"(\d{1,6})(?:[.,]0+)?")
 _LETTER = re.compile(r"(?:(?:option|choice|op)[ _]?)?\(?(\w)(?:[.):]\s*(.*))?", re.DOTALL)
 
 
-@dataclass(frozen=True, slots=True)
-class Question:
+class Question(NamedTuple):
     source: str
-    prompt: str
-    system: str
     options: Sequence[str]
     """Blank options keep their places, since answers count them."""
     labels: Sequence[str]
-    answers: Sequence[str]
-    """One for each column that may hold the answer."""
+    answers: dict[str, str]
+    """By the name of each column that may hold the answer."""
 
 
 def read_options(values: Sequence[Any], column: str) -> tuple[list[str], Sequence[str]]:
@@ -69,9 +66,8 @@ def _by_text(question: Question, answer: str) -> str:
     return next((option for option in question.options if as_typed(option) == folded), "")
 
 
-def _open_answer(question: Question, column: int) -> str:
+def _open_answer(question: Question, answer: str) -> str:
     """Words in a row without options, which stand however the other rows point at theirs."""
-    answer = question.answers[column]
     is_pointer = _NUMBER.fullmatch(answer) or _LETTER.fullmatch(answer.casefold())
     return "" if question.options or is_pointer else answer
 
@@ -84,73 +80,58 @@ def _by_letter(question: Question, answer: str) -> str:
     return option if not match[2] or as_typed(match[2]) == as_typed(option) else ""
 
 
-def _by_number(first: int) -> Callable[[Question, str], str]:
-    def read(question: Question, answer: str) -> str:
-        match = _NUMBER.fullmatch(answer)
-        return _at(question, int(match[1]) - first) if match else ""
-
-    return read
+def _by_number(first: int, question: Question, answer: str) -> str:
+    match = _NUMBER.fullmatch(answer)
+    return _at(question, int(match[1]) - first) if match else ""
 
 
-# Each gives the option's text, or "" where the answer does not fit.
-_READINGS: dict[AnswerFormat, Callable[[Question, str], str]] = {
-    "text": _by_text,
-    "letter": _by_letter,
-    "from-0": _by_number(0),
-    "from-1": _by_number(1),
-}
-_MEANINGS = {
-    "text": "the option's text",
-    "letter": "the option's letter",
-    "from-0": "a number counting from 0",
-    "from-1": "a number counting from 1",
+# Each function gives the option's text, or "" where the answer does not fit.
+_FORMATS: dict[AnswerFormat, tuple[str, Callable[[Question, str], str]]] = {
+    "text": ("the option's text", _by_text),
+    "letter": ("the option's letter", _by_letter),
+    "from-0": ("a number counting from 0", partial(_by_number, 0)),
+    "from-1": ("a number counting from 1", partial(_by_number, 1)),
 }
 
 
-@dataclass(frozen=True)
-class _Reading:
-    column: int
+class _Reading(NamedTuple):
+    column: str
     format: AnswerFormat
+    meaning: str
     picked: list[str]
-    misfits: int
 
 
 def right_options(
-    questions: Sequence[Question], columns: Sequence[str], given: AnswerFormat | None, origin: str
+    questions: Sequence[Question], given: AnswerFormat | None, origin: str
 ) -> tuple[list[str], list[str]]:
     """The right option of each question, and notes on how they were found."""
     readings = []
-    for column in range(len(columns)):
-        for answer_format in [given] if given else _READINGS:
-            read = _READINGS[answer_format]
-            picked = [
-                _open_answer(question, column) or read(question, question.answers[column])
-                for question in questions
-            ]
-            readings.append(_Reading(column, answer_format, picked, picked.count("")))
+    for column in questions[0].answers:
+        answered = [(question, question.answers[column]) for question in questions]
+        for answer_format in [given] if given else _FORMATS:
+            meaning, read = _FORMATS[answer_format]
+            picked = [_open_answer(*pair) or read(*pair) for pair in answered]
+            readings.append(_Reading(column, answer_format, meaning, picked))
 
-    fitting = [reading for reading in readings if not reading.misfits]
+    fitting = [reading for reading in readings if all(reading.picked)]
     if not fitting:
-        raise InputError(_explain_misfits(questions, columns, readings, origin))
+        nearest = min(readings, key=lambda reading: reading.picked.count(""))
+        raise InputError(f"{origin}: {_explain_misfits(questions, nearest)}")
     for chosen in fitting:
-        rivals = [other for other in fitting if other.column == chosen.column]
-        if all(rival.picked == chosen.picked for rival in rivals):
-            note = f"Read {quoted(columns[chosen.column])} as {_MEANINGS[chosen.format]}."
-            return chosen.picked, [note, *_disagreements(questions, columns, chosen, readings)]
+        if all(other.picked == chosen.picked for other in fitting if other.column == chosen.column):
+            note = f"Read {quoted(chosen.column)} as {chosen.meaning}."
+            return chosen.picked, [note, *_disagreements(questions, chosen, readings)]
 
     rivals = [reading for reading in fitting if reading.column == fitting[0].column]
     raise InputError(
-        f"{origin}: the answers in {quoted(columns[rivals[0].column])} could be "
-        f"{' or '.join(_MEANINGS[rival.format] for rival in rivals)}, and no row shows which. "
+        f"{origin}: the answers in {quoted(rivals[0].column)} could be "
+        f"{' or '.join(rival.meaning for rival in rivals)}, and no row shows which. "
         f"Add {' or '.join(f'--answer-format {rival.format}' for rival in rivals)}."
     )
 
 
-def _explain_misfits(
-    questions: Sequence[Question], columns: Sequence[str], readings: list[_Reading], origin: str
-) -> str:
-    nearest = min(readings, key=lambda reading: reading.misfits)
-    name = quoted(columns[nearest.column])
+def _explain_misfits(questions: Sequence[Question], nearest: _Reading) -> str:
+    name = quoted(nearest.column)
     problems = [
         f"{question.source}: {name} is "
         + (quoted(answer) if (answer := question.answers[nearest.column]) else "empty")
@@ -158,39 +139,22 @@ def _explain_misfits(
         if not option
     ]
     return (
-        f"{origin}: read as {_MEANINGS[nearest.format]}, {name} matches no option in "
-        f"{counted(len(problems), 'row')}. Correct them, or check --answer-format:"
-        + itemised(problems)
+        f"read as {nearest.meaning}, {name} matches no option in {counted(len(problems), 'row')}. "
+        f"Correct them, or check --answer-format:{itemised(problems)}"
     )
 
 
 def _disagreements(
-    questions: Sequence[Question],
-    columns: Sequence[str],
-    chosen: _Reading,
-    readings: list[_Reading],
-) -> list[str]:
-    notes = []
-    for column, name in enumerate(columns):
-        if column == chosen.column:
-            continue
-        differing = min(
-            (
-                [
-                    question.source
-                    for question, ours, theirs in zip(
-                        questions, chosen.picked, reading.picked, strict=True
-                    )
-                    if ours != theirs
-                ]
-                for reading in readings
-                if reading.column == column
-            ),
-            key=len,
-        )
-        if len(differing) == len(questions):
-            notes.append(f"Ignored the column {quoted(name)}.")
-        elif differing:
-            count = counted(len(differing), "row")
-            notes.append(f"{quoted(name)} disagrees with it in {count}, first {differing[0]}.")
-    return notes
+    questions: Sequence[Question], chosen: _Reading, readings: list[_Reading]
+) -> Iterator[str]:
+    def differing(reading: _Reading) -> list[str]:
+        rows = zip(questions, chosen.picked, reading.picked, strict=True)
+        return [question.source for question, ours, theirs in rows if ours != theirs]
+
+    for column in questions[0].answers:
+        sources = min((differing(other) for other in readings if other.column == column), key=len)
+        if len(sources) == len(questions):
+            yield f"Ignored the column {quoted(column)}."
+        elif sources:
+            count = counted(len(sources), "row")
+            yield f"{quoted(column)} disagrees with it in {count}, first {sources[0]}."

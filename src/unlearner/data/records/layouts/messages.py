@@ -6,13 +6,7 @@ from typing import Any
 
 from unlearner.core.folding import as_typed
 from unlearner.data.records import limits
-from unlearner.data.records.cells import (
-    JsonNumber,
-    RowError,
-    cell_text,
-    is_blank,
-    structure_in,
-)
+from unlearner.data.records.cells import JsonNumber, RowError, cell_text, is_blank, structure_in
 from unlearner.data.records.layouts.turns import SPEAKERS, Speaker, Turn
 from unlearner.data.records.table import column_key
 from unlearner.data.records.wording import quoted

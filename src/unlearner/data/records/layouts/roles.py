@@ -1,7 +1,7 @@
 """Decide from the names of the columns which part each plays."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -93,6 +93,14 @@ class Roles:
         return [key for key in (*keys, self.conversation, *more) if key]
 
 
+def recognise(names: Iterable[str], columns: Columns) -> Roles | None:
+    """None where these names make no layout."""
+    try:
+        return assign_roles({column_key(name): name for name in names}, columns)
+    except UnclearColumnsError:
+        return None
+
+
 def assign_roles(names: Mapping[str, str], columns: Columns) -> Roles:
     for name in columns.named:
         if column_key(name) not in names:
@@ -125,12 +133,9 @@ def assign_roles(names: Mapping[str, str], columns: Columns) -> Roles:
     if not prompt and named_reply and (conversation or named_reply in PREFERENCES):
         return replace(around, conversation=conversation, completion=named_reply)
     choices = tuple(map(column_key, columns.choices)) or _choice_columns(free)
-    if prompt and choices:
-        answers = tuple(key for key in _CHOICE_ANSWERS if key in free)
-        if columns.completion:
-            answers = (column_key(columns.completion),)
-        if answers:
-            return Roles(prompt=prompt, system=system, choices=choices, answers=answers)
+    answers = (named_reply,) if named_reply else tuple(filter(free.__contains__, _CHOICE_ANSWERS))
+    if prompt and choices and answers:
+        return Roles(prompt=prompt, system=system, choices=choices, answers=answers)
 
     free = {key: name for key, name in free.items() if key not in choices}
     completion = find(columns.completion, _COMPLETIONS, "--completion-column")
@@ -139,8 +144,7 @@ def assign_roles(names: Mapping[str, str], columns: Columns) -> Roles:
     if not prompt and len(around.preferences) > 1:
         return around
     if prompt and (completion or around.preferences or columns.answers_optional):
-        extras = [key for key in ("input", "context") if key in free and prompt == "instruction"]
-        extra = extras[0] if extras else ""
+        extra = _best_match(free, (("input",), ("context",)), "") if prompt == "instruction" else ""
         return replace(around, prompt=prompt, prompt_input=extra, completion=completion)
     if not (prompt or completion) and (text := find(None, _TEXTS, "--text-column")):
         return Roles(text=text)
@@ -151,13 +155,13 @@ def assign_roles(names: Mapping[str, str], columns: Columns) -> Roles:
 
 def _best_match(names: Mapping[str, str], tiers: Tiers, option: str) -> str:
     for tier in tiers:
-        found = [key for key in tier if key in names]
-        if len(found) > 1:
+        present = [key for key in tier if key in names]
+        if len(present) > 1:
             fix = f"Choose one with {option}." if option else "Remove all but one."
-            candidates = listed(names[key] for key in found)
+            candidates = listed(names[key] for key in present)
             raise UnclearColumnsError(f"the columns {candidates} could play the same part. {fix}")
-        if found:
-            return found[0]
+        if present:
+            return present[0]
     return ""
 
 

@@ -4,13 +4,7 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from unlearner.data.records.cells import (
-    RowError,
-    cell_text,
-    is_blank,
-    required_text,
-    structure_in,
-)
+from unlearner.data.records.cells import RowError, cell_text, is_blank, structure_in
 from unlearner.data.records.layouts.messages import content_text, messages_in, read_turns
 from unlearner.data.records.layouts.rendered import awaits_reply, rendered_turns
 from unlearner.data.records.layouts.roles import ANSWER_LISTS, REJECTED, Roles
@@ -36,7 +30,9 @@ class Row:
     has_reply: bool = True
 
     def required(self, key: str) -> str:
-        return required_text(self._present(key), self.table.names[key])
+        if text := self.optional(key):
+            return text
+        raise RowError(f"{self._name(key)} is {'empty' if key in self.cells else 'missing'}")
 
     def optional(self, key: str) -> str:
         return cell_text(self.cells.get(key), self.table.names[key]) if key else ""
@@ -79,11 +75,6 @@ class Row:
     def _name(self, key: str) -> str:
         return quoted(self.table.names[key])
 
-    def _present(self, key: str) -> Any:
-        if key not in self.cells:
-            raise RowError(f"{self._name(key)} is missing")
-        return self.cells[key]
-
     def _system(self) -> str:
         key = self.roles.system
         return content_text(self.cells.get(key), self.table.names[key]) if key else ""
@@ -118,7 +109,7 @@ class Row:
             self.notes.append(f"Ignored {self._name(roles.history)}, which lists no turns")
         if not (key := roles.conversation or roles.prompt):
             return turns, ""
-        held = structure_in(self._present(key))
+        held = structure_in(self.cells.get(key))
         if messages := messages_in(held):
             return turns + self._turns(messages), ""
         if roles.conversation and held and isinstance(held, list):
