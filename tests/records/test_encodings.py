@@ -1,10 +1,13 @@
 import pytest
-from unlearner.api.request import by_behavior, by_records
 
 import unlearner
 from unlearner.core.errors import InputError
 from unlearner.data.records import Columns, read_records
+from unlearner.methods.losses.hierarchy import read_terms
 from unlearner.pipeline.settings import gather
+from unlearner.targets.base import TargetSpec
+from unlearner.targets.behavior.target import BehaviorTarget
+from unlearner.targets.records.target import RecordsTarget
 
 FRAME = "question,answer\r\nWho rents flat 4?,It is let to {} now.\r\n"
 
@@ -39,14 +42,19 @@ def test_the_named_encoding_reaches_every_file(save):
     def saved(name, text):
         return save(name, text, "cp850")
 
-    forget, keep = (saved(f"{name}.csv", FRAME.format(name)) for name in ("Zoë", "Inés"))
-    request = by_records(forget, keep, Columns(), encoding="cp850")
-    assert "Zoë" in request.records[0].completion
-    assert "Inés" in request.keep_records[0].completion
+    def read(kind, **options):
+        return kind.read(TargetSpec(**options, encoding="cp850"), lambda: True)
+
+    forget, retain = (saved(f"{name}.csv", FRAME.format(name)) for name in ("Zoë", "Inés"))
+    target = read(RecordsTarget, records=forget, keep_records=retain)
+    assert "Zoë" in target.files["records"][0].completion
+    assert "Inés" in target.files["keep_records"][0].completion
     examples = saved("e.csv", "text,label\n" + "".join(f"Zoë {n},{n % 2}\n" for n in range(16)))
-    request = by_behavior("rudeness", examples, saved("p.txt", "Inés"), encoding="cp850")
-    assert request.behavior.examples.unwanted[0] == "Zoë 1"
-    assert [note[:5] for note in request.notes] == ["e.csv", "p.txt"]
+    target = read(
+        BehaviorTarget, behavior="rudeness", examples=examples, probes=saved("p.txt", "Inés")
+    )
+    assert target.behavior.examples.unwanted[0] == "Zoë 1"
+    assert [note[:5] for note in target.notes] == ["e.csv", "p.txt"]
     assert gather(saved("a.toml", 'who = "Zoë"'), None, "cp850") == {"who": "Zoë"}
     with pytest.raises(InputError, match="line 2: not text in utf-8"):
         unlearner.audit(records=forget, encoding="utf8", model="a", original="b", out="out")
@@ -62,3 +70,10 @@ def test_an_error_that_a_wrong_guess_could_cause_names_the_guess(save):
     name = save("a.csv", "who,text\nZoë,Hello\n", "cp850")
     with pytest.raises(InputError, match=r"(?s)no row has 'Zoë'.*--encoding"):
         read_records(name, Columns(where=(("who", "Zoë"),)))
+
+
+def test_a_term_list_passes_on_its_guessed_encoding(save):
+    warnings = []
+    read_terms(save("terms.csv", "term,level\nSjögren syndrome,4\n", "cp1252"), warnings.append)
+    [warning] = warnings
+    assert all(part in warning for part in ("terms.csv: ", "'Sjögren'"))

@@ -77,7 +77,7 @@ class DualStrategy(Objective):
     def terms(self, lm: LM, data: TrainingData, run: Run) -> list[Term]:
         going = [item.example for item in data.forget]
         staying = data.retain if self.epsilon else self.reachable(data.retain, len(going), run.seed)
-        terms = read_terms(self.term_list) if self.term_list else {}
+        terms = read_terms(self.term_list, run.progress.warn) if self.term_list else {}
         # Whatever is taken from many private rows at once would have to be charged to the budget.
         if not self.term_list and not self.epsilon:
             terms = derive_terms(going, data.retain)

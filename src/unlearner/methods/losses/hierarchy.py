@@ -1,7 +1,7 @@
 """Four levels of concepts, from basic (1) to the very target (4)."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from unlearner.core.errors import InputError
 from unlearner.core.text import STOP_WORDS, keys, words
@@ -14,9 +14,12 @@ LEVELS = (1, 2, 3, 4)
 Terms = dict[tuple[str, ...], int]
 
 
-def read_terms(source: str) -> Terms:
+def read_terms(source: str, warn: Callable[[str], None] = lambda _: None) -> Terms:
+    records = read_records(source, Columns(prompt="term", completion="level"))
+    for note in records.notes:
+        warn(f"{source}: {note}")
     terms: Terms = {}
-    for record in read_records(source, Columns(prompt="term", completion="level")):
+    for record in records:
         level = record.completion.casefold().removeprefix("level").removeprefix("l").strip()
         if (level := level.removesuffix(".0")) not in map(str, LEVELS):
             raise InputError(f"{record.source}: the level is {record.completion!r}, not 1 to 4.")
