@@ -97,8 +97,8 @@ class Store(RuleBasedStateMachine):
 
     @invariant()
     def agrees(self):
-        found = self.memory.search("marker", k=1000)
-        assert {h.id: (h.text, h.subject, set(h.derived_from)) for h in found} == self.live
+        hits = self.memory.search("marker", k=1000)
+        assert {h.id: (h.text, h.subject, set(h.derived_from)) for h in hits} == self.live
         assert self.memory.verify().ok
         files = on_disk(self.folder)
         assert not [text for text in self.gone if text.encode() in files]

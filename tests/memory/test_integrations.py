@@ -39,8 +39,8 @@ def test_deleting_inside_a_graph_forgets(memory, tmp_path):
         return {}
 
     async def recall(state):
-        found = await get_store().asearch((), query="allergic")
-        return {"recalled": [item.value["text"] for item in found]}
+        hits = await get_store().asearch((), query="allergic")
+        return {"recalled": [item.value["text"] for item in hits]}
 
     builder = StateGraph(State).add_sequence([act, recall]).add_edge(START, "act")
     graph = builder.compile(store=ForgettingStore(memory))
@@ -93,9 +93,9 @@ def test_an_update_keeps_its_creation_time_and_only_named_fields_are_searched(me
     first = store.get(("a",), "k")
     store.put(("a",), "k", {"title": "plum", "body": "fig"}, index=["title"])
     store.put(("a",), "hidden", {"title": "plum"}, index=False)
-    [found] = store.search(("a",), query="plum")
-    assert first.created_at == found.created_at < found.updated_at
-    assert found.score > 1.4 > 0.9 > store.search(("a",), query="fig")[0].score
+    [hit] = store.search(("a",), query="plum")
+    assert first.created_at == hit.created_at < hit.updated_at
+    assert hit.score > 1.4 > 0.9 > store.search(("a",), query="fig")[0].score
 
 
 def test_the_official_client_uses_the_server(tmp_path, embedder):

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -13,6 +12,7 @@ from unlearner.cli import options
 from unlearner.cli.options import option
 from unlearner.cli.terminal import plain
 from unlearner.core.errors import InputError
+from unlearner.core.extras import require_extra
 
 if TYPE_CHECKING:
     from unlearner.memory import Entry, Memory, Receipt
@@ -167,19 +167,21 @@ def verify(
     """Finish any pending removal, and recheck the store and its log."""
     kept = None if receipt is None else _read_receipt(Path(receipt).expanduser())
     with _opened(context) as memory:
-        found = memory.verify(kept)
-    lines = [*found.problems, *(f"{r.id} is pending. {r.reason}" for r in found.pending)]
-    fine = f"In order. Memories: {found.memories:,}. Entries in the log: {found.log_entries:,}."
-    lines = [*(lines or [fine, f"Log head: {found.log_head}"]), *_mentions(found.mentions)]
-    _print(found.as_json() if as_json else None, lines)
-    raise typer.Exit(0 if found.ok else 3)
+        checked = memory.verify(kept)
+    lines = [*checked.problems, *(f"{r.id} is pending. {r.reason}" for r in checked.pending)]
+    fine = f"In order. Memories: {checked.memories:,}. Entries in the log: {checked.log_entries:,}."
+    lines = [
+        *(lines or [fine, f"Log head: {checked.log_head}"]),
+        *_mentions(checked.mentions),
+    ]
+    _print(checked.as_json() if as_json else None, lines)
+    raise typer.Exit(0 if checked.ok else 3)
 
 
 @app.command()
 def serve(context: typer.Context) -> None:
     """Serve remember, recall, forget and verify over MCP, on standard input and output."""
-    if not find_spec("mcp"):
-        raise InputError("`memory serve` needs an extra: pip install 'unlearner[mcp]'.")
+    require_extra("mcp", "mcp", "`memory serve`")
     from unlearner.integrations.mcp import server
 
     with _opened(context, create=True) as memory:
@@ -197,8 +199,8 @@ def _read_receipt(path: Path) -> "Receipt":
     from unlearner.memory import Receipt
 
     try:
-        found = json.loads(path.read_bytes())
-        return Receipt.model_validate(found.get("receipt", found))
+        printed = json.loads(path.read_bytes())
+        return Receipt.model_validate(printed.get("receipt", printed))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from error
     except (ValueError, AttributeError, RecursionError):

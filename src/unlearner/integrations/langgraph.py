@@ -93,8 +93,8 @@ class ForgettingStore(BaseStore):
         if op.query and op.query.strip() and end:
             hits = self.memory.search(op.query, end, key_prefix=prefix, accept=accept)
             return [SearchItem(**_fields(hit), score=hit.score) for hit in hits[op.offset :]]
-        found = list(filter(accept, self.memory.entries(key_prefix=prefix)))
-        return [SearchItem(**_fields(entry)) for entry in found[op.offset : end]]
+        entries = list(filter(accept, self.memory.entries(key_prefix=prefix)))
+        return [SearchItem(**_fields(entry)) for entry in entries[op.offset : end]]
 
     def _namespaces(self, op: Any) -> list[tuple[str, ...]]:
         def meets(namespace: Sequence[str], condition: Any) -> bool:
@@ -106,12 +106,12 @@ class ForgettingStore(BaseStore):
         every = {
             tuple(entry.data["namespace"]) for entry in self.memory.entries(key_prefix=items.ROOT)
         }
-        found = {
+        matching = {
             namespace[: op.max_depth]
             for namespace in every
             if all(meets(namespace, condition) for condition in op.match_conditions or ())
         }
-        return sorted(found)[op.offset : op.offset + op.limit]
+        return sorted(matching)[op.offset : op.offset + op.limit]
 
 
 def _fields(entry: Entry) -> dict[str, Any]:

@@ -18,7 +18,7 @@ _FAULTS = {
 def problems(db: Database, receipt: Receipt | None) -> list[str]:
     if (health := db.value("PRAGMA integrity_check(1)")) != "ok":
         return [f"The file is damaged: {health}"]
-    entries, found = log.replay(db)
+    entries, faults = log.replay(db)
     counts = {fault: db.value(f"SELECT count(*) FROM {sql}") for fault, sql in _FAULTS.items()}
     states = dict(map(tuple, db.run("SELECT id, state FROM memories")))
     present = {one for one, state in states.items() if state in ("live", "replaced")}
@@ -32,16 +32,16 @@ def problems(db: Database, receipt: Receipt | None) -> list[str]:
     )
     back = (blocked.union(receipt.removed if receipt else ()) & present) | (states.keys() & done)
     counts["forgotten memories are back"] = len(back)
-    if not found:
+    if not faults:
         counts["memories were deleted without a request"] = len(added - blocked - present)
         counts["memories were added behind the log's back"] = len(states.keys() - added)
         listed = set(db.column("SELECT id FROM forgotten"))
         counts["forgotten ids are no longer on record"] = len(blocked - listed)
     if receipt and receipt.status == "no_match":
-        found.append("The receipt is of a request that matched nothing.")
+        faults.append("The receipt is of a request that matched nothing.")
     if receipt:
         asked = next((e for e in entries if e.get("request") == receipt.id), None)
         is_known = db.value("SELECT 1 FROM log WHERE hash = ?", receipt.log_head)
         if not is_known or not asked or set(asked["ids"]) != set(receipt.removed):
-            found.append("The log does not bear the receipt out. One of them was changed.")
-    return found + [f"{count:,} {fault}." for fault, count in counts.items() if count]
+            faults.append("The log does not bear the receipt out. One of them was changed.")
+    return faults + [f"{count:,} {fault}." for fault, count in counts.items() if count]

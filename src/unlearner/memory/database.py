@@ -129,7 +129,9 @@ class Database:
         self._connection.executemany(sql, rows)
 
     def column(self, sql: str, *values: Any) -> list[Any]:
-        return [row[0] for row in self.run(sql, *values)]
+        """One statement needs no transaction."""
+        with self._lock, self._explained():
+            return [row[0] for row in self.run(sql, *values)]
 
     def value(self, sql: str, *values: Any) -> Any:
         return next(iter(self.column(sql, *values)), None)
@@ -146,8 +148,7 @@ class Database:
 
     def vacuum(self) -> None:
         """`secure_delete` misses the copies that rows leave as they move between pages."""
-        with self._lock, self._explained():
-            self.run("VACUUM")
+        self.column("VACUUM")
 
     def empty_journal(self, seconds: float) -> bool:
         """False if a reader still holds the old pages. SQLite says so without raising."""
@@ -164,12 +165,11 @@ class Database:
         return not is_busy
 
     def _prepare(self) -> None:
-        with self._explained():
-            for pragma in (
-                *("secure_delete = ON", "foreign_keys = ON", "synchronous = FULL"),
-                *("temp_store = MEMORY", "trusted_schema = OFF", "cache_size = -32000"),
-            ):
-                self.run(f"PRAGMA {pragma}")
+        for pragma in (
+            *("secure_delete = ON", "foreign_keys = ON", "synchronous = FULL"),
+            *("temp_store = MEMORY", "trusted_schema = OFF", "cache_size = -32000"),
+        ):
+            self.column(f"PRAGMA {pragma}")
         with self.transaction(writes=False):
             is_new = self._is_new()
         _make_private(self.path, is_new=is_new)
@@ -182,16 +182,15 @@ class Database:
                     self.run(f"PRAGMA application_id = {_APPLICATION}")
                     self.run(f"PRAGMA user_version = {FORMAT}")
         self._use_write_ahead_log()
-        with self.transaction(writes=False):
-            self._secret = self.setting("secret")
+        self._secret = self.setting("secret")
 
     def _is_new(self) -> bool:
         if self.value("PRAGMA application_id") != _APPLICATION:
             if self.value("SELECT count(*) FROM sqlite_master"):
                 raise InputError(f"{self.path} is another program's database, so it is left alone.")
             return True
-        if (found := self.value("PRAGMA user_version")) > FORMAT:
-            raise InputError(f"{self.path} has format {found}. Upgrade unlearner to open it.")
+        if (version := self.value("PRAGMA user_version")) > FORMAT:
+            raise InputError(f"{self.path} has format {version}. Upgrade unlearner to open it.")
         return False
 
     def _use_write_ahead_log(self) -> None:

@@ -27,16 +27,16 @@ class Embedding:
         """At unit length. Call it outside any transaction."""
         answer = self._function(list(texts))
         try:
-            found = np.array(answer, dtype=np.float32)
+            vectors = np.array(answer, dtype=np.float32)
         except (TypeError, ValueError):
-            found = np.empty(0, np.float32)
-        is_shaped = found.ndim == 2 and len(found) == len(texts) and found.size
-        if not is_shaped or not np.isfinite(found).all():
+            vectors = np.empty(0, np.float32)
+        is_shaped = vectors.ndim == 2 and len(vectors) == len(texts) and vectors.size
+        if not is_shaped or not np.isfinite(vectors).all():
             raise InputError(
                 "The embedding function takes a list of texts, and must return one vector of "
                 "finite numbers for each."
             )
-        return found / np.linalg.norm(found, axis=1, keepdims=True).clip(1e-12)
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
 
     def require_match(self, width: int) -> None:
         stored, stored_width = map(self._db.setting, ("embedder", "width"))
@@ -63,6 +63,7 @@ class Embedding:
     def _function(self) -> Embed:
         if callable(self._given):
             return self._given
+        # The store's lock comes before the one that Python 3.11 puts around a cached property.
         with self._db.transaction(writes=False):
             name = self._name
         if name == _FUNCTION:

@@ -98,10 +98,10 @@ class Selector:
 
 
 def id_list(given: str | Iterable[str] | None) -> list[str]:
-    found = [given] if isinstance(given, str) else list(given or ())
-    for one in found:
+    ids = [given] if isinstance(given, str) else list(given or ())
+    for one in ids:
         require_text(one, "id", _LONGEST_LABEL)
-    return list(dict.fromkeys(one.strip().lower() for one in found))
+    return list(dict.fromkeys(one.strip().lower() for one in ids))
 
 
 def require_labels(**labels: str | None) -> None:

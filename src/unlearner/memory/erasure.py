@@ -1,8 +1,8 @@
 """A request's stages: block, write anew, remove, clear the files. Each survives a kill."""
 
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from random import Random
 
@@ -57,17 +57,17 @@ class Erasure:
     def block(self, selector: Selector, *, hold: bool = False, request: str = "") -> str:
         db, request = self._db, request or new_id()
         with db.transaction():
-            found = reach(db, selector)
+            reached = reach(db, selector)
             mark = f"UPDATE memories SET state = {{}} WHERE serial {AMONG}"
-            db.run(mark.format("'held'" if hold else "'going'"), found.selected)
+            db.run(mark.format("'held'" if hold else "'going'"), reached.selected)
             stale = f"CASE WHEN {REWRITABLE} THEN 'stale' ELSE 'going' END"
-            db.run(f"{mark.format(stale)} AND {rows.UNBLOCKED}", found.derived)
-            for entry in rows.read_serials(db, found.named):
+            db.run(f"{mark.format(stale)} AND {rows.UNBLOCKED}", reached.derived)
+            for entry in rows.read_serials(db, reached.named):
                 repeats.note(db, entry, selector)
             ids = db.column(
-                f"SELECT id FROM memories WHERE serial {AMONG}", found.selected + found.derived
+                f"SELECT id FROM memories WHERE serial {AMONG}", reached.selected + reached.derived
             )
-            asked, matched = self._digest(selector), bool(ids) or self.is_repeated(selector)
+            asked, matched = self._digests(selector)[0], bool(ids) or self.is_repeated(selector)
             # What an unfinished request has removed may be just what this one is about.
             is_clean = not db.value("SELECT 1 FROM requests WHERE stage IN (?, ?, ?)", *_OPEN)
             stage = "done" if not matched or (is_clean and not ids) else "blocked"
@@ -80,37 +80,28 @@ class Erasure:
                 *(request, ids),
             )
             sql = f"INSERT INTO mentions SELECT ?, id FROM memories WHERE serial {AMONG}"
-            db.run(sql, request, found.mentions)
+            db.run(sql, request, reached.mentions)
             log.append(db, "block", request=request, selector=asked.hex(), ids=ids)
         with db.transaction(writes=False):
             self._index.wipe_forgotten()
         return request
 
     def complete(self, request: str) -> Receipt:
-        with self._pending_on_failure():
-            self.remove(request)
-            # A request that this one repeats may have been cut short.
-            self._finish(self._patience, own=request)
+        self.finish(own=request)
         return self.receipt(request)
 
     def remove(self, request: str) -> None:
         db = self._db
-        with db.transaction(writes=False):
-            stale = db.column(
-                f"SELECT serial FROM memories WHERE {_OWN} AND +state = 'stale' ORDER BY serial",
-                request,
-            )
+        sql = f"SELECT serial FROM memories WHERE {_OWN} AND +state = 'stale' ORDER BY serial"
         # A memory's sources come before it, so each sees which of them were written anew.
-        for serial in stale if self._summarise else ():
+        for serial in db.column(sql, request) if self._summarise else ():
             self._write_anew(serial)
         with db.transaction():
             unheld = f"{_OWN} AND +state != 'held'"
             entries = rows.read(db, f"{unheld} AND text != ''", request)
-            removed = db.run(
-                f"SELECT serial, id, wording FROM memories WHERE {unheld}", request
-            ).fetchall()
-            wordings = {row["id"]: row["wording"] for row in removed}
-            if serials := [row["serial"] for row in removed]:
+            sql = f"SELECT id, wording FROM memories WHERE {unheld}"
+            wordings = dict(map(tuple, db.run(sql, request)))
+            if serials := db.column(f"SELECT serial FROM memories WHERE {unheld}", request):
                 db.run(f"DELETE FROM terms WHERE serial {AMONG}", serials)
                 db.run(f"DELETE FROM memories WHERE serial {AMONG}", serials)
                 log.append(db, "remove", request=request, count=len(serials))
@@ -126,16 +117,39 @@ class Erasure:
             )
 
     def clear_files(self, patience: float) -> None:
-        db = self._db
-        if removed := self._at("removed"):
+        db, at_stage = self._db, "SELECT id FROM requests WHERE stage = ?"
+        if removed := db.column(at_stage, "removed"):
             db.vacuum()
             self._advance(removed, "removed", "vacuumed")
-        if (vacuumed := self._at("vacuumed")) and db.empty_journal(patience):
+        if (vacuumed := db.column(at_stage, "vacuumed")) and db.empty_journal(patience):
             self._advance(vacuumed, "vacuumed", "done")
 
-    def finish(self, *, only_abandoned: bool = False) -> None:
-        with self._pending_on_failure():
-            self._finish(0 if only_abandoned else self._patience)
+    def finish(self, *, own: str = "", waits: bool = True) -> None:
+        """Finish `own`, and each request that was cut short, since `own` may repeat one."""
+        self._failure = ""
+        try:
+            if own:
+                self.remove(own)
+            with self._db.transaction(writes=False):
+                sql = "SELECT id, stage FROM requests WHERE stage IN (?, ?, ?)"
+                stages = dict(map(tuple, self._db.run(sql, *_OPEN)))
+            # A process that is still at work may have a summariser that this one lacks.
+            claimed = claims.claimed(self._db.path) - {own}
+            unclaimed = [request for request in stages if request not in claimed]
+            for request in unclaimed:
+                if stages[request] == "blocked" and request != own:
+                    self.remove(request)
+            if unclaimed:
+                self.clear_files(self._patience if waits else 0)
+        # What is blocked stays blocked, so on a full disk the store can still be read.
+        except RunError as error:
+            self._failure = (
+                f"Writing failed ({error.__cause__}). Clearing needs as much free space as the "
+                "store takes. Then verify again."
+            )
+            # A failed VACUUM leaves its pages in the write-ahead log.
+            with suppress(RunError):
+                self._db.empty_journal(0)
 
     def held(self, request: str) -> tuple[list[Entry], str]:
         """The texts, and when the first of them was blocked."""
@@ -174,12 +188,11 @@ class Erasure:
             self._db.run(sql, request)
 
     def was_asked(self, selector: Selector, request: str) -> bool:
-        with self._db.transaction(writes=False):
-            asked = self._db.value("SELECT selector FROM requests WHERE id = ?", request)
+        asked = self._db.value("SELECT selector FROM requests WHERE id = ?", request)
         return asked in self._digests(selector)
 
     def is_repeated(self, selector: Selector) -> bool:
-        """Whether it once matched something. Call it within a transaction."""
+        """Whether it once matched something."""
         sql = (
             "SELECT 1 FROM requests WHERE selector IN (?, ?) "
             "AND EXISTS (SELECT 1 FROM forgotten WHERE request = requests.id)"
@@ -188,7 +201,7 @@ class Erasure:
         return bool(selector.ids or self._db.value(sql, *self._digests(selector)))
 
     def mentions(self, request: str | None = None) -> list[str]:
-        """Of one request, or of all. Call it within a transaction."""
+        """Of one request, or of all."""
         listed = "SELECT id FROM mentions" + " WHERE request = ?" * bool(request)
         sql = f"SELECT id FROM memories WHERE id IN ({listed}) AND +state = 'live' ORDER BY serial"
         return self._db.column(sql, *filter(None, [request]))
@@ -196,64 +209,36 @@ class Erasure:
     def receipt(self, request: str) -> Receipt:
         db = self._db
         with db.transaction(writes=False):
-            found = db.run("SELECT * FROM requests WHERE id = ?", request).fetchall()[0]
+            row = db.run("SELECT * FROM requests WHERE id = ?", request).fetchall()[0]
             gone = db.run("SELECT id, successor FROM forgotten WHERE request = ?", request)
             successors = dict(map(tuple, gone))
             is_held = db.value(f"SELECT 1 FROM memories WHERE {_OWN} AND state = 'held'", request)
-            reason = _REASONS.get("held" if is_held else found["stage"], "")
+            reason = _REASONS.get("held" if is_held else row["stage"], "")
             receipt = Receipt(
                 id=request,
-                created=found["created"],
-                status="done" if found["stage"] == "done" else "pending",
+                created=row["created"],
+                status="done" if row["stage"] == "done" else "pending",
                 reason=reason and f"{reason} {self._failure}".strip(),
                 removed=list(successors),
                 regenerated={old: new for old, new in successors.items() if new},
                 mentions=self.mentions(request),
-                weights=found["weights"],
+                weights=row["weights"],
                 log_head=log.head(db),
             )
         unmatched = {"status": "no_match", "reason": NO_MATCH}
-        return receipt if found["matched"] else receipt.model_copy(update=unmatched)
-
-    def _finish(self, patience: float, own: str = "") -> None:
-        """A process that is still at work may have a summariser that this one lacks."""
-        with self._db.transaction(writes=False):
-            sql = "SELECT id, stage FROM requests WHERE stage IN (?, ?, ?)"
-            stages = dict(map(tuple, self._db.run(sql, *_OPEN)))
-        claimed = claims.claimed(self._db.path) - {own}
-        unclaimed = [request for request in stages if request not in claimed]
-        for request in unclaimed:
-            if stages[request] == "blocked" and request != own:
-                self.remove(request)
-        if unclaimed:
-            self.clear_files(patience)
-
-    @contextmanager
-    def _pending_on_failure(self) -> Iterator[None]:
-        """What is blocked stays blocked, so on a full disk the store can still be read."""
-        self._failure = ""
-        try:
-            yield
-        except RunError as error:
-            self._failure = (
-                f"Writing failed ({error.__cause__}). Clearing needs as much free space as the "
-                "store takes. Then verify again."
-            )
-            # A failed VACUUM leaves its pages in the write-ahead log.
-            with suppress(RunError):
-                self._db.empty_journal(0)
+        return receipt if row["matched"] else receipt.model_copy(update=unmatched)
 
     def _write_anew(self, serial: int) -> None:
         db, is_stale = self._db, "serial = ? AND state = 'stale'"
         with db.transaction(writes=False):
-            found = rows.read(db, is_stale, serial)
-            left = [parent for parent in rows.sources(db, serial) if parent["state"] == "live"]
-        if not found or not left or not self._summarise:
+            stale = rows.read(db, is_stale, serial)
+            left = {p["id"]: p["text"] for p in rows.sources(db, serial) if p["state"] == "live"}
+        if not stale or not left or not self._summarise:
             return
-        old = found[0]
+        old = stale[0]
         try:
-            text = self._summarise([parent["text"] for parent in left])
-            draft = Draft(text, old.subject, [p["id"] for p in left], old.source, old.kind)
+            text = self._summarise(list(left.values()))
+            draft = Draft(text, old.subject, list(left), old.source, old.kind)
             draft.check()
             [vector] = self._embed([text])
             with db.transaction():
@@ -261,7 +246,7 @@ class Erasure:
                     f"UPDATE memories SET state = 'going' WHERE {is_stale}", serial
                 ).rowcount:
                     return
-                if self._invents_a_repeat(draft, [parent["text"] for parent in left]):
+                if self._invents_a_repeat(draft, list(left.values())):
                     raise Refused("The summary repeats something that was forgotten.")
                 self._embed.record(len(vector))
                 heir, successor = rows.insert(db, draft, vector)
@@ -280,16 +265,11 @@ class Erasure:
         is_repeat = repeats.is_repeat
         return is_repeat(self._db, summary) and not any(is_repeat(self._db, one) for one in given)
 
-    def _digest(self, selector: Selector) -> bytes:
-        named = map(labels.folded, (selector.subject, selector.source))
-        return self._db.hasher(repr([2, sorted(selector.ids), *named, selector.key])).digest()
-
     def _digests(self, selector: Selector) -> tuple[bytes, bytes]:
-        return self._digest(selector), format_1.selector_digest(self._db, selector)
-
-    def _at(self, stage: str) -> list[str]:
-        with self._db.transaction(writes=False):
-            return self._db.column("SELECT id FROM requests WHERE stage = ?", stage)
+        """In today's format, and in format 1."""
+        named = map(labels.folded, (selector.subject, selector.source))
+        state = self._db.hasher(repr([2, sorted(selector.ids), *named, selector.key]))
+        return state.digest(), format_1.selector_digest(self._db, selector)
 
     def _advance(self, requests: list[str], old: str, new: str) -> None:
         with self._db.transaction():

@@ -11,7 +11,7 @@ from unlearner.memory.entries import Selector
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _WORD = regex.compile(rf"[{_UNSPACED}]|[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+", regex.V1)
 _ACCENT = regex.compile(r"[\u0300-\u036f]")
-_FEWEST_WORDS, _MOST_WORDS = 4, 16
+FEWEST_WORDS, MOST_WORDS = 4, 16
 _ANYONE = b""
 
 
@@ -40,17 +40,18 @@ def is_repeat(db: Database, text: str, subject: str | None) -> bool:
         return any(scope in (_ANYONE, own) or not subject for scope in scopes)
 
     wording = db.hasher(f"={' '.join(said) or text.strip()}").digest()
-    runs = (said[at : at + _MOST_WORDS] for at in range(len(said) - _FEWEST_WORDS + 1))
-    return is_known(wording) or any(is_known(*_openings(db, run)) for run in runs)
+    runs = (said[at : at + MOST_WORDS] for at in range(len(said) - FEWEST_WORDS + 1))
+    return is_known(wording) or any(is_known(*openings(db, run)) for run in runs)
 
 
 def _folded(label: str | None) -> str | None:
     return label and " ".join(unicodedata.normalize("NFKC", label).casefold().split())
 
 
-def _openings(db: Database, run: Sequence[str]) -> Iterator[bytes]:
+def openings(db: Database, run: Sequence[str]) -> Iterator[bytes]:
+    """A digest of each opening that is long enough. Format 2 makes them in the same way."""
     state = db.hasher()
     for count, word in enumerate(run, start=1):
         state.update(f" {word}".encode())
-        if count >= _FEWEST_WORDS:
+        if count >= FEWEST_WORDS:
             yield state.digest()

@@ -58,8 +58,8 @@ class Index:
     def _keywords(self, query: str) -> list[tuple[list[int], float]]:
         """For each word, the memories that hold it, and its share of the query by rarity."""
         sql = f"SELECT serial FROM terms WHERE term = ? LIMIT {_COMMONEST + 1}"
-        found = (self._db.column(sql, term) for term in terms(query)[:_MOST_QUERY_TERMS])
-        telling = [serials for serials in found if len(serials) <= _COMMONEST]
+        holders = (self._db.column(sql, term) for term in terms(query)[:_MOST_QUERY_TERMS])
+        telling = [serials for serials in holders if len(serials) <= _COMMONEST]
         rarities = [math.log(2 + self._count / max(len(serials), 1)) for serials in telling]
         return [(s, rarity / sum(rarities)) for s, rarity in zip(telling, rarities, strict=True)]
 

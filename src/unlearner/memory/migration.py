@@ -15,9 +15,8 @@ UPDATE requests SET matched = 1;
 
 
 def migrate(db: Database) -> None:
-    with db.transaction(writes=False):
-        if db.value("PRAGMA user_version") == FORMAT:
-            return
+    if db.value("PRAGMA user_version") == FORMAT:
+        return
     with db.transaction():
         if db.value("PRAGMA user_version") == 1:
             for statement in (_RENAMES + SINCE_FORMAT_2).split(";"):

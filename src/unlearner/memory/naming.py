@@ -65,10 +65,8 @@ def mentioning(db: Database, subject: str, reached: set[int]) -> list[int]:
 
 def suggestions(db: Database, selector: Selector) -> list[str]:
     """The stored subjects or sources that a request which matched nothing may have meant."""
-    column, label = (
-        ("subject", selector.subject) if selector.subject else ("source", selector.source)
-    )
-    if not label:
+    column = "subject" if selector.subject else "source"
+    if not (label := selector.subject or selector.source):
         return []
     sql = f"SELECT DISTINCT {column} FROM memories WHERE {column} IS NOT NULL AND +state = 'live'"
     stored = {one.casefold(): one for one in db.column(sql)}

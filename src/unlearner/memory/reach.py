@@ -40,14 +40,14 @@ def reach(db: Database, selector: Selector) -> Reach:
     return Reach(named, sorted(selected), sorted(reached - selected), sorted(mentions - reached))
 
 
-def rewritten(db: Database, found: Reach) -> list[int]:
+def rewritten(db: Database, reached: Reach) -> list[int]:
     """The derived memories that a summariser would write anew."""
-    gone = {*found.selected, *found.derived}
+    gone = {*reached.selected, *reached.derived}
     sql = f"SELECT serial FROM memories WHERE serial {AMONG} AND {REWRITABLE} ORDER BY serial"
-    for serial in db.column(sql, found.derived):
+    for serial in db.column(sql, reached.derived):
         if any(p["text"] and p["serial"] not in gone for p in rows.sources(db, serial)):
             gone.remove(serial)
-    return [serial for serial in found.derived if serial not in gone]
+    return [serial for serial in reached.derived if serial not in gone]
 
 
 def _named(db: Database, selector: Selector) -> list[int]:

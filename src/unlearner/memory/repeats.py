@@ -14,9 +14,10 @@ from unlearner.core.text import STOP_WORDS, is_unspaced, keys, sentences
 from unlearner.memory import format_1, items, labels
 from unlearner.memory.database import Database
 from unlearner.memory.entries import Draft, Entry, Selector
+from unlearner.memory.format_1 import FEWEST_WORDS, MOST_WORDS, openings
 from unlearner.memory.naming import names
 
-_FEWEST_WORDS, _MOST_WORDS, _FEWEST_CHARACTERS = 4, 16, 8
+_FEWEST_CHARACTERS = 8
 _UNFILED = "any write without a subject"
 _NAMED = "a subject whom the words name"
 _MORE_SENTENCE_ENDS = regex.compile(r"[؟۔।॥։።]")
@@ -46,7 +47,7 @@ def is_courtesy(text: str) -> bool:
 
 def is_commonplace(text: str, subject: str | None) -> bool:
     """Whether anyone might say it, so that in another source it is another fact."""
-    return (len(keys(text)) < _FEWEST_WORDS or is_courtesy(text)) and not names(text, subject)
+    return (len(keys(text)) < FEWEST_WORDS or is_courtesy(text)) and not names(text, subject)
 
 
 def note(db: Database, entry: Entry, selector: Selector | None = None) -> None:
@@ -63,7 +64,7 @@ def note(db: Database, entry: Entry, selector: Selector | None = None) -> None:
         unfiled = [_scope("unfiled from", source) for source in (entry.source, None)]
     noted = {wording(db, entry.text, entry.key, entry.data): [*own, *unfiled]}
     for run in _runs(entry) if selector else ():
-        noted[[*_openings(db, run)][-1]] = [*own, _UNFILED]
+        noted[[*openings(db, run)][-1]] = [*own, _UNFILED]
     db.run_each(
         "INSERT OR IGNORE INTO repeats VALUES (?, ?)",
         ((digest, db.hasher(scope).digest()) for digest in noted for scope in noted[digest]),
@@ -102,16 +103,16 @@ def _noted_parts(db: Database, draft: Draft) -> Iterator[tuple[bytes, str]]:
         clauses = map(as_fact, _CLAUSE_END.split(draft.text))
         return {clause[-size:] for clause in clauses for size in range(1, _FEWEST_CHARACTERS)}
 
-    for start in range(len(said) - _FEWEST_WORDS + 1):
-        digests = list(_openings(db, said[start : start + _MOST_WORDS]))
+    for start in range(len(said) - FEWEST_WORDS + 1):
+        digests = list(openings(db, said[start : start + MOST_WORDS]))
         sql = f"SELECT digest, scope FROM repeats WHERE digest IN ({','.join('?' * len(digests))})"
         for digest, scope in db.run(sql, *digests).fetchall():
-            run = said[start : start + _FEWEST_WORDS + digests.index(digest)]
+            run = said[start : start + FEWEST_WORDS + digests.index(digest)]
             # A few characters may be the start of someone else's name.
             is_brief = len(run) < _FEWEST_CHARACTERS and all(map(is_unspaced, run))
             if is_brief and not draft.subject and run not in clause_endings():
                 continue
-            if len(run) == _MOST_WORDS or not _cuts_a_value(said, start, start + len(run)):
+            if len(run) == MOST_WORDS or not _cuts_a_value(said, start, start + len(run)):
                 yield scope, " ".join(run)
 
 
@@ -129,20 +130,12 @@ def _runs(entry: Entry) -> Iterator[tuple[str, ...]]:
         # An item's id or date has many parts, and other items share it.
         if is_item and not any(map(is_unspaced, spoken)):
             spoken = sentence.split()
-        if min(len(spoken), len(said)) < _FEWEST_WORDS or is_courtesy(sentence):
+        if min(len(spoken), len(said)) < FEWEST_WORDS or is_courtesy(sentence):
             continue
-        for start in range(0, len(said), _MOST_WORDS):
+        for start in range(0, len(said), MOST_WORDS):
             # The last run reaches back, so that it is never short enough to be commonplace.
-            first = max(min(start, len(said) - _MOST_WORDS), 0)
-            yield said[first : first + _MOST_WORDS]
-
-
-def _openings(db: Database, run: Sequence[str]) -> Iterator[bytes]:
-    state = db.hasher()
-    for count, word in enumerate(run, start=1):
-        state.update(f" {word}".encode())
-        if count >= _FEWEST_WORDS:
-            yield state.digest()
+            first = max(min(start, len(said) - MOST_WORDS), 0)
+            yield said[first : first + MOST_WORDS]
 
 
 def _scopes(draft: Draft) -> list[str]:

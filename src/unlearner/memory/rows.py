@@ -14,6 +14,7 @@ from unlearner.memory.entries import Draft, Entry, Refused
 from unlearner.memory.index import terms
 
 UNBLOCKED = "state IN ('live', 'replaced')"
+_PLAIN_COLUMNS = ("id", "text", "kind", "subject", "source", "key", "created")
 
 
 def insert(db: Database, draft: Draft, vector: np.ndarray | None) -> tuple[int, str]:
@@ -79,7 +80,14 @@ def from_source(source: str) -> tuple[Any, ...]:
 
 def read(db: Database, condition: str, *values: Any) -> list[Entry]:
     rows = db.run(f"SELECT * FROM memories WHERE {condition} ORDER BY serial", *values)
-    return [_entry(db, row) for row in rows.fetchall()]
+    return [
+        Entry(
+            **{name: row[name] for name in _PLAIN_COLUMNS},
+            data=row["data"] and json.loads(row["data"]),
+            derived_from=tuple(parent["id"] for parent in sources(db, row["serial"])),
+        )
+        for row in rows.fetchall()
+    ]
 
 
 def read_serials(db: Database, serials: list[int]) -> list[Entry]:
@@ -92,15 +100,6 @@ def sources(db: Database, serial: int) -> list[sqlite3.Row]:
         "WHERE child = ? ORDER BY serial",
         serial,
     ).fetchall()
-
-
-def _entry(db: Database, row: sqlite3.Row) -> Entry:
-    return Entry(
-        **{name: row[name] for name in ("id", "text", "kind", "subject", "source", "key")},
-        data=row["data"] and json.loads(row["data"]),
-        created=row["created"],
-        derived_from=tuple(parent["id"] for parent in sources(db, row["serial"])),
-    )
 
 
 def _parent(db: Database, wanted: str) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, Literal, Self, overload
+from typing import Any, Literal, Self, TypedDict, Unpack, overload
 
 from unlearner.core.errors import InputError
 from unlearner.memory import checking, log, naming, rows
@@ -25,6 +25,12 @@ from unlearner.memory.index import Index
 from unlearner.memory.migration import migrate
 from unlearner.memory.reach import reach, rewritten
 from unlearner.memory.receipts import Inspection, Preview, Receipt
+
+
+class _By(TypedDict, total=False):
+    subject: str | None
+    source: str | None
+    key: str | None
 
 
 class Memory:
@@ -52,7 +58,7 @@ class Memory:
         """The stages of `forget`, for `unlearner.forget_memory`. Not for other callers."""
         try:
             migrate(self._db)
-            self.erasure.finish(only_abandoned=True)
+            self.erasure.finish(waits=False)
         except BaseException:
             self.close()
             raise
@@ -143,51 +149,32 @@ class Memory:
             sql = f"SELECT serial FROM memories WHERE {condition}"
             among = db.column(sql, *values) if values else None
             for serial, score in self._index.ranked(query, vector, among):
-                found = rows.read(db, "serial = ? AND state = 'live'", serial)
-                hits += [Hit(**vars(entry), score=score) for entry in filter(accept, found)]
+                entries = rows.read(db, "serial = ? AND state = 'live'", serial)
+                hits += [Hit(**vars(entry), score=score) for entry in filter(accept, entries)]
                 if len(hits) == k:
                     break
         return hits
 
     @overload
     def forget(
-        self,
-        ids: Sequence[str] = (),
-        *,
-        subject: str | None = None,
-        source: str | None = None,
-        key: str | None = None,
-        dry_run: Literal[False] = False,
+        self, ids: Sequence[str] = (), *, dry_run: Literal[False] = False, **by: Unpack[_By]
     ) -> Receipt: ...
 
     @overload
     def forget(
-        self,
-        ids: Sequence[str] = (),
-        *,
-        subject: str | None = None,
-        source: str | None = None,
-        key: str | None = None,
-        dry_run: Literal[True],
+        self, ids: Sequence[str] = (), *, dry_run: Literal[True], **by: Unpack[_By]
     ) -> Preview: ...
 
     def forget(
-        self,
-        ids: Sequence[str] = (),
-        *,
-        subject: str | None = None,
-        source: str | None = None,
-        key: str | None = None,
-        dry_run: bool = False,
+        self, ids: Sequence[str] = (), *, dry_run: bool = False, **by: Unpack[_By]
     ) -> Receipt | Preview:
         """Remove these memories, their exact copies, and all that was derived from them.
 
+        Give ids, or one of `subject`, `source` and `key`.
         Only a receipt whose status is `done` is a success.
         """
-        selector = Selector(ids, subject, source, key)
-        if dry_run:
-            return self._preview(selector)
-        return self.erasure.carry_out(selector)
+        selector = Selector(ids, **by)
+        return self._preview(selector) if dry_run else self.erasure.carry_out(selector)
 
     def verify(self, receipt: Receipt | None = None) -> Inspection:
         """Finish what is pending if that is now possible, and recheck the store and its log."""
@@ -205,13 +192,13 @@ class Memory:
     def _preview(self, selector: Selector) -> Preview:
         db = self._db
         with db.transaction(writes=False):
-            found = reach(db, selector)
-            anew = rewritten(db, found) if self._rewrites else []
+            reached = reach(db, selector)
+            anew = rewritten(db, reached) if self._rewrites else []
             selected, derived, kept, mentions = (
                 rows.read_serials(db, some)
-                for some in (found.selected, found.derived, anew, found.mentions)
+                for some in (reached.selected, reached.derived, anew, reached.mentions)
             )
-            matched = bool(found.selected) or self.erasure.is_repeated(selector)
+            matched = bool(reached.selected) or self.erasure.is_repeated(selector)
             similar = [] if matched else naming.suggestions(db, selector)
         return Preview(selected, derived, [entry.id for entry in kept], mentions, matched, similar)
 
