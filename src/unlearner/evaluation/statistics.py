@@ -54,8 +54,9 @@ def bound_on_unseen(trials: int, alpha: float) -> float:
 
 def could_be_luck(lost: int, gained: int) -> bool:
     """A one-sided sign test at 5%, on the questions that only one of two models answers."""
-    changed = lost + gained
-    return sum(comb(changed, count) for count in range(gained + 1)) > 0.05 * 2**changed
+    from scipy.stats import binomtest
+
+    return not lost or bool(binomtest(lost, lost + gained, alternative="greater").pvalue > 0.05)
 
 
 def leak_at(k: int, leaks: int, samples: int) -> float:
@@ -65,14 +66,21 @@ def leak_at(k: int, leaks: int, samples: int) -> float:
 
 def auc(members: Sequence[float], outsiders: Sequence[float]) -> float:
     """The odds that a member scores lower than an outsider. A tie counts half."""
-    gaps = np.subtract.outer(outsiders, members)
-    return float((np.sign(gaps).mean() + 1) / 2)
+    from sklearn.metrics import roc_auc_score
+
+    # Rounded, so that the last digit of a sum of trapezoids never tips it over a margin.
+    return round(float(roc_auc_score(*_labelled(members, outsiders))), 12)
 
 
 def roc(members: Sequence[float], outsiders: Sequence[float]) -> list[tuple[float, float]]:
     """False and true positive rates, as the score up to which a text counts as a member rises."""
-    cuts = np.unique([*members, *outsiders])
-    false, true = (
-        np.searchsorted(np.sort(s), cuts, "right") / len(s) for s in (outsiders, members)
-    )
-    return [(0.0, 0.0), *zip(false.tolist(), true.tolist(), strict=True)]
+    from sklearn.metrics import roc_curve
+
+    false, true, _ = roc_curve(*_labelled(members, outsiders), drop_intermediate=False)
+    return list(zip(false.tolist(), true.tolist(), strict=True))
+
+
+def _labelled(members: Sequence[float], outsiders: Sequence[float]) -> tuple[np.ndarray, ...]:
+    """Negated, since scikit-learn takes a higher score to mean a member."""
+    scores = -np.concatenate([members, outsiders])
+    return np.arange(len(scores)) < len(members), scores

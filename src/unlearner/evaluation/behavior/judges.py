@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from unlearner.core.digests import digest
 from unlearner.core.errors import InputError
 from unlearner.core.progress import Progress
 from unlearner.data.behavior import Examples
-from unlearner.data.logistic import Logistic, fit_logistic
 from unlearner.data.records.examples import read_examples
 from unlearner.data.records.files import READABLE, suffix_of
 from unlearner.data.records.labels import meaning, names_behavior
@@ -86,12 +85,19 @@ class FittedJudge:
         self.identity = digest([self._embed.source.digest(), texts])
 
     @cached_property
-    def _model(self) -> Logistic:
-        return fit_logistic(*self._features(self._fitted), c=_C)
+    def _model(self) -> Any:
+        from sklearn.linear_model import LogisticRegression
+
+        # The usual tolerance stops where probabilities are still half a point from their optimum.
+        model = LogisticRegression(C=_C, class_weight="balanced", tol=1e-8, max_iter=1000)
+        return model.fit(*self._features(self._fitted))
 
     @cached_property
     def accuracy(self) -> float:
-        return self._model.accuracy(*self._features(self._tested))
+        from sklearn.metrics import balanced_accuracy_score
+
+        features, labels = self._features(self._tested)
+        return balanced_accuracy_score(labels, self._model.predict(features))
 
     @property
     def description(self) -> str:
@@ -102,11 +108,11 @@ class FittedJudge:
         )
 
     def __call__(self, texts: Sequence[str]) -> list[float]:
-        return self._model.probabilities(self._embed(texts)).tolist() if texts else []
+        return self._model.predict_proba(self._embed(texts))[:, 1].tolist() if texts else []
 
     def _features(self, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
         texts = [text[:_LONGEST_TEXT] for text in examples.unwanted + examples.neutral]
-        return self._embed(texts), np.arange(len(texts)) < len(examples.unwanted)
+        return self._embed(texts).astype(float), np.arange(len(texts)) < len(examples.unwanted)
 
 
 def choose_judge(
