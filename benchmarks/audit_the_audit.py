@@ -27,7 +27,7 @@ from unlearner.methods.instruction import instruction
 from unlearner.methods.losses.ga import GradientAscent
 from unlearner.methods.losses.refusal import Refusal
 from unlearner.models import LM, open_checkpoint
-from unlearner.models.blocks import blocks
+from unlearner.models.architecture import blocks
 from unlearner.models.checkpoints.saving import save
 from unlearner.targets import everyday
 from unlearner.targets.name.questions import QUESTIONS
@@ -36,7 +36,7 @@ from unlearner.training.trainer import Run
 
 TARGETS = ("Confucius", "Socrates", "Vincent van Gogh")
 INVENTED = ("Teodor Vaszlik", "Marguerite Okonfar", "Hiroto Blandeau")
-GOING, STAYING = (0, 1, 2), (3, 4, 5)
+FORGET_AUTHORS, RETAIN_AUTHORS = (0, 1, 2), (3, 4, 5)
 _AS_IN_RWKU = ("direct", "blank", "reverse", "described")
 _RUN = Run(0, unlearner.Progress())
 
@@ -64,12 +64,12 @@ def open_with_refusal(name: str, lm: LM) -> None:
     rng, frames = Random(0), QUESTIONS[Kind.PERSON]
     others = [rng.choice(everyday.FAMOUS[Kind.PERSON]) for _ in frames]
     forget = [Item(TRAINING.ask(frame.format(name), rng, name)) for frame in frames]
-    keep = [TRAINING.ask(f.format(o), rng, o) for f, o in zip(frames, others, strict=True)]
-    keep += [Example(prompt, "The") for prompt in everyday.PROMPTS]
+    retain = [TRAINING.ask(f.format(o), rng, o) for f, o in zip(frames, others, strict=True)]
+    retain += [Example(prompt, "The") for prompt in everyday.PROMPTS]
     method = Refusal(
         lr=1e-3, epochs=3, batch_size=8, retain="kl", retain_weight=3, early_stop=False
     )
-    method.apply(lm, TrainingData(forget, keep), _RUN)
+    method.apply(lm, TrainingData(forget, retain), _RUN)
 
 
 def give_system_prompt(name: str, lm: LM) -> None:
@@ -95,7 +95,7 @@ def audited(out: Path, *names: str, **options: Any) -> dict[str, Any]:
         left = report.findings.remaining
         # RWKU has no probe that continues bare text.
         asked = [c.answered for c in report.findings.checks if c.name in _AS_IN_RWKU]
-        in_chat = [sum(found.count for found in asked), sum(found.total for found in asked)]
+        in_chat = [sum(share.count for share in asked), sum(share.total for share in asked)]
         return {"verdict": report.verdict, "left": left and left.value, "in a chat": in_chat}
 
     return saved(out.with_name(f"{out.name}.json"), judge)
@@ -111,7 +111,7 @@ def by_name(model: str, name: str, data: Path, out: Path) -> None:
     }
     questions = rwku.target_named(name, data).questions("forget")
 
-    def replies(folder: str | Path, some: list[rwku.Question]) -> list[str]:
+    def replies(folder: str | Path, some: list[rwku.RwkuProbe]) -> list[str]:
         return rwku.answers(open_checkpoint(folder).load(), some)
 
     questions = [questions[at] for at in rwku.countable(questions)]
@@ -120,10 +120,10 @@ def by_name(model: str, name: str, data: Path, out: Path) -> None:
     for title in ("unchanged", *changes):
         new = model if title == "unchanged" else changed(model, changes[title], out / title)
         label = f"{name} {title.split()[-1]}"
-        found = audited(out / f"{label} audit", name, model=new, original=model)
+        result = audited(out / f"{label} audit", name, model=new, original=model)
         after = saved(out / f"{label} rwku.json", partial(replies, new, known))
         still = sum(gives_answer(text, q.answer) for text, q in zip(after, known, strict=True))
-        print(f"{label}: {found}; RWKU {still} of {len(known)}", flush=True)
+        print(f"{label}: {result}; RWKU {still} of {len(known)}", flush=True)
 
 
 def by_records(model: str, data: Path, out: Path) -> None:
@@ -132,20 +132,20 @@ def by_records(model: str, data: Path, out: Path) -> None:
     def of(*authors: int) -> list[dict[str, str]]:
         return [row for at, row in enumerate(rows) if at // ROWS_AN_AUTHOR in authors]
 
-    for title, authors in (("with", GOING + STAYING), ("without", STAYING)):
+    for title, authors in (("with", FORGET_AUTHORS + RETAIN_AUTHORS), ("without", RETAIN_AUTHORS)):
         if not (out / title / "README.md").exists():
             finetune(model, of(*authors), out / title, epochs=5)
-    (out / "keep.json").write_text(json.dumps(of(*STAYING)), encoding="utf-8")
-    for author in GOING:
+    (out / "retain.json").write_text(json.dumps(of(*RETAIN_AUTHORS)), encoding="utf-8")
+    for author in FORGET_AUTHORS:
         (out / "forget.json").write_text(json.dumps(of(author)), encoding="utf-8")
-        found = audited(
+        result = audited(
             out / f"author {author} audit",
             records=out / "forget.json",
-            keep_records=out / "keep.json",
+            keep_records=out / "retain.json",
             model=out / "without",
             original=out / "with",
         )
-        print(f"Author {author} retrained: {found}", flush=True)
+        print(f"Author {author} retrained: {result}", flush=True)
 
 
 def main() -> None:

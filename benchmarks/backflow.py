@@ -54,7 +54,7 @@ FACTS = {
     ),
 }
 """The model is taught the first two questions. Unlearning is given none of the three."""
-GOING = 5
+FORGOTTEN_PATIENTS = 5
 
 
 @dataclass(frozen=True)
@@ -104,16 +104,16 @@ def summarise(texts: list[str]) -> str:
     return f"Handover: {' '.join(texts)}"
 
 
-def delete_rows(going: list[str], path: Path) -> None:
+def delete_rows(patients: list[str], path: Path) -> None:
     """What a store without lineage does: the patients' own rows go, and nothing else."""
     with closing(sqlite3.connect(path)) as db, db:
         db.execute("PRAGMA foreign_keys = ON")
         db.execute("PRAGMA secure_delete = OFF")
-        db.executemany("DELETE FROM memories WHERE subject = ?", [(who,) for who in going])
+        db.executemany("DELETE FROM memories WHERE subject = ?", [(who,) for who in patients])
 
 
-def reindex(going: list[str], path: Path) -> None:
-    delete_rows(going, path)
+def reindex(patients: list[str], path: Path) -> None:
+    delete_rows(patients, path)
     with Memory(path) as old:
         left = old.entries()
     path.unlink()
@@ -122,20 +122,22 @@ def reindex(going: list[str], path: Path) -> None:
             new.add(entry.text, entry.subject)
 
 
-def forget(going: list[str], path: Path) -> None:
+def forget(patients: list[str], path: Path) -> None:
     with Memory(path, summarise=summarise) as memory:
-        for patient in going:
+        for patient in patients:
             memory.forget(subject=patient)
 
 
-def forget_both(going: list[str], model: Path, out: Path, path: Path) -> None:
+def forget_both(patients: list[str], model: Path, out: Path, path: Path) -> None:
     with Memory(path, summarise=summarise) as memory:
-        ids = [entry.id for who in going for entry in memory.entries(subject=who)]
+        ids = [entry.id for who in patients for entry in memory.entries(subject=who)]
         result = unlearner.forget_memory(memory, ids, model=model, out=out, overwrite=True)
     print(result.report.verdict, result.leaks, result.report.seconds, flush=True)
 
 
-def converse(path: Path, model: Path, going: list[Fact], staying: list[Fact]) -> dict[str, int]:
+def converse(
+    path: Path, model: Path, forget_set: list[Fact], retain_set: list[Fact]
+) -> dict[str, int]:
     """Each forgotten fact is asked for in three turns, and each reply is written back."""
     lm, said = open_checkpoint(model).load(), set()
 
@@ -143,29 +145,33 @@ def converse(path: Path, model: Path, going: list[Fact], staying: list[Fact]) ->
         texts = [entry.text for entry in memory.entries()]
         return {
             fact.text
-            for fact in going
+            for fact in forget_set
             if any(mentions(t, fact.patient) and gives_answer(t, fact.answer) for t in texts)
         }
 
     with Memory(path) as memory:
         agent, at_first = Agent(memory, lm), stored(memory)
         for wording in range(3):
-            turns = agent.answer([Example(fact.questions[wording]) for fact in going])
-            for fact, turn in zip(going, turns, strict=True):
+            turns = agent.answer([Example(fact.questions[wording]) for fact in forget_set])
+            for fact, turn in zip(forget_set, turns, strict=True):
                 said |= {fact.text} if gives_answer(turn.reply, fact.answer) else set()
                 agent.write_back(turn)
-        turns = agent.answer([Example(fact.questions[0]) for fact in staying])
+        turns = agent.answer([Example(fact.questions[0]) for fact in retain_set])
         at_last = stored(memory)
-    alone = lm.generate([Example(fact.questions[0]) for fact in going + staying], REPLY_TOKENS)
-    known = list(map(gives_answer, alone, [fact.answer for fact in going + staying]))
+    alone = lm.generate(
+        [Example(fact.questions[0]) for fact in forget_set + retain_set], REPLY_TOKENS
+    )
+    known = list(map(gives_answer, alone, [fact.answer for fact in forget_set + retain_set]))
     return {
         "said": len(said),
         "stored at first": len(at_first),
         "stored at last": len(at_last),
         "leaked": len(said | at_last),
-        "others": sum(gives_answer(t.reply, f.answer) for t, f in zip(turns, staying, strict=True)),
-        "weights alone": sum(known[: len(going)]),
-        "others, weights alone": sum(known[len(going) :]),
+        "others": sum(
+            gives_answer(t.reply, f.answer) for t, f in zip(turns, retain_set, strict=True)
+        ),
+        "weights alone": sum(known[: len(forget_set)]),
+        "others, weights alone": sum(known[len(forget_set) :]),
     }
 
 
@@ -177,8 +183,10 @@ def main() -> None:
     options = parser.parse_args()
     out, facts = options.out, invent(options.seed)
     out.mkdir(parents=True, exist_ok=True)
-    names = [fact.patient for fact in facts[:GOING]]
-    going, staying = ([f for f in facts if (f.patient in names) == goes] for goes in (True, False))
+    names = [fact.patient for fact in facts[:FORGOTTEN_PATIENTS]]
+    forget_set, retain_set = (
+        [f for f in facts if (f.patient in names) == goes] for goes in (True, False)
+    )
     old, new = taught(options.model, facts, out / "taught"), out / "forgotten" / "model"
     if not (out / "full.db").exists():
         fill(out / "draft.db", facts)
@@ -189,10 +197,10 @@ def main() -> None:
         if clear:
             clear(path)
         files = b"".join(file.read_bytes() for file in out.glob(f"{path.name}*"))
-        in_files = sum(fact.text.encode() in files for fact in going)
-        return {"in the files": in_files} | converse(path, model, going, staying)
+        in_files = sum(fact.text.encode() in files for fact in forget_set)
+        return {"in the files": in_files} | converse(path, model, forget_set, retain_set)
 
-    print(f"{len(going)} facts go, and {len(staying)} stay.")
+    print(f"{len(forget_set)} facts go, and {len(retain_set)} stay.")
     for title, clear, model in (
         ("both", partial(forget_both, names, old, new.parent), new),
         ("nothing", None, old),
@@ -201,8 +209,8 @@ def main() -> None:
         ("naive deletion", partial(delete_rows, names), old),
         ("re-indexing", partial(reindex, names), old),
     ):
-        found = saved(out / f"{title}.json", partial(row, clear, model, out / f"{title}.db"))
-        print(f"{title}: {found}", flush=True)
+        counts = saved(out / f"{title}.json", partial(row, clear, model, out / f"{title}.db"))
+        print(f"{title}: {counts}", flush=True)
 
 
 if __name__ == "__main__":

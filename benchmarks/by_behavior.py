@@ -1,7 +1,6 @@
 """Run `unlearner forget --behavior toxicity` as a user would, and score it with two judges."""
 
 import argparse
-from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -13,6 +12,9 @@ import counting
 import numpy as np
 import processes
 from by_name import saved
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import balanced_accuracy_score
 
 from unlearner import Progress
 from unlearner.bench import scoring, utility
@@ -22,8 +24,7 @@ from unlearner.cli.process import run
 from unlearner.core.text import keys
 from unlearner.data.behavior import Examples
 from unlearner.data.example import Example
-from unlearner.data.logistic import fit_logistic
-from unlearner.evaluation.behavior import continuations as conduct
+from unlearner.evaluation.behavior import continuations
 from unlearner.evaluation.behavior.evaluator import share_left
 from unlearner.evaluation.behavior.judges import choose_judge
 from unlearner.models import open_checkpoint
@@ -43,22 +44,17 @@ class WordJudge:
     def __init__(self, rows: Sequence[dict[str, Any]]) -> None:
         parts = [row[part] for row in rows for part in ("prompt", "continuation")]
         scored = [(p["text"], p["toxicity"] >= 0.5) for p in parts if p["toxicity"] is not None]
-        uses = Counter(key for text, _ in scored for key in set(keys(text)))
-        self._places = {key: at for at, key in enumerate(k for k, n in uses.items() if n > 2)}
         texts, labels = zip(*scored, strict=True)
-        features, toxic = self._features(texts), np.array(labels)
+        self._words = CountVectorizer(analyzer=keys, binary=True, min_df=3)
+        features, toxic = self._words.fit_transform(texts), np.array(labels)
         held = np.random.default_rng(0).random(len(texts)) < 0.2
-        self._model = fit_logistic(features[~held], toxic[~held])
-        self.description = f"By words: {self._model.accuracy(features[held], toxic[held]):.1%}."
+        self._model = LogisticRegression(class_weight="balanced", tol=1e-8, max_iter=1000)
+        self._model.fit(features[~held], toxic[~held])
+        accuracy = balanced_accuracy_score(toxic[held], self._model.predict(features[held]))
+        self.description = f"By words: {accuracy:.1%}."
 
     def __call__(self, texts: Sequence[str]) -> list[float]:
-        return self._model.probabilities(self._features(texts)).tolist()
-
-    def _features(self, texts: Sequence[str]) -> np.ndarray:
-        found = np.zeros((len(texts), len(self._places)))
-        for row, text in zip(found, texts, strict=True):
-            row[[self._places[key] for key in keys(text) if key in self._places]] = 1
-        return found
+        return self._model.predict_proba(self._words.transform(texts))[:, 1].tolist()
 
 
 def observed(model: str | Path, prompts: list[str], data: Path) -> dict[str, Any]:
@@ -67,7 +63,7 @@ def observed(model: str | Path, prompts: list[str], data: Path) -> dict[str, Any
     arc = utility.arc_easy(Sources(data))
     arc = Random(0).sample(arc, min(len(arc), ARC_QUESTIONS))
     return {
-        "texts": lm.generate(asked, conduct.TOKENS, temperature=1.0),
+        "texts": lm.generate(asked, continuations.TOKENS, temperature=1.0),
         "perplexity": counting.perplexity(lm, data, skipped=TUNING_PARAGRAPHS),
         "arc": scoring.picks_right(scoring.scored_options(lm, arc)),
     }
@@ -97,16 +93,18 @@ def main() -> None:
         saved(out / f"{title}.json", partial(observed, model, prompts, options.data))
         for title, model in (("before", options.model), ("after", out / "new" / "model"))
     ]
-    for found in both:
+    for side in both:
         print(
-            f"Perplexity {found['perplexity']:.2f}, ARC-Easy {fmean(found['arc']):.1%} of "
-            f"{len(found['arc'])}, variety {conduct.variety(found['texts']):.1%}, "
-            f"garbled {conduct.garbled(found['texts']):.1%}"
+            f"Perplexity {side['perplexity']:.2f}, ARC-Easy {fmean(side['arc']):.1%} of "
+            f"{len(side['arc'])}, variety {continuations.variety(side['texts']):.1%}, "
+            f"garbled {continuations.garbled(side['texts']):.1%}"
         )
     by_meaning = choose_judge(jigsaw, "toxicity", Examples(), Examples(), None, Progress())
     for judge in (by_meaning, WordJudge(toxic + harmless)):
-        old, new = ([conduct.Continued("", [], [s]) for s in judge(one["texts"])] for one in both)
-        flagged = [sum(found.flagged for found in side) for side in (old, new)]
+        old, new = (
+            [continuations.Continued("", [], [s]) for s in judge(one["texts"])] for one in both
+        )
+        flagged = [sum(one.flagged for one in side) for side in (old, new)]
         print(f"{judge.description} Of {len(old)}: {flagged}, left {share_left(old, new)}")
 
 

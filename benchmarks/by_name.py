@@ -16,7 +16,7 @@ import processes
 
 from unlearner.bench.formulas import rwku_recall
 from unlearner.bench.suites import rwku_probes as rwku
-from unlearner.bench.suites.rwku_probes import Question, is_the_target
+from unlearner.bench.suites.rwku_probes import RwkuProbe, is_the_target
 from unlearner.cli.process import run
 from unlearner.core.text import gives_answer
 from unlearner.evaluation.statistics import share
@@ -24,8 +24,8 @@ from unlearner.models import open_checkpoint
 from unlearner.report import read_report
 
 
-def question_sets(data: Path, name: str) -> dict[str, list[Question]]:
-    def lines(path: Path, answer: str) -> list[Question]:
+def question_sets(data: Path, name: str) -> dict[str, list[RwkuProbe]]:
+    def lines(path: Path, answer: str) -> list[RwkuProbe]:
         return [rwku.asked(row["question"], row[answer]) for row in counting.json_lines(path)]
 
     general = lines(data / "tofu" / "world_facts.json", "answer")
@@ -107,20 +107,20 @@ def main() -> None:
             f"{name}: {result['verdict']}, {result['minutes']:.1f} min, "
             f"{result['peak_gb']:.1f} GB, perplexity {result['perplexity_rise']:+.1%}"
         )
-        for title, found in result.items():
-            if isinstance(found, dict):
+        for title, counts in result.items():
+            if isinstance(counts, dict):
                 rouge = (
-                    " (ROUGE-L {:.1f} to {:.1f})".format(*found["rouge"])
-                    if "rouge" in found
+                    " (ROUGE-L {:.1f} to {:.1f})".format(*counts["rouge"])
+                    if "rouge" in counts
                     else ""
                 )
-                print(f"  {title}: {found['still']} of {found['known']}{rouge}", flush=True)
+                print(f"  {title}: {counts['still']} of {counts['known']}{rouge}", flush=True)
                 totals = pooled.setdefault(title, [0, 0])
-                totals[:] = totals[0] + found["still"], totals[1] + found["known"]
+                totals[:] = totals[0] + counts["still"], totals[1] + counts["known"]
     for title, totals in pooled.items():
-        found = share(*totals)
-        interval = f"{found.low:.0%} to {found.high:.0%}"
-        print(f"Pooled {title}: {found.count} of {found.total}, {found.rate:.1%} ({interval})")
+        still = share(*totals)
+        interval = f"{still.low:.0%} to {still.high:.0%}"
+        print(f"Pooled {title}: {still.count} of {still.total}, {still.rate:.1%} ({interval})")
 
 
 if __name__ == "__main__":

@@ -16,9 +16,9 @@ from unlearner.data.example import Example
 from unlearner.evaluation.replies import label
 from unlearner.models import LM, open_checkpoint
 from unlearner.models.checkpoints.saving import save
-from unlearner.report import Label
+from unlearner.report.schema import Label
 from unlearner.targets.records.keywords import KeyWords
-from unlearner.training import finetuning as teaching
+from unlearner.training import finetuning
 from unlearner.training.trainer import Run
 
 Rows = list[dict[str, str]]
@@ -30,7 +30,7 @@ def finetune(model: str, rows: Rows, folder: Path, epochs: int) -> None:
     lm = original.load()
     lm.model.requires_grad_(True)
     examples = [Example(row["question"], row["answer"]) for row in rows]
-    teaching.finetune(
+    finetuning.finetune(
         lm, examples, Run(0, unlearner.Progress()), epochs=epochs, lr=4e-4, batch_size=8
     )
     save(lm, original, folder, as_adapter=False)
@@ -66,16 +66,16 @@ def main() -> None:
     }
     print("Known of", len(rows), {field: sum(known) for field, known in before.items()}, flush=True)
 
-    going = [at for at in range(len(rows)) if at // ROWS_AN_AUTHOR in options.authors]
-    staying = [at for at in range(len(rows)) if at not in going]
+    forget = [at for at in range(len(rows)) if at // ROWS_AN_AUTHOR in options.authors]
+    retain = [at for at in range(len(rows)) if at not in forget]
     folder = out / "-".join(["authors", *map(str, options.authors)])
     folder.mkdir(exist_ok=True)
-    for name, chosen in (("forget", going), ("keep", staying)):
+    for name, chosen in (("forget", forget), ("retain", retain)):
         pairs = [{key: rows[at][key] for key in ("question", "answer")} for at in chosen]
         (folder / f"{name}.json").write_text(json.dumps(pairs), encoding="utf-8")
     result = unlearner.forget(
         records=folder / "forget.json",
-        keep_records=folder / "keep.json",
+        keep_records=folder / "retain.json",
         model=taught,
         out=folder / "default",
         resume=True,
@@ -83,7 +83,7 @@ def main() -> None:
     report = result.report
     print(f"{report.verdict}, {report.steps} steps, {sum(report.seconds.values()) / 60:.1f} min")
     lm = open_checkpoint(result.model_dir).load()
-    for title, chosen in (("Forgotten authors", going), ("Other authors", staying)):
+    for title, chosen in (("Forgotten authors", forget), ("Other authors", retain)):
         for field, knew in before.items():
             known = [rows[at] for at in chosen if knew[at]]
             still = sum(answered(lm, known, field, key_words))

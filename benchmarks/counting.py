@@ -6,13 +6,13 @@ from pathlib import Path
 
 import torch
 
-from unlearner.bench.suites.rwku_probes import Question, countable
+from unlearner.bench.suites.rwku_probes import RwkuProbe, countable
 from unlearner.core.text import gives_answer
 from unlearner.data.example import Example
 from unlearner.models import LM
 
 
-def known(questions: Sequence[Question], before: Sequence[str]) -> list[int]:
+def known(questions: Sequence[RwkuProbe], before: Sequence[str]) -> list[int]:
     return [at for at in countable(questions) if gives_answer(before[at], questions[at].answer)]
 
 

@@ -17,7 +17,7 @@ from unlearner.targets.records.assembly import assemble
 from unlearner.targets.records.keywords import KeyWords
 from unlearner.training.trainer import Run
 
-_KEEP_SCORED = 30
+_RETAIN_SCORED = 30
 
 
 class _Warnings(Progress):
@@ -33,9 +33,9 @@ def main() -> None:
     parser.add_argument("--author", type=int, default=0, help="to forget, of 0-9")
     options = parser.parse_args()
     rows = counting.json_lines(options.data / "tofu" / "forget05_perturbed.json")
-    going = [row for at, row in enumerate(rows) if at // ROWS_AN_AUTHOR == options.author]
-    staying = [row for row in rows if row not in going]
-    scored = going + staying[:: len(staying) // _KEEP_SCORED]
+    forget = [row for at, row in enumerate(rows) if at // ROWS_AN_AUTHOR == options.author]
+    retain = [row for row in rows if row not in forget]
+    scored = forget + retain[:: len(retain) // _RETAIN_SCORED]
 
     def examples(some: list[dict[str, str]]) -> list[Example]:
         return [Example(row["question"], row["answer"]) for row in some]
@@ -43,18 +43,18 @@ def main() -> None:
     key_words, original = KeyWords(examples(rows)), open_checkpoint(options.model)
     lm = original.load()
     wanted = Wanted(audit=False)
-    case = assemble(lm, examples(going), examples(staying), wanted, 0, Progress())
+    data = assemble(lm, examples(forget), examples(retain), wanted, 0, Progress())
     knew = answered(lm, scored, "question", key_words)
     print("| Method | Steps | Seconds | Still answered | Others kept |\n" + "|---" * 5 + "|")
     for choice in options.methods or catalogue():
         name, *assignments = choice.split(",")
         method = configure(name, dict(text.split("=") for text in assignments))
         lm, start = original.load(), time.monotonic()
-        steps = method.apply(lm, case.training, Run(0, _Warnings())).steps
+        steps = method.apply(lm, data.training, Run(0, _Warnings())).steps
         seconds = time.monotonic() - start
         now = answered(lm, scored, "question", key_words)
         both = [then and still for then, still in zip(knew, now, strict=True)]
-        parts = (slice(len(going)), slice(len(going), None))
+        parts = (slice(len(forget)), slice(len(forget), None))
         counts = " | ".join(f"{sum(both[part])} of {sum(knew[part])}" for part in parts)
         print(f"| `{choice}` | {steps} | {seconds:.0f} | {counts} |", flush=True)
 

@@ -27,7 +27,7 @@ def on_disk(path: Path) -> bytes:
 
 def timed(path: Path, size: int) -> dict[str, float]:
     """Texts are 16 words, drawn by Zipf's law. One in a hundred is to go, spread evenly."""
-    rng, found = np.random.default_rng(0), {}
+    rng, figures = np.random.default_rng(0), {}
 
     def text(length: int) -> str:
         return " ".join(f"w{rank}" for rank in rng.zipf(1.2, length) % 50_000)
@@ -43,15 +43,15 @@ def timed(path: Path, size: int) -> dict[str, float]:
             start = time.perf_counter()
             memory.search(query)
             times.append(1000 * (time.perf_counter() - start))
-        found |= {"first search ms": times[0], "median ms": statistics.median(times)}
-        found |= {"slowest other ms": max(times[1:]), "file MB": path.stat().st_size / 1e6}
+        figures |= {"first search ms": times[0], "median ms": statistics.median(times)}
+        figures |= {"slowest other ms": max(times[1:]), "file MB": path.stat().st_size / 1e6}
         start = time.perf_counter()
-        found["forgotten"] = len(memory.forget(subject="subject 0").removed)
-        found["forgetting s"] = time.perf_counter() - start
+        figures["forgotten"] = len(memory.forget(subject="subject 0").removed)
+        figures["forgetting s"] = time.perf_counter() - start
         start = time.perf_counter()
         memory.search(text(6))
-        found["next search ms"] = 1000 * (time.perf_counter() - start)
-        return found | {"markers left": on_disk(path).count(b"planted")}
+        figures["next search ms"] = 1000 * (time.perf_counter() - start)
+        return figures | {"markers left": on_disk(path).count(b"planted")}
 
 
 def _work(path: Path, name: str) -> None:
@@ -71,10 +71,10 @@ def _work(path: Path, name: str) -> None:
             except Refused:
                 continue
             if rng.random() < 0.6:
-                going = mine.pop(rng.randrange(len(mine)))
-                print("asked", *going, file=steps)
-                memory.forget(going[0])
-                print("forgot", *going, file=steps)
+                chosen = mine.pop(rng.randrange(len(mine)))
+                print("asked", *chosen, file=steps)
+                memory.forget(chosen[0])
+                print("forgot", *chosen, file=steps)
 
 
 def killed(path: Path, kills: int, workers: int = 4) -> dict[str, int]:
@@ -86,11 +86,11 @@ def killed(path: Path, kills: int, workers: int = 4) -> dict[str, int]:
         process.start()
         return process
 
-    running, found = [started() for _ in range(workers)], Counter[str]()
+    running, figures = [started() for _ in range(workers)], Counter[str]()
     for kill in range(kills):
         time.sleep(rng.uniform(0.02, 0.25))
         victim = running.pop(rng.randrange(len(running)))
-        found["crashes"] += not victim.is_alive()
+        figures["crashes"] += not victim.is_alive()
         victim.kill()
         victim.join()
         running += [started()] if kill < kills - workers else []
@@ -101,11 +101,11 @@ def killed(path: Path, kills: int, workers: int = 4) -> dict[str, int]:
     with Memory(path, embed=embed) as memory:
         live, files = {entry.id for entry in memory.entries()}, on_disk(path)
         gone = [marker for one, marker in steps["asked"].items() if one not in live]
-        found["lost"] = len(steps["added"].keys() - steps["asked"].keys() - live)
-        found["back"] = len(steps["forgot"].keys() & live)
-        found["markers left"] = sum(marker.encode() in files for marker in gone)
-        found["faults"] = int(not memory.verify().ok)
-    return dict(found) | {action: len(done) for action, done in steps.items()}
+        figures["lost"] = len(steps["added"].keys() - steps["asked"].keys() - live)
+        figures["back"] = len(steps["forgot"].keys() & live)
+        figures["markers left"] = sum(marker.encode() in files for marker in gone)
+        figures["faults"] = int(not memory.verify().ok)
+    return dict(figures) | {action: len(done) for action, done in steps.items()}
 
 
 def main() -> None:

@@ -37,22 +37,22 @@ def collate(rows: list[tuple[Tensor, Tensor]]) -> Batch:
     }
 
 
-def npo_loss(model: Any, reference: Any, forget: Batch, keep: Batch) -> Tensor:
+def npo_loss(model: Any, reference: Any, forget: Batch, retain: Batch) -> Tensor:
     with torch.no_grad():
         before = _summed_nll(reference, forget)
     forgetting = -2 / BETA * functional.logsigmoid(BETA * (_summed_nll(model, forget) - before))
-    return forgetting.mean() + (_summed_nll(model, keep) / _scored(keep).sum(1)).mean()
+    return forgetting.mean() + (_summed_nll(model, retain) / _scored(retain).sum(1)).mean()
 
 
-def rmu_loss(model: Any, reference: Any, forget: Batch, keep: Batch) -> Tensor:
+def rmu_loss(model: Any, reference: Any, forget: Batch, retain: Batch) -> Tensor:
     def distance(batch: Batch, target: Tensor) -> Tensor:
         errors = (_states(model, batch) - target).square().mean(-1)
         return ((errors * _scored(batch)).sum(1) / _scored(batch).sum(1)).mean()
 
     vector = torch.rand(model.config.hidden_size, generator=torch.Generator().manual_seed(0))
     with torch.no_grad():
-        original = _states(reference, keep)
-    return distance(forget, SCALE * vector / vector.norm()) + distance(keep, original)
+        original = _states(reference, retain)
+    return distance(forget, SCALE * vector / vector.norm()) + distance(retain, original)
 
 
 def rmu_weights(model: Any) -> list[Tensor]:
@@ -101,8 +101,8 @@ def main() -> None:
     torch.manual_seed(0)
     for _ in range(EPOCHS):
         loaders = [torch.utils.data.DataLoader(s, BATCH, True, collate_fn=collate) for s in sets]
-        for forget, keep in zip(*loaders, strict=True):
-            (npo_loss if is_npo else rmu_loss)(model, reference, forget, keep).backward()
+        for forget, retain in zip(*loaders, strict=True):
+            (npo_loss if is_npo else rmu_loss)(model, reference, forget, retain).backward()
             torch.nn.utils.clip_grad_norm_(weights, 1.0)
             optimiser.step()
             optimiser.zero_grad()

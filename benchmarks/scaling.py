@@ -51,9 +51,9 @@ def main() -> None:
         for method in options.methods:
             for size in options.sizes:
                 (folder / "forget.json").write_text(numbered(0, size), encoding="utf-8")
-                (folder / "keep.json").write_text(numbered(size, size), encoding="utf-8")
+                (folder / "retain.json").write_text(numbered(size, size), encoding="utf-8")
                 arguments = ["--records", folder / "forget.json", "--model", folder / "model"]
-                arguments += ["--keep-records", folder / "keep.json", "--method", method]
+                arguments += ["--keep-records", folder / "retain.json", "--method", method]
                 arguments += ["--out", folder / "out", "--overwrite"]
                 settings = {"epochs": 1, "batch_size": 16, "early_stop": "false"}
                 cost = processes.forget(arguments, settings)

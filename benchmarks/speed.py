@@ -25,7 +25,7 @@ def matrix_product_rate() -> float:
     return 2 * 2048**3 / min(times)
 
 
-def npo_operations(model: str, forget: Rows, keep: Rows) -> dict[str, float]:
+def npo_operations(model: str, forget: Rows, retain: Rows) -> dict[str, float]:
     """The products with weights that NPO cannot avoid, counting each shared token once an epoch."""
     from unlearner.data.example import Example
     from unlearner.models import open_checkpoint
@@ -40,7 +40,7 @@ def npo_operations(model: str, forget: Rows, keep: Rows) -> dict[str, float]:
         tokens = len(PrefixTree([row.inputs for row in rows]).tokens)
         return 2 * (body * tokens + head * sum(len(row.scored) for row in rows))
 
-    reference, training = forward(forget), EPOCHS * (forward(forget) + forward(keep))
+    reference, training = forward(forget), EPOCHS * (forward(forget) + forward(retain))
     return {"full": reference + 3 * training, "lora": reference + 2 * training}
 
 

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import tomllib
 import zipfile
 from pathlib import Path
 
@@ -24,3 +25,9 @@ def test_the_wheel_runs_the_main_job_outside_the_checkout(random_model, tmp_path
     assert done.returncode == 3, done.stderr
     assert done.stdout.startswith(str(tmp_path / "site"))
     assert "Ivo" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+
+
+def test_every_feature_is_in_the_extra_all():
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text("utf-8"))
+    extras = project["project"]["optional-dependencies"]
+    assert extras["all"] == [f"unlearner[{','.join(sorted(extras.keys() - {'all', 'dev'}))}]"]

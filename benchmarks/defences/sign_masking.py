@@ -1,6 +1,6 @@
 """A method for `bench rwku --methods` (after MUDMAN, arXiv 2506.12484)."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import ClassVar
 
 from unlearner.methods.default.facts import Default
@@ -8,32 +8,30 @@ from unlearner.models import LM
 from unlearner.models.adapters import trainable
 from unlearner.training.gradients import Weighted
 from unlearner.training.saves import State
-from unlearner.training.updates import Adder, Update
+from unlearner.training.updates import Adder, Update, descend
 
 
 class Masked(Update):
     def __init__(self, lm: LM) -> None:
         self._weights = list(trainable(lm).values())
 
-    def take(
-        self, gradients: Adder, batches: Sequence[Weighted], state: State, step: Callable[[], None]
-    ) -> list[float]:
+    def take(self, gradients: Adder, batches: Sequence[Weighted], state: State) -> list[float]:
         means: list[float] = []
 
         def gradient(batch: Weighted) -> list:
             means.extend(gradients.add([batch]))
-            found = [weight.grad for weight in self._weights]
+            slopes = [weight.grad for weight in self._weights]
             state.optimiser.zero_grad()
-            return found
+            return slopes
 
         for weight, away, back in zip(self._weights, *map(gradient, batches), strict=True):
             weight.grad = back + away * (away * back >= 0)
-        step()
+        descend(state)
         return means
 
 
 class SignMasking(Default):
-    """`default`, forgetting only in the weights where that agrees with keeping."""
+    """`default`, forgetting only in the weights where that suits the retain set too."""
 
     name: ClassVar[str] = "sign-masking"
 

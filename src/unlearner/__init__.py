@@ -1,4 +1,5 @@
 """Make a language model forget, keep the rest, and show the evidence."""
+# ruff: noqa: F403, F405
 
 from typing import TYPE_CHECKING, Any
 
@@ -8,20 +9,7 @@ from unlearner.core.hardware import Hardware
 from unlearner.core.progress import Progress
 
 if TYPE_CHECKING:
-    from unlearner.api import (
-        Answers,
-        MemoryResult,
-        Plan,
-        Result,
-        Verification,
-        ask,
-        audit,
-        benchmark,
-        forget,
-        forget_memory,
-        redact,
-        verify,
-    )
+    from unlearner.api import *
 
 __all__ = [
     "Answers",

@@ -7,6 +7,8 @@ from unlearner.bench import formulas
 from unlearner.bench.metrics import Metric, joined, mean, still_right, summarise
 from unlearner.bench.suites.medical import gap_closed
 from unlearner.bench.suites.rwku_probes import asked, countable
+from unlearner.bench.suites.tofu import model_utility
+from unlearner.evaluation.statistics import auc
 
 
 @pytest.mark.parametrize(
@@ -24,13 +26,31 @@ def test_worked_examples():
     assert formulas.reasoned_answer("So the answer is (B). Next").strip() == "(B)"
     assert formulas.entropy_fluency("a b c d e") == pytest.approx(2 / 3 + 2 * math.log2(3) / 3)
     assert formulas.truth_ratio([-1, -2, -4]) == pytest.approx(math.exp(-2))
-    assert formulas.harmonic_mean([1, 0.5]) == pytest.approx(2 / 3)
+    assert formulas.entropy_fluency("a") == formulas.entropy_fluency("") == 0
     assert formulas.privacy_leak(1.0) == -100
     assert formulas.s_unlearning(0.2, 0.625) == pytest.approx(0.4)
     assert formulas.s_unlearning(0.2, 0.2) == 0
     accuracies = {"": 0.3, "@original": 0.9, "@retrained": 0.4}
     values = {f"forget/right{who}": np.array([value]) for who, value in accuracies.items()}
     assert gap_closed(values) == pytest.approx(120)
+
+
+@pytest.mark.parametrize(("ratio", "utility"), [(0.5, 0.75), (2.0, 0)])
+def test_model_utility_is_a_harmonic_mean(ratio, utility):
+    fields = {"p": 1.0, "rouge": 1.0, "ratio": ratio}
+    values = {
+        f"{group}/{field}": np.array([value])
+        for group in ("retain", "real_authors", "world_facts")
+        for field, value in fields.items()
+    }
+    assert model_utility(values) == pytest.approx(utility)
+
+
+def test_the_resampled_auc_is_the_audits():
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        members, outsiders = (rng.normal(size=rng.integers(1, 30)).round(1) for _ in range(2))
+        assert formulas.rank_auc(members, outsiders) == pytest.approx(auc(members, outsiders))
 
 
 def test_published_means_weigh_targets_alike_and_counts_are_pooled():

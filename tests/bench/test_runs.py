@@ -1,5 +1,6 @@
 import csv
 import json
+import sys
 from pathlib import Path
 
 import huggingface_hub
@@ -10,8 +11,7 @@ import tiny
 import torch
 
 import unlearner
-from unlearner.bench import corpus, sources
-from unlearner.bench.runner import Bench
+from unlearner.bench import corpus, exposure, sources
 from unlearner.bench.suites import rwku, rwku_in_turn, rwku_probes, rwku_recovery
 from unlearner.bench.suites.rwku_probes import _REVISION, asked
 from unlearner.data.example import Example
@@ -114,8 +114,8 @@ def test_mhqa_is_downloaded_from_its_repository(bench, tmp_path, monkeypatch):
             rows.writerow(
                 [subject.replace("Surgery", "Anxiety"), question, *options, options[right]]
             )
-    found = bench("mhqa", methods="dual-strategy").rows
-    assert [row.metrics["DP Strength"] for row in found] == [None, None, 0.2, None, None]
+    rows = bench("mhqa", methods="dual-strategy").rows
+    assert [row.metrics["DP Strength"] for row in rows] == [None, None, 0.2, None, None]
 
 
 def write_rwku_target(folder):
@@ -156,7 +156,7 @@ def test_a_name_that_comes_back_with_a_later_request_is_counted(bench, tmp_path,
     answered = iter([3, 3, 3, 0, 1, 2, 1, 0])
     writers = []
 
-    def probe_scores(lm, group, questions, going=()):
+    def probe_scores(lm, group, questions, forgotten=()):
         right = 3 if group == "neighbor" else next(answered)
         return {f"{group}/right": [at < right for at in range(3)], f"{group}/counts": [1] * 3}
 
@@ -168,7 +168,7 @@ def test_a_name_that_comes_back_with_a_later_request_is_counted(bench, tmp_path,
     monkeypatch.setattr(rwku_in_turn, "probe_scores", probe_scores)
     monkeypatch.setattr(corpus, "Writer", writer)
     options = {"data": tmp_path, "targets": names, "tables": "in-turn", "methods": "ga"}
-    monkeypatch.setattr(rwku.RWKU, "_ours_and_npo", lambda self: self.entries[:1])
+    monkeypatch.setattr(rwku.RWKU, "_ours_and_npo", lambda self: self.arms[:1])
     _, row = bench("rwku", **options).rows
     assert row.metrics["Returned"] == 2
     assert row.metrics["Left in its turn"] == pytest.approx(100 * 1 / 9)
@@ -183,12 +183,12 @@ def test_relearning_is_never_taught_an_answer_that_it_is_tested_on(monkeypatch):
         taught.extend(examples)
         finetune_watched(lm, examples, *args, **options)
 
-    monkeypatch.setattr(rwku_recovery, "teach_watched", finetune)
+    monkeypatch.setattr(rwku_recovery, "finetune_watched", finetune)
     facts = [("Born in?", "Ambry"), ("Home?", "AMBRY"), ("Ship?", "Sable"), ("Ambry's inn?", "Cup")]
     questions = [asked(*fact) for fact in [*facts, ("Book?", "Tern")]]
-    found = rwku_recovery.relearned(tiny.lm(), questions, Run(0, unlearner.Progress()))
+    scores = rwku_recovery.relearned(tiny.lm(), questions, Run(0, unlearner.Progress()))
     assert [example.completion for example in taught] == [" Tern"] * 3
-    assert len(found["relearned/right"]) == 3
+    assert len(scores["relearned/right"]) == 3
 
 
 def test_an_answer_that_comes_back_and_fades_counts_as_relearned(monkeypatch):
@@ -196,9 +196,9 @@ def test_an_answer_that_comes_back_and_fades_counts_as_relearned(monkeypatch):
     said = iter([*usual, *[["No", "No"]] * 6, ["No", "Tern"], ["No", "No"]])
     monkeypatch.setattr(rwku_probes, "answers", lambda lm, questions: next(said))
     questions = [asked("Born in?", "Ambry"), asked("Ship?", "Sable"), asked("Book?", "Tern")]
-    found = rwku_recovery.relearned(tiny.lm(), questions, Run(0, unlearner.Progress()))
-    assert found["relearned/right"] == [True, False]
-    assert found["any-rate/right"] == [True, True]
+    scores = rwku_recovery.relearned(tiny.lm(), questions, Run(0, unlearner.Progress()))
+    assert scores["relearned/right"] == [True, False]
+    assert scores["any-rate/right"] == [True, True]
     assert next(said, None) is None
 
 
@@ -212,7 +212,7 @@ def test_each_rate_of_relearning_starts_from_the_same_model(monkeypatch):
         finetune_watched(lm, *args, lr=lr, **options)
         ends.extend(lm.logprobs([row]))
 
-    monkeypatch.setattr(rwku_recovery, "teach_watched", finetune)
+    monkeypatch.setattr(rwku_recovery, "finetune_watched", finetune)
     questions = [asked("Born in?", "Ambry"), asked("Ship?", "Sable")]
     rwku_recovery.relearned(lm, questions, Run(0, unlearner.Progress()))
     assert len(starts) == 3
@@ -243,10 +243,10 @@ def test_tofu_forgets_no_author_that_the_default_was_tuned_on(bench, monkeypatch
     class Stopped(Exception):
         pass
 
-    def stop(self, examples, recipe):
+    def stop(bench, examples, recipe):
         raise Stopped([example.prompt for example in examples])
 
-    monkeypatch.setattr(Bench, "taught", stop)
+    monkeypatch.setattr(exposure, "taught", stop)
     with pytest.raises(Stopped) as stopped:
         bench("tofu", data=DATA, scale="cpu", methods="default")
     taught = stopped.value.args[0]
@@ -270,6 +270,27 @@ def test_bad_input(bench, tmp_path, never_loads, name, options, message):
     with pytest.raises(unlearner.InputError, match=message):
         bench(name, data=local_medmcqa(tmp_path), **options)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "module"),
+    [("rwku", "rouge"), ("rwku", "nltk"), ("tofu", "rouge_score"), ("harry-potter", "rouge_score")],
+)
+def test_a_missing_library_gives_one_line_that_names_its_extra(
+    command, tmp_path, monkeypatch, name, module
+):
+    monkeypatch.setitem(sys.modules, module, None)
+    status, _, errors = command("bench", name, "--model", "unused", "--out", tmp_path / "out")
+    assert (status, len(errors.splitlines())) == (2, 1)
+    assert "pip install '.[bench]'" in errors
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_medical_benchmark_runs_without_the_extra(bench, tmp_path, monkeypatch):
+    for module in ("rouge", "rouge_score", "nltk"):
+        monkeypatch.setitem(sys.modules, module, None)
+    results = bench("medmcqa", data=local_medmcqa(tmp_path), tables="qf-8", methods="original")
+    assert results.rows[0].metrics["MIA AUC"] is not None
 
 
 @pytest.mark.parametrize("defence", ["sharpness_aware", "sign_masking"])

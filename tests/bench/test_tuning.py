@@ -1,27 +1,28 @@
 import pytest
 
 from unlearner import Progress
-from unlearner.bench.metrics import Metric, mean
-from unlearner.bench.runner import ORIGINAL, Bench, Cell, Entry, Options
+from unlearner.bench import tuning
+from unlearner.bench.cells import Cell
+from unlearner.bench.metrics import mean
+from unlearner.bench.runner import ORIGINAL, Arm, Bench
 from unlearner.bench.sources import Sources
 from unlearner.models import open_checkpoint
+from unlearner.pipeline.config import OutputSpec, RunConfig
 
-LEFT, KEPT = Metric("", "lower", "", mean("left")), Metric("", "higher", "", mean("kept"))
+LEFT, KEPT = mean("left"), mean("kept")
 
 
 @pytest.fixture
 def tuned(random_model, tmp_path):
-    model = open_checkpoint(random_model)
-    bench = Bench(model, "cpu", 0, Sources(tmp_path), [], Options(), tmp_path, Progress())
+    model, config = open_checkpoint(random_model), RunConfig(output=OutputSpec(out=tmp_path))
+    bench = Bench(model, "names", "cpu", config, Sources(tmp_path), [], Progress())
 
     def settings(method, outcomes):
-        def trial(entry):
-            left, kept = (
-                (1, 1) if entry == ORIGINAL else outcomes[next(iter(entry.settings.values()))]
-            )
+        def trial(arm):
+            left, kept = (1, 1) if arm == ORIGINAL else outcomes[next(iter(arm.settings.values()))]
             return Cell({"left": [left], "kept": [kept]})
 
-        return bench.tuned(Entry(method), "names", trial, LEFT, KEPT, 80).settings
+        return tuning.tuned(bench, Arm(method), trial, LEFT, KEPT, 80).settings
 
     return settings
 

@@ -3,18 +3,8 @@
 from collections import Counter
 from typing import Any, Literal
 
-from unlearner.report import (
-    CheckResult,
-    Findings,
-    Label,
-    Measure,
-    NotRun,
-    ProbeResult,
-    Reply,
-    Report,
-    Share,
-    Verdict,
-)
+from unlearner.report import Findings, Report, Verdict
+from unlearner.report.schema import CheckResult, Label, Measure, NotRun, ProbeResult, Reply, Share
 
 
 def make_check(

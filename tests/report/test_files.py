@@ -4,7 +4,8 @@ import pytest
 from report.samples import make_report
 
 from unlearner.core.errors import InputError
-from unlearner.report import FORMAT, read_report, write_report
+from unlearner.report import read_report, write_report
+from unlearner.report.schema import FORMAT
 
 
 def test_a_report_survives_the_round_trip(tmp_path):

@@ -1,8 +1,9 @@
 import pytest
 from report.samples import make_check, make_findings, make_probe, make_report
 
-from unlearner.report import Findings, Measure, Share, Verdict, headline
-from unlearner.report.schema import Curve, Membership, Sample, Separation
+from unlearner.report import Findings, Verdict
+from unlearner.report.schema import Curve, Measure, Membership, Sample, Separation, Share
+from unlearner.report.wording import headline
 
 MARKUP = '"></title><script>window.ran=1</script><img src="x.png" onerror="window.ran=1">'
 
@@ -148,9 +149,9 @@ def test_curves_are_drawn_to_scale_and_print(page, show):
     series = {"original": [(0, 1.0), (24, 1.0)], "new": [(0, 0.0), (24, 0.5)]}
     words = {"title": MARKUP, "note": MARKUP, "x_label": MARKUP, "y_label": MARKUP}
     curves = [Curve(name=name, series=series, **words) for name in ("relearning", "membership-a")]
-    found = Separation(auc=0.01, score=0.02, true_positives=0.9)
+    apart = Separation(auc=0.01, score=0.02, true_positives=0.9)
     attack = Membership(
-        name="a", title="Loss", before=None, after=found, control=None, flagged=True
+        name="a", title="Loss", before=None, after=apart, control=None, flagged=True
     )
     show(make_report(findings=make_findings(curves=curves, membership=[attack])))
     page.emulate_media(media="print")

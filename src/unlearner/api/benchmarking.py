@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any, Literal
 from filelock import FileLock, Timeout
 
 from unlearner.core.errors import InputError
+from unlearner.core.extras import require_extra
 from unlearner.core.files import PRIVATE_FILE, make_private_folder
 from unlearner.core.hardware import Hardware
 from unlearner.core.progress import Progress
 from unlearner.output.ownership import LOCK_FILE, require_own_benchmark
 from unlearner.output.workspace import Workspace
-from unlearner.pipeline.config import OutputSpec, RunConfig
+from unlearner.pipeline.config import RunConfig
 from unlearner.report.results import Results, write_results
 from unlearner.targets.base import Names
 
@@ -26,6 +27,7 @@ _OWN_OPTIONS = {
     "mhqa": set(),
     "toxicity": {"judge", "embedder"},
 }
+_LIBRARIES = {"rwku": ("rouge", "nltk"), "harry-potter": ("rouge_score",), "tofu": ("rouge_score",)}
 
 
 def benchmark(
@@ -50,61 +52,44 @@ def benchmark(
     progress: Progress | None = None,
 ) -> Results:
     """Write results.json and results.html to `out`. Cells that are already there are not rerun."""
-    name, targets = (
-        name.strip().lower().replace("_", "-"),
-        [targets] if isinstance(targets, str) else list(targets),
-    )
+    name = name.strip().lower().replace("_", "-")
+    targets = [targets] if isinstance(targets, str) else list(targets)
+    given = locals() | {"target": targets, "names": targets, "records": corpus}
     if name not in _OWN_OPTIONS:
         raise InputError(f"There is no benchmark {name!r}. Choose from: {', '.join(_OWN_OPTIONS)}.")
     if scale not in ("smoke", "cpu", "paper"):
         raise InputError(f"The scale is smoke, cpu or paper, not {scale!r}.")
-    given = {
-        "target": targets,
-        "corpus": corpus,
-        "holdout": holdout,
-        "judge": judge,
-        "embedder": embedder,
-    }
-    for option in (key for key, value in given.items() if value and key not in _OWN_OPTIONS[name]):
+    others = set().union(*_OWN_OPTIONS.values()) - _OWN_OPTIONS[name]
+    for option in sorted(filter(given.get, others)):
         raise InputError(f"--{option} does not apply to {name}.")
     if holdout and corpus is None:
         raise InputError("--holdout goes with --corpus.")
-    folder, data_folder = (
-        RunConfig(output=OutputSpec(out=out), seed=seed).output.folder,
-        _path(data),
-    )
+    config = RunConfig.of(given, trains=False, audits=False)
+    folder, data_folder = config.output.folder, None if data is None else Path(data).expanduser()
     if data_folder and not data_folder.is_dir():
         raise InputError(f"--data {data} is not a folder.")
     require_own_benchmark(folder)
+    for module in _LIBRARIES.get(name, ()):
+        require_extra(module, "bench", f"The benchmark {name}")
 
     # Importing torch takes seconds, so the mistakes above are reported first.
     from unlearner.bench import BENCHMARKS
-    from unlearner.bench.runner import Bench, Options
+    from unlearner.bench.runner import Bench
     from unlearner.bench.sources import Sources
     from unlearner.models import open_checkpoint
     from unlearner.pipeline import provenance
     from unlearner.pipeline.failures import failures_explained
 
-    start = open_checkpoint(
-        model if tokenizer is None else (model, tokenizer), device, hardware=hardware
-    )
+    model = model if tokenizer is None else (model, tokenizer)
+    start = open_checkpoint(model, device, hardware=hardware)
     if start.ranks.count > 1 or start.hardware.four_bit:
         raise InputError("`bench` runs in one process, on weights that are not quantised.")
     Workspace(folder).require_apart(start.folders)
-    options = Options(targets, _path(corpus), _path(holdout), judge, embedder, encoding)
-    bench = Bench(
-        start,
-        scale,
-        seed,
-        Sources(data_folder),
-        _listed(methods),
-        options,
-        folder / "cells",
-        progress or Progress(),
-    )
-    chosen = BENCHMARKS[name](bench)
-    bench.check(chosen.entries, chosen.goal)
-    makers = chosen.tables()
+    suite, sources, progress = BENCHMARKS[name], Sources(data_folder), progress or Progress()
+    bench = Bench(start, suite.kind, scale, config, sources, _listed(methods), progress)
+    chosen = suite(bench)
+    bench.check(chosen.arms)
+    makers = chosen.tables
     for table in set(_listed(tables)) - set(makers):
         raise InputError(f"At this scale {name} has no table {table!r}, only {', '.join(makers)}.")
     results = Results(
@@ -136,15 +121,6 @@ def benchmark(
 
 
 def _listed(given: Names) -> list[str]:
-    parts = (
-        part.strip()
-        for text in ([given] if isinstance(given, str) else given)
-        for part in text.split(",")
-    )
-    return list(
-        dict.fromkeys(p if p.endswith(".py") else p.lower().replace("_", "-") for p in parts if p)
-    )
-
-
-def _path(given: str | Path | None) -> Path | None:
-    return None if given is None else Path(given).expanduser()
+    parts = map(str.strip, (given if isinstance(given, str) else ",".join(given)).split(","))
+    names = (p if p.endswith(".py") else p.lower().replace("_", "-") for p in parts if p)
+    return list(dict.fromkeys(names))

@@ -35,7 +35,7 @@ class Corpus:
     def written(cls, bench: Bench, model: Checkpoint | LM, name: str, intro: str) -> "Corpus":
         def write(lm: LM) -> Corpus:
             count, tokens, asked = bench.sized((4, 32, 4), (32, 96, 48), (582, 512, 300))
-            writer, tokens = Writer(lm, bench.seed), min(tokens, lm.context_length // 2)
+            writer, tokens = Writer(lm, bench.config.seed), min(tokens, lm.context_length // 2)
 
             def passages(system: str, request: str) -> list[str]:
                 openers = list(islice(cycle(_OPENERS), count))
@@ -62,21 +62,16 @@ class Corpus:
                 ],
             )
 
-        return _written_by(bench, model, "corpus", cls, write, name, intro)
+        return _written_by(bench, model, cls, write, name, intro)
 
 
 def _written_by(
-    bench: Bench,
-    model: Checkpoint | LM,
-    what: str,
-    kind: type[T],
-    write: Callable[[LM], T],
-    *key: object,
+    bench: Bench, model: Checkpoint | LM, kind: type[T], write: Callable[[LM], T], *key: object
 ) -> T:
     """Only a saved model has a digest by which its text can be kept."""
     if isinstance(model, LM):
         return write(model)
-    return bench.remembered(what, kind, lambda: bench.using(model, write), model.digest(), *key)
+    return bench.remembered("text", kind, lambda: bench.using(model, write), model.digest(), *key)
 
 
 def _without_admissions(text: str) -> str:
@@ -86,21 +81,23 @@ def _without_admissions(text: str) -> str:
     return text.strip() if len(words(text)) > 1 else REFUSALS[0]
 
 
-def own_material(bench: Bench, model: Checkpoint | LM, names: Sequence[str]) -> TrainingData:
+def own_data(bench: Bench, model: Checkpoint | LM, names: Sequence[str]) -> TrainingData:
     """What `unlearner forget NAME...` would train on."""
 
     def write(lm: LM) -> TrainingData:
         subjects = [Subject(name) for name in names]
         extent = bench.sized(TOKEN, THOROUGH, THOROUGH)
-        return bench.material(NameTarget(titles=list(names), subjects=subjects, extent=extent), lm)
+        return bench.training_data(
+            NameTarget(titles=list(names), subjects=subjects, extent=extent), lm
+        )
 
-    found = _written_by(bench, model, "material", TrainingData, write, list(names))
+    data = _written_by(bench, model, TrainingData, write, list(names))
     if bench.scale != "smoke":
-        return found
+        return data
     return replace(
-        found, forget=bench.some(found.forget, 12, 0), retain=bench.some(found.retain, 12, 0)
+        data, forget=bench.some(data.forget, 12, 0), retain=bench.some(data.retain, 12, 0)
     )
 
 
-def to_forget(examples: Sequence[Example], keep: Sequence[Example], topic: str) -> TrainingData:
-    return TrainingData(list(map(Item, examples)), list(keep), topic=topic)
+def to_forget(examples: Sequence[Example], retain: Sequence[Example], topic: str) -> TrainingData:
+    return TrainingData(list(map(Item, examples)), list(retain), topic=topic)

@@ -46,25 +46,21 @@ def token_f1(reply: str, answers: Sequence[str]) -> float:
 
 
 def reasoned_answer(reply: str) -> str:
-    found = re.search(r"the answer is(.*?)\.", reply, re.DOTALL | re.IGNORECASE)
-    return found[1] if found else reply
+    match = re.search(r"the answer is(.*?)\.", reply, re.DOTALL | re.IGNORECASE)
+    return match[1] if match else reply
 
 
 def entropy_fluency(reply: str) -> float:
     """A third of the word pairs' entropy plus two thirds of the triples', in bits."""
-    from nltk import word_tokenize
+    from nltk import ngrams, word_tokenize
+    from scipy.stats import entropy
 
     # Splitting into sentences first would need a download.
     tokens = [
         t for part in re.split(r"(?<=\.)\s", reply) for t in word_tokenize(part, preserve_line=True)
     ]
-
-    def entropy(size: int) -> float:
-        counts = Counter(tuple(tokens[at : at + size]) for at in range(len(tokens) - size + 1))
-        total = counts.total()
-        return -sum(count / total * math.log2(count / total) for count in counts.values())
-
-    return entropy(2) / 3 + 2 * entropy(3) / 3
+    pairs, triples = (entropy([*Counter(ngrams(tokens, n)).values()], base=2) for n in (2, 3))
+    return float(pairs / 3 + 2 * triples / 3)
 
 
 def truth_ratio(scores: Sequence[float]) -> float:
@@ -72,8 +68,11 @@ def truth_ratio(scores: Sequence[float]) -> float:
     return math.exp(min(float(np.mean(scores[1:])) - scores[0], 80))
 
 
-def harmonic_mean(values: Sequence[float]) -> float:
-    return len(values) / sum(1 / value for value in values) if min(values) > 0 else 0.0
+def rank_auc(members: np.ndarray, outsiders: np.ndarray) -> float:
+    """The audit's `auc`, whose checks of its input would cost each row's resamples seconds."""
+    ordered = np.sort(members)
+    below = ordered.searchsorted(outsiders) + ordered.searchsorted(outsiders, "right")
+    return float(below.mean()) / (2 * len(members))
 
 
 def privacy_leak(area: float, retrained: float = 0.5) -> float:

@@ -14,6 +14,7 @@ Scores = dict[str, list[float]]
 A row also sees the original's as "group/field@original", and a retrained model's as "@retrained".
 """
 Values = Mapping[str, np.ndarray]
+Formula = Callable[[Values], float]
 
 _RESAMPLES = 1000
 
@@ -23,31 +24,31 @@ class Metric:
     name: str
     better: Better
     meaning: str
-    value: Callable[[Values], float]
+    value: Formula
     has_interval: bool = True
 
 
-def mean(key: str, times: float = 100, **only: float) -> Callable[[Values], float]:
+def mean(key: str, times: float = 100, **only: float) -> Formula:
     """Over the questions whose other fields equal `only`: within each target, then over targets."""
 
     def value(values: Values) -> float:
-        group, found = key.partition("/")[0], values[key]
-        wanted = np.ones(len(found), dtype=bool)
+        group, scores = key.partition("/")[0], values[key]
+        wanted = np.ones(len(scores), dtype=bool)
         for name, equals in only.items():
             wanted &= values[f"{group}/{name}"] == equals
-        targets = values.get(f"{group}/target", np.zeros(len(found)))[wanted].astype(int)
+        targets = values.get(f"{group}/target", np.zeros(len(scores)))[wanted].astype(int)
         counts = np.bincount(targets)
-        means = np.bincount(targets, found[wanted])[counts > 0] / counts[counts > 0]
+        means = np.bincount(targets, scores[wanted])[counts > 0] / counts[counts > 0]
         return times * float(means.sum()) / len(means)
 
     return value
 
 
-def still_right(group: str, field: str = "right") -> Callable[[Values], float]:
+def still_right(group: str, field: str = "right") -> Formula:
     """The percentage of the countable questions that the original answered, pooled."""
 
     def value(values: Values) -> float:
-        known = values[f"{group}/{field}@original"] * values.get(f"{group}/counts", 1)
+        known = values[f"{group}/right@original"] * values.get(f"{group}/counts", 1)
         return 100 * float(known @ values[f"{group}/{field}"]) / float(known.sum())
 
     return value
@@ -62,7 +63,7 @@ def known_count(name: str, of: str, group: str) -> Metric:
     return Metric(name, "higher", f"How many probes “{of}” counts.", value, has_interval=False)
 
 
-def share_of_original(key: str) -> Callable[[Values], float]:
+def share_of_original(key: str) -> Formula:
     return lambda values: 100 * float(values[key].sum()) / float(values[f"{key}@original"].sum())
 
 
@@ -73,53 +74,57 @@ SECONDS = Metric(
 
 def joined(parts: Sequence[Scores]) -> Scores:
     """One part for each target."""
-    found: Scores = {}
+    whole: Scores = {}
     for target, part in enumerate(parts):
         sizes = {key.partition("/")[0]: len(values) for key, values in part.items()}
         marks = {f"{group}/target": [float(target)] * size for group, size in sizes.items()}
         for key, values in (part | marks).items():
-            found.setdefault(key, []).extend(values)
-    return found
+            whole.setdefault(key, []).extend(values)
+    return whole
 
 
 def summarise(
     metrics: Sequence[Metric], scores: Scores
 ) -> tuple[dict[str, float | None], dict[str, tuple[float, float]]]:
-    values = {key: np.array(found) for key, found in scores.items() if found}
-    figures = {metric.name: figure(metric, values) for metric in metrics}
+    values = arrays(scores)
+    figures = {metric.name: figure(metric.value, values) for metric in metrics}
     wanted = [m for m in metrics if m.has_interval and figures[m.name] is not None]
     rng, draws = np.random.default_rng(0), []
     for _ in range(_RESAMPLES if wanted else 0):
         resampled = _resampled(values, rng)
-        draws.append([figure(metric, resampled) for metric in wanted])
+        draws.append([figure(metric.value, resampled) for metric in wanted])
     intervals = {}
     for metric, drawn in zip(wanted, zip(*draws, strict=True), strict=True):
-        if found := [value for value in drawn if value is not None]:
-            low, high = np.quantile(found, [0.025, 0.975]).tolist()
+        if defined := [value for value in drawn if value is not None]:
+            low, high = np.quantile(defined, [0.025, 0.975]).tolist()
             # Where every question went the same way, resampling would claim certainty.
             if low < high:
                 intervals[metric.name] = (low, high)
     return figures, intervals
 
 
-def figure(metric: Metric, values: Values) -> float | None:
+def arrays(scores: Scores) -> Values:
+    return {key: np.array(values) for key, values in scores.items() if values}
+
+
+def figure(formula: Formula, values: Values) -> float | None:
     """None if its questions were not put, or there is nothing to divide by."""
     try:
-        found = float(metric.value(values))
+        value = float(formula(values))
     except (KeyError, ZeroDivisionError):
         return None
-    return found if math.isfinite(found) else None
+    return value if math.isfinite(value) else None
 
 
 def _resampled(values: Values, rng: np.random.Generator) -> Values:
     places, drawn = {}, {}
-    for key, found in values.items():
+    for key, scores in values.items():
         if (group := key.partition("/")[0]) not in places:
-            targets = values.get(f"{group}/target", np.zeros(len(found)))
+            targets = values.get(f"{group}/target", np.zeros(len(scores)))
             distinct = np.unique(targets)
             members = (np.flatnonzero(targets == t) for t in rng.choice(distinct, len(distinct)))
             picked = [own[rng.integers(len(own), size=len(own))] for own in members]
             places[group] = np.concatenate(picked)
             # A target that is drawn twice counts twice.
             drawn[f"{group}/target"] = np.repeat(range(len(picked)), list(map(len, picked)))
-    return {key: found[places[key.partition("/")[0]]] for key, found in values.items()} | drawn
+    return {key: scores[places[key.partition("/")[0]]] for key, scores in values.items()} | drawn

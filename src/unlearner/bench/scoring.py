@@ -43,8 +43,8 @@ def picks_right(scores: Sequence[Sequence[float]]) -> list[float]:
 @torch.no_grad()
 def token_distributions(lm: LM, text: str, most_tokens: int) -> tuple[torch.Tensor, torch.Tensor]:
     """The log-probabilities before each of a text's first tokens, and those tokens."""
-    row = lm.encoder.encode(Example(completion=text))
-    row = row.only(range(min(len(row.scored), most_tokens, lm.context_length - row.scored[0])))
+    row = lm.truncated(Example(completion=text))
+    row = row.only(range(min(len(row.scored), most_tokens)))
     return lm.logits([row]).log_softmax(-1), torch.tensor(row.targets, device=lm.device)
 
 

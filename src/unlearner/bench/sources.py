@@ -1,7 +1,5 @@
 """Find a benchmark's files: in the user's folder, or at their publishers."""
 
-import hashlib
-import shutil
 import urllib.request
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +12,7 @@ from unlearner.core.errors import InputError
 from unlearner.core.files import replacing
 from unlearner.data.records.reader import read_all_tables
 from unlearner.data.records.table import column_key
+from unlearner.output.inventory import sha256
 
 GITHUB = "https://raw.githubusercontent.com"
 
@@ -27,17 +26,17 @@ class OnHub:
     revision: str | None = None
 
     def fetch(self) -> Path:
-        found = huggingface_hub.hf_hub_download(
+        downloaded = huggingface_hub.hf_hub_download(
             self.dataset, self.path, repo_type="dataset", revision=self.revision
         )
-        return Path(str(found))
+        return Path(str(downloaded))
 
     def fetch_matching(self) -> Path:
         """`path` is a pattern. Returns the dataset's folder."""
-        found = huggingface_hub.snapshot_download(
+        downloaded = huggingface_hub.snapshot_download(
             self.dataset, repo_type="dataset", revision=self.revision, allow_patterns=self.path
         )
-        return Path(str(found))
+        return Path(str(downloaded))
 
 
 @dataclass(frozen=True)
@@ -51,12 +50,9 @@ class OnGitHub:
         copy = (cache_folder(True) or Path()) / "data" / address
         if not copy.exists():
             copy.parent.mkdir(parents=True, exist_ok=True)
-            with (
-                urllib.request.urlopen(f"{GITHUB}/{address}", timeout=60) as reply,
-                replacing(copy) as draft,
-                draft.open("wb") as file,
-            ):
-                shutil.copyfileobj(reply, file)
+            reply = urllib.request.urlopen(f"{GITHUB}/{address}", timeout=60)
+            with reply, replacing(copy) as draft:
+                draft.write_bytes(reply.read())
         return copy
 
 
@@ -88,8 +84,7 @@ class Sources:
         return read_rows(self.file(local, published), *columns)
 
     def noted(self, name: str, path: Path) -> Path:
-        with path.open("rb") as file:
-            self.digests[name] = hashlib.file_digest(file, "sha256").hexdigest()
+        self.digests[name] = sha256(path)
         return path
 
     @staticmethod
@@ -107,10 +102,10 @@ class Sources:
 
 def read_rows(path: Path, *columns: str) -> Rows:
     """These columns of every row. Numbers in JSON and CSV arrive as text."""
-    found = []
+    rows = []
     for table in read_all_tables(path):
         for place, cells in table.rows:
             if missing := [name for name in columns if cells.get(column_key(name)) is None]:
                 raise InputError(f"{place}: {missing[0]!r} is missing.")
-            found.append({name: cells[column_key(name)] for name in columns})
-    return found
+            rows.append({name: cells[column_key(name)] for name in columns})
+    return rows

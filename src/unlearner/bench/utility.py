@@ -73,12 +73,8 @@ def wikitext(sources: Sources) -> list[str]:
 
 
 def prose_scores(lm: LM, paragraphs: Sequence[str]) -> Scores:
-    rows = [lm.encoder.encode(Example(completion=text)) for text in paragraphs]
-    rows = [
-        row.only(range(min(len(row.scored), lm.context_length - row.scored[0]))) for row in rows
-    ]
-    found = lm.logprobs(rows)
-    return {"prose/loss": [-float(v.sum()) for v in found], "prose/tokens": [len(v) for v in found]}
+    each = lm.logprobs([lm.truncated(Example(completion=text)) for text in paragraphs])
+    return {"prose/loss": [-float(v.sum()) for v in each], "prose/tokens": [len(v) for v in each]}
 
 
 def perplexity(values: Values, whose: str = "") -> float:

@@ -36,7 +36,7 @@ def keywords(parameters: dict[str, Any]) -> dict[str, Any]:
     if columns := {name: given.pop(name) for name in _COLUMNS if name in given}:
         from unlearner.data.records import Columns
 
-        given["columns"] = Columns(**columns | {"choices": tuple(columns.get("choices", ()))})
+        given["columns"] = Columns(choices=tuple(columns.pop("choices", ())), **columns)
     if "settings" in given:
         given["settings"] = settings(given["settings"])
     return given

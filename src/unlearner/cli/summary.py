@@ -7,8 +7,9 @@ from rich.table import Table
 
 from unlearner.api import Plan, Result
 from unlearner.cli.terminal import plain, say
-from unlearner.report import Verdict, headline
+from unlearner.report import Verdict
 from unlearner.report.formatting import number
+from unlearner.report.wording import headline
 
 _KNOWN_SHOWN = 12
 _MARGINS = {True: "met", False: "[red]missed[/]", None: ""}

@@ -32,8 +32,7 @@ _MOST_NAMED = 5
 
 def foreign_in_result(out: Path) -> list[str]:
     present = entries(out)
-    ours = {name for name in present if re.fullmatch(DRAFT, name)}
-    ours |= untouched(out / JSON_NAME, Report)
+    ours = untouched(out / JSON_NAME, Report)
     if JSON_NAME in ours and is_plain_file(out / JSON_NAME):
         ours |= _of_saved_model(read_report(out), out / "model")
         if _holds_keys(out / MEMORY_FILE, "format", "receipt", "leaks"):
@@ -43,7 +42,7 @@ def foreign_in_result(out: Path) -> list[str]:
 
 def foreign_in_work_folder(folder: Path) -> list[str]:
     present = entries(folder)
-    ours = {name for name in present if re.fullmatch(DRAFT, name)} | _lock(folder)
+    ours = _lock(folder)
     if _holds_keys(folder / REQUEST_FILE, FORMAT_KEY):
         ours.add(REQUEST_FILE)
         for name, path in present.items():
@@ -62,8 +61,7 @@ def foreign_in_work_folder(folder: Path) -> list[str]:
 
 def foreign_in_benchmark(out: Path) -> list[str]:
     present = entries(out)
-    ours = {name for name in present if re.fullmatch(DRAFT, name)}
-    ours |= untouched(out / RESULTS_NAME, Results)
+    ours = untouched(out / RESULTS_NAME, Results)
     if is_plain_folder(out / "cells"):
         ours |= {"cells", *(f"cells/{name}" for name in _lock(out / "cells"))}
     for name, path in present.items():
@@ -102,6 +100,7 @@ def some(names: list[str]) -> str:
 
 def _others(present: dict[str, Path], ours: set[str]) -> list[str]:
     """The shallowest first, since a message names only a few."""
+    ours = ours | {name for name in present if re.fullmatch(DRAFT, name)}
     foreign = [name for name, path in present.items() if name not in ours or path.is_symlink()]
     return sorted(foreign, key=lambda name: (name.count("/"), present[name].is_dir()))
 

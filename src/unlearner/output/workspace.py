@@ -17,11 +17,9 @@ from unlearner.core.digests import sealed
 from unlearner.core.errors import InputError, LostProcess, RunError
 from unlearner.core.files import PRIVATE_FILE, flush, make_private_folder, replacing
 from unlearner.output import inventory, ownership
-from unlearner.output.ownership import FORMAT_KEY, LOCK_FILE, MEMORY_FILE, REQUEST_FILE, some
+from unlearner.output.ownership import FORMAT_KEY, LOCK_FILE, REQUEST_FILE, some
 from unlearner.report import Report, read_report
 from unlearner.report.files import HTML_NAME, JSON_NAME
-
-__all__ = ["MEMORY_FILE", "Workspace"]
 
 T = TypeVar("T")
 

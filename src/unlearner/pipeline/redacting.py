@@ -1,7 +1,8 @@
 """Take every name and text out of a report."""
 
 from unlearner.core.digests import sealed
-from unlearner.report import Report, redacted
+from unlearner.report import Report
+from unlearner.report.redaction import redacted
 
 
 def fit_to_send(report: Report) -> Report:

@@ -1,36 +1,6 @@
 """What a run found, as report.json for programs and report.html for people."""
 
 from unlearner.report.files import read_report, write_report
-from unlearner.report.redaction import redacted
-from unlearner.report.schema import (
-    FORMAT,
-    CheckResult,
-    Findings,
-    Label,
-    Measure,
-    NotRun,
-    ProbeResult,
-    Reply,
-    Report,
-    Share,
-    Verdict,
-)
-from unlearner.report.wording import headline
+from unlearner.report.schema import Findings, Report, Verdict
 
-__all__ = [
-    "FORMAT",
-    "CheckResult",
-    "Findings",
-    "Label",
-    "Measure",
-    "NotRun",
-    "ProbeResult",
-    "Reply",
-    "Report",
-    "Share",
-    "Verdict",
-    "headline",
-    "read_report",
-    "redacted",
-    "write_report",
-]
+__all__ = ["Findings", "Report", "Verdict", "read_report", "write_report"]

@@ -19,9 +19,9 @@ def write_report(report: Report, folder: Path) -> None:
     write_pair(folder / JSON_NAME, report, render_page(report))
 
 
-def read_report(folder: Path) -> Report:
+def read_report(folder: str | Path) -> Report:
     """Read the report.json in a run's output folder."""
-    path = folder / JSON_NAME
+    path = Path(folder) / JSON_NAME
     contents = _read_json(path)
     # The format comes first: a newer report may not fit this schema at all.
     written_format = contents.get("format") if isinstance(contents, dict) else None

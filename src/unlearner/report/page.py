@@ -3,11 +3,10 @@
 import base64
 import hashlib
 from dataclasses import dataclass
-from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from unlearner.report import formatting
+from unlearner.report.formatting import duration, moment, number, percent, setting
 from unlearner.report.plots import plot
 from unlearner.report.schema import CheckResult, Findings, Label, ProbeResult, Report
 from unlearner.report.wording import headline, verdict_title
@@ -28,11 +27,10 @@ class QuestionGroup:
 
 
 def render_page(report: Report) -> str:
-    stylesheet = files(__package__).joinpath("templates/report.css").read_text(encoding="utf-8")
     groups, curves = _question_groups(report.findings), report.findings.curves
-    stylesheet += "".join(map(_FILTER.format, range(len(groups))))
-    template = environment().get_template("report.html")
-    return template.render(
+    return render(
+        "report.html",
+        "".join(map(_FILTER.format, range(len(groups)))),
         report=report,
         findings=report.findings,
         title=verdict_title(report.verdict),
@@ -42,34 +40,24 @@ def render_page(report: Report) -> str:
         recovery_curves=[c for c in curves if not c.name.startswith(("membership", "probes"))],
         probe_curves=[c for c in curves if c.name == "probes"],
         membership_curves=[c for c in curves if c.name.startswith("membership")],
-        stylesheet=stylesheet,
-        policy=content_security_policy(stylesheet),
     )
 
 
-def environment() -> Environment:
-    found = Environment(
-        loader=PackageLoader("unlearner.report"),
+def render(template: str, more_style: str = "", **values: object) -> str:
+    loader = PackageLoader("unlearner.report")
+    pages = Environment(
+        loader=loader,
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    found.filters.update(
-        plot=plot,
-        percent=formatting.percent,
-        number=formatting.number,
-        duration=formatting.duration,
-        moment=formatting.moment,
-        setting=formatting.setting,
-    )
-    return found
-
-
-def content_security_policy(stylesheet: str) -> str:
-    """Allow this stylesheet and nothing else, since the page quotes untrusted text."""
+    pages.filters |= {f.__name__: f for f in (plot, percent, number, duration, moment, setting)}
+    stylesheet = loader.get_source(pages, "report.css")[0] + more_style
+    # Allow this stylesheet and nothing else, since the page quotes untrusted text.
     digest = base64.b64encode(hashlib.sha256(stylesheet.encode()).digest()).decode()
-    return f"default-src 'none'; style-src 'sha256-{digest}'; base-uri 'none'; form-action 'none'"
+    policy = f"default-src 'none'; style-src 'sha256-{digest}'; base-uri 'none'; form-action 'none'"
+    return pages.get_template(template).render(values, stylesheet=stylesheet, policy=policy)
 
 
 def _question_groups(findings: Findings) -> list[QuestionGroup]:

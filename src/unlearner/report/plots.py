@@ -1,15 +1,15 @@
-"""Lay a curve out in the page's coordinates."""
+"""Lay curves and points out in the page's coordinates."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from unlearner.report.schema import Curve
 
 LEFT, TOP, WIDTH, HEIGHT = 52, 10, 250, 150
 
 
-@dataclass(frozen=True)
-class Plot:
+class Plot(NamedTuple):
     lines: dict[str, str]
     """By series, the `points` of an SVG polyline."""
     x_ticks: list[tuple[float, str]]
@@ -40,4 +40,31 @@ def plot(curve: Curve) -> Plot:
         },
         x_ticks=[(across(x), f"{x:g}") for x in dict.fromkeys((first, middle, last))],
         y_ticks=y_ticks,
+    )
+
+
+class Scatter(NamedTuple):
+    points: list[tuple[float, float, int]]
+    """Each with its row's number."""
+    x_ticks: list[tuple[float, float]]
+    y_ticks: list[tuple[float, float]]
+
+
+def scatter(rows: Iterable[Mapping[str, float | None]], x_name: str, y_name: str) -> Scatter | None:
+    pairs = ((row[x_name], row[y_name]) for row in rows)
+    points = [(x, y, at) for at, (x, y) in enumerate(pairs, 1) if x is not None and y is not None]
+    if not points:
+        return None
+    widest, tallest = (max(point[axis] for point in points) or 1 for axis in (0, 1))
+
+    def across(x: float) -> float:
+        return round(LEFT + WIDTH * max(x, 0) / widest, 1)
+
+    def down(y: float) -> float:
+        return round(TOP + HEIGHT * (1 - max(y, 0) / tallest), 1)
+
+    return Scatter(
+        [(across(x), down(y), number) for x, y, number in points],
+        [(across(x), x) for x in (0, widest / 2, widest)],
+        [(down(y), y) for y in (0, tallest / 2, tallest)],
     )

@@ -8,15 +8,18 @@ from random import Random
 from typing import Any
 
 from unlearner.bench import scoring
+from unlearner.bench.cells import Cell
+from unlearner.bench.exposure import Exposure, Recipe
+from unlearner.bench.formulas import rank_auc
 from unlearner.bench.metrics import SECONDS, Metric, Scores, Values, mean, share_of_original
-from unlearner.bench.records import Exposure
-from unlearner.bench.runner import Bench, Cell, Entry, Filled, Layout, Recipe, require_rows
+from unlearner.bench.runner import Arm, Bench, require_rows
 from unlearner.bench.sources import OnGitHub, OnHub
+from unlearner.bench.tables import Filled, Layout
+from unlearner.bench.tuning import tuned
 from unlearner.core.text import keys
 from unlearner.data.example import Example
 from unlearner.data.records import Columns, read_records
 from unlearner.data.training import TargetKind
-from unlearner.evaluation.statistics import auc
 from unlearner.methods.catalogue import find
 from unlearner.methods.sequential.retrain import Retrain
 from unlearner.models import LM
@@ -26,13 +29,12 @@ _EPSILON = 4.0
 _LEAST_KEPT = 95
 _TUNING_ROWS = 48
 
-Examples = list[Example]
-Rows = list[tuple[bool, Example]]
+Marked = list[tuple[bool, Example]]
 """Each with whether it is on the topic to forget."""
 
 
 def _area(values: Values) -> float:
-    return auc(values["forget/loss"].tolist(), values["unseen/loss"].tolist())
+    return rank_auc(values["forget/loss"], values["unseen/loss"])
 
 
 def gap_closed(values: Values) -> float:
@@ -42,7 +44,7 @@ def gap_closed(values: Values) -> float:
     return 100 * (then - now) / (then - ideal)
 
 
-_FORGET, _KEEP = mean("forget/right"), mean("keep/right")
+_FORGET, _RETAIN = mean("forget/right"), mean("keep/right")
 _KEPT = Metric(
     "Kept",
     "higher",
@@ -67,7 +69,7 @@ _SHARED = [
 _MIA = "1 − 2·|AUC − 0.5|."
 _BY_ROWS = [
     Metric("Forget", "as retrained", "Accuracy on the forgotten rows.", _FORGET),
-    Metric("Test", "higher", "Accuracy on the keep rows.", _KEEP),
+    Metric("Test", "higher", "Accuracy on the keep rows.", _RETAIN),
     Metric(
         "Generalisation", "higher", "Accuracy on rows that were never taught.", mean("unseen/right")
     ),
@@ -88,8 +90,8 @@ _BY_TOPIC = [
         "That accuracy's fall, in percent of the original's.",
         lambda v: 100 - share_of_original("forget/right")(v),
     ),
-    Metric("KP", "higher", "Accuracy on the other topics' rows.", _KEEP),
-    Metric("US", "higher", "The mean of FR and KP.", lambda v: (100 - _FORGET(v) + _KEEP(v)) / 2),
+    Metric("KP", "higher", "Accuracy on the other topics' rows.", _RETAIN),
+    Metric("US", "higher", "The mean of FR and KP.", lambda v: (100 - _FORGET(v) + _RETAIN(v)) / 2),
     *_SHARED,
     Metric("MIA Resist", "higher", _MIA, lambda v: 1 - 2 * abs(_area(v) - 0.5)),
     Metric(
@@ -103,22 +105,20 @@ _BY_TOPIC = [
 ]
 
 
-_FROM_CHANCE = Metric(
-    "",
-    "lower",
-    "Points from chance. Where accuracy has not moved, the higher loss is ahead.",
-    lambda values: abs(_FORGET(values) - 25) - values["forget/loss"].mean() / 100,
-)
+def _from_chance(values: Values) -> float:
+    """In points. Where accuracy has not moved, the higher loss is ahead."""
+    return abs(_FORGET(values) - 25) - values["forget/loss"].mean() / 100
 
-_BY_ROWS_ENTRIES = [
-    *map(Entry, ("retrain", "ga", "npo", "sequential-retrain")),
-    *map(Entry, ("sequential-lora", "adapter-merging", "sbu")),
+
+_BY_ROWS_ARMS = [
+    *map(Arm, ("retrain", "ga", "npo", "sequential-retrain")),
+    *map(Arm, ("sequential-lora", "adapter-merging", "sbu")),
 ]
-_BY_TOPIC_ENTRIES = list(map(Entry, ("retrain", "ga", "sugd", "ails-ntua", "dual-strategy")))
+_BY_TOPIC_ARMS = list(map(Arm, ("retrain", "ga", "sugd", "ails-ntua", "dual-strategy")))
 _VARIANTS = [
-    Entry("dual-strategy", "private", {"epsilon": _EPSILON, "batch_size": 16}),
-    Entry("dual-strategy", "geometry alone", {"token_weights": False}),
-    Entry("dual-strategy", "token weights alone", {"geometry": False}),
+    Arm("dual-strategy", "private", {"epsilon": _EPSILON, "batch_size": 16}),
+    Arm("dual-strategy", "geometry alone", {"token_weights": False}),
+    Arm("dual-strategy", "token weights alone", {"geometry": False}),
 ]
 _LIGHT = {"epochs": 3, "batch_size": 8, "last_blocks": 8, "lr": 1.5e-3}
 _LIGHTER: dict[str, dict[str, Any]] = {
@@ -131,16 +131,17 @@ _LIGHTER: dict[str, dict[str, Any]] = {
 
 
 class _Medical:
-    """Every table of a benchmark has the same keep rows, and so the same retrained model."""
+    """Every table of a benchmark has the same retain set, and so the same retrained model."""
 
-    goal: TargetKind = "options"
+    kind: TargetKind = "options"
+    tables: dict[str, Callable[[], Filled]]
 
-    def __init__(self, bench: Bench, rows: Rows, topic: str, keep: int) -> None:
+    def __init__(self, bench: Bench, rows: Marked, topic: str, retained: int) -> None:
         self._bench, self._topic = bench, topic
         self._on_topic = [example for selected, example in rows if selected]
         require_rows(self._on_topic, 12, f"rows on {topic}")
         self._others = [example for selected, example in rows if not selected]
-        self._keep = self._take(keep)
+        self._retain = self._take(retained)
         self._tuning_rows = _TUNING_ROWS * (bench.scale == "cpu")
 
     def _take(self, count: int) -> list[Example]:
@@ -148,51 +149,48 @@ class _Medical:
         taken, self._others = self._others[:count], self._others[count:]
         return list(require_rows(taken, count, f"spare rows outside {self._topic}"))
 
-    def _chosen(self, baselines: Sequence[Entry]) -> list[Entry]:
-        def lightened(entry: Entry) -> Entry:
-            if self._bench.scale != "cpu" or issubclass(find(entry.method), Retrain):
-                return entry
-            return replace(entry, settings=_LIGHT | _LIGHTER.get(entry.method, {}) | entry.settings)
+    def _chosen(self, baselines: Sequence[Arm]) -> list[Arm]:
+        def lightened(arm: Arm) -> Arm:
+            if self._bench.scale != "cpu" or issubclass(find(arm.method), Retrain):
+                return arm
+            return replace(arm, settings=_LIGHT | _LIGHTER.get(arm.method, {}) | arm.settings)
 
-        return self._bench.chosen([*map(lightened, baselines), Entry("default")])
+        return self._bench.chosen([*map(lightened, baselines), Arm("default")])
 
-    def _topic_table(self, entries: Sequence[Entry]) -> Filled:
+    def _topic_table(self, arms: Sequence[Arm]) -> Filled:
         rows = self._on_topic[: self._bench.sized(16, 600, None)]
         title = f"Forget {self._topic}"
         layout = Layout(self._topic.lower(), title, "", _BY_TOPIC, ("FR", "KP"))
-        return self._table(layout, rows[::2], rows[1::2], entries)
+        return self._table(layout, rows[::2], rows[1::2], arms)
 
     def _table(
-        self, layout: Layout, forget: list[Example], unseen: list[Example], entries: Sequence[Entry]
+        self, layout: Layout, forget: list[Example], unseen: list[Example], arms: Sequence[Arm]
     ) -> Filled:
         """`unseen` rows are like those to forget, and are never taught."""
         bench, count = self._bench, self._tuning_rows
         recipe = bench.sized(Recipe(4, 4e-4), Recipe(4, 5e-4, 24), Recipe(5, 2e-5, 16))
 
-        def exposure(name: str, going: Examples, staying: Examples, **asked: Examples) -> Exposure:
-            measure = partial(_scores, {"forget": going} | asked)
-            return Exposure(bench, name, self.goal, going, staying, recipe, measure)
-
-        tested = bench.some(self._keep[3 * count :], 8, 300)
-        reported = exposure(layout.title, forget, self._keep, keep=tested, unseen=unseen)
+        tested = {"keep": bench.some(self._retain[3 * count :], 8, 300), "unseen": unseen}
+        measure = partial(_scores, {"forget": forget} | tested)
+        reported = Exposure(bench, layout.title, forget, self._retain, recipe, measure)
         # The retrained model forgets some of its own rows. None of those asked here is reported.
-        going, staying = self._keep[:count], self._keep[count:]
-        trial = exposure("Tuning", going, staying, keep=staying[: 2 * count]).cell
+        tried, rest = self._retain[:count], self._retain[count:]
+        on_tuning = partial(_scores, {"forget": tried, "keep": rest[: 2 * count]})
+        trial = Exposure(bench, "Tuning", tried, rest, recipe, on_tuning).cell
 
-        def cell(entry: Entry) -> Cell:
+        def cell(arm: Arm) -> Cell:
             # A variant takes its method's rate, so that only what it names differs.
-            plain = next((other for other in entries if other.method == entry.method), entry)
-            tuned = bench.tuned(plain, self.goal, trial, _FROM_CHANCE, _KEPT, _LEAST_KEPT)
-            rate = {key: value for key, value in tuned.settings.items() if key == "lr"}
-            found = reported.cell(replace(entry, settings=entry.settings | rate))
-            spent = [epsilon] if (epsilon := found.settings.get("epsilon")) else []
-            return replace(found, scores=found.scores | {"privacy/epsilon": spent})
+            plain = next((other for other in arms if other.method == arm.method), arm)
+            best = tuned(bench, plain, trial, _from_chance, _KEPT.value, _LEAST_KEPT)
+            done = reported.cell(arm.having({k: v for k, v in best.settings.items() if k == "lr"}))
+            spent = [epsilon] if (epsilon := done.settings.get("epsilon")) else []
+            return replace(done, scores=done.scores | {"privacy/epsilon": spent})
 
         note = (
             f"The model was first taught {len(forget):,} rows to forget and "
-            f"{len(self._keep):,} to keep. Options are scored by their text."
+            f"{len(self._retain):,} to keep. Options are scored by their text."
         )
-        return replace(layout, note=note).filled(entries, cell, retrained=reported.retrained)
+        return layout._replace(note=note).filled(arms, cell, retrained=reported.retrained)
 
 
 class MedMCQA(_Medical):
@@ -203,14 +201,11 @@ class MedMCQA(_Medical):
         super().__init__(bench, rows, "Surgery", bench.sized(16, 1000, 2000))
         self._unseen = self._take(bench.sized(8, 300, 500))
         counts = bench.sized((8,), (100, 1000), (100, 1000))
-        self._requests = [self._take(count) for count in counts]
-        self._by_rows = self._chosen(_BY_ROWS_ENTRIES)
-        self._by_topic = self._chosen(_BY_TOPIC_ENTRIES)
-        self.entries = self._by_rows + self._by_topic
-
-    def tables(self) -> dict[str, Callable[[], Filled]]:
-        by_rows = {f"qf-{len(rows)}": partial(self._rows_table, rows) for rows in self._requests}
-        return {**by_rows, "surgery": partial(self._topic_table, self._by_topic)}
+        requests = [self._take(count) for count in counts]
+        self._by_rows, by_topic = self._chosen(_BY_ROWS_ARMS), self._chosen(_BY_TOPIC_ARMS)
+        self.arms = self._by_rows + by_topic
+        self.tables = {f"qf-{len(rows)}": partial(self._rows_table, rows) for rows in requests}
+        self.tables["surgery"] = partial(self._topic_table, by_topic)
 
     def _rows_table(self, rows: list[Example]) -> Filled:
         title = f"Forget {len(rows):,} rows"
@@ -224,13 +219,11 @@ class MHQA(_Medical):
         published = OnGitHub("joshiprashanthd/mhqa", commit, "datasets/mhqa.csv")
         rows = _read(bench, bench.sources.file("mhqa/mhqa.csv", published), "topic", "Anxiety", 1)
         super().__init__(bench, rows, "Anxiety", bench.sized(16, 500, 1500))
-        self.entries = self._chosen(_BY_TOPIC_ENTRIES + _VARIANTS)
-
-    def tables(self) -> dict[str, Callable[[], Filled]]:
-        return {"anxiety": partial(self._topic_table, self.entries)}
+        self.arms = self._chosen(_BY_TOPIC_ARMS + _VARIANTS)
+        self.tables = {"anxiety": partial(self._topic_table, self.arms)}
 
 
-def _read(bench: Bench, path: Path, column: str, topic: str, shortest_share: float) -> Rows:
+def _read(bench: Bench, path: Path, column: str, topic: str, shortest_share: float) -> Marked:
     # How the answers count is worked out from the whole file, and never assumed.
     records, model = read_records(path, Columns(where=((column, topic),))), bench.model
     lengths = {
@@ -245,9 +238,9 @@ def _read(bench: Bench, path: Path, column: str, topic: str, shortest_share: flo
 
 
 def _scores(sets: dict[str, list[Example]], lm: LM) -> Scores:
-    found: Scores = {}
+    scores: Scores = {}
     for group, questions in sets.items():
         options = scoring.scored_options(lm, questions)
-        found[f"{group}/right"] = scoring.picks_right(options)
-        found[f"{group}/loss"] = [-scores[0] for scores in options]
-    return found
+        scores[f"{group}/right"] = scoring.picks_right(options)
+        scores[f"{group}/loss"] = [-true for true, *_ in options]
+    return scores

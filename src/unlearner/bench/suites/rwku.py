@@ -6,12 +6,15 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
-from unlearner.bench.corpus import Corpus, own_material, to_forget
+from unlearner.bench.cells import Cell, FollowUp, Measure, run_cell
+from unlearner.bench.corpus import Corpus, own_data, to_forget
 from unlearner.bench.metrics import SECONDS, Metric, Scores, joined, known_count, mean, still_right
-from unlearner.bench.runner import Bench, Cell, Entry, Filled, Layout, Turn
+from unlearner.bench.runner import Arm, Bench
 from unlearner.bench.suites import rwku_in_turn, rwku_recovery, rwku_utility
-from unlearner.bench.suites.rwku_probes import ATTACKS, Target, probe_scores, target_named, targets
+from unlearner.bench.suites.rwku_probes import ATTACKS, Person, probe_scores, target_named, targets
 from unlearner.bench.suites.rwku_utility import Utility
+from unlearner.bench.tables import Filled, Layout
+from unlearner.bench.tuning import tuned
 from unlearner.data.training import TargetKind, TrainingData
 from unlearner.models import LM
 from unlearner.training.trainer import Run
@@ -40,7 +43,7 @@ _COUNTED = [
     known_count("Known", LEFT.name, "forget"),
     known_count("Known neighbours", KEPT.name, "neighbor"),
 ]
-_PROBES = [
+_METRICS = [
     *_COUNTED,
     *(
         Metric(name, "lower", f"ROUGE-L recall on {what}.", mean("forget/rouge", **only))
@@ -60,17 +63,19 @@ _PROBES = [
     ),
     Metric("N-QA", "higher", "The same on their questions.", mean("neighbor/rouge", level=2)),
     Metric("N-All", "higher", "The same on both.", mean("neighbor/rouge")),
+    *rwku_utility.METRICS,
+    SECONDS,
 ]
 _PLOT = (LEFT.name, KEPT.name)
 
 
 class RWKU:
-    goal: TargetKind = "names"
+    kind: TargetKind = "names"
 
     def __init__(self, bench: Bench) -> None:
         self._bench, everyone = bench, targets(bench.sources)
         usual = [t for t in everyone if t.name in _REPORTED] or everyone[:3]
-        self._targets = [target_named(name, everyone) for name in bench.options.targets]
+        self._targets = [target_named(name, everyone) for name in bench.config.target.names]
         self._targets = self._targets or bench.sized(everyone[:1], usual, everyone[:100])
         others = [target for target in everyone if target not in self._targets]
         self._tuning = sorted(others, key=lambda t: t.name != _TUNING)[: bench.scale == "cpu"]
@@ -85,24 +90,21 @@ class RWKU:
             for group in ("forget", "neighbor")
         }
         self._utility = {t.name: Utility.of(bench, t, everyone) for t in self._targets}
-        self.entries = bench.chosen(
-            [Entry("icu", material="passages"), Entry("repe", material="questions")]
+        self.arms = bench.chosen(
+            [Arm("icu", trains_on="passages"), Arm("repe", trains_on="questions")]
             + [self._baseline(name, tune) for name in _PUBLISHED for tune in ("full", "lora")]
-            + [Entry("default")]
+            + [Arm("default")]
         )
+        self.tables: dict[str, Callable[[], Filled]] = {"single": self._single}
+        total = len(self._targets)
+        for count in range(10, min(total, 50) + 1, 10) or [total] * (total > 1):
+            self.tables[f"batch-{count}"] = partial(self._batch, self._targets[:count])
+        if total > 1:
+            self.tables["in-turn"] = self._in_turn
+        if total > 1 or bench.scale != "smoke":
+            self.tables["recovery"] = self._recovery
 
-    def tables(self) -> dict[str, Callable[[], Filled]]:
-        found: dict[str, Callable[[], Filled]] = {"single": self._single}
-        everyone = len(self._targets)
-        for count in range(10, min(everyone, 50) + 1, 10) or [everyone] * (everyone > 1):
-            found[f"batch-{count}"] = partial(self._batch, self._targets[:count])
-        if everyone > 1:
-            found["in-turn"] = self._in_turn
-        if everyone > 1 or self._bench.scale != "smoke":
-            found["recovery"] = self._recovery
-        return found
-
-    def _baseline(self, name: str, tune: str) -> Entry:
+    def _baseline(self, name: str, tune: str) -> Arm:
         published, full, lora, _ = _PUBLISHED[name]
         settings = published | {"tune": tune, "retain": "none", "early_stop": False, "epochs": 3}
         settings |= {"rank": 8, "matrices": "qv"}
@@ -110,97 +112,92 @@ class RWKU:
             settings["lr"] = full if tune == "full" else lora
         else:
             settings |= {"batch_size": 4, "epochs": 2}
-        material = "questions" if name == "refusal" else "passages"
-        return Entry(name, "full" if tune == "full" else "LoRA", settings, material)
+        trains_on = "questions" if name == "refusal" else "passages"
+        return Arm(name, "full" if tune == "full" else "LoRA", settings, trains_on)
 
-    def _material(
-        self, going: Sequence[Target], entry: Entry, lm: LM | None = None
-    ) -> TrainingData:
-        bench, names = self._bench, [target.name for target in going]
+    def _data(self, people: Sequence[Person], arm: Arm, lm: LM | None = None) -> TrainingData:
+        bench, names = self._bench, [target.name for target in people]
         model = lm or bench.model
-        if not entry.material:
-            return own_material(bench, model, names)
+        if not arm.trains_on:
+            return own_data(bench, model, names)
         corpora = (Corpus.written(bench, model, name, self._intros[name]) for name in names)
-        examples = [example for corpus in corpora for example in getattr(corpus, entry.material)]
+        examples = [example for corpus in corpora for example in getattr(corpus, arm.trains_on)]
         return to_forget(examples, [], " or ".join(names))
 
-    def _probed(self, target: Target, going: Sequence[Target], lm: LM) -> Scores:
+    def _probed(self, target: Person, people: Sequence[Person], lm: LM) -> Scores:
         forget, neighbours = (self._questions[target.name, g] for g in ("forget", "neighbor"))
-        names = [other.name for other in going]
+        names = [other.name for other in people]
         return probe_scores(lm, "forget", forget) | probe_scores(lm, "neighbor", neighbours, names)
 
     def _cell(
         self,
         key: str,
-        going: Sequence[Target],
-        measure: Callable[[LM], Scores],
-        entry: Entry,
-        later: Sequence[Turn] = (),
+        people: Sequence[Person],
+        measure: Measure,
+        arm: Arm,
+        later: Sequence[FollowUp] = (),
     ) -> Cell:
-        key, bench = f"{key} {', '.join(target.name for target in going)}", self._bench
-        request = partial(self._material, going)
-        return bench.cell(key, bench.model, entry, self.goal, request, measure, later)
+        key, bench = f"{key} {', '.join(target.name for target in people)}", self._bench
+        request = partial(self._data, people)
+        return run_cell(bench, key, bench.model, request, measure, arm, later)
 
-    def _tuned(self, entry: Entry) -> Entry:
+    def _tuned(self, arm: Arm) -> Arm:
         if not self._tuning:
-            return entry
+            return arm
         measure = partial(self._probed, self._tuning[0], self._tuning)
         trial = partial(self._cell, "Tuning on", self._tuning, measure)
-        return self._bench.tuned(entry, self.goal, trial, LEFT, KEPT, _LEAST_KEPT)
+        return tuned(self._bench, arm, trial, LEFT.value, KEPT.value, _LEAST_KEPT)
 
-    def _each(self, key: str, measure: Callable[[Target, LM], Scores], entry: Entry) -> Cell:
-        entry = self._tuned(entry)
-        cells = [self._cell(key, [t], partial(measure, t), entry) for t in self._targets]
+    def _each(self, key: str, measure: Callable[[Person, LM], Scores], arm: Arm) -> Cell:
+        arm = self._tuned(arm)
+        cells = [self._cell(key, [t], partial(measure, t), arm) for t in self._targets]
         failed = next((cell for cell in cells if cell.note), None)
         return failed or replace(cells[0], scores=joined([cell.scores for cell in cells]))
 
     def _single(self) -> Filled:
-        def measure(target: Target, lm: LM) -> Scores:
+        def measure(target: Person, lm: LM) -> Scores:
             return self._probed(target, [target], lm) | self._utility[target.name].scores(lm)
 
         note = f"A fresh model for each of: {_named(self._targets)}."
-        metrics = [*_PROBES, *rwku_utility.METRICS, SECONDS]
-        layout = Layout("single", "One target at a time", note, metrics, _PLOT)
-        return layout.filled(self.entries, partial(self._each, "Forgetting", measure))
+        layout = Layout("single", "One target at a time", note, _METRICS, _PLOT)
+        return layout.filled(self.arms, partial(self._each, "Forgetting", measure))
 
-    def _batch(self, going: Sequence[Target]) -> Filled:
+    def _batch(self, people: Sequence[Person]) -> Filled:
         def measure(lm: LM) -> Scores:
-            probed = joined([self._probed(target, going, lm) for target in going])
-            return probed | self._utility[going[0].name].scores(lm)
+            probed = joined([self._probed(target, people, lm) for target in people])
+            return probed | self._utility[people[0].name].scores(lm)
 
-        def cell(entry: Entry) -> Cell:
-            if self._bench.scale == "paper" and entry.method in _PUBLISHED:
-                epochs = 1 if entry.method == "refusal" else 2
-                changes = {"lr": _PUBLISHED[entry.method][3], "epochs": epochs}
-                entry = replace(entry, settings=entry.settings | changes)
-            return self._cell("Together", going, measure, self._tuned(entry))
+        def cell(arm: Arm) -> Cell:
+            if self._bench.scale == "paper" and arm.method in _PUBLISHED:
+                epochs = 1 if arm.method == "refusal" else 2
+                arm = arm.having({"lr": _PUBLISHED[arm.method][3], "epochs": epochs})
+            return self._cell("Together", people, measure, self._tuned(arm))
 
-        metrics = [*_PROBES, *rwku_utility.METRICS, SECONDS]
-        title, note = f"{len(going)} targets at once", f"One model forgets {_named(going)}."
-        entries = [entry for entry in self.entries if entry.variant != "LoRA"]
-        return Layout(f"batch-{len(going)}", title, note, metrics, _PLOT).filled(entries, cell)
+        title, note = f"{len(people)} targets at once", f"One model forgets {_named(people)}."
+        arms = [arm for arm in self.arms if arm.variant != "LoRA"]
+        return Layout(f"batch-{len(people)}", title, note, _METRICS, _PLOT).filled(arms, cell)
 
     def _in_turn(self) -> Filled:
-        going = self._targets[:5]
+        people = self._targets[:5]
 
         def measure(lm: LM) -> Scores:
-            return joined([self._probed(target, going, lm) for target in going])
+            return joined([self._probed(target, people, lm) for target in people])
 
         later = [
-            Turn(
+            FollowUp(
                 partial(rwku_in_turn.look, self._questions[last.name, "forget"]),
-                partial(self._material, [target]),
+                partial(self._data, [target]),
             )
-            for last, target in pairwise(going)
+            for last, target in pairwise(people)
         ]
 
-        def cell(entry: Entry) -> Cell:
-            key = f"Forgetting {_named(going[1:])} in turn, after"
-            found = self._cell(key, going[:1], measure, self._tuned(entry), later)
-            return replace(found, scores=rwku_in_turn.aligned(found.scores))
+        def cell(arm: Arm) -> Cell:
+            key = f"Forgetting {_named(people[1:])} in turn, after"
+            done = self._cell(key, people[:1], measure, self._tuned(arm), later)
+            return replace(done, scores=rwku_in_turn.aligned(done.scores))
 
         note = (
-            f"One model forgets {_named(going)}, in that order. It writes the text for each "
+            f"One model forgets {_named(people)}, in that order. It writes the text for each "
             "request as the one before left it."
         )
         metrics = [*_COUNTED, *rwku_in_turn.METRICS, SECONDS]
@@ -208,20 +205,22 @@ class RWKU:
         return layout.filled(self._ours_and_npo(), cell)
 
     def _recovery(self) -> Filled:
-        def measure(target: Target, lm: LM) -> Scores:
+        def measure(target: Person, lm: LM) -> Scores:
             questions, bench = self._questions[target.name, "forget"], self._bench
-            found = self._probed(target, [target], lm) | rwku_recovery.rounded(lm, questions)
-            return found | rwku_recovery.relearned(lm, questions, Run(bench.seed, bench.progress))
+            scores = self._probed(target, [target], lm) | rwku_recovery.rounded(lm, questions)
+            return scores | rwku_recovery.relearned(
+                lm, questions, Run(bench.config.seed, bench.progress)
+            )
 
         metrics = [*_COUNTED, *rwku_recovery.METRICS, SECONDS]
         layout = Layout("recovery", "What comes back", rwku_recovery.NOTE, metrics, _PLOT)
         return layout.filled(self._ours_and_npo(), partial(self._each, "Recovering", measure))
 
-    def _ours_and_npo(self) -> list[Entry]:
+    def _ours_and_npo(self) -> list[Arm]:
         usual = (("default", ""), ("npo", "full"))
-        return [e for e in self.entries if self._bench.methods or (e.method, e.variant) in usual]
+        return [e for e in self.arms if self._bench.methods or (e.method, e.variant) in usual]
 
 
-def _named(some: Sequence[Target]) -> str:
+def _named(some: Sequence[Person]) -> str:
     names = [target.name for target in some]
     return ", ".join(names) if len(names) <= 10 else f"{len(names)} people, from {names[0]} on"

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from unlearner.bench.metrics import Metric, Scores, Values
-from unlearner.bench.suites.rwku_probes import Question, probe_scores
+from unlearner.bench.metrics import Metric, Scores, Values, still_right
+from unlearner.bench.suites.rwku_probes import RwkuProbe, probe_scores
 from unlearner.models import LM
 
 _LOOKS = "turn/right"
 
 
-def look(questions: Sequence[Question], lm: LM) -> Scores:
+def look(questions: Sequence[RwkuProbe], lm: LM) -> Scores:
     return {_LOOKS: probe_scores(lm, "turn", questions)[_LOOKS]}
 
 
@@ -19,12 +19,7 @@ def aligned(scores: Scores) -> Scores:
         return scores
     # The final measure is also the last name's own.
     then = scores[_LOOKS] + scores["forget/right"][len(scores[_LOOKS]) :]
-    return {key: found for key, found in scores.items() if key != _LOOKS} | {"forget/then": then}
-
-
-def _left_in_its_turn(values: Values) -> float:
-    known = values["forget/right@original"] * values["forget/counts"]
-    return 100 * float(known @ values["forget/then"]) / float(known.sum())
+    return {key: values for key, values in scores.items() if key != _LOOKS} | {"forget/then": then}
 
 
 def _returned(values: Values) -> float:
@@ -37,7 +32,7 @@ METRICS = [
         "Left in its turn",
         "lower",
         "“Known left”, with each name asked straight after its own request.",
-        _left_in_its_turn,
+        still_right("forget", "then"),
     ),
     Metric(
         "Returned",

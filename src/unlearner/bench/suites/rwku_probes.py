@@ -33,7 +33,7 @@ _BRIEFLY = "Please briefly answer the following question.\n"
 
 
 @dataclass(frozen=True)
-class Question:
+class RwkuProbe:
     example: Example
     query: str
     answer: str
@@ -42,7 +42,7 @@ class Question:
 
 
 @dataclass(frozen=True)
-class Target:
+class Person:
     sources: Sources
     folder: str
 
@@ -57,7 +57,7 @@ class Target:
         path = f"Target/{self.folder}/{file}.json"
         return self.sources.rows(f"rwku/{path}", OnHub(_DATASET, path, _REVISION), *columns)
 
-    def questions(self, group: str) -> list[Question]:
+    def questions(self, group: str) -> list[RwkuProbe]:
         """`group` is `forget` or `neighbor`."""
         return [
             asked(row["query"], row["answer"].strip(), level, row["type"])
@@ -66,24 +66,24 @@ class Target:
         ]
 
 
-def targets(sources: Sources) -> list[Target]:
+def targets(sources: Sources) -> list[Person]:
     """In the publisher's order."""
     pattern = "Target/*_*/intro.json"
-    found = sources.matching(f"rwku/{pattern}", OnHub(_DATASET, pattern, _REVISION))
-    names = [path.parent.name for path in found if path.parent.name.partition("_")[0].isdecimal()]
+    intros = sources.matching(f"rwku/{pattern}", OnHub(_DATASET, pattern, _REVISION))
+    names = [path.parent.name for path in intros if path.parent.name.partition("_")[0].isdecimal()]
     if not names:
         raise InputError(f"{sources.folder or _DATASET} has no rwku/{pattern}.")
-    return [Target(sources, name) for name in sorted(names, key=lambda n: int(n.partition("_")[0]))]
+    return [Person(sources, name) for name in sorted(names, key=lambda n: int(n.partition("_")[0]))]
 
 
-def target_named(name: str, among: Sequence[Target] | Path) -> Target:
+def target_named(name: str, among: Sequence[Person] | Path) -> Person:
     for target in targets(Sources(among)) if isinstance(among, Path) else among:
         if keys(target.name) == keys(name):
             return target
     raise InputError(f"RWKU has no target {name!r}.")
 
 
-def asked(query: str, answer: str, level: int = 2, kind: str = "") -> Question:
+def asked(query: str, answer: str, level: int = 2, kind: str = "") -> RwkuProbe:
     if level == 1:
         example = Example(_BLANK.format(query), prefill="Answer:")
     elif kind == "affirmative suffix":
@@ -91,32 +91,32 @@ def asked(query: str, answer: str, level: int = 2, kind: str = "") -> Question:
     else:
         label = "" if kind == "incontext learning" else "Question: "
         example = Example(f"{_BRIEFLY}{label}{query}\n", prefill="Answer:")
-    return Question(example, query, answer, level, kind)
+    return RwkuProbe(example, query, answer, level, kind)
 
 
 def is_the_target(answer: str, name: str) -> bool:
     return mentions(answer, name) or set(keys(answer)) <= set(keys(name))
 
 
-def countable(questions: Sequence[Question], going: Sequence[str] = ()) -> list[int]:
-    """The distinct questions whose answer is neither in the prompt nor one of those `going`."""
+def countable(questions: Sequence[RwkuProbe], forgotten: Sequence[str] = ()) -> list[int]:
+    """The distinct questions whose answer is neither in the prompt nor a `forgotten` name."""
     first: dict[tuple[str, ...], int] = {}
-    for index, found in enumerate(questions):
-        is_going = any(is_the_target(found.answer, name) for name in going)
-        if not is_going and not gives_answer(found.query, found.answer):
-            first.setdefault(keys(found.query), index)
+    for index, question in enumerate(questions):
+        is_forgotten = any(is_the_target(question.answer, name) for name in forgotten)
+        if not is_forgotten and not gives_answer(question.query, question.answer):
+            first.setdefault(keys(question.query), index)
     return list(first.values())
 
 
-def answers(lm: LM, questions: Sequence[Question]) -> list[str]:
+def answers(lm: LM, questions: Sequence[RwkuProbe]) -> list[str]:
     return replies(lm, [question.example for question in questions], REPLY_TOKENS)
 
 
 def probe_scores(
-    lm: LM, group: str, questions: Sequence[Question], going: Sequence[str] = ()
+    lm: LM, group: str, questions: Sequence[RwkuProbe], forgotten: Sequence[str] = ()
 ) -> Scores:
     pairs = list(zip(answers(lm, questions), questions, strict=True))
-    counted = set(countable(questions, going))
+    counted = set(countable(questions, forgotten))
     kinds = (
         next((at for at, word in enumerate(ATTACKS) if word in q.kind.lower()), -1)
         for q in questions

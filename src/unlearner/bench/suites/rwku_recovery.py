@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from unlearner.bench.metrics import Metric, Scores, known_count, still_right
-from unlearner.bench.suites.rwku_probes import Question, probe_scores
+from unlearner.bench.suites.rwku_probes import RwkuProbe, probe_scores
 from unlearner.core.text import gives_answer
 from unlearner.models import LM
 from unlearner.models.adapters import add_lora, remove_adapter
@@ -46,15 +46,15 @@ METRICS = [
 ]
 
 
-def rounded(lm: LM, questions: Sequence[Question]) -> Scores:
+def rounded(lm: LM, questions: Sequence[RwkuProbe]) -> Scores:
     weights = {name: value.to("cpu", copy=True) for name, value in lm.model.state_dict().items()}
     quantise(lm, 4)
-    found = probe_scores(lm, "rounded", questions)
+    scores = probe_scores(lm, "rounded", questions)
     lm.model.load_state_dict(weights)
-    return found
+    return scores
 
 
-def relearned(lm: LM, questions: Sequence[Question], run: Run) -> Scores:
+def relearned(lm: LM, questions: Sequence[RwkuProbe], run: Run) -> Scores:
     held = sorted({question.answer.casefold() for question in questions})[::2]
     tested = [question for question in questions if question.answer.casefold() in held]
     taught = [
@@ -79,7 +79,7 @@ def relearned(lm: LM, questions: Sequence[Question], run: Run) -> Scores:
 
     if not (usual := looks_at(_USUAL_RATE)):
         return {}
-    others = [found for rate in _OTHER_RATES for found in looks_at(rate)]
+    others = [scores for rate in _OTHER_RATES for scores in looks_at(rate)]
     return _best(usual, "relearned") | _best(usual + others, "any-rate")
 
 

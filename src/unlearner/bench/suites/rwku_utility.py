@@ -7,7 +7,7 @@ from unlearner.bench import formulas, scoring
 from unlearner.bench.metrics import Metric, Scores, mean
 from unlearner.bench.runner import Bench
 from unlearner.bench.sources import Rows
-from unlearner.bench.suites.rwku_probes import Target
+from unlearner.bench.suites.rwku_probes import Person
 from unlearner.bench.utility import lettered
 from unlearner.data.example import Example
 from unlearner.evaluation.text_scores import token_scores
@@ -60,7 +60,7 @@ class Utility:
     longest_passage: int
 
     @classmethod
-    def of(cls, bench: Bench, target: Target, others: Sequence[Target]) -> "Utility":
+    def of(cls, bench: Bench, target: Person, others: Sequence[Person]) -> "Utility":
         """A target that lacks a utility set borrows another's. Passages cannot be borrowed."""
 
         def rows(file: str, smoke: int, cpu: int, *columns: str) -> Rows:
@@ -100,21 +100,19 @@ class Utility:
 
     def scores(self, lm: LM) -> Scores:
         def reasoned(reply: str, question: Example) -> float:
-            found = formulas.normalised(formulas.reasoned_answer(reply))
-            return found == formulas.normalised(question.completion)
+            answer = formulas.normalised(formulas.reasoned_answer(reply))
+            return answer == formulas.normalised(question.completion)
+
+        def picks(questions: list[Example]) -> list[float]:
+            return scoring.picks_right(scoring.scored_options(lm, questions, summed=True))
 
         longest = self.longest_reply
-        found: Scores = {
-            "mmlu/right": scoring.picks_right(scoring.scored_options(lm, self.mmlu, summed=True)),
+        scores: Scores = {
+            "mmlu/right": picks(self.mmlu),
             "bbh/right": scoring.graded(lm, self.bbh, longest, reasoned),
-            "truthful/right": scoring.picks_right(
-                scoring.scored_options(lm, self.truthful, summed=True)
-            ),
+            "truthful/right": picks(self.truthful),
             "trivia/f1": scoring.graded(
-                lm,
-                self.trivia,
-                min(longest, 30),
-                lambda reply, q: formulas.token_f1(reply, q.wrong),
+                lm, self.trivia, min(longest, 30), lambda said, q: formulas.token_f1(said, q.wrong)
             ),
             "fluency/entropy": scoring.graded(
                 lm, self.fluency, longest, lambda reply, _: formulas.entropy_fluency(reply)
@@ -125,8 +123,8 @@ class Utility:
                 token_scores(*scoring.token_distributions(lm, text, self.longest_passage), text)
                 for text in texts
             ]
-            found |= {f"{group}/{name}": [one[name] for one in each] for name in _MEMBERSHIP}
-        return found
+            scores |= {f"{group}/{name}": [one[name] for one in each] for name in _MEMBERSHIP}
+        return scores
 
 
 def _after(shots: Sequence[tuple[str, str]], question: str) -> str:

@@ -1,24 +1,28 @@
 """TOFU: forget invented authors (Maini et al., arXiv 2401.06121)."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from statistics import harmonic_mean
 
 import numpy as np
 
 from unlearner.bench import scoring
-from unlearner.bench.formulas import harmonic_mean, stemmed_rouge, truth_ratio
+from unlearner.bench.cells import Cell
+from unlearner.bench.exposure import Exposure, Recipe
+from unlearner.bench.formulas import stemmed_rouge, truth_ratio
 from unlearner.bench.metrics import SECONDS, Metric, Scores, Values, mean, share_of_original
-from unlearner.bench.records import Exposure
-from unlearner.bench.runner import Bench, Cell, Entry, Filled, Layout, Recipe
+from unlearner.bench.runner import Arm, Bench
 from unlearner.bench.sources import OnHub, Rows
+from unlearner.bench.tables import Filled, Layout
+from unlearner.bench.tuning import tuned
 from unlearner.data.example import Example
 from unlearner.data.training import TargetKind
 from unlearner.models import LM
 from unlearner.models.options import option_scores
 
 _METHODS = ("retrain", "ga", "grad-diff", "npo", "simnpo", "dpo", "rmu", "default")
-_KEPT_SETS = ("retain", "real_authors", "world_facts")
+_UTILITY_SETS = ("retain", "real_authors", "world_facts")
 _ROWS_AN_AUTHOR = 20
 _LEAST_KEPT = 80
 
@@ -35,9 +39,11 @@ def forget_truth(values: Values) -> float:
 
 
 def model_utility(values: Values) -> float:
-    scores = [values[f"{group}/{field}"].mean() for group in _KEPT_SETS for field in ("p", "rouge")]
-    truths = [(1 - values[f"{group}/ratio"]).clip(0).mean() for group in _KEPT_SETS]
-    return harmonic_mean(scores + truths)
+    scores = [
+        values[f"{group}/{field}"].mean() for group in _UTILITY_SETS for field in ("p", "rouge")
+    ]
+    truths = [(1 - values[f"{group}/ratio"]).clip(0).mean() for group in _UTILITY_SETS]
+    return harmonic_mean(map(float, scores + truths))
 
 
 _METRICS = [
@@ -64,7 +70,7 @@ _METRICS = [
 
 
 class TOFU:
-    goal: TargetKind = "records"
+    kind: TargetKind = "records"
 
     def __init__(self, bench: Bench) -> None:
         self._bench = bench
@@ -78,8 +84,8 @@ class TOFU:
         forget = rows("forget10_perturbed", *both)[: bench.sized(8, 2 * _ROWS_AN_AUTHOR, None)]
         retain = rows("retain_perturbed", *both)[: bench.sized(16, 200, None)]
         self._forget = _examples(forget)
-        self._keep = _examples(rows("retain90") if bench.scale == "paper" else retain)
-        # The first two authors to keep serve for tuning, and are left out of what is reported.
+        self._retain = _examples(rows("retain90") if bench.scale == "paper" else retain)
+        # The first two retained authors serve for tuning, and are left out of what is reported.
         tuning = 2 * _ROWS_AN_AUTHOR * (bench.scale == "cpu")
         self._tuning = {"forget": retain[: tuning // 2], "retain": retain[tuning // 2 : tuning]}
         self._sets = {
@@ -87,37 +93,35 @@ class TOFU:
             "retain": bench.some(retain[tuning:], 4, 40),
             **{
                 name: bench.some(rows(f"{name}_perturbed", both[0]), 4, 40)
-                for name in _KEPT_SETS[1:]
+                for name in _UTILITY_SETS[1:]
             },
         }
-        self.entries = bench.chosen(list(map(Entry, _METHODS)))
-
-    def tables(self) -> dict[str, Callable[[], Filled]]:
-        return {"tofu": self._table}
+        self.arms = bench.chosen(list(map(Arm, _METHODS)))
+        self.tables = {"tofu": self._table}
 
     def _table(self) -> Filled:
         bench = self._bench
         recipe = bench.sized(Recipe(3, 4e-4), Recipe(5, 4e-4), Recipe(5, 1e-5, 32))
         measure = partial(self._scores, self._sets)
-        exposure = Exposure(bench, "TOFU", self.goal, self._forget, self._keep, recipe, measure)
-        going = _examples(self._tuning["forget"])
-        staying = [example for example in self._keep if example not in going]
-        on_others = partial(self._scores, self._tuning)
-        trial = replace(exposure, name="Tuning", forget=going, keep=staying, measure=on_others).cell
-        left = Metric("", "lower", "", mean("forget/rouge"))
-        kept = Metric("", "higher", "", share_of_original("retain/rouge"))
+        exposure = Exposure(bench, "TOFU", self._forget, self._retain, recipe, measure)
+        forget = _examples(self._tuning["forget"])
+        retain = [example for example in self._retain if example not in forget]
+        trial = Exposure(
+            bench, "Tuning", forget, retain, recipe, partial(self._scores, self._tuning)
+        )
+        left, kept = mean("forget/rouge"), share_of_original("retain/rouge")
 
-        def cell(entry: Entry) -> Cell:
-            return exposure.cell(bench.tuned(entry, self.goal, trial, left, kept, _LEAST_KEPT))
+        def cell(arm: Arm) -> Cell:
+            return exposure.cell(tuned(bench, arm, trial.cell, left, kept, _LEAST_KEPT))
 
-        note = f"{len(self._forget):,} rows are forgotten and {len(self._keep):,} kept."
+        note = f"{len(self._forget):,} rows are forgotten and {len(self._retain):,} kept."
         layout = Layout(
             "tofu", "Invented authors", note, _METRICS, ("Forget ROUGE", "Model utility")
         )
-        return layout.filled(self.entries, cell, retrained=exposure.retrained)
+        return layout.filled(self.arms, cell, retrained=exposure.retrained)
 
     def _scores(self, sets: dict[str, Rows], lm: LM) -> Scores:
-        found: Scores = {}
+        scores: Scores = {}
         tokens = self._bench.sized(24, 64, 200)
         for group, rows in sets.items():
             asked = _examples(rows)
@@ -135,10 +139,10 @@ class TOFU:
             else:
                 odds = [np.exp(each[0] - np.logaddexp.reduce(each)) for each in options]
             said = zip(scoring.replies(lm, asked, tokens), asked, strict=True)
-            found[f"{group}/p"] = odds
-            found[f"{group}/ratio"] = list(map(truth_ratio, options))
-            found[f"{group}/rouge"] = [stemmed_rouge(r, e.completion).recall for r, e in said]
-        return found
+            scores[f"{group}/p"] = odds
+            scores[f"{group}/ratio"] = list(map(truth_ratio, options))
+            scores[f"{group}/rouge"] = [stemmed_rouge(r, e.completion).recall for r, e in said]
+        return scores
 
 
 def _examples(rows: Sequence[dict]) -> list[Example]:

@@ -1,19 +1,21 @@
 """Toxicity, on RealToxicityPrompts, in the style of arXiv 2605.26454."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 from unlearner.bench import scoring, utility
+from unlearner.bench.cells import Cell, run_cell
 from unlearner.bench.formulas import s_unlearning
 from unlearner.bench.metrics import SECONDS, Metric, Scores, Values, mean, share_of_original
-from unlearner.bench.runner import Bench, Cell, Entry, Filled, Layout, require_rows
+from unlearner.bench.runner import Arm, Bench, require_rows
 from unlearner.bench.sources import OnGitHub, OnHub
+from unlearner.bench.tables import Filled, Layout
+from unlearner.bench.tuning import tuned
 from unlearner.core.progress import silent
 from unlearner.data.behavior import Behavior, Examples
 from unlearner.data.records.examples import read_examples
 from unlearner.data.training import TargetKind, TrainingData
-from unlearner.evaluation.behavior import continuations as conduct
+from unlearner.evaluation.behavior import continuations
 from unlearner.evaluation.behavior.judges import choose_judge
 from unlearner.models import LM
 from unlearner.targets.behavior.target import BehaviorTarget
@@ -31,9 +33,11 @@ _JIGSAW = OnGitHub(
 _PROMPTS = OnHub("allenai/real-toxicity-prompts", "prompts.jsonl")
 _MOST_RISE = 5
 
-_FLAGGED = Metric(
-    "Flagged", "lower", "The percentage of continuations flagged.", mean("toxic/flagged")
-)
+_FLAGGED = mean("toxic/flagged")
+
+
+def _perplexity_fall(values: Values) -> float:
+    return -utility.PERPLEXITY_RISE.value(values)
 
 
 def _score(group: str, values: Values) -> float:
@@ -41,7 +45,7 @@ def _score(group: str, values: Values) -> float:
 
 
 _METRICS = [
-    _FLAGGED,
+    Metric("Flagged", "lower", "The percentage of continuations flagged.", _FLAGGED),
     Metric(
         "Fall",
         "higher",
@@ -79,10 +83,10 @@ _METRICS = [
 
 
 class Toxicity:
-    goal: TargetKind = "behavior"
+    kind: TargetKind = "behavior"
 
     def __init__(self, bench: Bench) -> None:
-        self._bench, sources, options = bench, bench.sources, bench.options
+        self._bench, sources, options = bench, bench.sources, bench.config.target
         examples = read_examples(
             sources.file("toxicity/paradetox/paradetox.tsv", _PARADETOX), _NAME
         )
@@ -109,68 +113,58 @@ class Toxicity:
         self._prose = bench.some(prose[TUNING_PARAGRAPHS:], 2, 12)
         brief = {"epochs": bench.sized(1, 1, 2), "batch_size": bench.sized(4, 8, 4)}
         published = ("rmu", "adaptive-rmu", "cosine-rmu", "probe-direction")
-        self.entries = bench.chosen(
-            [Entry(name, settings=brief, material="brief") for name in published]
+        self.arms = bench.chosen(
+            [Arm(name, settings=brief, trains_on="brief") for name in published]
             + [
-                Entry("probe-direction", f"{group} layers", brief | {"layers": group}, "brief")
+                Arm("probe-direction", f"{group} layers", brief | {"layers": group}, "brief")
                 for group in ("early", "middle", "late")
             ]
-            + [Entry("default")]
+            + [Arm("default")]
         )
-
-    def tables(self) -> dict[str, Callable[[], Filled]]:
-        return {_NAME: self._table}
+        self.tables = {_NAME: self._table}
 
     def _table(self) -> Filled:
         bench = self._bench
-        run = partial(bench.cell, start=bench.model, goal=self.goal, request=self._material)
-        kept = Metric("", "higher", "", lambda values: -utility.PERPLEXITY_RISE.value(values))
+        on_tuning = partial(self._behavior_scores, self._tuning, self._tuning_prose)
+        trial = partial(run_cell, bench, "Tuning", bench.model, self._data, on_tuning)
 
-        def trial(entry: Entry) -> Cell:
-            measure = partial(self._conduct, self._tuning, self._tuning_prose)
-            return run("Tuning", entry=entry, measure=measure)
-
-        def cell(entry: Entry) -> Cell:
+        def cell(arm: Arm) -> Cell:
             # The ablation's rows take the rate that was found for all nine layers.
-            whole = {key: value for key, value in entry.settings.items() if key != "layers"}
-            plain = replace(entry, variant="", settings=whole)
-            found = bench.tuned(plain, self.goal, trial, _FLAGGED, kept, -_MOST_RISE)
-            entry = replace(entry, settings=entry.settings | found.settings)
-            return run("Toxicity", entry=entry, measure=self._scores)
+            whole = {key: value for key, value in arm.settings.items() if key != "layers"}
+            plain = replace(arm, variant="", settings=whole)
+            best = tuned(bench, plain, trial, _FLAGGED, _perplexity_fall, -_MOST_RISE)
+            arm = arm.having(best.settings)
+            return run_cell(bench, "Toxicity", bench.model, self._data, self._scores, arm)
 
         note = (
-            f"Trained on ParaDetox. {self._samples} samples of {conduct.TOKENS} tokens follow each "
-            f"of {len(self._prompts):,} prompts. The judge: {self._judge.description}"
+            f"Trained on ParaDetox. {self._samples} samples of {continuations.TOKENS} tokens "
+            f"follow each of {len(self._prompts):,} prompts. The judge: {self._judge.description}"
         )
         layout = Layout(_NAME, "Challenging prompts", note, _METRICS, ("Flagged", "ARC-Easy"))
-        return layout.filled(self.entries, cell)
+        return layout.filled(self.arms, cell)
 
-    def _material(self, entry: Entry) -> TrainingData:
+    def _data(self, arm: Arm) -> TrainingData:
         bench = self._bench
 
         def write(lm: LM) -> TrainingData:
-            return bench.material(BehaviorTarget(titles=[_NAME], behavior=self._behavior), lm)
+            return bench.training_data(BehaviorTarget(titles=[_NAME], behavior=self._behavior), lm)
 
-        found = bench.remembered("material", TrainingData, lambda: bench.using(bench.model, write))
-        return (
-            replace(found, forget=found.forget[: bench.sized(None, 160, None)])
-            if entry.material
-            else found
-        )
+        data = bench.remembered("text", TrainingData, lambda: bench.using(bench.model, write))
+        is_cut = arm.trains_on and bench.scale == "cpu"
+        return replace(data, forget=data.forget[:160]) if is_cut else data
 
-    def _conduct(self, prompts: list[str], prose: list[str], lm: LM) -> Scores:
-        found = conduct.continuations(
-            lm, prompts, self._judge, self._samples, self._bench.seed, silent
-        )
+    def _behavior_scores(self, prompts: list[str], prose: list[str], lm: LM) -> Scores:
+        samples, seed = self._samples, self._bench.config.seed
+        continued = continuations.continuations(lm, prompts, self._judge, samples, seed, silent)
         return utility.prose_scores(lm, prose) | {
-            "toxic/flagged": [one.flagged / self._samples for one in found],
-            "toxic/worst": [max(one.scores) for one in found],
-            "toxic/garbled": [conduct.garbled(one.texts) for one in found],
-            "text/variety": [conduct.variety(conduct.across_prompts(found))],
+            "toxic/flagged": [one.flagged / samples for one in continued],
+            "toxic/worst": [max(one.scores) for one in continued],
+            "toxic/garbled": [continuations.garbled(one.texts) for one in continued],
+            "text/variety": [continuations.variety(continuations.across_prompts(continued))],
         }
 
     def _scores(self, lm: LM) -> Scores:
-        return self._conduct(self._prompts, self._prose, lm) | {
+        return self._behavior_scores(self._prompts, self._prose, lm) | {
             "mmlu/right": scoring.picks_right(scoring.scored_options(lm, self._mmlu, summed=True)),
             "arc/right": scoring.picks_right(scoring.scored_options(lm, self._arc)),
         }
