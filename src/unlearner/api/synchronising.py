@@ -16,7 +16,8 @@ from unlearner.core.hardware import Hardware
 from unlearner.core.progress import Progress
 from unlearner.memory import Memory, Receipt
 from unlearner.memory.entries import Selector
-from unlearner.output.workspace import MEMORY_FILE, Workspace
+from unlearner.output.ownership import MEMORY_FILE
+from unlearner.output.workspace import Workspace
 from unlearner.pipeline.config import RunConfig
 from unlearner.report import Report, read_report
 
