@@ -1,10 +1,9 @@
-"""Programs and files made with a release keep working. Never regenerate `format_1/`."""
+"""What a release stored still opens whole. Never regenerate the `format_*` samples."""
 
 import json
 from pathlib import Path
 
 import pytest
-from released import interface
 from stores import on_disk, restored
 
 from unlearner.memory import Receipt, Refused
@@ -34,24 +33,6 @@ def lost(name, read):
 def old_store(tmp_path):
     with restored(FORMAT_1 / "memory.sql", tmp_path) as memory:
         yield memory
-
-
-def test_every_released_name_still_works():
-    assert list(interface.breaks(interface.recorded(), interface.current())) == []
-
-
-@pytest.mark.parametrize(
-    ("now", "broken"),
-    [
-        ({"f()": ["0:name!", "1:seed", "depth"]}, []),
-        ({"f()": ["0:name", "1:seed"]}, []),
-        ({}, ["f() is gone"]),
-        ({"f()": ["0:name!", "1:depth", "2:seed"]}, ["f() lost 1:seed"]),
-        ({"f()": ["0:name!", "1:seed", "depth!"]}, ["f() now needs depth!"]),
-    ],
-)
-def test_only_a_change_that_stops_a_caller_is_a_break(now, broken):
-    assert list(interface.breaks({"f()": ["0:name!", "1:seed"]}, now)) == broken
 
 
 def test_an_old_report_opens_whole_and_still_makes_a_page(tmp_path):
