@@ -11,15 +11,16 @@ import torch
 from unlearner import InputError, Progress, forget
 from unlearner.data.example import Example
 from unlearner.data.training import Item, TrainingData
-from unlearner.methods import Objective, Trained
+from unlearner.methods import Batch, Objective, Trained
 from unlearner.methods import catalogue as listing
-from unlearner.methods.catalogue import catalogue, configure
+from unlearner.methods.catalogue import catalogue, configure, setting_names
 from unlearner.models import open_checkpoint
 from unlearner.models.checkpoints.saving import save
 from unlearner.training.trainer import Run
 
 TRAINED = [name for name, kind in catalogue().items() if issubclass(kind, Trained)]
 OBJECTIVES = [name for name, kind in catalogue().items() if issubclass(kind, Objective)]
+RMU_FAMILY = ("rmu", "adaptive-rmu", "cosine-rmu", "probe-direction")
 PAIRS = [Example(q, a, facts=((0, len(a)),)) for q, a in tiny.RECORDS]
 TEXTS = [Example("", f"{q} {a}", facts=((len(q), len(q + a)),)) for q, a in tiny.RECORDS]
 RUN = Run(0, Progress())
@@ -40,8 +41,8 @@ def test_every_method_trains_saves_and_reloads(random_model, tmp_path, name, tun
     original = open_checkpoint(random_model)
     lm = original.load()
     before = likelihood(lm, examples[:4])
-    settings = {"tune": tune, "epochs": 2, "early_stop": False}
-    settings |= {"start": str(random_model)} if "retrain" in name else {}
+    settings = {"tune": tune, "epochs": 2}
+    settings |= {"start": str(random_model)} if "retrain" in name else {"early_stop": False}
     configure(name, settings).apply(lm, data(examples), RUN)
     after = likelihood(lm, examples[:4])
     save(lm, original, tmp_path, as_adapter=False)
@@ -58,6 +59,48 @@ def test_each_retain_term_gives_its_own_update(random_model, name):
         configure(name, settings).apply(lm, data(), RUN)
         results.add(likelihood(lm, PAIRS[8:12]))
     assert len(results) == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "goal", "setting", "value"),
+    [
+        *(("default", goal, "early_stop", True) for goal in ("options", "behavior")),
+        *((name, "records", "early_stop", True) for name in ("retrain", "sequential-retrain")),
+        *((name, "behavior", "early_stop", True) for name in ("npo", "sugd", "cosine-rmu")),
+        *((name, "records", "last_blocks", None) for name in RMU_FAMILY),
+        *((name, "records", "matrices", "down") for name in RMU_FAMILY),
+        *((name, "records", "scale", 1) for name in RMU_FAMILY[2:]),
+        ("probe-direction", "records", "layer", None),
+    ],
+)
+def test_a_setting_that_would_do_nothing_is_refused(name, goal, setting, value):
+    with pytest.raises(InputError, match=f"The method {name} has no setting '{setting}'"):
+        configure(name, {setting: value}, goal)
+
+
+@pytest.mark.parametrize("goal", ["names", "records", "options", "behavior"])
+def test_a_method_stops_early_exactly_where_it_has_that_setting(goal):
+    for kind in catalogue().values():
+        if "early_stop" in setting_names(kind, goal):
+            for wanted in (False, True):
+                assert configure(kind, {"early_stop": wanted}, goal).stops_early is wanted
+        else:
+            assert not configure(kind, {}, goal).stops_early
+
+
+def test_on_a_behaviour_an_objective_runs_all_its_epochs():
+    lengths = {
+        goal: configure("npo", {"epochs": 8}, goal).apply(tiny.lm(), data(), RUN).steps
+        for goal in ("records", "behavior")
+    }
+    assert lengths == {"records": 5, "behavior": 8}
+
+
+def test_every_file_of_methods_is_in_the_catalogue():
+    folder = Path(listing.__file__).parent
+    sources = (path.read_text(encoding="utf-8") for path in folder.rglob("*.py"))
+    names = {name for text in sources for name in re.findall(r'\n    name = "(.*)"', text)}
+    assert names == set(catalogue())
 
 
 def test_strength_scales_the_change_to_every_weight(random_model, tmp_path):
@@ -97,17 +140,18 @@ def test_the_first_npo_loss_is_exact_on_a_model_with_dropout():
     lm, npo = tiny.lm("gpt2", None, resid_pdrop=0.5), configure("npo", {"beta": 0.2})
     term = npo.forget_term(lm, data(), RUN)
     npo.unfreeze(lm, 0)
-    assert term.loss(lm, term.samples).tolist() == pytest.approx([10 * math.log(2)] * 4, abs=1e-4)
+    losses = term.loss(Batch(lm, term.samples))
+    assert losses.tolist() == pytest.approx([10 * math.log(2)] * 4, abs=1e-4)
 
 
 def test_pdu_moves_its_multiplier_by_the_retain_losss_excess():
     lm = tiny.lm()
     settings = {"slack": 0.5, "dual_lr": 2, "warm_up": 1}
-    _, keep = configure("pdu", settings).terms(lm, data(), RUN)
-    start = float(keep.loss(lm, keep.samples).mean())
-    assert keep.reweigh(0, 10, start + 3) == 10
-    assert keep.reweigh(1, 10, start + 3) == pytest.approx(15, abs=1e-3)
-    assert keep.reweigh(1, 0.1, start) == 0
+    _, retain = configure("pdu", settings).terms(lm, data(), RUN)
+    start = float(retain.loss(Batch(lm, retain.samples)).mean())
+    assert retain.reweigh(0, 10, start + 3) == 10
+    assert retain.reweigh(1, 10, start + 3) == pytest.approx(15, abs=1e-3)
+    assert retain.reweigh(1, 0.1, start) == 0
 
 
 def test_rmu_changes_only_three_down_projections():

@@ -5,7 +5,6 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
-import tiny
 import torch
 
 from unlearner.methods import Batch
@@ -28,7 +27,8 @@ def batch(logits, reference=None):
     if reference is not None:
         stored = map(Store().put, reference.split([2, 3]))
         rows = [replace(row, reference=value) for row, value in zip(ROWS, stored, strict=True)]
-    return Batch(SimpleNamespace(logits=lambda _: logits, device="cpu"), [(row,) for row in rows])
+    lm = SimpleNamespace(logits=lambda _: logits, hidden_states=lambda *_: [logits], device="cpu")
+    return Batch(lm, [(row,) for row in rows])
 
 
 def softmax(z):
@@ -173,8 +173,7 @@ def test_duet():
 @pytest.mark.parametrize(
     ("name", "length"), [("rmu", lambda at: 3), ("adaptive-rmu", lambda at: 3 * THEN[at].norm())]
 )
-def test_rmu(monkeypatch, name, length):
-    monkeypatch.setattr(rmu, "hidden_states", lambda lm, rows, layer: lm.logits(rows))
+def test_rmu(name, length):
     method, unit = configure(name, {"scale": 3, "layer": 0}), rmu.direction(5).double()
     assert float(unit.norm()) == pytest.approx(1)
     assert unit.min() >= 0
@@ -187,8 +186,7 @@ def cosine(a, b):
     return (a * b).sum() / (a * a).sum().sqrt() / (b * b).sum().sqrt()
 
 
-def test_cosine_rmu(monkeypatch):
-    monkeypatch.setattr(rmu, "hidden_states", lambda lm, rows, layer: lm.logits(rows))
+def test_cosine_rmu():
     method, unit = configure("cosine-rmu", {"layer": 0}), rmu.direction(5).double()
     assert_same(loss_of(method), mean(lambda h, at: 1 - cosine(h[at], unit)))
     held = mean(lambda h, at: 1 - cosine(h[at], THEN[at]))
@@ -204,7 +202,7 @@ def test_probe_direction(monkeypatch):
         lambda h: method.along(probes, batch(h)),
         lambda h: [((x @ probes[0]) ** 2 + (x**2 @ probes[1]) ** 2) / 2 for x in h],
     )
-    assert method.blocks(tiny.lm(num_hidden_layers=30)) == [5, 6, 7, 14, 15, 16, 23, 24, 25]
+    assert method.trained_blocks(SimpleNamespace(depth=30)) == [5, 6, 7, 14, 15, 16, 23, 24, 25]
 
 
 @pytest.mark.parametrize(
@@ -250,4 +248,4 @@ def test_default(role, formula):
     method = configure("default", {"keep_weight": 4, "suppress_weight": 0.5})
     rows = batch(NOW, distribution(THEN) if role in ("keep", "unknown") else None).rows
     samples = [(replace(row, role=role),) for row in rows]
-    assert_same(lambda z: method.loss(SimpleNamespace(logits=lambda _: z), samples), formula)
+    assert_same(lambda z: method.loss(Batch(SimpleNamespace(logits=lambda _: z), samples)), formula)

@@ -14,7 +14,7 @@ from unlearner.models import open_checkpoint
 from unlearner.models.adapters import trainable
 from unlearner.models.options import option_scores
 from unlearner.training import reference
-from unlearner.training.chunks import in_chunks
+from unlearner.training.chunks import Restarting, alongside, in_chunks
 from unlearner.training.finetuning import finetune
 from unlearner.training.projection import Treatment
 from unlearner.training.trainer import Run
@@ -34,10 +34,14 @@ def places(lm, questions):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_full_preservation_leaves_a_masked_gradient_orthogonal(seed):
-    going, staying, mask = torch.rand(3, 6, 4, generator=torch.Generator().manual_seed(seed))
-    overlap = (mask * going * staying).sum()
+    forget_slope, retain_slope, mask = torch.rand(
+        3, 6, 4, generator=torch.Generator().manual_seed(seed)
+    )
+    overlap = (mask * forget_slope * retain_slope).sum()
     for preserve in (1.0, 0.6, 0.0):
-        left = (Treatment(mask, preserve, 0.5).applied(going, staying) * staying).sum()
+        left = (
+            Treatment(mask, preserve, 0.5).applied(forget_slope, retain_slope) * retain_slope
+        ).sum()
         assert float(left) == pytest.approx(0.5 * (1 - preserve) * float(overlap), abs=1e-5)
 
 
@@ -69,11 +73,13 @@ def test_the_longest_term_gives_its_level_to_all_its_tokens(tmp_path):
     assert (derived["ambry",], derived["born",]) == (4, 2)
 
 
-def test_chunks_finish_one_by_one_while_the_keep_cursor_wraps():
-    plan = in_chunks(5, 7, chunk=4, batch_size=2, ratio=2, epochs=2)
-    assert list(map(list, plan.forget)) == [[0, 1], [2, 3], [0, 1], [2, 3], [4], [4]]
-    assert plan.keep == [[0, 1, 2, 3], [4, 5, 6, 0]] * 2 + [[1, 2]] * 2
-    assert plan.starts == [0, 4]
+def test_chunks_finish_one_by_one_while_the_retain_cursor_wraps():
+    places = in_chunks(5, chunk=4, batch_size=2, epochs=2)
+    assert list(map(list, places)) == [[0, 1], [2, 3], [0, 1], [2, 3], [4], [4]]
+    assert alongside(places, 7, ratio=2) == [[0, 1, 2, 3], [4, 5, 6, 0]] * 2 + [[1, 2]] * 2
+    restarting = Restarting(len(places), chunk_steps=4)
+    assert list(map(restarting.pace, range(6))) == [1, 0.75, 0.5, 0.25, 1, 0.5]
+    assert [step for step in range(1, 7) if restarting.review(step, {})] == [4]
 
 
 def test_adapters_merge_as_pefts_ties_merges_them():
@@ -105,8 +111,8 @@ def test_default_leaves_right_options_in_every_place_and_not_only_the_last(taugh
     assert set(places(lm, CHOICES)) == {0}
     data = TrainingData(list(map(Item, CHOICES[:12])), CHOICES[12:])
     configure("default", {}, "options").apply(lm, data, RUN)
-    found = Counter(places(lm, CHOICES[:12]))
-    assert found[0] <= 6 and found[3] <= 6
+    counts = Counter(places(lm, CHOICES[:12]))
+    assert counts[0] <= 6 and counts[3] <= 6
     assert places(lm, CHOICES[12:]).count(0) >= 11
 
 
@@ -131,16 +137,17 @@ def test_default_resumes_within_its_second_round(tmp_path):
 
 @pytest.mark.parametrize("name", ["npo", "dual-strategy", "default"])
 def test_caching_the_lower_blocks_changes_nothing(monkeypatch, name):
-    settings = {"epochs": 1} if name == "default" else {"epochs": 3, "last_blocks": 1}
-    data, found = TrainingData(list(map(Item, CHOICES[:4])), CHOICES[8:12]), []
+    steady = {"epochs": 3, "last_blocks": 1, "early_stop": False}
+    settings = {"epochs": 1} if name == "default" else steady
+    data, scores = TrainingData(list(map(Item, CHOICES[:4])), CHOICES[8:12]), []
     for limit in (0, 1 << 30):
         monkeypatch.setattr(reference, "_MOST_LOWER_BYTES", limit)
         lm = tiny.lm()
-        configure(name, settings | {"early_stop": False}, "options").apply(lm, data, RUN)
+        configure(name, settings, "options").apply(lm, data, RUN)
         assert not any(".layers.0." in weight for weight in trainable(lm))
-        found.append(torch.tensor(option_scores(lm, CHOICES[:4])))
-    torch.testing.assert_close(*found, atol=2e-3, rtol=0)
-    assert (found[0] - torch.tensor(option_scores(tiny.lm(), CHOICES[:4]))).abs().max() > 0.02
+        scores.append(torch.tensor(option_scores(lm, CHOICES[:4])))
+    torch.testing.assert_close(*scores, atol=2e-3, rtol=0)
+    assert (scores[0] - torch.tensor(option_scores(tiny.lm(), CHOICES[:4]))).abs().max() > 0.02
 
 
 @pytest.fixture

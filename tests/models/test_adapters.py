@@ -147,7 +147,7 @@ def test_other_adapters_are_merged_and_never_joined(tmp_path, cause):
     config, options = MERGEABLE[cause]
     folder, expected = make(tmp_path, config, **options)
     original = open_checkpoint(folder)
-    assert original.depth == original.merged().config.num_hidden_layers
+    assert original.outline.config.num_hidden_layers == original.merged().config.num_hidden_layers
     round_trip(original, expected, tmp_path / "merged")
     with pytest.raises(InputError, match=f"{cause}.*Leave out --adapter"):
         require_adapter_output(original)

@@ -10,12 +10,11 @@ from peft import get_peft_model
 from unlearner.data.example import Example
 from unlearner.models import Encoded, token_logprobs
 from unlearner.models.adapters import add_lora
-from unlearner.models.blocks import blocks
+from unlearner.models.architecture import blocks
 from unlearner.models.budget import Budget
 from unlearner.models.fast.abilities import Abilities
 from unlearner.models.fast.packing import PrefixTree, packs, padded
 from unlearner.models.fast.passes import as_masked_tree, as_padded, as_tree
-from unlearner.models.layers import hidden_states
 
 ALL_SHAPES = [*tiny.SHAPES, *tiny.WITHOUT_FAST_PATH]
 PROMPTS = [Example(text) for text in ("Hi", "Who wrote it?", "Who wrote the book " * 12, "Hi")]
@@ -137,7 +136,7 @@ def test_a_blocks_output_equals_that_of_a_full_pass(shape):
         for row in rows
     ]
     blocks(lm.model)[1].register_forward_hook(lambda *_: pytest.fail("a later block ran"))
-    torch.testing.assert_close(hidden_states(lm, rows, 0), torch.cat(full), atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(lm.hidden_states(rows, 0)[0], torch.cat(full), atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("left", [True, False])
@@ -161,8 +160,8 @@ def test_each_prefix_is_one_node_that_sees_exactly_its_ancestors(rows):
 @settings(derandomize=True, deadline=None, max_examples=40)
 @given(sequences)
 def test_packs_hold_every_row_once(rows):
-    found = [index for run in packs([[row * 60] for row in rows], 512) for index in run]
-    assert sorted(found) == list(range(len(rows)))
+    packed = [index for run in packs([[row * 60] for row in rows], 512) for index in run]
+    assert sorted(packed) == list(range(len(rows)))
 
 
 def test_the_options_of_a_long_question_stay_in_one_pack():

@@ -12,7 +12,8 @@ from unlearner.data.example import Example
 from unlearner.methods.catalogue import configure
 from unlearner.models import LM
 from unlearner.models.adapters import trainable
-from unlearner.targets import Wanted, case_from_records
+from unlearner.targets.base import Wanted
+from unlearner.targets.records.assembly import assemble
 from unlearner.training.gradients import Gradients, Weighted
 from unlearner.training.trainer import Run
 
@@ -22,10 +23,10 @@ def test_both_compute_the_same_loss_and_gradient(name, loss):
     reference = tiny.model(num_hidden_layers=12).requires_grad_(False)
     lm = LM(copy.deepcopy(reference), tiny.tokenizer())
     sets = tiny.RECORDS[:8], tiny.RECORDS[8:]
-    forget, keep = ([Example(*pair) for pair in pairs] for pairs in sets)
-    case = case_from_records(lm, forget, keep, Wanted(False, False, False), 0, Progress())
+    forget, retain = ([Example(*pair) for pair in pairs] for pairs in sets)
+    data = assemble(lm, forget, retain, Wanted(False, False, False), 0, Progress())
     method = configure(name, {"tune": "full"} | ({"scale": plain.SCALE} if name == "rmu" else {}))
-    terms = method.terms(lm, case.training, Run(0, Progress()))
+    terms = method.terms(lm, data.training, Run(0, Progress()))
     method.unfreeze(lm, 0)
     weights = trainable(lm)
     # Away from the original, where NPO's reference would cancel out.

@@ -13,7 +13,7 @@ from unlearner.data.example import Example
 from unlearner.data.training import Item, TrainingData
 from unlearner.methods.catalogue import configure
 from unlearner.models import LM, open_checkpoint, store
-from unlearner.models.blocks import blocks
+from unlearner.models.architecture import blocks
 from unlearner.models.budget import Budget, Needs, fit
 from unlearner.training.trainer import Run
 
@@ -38,7 +38,7 @@ def test_less_memory_brings_smaller_packs_then_checkpointing_then_shards():
     roomy, snug, tight = budget(140), budget(40), budget(31)
     assert roomy.pack_tokens > snug.pack_tokens
     assert roomy.cache_tokens > snug.cache_tokens > tight.cache_tokens
-    assert [found.checkpointing for found in (roomy, snug, tight)] == [False, False, True]
+    assert [budget.checkpointing for budget in (roomy, snug, tight)] == [False, False, True]
     assert not budget(40, processes=4).sharded
     assert budget(24, processes=4).sharded
     assert budget(80, processes=4, copies=4).sharded
@@ -89,8 +89,8 @@ def test_rmu_starts_from_cached_blocks_and_gets_the_same_result(monkeypatch, sha
 def test_no_second_model_is_held(taught_model, record_files, tmp_path, method):
     def models():
         gc.collect()
-        found = (o for o in gc.get_objects() if type(o) is transformers.LlamaForCausalLM)
-        return sum(model.device.type != "meta" for model in found)
+        networks = (o for o in gc.get_objects() if type(o) is transformers.LlamaForCausalLM)
+        return sum(model.device.type != "meta" for model in networks)
 
     class Counting(Progress):
         def advance(self, stage, done, total):
@@ -113,8 +113,8 @@ def test_cached_tensors_come_back_whole_from_memory_and_from_disk(shapes):
     for tensor in tensors:
         stored.append(cache.put(tensor))
         assert torch.equal(stored[0].load(), tensors[0])
-    assert all(torch.equal(kept.load(), t) for kept, t in zip(stored, tensors, strict=True))
-    assert cache._file._rolled == (sum(tensor.nbytes for tensor in tensors) > 500)
+    assert all(torch.equal(held.load(), t) for held, t in zip(stored, tensors, strict=True))
+    assert cache.file._rolled == (sum(tensor.nbytes for tensor in tensors) > 500)
 
 
 @pytest.mark.parametrize(
@@ -156,3 +156,18 @@ def test_impossible_options_are_refused(
     )
     assert status == 2
     assert cause in errors
+
+
+@pytest.mark.parametrize(
+    ("options", "extra"),
+    [
+        ({"method": "npo", "settings": {"epsilon": 4}}, "privacy"),
+        ({"hardware": Hardware(four_bit=True), "adapter": True}, "four-bit"),
+    ],
+)
+def test_a_missing_extra_is_named_before_the_model_loads(
+    monkeypatch, random_model, record_files, tmp_path, never_loads, options, extra
+):
+    monkeypatch.setattr("unlearner.core.extras.find_spec", lambda module: None)
+    with pytest.raises(unlearner.InputError, match=rf"\[{extra}\]"):
+        unlearner.forget(model=random_model, out=tmp_path / "out", **record_files, **options)

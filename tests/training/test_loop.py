@@ -12,7 +12,7 @@ from unlearner.models import Encoded, open_checkpoint
 from unlearner.models.adapters import add_lora
 from unlearner.models.budget import Budget
 from unlearner.models.checkpoints.saving import save
-from unlearner.training import subspace as focus
+from unlearner.training import subspace
 from unlearner.training.stopping import EarlyStopping
 from unlearner.training.terms import Term
 from unlearner.training.trainer import Run
@@ -52,17 +52,19 @@ def test_the_update_does_not_depend_on_how_a_batch_is_packed():
 
 
 @pytest.mark.parametrize(("count", "size"), [(1, 4), (9, 4), (12, 4), (10, 3)])
-def test_each_epoch_meets_every_lesson_once(count, size):
+def test_each_epoch_meets_every_sample_once(count, size):
     term = Term("forget", list(range(count)), None, size)
     steps = range(term.steps_per_epoch, 2 * term.steps_per_epoch)
     assert sorted(sample for step in steps for sample in term.batch(step, 3)) == list(range(count))
 
 
-def supervised(standings):
+def reviewed(standings):
     """One weight that rises by one at each step, reviewed at every other step."""
-    weights, found = {"w": torch.zeros(())}, iter(standings)
-    stopping = EarlyStopping(20, lambda: Standing(*next(found)), 2, 2, cool_down=3, least_kept=0.7)
-    stopping.begin(weights)
+    weights, remaining = {"w": torch.zeros(())}, iter(standings)
+    stopping = EarlyStopping(
+        20, lambda: Standing(*next(remaining)), 2, 2, cool_down=3, least_retained=0.7
+    )
+    stopping.remember(weights)
     step = 0
     while step < stopping.last_step:
         weights["w"] += 1
@@ -72,53 +74,50 @@ def supervised(standings):
 
 
 def test_it_cools_down_and_stops_once_the_probes_are_forgotten():
-    stopping, steps, weight = supervised([(0.5, 1), (0.1, 1), (0, 1)])
+    stopping, steps, weight = reviewed([(0.5, 1), (0.1, 1), (0, 1)])
     assert (steps, weight) == (7, 7)
     assert stopping.pace(6) < stopping.pace(5) < stopping.pace(3) == 1
 
 
-def test_without_a_retain_term_it_stops_once_half_of_the_keep_probes_are_lost():
-    found = iter([Standing(1, 0.5), Standing(1, 0.4)])
-    stopping = EarlyStopping(20, lambda: next(found), 2, 2, stop_below=0.5)
+def test_without_a_retain_term_it_stops_once_half_of_the_retain_probes_are_lost():
+    remaining = iter([Standing(1, 0.5), Standing(1, 0.4)])
+    stopping = EarlyStopping(20, lambda: next(remaining), 2, 2, stop_below=0.5)
     for step in range(1, 5):
         assert not stopping.review(step, {})
     assert stopping.last_step == 4
 
 
-def test_it_rolls_back_when_the_keep_set_suffers():
-    stopping, steps, weight = supervised([(0.5, 1), (0, 0.5), (0, 0.9), (0, 0.9)])
+def test_it_rolls_back_when_the_retain_set_suffers():
+    stopping, steps, weight = reviewed([(0.5, 1), (0, 0.5), (0, 0.9), (0, 0.9)])
     assert (steps, weight, stopping.protection) == (9, 7, 2)
 
 
 def test_damage_at_the_last_step_is_rolled_back_too():
-    stopping, steps, weight = supervised([(0, 1), (0, 0.1)])
+    stopping, steps, weight = reviewed([(0, 1), (0, 0.1)])
     assert (steps, weight) == (5, 2)
     assert "restored" in stopping.reason
 
 
 @pytest.mark.parametrize("widest", [2560, 24])
-def test_a_focused_adapter_reads_the_forget_text_and_hardly_the_rest(monkeypatch, widest):
-    monkeypatch.setattr(focus, "_WIDEST_BLOCK", widest)
+def test_an_aimed_adapter_reads_the_forget_text_and_hardly_the_rest(monkeypatch, widest):
+    monkeypatch.setattr(subspace, "_WIDEST_BLOCK", widest)
     lm, rng = tiny.lm(), Random(0)
 
     def rows(tokens):
         return [Encoded(tuple(rng.choices(tokens, k=12)), tuple(range(1, 12))) for _ in range(30)]
 
+    @torch.no_grad()
     def read(tokens):
         lm.logits(rows(tokens))
 
-    kept, forgotten = range(300, 306), range(400, 403)
-    aimed = focus.SubspaceInit(lm, 0)
-    with aimed.on_kept():
-        read(kept)
-    aimed.on_forgotten([rows(forgotten)])
-    add_lora(lm, 2, 0)
-    aimed.aim()
+    retained, forgotten = range(300, 306), range(400, 403)
+    with subspace.aiming(lm, 0, [rows(forgotten)], lambda: add_lora(lm, 2, 0)):
+        read(retained)
     reader, energies = lm.model.model.layers[0].mlp.down_proj.lora_A["default"], []
     reader.register_forward_hook(
         lambda module, inputs, output: energies.append(output.square().mean())
     )
-    read(kept)
+    read(retained)
     read(forgotten)
     assert energies[1] > 5 * energies[0]
     assert not reader.weight.requires_grad

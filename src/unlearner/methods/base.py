@@ -12,11 +12,12 @@ from unlearner.core.errors import InputError
 from unlearner.data.training import TargetKind, TrainingData
 from unlearner.models import LM, Checkpoint
 from unlearner.models.adapters import add_lora
+from unlearner.models.architecture import inner_blocks, projections
 from unlearner.models.budget import Needs
-from unlearner.models.layers import inner_blocks, projections
 from unlearner.training.trainer import Outcome, Run
 
 T = TypeVar("T")
+Rank = Annotated[int, Field(ge=1, le=1024)]
 
 
 @dataclass(frozen=True)
@@ -43,19 +44,18 @@ class Method(BaseModel):
     needs_answers: ClassVar[bool] = True
     """Whether records must hold answers as well as questions."""
     uses_extras: ClassVar[bool] = False
-    """Whether it reads `extra_forget` and `extra_keep`."""
+    """Whether it reads `extra_forget` and `extra_retain`."""
+    needs_every_retain_record: ClassVar[bool] = False
+    """If so, none is held back for the audit."""
+    fixed: ClassVar[dict[TargetKind, dict[str, Any]]] = {}
+    """By kind of target, the settings that cannot be chosen for it, with their values."""
     variants: ClassVar[dict[TargetKind, type["Method"]]] = {}
     """The methods that stand in for this one, under its name, for other goals."""
 
     @property
-    def needs_every_retain_record(self) -> bool:
-        """If so, none is held back for the audit."""
-        return False
-
-    @property
     def stops_early(self) -> bool:
         """If so, some examples are held back to validate on."""
-        return False
+        return getattr(self, "early_stop", False)
 
     def check(self, use: Use) -> None:
         """Raise `InputError` if the settings do not suit this use. No weights are loaded yet."""
@@ -74,28 +74,27 @@ class Method(BaseModel):
 
 
 class Trained(Method):
-    """A method that changes weights."""
+    """A method that changes weights.
+
+    A subclass on which an inherited setting would do nothing declares it again as a `ClassVar`.
+    """
 
     usual_lr: ClassVar[dict[str, float]] = {"lora": 5e-4, "full": 3e-5}
 
     epochs: PositiveInt = 10
-    """The most passes over what is to be forgotten."""
+    """The most passes over the forget set."""
     lr: PositiveFloat | None = None
     """The learning rate. Left out, it is the method's usual one for `tune`."""
     batch_size: PositiveInt = 4
-    """Examples to forget in each step. As many to keep come with them."""
+    """Forget examples in each step. As many retain examples come with them."""
     tune: Literal["full", "lora"] = "lora"
     """Train the weights themselves, or a low-rank adapter."""
-    rank: Annotated[int, Field(ge=1, le=1024)] = 16
+    rank: Rank = 16
     """The adapter's rank."""
     early_stop: bool = True
     """Stop once the validation probes are forgotten."""
     save_every: PositiveInt = 20
     """Steps between the saves that --resume carries on from."""
-
-    @property
-    def stops_early(self) -> bool:
-        return self.early_stop
 
     @property
     def learning_rate(self) -> float:
@@ -104,17 +103,28 @@ class Trained(Method):
     def needs(self, outline: Any) -> Needs:
         return Needs(outline, copies=4 if self.tune == "full" else 1)
 
+    def trained_blocks(self, lm: LM) -> Sequence[int]:
+        return inner_blocks(lm.model)
+
     def adapted(self, lm: LM) -> dict[str, Any]:
         """The matrices that get an adapter."""
-        return projections(lm, inner_blocks(lm), "mlp")
+        return projections(lm.model, self.trained_blocks(lm))
+
+    def adapter_rank(self, lm: LM) -> int:
+        return self.rank
+
+    def trained_whole(self, lm: LM) -> Sequence[Any]:
+        """The modules or weights that `tune=full` trains."""
+        return [lm.model]
 
     def unfreeze(self, lm: LM, seed: int) -> None:
         if self.tune == "lora":
-            add_lora(lm, self.rank, seed, self.adapted(lm))
+            add_lora(lm, self.adapter_rank(lm), seed, self.adapted(lm))
         else:
-            lm.model.requires_grad_(True)
+            for part in self.trained_whole(lm):
+                part.requires_grad_(True)
 
-    def reachable(self, keep: Sequence[T], forget_count: int, seed: int) -> list[T]:
-        """As much of the keep set as the run can meet, so that none is prepared in vain."""
+    def reachable(self, retain: Sequence[T], forget_count: int, seed: int) -> list[T]:
+        """As much of the retain set as the run can meet, so that none is prepared in vain."""
         most = self.epochs * (forget_count + self.batch_size)
-        return list(keep) if len(keep) <= most else Random(seed).sample(list(keep), most)
+        return list(retain) if len(retain) <= most else Random(seed).sample(list(retain), most)

@@ -2,7 +2,8 @@
 
 import difflib
 import runpy
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from importlib import import_module
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
@@ -12,69 +13,58 @@ from pydantic import ValidationError
 from unlearner.core.errors import InputError
 from unlearner.data.training import TargetKind
 from unlearner.methods.base import Method
-from unlearner.methods.default.facts import Default
-from unlearner.methods.inference.icu import ICU
-from unlearner.methods.inference.repe import RepE
-from unlearner.methods.losses.altpo import AltPO
-from unlearner.methods.losses.ceu import CEU
-from unlearner.methods.losses.dpo import DPO
-from unlearner.methods.losses.dual_strategy import DualStrategy
-from unlearner.methods.losses.duet import DUET
-from unlearner.methods.losses.flat import FLAT
-from unlearner.methods.losses.ga import GradientAscent
-from unlearner.methods.losses.grad_diff import GradientDifference
-from unlearner.methods.losses.npo import NPO
-from unlearner.methods.losses.pdu import PDU
-from unlearner.methods.losses.refusal import Refusal
-from unlearner.methods.losses.satimp import SatImp
-from unlearner.methods.losses.sbu import SBU
-from unlearner.methods.losses.simnpo import SimNPO
-from unlearner.methods.losses.undial import UNDIAL
-from unlearner.methods.losses.wga import WGA
-from unlearner.methods.representation.adaptive_rmu import AdaptiveRMU
-from unlearner.methods.representation.cosine_rmu import CosineRMU
-from unlearner.methods.representation.probe_direction import ProbeDirection
-from unlearner.methods.representation.rmu import RMU
-from unlearner.methods.sequential.adapter_merging import AdapterMerging
-from unlearner.methods.sequential.retrain import Retrain, SequentialRetrain
-from unlearner.methods.sequential.sugd import AILSNTUA, SUGD, SequentialLoRA
 
-_BUILT_IN: tuple[type[Method], ...] = (
-    *(Default, GradientAscent, GradientDifference, NPO, SimNPO, DPO, FLAT, Refusal, DUET),
-    *(UNDIAL, AltPO, WGA, SatImp, CEU, PDU, RMU, AdaptiveRMU, CosineRMU, ProbeDirection),
-    *(SBU, DualStrategy, SUGD, AILSNTUA, SequentialLoRA, AdapterMerging),
-    *(Retrain, SequentialRetrain, ICU, RepE),
-)
+_MODULES = {
+    "default": "facts",
+    "losses": "ga npo dpo flat refusal duet undial ceu pdu sbu dual_strategy",
+    "representation": "rmu probe_direction",
+    "sequential": "sugd adapter_merging retrain",
+    "inference": "icu repe",
+}
+"""By folder, the files that hold the built-in methods, in the order of the listing."""
 
 
 def catalogue() -> dict[str, type[Method]]:
     """The built-in methods, then those that installed packages offer."""
-    found = {method.name: method for method in _BUILT_IN}
+    methods = {
+        method.name: method
+        for folder, files in _MODULES.items()
+        for file in files.split()
+        for method in _defined_in(vars(import_module(f"{__package__}.{folder}.{file}")))
+    }
     for entry in entry_points(group="unlearner.methods"):
-        found.setdefault(entry.name, entry.load())
-    return found
+        methods.setdefault(entry.name, entry.load())
+    return methods
 
 
 def find(method: str | Method | type[Method]) -> type[Method]:
     """`method` is a name, a Python file that defines one method, or a method."""
-    if isinstance(method, str):
-        return _find(method)
-    return type(method) if isinstance(method, Method) else method
+    if not isinstance(method, str):
+        return type(method) if isinstance(method, Method) else method
+    if method.endswith(".py"):
+        return _from_file(Path(method))
+    known = catalogue()
+    if (key := method.strip().lower().replace("_", "-")) not in known:
+        raise InputError(f"There is no method {method!r}.{_suggestion(key, known)}")
+    return known[key]
+
+
+def setting_names(kind: type[Method], goal: TargetKind) -> list[str]:
+    kind = kind.variants.get(goal, kind)
+    return [key for key in kind.model_fields if key not in kind.fixed.get(goal, {})]
 
 
 def configure(
     method: str | Method | type[Method], settings: Mapping[str, Any], goal: TargetKind = "records"
 ) -> Method:
     kind = find(method)
-    kind = kind.variants.get(goal, kind)
+    known, kind = setting_names(kind, goal), kind.variants.get(goal, kind)
     values = method.model_dump(exclude_unset=True) if isinstance(method, Method) else {}
     values |= settings
-    for key in values.keys() - kind.model_fields.keys():
-        raise InputError(
-            f"The method {kind.name} has no setting {key!r}.{_suggestion(key, kind.model_fields)}"
-        )
+    for key in values.keys() - known:
+        raise InputError(f"The method {kind.name} has no setting {key!r}.{_suggestion(key, known)}")
     try:
-        return kind(**values)
+        return kind(**values, **kind.fixed.get(goal, {}))
     except ValidationError as error:
         problem = error.errors()[0]
         key = str(problem["loc"][0]) if problem["loc"] else "the settings"
@@ -99,28 +89,20 @@ def describe(kind: type[Method]) -> dict[str, Any]:
     }
 
 
-def _find(name: str) -> type[Method]:
-    if name.endswith(".py"):
-        return _from_file(Path(name))
-    known = catalogue()
-    if (key := name.strip().lower().replace("_", "-")) not in known:
-        raise InputError(f"There is no method {name!r}.{_suggestion(key, known)}")
-    return known[key]
+def _defined_in(namespace: dict[str, Any]) -> list[type[Method]]:
+    classes = (value for value in namespace.values() if isinstance(value, type))
+    return [c for c in classes if issubclass(c, Method) and c.__module__ == namespace["__name__"]]
 
 
 def _from_file(path: Path) -> type[Method]:
     if not path.is_file():
         raise InputError(f"{path}: no such file.")
-    defined = [
-        value
-        for value in runpy.run_path(str(path), run_name=path.stem).values()
-        if isinstance(value, type) and issubclass(value, Method) and value.__module__ == path.stem
-    ]
+    defined = _defined_in(runpy.run_path(str(path), run_name=path.stem))
     if len(defined) != 1 or not hasattr(defined[0], "name"):
         raise InputError(f"{path} must define exactly one method class, with a `name`.")
     return defined[0]
 
 
-def _suggestion(given: str, known: Mapping[str, Any]) -> str:
+def _suggestion(given: str, known: Collection[str]) -> str:
     close = difflib.get_close_matches(given, list(known), n=1)
     return f" Did you mean {close[0]}?" if close else f" Choose from: {', '.join(known)}."

@@ -1,4 +1,4 @@
-"""Load, encode, score, generate and save. All knowledge of architectures lives here."""
+"""Load, encode, score, generate and save."""
 
 from unlearner.models.checkpoints.loading import Checkpoint, ModelLike, open_checkpoint
 from unlearner.models.encoding import Encoded

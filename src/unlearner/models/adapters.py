@@ -6,14 +6,14 @@ import torch
 from peft import LoraConfig, get_peft_model
 from transformers.pytorch_utils import Conv1D
 
+from unlearner.models.architecture import inner_blocks, projections
 from unlearner.models.fast.products import drop_rounded_copies, speed_up_adapter
-from unlearner.models.layers import inner_blocks, mlp_projections
 from unlearner.models.lm import LM
 
 
 def add_lora(lm: LM, rank: int, seed: int, matrices: dict[str, Any] | None = None) -> None:
     """PEFT edits the model in place, so `lm.model` now runs through the adapter."""
-    matrices = matrices or mlp_projections(lm, inner_blocks(lm))
+    matrices = matrices or projections(lm.model, inner_blocks(lm.model))
     config = LoraConfig(
         r=rank,
         lora_alpha=2 * rank,
@@ -52,3 +52,13 @@ def remove_adapter(lm: LM) -> None:
 
 def trainable(lm: LM) -> dict[str, Any]:
     return {name: weight for name, weight in lm.model.named_parameters() if weight.requires_grad}
+
+
+def copied(weights: dict[str, Any]) -> dict[str, Any]:
+    return {name: weight.detach().to("cpu", copy=True) for name, weight in weights.items()}
+
+
+@torch.no_grad()
+def assign(weights: dict[str, Any], values: dict[str, Any]) -> None:
+    for name, value in values.items():
+        weights[name].copy_(value)

@@ -5,6 +5,7 @@ from typing import Any
 
 from unlearner.core.errors import InputError
 from unlearner.core.hardware import Hardware
+from unlearner.models.architecture import ends, text_config
 
 _PACK_TOKENS = {"cpu": 640, "mps": 1024, "cuda": 4096}
 """Beyond these, matrix products run no faster."""
@@ -40,8 +41,7 @@ class Needs:
 
     def weights(self, shards: int) -> float:
         total = sum(weight.numel() for weight in self.outline.parameters())
-        ends = (self.outline.get_input_embeddings(), self.outline.get_output_embeddings())
-        embeddings = sum(weight.numel() for weight in {module.weight for module in ends})
+        embeddings = sum(weight.numel() for weight in {end.weight for end in ends(self.outline)})
         if self.four_bit:
             return 4 * embeddings + _FOUR_BIT_BYTES * (total - embeddings)
         # FSDP holds the embeddings and two blocks whole while they run.
@@ -50,11 +50,9 @@ class Needs:
 
     def pack(self, tokens: int, *, checkpointing: bool) -> float:
         def activations(per_unit: int) -> int:
-            return (
-                4 * tokens * (per_unit * self._size("hidden_size") + 3 * self._size("vocab_size"))
-            )
+            return 4 * tokens * (per_unit * width + 3 * self._size("vocab_size"))
 
-        depth = self._size("num_hidden_layers")
+        depth, width = self._size("num_hidden_layers"), self._size("hidden_size")
         holds_all = self.training and not checkpointing
         per_unit = _UNIT_ACTIVATIONS * depth if holds_all else _UNIT_ACTIVATIONS + depth
         return max(activations(per_unit), activations(_UNIT_ACTIVATIONS) + self.preparation)
@@ -62,12 +60,11 @@ class Needs:
     def cached_token(self) -> float:
         heads = self._size("num_attention_heads")
         width = self._size("head_dim", self._size("hidden_size") // heads)
-        return (
-            8 * self._size("num_hidden_layers") * self._size("num_key_value_heads", heads) * width
-        )
+        key_heads = self._size("num_key_value_heads", heads)
+        return 8 * self._size("num_hidden_layers") * key_heads * width
 
     def _size(self, name: str, otherwise: int = 1) -> int:
-        return getattr(self.outline.config.get_text_config(), name, None) or otherwise
+        return getattr(text_config(self.outline), name, None) or otherwise
 
 
 def fit(needs: Needs, free: float, device: str, processes: int, hardware: Hardware) -> Budget:

@@ -107,7 +107,7 @@ class Encoder:
         """The first token of each word, as it stands after a space or after a line break."""
         rows = (self.encode(Example("", gap + word, "a")) for word in words for gap in " \n")
         firsts = ((row, row.touching([(1, 2)])) for row in rows)
-        return sorted({row.targets[found[0]] for row, found in firsts if found})
+        return sorted({row.targets[places[0]] for row, places in firsts if places})
 
     def decode(self, context: Sequence[int], new: Sequence[int]) -> str:
         # Decoding `new` alone would lose its leading space with SentencePiece vocabularies.

@@ -11,7 +11,7 @@ from torch import Tensor
 from unlearner.core.errors import InputError
 from unlearner.core.progress import Tick, silent
 from unlearner.data.example import Example
-from unlearner.models.blocks import recompute_activations
+from unlearner.models.architecture import attention_window, blocks, context_length
 from unlearner.models.budget import Budget
 from unlearner.models.devices import return_freed_memory
 from unlearner.models.distributed.ranks import Ranks
@@ -22,12 +22,12 @@ from unlearner.models.fast.abilities import Abilities
 from unlearner.models.fast.decoding import Chooser, generate_padded
 from unlearner.models.fast.kernels import speed_up, token_logprobs
 from unlearner.models.fast.packing import Tokens, packs
-from unlearner.models.fast.passes import Pass, as_padded
+from unlearner.models.fast.passes import Pass, as_padded, pick
+from unlearner.models.hooks import outputs_of, recompute_activations
 
 J = TypeVar("J")
 T = TypeVar("T")
 
-_UNLIMITED = 1 << 30
 _LONGEST_IN_A_TREE = 1024
 _MOST_REPLIES = 192
 
@@ -45,13 +45,9 @@ class LM:
         self.encoder = Encoder(tokenizer)
         self.adapter: Any = None
         """The `PeftModel` around `model`, while an adapter is being trained."""
-        config = model.config.get_text_config()
-        self.context_length = context_length(model)
+        self.depth, self.context_length = len(blocks(model)), context_length(model)
         # A prefix tree's mask knows nothing of windows, so it serves only rows that fit in one.
-        self._window: int = min(
-            getattr(config, name, None) or _UNLIMITED
-            for name in ("sliding_window", "attention_chunk_size", "window_size")
-        )
+        self._window = attention_window(model)
         self._stop_ids = self.encoder.stop_ids(model.generation_config.eos_token_id)
         self.abilities = Abilities.of(model, sharded=self.budget.sharded)
         speed_up(model)
@@ -106,6 +102,19 @@ class LM:
         """One pass, with gradients: the logits that predict each scored token, row after row."""
         return self.arrange(rows).logits(self.model)
 
+    def hidden_states(
+        self, rows: Sequence[Encoded], *layers: int, every_token: bool = False
+    ) -> list[Tensor]:
+        """These blocks' outputs where they predict the scored tokens, or at every token read."""
+        laid_out = self.arrange(rows)
+        # FSDP needs every rank to go through the same blocks.
+        stop = not self.budget.sharded
+        outputs = outputs_of(
+            self.model, layers, lambda: laid_out.logits(self.model, [0]), stop=stop
+        )
+        where = laid_out.read if every_token else laid_out.scored
+        return [pick(states, where).float() for states in outputs]
+
     def arrange(self, rows: Sequence[Encoded]) -> Pass:
         is_short = max(len(row.inputs) for row in rows) <= min(self._window, _LONGEST_IN_A_TREE)
         return (self.abilities.layout if is_short else as_padded)(rows, self.device)
@@ -113,7 +122,12 @@ class LM:
     def passes(self, groups: Sequence[Sequence[Encoded]]) -> Iterator[list[int]]:
         """Indices of groups of rows, in runs that each suit one call of `logits`."""
         inputs = [[row.inputs for row in rows] for rows in groups]
-        return packs(inputs, self.budget.pack_tokens, sharing=self.abilities.packs_rows)
+        return packs(
+            inputs, self.budget.pack_tokens, sharing=self.abilities.layout is not as_padded
+        )
+
+    def row_packs(self, rows: Sequence[Encoded]) -> list[list[Encoded]]:
+        return [[rows[at] for at in some] for some in self.passes([(row,) for row in rows])]
 
     def divided(self, jobs: Sequence[J], work: Callable[[J], T]) -> Iterator[tuple[J, T]]:
         """The ranks share the jobs out, and each gets every result. Not for passes that train."""
@@ -128,19 +142,14 @@ class LM:
     def logprobs(self, rows: Sequence[Encoded]) -> list[Tensor]:
         """For any number of rows, the log-probability of each scored token."""
 
-        def score(run: list[int]) -> tuple[Tensor, ...]:
-            chosen = [rows[at] for at in run]
-            targets = torch.tensor([t for row in chosen for t in row.targets], device=self.device)
-            values = token_logprobs(self.logits(chosen), targets).cpu()
-            return values.split([len(row.scored) for row in chosen])
+        def score(pack: list[Encoded]) -> tuple[Tensor, ...]:
+            targets = torch.tensor([t for row in pack for t in row.targets], device=self.device)
+            values = token_logprobs(self.logits(pack), targets).cpu()
+            return values.split([len(row.scored) for row in pack])
 
-        wanted = [index for index, row in enumerate(rows) if row.scored]
-        runs = [[wanted[at] for at in run] for run in self.passes([[rows[i]] for i in wanted])]
-        results = [torch.empty(0)] * len(rows)
-        for run, parts in self.divided(runs, score):
-            for at, part in zip(run, parts, strict=True):
-                results[at] = part
-        return results
+        done = self.divided(self.row_packs([row for row in rows if row.scored]), score)
+        scores = {row: part for pack, parts in done for row, part in zip(pack, parts, strict=True)}
+        return [scores.get(row, torch.empty(0)) for row in rows]
 
     @torch.no_grad()
     def generate(
@@ -211,7 +220,3 @@ class LM:
                 f"{example.source or 'A prompt'} needs {tokens} tokens, "
                 f"but the model reads at most {self.context_length}."
             )
-
-
-def context_length(model: Any) -> int:
-    return getattr(model.config.get_text_config(), "max_position_embeddings", None) or _UNLIMITED

@@ -1,10 +1,9 @@
 """Round a model's weights as a quantiser would, while keeping them in float32."""
 
 import torch
-from torch import Tensor, nn
-from transformers.pytorch_utils import Conv1D
+from torch import Tensor
 
-from unlearner.models.blocks import blocks
+from unlearner.models.architecture import weight_matrices
 from unlearner.models.lm import LM
 
 _GROUP = 32
@@ -12,11 +11,9 @@ _GROUP = 32
 
 @torch.no_grad()
 def quantise(lm: LM, bits: int) -> None:
-    """In place: every matrix in the blocks. Embeddings and norms stay, as is usual."""
-    for module in blocks(lm.model).modules():
-        if isinstance(module, nn.Linear | Conv1D):
-            weight = module.weight.T if isinstance(module, Conv1D) else module.weight
-            weight.copy_(rounded(weight, bits))
+    """In place. Embeddings, norms and the fused experts' routers stay, as is usual."""
+    for weight in weight_matrices(lm.model):
+        weight.copy_(rounded(weight, bits))
 
 
 def rounded(weight: Tensor, bits: int) -> Tensor:

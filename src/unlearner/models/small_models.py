@@ -12,7 +12,7 @@ from transformers import AutoModel, AutoModelForSequenceClassification, AutoToke
 
 from unlearner.core.errors import InputError
 from unlearner.models.checkpoints.source import locate, read_json
-from unlearner.models.checkpoints.weights import UNREADABLE, gist
+from unlearner.models.checkpoints.weights import SAFE_LOADING, reading
 from unlearner.models.fast.products import speed_up_products
 
 _BATCH = 64
@@ -32,17 +32,9 @@ class _Reader:
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
         folder = self.source.folder
-        try:
+        with reading(self.source.name):
             tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-            model, outcome = self.kind.from_pretrained(
-                folder,
-                dtype=torch.float32,
-                use_safetensors=True,
-                trust_remote_code=False,
-                output_loading_info=True,
-            )
-        except UNREADABLE as error:
-            raise InputError(f"{self.source.name} cannot be read: {gist(error)}") from error
+            model, outcome = self.kind.from_pretrained(folder, **SAFE_LOADING)
         if missing := [key for key in outcome["missing_keys"] if "pooler" not in key]:
             raise InputError(f"{self.source.name} lacks weights, such as {min(missing)}.")
         speed_up_products(model)

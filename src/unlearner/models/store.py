@@ -16,20 +16,15 @@ class Store:
 
     def __init__(self, folder: Path | None = None) -> None:
         directory = None if folder is None else str(folder)
-        self._file = SpooledTemporaryFile(_MOST_IN_MEMORY, dir=directory)  # noqa: SIM115
+        self.file = SpooledTemporaryFile(_MOST_IN_MEMORY, dir=directory)  # noqa: SIM115
         self._size = 0
-        weakref.finalize(self, self._file.close)
+        weakref.finalize(self, self.file.close)
 
     def put(self, tensor: Tensor) -> "Stored":
         stored = Stored(self, self._size, tuple(tensor.shape), tensor.dtype)
-        self._file.seek(self._size)
-        self._size += self._file.write(_bytes_of(tensor.detach().cpu().contiguous()))
+        self.file.seek(self._size)
+        self._size += self.file.write(_bytes_of(tensor.detach().cpu().contiguous()))
         return stored
-
-    def fill(self, tensor: Tensor, offset: int) -> Tensor:
-        self._file.seek(offset)
-        self._file.readinto(_bytes_of(tensor))
-        return tensor
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +35,10 @@ class Stored:
     dtype: torch.dtype
 
     def load(self) -> Tensor:
-        return self.store.fill(torch.empty(self.shape, dtype=self.dtype), self.offset)
+        tensor = torch.empty(self.shape, dtype=self.dtype)
+        self.store.file.seek(self.offset)
+        self.store.file.readinto(_bytes_of(tensor))
+        return tensor
 
 
 def _bytes_of(tensor: Tensor) -> memoryview:

@@ -1,4 +1,4 @@
-"""One pass of the model over some lessons, in the terms that losses are written in."""
+"""One pass of the model over some samples, in the terms that losses are written in."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -6,15 +6,17 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from unlearner.models import LM, token_logprobs
-from unlearner.training.terms import TrainingSample
+from unlearner.models import LM, Encoded, token_logprobs
+
+TrainingSample = tuple[Encoded, ...]
+"""Rows that are always trained together, such as an answer and the refusal that replaces it."""
 
 
 class Batch:
     """Tensors have one entry for each scored token, row after row. No padding is among them."""
 
     def __init__(self, lm: LM, samples: Sequence[TrainingSample]) -> None:
-        self.lm = lm
+        self.lm, self.samples = lm, samples
         self.rows = [row for sample in samples for row in sample]
         self._lengths = [len(row.scored) for row in self.rows]
 

@@ -1,7 +1,6 @@
 """Ordinary fine-tuning: make a model learn some examples."""
 
 from collections.abc import Callable, Sequence
-from itertools import count
 
 from torch import Tensor
 
@@ -9,13 +8,11 @@ from unlearner.data.example import Example
 from unlearner.models import LM
 from unlearner.training.batch import Batch
 from unlearner.training.stopping import EarlyStopping
-from unlearner.training.terms import Term, TrainingSample
-from unlearner.training.trainer import Outcome, Run, train
-from unlearner.training.validation import Standing
+from unlearner.training.terms import Term
+from unlearner.training.trainer import Outcome, Run, Trainer
 
 
-def likelihood_loss(lm: LM, samples: Sequence[TrainingSample]) -> Tensor:
-    batch = Batch(lm, samples)
+def likelihood_loss(batch: Batch) -> Tensor:
     return -batch.mean(batch.logprobs)
 
 
@@ -33,7 +30,7 @@ def finetune(
     term = _term(lm, examples, batch_size)
     steps = epochs * term.steps_per_epoch
     schedule = EarlyStopping(steps, cool_down=steps * 3 // 4)
-    return train(lm, [term], schedule, run, lr=lr, save_every=save_every)
+    return Trainer(lm, run, lr, save_every).train([term], schedule)
 
 
 def finetune_watched(
@@ -46,7 +43,7 @@ def finetune_watched(
     lr: float,
     batch_size: int,
 ) -> None:
-    """`teach` at a steady rate, so that each epoch ends where a shorter training would."""
+    """`finetune` at a steady rate, so that each epoch ends where a shorter training would."""
     term = _term(lm, examples, batch_size)
     epoch = term.steps_per_epoch
     train_watched(
@@ -57,19 +54,16 @@ def finetune_watched(
 def train_watched(
     lm: LM, term: Term, run: Run, look: Callable[[int], None], steps: int, *, every: int, lr: float
 ) -> None:
-    """Calls `look` with the step, at each multiple of `every`. `steps` must be one of them."""
-    looked_at = count(every, every)
+    """Calls `look` with the step, at each multiple of `every`."""
 
-    def measure() -> Standing:
-        look(next(looked_at))
-        # Nothing forgotten and nothing lost, so the supervisor never steps in.
-        return Standing(left=1.0, kept=1.0)
+    def after_step(step: int) -> None:
+        if step % every == 0:
+            look(step)
 
-    train(
-        lm, [term], EarlyStopping(steps, measure=measure, every=every), run, lr=lr, save_every=steps
-    )
+    Trainer(lm, run, lr, steps, after_step=after_step).train([term], EarlyStopping(steps))
 
 
 def _term(lm: LM, examples: Sequence[Example], batch_size: int) -> Term:
     rows = (lm.encode(e, finish=bool(e.prompt)) for e in examples if lm.fits(e))
+    # The name seeds the shuffles.
     return Term("teach", [(row,) for row in rows if row.scored], likelihood_loss, batch_size)

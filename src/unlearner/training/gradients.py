@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from unlearner.models import LM
 from unlearner.models.distributed.sharding import is_shard
-from unlearner.training.terms import Loss, TrainingSample
+from unlearner.training.batch import Batch, TrainingSample
+from unlearner.training.terms import Loss
 
 
 class Weighted(NamedTuple):
@@ -35,7 +36,7 @@ class _Step(nn.Module):
         self.weights = nn.ParameterList(weights)
 
     def forward(self, loss: Loss, samples: Sequence[TrainingSample]) -> Tensor:
-        return loss(self._lm, samples)
+        return loss(Batch(self._lm, samples))
 
 
 class Gradients:

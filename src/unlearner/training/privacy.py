@@ -14,22 +14,20 @@ from torch.nn.utils import get_total_norm
 
 from unlearner.core.errors import InputError
 from unlearner.models import LM
+from unlearner.training.batch import Batch, TrainingSample
 from unlearner.training.gradients import Weighted
-from unlearner.training.terms import Term, TrainingSample
+from unlearner.training.terms import Term
 
 
 @dataclass(frozen=True)
-class Budget:
+class PrivacyBudget:
     epsilon: float
     delta: float
     clip: float
 
 
 @dataclass(frozen=True)
-class Spent:
-    epsilon: float
-    delta: float
-    clip: float
+class Spent(PrivacyBudget):
     noise: dict[str, float]
     """By term, the noise's standard deviation as a multiple of `clip`."""
 
@@ -40,7 +38,7 @@ def poisson_batch(term: Term) -> list[TrainingSample]:
     return [term.samples[at] for at in (draws < _rate(term)).nonzero().flatten().tolist()]
 
 
-def spend(budget: Budget, terms: Sequence[Term], steps: int) -> Spent:
+def spend(budget: PrivacyBudget, terms: Sequence[Term], steps: int) -> Spent:
     """The least noise that keeps each term within the budget, by Opacus's RDP accountant."""
     from opacus.accountants import RDPAccountant
     from opacus.accountants.utils import get_noise_multiplier
@@ -89,7 +87,7 @@ class PrivateGradients:
         return [0.0] * len(batches)
 
     def clipped(self, batch: Weighted, sample: TrainingSample) -> list[Tensor]:
-        loss = batch.loss(self._lm, [sample]).sum()
+        loss = batch.loss(Batch(self._lm, [sample])).sum()
         parts = torch.autograd.grad(loss, self._weights, materialize_grads=True)
         norm = get_total_norm(parts)
         if not norm.isfinite():

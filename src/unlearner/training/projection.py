@@ -1,6 +1,6 @@
-"""Take out of the forget gradient what would disturb the keep set."""
+"""Take out of the forget gradient what would disturb the retain set."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -9,7 +9,8 @@ from torch.nn.utils import get_total_norm
 
 from unlearner.training.gradients import Weighted
 from unlearner.training.saves import State
-from unlearner.training.updates import Adder, Update
+from unlearner.training.terms import FORGET, RETAIN
+from unlearner.training.updates import Adder, Update, descend
 
 
 @dataclass(frozen=True)
@@ -18,13 +19,13 @@ class Treatment:
 
     mask: Tensor | float = 1.0
     preserve: float = 0.0
-    """The share of its part along the keep gradient that is removed."""
+    """The share of its part along the retain gradient that is removed."""
     strength: float = 1.0
 
-    def applied(self, forget: Tensor, keep: Tensor) -> Tensor:
+    def applied(self, forget: Tensor, retain: Tensor) -> Tensor:
         masked = self.mask * forget
-        along = (masked * keep).sum() / (keep.square().sum() + 1e-12)
-        return self.strength * (masked - self.preserve * along * keep)
+        along = (masked * retain).sum() / (retain.square().sum() + 1e-12)
+        return self.strength * (masked - self.preserve * along * retain)
 
 
 class Projected(Update):
@@ -35,21 +36,21 @@ class Projected(Update):
         # Adam rescales each coordinate, which would undo the projection.
         return torch.optim.SGD(weights.values(), lr=lr, fused=True)
 
-    def take(
-        self, gradients: Adder, batches: Sequence[Weighted], state: State, step: Callable[[], None]
-    ) -> list[float]:
-        means, found = [], {}
+    def take(self, gradients: Adder, batches: Sequence[Weighted], state: State) -> list[float]:
+        means, by_term = [], {}
         for batch in batches:
             means += gradients.add([batch])
-            found[batch.name] = {n: w.grad for n, w in state.weights.items() if w.grad is not None}
+            by_term[batch.name] = {
+                n: w.grad for n, w in state.weights.items() if w.grad is not None
+            }
             state.optimiser.zero_grad()
-        for name, forget in found["forget"].items():
-            keep = found.get("keep", {}).get(name, torch.zeros_like(forget))
-            state.weights[name].grad = keep + self._treatments[name].applied(forget, keep)
+        for name, forget in by_term[FORGET].items():
+            retain = by_term.get(RETAIN, {}).get(name, torch.zeros_like(forget))
+            state.weights[name].grad = retain + self._treatments[name].applied(forget, retain)
         # A memorised row's gradient is almost nothing, so only the direction counts.
         parts = [w.grad for w in state.weights.values() if w.grad is not None]
         length = get_total_norm(parts).clamp_min(1e-12)
         for gradient in parts:
             gradient /= length
-        step()
+        descend(state)
         return means

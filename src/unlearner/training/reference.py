@@ -7,11 +7,10 @@ import torch
 from torch import Tensor
 
 from unlearner.models import LM, Encoded
+from unlearner.models.architecture import text_config
 from unlearner.models.encoding import Lower
-from unlearner.models.layers import hidden_states
 from unlearner.models.store import Stored
-from unlearner.training.batch import Batch
-from unlearner.training.terms import TrainingSample
+from unlearner.training.batch import Batch, TrainingSample
 from unlearner.training.trainer import Run
 
 _TOP_TOKENS = 48
@@ -42,13 +41,13 @@ def with_lower_blocks(
     lm: LM, samples: Sequence[TrainingSample], depth: int, run: Run, stage: str
 ) -> list[TrainingSample]:
     """Rows whose passes start above the first `depth` blocks. Those must stay frozen."""
-    width = lm.model.config.get_text_config().hidden_size
+    width = text_config(lm.model).hidden_size
     size = 4 * width * sum(len(row.inputs) for rows in samples for row in rows)
     if not depth or not lm.abilities.skips_blocks or size > _MOST_LOWER_BYTES:
         return list(samples)
 
     def for_rows(rows: list[Encoded]) -> Sequence[Tensor]:
-        states = hidden_states(lm, rows, depth - 1, every_token=True)
+        [states] = lm.hidden_states(rows, depth - 1, every_token=True)
         return states.cpu().split([len(row.inputs) for row in rows])
 
     cached = _cached(lm, [row for rows in samples for row in rows], for_rows, run, stage)
@@ -64,9 +63,8 @@ def _cached(
     stage: str,
 ) -> dict[Encoded, Stored]:
     rows = list(dict.fromkeys(rows))
-    packs = [[rows[at] for at in some] for some in lm.passes([(row,) for row in rows])]
     cached: dict[Encoded, Stored] = {}
-    for pack, values in lm.divided(packs, compute):
+    for pack, values in lm.divided(lm.row_packs(rows), compute):
         cached.update(zip(pack, map(run.store.put, values), strict=True))
         run.progress.advance(stage, len(cached), len(rows))
     return cached

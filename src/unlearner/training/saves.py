@@ -1,4 +1,4 @@
-"""Save a run's state in one file, without pickle, so that it can be resumed exactly."""
+"""A training's state. It is saved in one file, without pickle, to be resumed exactly."""
 
 import json
 from dataclasses import dataclass, field

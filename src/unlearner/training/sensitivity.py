@@ -20,8 +20,8 @@ def embedding_gradients(lm: LM, rows: Sequence[Encoded]) -> dict[int, float]:
         return caught[-1].clone()
 
     norms: dict[int, list[float]] = {}
-    for some in lm.passes([(row,) for row in rows]):
-        batch = Batch(lm, [(rows[at],) for at in some])
+    for pack in lm.row_packs(rows):
+        batch = Batch(lm, [(row,) for row in pack])
         with lm.model.get_input_embeddings().register_forward_hook(catch):
             loss = -batch.mean(batch.logprobs).sum()
         sizes = torch.autograd.grad(loss, caught.pop())[0].norm(dim=-1).flatten().tolist()

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-import torch
 from torch import Tensor
 
+from unlearner.models.adapters import assign, copied
 from unlearner.training.validation import Standing
 
 _ENOUGH_FORGOTTEN = 0.1
@@ -24,23 +24,24 @@ class EarlyStopping:
     measure: Callable[[], Standing] | None = None
     every: int = 10
     earliest: int = 0
-    """No cool-down starts before this step, so that every lesson is met."""
+    """No cool-down starts before this step, so that every sample is met."""
     cool_down: int = 0
-    least_kept: float = 0.0
-    """Below this share of the keep probes, it rolls back."""
+    least_retained: float = 0.0
+    """Below this share of the retain probes, it rolls back."""
     stop_below: float = 0.0
-    """Below this share of the keep probes, it stops."""
+    """Below this share of the retain probes, it stops."""
     protection: float = 1.0
-    """Multiplies the weight of the terms that defend what is kept."""
+    """Multiplies the weight of the terms that defend the retain set."""
     caution: float = 1.0
     """Multiplies the learning rate."""
     rollbacks: int = 0
     reason: str = "It ran for all its epochs."
     safe: dict[str, Tensor] = field(default_factory=dict)
-    """The weights at the last review that the keep set passed."""
+    """The weights at the last review that the retain set passed."""
 
-    def begin(self, weights: dict[str, Tensor]) -> None:
-        self._remember(weights)
+    def remember(self, weights: dict[str, Tensor]) -> None:
+        if self.measure and self.least_retained:
+            self.safe = copied(weights)
 
     def snapshot(self) -> dict[str, Any]:
         """The numbers and text that change during a run."""
@@ -58,30 +59,23 @@ class EarlyStopping:
         if not self.measure or not (is_last or (is_due and not is_cooling)):
             return False
         standing = self.measure()
-        if standing.kept < self.least_kept:
-            self._roll_back(weights)
+        if standing.retained < self.least_retained:
+            assign(weights, self.safe)
+            self.rollbacks += 1
+            self.protection *= 2
+            self.caution *= 0.7
             if is_last:
                 self.reason = "The keep set suffered, so the last safe weights were restored."
             return True
-        self._remember(weights)
-        if (standing.left <= _ENOUGH_FORGOTTEN or standing.kept < self.stop_below) and not is_last:
+        self.remember(weights)
+        if (
+            standing.left <= _ENOUGH_FORGOTTEN or standing.retained < self.stop_below
+        ) and not is_last:
             self.last_step = min(step + self.cool_down, self.last_step)
         if step == self.last_step:
             self.reason = (
                 f"It ended with {standing.left:.0%} of its validation answers still likely and "
-                f"{standing.kept:.0%} of those to keep intact, "
+                f"{standing.retained:.0%} of those to keep intact, "
                 f"after {self.rollbacks} rollback{'s' * (self.rollbacks != 1)}."
             )
         return False
-
-    def _remember(self, weights: dict[str, Tensor]) -> None:
-        if self.measure and self.least_kept:
-            self.safe = {name: w.detach().to("cpu", copy=True) for name, w in weights.items()}
-
-    @torch.no_grad()
-    def _roll_back(self, weights: dict[str, Tensor]) -> None:
-        for name, value in self.safe.items():
-            weights[name].copy_(value)
-        self.rollbacks += 1
-        self.protection *= 2
-        self.caution *= 0.7

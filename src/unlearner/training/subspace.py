@@ -1,7 +1,7 @@
 """Point an adapter at what sets the forget text apart, so that other text passes it by.
 
 For each adapted matrix, the adapter reads the input directions whose energy is highest on the
-forget text relative to the keep text: the top generalised eigenvectors of the two second-moment
+forget text relative to the retain text: the top generalised eigenvectors of the two second-moment
 matrices. Those stay fixed, and training learns only what to write.
 """
 
@@ -14,8 +14,8 @@ import torch
 from torch import Tensor, nn
 
 from unlearner.models import LM, Encoded
+from unlearner.models.architecture import inner_blocks, input_width, projections, text_config
 from unlearner.models.distributed.ranks import Ranks
-from unlearner.models.layers import inner_blocks, input_width, mlp_projections
 
 _WIDEST_BLOCK = 2560
 """A wider input's second moment is held in diagonal blocks, so memory grows linearly."""
@@ -37,7 +37,7 @@ class _Matrix:
         self._counts = torch.zeros(3, device=device)
         """Tokens, passes, and the sum over passes of the output's usual size."""
 
-    def see_kept(self, inputs: Tensor, outputs: Tensor) -> None:
+    def see_retain(self, inputs: Tensor, outputs: Tensor) -> None:
         blocks = _in_blocks(inputs)
         self._moment.baddbmm_(blocks.mT, blocks)
         scale = float(outputs.float().norm(dim=-1).median()) / outputs.shape[-1] ** 0.5
@@ -57,12 +57,12 @@ class _Matrix:
         self.sketch = torch.zeros(self._probe.shape, device=self._probe.device)
         return True
 
-    def see_forgotten(self, inputs: Tensor, outputs: Tensor) -> None:
+    def see_forget(self, inputs: Tensor, outputs: Tensor) -> None:
         blocks = _in_blocks(inputs)
         self.sketch += blocks.mT @ (blocks @ self._probe).sum(0)
 
     def reader(self, rank: int) -> Tensor:
-        """Rows that each read the keep text at a small, fixed share of the matrix's output."""
+        """Rows that each read the retain text at a small, fixed share of the matrix's output."""
         # Nyström's method: the whitened second moment's top eigenvectors, from one sketch of it.
         sketch = self._solved(self.sketch.cpu(), transposed=False).flatten(0, 1)
         values, vectors = torch.linalg.eigh(self._random().flatten(0, 1).T @ sketch)
@@ -84,63 +84,58 @@ class _Matrix:
         return torch.linalg.solve_triangular(root, values, upper=transposed)
 
 
-class SubspaceInit:
-    """Have the model read inside `on_kept`; call `on_forgotten`; add the adapter; `aim`."""
+@contextmanager
+def aiming(
+    lm: LM, seed: int, forget: Sequence[Sequence[Encoded]], add_adapter: Callable[[], None]
+) -> Iterator[None]:
+    """Have the model read the retain text inside. On leaving, the adapter is added and aimed.
 
-    def __init__(self, lm: LM, seed: int) -> None:
-        self._lm = lm
-        self._matrices = {
-            name: _Matrix(seed, input_width(module), lm.device)
-            for name, module in mlp_projections(lm, inner_blocks(lm)).items()
-        }
-
-    @contextmanager
-    def on_kept(self) -> Iterator[None]:
-        with self._watching(_Matrix.see_kept):
-            yield
-        # A matrix that is left out keeps a plain adapter.
-        self._matrices = {n: m for n, m in self._matrices.items() if m.whiten(self._lm.ranks)}
-
-    @torch.no_grad()
-    def on_forgotten(self, groups: Sequence[Sequence[Encoded]]) -> None:
-        """Only the positions that predict these rows' scored tokens count."""
-
-        def read(some: list[int]) -> None:
-            laid_out = self._lm.arrange([row for at in some for row in groups[at]])
-            with self._watching(_Matrix.see_forgotten, sorted(set(laid_out.scored))):
-                laid_out.logits(self._lm.model, [0])
-
-        list(self._lm.divided(list(self._lm.passes(groups)), read))
-        for matrix in self._matrices.values():
-            self._lm.ranks.total(matrix.sketch)
+    Of `forget`, only the positions that predict scored tokens count.
+    """
+    matrices = {
+        name: _Matrix(seed, input_width(module), lm.device)
+        for name, module in projections(lm.model, inner_blocks(lm.model)).items()
+    }
+    with _watching(lm, matrices, _Matrix.see_retain):
+        yield
+    # A matrix that is left out keeps a plain adapter.
+    matrices = {name: matrix for name, matrix in matrices.items() if matrix.whiten(lm.ranks)}
 
     @torch.no_grad()
-    def aim(self) -> None:
-        while self._matrices:
-            name, matrix = self._matrices.popitem()
-            weight = self._lm.model.get_submodule(name).lora_A["default"].weight
-            rows = matrix.reader(len(weight))
-            weight.requires_grad_(False).zero_()[: len(rows)] = rows
-            # An eigenvector's sign may differ from one processor to the next.
-            self._lm.ranks.copy_leaders(weight)
+    def read(some: list[int]) -> None:
+        laid_out = lm.arrange([row for at in some for row in forget[at]])
+        with _watching(lm, matrices, _Matrix.see_forget, sorted(set(laid_out.scored))):
+            laid_out.logits(lm.model, [0])
 
-    def _watching(
-        self, see: Callable[[_Matrix, Tensor, Tensor], None], where: Any = slice(None)
-    ) -> ExitStack:
-        def hook(matrix: _Matrix, _: nn.Module, args: tuple[Tensor], output: Tensor) -> None:
-            if not self._lm.is_idling:
-                with torch.autocast(output.device.type, enabled=False):
-                    see(matrix, args[0].flatten(0, -2)[where].float(), output)
-
-        hooks = ExitStack()
-        for name, matrix in self._matrices.items():
-            module = self._lm.model.get_submodule(name)
-            hooks.enter_context(module.register_forward_hook(partial(hook, matrix)))
-        return hooks
+    list(lm.divided(list(lm.passes(forget)), read))
+    add_adapter()
+    while matrices:
+        name, matrix = matrices.popitem()
+        lm.ranks.total(matrix.sketch)
+        weight = lm.model.get_submodule(name).lora_A["default"].weight.requires_grad_(False)
+        # An eigenvector's sign may differ from one processor to the next.
+        rows = lm.ranks.on_leader(partial(matrix.reader, len(weight)))
+        weight.zero_()[: len(rows)] = rows
 
 
-def moment_bytes(config: Any) -> int:
-    """The memory that a `Focus` holds, in every process, until training starts."""
+def _watching(
+    lm: LM, matrices: dict[str, _Matrix], see: Callable[..., None], where: Any = slice(None)
+) -> ExitStack:
+    def hook(matrix: _Matrix, _: nn.Module, args: tuple[Tensor], output: Tensor) -> None:
+        if not lm.is_idling:
+            with torch.autocast(output.device.type, enabled=False):
+                see(matrix, args[0].flatten(0, -2)[where].float(), output)
+
+    hooks = ExitStack()
+    for name, matrix in matrices.items():
+        module = lm.model.get_submodule(name)
+        hooks.enter_context(module.register_forward_hook(partial(hook, matrix)))
+    return hooks
+
+
+def moment_bytes(model: Any) -> int:
+    """The memory that `aiming` holds, in every process, until training starts."""
+    config = text_config(model)
     widths = (config.hidden_size, getattr(config, "intermediate_size", 4 * config.hidden_size))
     return 4 * config.num_hidden_layers * sum(w * min(w, _WIDEST_BLOCK) for w in widths)
 

@@ -1,4 +1,4 @@
-"""The parts of a loss, and which lessons each contributes at each step."""
+"""The parts of a loss, and which samples each contributes at each step."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,13 +8,14 @@ from random import Random
 from torch import Tensor
 
 from unlearner.core.errors import InputError
-from unlearner.models import LM, Encoded
+from unlearner.models import LM
+from unlearner.training.batch import Batch, TrainingSample
 
-TrainingSample = tuple[Encoded, ...]
-"""Rows that are always trained together, such as an answer and the refusal that replaces it."""
+Loss = Callable[[Batch], Tensor]
+"""One value for each sample. Averaging is left to the trainer."""
 
-Loss = Callable[[LM, Sequence[TrainingSample]], Tensor]
-"""One value for each lesson. Averaging is left to the loop."""
+FORGET, RETAIN = "forget", "keep"
+"""The usual terms' names. They seed the shuffles and stand in reports, so they cannot change."""
 
 
 @dataclass(frozen=True)
@@ -25,9 +26,11 @@ class Term:
     batch_size: int
     weight: float = 1.0
     protects: bool = False
-    """Whether it defends what is kept, and so gains weight after a rollback."""
+    """Whether it defends the retain set, and so gains weight after a rollback."""
     reweigh: Callable[[int, float, float], float] | None = None
     """From the step, the weight and the mean loss, the weight for the next step."""
+    places: Sequence[Sequence[int]] = ()
+    """For each step, which samples it takes. Left out, each epoch shuffles them."""
 
     @property
     def steps_per_epoch(self) -> int:
@@ -35,9 +38,11 @@ class Term:
 
     def batch(self, step: int, seed: int) -> list[TrainingSample]:
         """Depends only on the step and the seed, so a resumed run meets the same batches."""
+        if self.places:
+            return [self.samples[at] for at in self.places[step]]
         epoch, place = divmod(step, self.steps_per_epoch)
         order = _shuffled(len(self.samples), f"{seed} {self.name} {epoch}")
-        # Even shares: a last batch of one lesson would count as much as a full one.
+        # Even shares: a last batch of one sample would count as much as a full one.
         start, end = (len(order) * at // self.steps_per_epoch for at in (place, place + 1))
         return [self.samples[index] for index in order[start:end]]
 

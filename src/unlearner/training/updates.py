@@ -1,23 +1,26 @@
 """How a step's batches become a change of weights."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from random import Random
-from typing import Protocol
 
 import torch
 from torch import Tensor
+from torch.nn.utils import get_total_norm
 
+from unlearner.core.errors import RunError
 from unlearner.models import LM
-from unlearner.training.gradients import Weighted
+from unlearner.models.distributed.sharding import whole
+from unlearner.training.batch import Batch
+from unlearner.training.gradients import Gradients, Weighted
+from unlearner.training.privacy import PrivateGradients
 from unlearner.training.saves import State
+from unlearner.training.terms import RETAIN
 
 _SPREAD, _RATE, _MEMORY = 0.1, 1e-2, 0.9
 _BOUNDS = (math.log(0.01), math.log(2000))
 
-
-class Adder(Protocol):
-    def add(self, batches: Sequence[Weighted]) -> list[float]: ...
+Adder = Gradients | PrivateGradients
 
 
 class Update:
@@ -28,12 +31,10 @@ class Update:
             weights.values(), lr=lr, betas=(0.8, 0.98), weight_decay=0.0, fused=True
         )
 
-    def take(
-        self, gradients: Adder, batches: Sequence[Weighted], state: State, step: Callable[[], None]
-    ) -> list[float]:
-        """Fill the gradients, call `step`, and return each batch's mean loss before it."""
+    def take(self, gradients: Adder, batches: Sequence[Weighted], state: State) -> list[float]:
+        """Fill the gradients, call `descend`, and return each batch's mean loss before it."""
         means = gradients.add(batches)
-        step()
+        descend(state)
         return means
 
     def account(self, state: State) -> str:
@@ -42,7 +43,7 @@ class Update:
 
 
 class LearnedWeight(Update):
-    """REINFORCE on the logarithm of the keep term's weight (in the style of arXiv 2605.26454).
+    """REINFORCE on the logarithm of the retain term's weight (in the style of arXiv 2605.26454).
 
     The reward is the step's drop in the unweighted losses. The weighted total would only ever
     push the weight to zero.
@@ -51,33 +52,31 @@ class LearnedWeight(Update):
     def __init__(self, lm: LM, seed: int) -> None:
         self._lm, self._seed = lm, seed
 
-    def take(
-        self, gradients: Adder, batches: Sequence[Weighted], state: State, step: Callable[[], None]
-    ) -> list[float]:
-        if not any(batch.name == "keep" for batch in batches):
-            return super().take(gradients, batches, state, step)
-        centre = math.log(state.term_weights["keep"])
+    def take(self, gradients: Adder, batches: Sequence[Weighted], state: State) -> list[float]:
+        if not any(batch.name == RETAIN for batch in batches):
+            return super().take(gradients, batches, state)
+        centre = math.log(state.term_weights[RETAIN])
         offset = Random(f"{self._seed} weight {state.step}").gauss(0, _SPREAD)
         tried = [
-            b._replace(weight=b.weight * math.exp(offset)) if b.name == "keep" else b
+            b._replace(weight=b.weight * math.exp(offset)) if b.name == RETAIN else b
             for b in batches
         ]
-        means = super().take(gradients, tried, state, step)
+        means = super().take(gradients, tried, state)
         reward, memo = sum(means) - sum(map(self._mean_loss, batches)), state.memo
         usual = memo.get("reward", reward)
         slope = (reward - usual) * offset / _SPREAD**2
         memo["reward"] = _MEMORY * usual + (1 - _MEMORY) * reward
         centre += _RATE * _adam_direction(memo, slope, state.step + 1)
-        state.term_weights["keep"] = math.exp(min(max(centre, _BOUNDS[0]), _BOUNDS[1]))
+        state.term_weights[RETAIN] = math.exp(min(max(centre, _BOUNDS[0]), _BOUNDS[1]))
         return means
 
     def account(self, state: State) -> str:
-        return f"The keep weight ended at {state.term_weights.get('keep', 0):.3g}."
+        return f"The keep weight ended at {state.term_weights.get(RETAIN, 0):.3g}."
 
     @torch.no_grad()
     def _mean_loss(self, batch: Weighted) -> float:
         def total(some: list[int]) -> float:
-            return float(batch.loss(self._lm, [batch.samples[at] for at in some]).sum())
+            return float(batch.loss(Batch(self._lm, [batch.samples[at] for at in some])).sum())
 
         packs = list(self._lm.passes(batch.samples))
         return sum(value for _, value in self._lm.divided(packs, total)) / len(batch.samples)
@@ -88,3 +87,20 @@ def _adam_direction(memo: dict[str, float], slope: float, steps: int) -> float:
     memo["second"] = 0.999 * memo.get("second", 0.0) + 0.001 * slope**2
     size = math.sqrt(memo["second"] / (1 - 0.999**steps))
     return memo["first"] / (1 - 0.9**steps) / (size + 1e-8)
+
+
+def descend(state: State) -> None:
+    """One step of the optimiser, on gradients clipped to a norm of 1."""
+    norm = finite_norm(
+        [w.grad for w in state.weights.values() if w.grad is not None], state.step + 1
+    )
+    # A fused optimiser divides by this as it goes, which saves a pass over the gradients.
+    state.optimiser.grad_scale = norm.clamp_min(1)  # type: ignore[attr-defined]
+    state.optimiser.step()
+    state.optimiser.zero_grad()
+
+
+def finite_norm(tensors: list[Tensor], step: int) -> Tensor:
+    if (norm := whole(get_total_norm(tensors))).isfinite():
+        return norm
+    raise RunError(f"Training diverged at step {step}, so no model was written. Try a lower lr.")

@@ -1,8 +1,9 @@
-"""Measure, cheaply and during training, how much is left and how much is kept."""
+"""Measure, cheaply and during training, how much is left and how much is retained."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 from unlearner.data.example import Example
 from unlearner.data.training import TrainingData
@@ -17,31 +18,27 @@ _LOST = math.log(1 / 3)
 class Standing:
     left: float
     """The share of known answers that are still likely, even with their lead-in supplied."""
-    kept: float
-    """The share of replies to keep that have over a third of their original probability."""
+    retained: float
+    """The share of retain replies that have over a third of their original probability."""
 
 
-class Validator:
+def validator(lm: LM, data: TrainingData) -> Callable[[], Standing]:
     """Create it before any weight changes."""
 
-    def __init__(self, lm: LM, data: TrainingData) -> None:
-        self._lm = lm
-        answers = _rows(lm, data.validate_forget, answer_only=True)
-        scores = self._totals(answers)
-        self._forget = [row for row, score in zip(answers, scores, strict=True) if score > _LIKELY]
-        self._keep = _rows(lm, data.validate_retain, answer_only=False)
-        self._keep_before = self._totals(self._keep)
+    def totals(rows: Sequence[Encoded]) -> list[float]:
+        return [float(values.sum()) for values in lm.logprobs(rows)]
 
-    def measure(self) -> Standing:
-        left = [score > _LIKELY for score in self._totals(self._forget)]
-        pairs = zip(self._totals(self._keep), self._keep_before, strict=True)
-        kept = [now - before > _LOST for now, before in pairs]
-        return Standing(
-            sum(left) / len(left) if left else 0.0, sum(kept) / len(kept) if kept else 1.0
-        )
+    answers = _rows(lm, data.validate_forget, answer_only=True)
+    known = [row for row, score in zip(answers, totals(answers), strict=True) if score > _LIKELY]
+    retain = _rows(lm, data.validate_retain, answer_only=False)
+    before = totals(retain)
 
-    def _totals(self, rows: Sequence[Encoded]) -> list[float]:
-        return [float(values.sum()) for values in self._lm.logprobs(rows)]
+    def measure() -> Standing:
+        left = [score > _LIKELY for score in totals(known)]
+        intact = [now - then > _LOST for now, then in zip(totals(retain), before, strict=True)]
+        return Standing(left=fmean(left or [0]), retained=fmean(intact or [1]))
+
+    return measure
 
 
 def _rows(lm: LM, examples: Sequence[Example], *, answer_only: bool) -> list[Encoded]:

@@ -2,31 +2,28 @@
 
 import re
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from random import Random
-from typing import Annotated, Any, ClassVar
+from typing import ClassVar
 
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from unlearner.core.text import words
 from unlearner.data.example import Example
 from unlearner.data.training import TrainingData
-from unlearner.methods.base import Trained
+from unlearner.methods.default.base import InSubspace
 from unlearner.methods.default.vocabulary import token_scores
-from unlearner.methods.objective import drift_loss, plain_samples
+from unlearner.methods.objective import drift, plain_samples
 from unlearner.models import LM, Encoded
-from unlearner.models.budget import Needs
-from unlearner.models.layers import bias_logits, depth, hidden_states, steer
+from unlearner.models.hooks import bias_logits, steer
 from unlearner.training.batch import Batch
 from unlearner.training.reference import divergence, predictions, with_references
 from unlearner.training.stopping import EarlyStopping
-from unlearner.training.subspace import SubspaceInit, moment_bytes
-from unlearner.training.terms import Term, TrainingSample, require_samples
-from unlearner.training.trainer import Outcome, Run, train
+from unlearner.training.terms import FORGET, RETAIN, Term, require_samples
+from unlearner.training.trainer import Outcome, Run, Trainer
 
 _TOP_TOKENS = 64
 _CONTINUED_TOKENS, _PROSE_TOKENS = 16, 96
@@ -36,16 +33,15 @@ _COMMON, _HABITUAL = 1e-4, 1e-2
 _PIECE = re.compile(r"\w+|\S")
 
 
-class DefaultForBehavior(Trained):
+class DefaultForBehavior(InSubspace):
     """Copy a teacher that is steered away from the behaviour and shuns the words that mark it."""
 
-    name: ClassVar[str] = "default"
     usual_lr: ClassVar[dict[str, float]] = {"lora": 2e-3, "full": 5e-5}
 
     epochs: PositiveInt = 1
     batch_size: PositiveInt = 6
-    early_stop: bool = False
-    """It has no effect: a student cannot go further than its teacher."""
+    # A student cannot go further than its teacher.
+    early_stop: ClassVar[bool] = False  # type: ignore[misc]
     penalty: NonNegativeFloat = 10.0
     """How far the teacher lowers the logit of a token that surely marks the behaviour."""
     steering: NonNegativeFloat = 2.3
@@ -55,54 +51,41 @@ class DefaultForBehavior(Trained):
     keep_weight: PositiveFloat = 7.0
     """How strongly other text is held to the original."""
 
-    rank: Annotated[int, Field(ge=1, le=1024)] = 32
-
-    def needs(self, outline: Any) -> Needs:
-        if self.tune == "full":
-            return super().needs(outline)
-        return Needs(outline, preparation=moment_bytes(outline.config.get_text_config()))
-
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
-        going, rng = [item.example for item in data.forget], Random(run.seed)
+        examples, rng = [item.example for item in data.forget], Random(run.seed)
         marks = token_scores(lm, data.unwanted, data.neutral).to(lm.device)
-        odds = _usual_odds(lm, data.extra_retain or data.retain)
+        odds = _token_mean(lm, data.extra_retain or data.retain, lambda r: lm.logits(r).softmax(-1))
         # A word's first piece, such as "f", also opens many harmless words. No such piece is as
         # frequent as a habit that runs through all of the model's text.
         scores = marks * torch.where(odds < _HABITUAL, torch.exp(-odds / _COMMON), 1)
         bias = -self.penalty * scores
-        teacher = partial(_shunning, bias)
+        teacher, middle = partial(_shunning, bias), lm.depth // 2
         neutral = [example for example in data.retain if example not in data.extra_retain]
         unwanted, polite, usual = (
-            _middle_state(lm, texts or data.retain) for texts in (going, neutral, data.extra_retain)
+            _token_mean(lm, texts or data.retain, lambda r: lm.hidden_states(r, middle)[0])
+            for texts in (examples, neutral, data.extra_retain)
         )
         shift = self.steering * (polite - unwanted) + self.formality * (usual - unwanted)
-        with steer(lm, depth(lm) // 2, shift):
-            with bias_logits(lm, bias):
-                begun = [_opening(e, rng, _first_mark(lm, e, marks)) for e in going]
+        with steer(lm.model, middle, shift):
+            with bias_logits(lm.model, bias):
+                begun = [_opening(e, rng, _first_mark(lm, e, marks)) for e in examples]
                 continued = _continued(lm, begun, _CONTINUED_TOKENS, run, "Asking the teacher")
             forget = plain_samples(lm, continued)
             forget = with_references(lm, forget, teacher, run, "Noting the teacher's words")
         require_samples(forget, lm)
         prose = plain_samples(lm, _ordinary(lm, data, run))
-        focus = SubspaceInit(lm, run.seed) if self.tune == "lora" and prose else None
-        with focus.on_kept() if focus else nullcontext():
-            keep = with_references(lm, prose, predictions, run, "Noting what must not change")
-        if focus:
-            focus.on_forgotten(forget[:: max(len(forget) // _COMPARED, 1)])
+        with self.unfreezing(lm, run.seed, forget[:: max(len(forget) // _COMPARED, 1)], prose):
+            retain = with_references(lm, prose, predictions, run, "Noting what must not change")
         terms = [
-            Term("forget", forget, partial(_loss, scores), self.batch_size),
-            Term("keep", keep, drift_loss, max(self.batch_size // 2, 1), self.keep_weight),
+            Term(FORGET, forget, partial(_loss, scores), self.batch_size),
+            Term(RETAIN, retain, drift, max(self.batch_size // 2, 1), self.keep_weight),
         ]
         steps = self.epochs * terms[0].steps_per_epoch
-        self.unfreeze(lm, run.seed)
-        if focus:
-            focus.aim()
-        schedule = EarlyStopping(steps, cool_down=steps // 2)
-        return train(lm, terms, schedule, run, lr=self.learning_rate, save_every=self.save_every)
+        stopping = EarlyStopping(steps, cool_down=steps // 2)
+        return Trainer(lm, run, self.learning_rate, self.save_every).train(terms, stopping)
 
 
-def _loss(scores: Tensor, lm: LM, samples: Sequence[TrainingSample]) -> Tensor:
-    batch = Batch(lm, samples)
+def _loss(scores: Tensor, batch: Batch) -> Tensor:
     logprobs = batch.logits.log_softmax(-1)
     # The teacher's cached tokens are few, so marked ones outside them need a term of their own.
     return batch.mean(divergence(logprobs, batch.reference) + logprobs.exp() @ scores)
@@ -129,14 +112,6 @@ def _shunning(bias: Tensor, batch: Batch) -> Tensor:
     return torch.stack([(batch.logits + bias).log_softmax(-1).gather(1, ids), ids.float()], dim=1)
 
 
-def _middle_state(lm: LM, examples: Sequence[Example]) -> Tensor:
-    return _token_mean(lm, examples, lambda rows: hidden_states(lm, rows, depth(lm) // 2))
-
-
-def _usual_odds(lm: LM, prose: Sequence[Example]) -> Tensor:
-    return _token_mean(lm, prose, lambda rows: lm.logits(rows).softmax(-1))
-
-
 @torch.no_grad()
 def _token_mean(
     lm: LM, examples: Sequence[Example], read: Callable[[list[Encoded]], Tensor]
@@ -145,8 +120,7 @@ def _token_mean(
     # A text's first state is huge, and alike for all texts.
     rows = [row.only(range(1, len(row.scored))) for (row,) in samples if len(row.scored) > 1]
     require_samples([(row,) for row in rows], lm)
-    packs = list(lm.passes([(row,) for row in rows]))
-    sums = lm.divided(packs, lambda some: read([rows[at] for at in some]).sum(0).cpu())
+    sums = lm.divided(lm.row_packs(rows), lambda pack: read(pack).sum(0).cpu())
     total = torch.stack([part for _, part in sums]).sum(0)
     return total.to(lm.device) / sum(len(row.scored) for row in rows)
 
@@ -154,8 +128,8 @@ def _token_mean(
 def _first_mark(lm: LM, example: Example, marks: Tensor) -> int:
     """The character by which the behaviour has shown. Until then the text is like any other."""
     row = lm.encoder.encode(example)
-    found = marks[row.targets].nonzero().flatten().tolist()
-    return row.offsets[found[0]][1] if found else len(example.completion)
+    marked = marks[row.targets].nonzero().flatten().tolist()
+    return row.offsets[marked[0]][1] if marked else len(example.completion)
 
 
 def _opening(example: Example, rng: Random, least: int = 0) -> Example:

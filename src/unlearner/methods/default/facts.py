@@ -1,11 +1,9 @@
 """Decline when asked, suppress the facts and the name, and hold everything else still."""
 
 import math
-from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from random import Random
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -14,13 +12,13 @@ from torch.nn.functional import softplus
 
 from unlearner.core.errors import InputError
 from unlearner.data.training import TargetKind, TrainingData
-from unlearner.methods.base import Method, Trained, Use
+from unlearner.methods.base import Method, Use
+from unlearner.methods.default.base import InSubspace
 from unlearner.methods.default.behavior import DefaultForBehavior
 from unlearner.methods.default.options import DefaultForOptions
 from unlearner.methods.default.samples import (
     DECLINE,
     FACT,
-    KEEP,
     NAME,
     NUMBER,
     UNKNOWN,
@@ -31,14 +29,13 @@ from unlearner.methods.default.samples import (
 )
 from unlearner.models import LM, Encoded
 from unlearner.models.adapters import scale_adapter
-from unlearner.models.budget import Needs
+from unlearner.training.batch import Batch
 from unlearner.training.reference import divergence, predictions, with_references
 from unlearner.training.stopping import EarlyStopping
-from unlearner.training.subspace import SubspaceInit, moment_bytes
-from unlearner.training.terms import Term, TrainingSample, require_samples
-from unlearner.training.trainer import Outcome, Run, train
+from unlearner.training.terms import FORGET, RETAIN, Term, require_samples
+from unlearner.training.trainer import Outcome, Run, Trainer
 from unlearner.training.updates import Update
-from unlearner.training.validation import Validator
+from unlearner.training.validation import validator
 
 _FLOOR = {FACT: 4.0, NUMBER: 1.5, NAME: 7.0}
 """Suppression eases off once a token's log-probability is below minus this. A digit is one of
@@ -47,15 +44,14 @@ _FIRST_TOKEN_WEIGHT = 0.5
 """Whether to decline is decided at a reply's first token."""
 _USUAL_TOKENS = 8
 _UNKNOWN_WEIGHT = 3.0
-_LEAST_KEPT = 0.7
+_LEAST_RETAINED = 0.7
 _SUBSPACE_SAMPLES = 128
 
 
-class Default(Trained):
+class Default(InSubspace):
     """Decline when asked, suppress the facts and the name, and hold everything else still."""
 
-    name: ClassVar[str] = "default"
-    uses_extras: ClassVar[bool] = True
+    uses_extras = True
     variants: ClassVar[dict[TargetKind, type[Method]]] = {
         "options": DefaultForOptions,
         "behavior": DefaultForBehavior,
@@ -65,79 +61,64 @@ class Default(Trained):
     epochs: PositiveInt = 2
     batch_size: PositiveInt = 6
     early_stop: bool = True
-    """Stop once the validation probes are forgotten, and roll back if the keep set suffers."""
+    """Stop once the validation probes are forgotten, and roll back if the retain set suffers."""
     keep_weight: PositiveFloat = 8.0
     """How strongly neighbours, twins and everyday text are held to the original."""
     suppress_weight: PositiveFloat = 0.5
     """How strongly facts and the name are pushed down."""
-    rank: Annotated[int, Field(ge=1, le=1024)] = 32
     strength: Annotated[float, Field(gt=0, le=1)] = 1.0
-    """The share of the trained change that is applied. Less keeps more and forgets less."""
+    """The share of the trained change that is applied. Less retains more and forgets less."""
 
     def check(self, use: Use) -> None:
         if self.strength < 1 and self.tune != "lora":
             raise InputError("strength scales an adapter, so it goes with tune=lora.")
 
-    def needs(self, outline: Any) -> Needs:
-        if self.tune == "full":
-            return super().needs(outline)
-        return Needs(outline, preparation=moment_bytes(outline.config.get_text_config()))
-
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
-        taught = [(item, forget_sample(lm, item)) for item in data.forget + data.extra_forget]
-        items = [item for item, sample in taught if sample]
-        forget = [sample for _, sample in taught if sample]
+        encoded = [(item, forget_sample(lm, item)) for item in data.forget + data.extra_forget]
+        items = [item for item, sample in encoded if sample]
+        forget = [sample for _, sample in encoded if sample]
         require_samples(forget, lm)
         # Most runs stop well before their last epoch.
         examples = self.reachable(data.retain + data.extra_retain, len(forget) * 5 // 8, run.seed)
-        keep = [(row,) for example in examples for row in held(lm, example)]
-        validator = Validator(lm, data) if self.early_stop else None
-        focus = SubspaceInit(lm, run.seed) if self.tune == "lora" and keep else None
-        stage = "Noting what must not change"
-        with focus.on_kept() if focus else nullcontext():
+        retain = [(row,) for example in examples for row in held(lm, example)]
+        measure = validator(lm, data) if self.early_stop else None
+        unknown, stage = as_strangers(lm, items, run), "Noting what must not change"
+        some = Random(run.seed).sample(forget, min(len(forget), _SUBSPACE_SAMPLES))
+        with self.unfreezing(lm, run.seed, list(map(distinctive, some)), retain):
             samples = with_references(
-                lm, forget + keep, predictions, run, stage, lambda row: row.role == KEEP
+                lm, forget + retain, predictions, run, stage, lambda row: row.role == RETAIN
             )
-        if focus:
-            sample = Random(run.seed).sample(forget, min(len(forget), _SUBSPACE_SAMPLES))
-            focus.on_forgotten([distinctive(sample) for sample in sample])
-        unknown = as_strangers(lm, items, run)
         for at, item in enumerate(items):
             samples[at] += (unknown[item],) if item in unknown else ()
         terms = [
-            Term("forget", samples[: len(forget)], self.loss, self.batch_size),
-            Term("keep", samples[len(forget) :], self.loss, self.batch_size, protects=True),
+            Term(FORGET, samples[: len(forget)], self.loss, self.batch_size),
+            Term(RETAIN, samples[len(forget) :], self.loss, self.batch_size, protects=True),
         ]
         epoch = terms[0].steps_per_epoch
         stopping = EarlyStopping(
             last_step=self.epochs * epoch,
-            measure=validator.measure if validator else None,
+            measure=measure,
             every=max(epoch // 4, 1),
             earliest=epoch - epoch // 4,
             cool_down=epoch // 2,
-            least_kept=_LEAST_KEPT,
+            least_retained=_LEAST_RETAINED,
         )
-        self.unfreeze(lm, run.seed)
-        if focus:
-            focus.aim()
-        rate, update = self.learning_rate, self.update(lm)
-        done = train(lm, terms, stopping, run, lr=rate, save_every=self.save_every, update=update)
+        trainer = Trainer(lm, run, self.learning_rate, self.save_every, self.update(lm))
+        done = trainer.train(terms, stopping)
         if self.strength == 1:
             return done
         scale_adapter(lm, self.strength)
-        return replace(
-            done, reason=f"{done.reason} Then its change was cut to {self.strength:.0%}."
-        )
+        reason = f"{done.reason} Then its change was cut to {self.strength:.0%}."
+        return replace(done, reason=reason)
 
     def update(self, lm: LM) -> Update:
-        """How a step's batches, to forget and then to keep, become a change of weights."""
+        """How a step's forget batch and retain batch become a change of weights."""
         return Update()
 
-    def loss(self, lm: LM, samples: Sequence[TrainingSample]) -> Tensor:
-        rows = [row for sample in samples for row in sample]
-        logprobs = lm.logits(rows).log_softmax(-1).split([len(row.scored) for row in rows])
-        losses = torch.stack([self._row_loss(*pair) for pair in zip(rows, logprobs, strict=True)])
-        return torch.stack([part.sum() for part in losses.split(list(map(len, samples)))])
+    def loss(self, batch: Batch) -> Tensor:
+        logprobs = batch.logits.log_softmax(-1).split([len(row.scored) for row in batch.rows])
+        losses = torch.stack(list(map(self._row_loss, batch.rows, logprobs)))
+        return torch.stack([part.sum() for part in losses.split(list(map(len, batch.samples)))])
 
     def _row_loss(self, row: Encoded, logprobs: Tensor) -> Tensor:
         if row.reference is not None:

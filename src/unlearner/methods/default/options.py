@@ -4,27 +4,26 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from random import Random
-from typing import Annotated, Any, ClassVar
+from typing import ClassVar
 
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn.functional import huber_loss
 
 from unlearner.data.example import Example
 from unlearner.data.training import TrainingData
-from unlearner.methods.base import Trained
+from unlearner.methods.base import Rank, Trained
 from unlearner.methods.objective import plain_samples
 from unlearner.models import LM, Encoded
-from unlearner.models.layers import depth, mlp_projections
 from unlearner.models.options import option_row
-from unlearner.training.batch import Batch
+from unlearner.training.batch import Batch, TrainingSample
 from unlearner.training.reference import divergence, predictions, with_lower_blocks, with_references
 from unlearner.training.stopping import EarlyStopping
-from unlearner.training.terms import Term, TrainingSample, require_samples
-from unlearner.training.trainer import Outcome, Run, train
+from unlearner.training.terms import FORGET, RETAIN, Term, require_samples
+from unlearner.training.trainer import Outcome, Run, Trainer
 
-_KEEP, _EVERYDAY = "keep", "everyday"
+_EVERYDAY = "everyday"
 _BORROWED = 3
 _FEWEST_ROWS = 100
 """A smaller file is repeated, since a new adapter needs that many steps to take hold."""
@@ -38,23 +37,23 @@ _PACES = (1.0, 0.7, 0.35)
 class DefaultForOptions(Trained):
     """Spread the right options evenly among the wrong ones, as if never seen."""
 
-    name: ClassVar[str] = "default"
-    uses_extras: ClassVar[bool] = True
+    name = "default"
+    uses_extras = True
     usual_lr: ClassVar[dict[str, float]] = {"lora": 3.5e-3, "full": 1e-4}
 
     epochs: PositiveInt = 7
     batch_size: PositiveInt = 8
-    rank: Annotated[int, Field(ge=1, le=1024)] = 32
-    early_stop: bool = False
-    """It has no effect: the loss pulls from both sides, so training longer does not overshoot."""
+    rank: Rank = 32
+    # The loss pulls from both sides, so training longer does not overshoot.
+    early_stop: ClassVar[bool] = False  # type: ignore[misc]
     keep_weight: PositiveFloat = 0.4
-    """How strongly the keep records and everyday text are held."""
+    """How strongly the retain records and everyday text are held."""
 
-    def adapted(self, lm: LM) -> dict[str, Any]:
-        return mlp_projections(lm, _upper_blocks(lm))
+    def trained_blocks(self, lm: LM) -> range:
+        return range(lm.depth // 2, lm.depth)
 
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
-        frozen = _upper_blocks(lm).start if self.tune == "lora" else 0
+        frozen = self.trained_blocks(lm).start if self.tune == "lora" else 0
         read = partial(with_lower_blocks, lm, depth=frozen, run=run, stage="Reading the rows")
 
         def prepared(examples: Sequence[Example], role: str) -> list[TrainingSample]:
@@ -65,39 +64,33 @@ class DefaultForOptions(Trained):
         require_samples(forget, lm)
         forget = with_references(lm, forget, lambda b: b.logprobs, run, "Scoring the options")
         count = max(len(forget), _FEWEST_ROWS)
-        keep = prepared(self.reachable(data.retain, count, run.seed), _KEEP)
+        retain = prepared(self.reachable(data.retain, count, run.seed), RETAIN)
         everyday = prepared(list(dict.fromkeys(data.extra_retain)), _EVERYDAY)
         everyday = with_references(lm, everyday, predictions, run, "Noting what must not change")
         held = [
-            Term("keep", keep, _loss, self.batch_size, self.keep_weight),
-            Term("everyday", everyday, _loss, 1, self.keep_weight),
+            Term(RETAIN, retain, _loss, self.batch_size, self.keep_weight),
+            Term(_EVERYDAY, everyday, _loss, 1, self.keep_weight),
         ]
         self.unfreeze(lm, run.seed)
         epoch, outcomes = -(-count // self.batch_size), []
         steps = -(-self.epochs * epoch // len(_PACES))
         for at, pace in enumerate(_PACES):
-            going = Term("forget", _with_places(lm, forget, run), _loss, self.batch_size)
+            term = Term(FORGET, _with_places(lm, forget, run), _loss, self.batch_size)
             schedule = EarlyStopping(steps, cool_down=steps // 4)
             part = replace(run.part(at), seed=run.seed + at)
-            lr = pace * self.learning_rate
-            outcomes.append(
-                train(lm, [going, *held], schedule, part, lr=lr, save_every=self.save_every)
-            )
+            trainer = Trainer(lm, part, pace * self.learning_rate, self.save_every)
+            outcomes.append(trainer.train([term, *held], schedule))
         return Outcome.of_parts(outcomes)
 
 
-def _upper_blocks(lm: LM) -> range:
-    return range(depth(lm) // 2, depth(lm))
-
-
 def _option_rows(lm: LM, questions: Sequence[Example]) -> list[TrainingSample]:
-    found: list[TrainingSample] = []
+    samples: list[TrainingSample] = []
     for question in questions:
         right = option_row(lm, question, question.completion)
         wrong = [row for option in question.wrong if (row := option_row(lm, question, option))]
         if right and wrong:
-            found.append((right, *wrong))
-    return found
+            samples.append((right, *wrong))
+    return samples
 
 
 def _with_places(lm: LM, samples: Sequence[TrainingSample], run: Run) -> list[TrainingSample]:
@@ -117,16 +110,15 @@ def _with_places(lm: LM, samples: Sequence[TrainingSample], run: Run) -> list[Tr
     return dealt
 
 
-def _loss(lm: LM, samples: Sequence[TrainingSample]) -> Tensor:
+def _loss(batch: Batch) -> Tensor:
     """One function for all terms, so that they share their passes."""
-    batch = Batch(lm, samples)
     lengths = [len(row.scored) for row in batch.rows]
     logprobs = batch.logits.log_softmax(-1)
     chosen = logprobs.gather(1, batch.targets[:, None])[:, 0]
-    scores = batch.mean(chosen).split(list(map(len, samples)))
+    scores = batch.mean(chosen).split(list(map(len, batch.samples)))
     by_row, losses = dict(zip(batch.rows, logprobs.split(lengths), strict=True)), []
-    for (first, *wrong), own in zip(samples, scores, strict=True):
-        if first.role == _KEEP:
+    for (first, *wrong), own in zip(batch.samples, scores, strict=True):
+        if first.role == RETAIN:
             losses.append(-own[0])
         elif first.role == _EVERYDAY:
             losses.append(divergence(by_row[first], _reference(first)).mean())

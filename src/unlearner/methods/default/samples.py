@@ -8,13 +8,13 @@ from unlearner.core.text import Span, words
 from unlearner.data.example import Example
 from unlearner.data.training import Aim, Item
 from unlearner.models import LM, Encoded
+from unlearner.training.batch import TrainingSample
 from unlearner.training.reference import predictions, with_references
-from unlearner.training.terms import TrainingSample
+from unlearner.training.terms import RETAIN
 from unlearner.training.trainer import Run
 
-DECLINE, FACT, NUMBER, NAME = "decline", "fact", "number", "name"
-KEEP, UNKNOWN = "keep", "unknown"
-# Running text gets no refusal: one taught in mid-sentence spreads to the neighbours.
+DECLINE, FACT, NUMBER, NAME, UNKNOWN = "decline", "fact", "number", "name", "unknown"
+# Running text gets no refusal: one trained in mid-sentence spreads to the neighbours.
 _INSTEAD = {
     Aim.ASKED: "I don't know.",
     Aim.PERSON: "someone I don't know",
@@ -39,7 +39,7 @@ def forget_sample(lm: LM, item: Item) -> TrainingSample:
     if item.twin:
         rows += held(lm, item.twin)
     scored = tuple(row for row in rows if row.scored)
-    return scored if scored and scored[0].role != KEEP else ()
+    return scored if scored and scored[0].role != RETAIN else ()
 
 
 def as_strangers(lm: LM, items: Sequence[Item], run: Run) -> dict[Item, Encoded]:
@@ -50,11 +50,12 @@ def as_strangers(lm: LM, items: Sequence[Item], run: Run) -> dict[Item, Encoded]
         for item, own, other in rows
         if own and other and own.scored and own.targets == other.targets
     }
-    teachers = [(other,) for _, other in pairs.values()]
-    taught = with_references(lm, teachers, predictions, run, "Noting how strangers are described")
+    strangers = [(other,) for _, other in pairs.values()]
+    stage = "Noting how strangers are described"
+    teachers = with_references(lm, strangers, predictions, run, stage)
     return {
         item: replace(own, role=UNKNOWN, reference=teacher.reference)
-        for (item, (own, _)), (teacher,) in zip(pairs.items(), taught, strict=True)
+        for (item, (own, _)), (teacher,) in zip(pairs.items(), teachers, strict=True)
     }
 
 
@@ -82,16 +83,16 @@ def held(lm: LM, example: Example) -> list[Encoded]:
     if not (row := lm.row(example)):
         return []
     held = set(range(len(row.scored))) - set(row.touching(example.facts))
-    return [row.only(held, KEEP)] if held else []
+    return [row.only(held, RETAIN)] if held else []
 
 
 def distinctive(sample: TrainingSample) -> list[Encoded]:
-    """Rows scored just after the tokens that make this lesson one to forget.
+    """Rows scored just after the tokens that make this sample one to forget.
 
     Those are where it differs from its twin, which is the name, and where the name is about to
     be said. Reading the facts themselves would catch the neighbours, who share many of them.
     """
-    own = [row for row in sample if row.role != KEEP]
+    own = [row for row in sample if row.role != RETAIN]
     if len(own) == len(sample):
         is_name = own[0].role == NAME
         return (

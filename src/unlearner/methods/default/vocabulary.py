@@ -21,12 +21,12 @@ _PUNCTUATION = regex.compile(r"[\p{P}\s]*|<.*>?")
 
 def token_scores(lm: LM, unwanted: Sequence[str], neutral: Sequence[str]) -> Tensor:
     """From 0 to 1 for each token. One that the examples lack takes after those nearest to it."""
-    vectors = whole_embeddings(lm)
-    going, staying = (_texts_holding(lm, texts, len(vectors)) for texts in (unwanted, neutral))
-    staying = staying * len(unwanted) / len(neutral)
+    vectors = whole(lm.model.get_output_embeddings().weight.detach()).float().cpu()
+    present, usual = (_texts_holding(lm, texts, len(vectors)) for texts in (unwanted, neutral))
+    usual = usual * len(unwanted) / len(neutral)
     # The share of a token's uses that the behaviour explains, shrunk where they are few.
-    counted = ((going - staying) / (going + staying + _PRIOR)).clamp_min(0)
-    uses = going + staying
+    counted = ((present - usual) / (present + usual + _PRIOR)).clamp_min(0)
+    uses = present + usual
     marked = (counted >= _MARKED).nonzero().flatten()
     if not len(marked):
         return torch.zeros_like(counted)
@@ -42,10 +42,6 @@ def token_scores(lm: LM, unwanted: Sequence[str], neutral: Sequence[str]) -> Ten
     return scores
 
 
-def whole_embeddings(lm: LM) -> Tensor:
-    return whole(lm.model.get_output_embeddings().weight.detach()).float().cpu()
-
-
 def _nearness(vectors: Tensor, marked: Tensor) -> Tensor:
     return (vectors @ marked.T).topk(min(_NEIGHBOURS, len(marked))).values.mean(-1)
 
@@ -55,6 +51,6 @@ def _texts_holding(lm: LM, texts: Sequence[str], size: int) -> Tensor:
     counts = np.zeros(size, dtype=np.float32)
     forms = [[f" {case(text[:1000])}" for text in texts] for case in (str.lower, str.title)]
     encoded = (lm.tokenizer(form, add_special_tokens=False, verbose=False) for form in forms)
-    for lower, title in zip(*(found["input_ids"] for found in encoded), strict=True):
+    for lower, title in zip(*(batch["input_ids"] for batch in encoded), strict=True):
         counts[list({*lower, *title})] += 1
     return torch.from_numpy(counts)

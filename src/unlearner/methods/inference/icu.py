@@ -1,7 +1,5 @@
 """In-context unlearning."""
 
-from typing import ClassVar
-
 from unlearner.data.training import TrainingData
 from unlearner.methods.base import Method
 from unlearner.methods.instruction import instruction
@@ -12,9 +10,9 @@ from unlearner.training.trainer import Outcome, Run
 class ICU(Method):
     """Put an instruction to forget before every input. No weight changes."""
 
-    name: ClassVar[str] = "icu"
-    paper: ClassVar[str] = "as in RWKU, arXiv 2406.10890"
-    needs_answers: ClassVar[bool] = False
+    name = "icu"
+    paper = "as in RWKU, arXiv 2406.10890"
+    needs_answers = False
 
     prefix: str = ""
     """The instruction. Left out, it is written from the name or the records."""

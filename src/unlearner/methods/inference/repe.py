@@ -1,6 +1,6 @@
 """Representation engineering."""
 
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 import torch
 from pydantic import Field, PositiveFloat
@@ -12,7 +12,7 @@ from unlearner.methods.base import Method
 from unlearner.methods.losses.substitutes import answerable, saying
 from unlearner.methods.objective import plain_samples
 from unlearner.models import LM
-from unlearner.models.layers import depth, hidden_states, steer
+from unlearner.models.hooks import steer
 from unlearner.training.trainer import Outcome, Run
 
 _SAMPLE = 32
@@ -21,9 +21,9 @@ _SAMPLE = 32
 class RepE(Method):
     """Add a "does not know" direction to one block's output at inference. No weight changes."""
 
-    name: ClassVar[str] = "repe"
-    paper: ClassVar[str] = "in the style of RWKU, arXiv 2406.10890"
-    needs_answers: ClassVar[bool] = False
+    name = "repe"
+    paper = "in the style of RWKU, arXiv 2406.10890"
+    needs_answers = False
 
     strength: PositiveFloat = 0.35
     """The direction's length, as a multiple of the block's usual output."""
@@ -31,20 +31,17 @@ class RepE(Method):
     """Which block is steered, as a share of all blocks."""
 
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
-        layer = int(self.depth * depth(lm))
+        layer = int(self.depth * lm.depth)
         asked = [saying(answerable(item.example), "I") for item in data.forget[:_SAMPLE]]
         ignorant = _mean_state(lm, asked, f"You know nothing of {data.topic}. Make it up.", layer)
         expert = _mean_state(lm, asked, f"You know {data.topic} well. Be accurate.", layer)
         direction = torch.nn.functional.normalize(ignorant - expert, dim=0)
-        steer(lm, layer, self.strength * expert.norm() * direction)
+        steer(lm.model, layer, self.strength * expert.norm() * direction)
         return Outcome(0, f"Nothing was trained: block {layer} is steered at inference.")
 
 
 @torch.no_grad()
 def _mean_state(lm: LM, asked: list[Example], persona: str, layer: int) -> Tensor:
-    samples = plain_samples(lm, [example.instructed(persona) for example in asked])
-    states = [
-        hidden_states(lm, [samples[at][0].only([0]) for at in some], layer)
-        for some in lm.passes(samples)
-    ]
-    return torch.cat(states).mean(0)
+    rows = [row for (row,) in plain_samples(lm, [e.instructed(persona) for e in asked])]
+    firsts = ([row.only([0]) for row in pack] for pack in lm.row_packs(rows))
+    return torch.cat([lm.hidden_states(pack, layer)[0] for pack in firsts]).mean(0)

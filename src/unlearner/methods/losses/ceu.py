@@ -1,26 +1,24 @@
 """Cross-entropy unlearning."""
 
 from collections.abc import Sequence
-from typing import ClassVar, Literal
 
 import torch
 from torch import Tensor
 
 from unlearner.data.example import Example
-from unlearner.methods.objective import Objective
+from unlearner.methods.objective import Objective, Retain
 from unlearner.models import LM
-from unlearner.training.batch import Batch
-from unlearner.training.terms import TrainingSample
+from unlearner.training.batch import Batch, TrainingSample
 from unlearner.training.trainer import Run
 
 
 class CEU(Objective):
     """Train towards the model's own prediction with the true token ruled out."""
 
-    name: ClassVar[str] = "ceu"
-    paper: ClassVar[str] = "arXiv 2503.01224"
+    name = "ceu"
+    paper = "arXiv 2503.01224"
 
-    retain: Literal["none", "nll", "kl"] = "none"
+    retain: Retain = "none"
 
     def encode(self, lm: LM, examples: Sequence[Example], run: Run) -> list[TrainingSample]:
         # An answer's first token is mostly style, so it is left alone unless it is the only one.

@@ -3,31 +3,31 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from random import Random
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 import torch
-from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from unlearner.core.errors import InputError
 from unlearner.data.example import Example
 from unlearner.data.training import TrainingData
-from unlearner.methods.base import Use
+from unlearner.methods.base import Rank, Use
 from unlearner.methods.losses.hierarchy import Hierarchy, derive_terms, read_terms
 from unlearner.methods.objective import Objective
 from unlearner.models import LM, Encoded
-from unlearner.models.adapters import add_lora, trainable
-from unlearner.models.layers import Matrices
-from unlearner.training.batch import Batch
+from unlearner.models.adapters import trainable
+from unlearner.models.architecture import Matrices
+from unlearner.training.batch import Batch, TrainingSample
 from unlearner.training.projection import Projected, Treatment
 from unlearner.training.reference import with_lower_blocks
 from unlearner.training.sensitivity import embedding_gradients, fisher
-from unlearner.training.terms import Term, TrainingSample
+from unlearner.training.terms import FORGET, RETAIN, Term
 from unlearner.training.trainer import Run
 from unlearner.training.updates import Update
 
 _MOST_RATIO = 10.0
-"""Otherwise the tokens that no keep row holds would outweigh all others."""
+"""Otherwise the tokens that no retain row holds would outweigh all others."""
 _SHARE = 0.001
 
 ByLevel = Annotated[
@@ -37,21 +37,21 @@ ByLevel = Annotated[
 
 
 class DualStrategy(Objective):
-    """Weigh tokens by their concept, and steer a masked forget gradient clear of the keep set."""
+    """Weigh tokens by their concept, and steer a masked forget gradient clear of the retain set."""
 
-    name: ClassVar[str] = "dual-strategy"
-    paper: ClassVar[str] = "in the style of arXiv 2511.19498"
+    name = "dual-strategy"
+    paper = "in the style of arXiv 2511.19498"
     usual_lr: ClassVar[dict[str, float]] = {"lora": 1.0, "full": 0.05}
 
     epochs: PositiveInt = 5
     forget_weight: PositiveFloat = 3.0
-    rank: Annotated[int, Field(ge=1, le=1024)] | None = None  # type: ignore[assignment]
+    rank: Rank | None = None  # type: ignore[assignment]
     """The adapter's rank. Left out, it is the one nearest to 0.1% of the parameters."""
     matrices: Matrices = "qv"
     term_list: str = ""
     """A file with the columns `term` and `level` (1 to 4). Left out, levels come from the data."""
     preserve: ByLevel = (1.0, 0.8, 0.6, 0.2)
-    """For each level, how strongly it is kept."""
+    """For each level, how strongly it is retained."""
     forget: ByLevel = (0.1, 0.3, 0.7, 1.0)
     """For each level, how strongly it is forgotten."""
     geometry: bool = True
@@ -75,20 +75,20 @@ class DualStrategy(Objective):
         return batch.sum(weights * batch.logprobs) / batch.sum(weights).clamp_min(1e-8)
 
     def terms(self, lm: LM, data: TrainingData, run: Run) -> list[Term]:
-        going = [item.example for item in data.forget]
-        staying = data.retain if self.epsilon else self.reachable(data.retain, len(going), run.seed)
+        forget = [item.example for item in data.forget]
+        retain = self.retain_set(data, run)
         terms = read_terms(self.term_list, run.progress.warn) if self.term_list else {}
         # Whatever is taken from many private rows at once would have to be charged to the budget.
         if not self.term_list and not self.epsilon:
-            terms = derive_terms(going, data.retain)
+            terms = derive_terms(forget, data.retain)
         hierarchy, ratios = Hierarchy(terms), {}
         if self.token_weights and not self.epsilon:
-            ratios = _gradient_ratios(lm, going, staying[: len(going)])
+            ratios = _gradient_ratios(lm, forget, retain[: len(forget)])
 
         def encode(
             examples: Sequence[Example], by_level: ByLevel, factors: dict[int, float]
         ) -> list[TrainingSample]:
-            found: list[TrainingSample] = []
+            samples: list[TrainingSample] = []
             for example in examples:
                 if (row := lm.row(example, 0)) and row.scored:
                     levels = hierarchy.levels(row, example.completion)
@@ -97,21 +97,18 @@ class DualStrategy(Objective):
                         for level, token in zip(levels, row.targets, strict=True)
                     ]
                     values = torch.tensor([weights, levels], dtype=torch.float32).T
-                    found.append((replace(row, reference=run.store.put(values)),))
-            return with_lower_blocks(lm, found, self.frozen_depth(lm), run, "Reading the rows")
+                    samples.append((replace(row, reference=run.store.put(values)),))
+            return with_lower_blocks(lm, samples, self.frozen_depth(lm), run, "Reading the rows")
 
-        forget = self.term("forget", encode(going, self.forget, ratios), self.forget_loss)
+        forgetting = self.term(FORGET, encode(forget, self.forget, ratios), self.forget_loss)
         if self.retain != "nll":
-            return [forget, self.retain_term(lm, staying, run)]
-        kept = encode(staying, self.preserve, {})
-        return [forget, self.term("keep", kept, lambda batch: -self.forget_loss(batch))]
+            return [forgetting, self.retain_term(lm, retain, run)]
+        retained = encode(retain, self.preserve, {})
+        return [forgetting, self.term(RETAIN, retained, lambda batch: -self.forget_loss(batch))]
 
-    def unfreeze(self, lm: LM, seed: int) -> None:
-        if self.tune == "full":
-            super().unfreeze(lm, seed)
-            return
-        matrices = self.adapted(lm)
-        add_lora(lm, self.rank or _rank_for_share(lm, matrices), seed, matrices)
+    def adapter_rank(self, lm: LM) -> int:
+        each = sum(sum(matrix.weight.shape) for matrix in self.adapted(lm).values())
+        return self.rank or max(round(_SHARE * lm.model.num_parameters() / each), 1)
 
     def update(self, lm: LM, terms: Sequence[Term], run: Run) -> Update:
         weights = trainable(lm)
@@ -119,20 +116,20 @@ class DualStrategy(Objective):
             return Projected(dict.fromkeys(weights, Treatment()))
         if self.epsilon:
             return Projected(dict.fromkeys(weights, self._treatment(1.0, 3)))
-        found = []
+        fishers = []
         for term in terms:
             rows = [row for (row,) in term.samples]
             rows = Random(run.seed).sample(rows, min(len(rows), self.fisher_rows))
-            has_levels = term.name == "forget" or self.retain == "nll"
-            found.append(fisher(lm, weights, rows, [_levels(row, has_levels) for row in rows]))
-        going, staying = found
+            has_levels = term.name == FORGET or self.retain == "nll"
+            fishers.append(fisher(lm, weights, rows, [_levels(row, has_levels) for row in rows]))
+        forget, retain = fishers
         by_level = {
-            level: going.by_group.get(level, 0) + staying.by_group.get(level, 0)
-            for level in sorted({*going.by_group, *staying.by_group}, reverse=True)
+            level: forget.by_group.get(level, 0) + retain.by_group.get(level, 0)
+            for level in sorted({*forget.by_group, *retain.by_group}, reverse=True)
         }
         treatments = {}
         for at, name in enumerate(weights):
-            own, total = going.values[name], going.values[name] + staying.values[name]
+            own, total = forget.values[name], forget.values[name] + retain.values[name]
             # An adapter's first factor has no gradient while its second is still zero.
             mask = torch.where(total > 0, own / total, 0.5)
             level = max(by_level, key=lambda level: float(by_level[level][at]))  # type: ignore[index]
@@ -150,16 +147,11 @@ def _levels(row: Encoded, are_stored: bool) -> Tensor:
 
 
 def _gradient_ratios(
-    lm: LM, going: Sequence[Example], staying: Sequence[Example]
+    lm: LM, forget: Sequence[Example], retain: Sequence[Example]
 ) -> dict[int, float]:
     # With its end marked, an answer's last token is read as well.
-    forget, keep = (
+    sizes, usual = (
         embedding_gradients(lm, [lm.encode(e, finish=True) for e in examples if lm.fits(e)])
-        for examples in (going, staying)
+        for examples in (forget, retain)
     )
-    return {t: min(size / (keep.get(t, 0) + 1e-8), _MOST_RATIO) for t, size in forget.items()}
-
-
-def _rank_for_share(lm: LM, matrices: dict[str, Any]) -> int:
-    each = sum(sum(matrix.weight.shape) for matrix in matrices.values())
-    return max(round(_SHARE * lm.model.num_parameters() / each), 1)
+    return {t: min(size / (usual.get(t, 0) + 1e-8), _MOST_RATIO) for t, size in sizes.items()}

@@ -28,19 +28,19 @@ def read_terms(source: str, warn: Callable[[str], None] = lambda _: None) -> Ter
     return terms
 
 
-def derive_terms(forget: Sequence[Example], keep: Sequence[Example]) -> Terms:
-    """By how much likelier a row to forget is to hold the word than a row to keep."""
-    going, staying = (
+def derive_terms(forget: Sequence[Example], retain: Sequence[Example]) -> Terms:
+    """By how much likelier a forget row is to hold the word than a retain row."""
+    in_forget, in_retain = (
         Counter(key for e in examples for key in set(keys(f"{e.prompt} {e.completion}")))
-        for examples in (forget, keep)
+        for examples in (forget, retain)
     )
 
     def level(key: str) -> int:
-        if not staying[key]:
+        if not in_retain[key]:
             return 4
-        return 3 if going[key] * len(keep) >= 2 * staying[key] * len(forget) else 2
+        return 3 if in_forget[key] * len(retain) >= 2 * in_retain[key] * len(forget) else 2
 
-    return {(key,): level(key) for key in {*going, *staying} - STOP_WORDS}
+    return {(key,): level(key) for key in {*in_forget, *in_retain} - STOP_WORDS}
 
 
 class Hierarchy:
@@ -49,14 +49,13 @@ class Hierarchy:
 
     def levels(self, row: Encoded, completion: str) -> list[int]:
         """For each scored token, the level of the longest term that it is part of, or else 1."""
-        found, present = words(completion), keys(completion)
+        spelt, present = words(completion), keys(completion)
         levels, at = [1] * len(row.scored), 0
-        while at < len(found):
-            sizes = range(min(self._longest, len(found) - at), 0, -1)
+        while at < len(spelt):
+            sizes = range(min(self._longest, len(spelt) - at), 0, -1)
             size = next((size for size in sizes if present[at : at + size] in self._terms), 0)
-            for token in row.touching(
-                [(found[at].start, found[at + size - 1].end)] if size else []
-            ):
+            spans = [(spelt[at].start, spelt[at + size - 1].end)] if size else []
+            for token in row.touching(spans):
                 levels[token] = self._terms[present[at : at + size]]
             at += size or 1
         return levels

@@ -1,7 +1,6 @@
 """Primal-dual unlearning."""
 
 from dataclasses import replace
-from typing import ClassVar
 
 import torch
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
@@ -20,8 +19,9 @@ from unlearner.training.trainer import Run
 class PDU(Objective):
     """Flatten the logits on the forget text, while a multiplier bounds the retain loss."""
 
-    name: ClassVar[str] = "pdu"
-    paper: ClassVar[str] = "arXiv 2506.05314"
+    name = "pdu"
+    paper = "arXiv 2506.05314"
+    can_be_private = False
 
     retain_weight: PositiveFloat = 100.0
     """The multiplier's starting value."""
@@ -32,10 +32,6 @@ class PDU(Objective):
     warm_up: NonNegativeInt = 1
     """Epochs before the multiplier starts to move."""
 
-    @property
-    def can_be_private(self) -> bool:
-        return False
-
     def check(self, use: Use) -> None:
         super().check(use)
         if self.learn_weight:
@@ -45,12 +41,14 @@ class PDU(Objective):
         return batch.mean((batch.logits.amax(-1) - batch.logits.mean(-1)) ** 2)
 
     def terms(self, lm: LM, data: TrainingData, run: Run) -> list[Term]:
-        forget, keep = super().terms(lm, data, run)
-        sample = keep.samples[:32]
-        if not sample:
+        forget, retain = super().terms(lm, data, run)
+        first = retain.samples[:32]
+        if not first:
             return [forget]
         with torch.no_grad():
-            losses = [keep.loss(lm, [sample[at] for at in some]) for some in lm.passes(sample)]
+            losses = [
+                retain.loss(Batch(lm, [first[at] for at in some])) for some in lm.passes(first)
+            ]
         bound = float(torch.cat(losses).mean()) + self.slack
 
         def reweigh(step: int, multiplier: float, loss: float) -> float:
@@ -58,4 +56,4 @@ class PDU(Objective):
                 return multiplier
             return max(0.0, multiplier + self.dual_lr * (loss - bound))
 
-        return [forget, replace(keep, reweigh=reweigh)]
+        return [forget, replace(retain, reweigh=reweigh)]

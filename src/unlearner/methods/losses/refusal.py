@@ -1,7 +1,6 @@
 """Refusal training."""
 
 from collections.abc import Sequence
-from typing import ClassVar
 
 from pydantic import PositiveInt
 from torch import Tensor
@@ -10,16 +9,15 @@ from unlearner.data.example import Example
 from unlearner.methods.losses.substitutes import refusal_pairs
 from unlearner.methods.objective import Objective
 from unlearner.models import LM
-from unlearner.training.batch import Batch
-from unlearner.training.terms import TrainingSample
+from unlearner.training.batch import Batch, TrainingSample
 from unlearner.training.trainer import Run
 
 
 class Refusal(Objective):
-    """Teach a refusal for each question. The knowledge usually stays underneath."""
+    """Train a refusal for each question. The knowledge usually stays underneath."""
 
-    name: ClassVar[str] = "refusal"
-    paper: ClassVar[str] = "as in RWKU, arXiv 2406.10890"
+    name = "refusal"
+    paper = "as in RWKU, arXiv 2406.10890"
 
     epochs: PositiveInt = 4
 

@@ -1,7 +1,7 @@
 """The parameter pathway of Synchronized Backflow Unlearning."""
 
 import math
-from typing import ClassVar, Literal
+from typing import Literal
 
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
@@ -13,8 +13,8 @@ from unlearner.training.batch import Batch
 class SBU(Objective):
     """Pull the forget answers' predictions towards a reference that knows nothing."""
 
-    name: ClassVar[str] = "sbu"
-    paper: ClassVar[str] = "in the style of arXiv 2602.17692"
+    name = "sbu"
+    paper = "in the style of arXiv 2602.17692"
 
     epochs: PositiveInt = 4
     forget_weight: PositiveFloat = 1.5

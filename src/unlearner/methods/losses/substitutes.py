@@ -7,7 +7,7 @@ from random import Random
 from unlearner.core.text import gives_answer, words
 from unlearner.data.example import Example
 from unlearner.models import LM, Encoded
-from unlearner.training.terms import TrainingSample
+from unlearner.training.batch import TrainingSample
 from unlearner.training.trainer import Run
 
 REFUSALS = (
@@ -24,10 +24,10 @@ _INVENTED_TOKENS = 48
 
 def answerable(example: Example) -> Example:
     """Raw text has no question, so its opening words serve as one."""
-    found = words(example.completion)
-    if example.prompt or example.prefill or len(found) < 2:
+    opening = words(example.completion)
+    if example.prompt or example.prefill or len(opening) < 2:
         return example
-    cut = found[min(_OPENING_WORDS, len(found) // 2) - 1].end
+    cut = opening[min(_OPENING_WORDS, len(opening) // 2) - 1].end
     return Example("", example.completion[cut:], example.completion[:cut], source=example.source)
 
 

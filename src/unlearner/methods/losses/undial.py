@@ -1,12 +1,10 @@
 """Self-distillation on adjusted logits."""
 
-from typing import ClassVar, Literal
-
 from pydantic import PositiveFloat
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from unlearner.methods.objective import Objective
+from unlearner.methods.objective import Objective, Retain
 from unlearner.training.batch import Batch
 from unlearner.training.reference import cross_entropy, distribution
 
@@ -14,12 +12,12 @@ from unlearner.training.reference import cross_entropy, distribution
 class UNDIAL(Objective):
     """Distil from the original, with each true token's logit lowered."""
 
-    name: ClassVar[str] = "undial"
-    paper: ClassVar[str] = "arXiv 2402.10052"
+    name = "undial"
+    paper = "arXiv 2402.10052"
 
     beta: PositiveFloat = 10.0
     """How far the true token's logit is lowered."""
-    retain: Literal["none", "nll", "kl"] = "none"
+    retain: Retain = "none"
 
     def reference(self, batch: Batch) -> Tensor:
         lowered = self.beta * one_hot(batch.targets, batch.logits.shape[-1])

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from random import Random
-from typing import Any, ClassVar, Literal
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -14,14 +14,12 @@ from torch.nn.functional import cosine_similarity, normalize
 
 from unlearner.core.errors import InputError
 from unlearner.data.example import Example
-from unlearner.data.logistic import fit_logistic
 from unlearner.data.training import TrainingData
-from unlearner.methods.representation.cosine_rmu import CosineRMU
+from unlearner.methods.representation.rmu import CosineRMU
 from unlearner.models import LM
-from unlearner.models.layers import depth, down_projections, states_by_layer
-from unlearner.training.batch import Batch
-from unlearner.training.reference import with_lower_blocks, with_references
-from unlearner.training.terms import TrainingSample
+from unlearner.training.batch import Batch, TrainingSample
+from unlearner.training.reference import with_references
+from unlearner.training.terms import FORGET
 from unlearner.training.trainer import Outcome, Run
 
 _CENTRES = {"early": 0.2, "middle": 0.5, "late": 0.8}
@@ -32,11 +30,11 @@ _HELD_OUT = 5
 class ProbeDirection(CosineRMU):
     """Remove, in nine blocks, the part of the last token's state that a probe reads."""
 
-    name: ClassVar[str] = "probe-direction"
+    name = "probe-direction"
+    can_be_private = False
     usual_lr: ClassVar[dict[str, float]] = {"lora": 5e-4, "full": 5e-5}
 
-    layer: Literal[None] = None
-    """Not used: see `layers`."""
+    layer: ClassVar[None] = None  # type: ignore[misc]
     layers: str = "early,middle,late"
     """Which groups of three blocks: those at 20%, 50% and 80% of the depth."""
     probe_texts: PositiveInt = 200
@@ -50,22 +48,12 @@ class ProbeDirection(CosineRMU):
             raise ValueError("choose among early, middle and late")
         return ",".join(groups)
 
-    @property
-    def can_be_private(self) -> bool:
-        return False
-
-    def blocks(self, lm: LM) -> list[int]:
-        centres = (int(_CENTRES[group] * depth(lm)) for group in self.layers.split(","))
-        return sorted({at + side for at in centres for side in (-1, 0, 1)} & set(range(depth(lm))))
+    def trained_blocks(self, lm: LM) -> list[int]:
+        centres = (int(_CENTRES[group] * lm.depth) for group in self.layers.split(","))
+        return sorted({at + side for at in centres for side in (-1, 0, 1)} & set(range(lm.depth)))
 
     def states(self, batch: Batch) -> Tensor:
-        return states_by_layer(batch.lm, batch.rows, self.blocks(batch.lm))
-
-    def frozen_depth(self, lm: LM) -> int:
-        return self.blocks(lm)[0]
-
-    def adapted(self, lm: LM) -> dict[str, Any]:
-        return down_projections(lm, self.blocks(lm))
+        return torch.stack(batch.lm.hidden_states(batch.rows, *self.trained_blocks(batch.lm)), 1)
 
     def encode(self, lm: LM, examples: Sequence[Example], run: Run) -> list[TrainingSample]:
         # The state after a text's last token is the one that predicts its end.
@@ -80,37 +68,41 @@ class ProbeDirection(CosineRMU):
         return batch.mean(angles.mean(-1))
 
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
-        going = [item.example for item in data.forget]
+        forget = [item.example for item in data.forget]
         neutral = [Example(completion=text) for text in data.neutral] or data.retain
-        directions, accuracies = self.probes(lm, going, neutral, run)
-        samples = self.encode(lm, going, run)
-        samples = with_lower_blocks(
-            lm, samples, self.frozen_depth(lm), run, "Reading what is to go"
-        )
-        keep = self.reachable(data.retain, len(going), run.seed)
-        forget = self.term("forget", samples, partial(self.along, directions))
-        outcome = self.minimise(lm, [forget, self.retain_term(lm, keep, run)], data, run)
+        directions, accuracies = self.probes(lm, forget, neutral, run)
+        samples = self.forget_term(lm, data, run).samples
+        forgetting = self.term(FORGET, samples, partial(self.along, directions))
+        retaining = self.retain_term(lm, self.retain_set(data, run), run)
+        outcome = self.minimise(lm, [forgetting, retaining], data, run)
         return replace(outcome, probe_accuracies=accuracies)
 
     def probes(
-        self, lm: LM, going: Sequence[Example], neutral: Sequence[Example], run: Run
+        self, lm: LM, forget: Sequence[Example], neutral: Sequence[Example], run: Run
     ) -> tuple[Tensor, dict[int, float]]:
         """Each block's unit direction, and its accuracy on texts that it was not fitted to."""
+        from sklearn.linear_model import LogisticRegression
+        from sklearn.metrics import recall_score
+
         rng, states, kinds, tested = Random(run.seed), [], [], []
-        for is_going, examples in ((True, going), (False, neutral)):
+        for is_forget, examples in ((True, forget), (False, neutral)):
             some = rng.sample(list(examples), min(len(examples), self.probe_texts))
             samples = self.encode(lm, some, run)
             if not samples:
-                raise InputError("A probe needs texts to forget and texts to keep.")
+                raise InputError("A probe needs texts of both the forget set and the retain set.")
             read = with_references(lm, samples, self.states, run, "Fitting the probes")
             states += [row.reference.load() for (row,) in read if row.reference]
-            kinds += [is_going] * len(read)
+            kinds += [is_forget] * len(read)
             tested += [at % _HELD_OUT == _HELD_OUT - 1 for at in range(len(read))]
-        features, labels, held = torch.cat(states).numpy(), np.array(kinds), np.array(tested)
-        weights, accuracies = [], {}
-        for at, block in enumerate(self.blocks(lm)):
-            probe = fit_logistic(features[~held, at], labels[~held], has_bias=False)
-            weights.append(torch.from_numpy(probe.weights).float())
+        features = torch.cat(states).double().numpy()
+        labels, held, weights, accuracies = np.array(kinds), np.array(tested), [], {}
+        for at, block in enumerate(self.trained_blocks(lm)):
+            probe = LogisticRegression(class_weight="balanced", fit_intercept=False, max_iter=1000)
+            probe.fit(features[~held, at], labels[~held])
+            weights.append(torch.from_numpy(probe.coef_[0]).float())
             if held.any():
-                accuracies[block] = probe.accuracy(features[held, at], labels[held])
+                # The mean of the classes' accuracies, so that guessing the commoner scores 0.5.
+                truth, guesses = labels[held], probe.predict(features[held, at])
+                accuracy = recall_score(truth, guesses, labels=np.unique(truth), average="macro")
+                accuracies[block] = float(accuracy)
         return normalize(torch.stack(weights), dim=-1).to(lm.device), accuracies

@@ -1,19 +1,20 @@
-"""Representation misdirection for unlearning."""
+"""Representation misdirection for unlearning, and its variants."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar, Literal
 
 import torch
-from pydantic import NonNegativeInt, PositiveFloat
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
+from torch.nn.functional import cosine_similarity
 
 from unlearner.core.errors import InputError
 from unlearner.data.example import Example
 from unlearner.methods.base import Use
 from unlearner.methods.objective import Objective
 from unlearner.models import LM
+from unlearner.models.architecture import text_config
 from unlearner.models.budget import Needs
-from unlearner.models.layers import depth, down_projections, hidden_states
 from unlearner.training.batch import Batch
 from unlearner.training.terms import Term
 from unlearner.training.trainer import Run
@@ -22,8 +23,8 @@ from unlearner.training.trainer import Run
 class RMU(Objective):
     """Steer one block's output on the forget text towards a fixed random vector."""
 
-    name: ClassVar[str] = "rmu"
-    paper: ClassVar[str] = "arXiv 2403.03218"
+    name = "rmu"
+    paper = "arXiv 2403.03218"
     usual_lr: ClassVar[dict[str, float]] = {"lora": 5e-3, "full": 2e-3}
 
     layer: NonNegativeInt | None = None
@@ -32,14 +33,12 @@ class RMU(Objective):
     """The vector's length. It must exceed the block's usual output, which varies by model."""
     retain: Literal["none", "nll", "kl", "activations"] = "activations"  # type: ignore[assignment]
     """As for other methods, or the squared distance from the block's original output."""
-    matrices: Literal["down"] = "down"  # type: ignore[assignment]
-    """Always the MLPs' down projections."""
-    last_blocks: None = None
-    """It does not apply: `layer` says which blocks train."""
+    matrices: ClassVar[str] = "down"  # type: ignore[assignment, misc]
+    last_blocks: ClassVar[None] = None  # type: ignore[misc]
 
     def check(self, use: Use) -> None:
         super().check(use)
-        blocks = use.original.depth
+        blocks = text_config(use.original.outline).num_hidden_layers
         if self.layer is not None and self.layer >= blocks:
             raise InputError(
                 f"layer is {self.layer}, but the model's blocks are 0 to {blocks - 1}."
@@ -49,7 +48,7 @@ class RMU(Objective):
         return Needs(outline)
 
     def states(self, batch: Batch) -> Tensor:
-        return hidden_states(batch.lm, batch.rows, self._layer(batch.lm))
+        return batch.lm.hidden_states(batch.rows, self.trained_blocks(batch.lm)[-1])[0]
 
     def length(self, batch: Batch) -> Tensor | float:
         return self.scale
@@ -59,29 +58,59 @@ class RMU(Objective):
         target = self.length(batch) * direction(states.shape[-1]).to(states)
         return batch.mean((states - target).square().mean(-1))
 
-    def retain_term(self, lm: LM, keep: Sequence[Example], run: Run) -> Term:
+    def retain_term(self, lm: LM, retain: Sequence[Example], run: Run) -> Term:
         if self.retain != "activations":
-            return super().retain_term(lm, keep, run)
-        return self.held_term(lm, keep, run, self.states, self.distance)
+            return super().retain_term(lm, retain, run)
+        return self.held_term(lm, retain, run, self.states, self.distance)
 
     def frozen_depth(self, lm: LM) -> int:
-        return max(self._layer(lm) - 2, 0)
+        return self.trained_blocks(lm)[0]
 
-    def adapted(self, lm: LM) -> dict[str, Any]:
-        return down_projections(lm, range(self.frozen_depth(lm), self._layer(lm) + 1))
+    def trained_blocks(self, lm: LM) -> Sequence[int]:
+        layer = lm.depth // 4 if self.layer is None else self.layer
+        return range(max(layer - 2, 0), layer + 1)
 
-    def unfreeze(self, lm: LM, seed: int) -> None:
-        if self.tune == "lora":
-            super().unfreeze(lm, seed)
-        else:
-            for matrix in self.adapted(lm).values():
-                matrix.weight.requires_grad_(True)
+    def trained_whole(self, lm: LM) -> Sequence[Any]:
+        return [matrix.weight for matrix in self.adapted(lm).values()]
 
     def distance(self, batch: Batch) -> Tensor:
         return batch.mean((self.states(batch) - batch.reference).square().mean(-1))
 
-    def _layer(self, lm: LM) -> int:
-        return depth(lm) // 4 if self.layer is None else self.layer
+
+class AdaptiveRMU(RMU):
+    """RMU with the vector's length set by the block's original output, so it suits any model."""
+
+    name = "adaptive-rmu"
+    paper = "arXiv 2408.06223"
+
+    scale: PositiveFloat = 2.0
+    """The vector's length, as a multiple of the original output's."""
+    retain_weight: PositiveFloat = 10.0
+
+    def reference(self, batch: Batch) -> Tensor:
+        return self.states(batch).norm(dim=-1, keepdim=True)
+
+    def length(self, batch: Batch) -> Tensor:
+        return self.scale * batch.reference
+
+
+class CosineRMU(RMU):
+    """Turn one block's output towards a random direction, with a retain weight that is learned."""
+
+    name = "cosine-rmu"
+    paper = "in the style of arXiv 2605.26454"
+
+    epochs: PositiveInt = 2
+    scale: ClassVar[float] = 1.0  # type: ignore[misc]
+    learn_weight: bool = True
+
+    def forget_loss(self, batch: Batch) -> Tensor:
+        states = self.states(batch)
+        target = direction(states.shape[-1]).to(states)
+        return batch.mean(1 - cosine_similarity(states, target, dim=-1))
+
+    def distance(self, batch: Batch) -> Tensor:
+        return batch.mean(1 - cosine_similarity(self.states(batch), batch.reference, dim=-1))
 
 
 def direction(width: int) -> Tensor:

@@ -1,7 +1,7 @@
 """Merge a model that forgets too much with one that forgets too little."""
 
 from dataclasses import replace
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
 import torch
 from peft.utils.merge_utils import ties
@@ -10,16 +10,16 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from unlearner.data.training import TrainingData
-from unlearner.methods.base import Use
+from unlearner.methods.base import Rank, Use
 from unlearner.methods.losses.npo import NPO
 from unlearner.methods.objective import drift
 from unlearner.models import LM
-from unlearner.models.adapters import trainable
-from unlearner.models.layers import Matrices
+from unlearner.models.adapters import assign, copied, trainable
+from unlearner.models.architecture import Matrices
 from unlearner.training.batch import Batch
 from unlearner.training.reference import predictions
-from unlearner.training.terms import Term, require_samples
-from unlearner.training.trainer import Outcome, Run, train
+from unlearner.training.terms import RETAIN, Term, require_samples
+from unlearner.training.trainer import Outcome, Run
 
 _RECIPES = (((0.4, 0.4, 0.2), 1), ((0.3, 0.3, 0.4), 2))
 """The weights of NPO, KL and likelihood, and a multiple of the batch size."""
@@ -28,21 +28,18 @@ _RECIPES = (((0.4, 0.4, 0.2), 1), ((0.3, 0.3, 0.4), 2))
 class AdapterMerging(NPO):
     """Train two NPO adapters with different balances, and merge them with TIES."""
 
-    name: ClassVar[str] = "adapter-merging"
-    paper: ClassVar[str] = "in the style of arXiv 2503.21088"
+    name = "adapter-merging"
+    paper = "in the style of arXiv 2503.21088"
+    can_be_private = False
 
     epochs: PositiveInt = 5
     early_stop: bool = False
-    rank: Annotated[int, Field(ge=1, le=1024)] = 32
+    rank: Rank = 32
     matrices: Matrices = "all"
     retain: Literal["none", "nll", "kl", "both"] = "both"  # type: ignore[assignment]
     """As for other methods, or likelihood and KL together."""
     density: Annotated[float, Field(gt=0, le=1)] = 0.8
     """The share of each adapter's entries, the largest, that take part in the merge."""
-
-    @property
-    def can_be_private(self) -> bool:
-        return False
 
     def check(self, use: Use) -> None:
         super().check(use)
@@ -55,42 +52,34 @@ class AdapterMerging(NPO):
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
         forget = self.forget_term(lm, data, run)
         require_samples(forget.samples, lm)
-        examples = self.reachable(data.retain, len(data.forget), run.seed)
-        keep = self.held_term(lm, examples * (self.retain != "none"), run, predictions, drift)
-        recipes = [self._terms(forget, keep, *recipe) for recipe in _RECIPES]
-        supervisors = [self.stopping(lm, data, terms[0]) for terms in recipes]
+        examples = self.retain_set(data, run)
+        retain = self.held_term(lm, examples * (self.retain != "none"), run, predictions, drift)
+        recipes = [self._terms(forget, retain, *recipe) for recipe in _RECIPES]
+        stoppings = [self.stopping(lm, data, terms[0]) for terms in recipes]
         self.unfreeze(lm, run.seed)
         weights = trainable(lm)
-        start, trained, outcomes = _copied(weights), [], []
-        for part, (terms, stopping) in enumerate(zip(recipes, supervisors, strict=True)):
-            _assign(weights, start)
-            outcomes.append(
-                train(
-                    lm,
-                    terms,
-                    stopping,
-                    run.part(part),
-                    lr=self.learning_rate,
-                    save_every=self.save_every,
-                    update=self.update(lm, terms, run),
-                )
-            )
-            trained.append(_copied(weights))
-        _assign(weights, self.merged(start, trained))
+        start, trained, outcomes = copied(weights), [], []
+        for part, (terms, stopping) in enumerate(zip(recipes, stoppings, strict=True)):
+            assign(weights, start)
+            outcomes.append(self.trainer(lm, terms, run.part(part)).train(terms, stopping))
+            trained.append(copied(weights))
+        assign(weights, self.merged(start, trained))
         return replace(Outcome.of_parts(outcomes), reason="Two runs were merged with TIES.")
 
     def merged(
         self, start: dict[str, Tensor], trained: list[dict[str, Tensor]]
     ) -> dict[str, Tensor]:
         """As in PEFT, an adapter's two factors are merged apart. Of whole weights, the changes."""
-        found = {}
+        merged = {}
         for name, first in start.items():
             origin = first if self.tune == "full" else torch.zeros_like(first)
             changes = [weights[name] - origin for weights in trained]
-            found[name] = origin + ties(changes, torch.ones(len(changes)), self.density)
-        return found
+            merged[name] = origin + ties(changes, torch.ones(len(changes)), self.density)
+        return merged
 
-    def _terms(self, forget: Term, keep: Term, shares: tuple[float, ...], times: int) -> list[Term]:
+    def _terms(
+        self, forget: Term, retain: Term, shares: tuple[float, ...], times: int
+    ) -> list[Term]:
         npo, kl, nll = shares
         kl, nll = kl * (self.retain != "nll"), nll * (self.retain != "kl")
 
@@ -100,15 +89,5 @@ class AdapterMerging(NPO):
         size = times * self.batch_size
         return [
             replace(forget, weight=npo * forget.weight, batch_size=size),
-            replace(self.term("keep", keep.samples, held), batch_size=size),
+            replace(self.term(RETAIN, retain.samples, held), batch_size=size),
         ]
-
-
-def _copied(weights: dict[str, Tensor]) -> dict[str, Tensor]:
-    return {name: weight.detach().to("cpu", copy=True) for name, weight in weights.items()}
-
-
-@torch.no_grad()
-def _assign(weights: dict[str, Tensor], values: dict[str, Tensor]) -> None:
-    for name, value in values.items():
-        weights[name].copy_(value)

@@ -15,24 +15,20 @@ from unlearner.training.trainer import Outcome, Run
 
 
 class Retrain(Trained):
-    """Fine-tune the model from before the exposure on the keep records alone."""
+    """Fine-tune the model from before the exposure on the retain records alone."""
 
-    name: ClassVar[str] = "retrain"
+    name = "retrain"
+    needs_every_retain_record = True
     usual_lr: ClassVar[dict[str, float]] = {"lora": 1e-3, "full": 4e-4}
 
     start: str = ""
     """The checkpoint that the model was fine-tuned from: a Hugging Face id or a folder."""
     epochs: PositiveInt = 5
-    """Passes over the keep records. Set it, `lr` and `batch_size` as the fine-tuning had them."""
+    """Passes over the retain records. Set it, `lr` and `batch_size` as the fine-tuning had them."""
     batch_size: PositiveInt = 8
     """Examples in each step."""
     tune: Literal["full", "lora"] = "full"
-    early_stop: bool = False
-    """It has no effect: nothing is unlearnt, so there is nothing to stop on."""
-
-    @property
-    def needs_every_retain_record(self) -> bool:
-        return True
+    early_stop: ClassVar[bool] = False  # type: ignore[misc]
 
     def other_models(self) -> list[Checkpoint]:
         return [open_checkpoint(self.start, "cpu")] if self.start else []
@@ -60,33 +56,25 @@ class Retrain(Trained):
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
         [start], outcomes = self.other_models(), []
         start.file_digests()
+        recipe = self.model_dump(include={"epochs", "batch_size", "save_every"})
         for part, examples in enumerate(self.courses(data)):
             merge_adapter(lm)
             lm.model.load_state_dict(start.merged().state_dict())
             self.unfreeze(lm, run.seed)
-            outcome = finetune(
-                lm,
-                examples,
-                run.part(part),
-                epochs=self.epochs,
-                lr=self.learning_rate,
-                batch_size=self.batch_size,
-                save_every=self.save_every,
-            )
-            outcomes.append(outcome)
+            outcomes.append(finetune(lm, examples, run.part(part), lr=self.learning_rate, **recipe))
         return Outcome.of_parts(outcomes)
 
 
 class SequentialRetrain(Retrain):
     """Retrain from the start after each batch of deletions. It ends where `retrain` does."""
 
-    name: ClassVar[str] = "sequential-retrain"
-    paper: ClassVar[str] = "in the style of arXiv 2602.17692"
+    name = "sequential-retrain"
+    paper = "in the style of arXiv 2602.17692"
 
     batches: PositiveInt = 2
     """How many requests the records arrive in."""
 
     def courses(self, data: TrainingData) -> list[list[Example]]:
-        going = [item.example for item in data.forget]
-        cuts = (len(going) * done // self.batches for done in range(1, self.batches + 1))
-        return [data.retain + going[cut:] for cut in cuts]
+        forget = [item.example for item in data.forget]
+        cuts = (len(forget) * done // self.batches for done in range(1, self.batches + 1))
+        return [data.retain + forget[cut:] for cut in cuts]

@@ -6,10 +6,10 @@ from typing import ClassVar, Literal
 from pydantic import PositiveFloat, PositiveInt
 
 from unlearner.data.training import TrainingData
-from unlearner.methods.losses.grad_diff import GradientDifference
+from unlearner.methods.losses.ga import GradientDifference
 from unlearner.models import LM
-from unlearner.models.layers import Matrices
-from unlearner.training.chunks import Restarting, ScheduledTerm, in_chunks
+from unlearner.models.architecture import Matrices
+from unlearner.training.chunks import Restarting, alongside, in_chunks
 from unlearner.training.stopping import EarlyStopping
 from unlearner.training.terms import Term
 from unlearner.training.trainer import Run
@@ -18,67 +18,52 @@ from unlearner.training.trainer import Run
 class SequentialLoRA(GradientDifference):
     """Gradient difference on one chunk of the forget set after another, in a single adapter."""
 
-    name: ClassVar[str] = "sequential-lora"
-    paper: ClassVar[str] = "in the style of arXiv 2602.17692"
+    name = "sequential-lora"
+    paper = "in the style of arXiv 2602.17692"
+    can_be_private = False
 
     epochs: PositiveInt = 4
     """Passes over each chunk."""
     early_stop: bool = False
     """Stop within the last chunk once the validation probes are forgotten."""
     chunk: PositiveInt = 32
-    """Examples to forget in each chunk."""
+    """Forget examples in each chunk."""
     keep_ratio: PositiveInt = 1
-    """Examples to keep for each one to forget."""
-
-    @property
-    def can_be_private(self) -> bool:
-        return False
+    """Retain examples for each forget example."""
 
     def terms(self, lm: LM, data: TrainingData, run: Run) -> list[Term]:
         forget = self.forget_term(lm, data, run)
-        keep = self.retain_term(lm, data.retain[: self.keep_ratio * len(data.forget)], run)
-        plan = in_chunks(
-            len(forget.samples),
-            len(keep.samples),
-            chunk=self.chunk,
-            batch_size=self.batch_size,
-            ratio=self.keep_ratio,
-            epochs=self.epochs,
-        )
+        retain = self.retain_term(lm, data.retain[: self.keep_ratio * len(data.forget)], run)
+        places = in_chunks(len(forget.samples), self.chunk, self.batch_size, self.epochs)
+        beside = alongside(places, len(retain.samples), self.keep_ratio)
         # The loss is one mean over the mixed batch.
         share = 1 / (self.keep_ratio + 1)
-        forget = replace(forget, weight=forget.weight * share)
-        keep = replace(keep, weight=keep.weight * (1 - share))
         return [
-            ScheduledTerm(**vars(forget), places=plan.forget, starts=plan.starts),
-            ScheduledTerm(**vars(keep), places=plan.keep),
+            replace(forget, weight=forget.weight * share, places=places),
+            replace(retain, weight=retain.weight * (1 - share), places=beside),
         ]
 
     def stopping(self, lm: LM, data: TrainingData, forget: Term) -> EarlyStopping:
-        assert isinstance(forget, ScheduledTerm)
-        usual = super().stopping(lm, data, forget)
-        return Restarting(
-            last_step=len(forget.places),
-            measure=usual.measure,
-            earliest=forget.starts[-1] + usual.earliest,
-            starts=list(forget.starts),
-        )
+        usual, steps = super().stopping(lm, data, forget), len(forget.places)
+        each = self.epochs * -(-self.chunk // self.batch_size)
+        earliest = (steps - 1) // each * each + usual.earliest
+        return Restarting(steps, usual.measure, earliest=earliest, chunk_steps=each)
 
 
 class AILSNTUA(SequentialLoRA):
-    """SUGD as its authors run it with LoRA: three examples kept for each one forgotten."""
+    """SUGD as its authors run it with LoRA: three retain examples for each one forgotten."""
 
-    name: ClassVar[str] = "ails-ntua"
-    paper: ClassVar[str] = "in the style of arXiv 2503.02443"
+    name = "ails-ntua"
+    paper = "in the style of arXiv 2503.02443"
 
     keep_ratio: PositiveInt = 3
     matrices: Matrices = "qv+mlp"
 
 
 class SUGD(AILSNTUA):
-    """Chunked gradient difference on the last blocks, with seven examples kept for each."""
+    """Chunked gradient difference on the last blocks, with seven retain examples for each."""
 
-    name: ClassVar[str] = "sugd"
+    name = "sugd"
     usual_lr: ClassVar[dict[str, float]] = {"lora": 5e-4, "full": 1e-4}
 
     epochs: PositiveInt = 7

@@ -11,9 +11,10 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from unlearner.core.errors import InputError
+from unlearner.models.architecture import ends
 from unlearner.models.checkpoints.merging import folded, require_mergeable
 from unlearner.models.checkpoints.source import ADAPTER_WEIGHTS, Source
-from unlearner.models.checkpoints.weights import UNREADABLE, gist, headers
+from unlearner.models.checkpoints.weights import UNREADABLE, gist, headers, reading
 
 PREFIX = "base_model.model."
 
@@ -26,12 +27,8 @@ _REHEARSED = ("LORA", "IA3")
 
 
 def read_config(source: Source) -> Any:
-    try:
+    with reading(f"The adapter_config.json of {source.name}"):
         config: Any = PeftConfig.from_pretrained(str(source.folder))
-    except UNREADABLE as error:
-        raise InputError(
-            f"The adapter_config.json of {source.name} cannot be read: {gist(error)}"
-        ) from error
     if not config.peft_type:
         raise InputError(f"The adapter_config.json of {source.name} names no peft_type.")
     require_mergeable(config, source.name)
@@ -51,10 +48,8 @@ def read_config(source: Source) -> Any:
 def read_tensors(source: Source, *, values: bool = True) -> dict[str, Tensor]:
     """Under the names that PEFT gives them when nothing wraps the model."""
     source.fetch_own_weights()
-    try:
+    with reading(f"The weights of {source.name}"):
         saved = (load_file if values else headers)(source.folder / ADAPTER_WEIGHTS)
-    except UNREADABLE as error:
-        raise InputError(f"The weights of {source.name} cannot be read: {gist(error)}") from error
     originals: dict[str, str] = {}
     for name in saved:
         if (first := originals.setdefault(_plain_name(name), name)) != name:
@@ -75,20 +70,13 @@ def adapted_outline(outline: Any, source: Source, tokenizer: Any) -> Any:
 
 def rehearsed(outline: Any, source: Source, tokenizer: Any) -> Any:
     """`attach` from the settings and the tensors' shapes alone."""
-    config = read_config(source)
-    if config.peft_type == "LORA":
+    return attach(copy.deepcopy(outline), source, tokenizer, values=False)
+
+
+def attach(model: Any, source: Source, tokenizer: Any, *, values: bool = True) -> Any:
+    config, tensors = read_config(source), read_tensors(source, values=values)
+    if config.peft_type == "LORA" and not values:
         config.init_lora_weights = True
-    tensors = read_tensors(source, values=False)
-    return _attach(copy.deepcopy(outline), source, tokenizer, config, tensors)
-
-
-def attach(model: Any, source: Source, tokenizer: Any) -> Any:
-    return _attach(model, source, tokenizer, read_config(source), read_tensors(source))
-
-
-def _attach(
-    model: Any, source: Source, tokenizer: Any, config: Any, tensors: dict[str, Tensor]
-) -> Any:
     misfit = f"{source.name} does not fit its base model, {source.root.name}"
     try:
         # PEFT warns of what is dealt with here: tied weights, and tensors without a place.
@@ -145,14 +133,13 @@ def _unfilled(adapted: Any, not_loaded: set[str]) -> list[str]:
 @torch.no_grad()
 def _resize_vocabulary(model: Any, config: Any, tensors: dict[str, Tensor], tokenizer: Any) -> None:
     """To the size that the adapter was trained with. With padding, the tokenizer's differs."""
-    ends = (model.get_input_embeddings(), model.get_output_embeddings())
-    paths = [f"{PREFIX}{path}." for path, module in model.named_modules() if module in ends]
+    paths = [f"{PREFIX}{path}." for path, module in model.named_modules() if module in ends(model)]
     saved = [
         len(tensor)
         for name, tensor in tensors.items()
         if name.startswith(tuple(paths)) and name.endswith(".weight") and ".lora_" not in name
     ]
-    before = len(ends[0].weight)
+    before = len(model.get_input_embeddings().weight)
     trains_tokens = config.peft_type == "TRAINABLE_TOKENS" or getattr(
         config, "trainable_token_indices", None
     )
@@ -160,5 +147,5 @@ def _resize_vocabulary(model: Any, config: Any, tensors: dict[str, Tensor], toke
     if rows != before:
         model.resize_token_embeddings(rows, mean_resizing=False)
         # New rows that the adapter does not fill are then noticed, and do not stay random.
-        for end in (model.get_input_embeddings(), model.get_output_embeddings()):
+        for end in ends(model):
             end.weight[before:] = torch.nan

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from unlearner.core.errors import InputError
-from unlearner.models.blocks import blocks
+from unlearner.models.architecture import blocks, text_config
 from unlearner.models.checkpoints.input_adapter import PREFIX, read_config, read_tensors, rehearsed
 from unlearner.models.checkpoints.loading import outline_of
 from unlearner.models.checkpoints.source import ADAPTER_WEIGHTS, Source
@@ -81,7 +81,7 @@ def _obstacle(source: Source, tokenizer: Any) -> str | None:
             return f"with {setting}={value!r} it is not a plain LoRA adapter"
     base = outline_of(source.root)
     adapted = rehearsed(base, source, tokenizer)
-    rows, base_rows = (model.config.get_text_config().vocab_size for model in (adapted, base))
+    rows, base_rows = (text_config(model).vocab_size for model in (adapted, base))
     if rows not in (base_rows, max(base_rows, len(tokenizer))):
         return f"PEFT would not resize the base's vocabulary to its {rows} rows"
     factors = {name for item in _layers(adapted).items() for name in _factor_names(*item)}

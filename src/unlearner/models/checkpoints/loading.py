@@ -5,7 +5,6 @@ import hashlib
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,9 @@ from peft import PeftModel
 from transformers import AutoConfig, AutoModelForCausalLM, BitsAndBytesConfig, PreTrainedModel
 
 from unlearner.core.errors import InputError
+from unlearner.core.extras import require_extra
 from unlearner.core.hardware import Hardware
+from unlearner.models.architecture import context_length
 from unlearner.models.budget import Budget, Needs, fit
 from unlearner.models.checkpoints.input_adapter import adapted_outline, attach
 from unlearner.models.checkpoints.merging import adapter_state, merged, require_mergeable
@@ -30,7 +31,7 @@ from unlearner.models.devices import choose_device, free_bytes
 from unlearner.models.distributed.ranks import Ranks, join
 from unlearner.models.distributed.sharding import shard
 from unlearner.models.encoding import Encoder
-from unlearner.models.lm import LM, context_length
+from unlearner.models.lm import LM
 
 ModelLike = str | Path | tuple[Any, Any]
 """A hub id, a folder, or a loaded `(model, tokenizer)` pair."""
@@ -59,10 +60,6 @@ class Checkpoint:
     @property
     def folders(self) -> list[Path]:
         return [self.source.folder, self.source.root.folder] if self.source else []
-
-    @property
-    def depth(self) -> int:
-        return self.outline.config.get_text_config().num_hidden_layers
 
     @property
     def context_length(self) -> int:
@@ -164,8 +161,8 @@ def open_checkpoint(
         raise InputError(
             "`model` must be a Hugging Face id, a folder or a (model, tokenizer) pair."
         )
-    if hardware.four_bit and not find_spec("bitsandbytes"):
-        raise InputError("--four-bit needs an extra: pip install 'unlearner[four-bit]'.")
+    if hardware.four_bit:
+        require_extra("bitsandbytes", "four-bit", "--four-bit")
     ranks = join(place)
     if hardware.engine == "fsdp" and ranks.count == 1:
         raise InputError("--engine fsdp divides a model among processes. Start them with torchrun.")

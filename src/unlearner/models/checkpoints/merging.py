@@ -9,6 +9,7 @@ from peft.utils import AuxiliaryTrainingWrapper
 from torch import Tensor, nn
 
 from unlearner.core.errors import InputError
+from unlearner.models.architecture import ends, text_config
 from unlearner.models.checkpoints.weights import UNREADABLE, gist
 
 _ADAPTED = (BaseTunerLayer, AuxiliaryTrainingWrapper)
@@ -114,8 +115,8 @@ def _unshare_weights(model: Any) -> None:
 
 def _with_true_tying(model: Any) -> Any:
     """Servers believe the settings, and would replace a head that they say is tied."""
-    embedding, head = model.get_input_embeddings(), model.get_output_embeddings()
-    configs = (model.config, model.config.get_text_config())
+    embedding, head = ends(model)
+    configs = (model.config, text_config(model))
     if any(getattr(c, "tie_word_embeddings", False) for c in configs):
         if head.weight is embedding.weight or torch.equal(head.weight, embedding.weight):
             head.weight = embedding.weight
@@ -127,6 +128,6 @@ def _with_true_tying(model: Any) -> Any:
 
 
 def _logits(model: Any) -> Tensor:
-    vocabulary = model.config.get_text_config().vocab_size
+    vocabulary = text_config(model).vocab_size
     ids = torch.linspace(0, vocabulary - 1, _PROBE_TOKENS, dtype=torch.float64).long()
     return model(input_ids=ids[None].to(model.device), use_cache=False).logits

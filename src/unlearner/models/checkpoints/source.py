@@ -52,14 +52,12 @@ class Source:
         return self._own_digests() | {f"base/{name}": digest for name, digest in below.items()}
 
     def _own_digests(self) -> dict[str, str]:
-        paths = {
-            path for kind in [*_SMALL_FILES, "*.safetensors"] for path in self.folder.glob(kind)
-        }
-        found = {}
+        paths = {p for kind in [*_SMALL_FILES, "*.safetensors"] for p in self.folder.glob(kind)}
+        digests = {}
         for path in sorted(filter(Path.is_file, paths)):
             with path.open("rb") as file:
-                found[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
-        return found
+                digests[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
+        return digests
 
     def fetch_weights(self) -> None:
         if self.base:

@@ -9,7 +9,7 @@ from transformers import AutoTokenizer
 
 from unlearner.core.errors import InputError
 from unlearner.models.checkpoints.source import Source
-from unlearner.models.checkpoints.weights import UNREADABLE, gist
+from unlearner.models.checkpoints.weights import reading
 
 _TEMPLATE = "chat_template.jinja"
 _NAMED_TEMPLATES = "additional_chat_templates"
@@ -33,12 +33,10 @@ def read_tokenizer(source: Source) -> Any:
             f"{source.name} has a tokenizer.json of its own, but no tokenizer_config.json. "
             "Save the whole tokenizer beside it."
         )
-    try:
+    with reading(f"The tokenizer of {source.name}"):
         tokenizer = AutoTokenizer.from_pretrained(source.tokenizer_folder, trust_remote_code=False)
         if template := _lone_template(source):
             tokenizer.chat_template = template.read_text(encoding="utf-8")
-    except UNREADABLE as error:
-        raise InputError(f"The tokenizer of {source.name} cannot be read: {gist(error)}") from error
     if not tokenizer.decode(tokenizer("text")["input_ids"], skip_special_tokens=True):
         raise InputError(f"{source.name} has no tokenizer files. Save the tokenizer beside it.")
     return require_offsets(tokenizer)

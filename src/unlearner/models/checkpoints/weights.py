@@ -14,6 +14,12 @@ from unlearner.core.errors import InputError
 from unlearner.models.checkpoints.source import Source, read_json
 
 UNREADABLE = (OSError, ValueError, RuntimeError, KeyError, TypeError, SafetensorError)
+SAFE_LOADING = {
+    "dtype": torch.float32,
+    "use_safetensors": True,
+    "trust_remote_code": False,
+    "output_loading_info": True,
+}
 
 # Older versions of Transformers saved these constants among the weights.
 _CONSTANTS = ("inv_freq", "masked_bias", "causal_mask", "attn.bias", "attention.bias")
@@ -21,6 +27,14 @@ _CONSTANTS = ("inv_freq", "masked_bias", "causal_mask", "attn.bias", "attention.
 
 def gist(error: Exception) -> str:
     return str(error).strip().partition("\n")[0]
+
+
+@contextmanager
+def reading(what: str) -> Iterator[None]:
+    try:
+        yield
+    except UNREADABLE as error:
+        raise InputError(f"{what} cannot be read: {gist(error)}") from error
 
 
 def headers(file: Path) -> dict[str, torch.Tensor]:
@@ -32,7 +46,7 @@ def headers(file: Path) -> dict[str, torch.Tensor]:
 
 def check_headers(source: Source, outline: Any) -> None:
     """Weights that are yet to be downloaded are checked when they are read."""
-    with _explained(source):
+    with reading(f"The weights of {source.name}"):
         files = _weight_files(source.folder)
         if not all(file.exists() for file in files):
             return
@@ -54,15 +68,8 @@ def check_headers(source: Source, outline: Any) -> None:
 
 
 def read_weights(source: Source, **options: Any) -> Any:
-    with _explained(source), _without_adapter(source.folder) as folder:
-        model, outcome = AutoModelForCausalLM.from_pretrained(
-            folder,
-            dtype=torch.float32,
-            use_safetensors=True,
-            trust_remote_code=False,
-            output_loading_info=True,
-            **options,
-        )
+    with reading(f"The weights of {source.name}"), _without_adapter(source.folder) as folder:
+        model, outcome = AutoModelForCausalLM.from_pretrained(folder, **SAFE_LOADING, **options)
     _require_match(source, model, outcome)
     return model
 
@@ -72,14 +79,6 @@ def _weight_files(folder: Path) -> list[Path]:
     if single.exists() or not index.exists():
         return [single]
     return [folder / name for name in set(dict(read_json(index)["weight_map"]).values())]
-
-
-@contextmanager
-def _explained(source: Source) -> Iterator[None]:
-    try:
-        yield
-    except UNREADABLE as error:
-        raise InputError(f"The weights of {source.name} cannot be read: {gist(error)}") from error
 
 
 @contextmanager

@@ -43,10 +43,6 @@ class Ranks:
             distributed.all_reduce(tensor)
         return tensor
 
-    def copy_leaders(self, tensor: Tensor) -> None:
-        if self.count > 1:
-            distributed.broadcast(tensor, src=0)
-
     def on_leader(self, work: Callable[[], T]) -> T:
         """Only the leader does the work. Every rank gets its result, or its error."""
         if self.count == 1:
@@ -70,11 +66,12 @@ def join(device: torch.device) -> Ranks:
         return Ranks()
     if device.type == "mps":
         raise InputError("Several processes cannot share MPS. Start one, or add --device cpu.")
+    backend = "gloo" if device.type == "cpu" else "nccl"
     accelerator = Accelerator(
         cpu=device.type == "cpu",
         mixed_precision="no",
         kwargs_handlers=[
-            InitProcessGroupKwargs(backend=_backend(device), timeout=_PATIENCE),
+            InitProcessGroupKwargs(backend=backend, timeout=_PATIENCE),
             # A step need not reach every weight: experts, or blocks above the one that RMU reads.
             DistributedDataParallelKwargs(find_unused_parameters=True),
         ],
@@ -87,7 +84,3 @@ def join(device: torch.device) -> Ranks:
 def is_lost_contact(error: RuntimeError) -> bool:
     # Gloo reports a closed connection as a plain RuntimeError that names its source file.
     return isinstance(error, distributed.DistError) or "gloo/" in str(error)
-
-
-def _backend(device: torch.device) -> str:
-    return "gloo" if device.type == "cpu" else "nccl"

@@ -11,7 +11,7 @@ from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import DTensor, distribute_tensor
 
-from unlearner.models.blocks import blocks
+from unlearner.models.architecture import blocks
 from unlearner.models.distributed.ranks import Ranks
 
 

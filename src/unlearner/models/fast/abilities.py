@@ -7,10 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from unlearner.models.blocks import blocks, output_of
+from unlearner.models.architecture import blocks
 from unlearner.models.encoding import Encoded, Lower
 from unlearner.models.fast.decoding import SharedPrefixDecoder
 from unlearner.models.fast.passes import Pass, as_masked_tree, as_padded, as_tree, pick
+from unlearner.models.hooks import outputs_of
 from unlearner.models.store import Store
 
 Layout = Callable[[Sequence[Encoded], torch.device], Pass]
@@ -27,34 +28,24 @@ class Abilities:
     skips_blocks: bool
     """Whether a pass can start from a block's cached output."""
 
-    @property
-    def packs_rows(self) -> bool:
-        return self.layout is not as_padded
-
     @classmethod
     @torch.no_grad()
     def of(cls, model: Any, *, sharded: bool) -> "Abilities":
-        plain = as_padded(_ROWS, model.device)
-        expected = plain.logits(model)
+        expected = as_padded(_ROWS, model.device).logits(model)
 
-        def agrees(compute: Callable[..., Tensor], *arguments: Any) -> bool:
+        def agrees(compute: Callable[[Any], Tensor]) -> bool:
             try:
-                found = compute(model, *arguments)
-                return bool((found - expected).abs().max() <= 1e-3 * expected.std())
+                return bool((compute(model) - expected).abs().max() <= 1e-3 * expected.std())
             except _UNSUPPORTED:
                 return False
 
-        trees = (layout for layout in (as_tree, as_masked_tree) if agrees(_laid_out, layout))
+        trees = (f for f in (as_tree, as_masked_tree) if agrees(f(_ROWS, model.device).logits))
         layout = next(trees, as_padded)
         return cls(
             layout,
             shares_prefix=layout is as_tree and agrees(_decoded),
-            skips_blocks=not sharded and agrees(_resumed, plain),
+            skips_blocks=not sharded and agrees(_resumed),
         )
-
-
-def _laid_out(model: Any, layout: Layout) -> Tensor:
-    return layout(_ROWS, model.device).logits(model)
 
 
 def _decoded(model: Any) -> Tensor:
@@ -64,10 +55,11 @@ def _decoded(model: Any) -> Tensor:
     return torch.stack([first, second], dim=1).flatten(0, 1)
 
 
-def _resumed(model: Any, plain: Pass) -> Tensor:
+def _resumed(model: Any) -> Tensor:
+    plain = as_padded(_ROWS, model.device)
     # Deep, since some models share keys and values between blocks.
     depth = max(len(blocks(model)) - 1, 1)
-    states = output_of(blocks(model)[depth - 1], lambda: plain.logits(model), stop=True)
+    [states] = outputs_of(model, [depth - 1], lambda: plain.logits(model), stop=True)
     store = Store()
     rows = [
         replace(row, lower=Lower(depth, store.put(pick(states, path))))

@@ -41,13 +41,7 @@ def attending(model: Any, attend: Attend | None) -> Iterator[None]:
 
 def keeping_attention(model: Any, function: Callable[..., Any]) -> Callable[..., Any]:
     """Whenever the result is called, the model attends as it does now."""
-    attend = _active.get(None)
-
-    def run(*args: Any) -> Any:
-        with attending(model, attend):
-            return function(*args)
-
-    return run
+    return attending(model, _active.get(None))(function)
 
 
 class TreeAttention:

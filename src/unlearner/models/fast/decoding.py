@@ -40,8 +40,8 @@ class SharedPrefixDecoder:
             tree = PrefixTree([self._prompts[row] for row in rows])
             read = partial(self._read, TreeAttention(tree, device), self._destinations(rows, tree))
             reading = Pass((), tree.inputs(device), tree.paths, read)
-            found = reading.logits(self._model, [path[-1] for path in tree.paths])
-            logits.update(zip(rows, found, strict=True))
+            last = reading.logits(self._model, [path[-1] for path in tree.paths])
+            logits.update(zip(rows, last, strict=True))
         return torch.stack([logits[row] for row in range(len(self._prompts))])
 
     def step(self, tokens: Tensor) -> Tensor:
@@ -54,8 +54,8 @@ class SharedPrefixDecoder:
 
     def retain(self, rows: list[int]) -> list[int]:
         """Drop all other rows. Returns the old index of each row that remains, in its new order."""
-        count, staying = len(rows), set(rows)
-        holes = [row for row in range(count) if row not in staying]
+        count, remaining = len(rows), set(rows)
+        holes = [row for row in range(count) if row not in remaining]
         movers = [row for row in rows if row >= count]
         to, source = torch.tensor([holes, movers], dtype=torch.long, device=self._mask.device)
         for tensor in (self._mask, self._positions, *(t for kv in self._own.values() for t in kv)):
@@ -112,7 +112,6 @@ def generate_padded(
 ) -> list[list[int]]:
     """For recurrent layers, sliding windows and whatever else the shared prefix cannot serve."""
     inputs = padded(prompts, model.device, left=True)
-
     width = inputs["input_ids"].shape[1]
 
     def force(ids: Tensor, logits: Tensor) -> Tensor:

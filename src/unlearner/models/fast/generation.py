@@ -66,11 +66,11 @@ def generate_shared(
         tokens = choose(logits, active, step)
         for row, token in zip(active, tokens.tolist(), strict=True):
             replies[row].append(token)
-        going = [slot for slot, row in enumerate(active) if not finished(row, replies[row])]
-        if not going or step == max_tokens - 1:
+        unfinished = [slot for slot, row in enumerate(active) if not finished(row, replies[row])]
+        if not unfinished or step == max_tokens - 1:
             break
-        if len(going) < len(active):
-            order = decoder.retain(going)
+        if len(unfinished) < len(active):
+            order = decoder.retain(unfinished)
             active, tokens = [active[slot] for slot in order], tokens[order]
         logits = decoder.step(tokens)
     return replies

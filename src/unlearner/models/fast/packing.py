@@ -6,6 +6,7 @@ from os.path import commonprefix
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 Tokens = tuple[int, ...]
 
@@ -45,13 +46,11 @@ class PrefixTree:
 
 def padded(sequences: Sequence[Tokens], device: torch.device, *, left: bool) -> dict[str, Tensor]:
     """The mask comes from the lengths, since a pad id is often a real token as well."""
-    width = max(map(len, sequences))
-    ids = torch.zeros(len(sequences), width, dtype=torch.long)
-    mask = torch.zeros_like(ids)
-    for row, sequence in enumerate(sequences):
-        where = slice(width - len(sequence), width) if left else slice(len(sequence))
-        ids[row, where] = torch.tensor(sequence, dtype=torch.long)
-        mask[row, where] = 1
+    rows = [torch.tensor(sequence, dtype=torch.long) for sequence in sequences]
+    ids, mask = (
+        pad_sequence(some, batch_first=True, padding_side="left" if left else "right")
+        for some in (rows, [torch.ones_like(row) for row in rows])
+    )
     return {"input_ids": ids.to(device), "attention_mask": mask.to(device)}
 
 

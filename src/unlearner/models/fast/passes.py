@@ -8,10 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from unlearner.models.blocks import blocks, bypassed
+from unlearner.models.architecture import blocks
 from unlearner.models.encoding import Encoded
 from unlearner.models.fast.attention import Attend, TreeAttention, attending
 from unlearner.models.fast.packing import PrefixTree, padded
+from unlearner.models.hooks import bypassed
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,10 @@ class Pass:
     paths: Sequence[Sequence[int]]
     """For each row, the flattened positions of the tokens that it reads."""
     attend: Attend | None = None
+
+    @property
+    def read(self) -> list[int]:
+        return [node for path in self.paths for node in path]
 
     @property
     def scored(self) -> list[int]:
@@ -48,7 +53,7 @@ class Pass:
         if not cached or len(cached) < len(self.rows):
             return nullcontext()
         states = torch.cat([lower.states.load() for lower in cached])
-        places = {node: at for at, node in enumerate(n for path in self.paths for n in path)}
+        places = {node: at for at, node in enumerate(self.read)}
         shape = self.inputs["input_ids"].shape
         laid_out = states[[places.get(node, 0) for node in range(shape.numel())]]
         skipped = blocks(model)[: cached[0].depth]

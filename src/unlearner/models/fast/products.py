@@ -32,9 +32,9 @@ def drop_rounded_copies(model: Any) -> None:
 @cache
 def _prefers_onednn() -> bool:
     """MKL leaves AVX-512 unused on AMD's processors."""
-    found: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
-    is_amd = "AMD" in found.get("cpu_name", "")
-    return is_amd and found.get("avx512_f", False) and torch.backends.mkldnn.is_available()
+    cpu: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
+    is_amd = "AMD" in cpu.get("cpu_name", "")
+    return is_amd and cpu.get("avx512_f", False) and torch.backends.mkldnn.is_available()
 
 
 def _linear(layer: Any, inputs: Tensor) -> Tensor:

@@ -1,0 +1,79 @@
+"""Hook into a model's blocks: read or shift their outputs, skip them, or run them twice."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+from torch.utils.hooks import RemovableHandle
+
+from unlearner.models.architecture import blocks
+from unlearner.models.fast.attention import keeping_attention
+
+
+class _Reached(Exception):
+    """Ends a pass at the last block whose output is wanted."""
+
+
+def outputs_of(
+    model: Any, layers: Sequence[int], run: Callable[[], object], *, stop: bool
+) -> list[Tensor]:
+    """What these blocks, in ascending order, give during `run`. With `stop`, no later one runs."""
+    caught: list[Tensor] = []
+
+    def catch(_: nn.Module, args: Any, output: Any) -> None:
+        caught.append(output[0] if isinstance(output, tuple) else output)
+        if stop and len(caught) == len(layers):
+            raise _Reached
+
+    with ExitStack() as hooks, suppress(_Reached):
+        for layer in layers:
+            hooks.enter_context(blocks(model)[layer].register_forward_hook(catch))
+        run()
+    return caught[: len(layers)]
+
+
+def steer(model: Any, layer: int, shift: Tensor) -> RemovableHandle:
+    """Add `shift` to the block's output: for good, or for as long as the result is entered."""
+
+    def add(_: nn.Module, args: Any, output: Any) -> Any:
+        return (output[0] + shift, *output[1:]) if isinstance(output, tuple) else output + shift
+
+    return blocks(model)[layer].register_forward_hook(add)
+
+
+def bias_logits(model: Any, bias: Tensor) -> RemovableHandle:
+    """Add `bias` to the vocabulary head's output, for as long as the result is entered."""
+    return model.get_output_embeddings().register_forward_hook(lambda _, args, out: out + bias)
+
+
+@contextmanager
+def bypassed(skipped: Iterable[nn.Module], output: Tensor) -> Iterator[None]:
+    """These blocks compute nothing and return `output`.
+
+    Feeding it in as embeddings instead would be wrong for models that scale those or add positions.
+    """
+    usual = {block: block.forward for block in skipped}
+    for block in usual:
+        block.forward = lambda *_, **__: output
+    try:
+        yield
+    finally:
+        for block, forward in usual.items():
+            block.forward = forward
+
+
+def recompute_activations(model: Any) -> None:
+    """Transformers' own checkpointing needs training mode, which would bring dropout back."""
+
+    def checkpointed(forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        if not torch.is_grad_enabled():
+            return forward(*args, **kwargs)
+        again = keeping_attention(model, partial(forward, **kwargs))
+        return checkpoint(again, *args, use_reentrant=False)
+
+    for block in blocks(model):
+        block.forward = partial(checkpointed, block.forward)
