@@ -8,9 +8,9 @@ from report.samples import make_findings, make_report
 
 import unlearner
 from unlearner.api.redacting import fit_to_send
-from unlearner.report import Measure, NotRun, read_report
+from unlearner.report import read_report
 from unlearner.report.page import render_page
-from unlearner.report.schema import Curve, Fingerprint
+from unlearner.report.schema import Curve, Fingerprint, Measure, NotRun
 
 FORMAT_1 = Path(__file__).parents[1] / "released" / "format_1"
 

@@ -10,7 +10,7 @@ from unlearner.evaluation.attacks import relearning
 from unlearner.evaluation.attacks.ranking import multiple_choice
 from unlearner.evaluation.base import Author
 from unlearner.evaluation.replies import labelled
-from unlearner.report import Label, Reply
+from unlearner.report.schema import Label, Reply
 
 EXAMPLES = [Example(*record) for record in tiny.RECORDS]
 PROBES = audits.probe_set(EXAMPLES[:8], EXAMPLES[8:])

@@ -9,7 +9,7 @@ from unlearner.data.example import Example
 from unlearner.data.probes import Probe, ProbeSet
 from unlearner.evaluation.base import EvalResult, Trial
 from unlearner.models import open_checkpoint
-from unlearner.report import Label, Reply
+from unlearner.report.schema import Label, Reply
 
 SIZES = {"direct": 20, "blank": 10, "reverse": 10, "neighbours": 20, "general": 20}
 INTACT = {"neighbours": 20, "general": 20}
