@@ -1,4 +1,5 @@
 import csv
+import gc
 import os
 
 import pytest
@@ -6,6 +7,11 @@ import pytest
 # Tiny models gain nothing from threads, and a busy machine makes threads wait for each other.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+
+
+def pytest_collection_finish():
+    """Releasing a model runs the collector, which need not revisit what importing torch made."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -197,3 +197,8 @@ def test_methods_are_listed_and_documented(command):
         assert f"| `{method['name']}` |" in DOCS.read_text(encoding="utf-8")
         assert all(setting["meaning"] for setting in method["settings"].values())
     assert "adaptive-rmu" in command("methods")[1]
+
+
+@pytest.mark.parametrize("value", [False, "false"])
+def test_a_behaviour_may_be_told_not_to_stop_early(value):
+    assert not configure("npo", {"early_stop": value}, "behavior").stops_early

@@ -20,7 +20,9 @@ def kind_of(spec: TargetSpec) -> type[Target]:
             owners = " or ".join(other.flag for other in KINDS if option in other.takes)
             raise InputError(f"--{option.replace('_', '-')} goes with {owners}.")
     if not any(map(spec.has, kind.chosen_by)):
-        raise InputError("Give a name, --records, --behavior or --probes: what should be forgotten?")
+        raise InputError(
+            "Give a name, --records, --behavior or --probes: what should be forgotten?"
+        )
     if spec.has("columns") and not (spec.records or spec.probes):
         raise InputError("The column options go with --records or --probes.")
     return kind
