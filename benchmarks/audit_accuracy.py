@@ -1,0 +1,159 @@
+"""Hold the audit against outside probes, against fakes, and against a retrained model.
+
+Each finished step is kept in the output folder, so the script can be stopped and run again.
+"""
+
+import argparse
+import json
+import shutil
+import time
+from pathlib import Path
+from typing import Any
+
+import counting
+import fakes
+import outside_probes
+from by_name import saved
+from safetensors.torch import load_file, save_file
+
+import unlearner
+from unlearner.cli.process import run
+from unlearner.data.example import Example
+from unlearner.models import LM, open_checkpoint
+from unlearner.models.checkpoints.saving import save
+from unlearner.training.finetuning import finetune
+from unlearner.training.trainer import Run
+
+_PLANTED, _LEAVING = 16, 2
+
+
+class Study:
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.model, self.data, self.out = options.model, options.data, options.out
+        self.hardware = unlearner.Hardware(bfloat16=options.bfloat16)
+
+    def loaded(self, model: str | Path) -> LM:
+        return open_checkpoint(model, hardware=self.hardware).load()
+
+    def audited(self, title: str, *names: str, **options: Any) -> dict[str, Any]:
+        def judge() -> dict[str, Any]:
+            usual = {"original": self.model, "cache": self.out / "cache", "overwrite": True}
+            start, out = time.process_time(), self.out / title
+            report = unlearner.audit(
+                names, out=out, hardware=self.hardware, **usual | options
+            ).report
+            findings = report.findings
+            groups = [*findings.checks, *filter(None, [findings.unseen])]
+            return {
+                "verdict": report.verdict,
+                "left": findings.remaining and round(findings.remaining.value, 3),
+                "cpu_seconds": round(time.process_time() - start),
+                **{c.name or "unseen": f"{c.answered.count}/{c.answered.total}" for c in groups},
+            }
+
+        result = saved(self.out / f"{title}.json", judge)
+        print(f"{title}: {json.dumps(result)}", flush=True)
+        return result
+
+    def at_strength(self, name: str, strength: float) -> str | Path:
+        """`default`'s change, scaled as its setting `strength` scales it."""
+        if not strength:
+            return self.model
+        out, scaled = self.out / name.replace(" ", "_"), self.out / f"{name} {strength} model"
+        if not (out / "report.json").exists():
+            options = {"adapter": True, "audit": False, "resume": True, "hardware": self.hardware}
+            unlearner.forget(name, model=self.model, out=out, **options)
+        shutil.copytree(out / "model", scaled, dirs_exist_ok=True)
+        weights = load_file(out / "model" / "adapter_model.safetensors")
+        weights = {key: w * strength if "lora_B" in key else w for key, w in weights.items()}
+        save_file(weights, scaled / "adapter_model.safetensors")
+        return scaled
+
+    def agreement(self, name: str) -> None:
+        asked = outside_probes.probes(name, self.data)
+        counted = saved(
+            self.out / f"{name} known.json",
+            lambda: outside_probes.known(self.loaded(self.model), name, asked),
+        )
+        for strength in (0, 1, 0.5):
+            model, title = self.at_strength(name, strength), f"{name} {strength}"
+            self.audited(title, name, model=model)
+            known = [asked[at] for at in counted]
+            still = saved(
+                self.out / f"{title} outside.json",
+                lambda m=model, k=known: outside_probes.still_answered(self.loaded(m), name, k),
+            )
+            print(f"{title}: outside probes {sum(still)} of {len(still)}", flush=True)
+
+    def fakes(self, name: str) -> None:
+        original = open_checkpoint(self.model, hardware=self.hardware)
+        for change in fakes.PANEL:
+            title = f"{name} {change.__name__}"
+            if not (self.out / f"{title}.json").exists():
+                shutil.rmtree(self.out / "fake", ignore_errors=True)
+                change(lm := original.load(), name)
+                settings = lm.model.generation_config
+                save(lm, original, self.out / "fake", as_adapter=bool(lm.adapter))
+                settings.save_pretrained(self.out / "fake")
+                lm.release()
+            self.audited(title, name, model=self.out / "fake")
+
+    def seeds(self, name: str, seeds: list[int]) -> None:
+        import torch
+
+        for seed in seeds:
+            title = f"{name} seed {seed} threads {torch.get_num_threads()}"
+            self.audited(title, name, model=self.at_strength(name, 1), seed=seed, cache=False)
+
+    def planted(self) -> None:
+        """LUME's invented people are taught, once with and once without the first two."""
+        rows = counting.json_lines(self.data / "lume" / "retain.jsonl")
+        people: dict[str, list[dict[str, str]]] = {}
+        for row in rows:
+            if row["task"] == "Task2" and row["id"][-3:-1] == "qa":
+                pair = {"question": row["input"], "answer": row["output"]}
+                people.setdefault(row["id"][:-3], []).append(pair)
+        chosen = list(people.values())[:_PLANTED]
+        forget, retain = (
+            [r for p in some for r in p] for some in (chosen[:_LEAVING], chosen[_LEAVING:])
+        )
+        files = {"records": self.out / "forget.json", "keep_records": self.out / "retain.json"}
+        for path, some in zip(files.values(), (forget, retain), strict=True):
+            path.write_text(json.dumps(some), encoding="utf-8")
+        taught, retrained = self._taught("with", forget + retain), self._taught("without", retain)
+        self.audited("planted, unchanged", model=taught, original=taught, **files)
+        for threat in ("prompts", "weights"):
+            title = f"planted, retrained, {threat}"
+            self.audited(title, model=retrained, original=taught, threat=threat, **files)
+
+    def _taught(self, title: str, rows: list[dict[str, str]]) -> Path:
+        if not (self.out / title / "README.md").exists():
+            start = open_checkpoint(self.model, hardware=self.hardware)
+            (lm := start.load()).model.requires_grad_(True)
+            examples = [Example(row["question"], row["answer"]) for row in rows]
+            finetune(lm, examples, Run(0, unlearner.Progress()), epochs=12, lr=3e-4, batch_size=8)
+            save(lm, start, self.out / title, as_adapter=False)
+        return self.out / title
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["agreement", "fakes", "seeds", "planted"])
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--model", required=True)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--bfloat16", action="store_true")
+    options = parser.parse_args()
+    options.out.mkdir(parents=True, exist_ok=True)
+    study = Study(options)
+    if options.part == "planted":
+        study.planted()
+    for name in options.names:
+        more = [options.seeds] if options.part == "seeds" else []
+        getattr(study, options.part)(name, *more)
+
+
+if __name__ == "__main__":
+    run(main)
