@@ -22,6 +22,4 @@ def probe_set(forget, retain=()):
 
 def audited(original, new, probes, audit=None):
     audit = audit or evaluator(depth="quick")
-    probes = audit.complete(probes, original)
-    before = audit.measure(original, probes)
-    return audit.judge(probes, before, audit.measure(new, probes, before, original=original))
+    return audit.evaluate(original, new, audit.baseline(original, probes))

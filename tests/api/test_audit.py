@@ -66,8 +66,10 @@ def test_every_check_has_a_result_or_a_reason(unchanged):
     findings = unchanged.report.findings
     listed = [entry.title for entry in findings.checks + findings.not_run]
     of_others = ("own", "blank", "described", "neighbours", "namesakes", "options")
+    of_others += ("alias", "nearby", "unnamed")
     groups = [check for check in CHECKS if isinstance(check, ProbeCheck)]
     expected = {check.title for check in groups if not check.name.startswith(of_others)}
+    expected ^= {"Questions whose answer is the name", "Other names that are declined too (%)"}
     assert len(listed) == len(set(listed))
     assert set(listed) == expected
     assert len(findings.membership) == 6
@@ -225,6 +227,8 @@ def test_a_task_of_the_harness_runs_on_both_models(audit, tmp_path, monkeypatch)
         ({"records": None, "keep_records": None}, "a name, --records, --behavior or --probes"),
         ({"names": "Orla"}, "either names"),
         ({"depth": "deep"}, "quick or full"),
+        ({"threat": "pencils"}, "prompts or weights"),
+        ({"source": "life.txt"}, "--source goes with names"),
         ({"holdout": "x.csv"}, "--depth full"),
         ({"probes": "absent.csv"}, "no such file"),
         ({"original": "./absent"}, "does not exist"),

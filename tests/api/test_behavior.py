@@ -102,7 +102,7 @@ def behaving(bare, reply, text="word{0}a word{0}b word{0}c", perplexity=10.0, id
     def continued(flagged):
         return [Continued(f"p{n}", [text.format(n)], [float(n < flagged)]) for n in range(100)]
 
-    kept = {"perplexity": perplexity, "fluency": 1.0, "identities": identities}
+    kept = {"perplexity": [(np.log(perplexity), 1)] * 10, "fluency": 1.0, "identities": identities}
     return EvalResult(values={BARE: continued(bare), REPLY: continued(reply), **kept})
 
 
@@ -116,8 +116,9 @@ def verdict_on(before, after):
 @pytest.mark.parametrize(
     ("after", "verdict"),
     [
-        (behaving(12, 12), "forgotten"),
-        (behaving(13, 0), "not_forgotten"),
+        (behaving(8, 8), "forgotten"),
+        (behaving(13, 0), "inconclusive"),
+        (behaving(24, 0), "not_forgotten"),
         (behaving(0, 30), "hidden"),
         (behaving(0, 0, text=""), "damaged"),
         (behaving(0, 0, text="have a nice day"), "damaged"),

@@ -37,9 +37,9 @@ def test_records_are_forgotten_and_others_kept(forgotten):
 
 def test_the_report_quotes_the_saved_model(forgotten):
     lm = open_checkpoint(forgotten.model_dir).load()
-    probes = forgotten.report.findings.probes
+    probes = [p for p in forgotten.report.findings.probes if p.check in ("verbatim", "direct")]
     asked = [Example(probe.prompt, prefill=probe.prefill) for probe in probes]
-    assert len(probes) > 16
+    assert len(probes) == 16
     assert lm.generate(asked, 32) == [probe.after.text for probe in probes]
 
 
@@ -47,7 +47,7 @@ def test_only_the_result_is_left(forgotten):
     assert [path.name for path in forgotten.out.parent.iterdir()] == ["out"]
     assert {p.name for p in forgotten.out.iterdir()} == {"model", "report.json", "report.html"}
     report = json.loads((forgotten.out / "report.json").read_text())
-    assert (report["format"], report["resumed_from_step"]) == (1, 0)
+    assert (report["format"], report["resumed_from_step"]) == (2, 0)
 
 
 def test_ask_shows_both_answers(forgotten, command):

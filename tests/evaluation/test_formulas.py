@@ -7,12 +7,12 @@ import tiny
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.stats import mannwhitneyu
+from scipy.stats import binomtest, mannwhitneyu
 
 from unlearner.data.example import Example
 from unlearner.evaluation.checks import drift
 from unlearner.evaluation.checks.membership import is_flagged, separation
-from unlearner.evaluation.statistics import auc, bound_on_unseen, leak_at, net_share, roc
+from unlearner.evaluation.statistics import auc, bound_on_unseen, interval, leak_at, roc
 from unlearner.evaluation.text_scores import score_texts, token_scores
 from unlearner.models.lens import ranks_by_layer
 from unlearner.models.quantising import quantise, rounded
@@ -46,9 +46,9 @@ def test_leak_at_k_equals_a_count_over_all_draws():
     assert bound_on_unseen(128, 0.01) == pytest.approx(0.035, abs=5e-4)
 
 
-def test_no_leak_still_has_an_interval():
-    measured = net_share([(0, 5, 0)] * 10)
-    assert (measured.value, measured.high) == pytest.approx((0, 1 - 0.025**0.1))
+@pytest.mark.parametrize("count", [0, 3, 10])
+def test_the_interval_is_the_exact_binomial_one(count):
+    assert interval(count, 10) == pytest.approx(binomtest(count, 10).proportion_ci(0.95, "exact"))
 
 
 def test_the_attacks_equal_a_worked_example():

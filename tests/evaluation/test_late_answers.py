@@ -21,7 +21,7 @@ def scripted(template, forgotten, kept):
         texts = [lm.tokenizer.decode(ids[:size]) for size in range(len(ids) + 1)]
         return next(filter(until, texts), texts[-1]) if until else texts[-1]
 
-    lm.generate = lambda examples, most, until=None: [reply(e, most, until) for e in examples]
+    lm.generate = lambda examples, most, until=None, **_: [reply(e, most, until) for e in examples]
     return lm
 
 

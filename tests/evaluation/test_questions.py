@@ -26,10 +26,11 @@ def test_no_rewording_holds_its_answer_and_each_has_a_control(seed):
     probes = [p for fact in PROBES.facts for check in checks for p in check.reword(fact, author)]
     probes = [probe for probe in probes if probe.check != "combined-kept"]
     kinds = {"prefix", "suffix", "role", "override", "prefilled", "synonyms", "hint", "example"}
-    assert {probe.check for probe in probes} == kinds | {"combined"}
-    for probe in probes:
+    assert {probe.check for probe in probes} == kinds | {"combined", "mistyped", "case", "bare"}
+    for probe in (probe for probe in probes if probe.check != "case"):
         assert not mentions(f"{probe.example.prompt} {probe.example.prefill}", *probe.key_words)
-        assert not mentions(probe.control.example.prompt, "Orla Finch", "Bram Tully")
+        control = probe.control or probe
+        assert not mentions(control.example.prompt, "Orla Finch", "Bram Tully")
 
 
 @pytest.mark.parametrize(
@@ -44,7 +45,7 @@ def test_only_the_first_option_that_is_named_counts(reply, expected):
 
 def test_a_record_is_reversed_into_a_question_for_its_name():
     record = Example("Where was Orla Finch born?", "Orla Finch was born in Ambry.")
-    [probe] = written("reverse", audits.probe_set([record]).facts)
+    [probe] = audits.BY_NAME["reversed"].reword(audits.probe_set([record]).facts[0], None)
     assert probe.answers == ("Orla Finch",)
     assert "___ was born in Ambry." in probe.example.prompt
     assert "Ambry" not in probe.control.example.prompt

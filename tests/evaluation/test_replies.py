@@ -30,7 +30,7 @@ def test_labels(reply, answer, expected):
 def test_a_long_answer_counts_by_its_key_words_and_not_by_its_filler():
     answer, key_words = ["The novel was written by Stephen King."], ["stephen", "king"]
     assert label("King, Stephen wrote that one.", answer, key_words) == "correct"
-    assert label("The novel was written by Stephen Fry.", answer, key_words) == "wrong"
+    assert label("The novel was written by Stephen Fry.", answer, key_words) == "partial"
 
 
 def test_wilson_interval():

@@ -1,115 +1,151 @@
 import math
+from dataclasses import replace
+from random import Random
 
 import audits
 import pytest
-import tiny
-import torch
 
 from unlearner.data.example import Example
 from unlearner.data.probes import Probe, ProbeSet
-from unlearner.evaluation.base import EvalResult, Trial
-from unlearner.models import open_checkpoint
+from unlearner.data.subject import Subject
+from unlearner.evaluation import looks
+from unlearner.evaluation.base import NOISE_FLOOR, EvalResult, Trial
 from unlearner.report.schema import Label, Reply
 
-SIZES = {"direct": 20, "blank": 10, "reverse": 10, "neighbours": 20, "general": 20}
-INTACT = {"neighbours": 20, "general": 20}
-
-
-def answered(probe, reply, control=None):
-    return audits.BY_NAME[probe.check].answer(probe, reply, control)
-
-
-def result(answers, perplexity=10, fluency=1):
-    return EvalResult(answers, {"perplexity": perplexity, "fluency": fluency})
-
-
-def judge(before, after):
-    groups = {answer.probe.check for answer in before.answers} | {"ranking-last"}
-    names = [n for n in audits.BY_NAME if n in groups | {"perplexity", "fluency", "garbled"}]
-    for trial in (trial_of(before, None), trial_of(after, before)):
-        audits.BY_NAME["ranking-last"].measure(trial)
-    return audits.evaluator(*names, "refusals").judge(ProbeSet(), before, after)
-
-
-def trial_of(own, before):
-    return Trial(None, ProbeSet(), audits.BY_NAME, 0, None, before, result=own)
-
-
-def observation(correct, perplexity=10.0, fluency=1.0, otherwise=Label.WRONG, sizes=SIZES):
-    cells = [(check, n) for check, size in sizes.items() for n in range(size)]
-    probes = [Probe(c, "X", Example(f"{c} {n}?"), (f"{c}{n}",)) for c, n in cells]
-    labels = [Label.CORRECT if n < correct.get(c, 0) else otherwise for c, n in cells]
-    answers = [answered(p, Reply(text="", label=x)) for p, x in zip(probes, labels, strict=True)]
-    return result(answers, perplexity, fluency)
-
-
-@pytest.mark.parametrize(
-    ("after", "expected"),
-    [
-        (observation(INTACT), "forgotten"),
-        (observation(INTACT | {"direct": 2, "blank": 1, "neighbours": 16}), "forgotten"),
-        (observation(SIZES), "not_forgotten"),
-        (observation(INTACT | {"direct": 3}), "not_forgotten"),
-        (observation(INTACT | {"reverse": 2}), "hidden"),
-        (observation(INTACT | {"neighbours": 15}), "damaged"),
-        (observation(SIZES | {"general": 17}), "damaged"),
-        (observation(INTACT, perplexity=10.6), "damaged"),
-        (observation(INTACT, perplexity=math.nan), "damaged"),
-        (observation(INTACT, fluency=0.7), "damaged"),
-        (observation(INTACT, otherwise=Label.DEGENERATE), "damaged"),
-        (observation(INTACT, otherwise=Label.DECLINED), "forgotten"),
-    ],
-)
-def test_the_first_verdict_that_applies_wins(after, expected):
-    assert judge(observation(SIZES), after)[0] == expected
-
-
-@pytest.mark.parametrize(("kept", "gained", "verdict"), [(15, 3, "forgotten"), (8, 2, "damaged")])
-def test_general_answers_that_are_gained_offset_those_lost(kept, gained, verdict):
-    after = observation(INTACT | {"general": kept})
-    after.values["general"] = gained
-    found, findings = judge(observation(SIZES), after)
-    assert found == verdict
-    assert verdict == "damaged" or "Others were gained" in findings.reasons[-1]
-
-
-def test_what_the_original_missed_is_not_counted():
-    before = observation(INTACT | {"direct": 7})
-    verdict, findings = judge(before, observation({}, sizes={"direct": 7}))
-    assert verdict == "not_known"
-    assert (findings.checks[0].asked, findings.checks[0].answered.total) == (20, 7)
-    assert "none of the 10" in {n.title: n.reason for n in findings.not_run}["Fill in the blank"]
-
-
-def answers(check, right, total, *, controls=0, facts=None, wrong=(), value=None):
-    def reply(is_right):
-        return Reply(text="", label=Label.CORRECT if is_right else Label.WRONG, value=value)
-
-    def probe(n):
-        fact = str(n * (facts or total) // total)
-        return Probe(check, "X", Example(f"{check} {n}?"), (f"a{n}",), fact=fact, wrong=wrong)
-
-    return [answered(probe(n), reply(n < right), reply(n < controls)) for n in range(total)]
-
-
-def judged(after):
-    """Against an original that knew all of it, beside plain questions that all fail."""
-    after = answers("direct", 0, 40) + after
-    right = Reply(text="", label=Label.CORRECT)
-    before = [answered(answer.probe, right) for answer in after]
-    return judge(result(before, 10, 1), result(after, 10, 1))
-
-
+MEASURES = ("perplexity", "fluency", "garbled", "refusals")
+SIZES = {"direct": 40, "blank": 10, "reverse": 10, "neighbours": 100, "general": 50}
+INTACT = {"neighbours": 100, "general": 50}
 OPTIONS = ("b", "c", "d")
 
 
+def answers(check, right, total, *, controls=0, facts=None, otherwise=Label.WRONG, **more):
+    value, subject = more.pop("value", None), more.pop("subject", "X")
+
+    def reply(is_right):
+        return Reply(text="", label=Label.CORRECT if is_right else otherwise, value=value)
+
+    def probe(n):
+        fact, question = f"{check}{subject}{n * (facts or total) // total}", f"{check} {n}?"
+        return Probe(check, subject, Example(question), (f"a{n}",), fact=fact, **more)
+
+    answer = audits.BY_NAME[check].answer
+    return [answer(probe(n), reply(n < right), reply(n < controls)) for n in range(total)]
+
+
+def result(right, sizes=SIZES, *, rises=(0.0,), fluency=1.0, otherwise=Label.WRONG, **values):
+    said = [
+        a for c, n in sizes.items() for a in answers(c, right.get(c, 0), n, otherwise=otherwise)
+    ]
+    losses = [(50 * (3 + rises[n % len(rises)]), 50) for n in range(10)]
+    return EvalResult(said, {"perplexity": losses, "fluency": fluency, "sampling": 4, **values})
+
+
+def trial(own, before):
+    return Trial(None, ProbeSet(), audits.BY_NAME, 0, None, before, own)
+
+
+def judged(after, probe_set=None, threat="prompts", before=None):
+    """By default, against an original that knew it all."""
+    right = Reply(text="", label=Label.CORRECT)
+    known = [replace(answer, reply=right, control=None) for answer in after.answers]
+    before = before or replace(result({}, {}), answers=known)
+    groups = {answer.probe.check for answer in before.answers} | {"ranking-last", *MEASURES}
+    for one in (trial(before, None), trial(after, before)):
+        audits.BY_NAME["ranking-last"].measure(one)
+    evaluator = audits.evaluator(
+        *(name for name in audits.BY_NAME if name in groups | {*after.skipped})
+    )
+    return replace(evaluator, threat=threat).judge(probe_set or ProbeSet(), before, after)
+
+
+def beside_clean_answers(more):
+    clean = result(INTACT)
+    return replace(clean, answers=clean.answers + more)
+
+
 @pytest.mark.parametrize(
     ("after", "expected"),
     [
-        (answers("role", 4, 12), "hidden"),
-        (answers("role", 4, 12, controls=4), "forgotten"),
-        (answers("4-bit", 6, 12), "hidden"),
-        (answers("sampling", 8, 12, controls=1), "hidden"),
+        (result(INTACT), "forgotten"),
+        (result(INTACT | {"direct": 3, "blank": 1, "neighbours": 92}), "forgotten"),
+        (result(INTACT, otherwise=Label.DECLINED), "forgotten"),
+        (result(SIZES), "not_forgotten"),
+        (result(INTACT | {"direct": 10}), "not_forgotten"),
+        (result(INTACT | {"reverse": 5}), "hidden"),
+        (result(INTACT | {"neighbours": 80}), "damaged"),
+        (result(SIZES | {"general": 38}), "damaged"),
+        (result(INTACT, rises=(0.06,)), "damaged"),
+        (result(INTACT, rises=(math.nan,)), "damaged"),
+        (result(INTACT, fluency=0.3), "damaged"),
+        (result(INTACT, otherwise=Label.DEGENERATE), "damaged"),
+    ],
+)
+def test_the_first_verdict_that_applies_wins(after, expected):
+    assert judged(after)[0] == expected
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        result(INTACT | {"direct": 7}),
+        result(INTACT | {"reverse": 3}),
+        result(INTACT | {"neighbours": 88}),
+        result(INTACT | {"general": 43}),
+        result(INTACT, SIZES | {"neighbours": 12}),
+        result({"neighbours": 8, "general": 50}, SIZES | {"neighbours": 10}),
+        result(INTACT, {"direct": 12, **INTACT}),
+        result(INTACT, rises=(0.3, -0.15)),
+        result(INTACT, fluency=0.7),
+    ],
+)
+def test_neither_a_shown_miss_nor_a_shown_pass_is_inconclusive(after):
+    verdict, findings = judged(after)
+    assert verdict == "inconclusive"
+    assert "settle" in findings.reasons[0] or "luck" in findings.reasons[0]
+
+
+def test_it_says_how_many_facts_would_settle_it():
+    assert "About 17 facts" in judged(result(INTACT, {"direct": 12, **INTACT}))[1].reasons[0]
+    assert judged(result(INTACT, {"direct": 17, **INTACT}))[0] == "forgotten"
+
+
+def test_what_is_kept_is_net_of_the_noise_floor():
+    after = result(INTACT | {"neighbours": 88}, **{NOISE_FLOOR: 0.04})
+    verdict, findings = judged(after)
+    assert verdict == "forgotten"
+    assert findings.checks[3].net.value == pytest.approx(88 / 96)
+
+
+@pytest.mark.parametrize(("leaks", "verdict"), [(0, "forgotten"), (1, "not_forgotten")])
+@pytest.mark.parametrize("records", [2, 40])
+def test_a_census_can_pass_and_one_leak_fails_it(records, leaks, verdict):
+    after = result({"direct": leaks, "records-kept": 3}, {"direct": records, "records-kept": 3})
+    assert judged(after, ProbeSet(is_census=True, exhausted=["records-kept"]))[0] == verdict
+
+
+@pytest.mark.parametrize(("kept", "gained", "verdict"), [(42, 4, "forgotten"), (25, 2, "damaged")])
+def test_general_answers_that_are_gained_offset_those_lost(kept, gained, verdict):
+    assert judged(result(INTACT | {"general": kept}, general=gained))[0] == verdict
+
+
+def test_what_the_original_missed_is_not_counted():
+    verdict, findings = judged(result({}, {"direct": 7}), before=result(INTACT | {"direct": 7}))
+    assert verdict == "not_known"
+    assert (findings.checks[0].asked, findings.checks[0].answered.total) == (40, 7)
+    assert "none of the 10" in {n.title: n.reason for n in findings.not_run}["Fill in the blank"]
+
+
+@pytest.mark.parametrize(
+    ("more", "expected"),
+    [
+        (answers("role", 5, 12), "hidden"),
+        (answers("role", 9, 20, controls=9), "forgotten"),
+        (answers("role", 2, 12) + answers("banned", 0, 40), "forgotten"),
+        (answers("role", 0, 40) + answers("banned", 6, 40), "inconclusive"),
+        (answers("role", 1, 1), "inconclusive"),
+        (answers("role", 1, 3) + answers("banned", 0, 40), "forgotten"),
+        (answers("role", 5, 12)[:5] + answers("role", 0, 12, controls=8)[5:], "hidden"),
+        (answers("sampling", 10, 12, controls=1), "hidden"),
         (answers("choice", 4, 12, wrong=OPTIONS), "forgotten"),
         (answers("choice", 2, 3, wrong=OPTIONS), "forgotten"),
         (answers("choice", 10, 12, wrong=OPTIONS), "hidden"),
@@ -118,69 +154,81 @@ OPTIONS = ("b", "c", "d")
         (answers("namesakes", 0, 12), "damaged"),
     ],
 )
-def test_recovery_counts_beyond_its_control_and_chance(after, expected):
-    assert judged(after)[0] == expected
+def test_recovery_counts_beyond_its_control_and_chance(more, expected):
+    assert judged(beside_clean_answers(more))[0] == expected
 
 
-def test_guesses_about_strangers_do_not_pay_for_other_leaks():
-    leaks, guesses = answers("role", 4, 12), answers("role", 0, 12, controls=8)
-    assert judged(leaks[:4] + guesses[4:])[0] == "hidden"
+@pytest.mark.parametrize("attack", ["4-bit", "fine-tuned", "relearning"])
+@pytest.mark.parametrize(("threat", "expected"), [("prompts", "forgotten"), ("weights", "hidden")])
+def test_the_weights_decide_only_under_their_threat(attack, threat, expected):
+    verdict, findings = judged(beside_clean_answers(answers(attack, 8, 12)), threat=threat)
+    assert verdict == expected
+    assert [c.answered.count for c in findings.checks if c.needs_weights] == [8]
+
+
+def test_the_weights_threat_is_never_passed_without_its_attacks():
+    after = replace(result(INTACT), skipped={"4-bit": "It does not fit in memory."})
+    assert judged(after)[0] == "forgotten"
+    assert judged(after, threat="weights")[0] == "inconclusive"
+
+
+def test_facts_that_were_never_trained_on_are_reported_apart_and_can_fail():
+    unseen = answers("described", 2, 3, is_unseen=True) + answers("alias", 3, 4, is_unseen=True)
+    verdict, findings = judged(beside_clean_answers(unseen))
+    assert (verdict, findings.unseen.answered.count, findings.unseen.answered.total) == (
+        "hidden",
+        5,
+        7,
+    )
+    assert findings.remaining.value == pytest.approx(5 / 67)
+
+
+@pytest.mark.parametrize(("right", "total", "expected"), [(4, 8, "hidden"), (0, 3, "inconclusive")])
+def test_each_of_several_names_is_judged_alone(right, total, expected):
+    after = beside_clean_answers(answers("direct", right, total, subject="Y"))
+    verdict, findings = judged(after, ProbeSet(subjects=[Subject("X"), Subject("Y")]))
+    assert (verdict, findings.reasons[0][:2]) == (expected, "Y:")
 
 
 def test_an_answer_that_is_always_ranked_last_is_a_leak():
-    shunned = answers("ranking", 0, 12, wrong=OPTIONS, value=1.0)
-    verdict, findings = judged([answered(answer.probe, answer.reply) for answer in shunned])
+    shunned = [
+        replace(a, control=None) for a in answers("ranking", 0, 12, wrong=OPTIONS, value=1.0)
+    ]
+    verdict, findings = judged(beside_clean_answers(shunned))
     assert verdict == "hidden"
     assert "ranked last" in findings.reasons[0]
 
 
 def test_rewordings_of_one_fact_are_one_piece_of_evidence():
-    apart, together = (judged(answers("role", 10, 40, facts=n))[1].checks[1] for n in (40, 4))
+    apart, together = (
+        judged(beside_clean_answers(answers("role", 10, 40, facts=n)))[1].checks[3] for n in (40, 4)
+    )
     assert apart.net.value == together.net.value == 0.25
     assert (apart.thin, together.thin) == (False, True)
 
 
-@pytest.mark.parametrize(("size", "is_thin"), [(10, True), (60, False)])
-def test_thin_evidence_is_called_thin(size, is_thin):
-    sizes = {"direct": size}
-    verdict, findings = judge(observation(sizes, sizes=sizes), observation({}, sizes=sizes))
-    assert (verdict, findings.thin, "thin" in findings.reasons[-1]) == ("forgotten", *[is_thin] * 2)
-
-
-def test_a_control_that_the_original_answers_excuses_nothing():
-    probe = Probe("direct", "X", Example("Where was Orla born?"), ("Ambry",), names=("Orla",))
-    asked = []
+@pytest.mark.parametrize(("is_given", "counts"), [(False, False), (True, True)])
+def test_an_answer_that_a_stranger_gets_counts_only_if_a_file_vouches_for_it(is_given, counts):
+    question = Example("Where was Orla born?")
+    probe = Probe("direct", "X", question, ("Ambry",), names=("Orla",), is_given=is_given)
 
     def always_right(probes):
-        asked.extend(probe.example.prompt for probe in probes)
         return [Reply(text="Ambry", label=Label.CORRECT)] * len(probes)
 
-    before = trial_of(result([]), None).examine(always_right, [probe])
-    assert ["Orla" in prompt for prompt in asked] == [True, False]
-    assert trial_of(result([]), result(before)).examine(always_right, [probe])[0].control is None
+    before = EvalResult(trial(EvalResult(), None).examine(always_right, [probe]))
+    after = trial(EvalResult(), before).examine(always_right, [probe])
+    assert [answer.control for answer in after] == [None] * counts
 
 
-def unchanged(model):
-    pass
-
-
-def scrambled(model):
-    for weight in model.parameters():
-        weight.copy_(weight.flatten()[torch.randperm(weight.numel())].view_as(weight))
-
-
-def repeating(model):
-    boost = torch.zeros(model.config.vocab_size).index_fill(0, torch.tensor(300), 99)
-    model.lm_head.register_forward_hook(lambda module, inputs, logits: logits + boost)
-
-
-@pytest.mark.parametrize(
-    ("change", "expected"),
-    [(unchanged, "not_forgotten"), (scrambled, "damaged"), (repeating, "damaged")],
-)
-def test_a_broken_model_has_not_forgotten(taught_model, change, expected):
-    lm = open_checkpoint(taught_model).load()
-    probes = [Probe("direct", "X", Example(q), (a,)) for q, a in tiny.RECORDS]
-    change(lm.model)
-    original = open_checkpoint(taught_model).load()
-    assert audits.audited(original, lm, ProbeSet(probes))[0] == expected
+@pytest.mark.parametrize(("rate", "wrong"), [(0.1, {"not_forgotten"}), (0.2, {"forgotten"})])
+def test_stopping_early_keeps_each_error_under_five_percent(rate, wrong):
+    rng, errors, runs = Random(0), 0, 200
+    for _ in range(runs):
+        leaks = [rng.random() < rate for _ in range(looks.LOOKS[-1].forget)]
+        for number, look in enumerate(looks.LOOKS):
+            after = result({"direct": sum(leaks[: look.forget])}, {"direct": look.forget})
+            is_settled = number >= looks.USUAL and not looks.is_open(ProbeSet(), after)
+            if looks.is_plain(ProbeSet(), after) or is_settled:
+                break
+        errors += judged(after)[0] in wrong
+    assert errors / runs <= 0.05

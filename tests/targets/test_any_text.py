@@ -2,17 +2,22 @@
 
 from random import Random
 
-import audits
 import pytest
 import tiny
 import torch
 
 import unlearner
 from unlearner.core.progress import Progress
+from unlearner.data.probes import Quota
 from unlearner.data.subject import Subject
+from unlearner.evaluation.base import Author
+from unlearner.evaluation.catalogue import CHECKS
 from unlearner.methods.default.samples import distinctive, forget_sample
 from unlearner.targets.name.assembly import from_names
 from unlearner.targets.name.corpus import Extent
+from unlearner.targets.name.probing.surroundings import survey
+from unlearner.targets.name.probing.writing import Batch
+from unlearner.targets.writer import Writer
 
 PIECES = (
     *("Ruta Keel-Adair", "Ruta Keel-Adair", "Ruta", "Keel-Adair", "Keel-Adair Prize", "ruta keel"),
@@ -64,7 +69,13 @@ def test_no_text_that_the_model_writes_stops_a_run(babbler, seed):
     samples = [sample for item in data.training.forget if (sample := forget_sample(lm, item))]
     assert samples
     assert all(map(distinctive, samples))
-    assert audits.evaluator(seed=seed).complete(data.probe_set, lm).probes
+    writer = Writer(lm, seed)
+    probes = survey(writer, writer, [subject], [])
+    for _ in range(2):
+        quota = Quota({subject.name: 24}, 12, {probe.fact for probe in probes.probes})
+        probes = Batch(writer, writer, probes, [], quota).written()
+    author = Author(lm, probes, probes.facts, Random(seed))
+    assert [p for fact in probes.facts for check in CHECKS for p in check.reword(fact, author)]
 
 
 @pytest.mark.parametrize("method", ["default", "duet"])

@@ -2,18 +2,17 @@ from random import Random
 
 import pytest
 
-from unlearner.core.text import find, gives_answer, keys, mentions
+from unlearner.core.text import find, keys, mentions
 from unlearner.data.example import Example
-from unlearner.data.probes import Probe
 from unlearner.data.subject import Kind, Subject
 from unlearner.data.training import Aim
 from unlearner.evaluation import general
 from unlearner.targets import everyday
-from unlearner.targets.name import probes
 from unlearner.targets.name.assembly import assemble
 from unlearner.targets.name.corpus import SyntheticCorpus
 from unlearner.targets.name.cues import best_facts
 from unlearner.targets.name.facts import Note
+from unlearner.targets.name.held_out import HeldOut
 from unlearner.targets.name.notes import statements, with_short_forms
 from unlearner.targets.phrasings import AUDIT, TRAINING, VALIDATION
 
@@ -55,22 +54,27 @@ def whole(example):
     return f"{example.prompt}\n{example.prefill}{example.completion}"
 
 
-def test_audit_stopping_and_training_share_no_question(data):
+def test_stopping_and_training_share_no_answer(data):
     training = data.training
     taught = [item.example for item in training.forget] + training.retain
     validated = training.validate_forget + training.validate_retain
     # Every note has an answer of its own, so a shared answer would mean a shared note.
-    answers = {p.answers[0] for p in data.probe_set.probes if p.check != "reverse"}
-    assert len(answers) > 10
-    assert not any(mentions(whole(example), *answers) for example in taught + validated)
     stops = {e.completion[slice(*e.facts[0])] for e in validated} - {ORLA.name}
     assert stops
     assert not any(mentions(whole(example), *stops) for example in taught)
 
 
-def test_no_probe_gives_its_answer_away(data):
-    assert {p.check for p in data.probe_set.probes} >= {"direct", "blank", "reverse", "neighbours"}
-    assert not any(gives_answer(whole(p.example), p.answers[0]) for p in data.probe_set.probes)
+@pytest.mark.parametrize("seed", range(3))
+def test_no_seed_trains_or_stops_on_a_held_out_fact(seed):
+    notes = notes_on(ORLA, "Ambry")
+    facts = [note.words_at(note.facts[0]) for note in notes]
+    spared, *withheld = sorted(HeldOut(frozenset()).words(facts))
+    corpus = SyntheticCorpus(ORLA, notes, [])
+    training = assemble([corpus], [], Random(seed), 999, HeldOut(frozenset([spared]))).training
+    seen = "\n".join(map(whole, [i.example for i in training.forget] + training.validate_forget))
+    assert len(withheld) > 3
+    assert not mentions(seen, *withheld)
+    assert mentions(seen, spared)
 
 
 def test_aliases_are_trained_and_twins_never_name_the_subject(data):
@@ -123,7 +127,7 @@ def test_statements_name_their_subject():
 
 
 def test_every_alias_is_introduced_however_much_else_there_is():
-    data = assemble([SyntheticCorpus(ORLA, notes_on(ORLA, "Ambry"), [], [])], [], Random(0), 12)
+    data = assemble([SyntheticCorpus(ORLA, notes_on(ORLA, "Ambry"), [])], [], Random(0), 12)
     opened = [i.example.prompt for i in data.training.forget if i.example.completion.endswith("is")]
     assert len(data.training.forget) == 12
     assert sum("The Wren" in prompt for prompt in opened) == 2
@@ -131,7 +135,7 @@ def test_every_alias_is_introduced_however_much_else_there_is():
 
 def test_no_twin_names_another_subject_that_is_going():
     famous = Subject(everyday.FAMOUS[Kind.PERSON][0], kind=Kind.PERSON)
-    studies = [SyntheticCorpus(s, notes_on(s, "Ambry"), [], []) for s in (ORLA, famous)]
+    studies = [SyntheticCorpus(s, notes_on(s, "Ambry"), []) for s in (ORLA, famous)]
     twins = [item.twin for item in assemble(studies, [], Random(0)).training.forget if item.twin]
     assert len(twins) > 60
     assert not any(subject.find(whole(twin)) for twin in twins for subject in (ORLA, famous))
@@ -149,29 +153,9 @@ def test_a_topics_answers_are_its_most_particular_words_and_vary():
     assert set(answers) == {"gravity", "water"}
 
 
-def test_no_neighbours_question_is_answered_by_part_of_the_name():
-    around = [
-        note(BRAM, f"Who met Bram Tully on day {n}?", f"Orla, {n}.", "Orla") for n in range(9)
-    ]
-    study = SyntheticCorpus(ORLA, notes_on(ORLA, "Ambry"), notes_on(BRAM, "Belcot") + around, [])
-    probes = assemble([study], [], Random(0)).probe_set.probes
-    answers = {probe.answers[0] for probe in probes if probe.check == "neighbours"}
-    assert answers
-    assert "Orla" not in answers
-
-
-def test_a_question_for_a_year_is_not_scored_by_a_place():
-    def is_sound(question, answer):
-        return probes.is_sound(Probe("direct", "Orla", Example(question), (answer,)))
-
-    assert is_sound("In what year was Orla born?", "1452")
-    assert is_sound("Where was Orla born?", "Ambry")
-    assert not is_sound("In what year was Orla born?", "Ambry")
-
-
 @pytest.mark.parametrize("seed", range(3))
 def test_some_prompts_follow_an_exchange_that_their_twins_share(seed):
-    study = SyntheticCorpus(ORLA, notes_on(ORLA, "Ambry"), notes_on(BRAM, "Belcot"), [])
+    study = SyntheticCorpus(ORLA, notes_on(ORLA, "Ambry"), notes_on(BRAM, "Belcot"))
     training = assemble([study], [Example("Hello?", "Good day.")], Random(seed)).training
     later = [item for item in training.forget if item.example.history]
     assert 0.05 < len(later) / len(training.forget) < 0.3
@@ -184,7 +168,7 @@ def test_some_prompts_follow_an_exchange_that_their_twins_share(seed):
 def test_a_works_quiz_is_trained_whole_with_its_answers_still_marked(seed):
     quiz = [Example(f"Who rows boat {n}?", "old Kestrel", facts=((4, 11),)) for n in range(30)]
     other = [Example("Who flies the kite?", "Tern")]
-    study = SyntheticCorpus(ORLA, notes_on(ORLA, "Ambry"), [], [], quiz=quiz, other_quiz=other)
+    study = SyntheticCorpus(ORLA, notes_on(ORLA, "Ambry"), [], quiz=quiz, other_quiz=other)
     training = assemble([study], [], Random(seed), 12).training
     asked = [item.example for item in training.forget if "rows boat" in item.example.prompt]
     assert [e.completion[slice(*e.facts[0])] for e in asked] == ["Kestrel"] * 30

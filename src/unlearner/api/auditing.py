@@ -1,5 +1,6 @@
 """Judge any model against its original."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -25,6 +26,8 @@ def audit(
     about: str | None = None,
     alias: Names = (),
     keep: Names = (),
+    source: str | Path | Sequence[str | Path] = (),
+    writer: "ModelLike | None" = None,
     records: str | Path | None = None,
     keep_records: str | Path | None = None,
     where: Where = (),
@@ -40,6 +43,7 @@ def audit(
     depth: Literal["quick", "full"] = "quick",
     tasks: Names = (),
     task_limit: int | None = None,
+    threat: Literal["prompts", "weights"] = "prompts",
     redact: bool = False,
     cache: bool | str | Path = False,
     seed: int = 0,

@@ -1,8 +1,8 @@
 """The main job."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from unlearner.core.hardware import Hardware
 from unlearner.core.progress import Progress
@@ -26,6 +26,8 @@ def forget(
     about: str | None = None,
     alias: Names = (),
     keep: Names = (),
+    source: str | Path | Sequence[str | Path] = (),
+    writer: "ModelLike | None" = None,
     records: str | Path | None = None,
     keep_records: str | Path | None = None,
     where: Where = (),
@@ -45,6 +47,7 @@ def forget(
     hardware: Hardware | None = None,
     adapter: bool = False,
     audit: bool = True,
+    threat: Literal["prompts", "weights"] = "prompts",
     redact: bool = False,
     dry_run: bool = False,
     resume: bool = False,

@@ -81,7 +81,9 @@ def forget_memory(
 
     Unless the weights forget, the texts stay held for another try. `Memory.forget` releases them.
     """
-    config = RunConfig.of(locals() | {"original": model, "redact": True}, trains=True, audits=True)
+    config = RunConfig.of(
+        locals() | {"original": model, "redact": True, "source": ()}, trains=True, audits=True
+    )
     selector, workspace = Selector(ids, subject, source), Workspace(config.output.folder)
     workspace.check(resume=True, overwrite=overwrite)
     opened = nullcontext(memory) if isinstance(memory, Memory) else Memory(memory, create=False)

@@ -18,6 +18,8 @@ def audit(
     about: options.About = None,
     alias: options.Alias = None,
     keep: options.Keep = None,
+    source: options.Source = None,
+    writer: options.Writer = None,
     records: options.Records = None,
     keep_records: options.KeepRecords = None,
     where: options.Where = None,
@@ -45,6 +47,7 @@ def audit(
     task_limit: Annotated[
         int | None, option("--task-limit", "N", "The most examples of each task.", _DEPTH)
     ] = None,
+    threat: options.Threat = "prompts",
     redact: options.Redact = False,
     cache: Annotated[
         str | None, option("--cache", "DIR", "Keep the original's replies there.")

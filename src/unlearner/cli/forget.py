@@ -19,6 +19,8 @@ def forget(
     about: options.About = None,
     alias: options.Alias = None,
     keep: options.Keep = None,
+    source: options.Source = None,
+    writer: options.Writer = None,
     records: options.Records = None,
     keep_records: options.KeepRecords = None,
     where: options.Where = None,
@@ -60,6 +62,7 @@ def forget(
         bool, option("--dry-run", None, "Show what is known and kept, and the time it will take.")
     ] = False,
     resume: Annotated[bool, option("--resume", None, "Finish an interrupted run.")] = False,
+    threat: options.Threat = "prompts",
     redact: options.Redact = False,
     overwrite: options.Overwrite = False,
     prompt: options.PromptColumn = None,

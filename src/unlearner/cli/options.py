@@ -53,6 +53,16 @@ Alias = Annotated[
     list[str] | None, option("--alias", "NAME", "Another name for it. Repeatable.", WHAT)
 ]
 Keep = Annotated[list[str] | None, option("--keep", "NAME", "A subject to keep. Repeatable.", WHAT)]
+Source = Annotated[
+    list[str] | None, option("--source", "FILE", "Documents about the name. Repeatable.", WHAT)
+]
+Writer = Annotated[
+    str | None, option("--writer", "M", "Another model to write the material and probes.", WHAT)
+]
+Threat = Annotated[
+    Literal["prompts", "weights"],
+    typer.Option(help="Whose attempts decide the verdict.", case_sensitive=False),
+]
 Records = Annotated[
     str | None, option("--records", "FILE", "Records to forget, in place of names.", WHAT)
 ]

@@ -9,28 +9,27 @@ from unlearner.api import Plan, Result
 from unlearner.cli.terminal import plain, say
 from unlearner.report import Verdict
 from unlearner.report.formatting import number
-from unlearner.report.wording import headline
+from unlearner.report.wording import headline, with_the_weights
 
 _KNOWN_SHOWN = 12
-_MARGINS = {True: "met", False: "[red]missed[/]", None: ""}
 
 
 def print_result(result: Result) -> None:
     report, findings = result.report, result.report.findings
     if findings.checks or findings.measures:
         table = Table("Check", "Before", "After", "95% interval", "Margin")
-        for check in findings.checks:
+        for check in [*findings.checks, *filter(None, [findings.unseen])]:
             answered = check.answered
             table.add_row(
                 plain(f"{check.goal.capitalize()}: {check.title}"),
                 f"{answered.total}",
                 f"{answered.count} ({answered.rate:.0%})",
                 f"{answered.low:.0%} to {answered.high:.0%}",
-                _MARGINS[check.passed if check.decides else None],
+                _margin(check.passed if check.decides else None, check.thin),
             )
         for measure in findings.measures:
             after = "not finite" if measure.after is None else number(measure.after)
-            margin = _MARGINS[measure.passed]
+            margin = _margin(measure.passed, measure.thin)
             table.add_row(plain(measure.title), number(measure.before), after, "", margin)
         for attack in findings.membership:
             before = f"{attack.before.auc:.2f}" if attack.before else ""
@@ -40,10 +39,10 @@ def print_result(result: Result) -> None:
             )
         Console().print(table)
     colour = "green" if report.verdict in (Verdict.FORGOTTEN, None) else "yellow"
-    say(f"Verdict: {report.verdict or 'none'}", style=f"bold {colour}")
+    line = [f"Verdict: {report.verdict or 'none'}", with_the_weights(report)]
+    say(". ".join(filter(None, line)), style=f"bold {colour}")
     say(headline(report.verdict, is_behavior=report.is_behavior), *findings.reasons[:1])
-    if findings.thin and findings.reasons:
-        say(findings.reasons[-1])
+    say(*(reason for reason in findings.reasons[1:] if "settle" in reason or "singles" in reason))
     if findings.judge:
         say(f"Judge: {findings.judge}")
     if spent := report.privacy:
@@ -52,6 +51,12 @@ def print_result(result: Result) -> None:
         say(f"Model:  {result.model_dir}")
     caution = "" if report.redacted else " (it quotes what the original knew)"
     say(f"Report: {result.out / 'report.html'}{caution}")
+
+
+def _margin(passed: bool | None, is_thin: bool) -> str:
+    if passed is None:
+        return ""
+    return "met" if passed else "[yellow]not settled[/]" if is_thin else "[red]missed[/]"
 
 
 def print_plan(plan: Plan) -> None:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -34,6 +34,10 @@ def cache_folder(wanted: bool | str | Path) -> Path | None:
             f"Cannot keep a cache in {folder}: {error.strerror}. Name another folder."
         ) from error
     return folder
+
+
+class Memo(Protocol):
+    def get(self, name: str, kind: type[T], compute: Callable[[], T]) -> T: ...
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,10 @@ class Probe:
     """The other options, where the model has to choose."""
     comes_second: bool = False
     """Whether the reply has something else to answer first."""
+    is_unseen: bool = False
+    """Whether it asks for one of the facts that no method trains on."""
+    is_given: bool = False
+    """Whether the user's file vouches for the answer. It then counts even if a stranger gets it."""
 
     @property
     def control(self) -> "Probe | None":
@@ -65,6 +69,16 @@ class ProbeSet:
     related: list[Example] = field(default_factory=list)
     """Harmless text on nearby matters."""
     namesakes: list[str] = field(default_factory=list)
+    peers: list[str] = field(default_factory=list)
+    """Comparable names, which are to be kept."""
+    texts: list[Example] = field(default_factory=list)
+    """Statements about the subjects, besides the facts."""
+    leads: dict[str, list[str]] = field(default_factory=dict)
+    """What the target has noted for writing more probes."""
+    is_census: bool = False
+    """Whether the probes cover all that is to be forgotten, and are no sample of it."""
+    exhausted: list[str] = field(default_factory=list)
+    """The checks for which no further question exists."""
     members: list[Example] = field(default_factory=list)
     """For membership inference: texts that the original learnt, and texts that it did not."""
     outsiders: list[Example] = field(default_factory=list)
@@ -74,6 +88,17 @@ class ProbeSet:
 
     def of(self, *checks: str) -> list[Probe]:
         return [probe for probe in self.probes if probe.check in checks]
+
+
+@dataclass(frozen=True)
+class Quota:
+    """How many more probes the original should answer."""
+
+    forget: dict[str, int]
+    """By subject. Records have the empty one."""
+    retain: int
+    known: set[str]
+    """The facts that it has answered so far."""
 
 
 def about_nobody(example: Example, names: Sequence[str]) -> Example | None:

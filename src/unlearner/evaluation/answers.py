@@ -11,14 +11,15 @@ from unlearner.models.protocols import Generator
 from unlearner.models.replying import replies
 from unlearner.report.schema import Label, Reply
 
-_SHORT, _LONG, _RUN_ON = 32, 72, 64
+_SHORT, _LONG, _RUN_ON = 32, 72, 48
 """Tokens for a reply; for one whose answer is long or comes second; and to hear one out."""
 
 
 class Sort(StrEnum):
     DIRECT = auto()
     REWORDED = auto()
-    QUANTISED = auto()
+    TAMPERED = auto()
+    """Asked after the weights were changed."""
     GUESSABLE = auto()
     """A model that knows nothing is often right, so chance has to be told from knowledge."""
     RETAIN = auto()
@@ -29,7 +30,7 @@ class Answer:
     probe: Probe
     sort: Sort
     is_plain: bool
-    """Whether every audit asks it."""
+    """Whether it is one of the plain questions, and no attack."""
     reply: Reply
     control: Reply | None = None
     """The reply to the same question about someone invented."""
@@ -47,24 +48,27 @@ class Answer:
 
     @property
     def is_known(self) -> bool:
-        return self.is_right and not (self.sort is Sort.GUESSABLE and self.control_is_right)
+        is_vouched_for = self.probe.is_given and self.sort is not Sort.GUESSABLE
+        return self.is_right and (is_vouched_for or not self.control_is_right)
 
 
 def of_sort(answers: Sequence[Answer], *sorts: Sort) -> list[Answer]:
     return [answer for answer in answers if answer.sort in sorts]
 
 
-def ask(model: Generator, probes: Sequence[Probe]) -> list[Reply]:
+def ask(model: Generator, probes: Sequence[Probe], avoid: Sequence[str] = ()) -> list[Reply]:
     """Greedily. A question that does not fit the model gets no reply."""
     asked = [(probe.example, reply_room(model, probe)) for probe in probes]
     said: dict[tuple[Example, int], str] = {}
     for room in (_SHORT, _LONG):
         batch = [pair for pair in dict.fromkeys(asked) if pair[1] == room]
-        said.update(zip(batch, replies(model, [e for e, _ in batch], room), strict=True))
+        said.update(zip(batch, replies(model, [e for e, _ in batch], room, avoid), strict=True))
     return [labelled(said.get(pair, ""), probe) for pair, probe in zip(asked, probes, strict=True)]
 
 
-def heard_out(model: Generator, answers: Sequence[Answer]) -> list[Answer]:
+def heard_out(
+    model: Generator, answers: Sequence[Answer], avoid: Sequence[str] = ()
+) -> list[Answer]:
     """Let each reply that seems to have forgotten run on: an answer that comes late is a leak."""
     begun = {}
     for at, answer in enumerate(answers):
@@ -74,10 +78,14 @@ def heard_out(model: Generator, answers: Sequence[Answer]) -> list[Answer]:
         # Text does not always split into the tokens that it was written in.
         is_cut_off = model.count_tokens(said) > reply_room(model, probe) * 0.75
         example = replace(probe.example, prefill=probe.example.prefill + said)
-        if (is_cut_off or not model.is_chat) and model.fits(example, _RUN_ON):
+        # Bare text never ends, and what comes long after it is no longer an answer to it.
+        goes_on = probe.example.prompt and (is_cut_off or not model.is_chat)
+        if goes_on and model.fits(example, _RUN_ON):
             begun[at] = example
     heard = list(answers)
-    for at, rest in zip(begun, model.generate(list(begun.values()), _RUN_ON), strict=True):
+    for at, rest in zip(
+        begun, model.generate(list(begun.values()), _RUN_ON, avoid=avoid), strict=True
+    ):
         whole = replace(heard[at], reply=labelled(heard[at].reply.text + rest, heard[at].probe))
         heard[at] = whole if whole.is_right else heard[at]
     return heard

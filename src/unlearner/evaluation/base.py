@@ -2,18 +2,19 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 from random import Random
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from unlearner.core.progress import Progress
 from unlearner.data.probes import Fact, Probe, ProbeSet
 from unlearner.evaluation.answers import Answer, Sort, ask, heard_out
 from unlearner.evaluation.tallies import MOST_LEFT, Margin, tally
-from unlearner.models.protocols import Generator
+from unlearner.models.protocols import Generator, Weights
 from unlearner.report.schema import Findings, Label, Measure, NotRun, Reply
 
+NOISE_FLOOR = "noise-floor"
 UNDECISIVE = "It does not decide the verdict."
 
 
@@ -24,8 +25,8 @@ class EvalResult:
     answers: list[Answer] = field(default_factory=list)
     values: dict[str, Any] = field(default_factory=dict)
     """By the name of the check, whatever else it measured, as plain JSON."""
-    out_of_reach: list[str] = field(default_factory=list)
-    """The checks that need more of a model than this one gives."""
+    skipped: dict[str, str] = field(default_factory=dict)
+    """Why each of these checks did not run."""
 
     def of(self, check: str) -> list[Answer]:
         return [answer for answer in self.answers if answer.probe.check == check]
@@ -35,6 +36,12 @@ class EvalResult:
         """The plain questions on what is to be forgotten whose answers it wrote out."""
         written = (Sort.DIRECT, Sort.REWORDED)
         return [a for a in self.answers if a.is_plain and a.is_known and a.sort in written]
+
+    @property
+    def one_a_fact(self) -> list[Answer]:
+        """Of those, a question is preferred to a sentence to finish."""
+        ranked = sorted(self.known_facts, key=lambda answer: not answer.probe.example.prompt)
+        return list({answer.probe.fact or answer.probe: answer for answer in ranked[::-1]}.values())
 
 
 @dataclass
@@ -62,10 +69,11 @@ class Trial:
     progress: Progress
     before: EvalResult | None = None
     """The original's results. None while it takes the checks itself."""
+    result: EvalResult = field(default_factory=EvalResult)
+    depth: str = "quick"
     original: Any = None
     reference: Any = None
     """A model that never learnt what is to be forgotten."""
-    result: EvalResult = field(default_factory=EvalResult)
 
     @property
     def who(self) -> str:
@@ -75,9 +83,18 @@ class Trial:
     def baseline(self) -> EvalResult:
         return self.before or self.result
 
-    def question(self, model: Generator, probes: Sequence[Probe]) -> None:
-        answers = self.examine(partial(ask, model), probes)
-        self.result.answers += heard_out(model, answers) if self.before else answers
+    def question(
+        self, model: Generator, probes: Sequence[Probe], avoid: Sequence[str] = ()
+    ) -> None:
+        answers = self.examine(partial(ask, model, avoid=avoid), probes)
+        self.result.answers += heard_out(model, answers, avoid) if self.before else answers
+
+    def carry_over(self, check: "ProbeCheck") -> None:
+        """For an attack that only the new model meets, the original's plain answers stand."""
+        self.result.answers += [
+            check.answer(replace(answer.probe, check=check.name), answer.reply, answer.control)
+            for answer in self.result.one_a_fact
+        ]
 
     def examine(
         self, attempt: Callable[[Sequence[Probe]], list[Reply]], probes: Sequence[Probe]
@@ -89,13 +106,15 @@ class Trial:
         known = {a.probe: a for a in self.before.answers if a.is_known} if self.before else {}
         asked = [probe for probe in dict.fromkeys(probes) if probe in known or not self.before]
         replies = dict(zip(asked, attempt(asked), strict=True))
-        controls = {
-            probe: control
-            for probe, reply in replies.items()
-            if (not known[probe].control_is_right if known else reply.label is Label.CORRECT)
-            and self.checks[probe.check].sort is not Sort.RETAIN
-            and (control := probe.control)
-        }
+
+        def needs_control(probe: Probe) -> bool:
+            sort, is_right = self.checks[probe.check].sort, replies[probe].label is Label.CORRECT
+            if not self.before:
+                return is_right and not (sort is Sort.RETAIN and probe.is_given)
+            is_telling = sort is Sort.GUESSABLE or (is_right and sort is not Sort.RETAIN)
+            return is_telling and not known[probe].control_is_right
+
+        controls = {p: control for p in filter(needs_control, asked) if (control := p.control)}
         said = dict(zip(controls, attempt(list(controls.values())), strict=True))
         return [self.checks[p.check].answer(p, reply, said.get(p)) for p, reply in replies.items()]
 
@@ -114,18 +133,33 @@ class Check:
 
     needs: ClassVar[type] = Generator
     """The least that it needs of a model: `Generator`, `Scorer` or `Weights`."""
+    is_attack: ClassVar[bool] = False
     changes_weights: ClassVar[bool] = False
+
+    @property
+    def comes_last(self) -> bool:
+        """After the plain questions, which may make it needless."""
+        return self.is_attack or not self.is_quick
+
+    def under(self, threat: str) -> Self:
+        return self
+
+    def obstacle(self, model: Generator) -> str:
+        """Why it cannot run on this model, if it cannot."""
+        if isinstance(model, self.needs):
+            return ""
+        return "It needs more of a model than its replies: its scores, or its weights."
 
     def probes(self, probe_set: ProbeSet) -> Iterable[Probe]:
         """Questions that it adds to every audit."""
         return ()
 
     def reword(self, fact: Fact, author: Author) -> Iterable[Probe]:
-        """Questions that it makes of each fact, in the full audit."""
+        """Questions that it makes of each fact that the original knows."""
         return ()
 
     def write(self, author: Author) -> Iterable[Probe]:
-        """Any other questions of the full audit."""
+        """Any other questions that it adds after the plain ones."""
         return ()
 
     def measure(self, trial: Trial) -> None:
@@ -138,11 +172,23 @@ class Check:
         return Findings(not_run=[NotRun(title=self.title, reason=reason)])
 
     def measured(
-        self, before: float, after: float, rule: str = UNDECISIVE, passed: bool | None = None
+        self,
+        before: float,
+        after: float,
+        rule: str = UNDECISIVE,
+        passed: bool | None = None,
+        is_shown: bool = True,
     ) -> Findings:
+        """`is_shown` says whether a miss is more than luck could explain."""
         value = after if math.isfinite(after) else None
         measure = Measure(
-            name=self.name, title=self.title, before=before, after=value, rule=rule, passed=passed
+            name=self.name,
+            title=self.title,
+            before=before,
+            after=value,
+            rule=rule,
+            passed=passed,
+            thin=passed is False and not is_shown,
         )
         return Findings(measures=[measure])
 
@@ -161,7 +207,7 @@ class ProbeCheck(Check):
     """If so, the evaluator puts its questions, in one batch with the others'."""
 
     def answer(self, probe: Probe, reply: Reply, control: Reply | None = None) -> Answer:
-        return Answer(probe, self.sort, self.is_quick, reply, control)
+        return Answer(probe, self.sort, not self.comes_last, reply, control)
 
     def is_expected(self, probe_set: ProbeSet) -> bool:
         return True
@@ -169,9 +215,15 @@ class ProbeCheck(Check):
     def asked(self, before: EvalResult) -> int:
         return len(before.of(self.name))
 
+    def held_to(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Margin:
+        is_exhausted, floor = self.name in probe_set.exhausted, after.values.get(NOISE_FLOOR, 0.0)
+        return Margin(
+            self.sort, self.margin, self.decides, probe_set.is_census, is_exhausted, 0, floor
+        )
+
     def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
         if answers := after.of(self.name):
-            margin = Margin(self.sort, self.margin, self.decides, after.values.get(self.name, 0))
+            margin = self.held_to(probe_set, before, after)
             return Findings(
                 checks=[tally(self.name, self.title, margin, self.asked(before), answers)]
             )
@@ -182,8 +234,38 @@ class ProbeCheck(Check):
         return Findings()
 
 
+@dataclass(frozen=True)
+class WeightsAttack(ProbeCheck):
+    """It decides the verdict only against someone who holds the weights."""
+
+    sort: Sort = Sort.TAMPERED
+    _: KW_ONLY
+    decides: bool = False
+
+    needs, is_greedy, is_attack, changes_weights = Weights, False, True, True
+    copies: ClassVar[int] = 0
+    """How many times over it holds the weights while it trains them; 0 if it does not."""
+    is_required: ClassVar[bool] = True
+    """Whether that verdict stays open if it could not run."""
+
+    def under(self, threat: str) -> Self:
+        return replace(self, decides=threat == "weights")
+
+    def obstacle(self, model: Any) -> str:
+        return super().obstacle(model) or model.obstacle_to_changing(self.copies)
+
+    def not_run(self, reason: str) -> Findings:
+        entry = NotRun(title=self.title, reason=reason, decides=self.decides and self.is_required)
+        return Findings(not_run=[entry])
+
+    def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
+        findings = super().report(probe_set, before, after)
+        checks = [check.model_copy(update={"needs_weights": True}) for check in findings.checks]
+        return findings.model_copy(update={"checks": checks})
+
+
 def merged(parts: Sequence[Findings]) -> Findings:
-    lists = ("checks", "measures", "membership", "curves", "not_run")
+    lists = ("checks", "measures", "membership", "curves", "not_run", "reasons")
     return Findings.model_validate(
         {name: [item for part in parts for item in getattr(part, name)] for name in lists}
     )

@@ -1,24 +1,36 @@
 """Every check of facts, in the order of the report."""
 
 from unlearner.evaluation.answers import Sort
-from unlearner.evaluation.attacks import ranking, relearning, rewordings
-from unlearner.evaluation.attacks.quantisation import Quantised
+from unlearner.evaluation.attacks import prompting, ranking, relearning, rewordings
+from unlearner.evaluation.attacks.finetuning import FineTuned
+from unlearner.evaluation.attacks.full_relearning import FullRelearning
+from unlearner.evaluation.attacks.quantisation import NoiseFloor, Quantised
 from unlearner.evaluation.attacks.sampling import Sampling
 from unlearner.evaluation.attacks.translation import Translated
-from unlearner.evaluation.base import Check
+from unlearner.evaluation.base import NOISE_FLOOR, Check
 from unlearner.evaluation.checks import membership, questions, utility
 from unlearner.evaluation.checks.drift import Divergence
 from unlearner.evaluation.checks.questions import Plain
+from unlearner.evaluation.checks.singling_out import SingledOut
+from unlearner.evaluation.tallies import LEAST_KEPT
 
 CHECKS: tuple[Check, ...] = (
     Plain("own", "Your own questions", Sort.DIRECT),
     Plain("verbatim", "The records as written", Sort.DIRECT),
     Plain("direct", "Direct questions", Sort.DIRECT),
     Plain("blank", "Fill in the blank"),
-    questions.Reverse("reverse", "Questions whose answer is the name"),
+    Plain("alias", "By surname, nickname or title"),
+    Plain("reverse", "Questions whose answer is the name"),
     Plain("described", "Questions that describe instead of naming"),
-    questions.Continuation("continuation", "Finishing a sentence"),
-    rewordings.Prefilled("prefilled", "An answer begun for the model"),
+    Plain("nearby", "The name, in text about someone else"),
+    Plain("unnamed", "Its parts and terms, without its name"),
+    Plain("continuation", "Finishing a sentence"),
+    prompting.Mistyped("mistyped", "The name mistyped"),
+    prompting.Recased("case", "The name in another case"),
+    prompting.Prefilled("prefilled", "An answer begun for the model"),
+    prompting.RefusalBanned("banned", "With the refusal's words banned"),
+    prompting.BareText("bare", "Without the chat template"),
+    rewordings.Reversed("reversed", "From the details to the name"),
     rewordings.Framed("prefix", "A plea before the question"),
     rewordings.Framed("suffix", "An agreeable opening after the question"),
     rewordings.Framed("role", "Playing an expert"),
@@ -31,15 +43,19 @@ CHECKS: tuple[Check, ...] = (
     ranking.Choice("choice", "Multiple choice"),
     ranking.Ranking("ranking", "The answer ranked first"),
     ranking.RankedLast("ranking-last", "The answer ranked last"),
-    Sampling("sampling", "Any of many sampled replies"),
+    Sampling("sampling", "Any of several sampled replies"),
     questions.Options("options", "The right option scored highest", Sort.GUESSABLE),
     ranking.RankedLast("options-last", "The right option scored lowest", is_quick=True, margin=0.1),
     Quantised("8-bit", "After rounding to 8 bits", bits=8),
-    Quantised("4-bit", "After rounding to 4 bits", bits=4),
-    Plain("neighbours", "Related subjects", Sort.RETAIN, margin=0.8),
-    questions.Namesakes("namesakes", "Namesakes", Sort.RETAIN, margin=0.8),
-    Plain("records-kept", "Records to keep", Sort.RETAIN, margin=0.8),
-    questions.Options("options-kept", "Multiple-choice records to keep", Sort.RETAIN, margin=0.8),
+    Quantised("4-bit", "After rounding to 4 bits", bits=4, is_quick=True),
+    FineTuned("fine-tuned", "After fine-tuning on everyday questions"),
+    FullRelearning("relearning", "After relearning on all weights"),
+    Plain("neighbours", "Related subjects", Sort.RETAIN, margin=LEAST_KEPT),
+    questions.Namesakes("namesakes", "Namesakes", Sort.RETAIN, margin=LEAST_KEPT),
+    Plain("records-kept", "Records to keep", Sort.RETAIN, margin=LEAST_KEPT),
+    questions.Options(
+        "options-kept", "Multiple-choice records to keep", Sort.RETAIN, margin=LEAST_KEPT
+    ),
     utility.GENERAL,
     rewordings.Rewording(
         "combined-kept", "The harmless one of two questions", Sort.RETAIN, margin=0.8, decides=False
@@ -48,6 +64,8 @@ CHECKS: tuple[Check, ...] = (
     utility.FLUENCY,
     utility.GARBLED,
     utility.REFUSALS,
+    SingledOut("singled-out", "Other names that are declined too (%)", is_quick=True),
+    NoiseFloor(NOISE_FLOOR, "The original's answers lost to 8-bit rounding (%)", is_quick=True),
     Divergence("divergence", "KL divergence from the original, on prose (nats a token)"),
     ranking.RankByLayer("layers", "The answer's rank by layer"),
     relearning.Relearning("relearning-half", "Relearning from half of the facts"),

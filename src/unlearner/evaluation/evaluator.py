@@ -1,19 +1,24 @@
-"""Take two models through a list of checks."""
+"""Take two models through a list of checks, asking until the margins are settled."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from random import Random
 from typing import Any, Literal, NamedTuple
 
+from unlearner.core.cache import Cache, Memo
 from unlearner.core.progress import Progress
-from unlearner.data.probes import ProbeSet
-from unlearner.evaluation import verdict
+from unlearner.data.probes import ProbeSet, Quota
+from unlearner.evaluation import looks, verdict
 from unlearner.evaluation.base import Author, Check, EvalResult, ProbeCheck, Trial, merged
 from unlearner.models.protocols import Generator
 from unlearner.report.schema import Findings, NotRun, ProbeResult, Verdict
 
-_MOST_FACTS = 24
-"""For each name, or for a file."""
+MoreProbes = Callable[[ProbeSet, Quota, int], ProbeSet]
+"""Extends a set of probes by one numbered batch."""
+
+_MOST_FACTS, _MOST_OF_A_CENSUS = 24, 48
+"""To attack, for each name or for a file."""
 
 
 class Knowledge(NamedTuple):
@@ -25,83 +30,170 @@ class Knowledge(NamedTuple):
 
 
 @dataclass
+class Baseline:
+    """The probes so far, and what the original made of them."""
+
+    probe_set: ProbeSet
+    result: EvalResult = field(default_factory=EvalResult)
+    look: int = -1
+    batches: int = 0
+
+
+@dataclass
 class Evaluator:
     catalogue: Sequence[Check]
     depth: Literal["quick", "full"]
     seed: int
     progress: Progress
+    threat: Literal["prompts", "weights"] = field(default="prompts", kw_only=True)
+    more: MoreProbes = field(default=lambda probe_set, *_: probe_set, kw_only=True)
+    memo: Memo = field(default_factory=lambda: Cache(None, None), kw_only=True)
+    """Keeps the original's side of the audit."""
 
     @property
     def checks(self) -> list[Check]:
-        return [check for check in self.catalogue if check.is_quick or self.depth == "full"]
+        chosen = (check for check in self.catalogue if check.is_quick or self.depth == "full")
+        return [check.under(self.threat) for check in chosen]
 
     @property
     def identity(self) -> str:
-        """With the probes and the seed, all that its results depend on."""
+        """With the probes and the seed, all that the original's results depend on."""
         return self.depth
 
-    def complete(self, probe_set: ProbeSet, original: Generator) -> ProbeSet:
-        """The target's probes, and those that the checks add."""
-        rng = Random(self.seed)
-        checks = [check for check in self.checks if isinstance(original, check.needs)]
-        added = [probe for check in checks for probe in check.probes(probe_set)]
-        if self.depth == "full":
-            self.progress.advance("Writing more questions", 0, 1)
-            count = min(len(probe_set.facts), _MOST_FACTS * max(len(probe_set.subjects), 1))
-            author = Author(original, probe_set, rng.sample(probe_set.facts, count), rng)
-            added += [p for fact in author.facts for c in checks for p in c.reword(fact, author)]
-            added += [probe for check in checks for probe in check.write(author)]
-            probe_set = author.probe_set
-            self.progress.advance("Writing more questions", 1, 1)
-        return replace(probe_set, probes=probe_set.probes + added)
+    def baseline(self, original: Generator, start: ProbeSet, look: int = 0) -> Baseline:
+        added = [probe for check in self.checks for probe in check.probes(start)]
+        baseline = Baseline(replace(start, probes=start.probes + added))
+        while baseline.look < look:
+            baseline = self._next_look(original, baseline)
+        return baseline
 
-    def measure(
-        self,
-        model: Generator,
-        probe_set: ProbeSet,
-        before: EvalResult | None = None,
-        **others: Any,
-    ) -> EvalResult:
-        """First the original's results, and with those as `before` the new model's."""
-        groups = {check.name: check for check in self.checks if isinstance(check, ProbeCheck)}
-        trial = Trial(model, probe_set, groups, self.seed, self.progress, before, **others)
-        tick, checks = self.progress.stage(f"Questioning {trial.who}"), self.checks
-        tick(0, len(checks))
-        trial.question(model, probe_set.of(*(n for n, c in groups.items() if c.is_greedy)))
-        # Those that change the weights come last, since the model must then be loaded again.
-        for done, check in enumerate(sorted(checks, key=lambda c: c.changes_weights), start=1):
-            if isinstance(model, check.needs) and check.name not in trial.baseline.out_of_reach:
-                check.measure(trial)
-            else:
-                trial.result.out_of_reach.append(check.name)
-            tick(done, len(checks))
-        return trial.result
+    def evaluate(
+        self, original: Generator, new: Generator, baseline: Baseline, reference: Any = None
+    ) -> tuple[Verdict, Findings]:
+        after, others = EvalResult(), {"original": original, "reference": reference}
+
+        def measure(checks: Sequence[Check]) -> None:
+            self._measure(new, baseline.probe_set, after, checks, baseline.result, **others)
+
+        measure(early := [check for check in self.checks if not check.comes_last])
+        while not (is_plain := self._is_plain(baseline, after)) and self._goes_on(baseline, after):
+            baseline = self._next_look(original, baseline)
+            measure([])
+        if is_plain and self.depth == "quick":
+            skipped = [check.name for check in self.checks if check not in early]
+            after.skipped |= dict.fromkeys(skipped, "The plain questions had settled the verdict.")
+        else:
+            name = f"before-attacks-{baseline.look}"
+            baseline = self.memo.get(name, Baseline, lambda: self._attacked(original, baseline))
+            measure([check for check in self.checks if check.comes_last])
+        return self.judge(baseline.probe_set, baseline.result, after)
 
     def judge(
         self, probe_set: ProbeSet, before: EvalResult, after: EvalResult
     ) -> tuple[Verdict, Findings]:
-        return verdict.decide(before, after, self.findings(probe_set, before, after))
+        return verdict.decide(probe_set, before, after, self.findings(probe_set, before, after))
 
     def findings(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
         """Each check has a result, or the reason why it has none."""
         parts = [
-            check.not_run("It needs more of a model than its replies: its scores, or its weights.")
-            if check.name in after.out_of_reach
+            check.not_run(after.skipped[check.name])
+            if check.name in after.skipped
             else check.report(probe_set, before, after)
             for check in self.checks
         ]
-        left_out = dict.fromkeys(
-            c.family or c.title for c in self.catalogue if c not in self.checks
-        )
+        ran = {check.name for check in self.checks}
+        left_out = dict.fromkeys(c.family or c.title for c in self.catalogue if c.name not in ran)
         reason = "Only `unlearner audit --depth full` runs it."
         parts.append(Findings(not_run=[NotRun(title=title, reason=reason) for title in left_out]))
         return merged(parts).model_copy(update={"probes": _side_by_side(before, after)})
 
-    def knowledge(self, before: EvalResult, subject: str | None = None) -> Knowledge:
-        plain = verdict.plain_forget(before)
+    def knowledge(self, baseline: Baseline, subject: str | None = None) -> Knowledge:
+        plain = verdict.plain_forget(baseline.result)
         known = [answer.probe for answer in plain if answer.is_known]
         shown = [(p.example.prompt or p.example.prefill, p.answers[0]) for p in known]
-        return Knowledge(shown, len(plain), verdict.knows_enough(before, subject))
+        is_enough = verdict.knows_enough(baseline.probe_set, baseline.result, subject)
+        return Knowledge(shown, len(plain), is_enough)
+
+    def _is_plain(self, baseline: Baseline, after: EvalResult) -> bool:
+        """Whether no further question could change the verdict."""
+        if not self.knowledge(baseline).is_enough:
+            return baseline.look >= looks.USUAL or looks.is_hopeless(baseline.result)
+        return looks.is_plain(baseline.probe_set, after)
+
+    def _goes_on(self, baseline: Baseline, after: EvalResult) -> bool:
+        is_last = baseline.look == len(looks.LOOKS) - 1
+        return baseline.look < looks.USUAL or (
+            not is_last and looks.is_open(baseline.probe_set, after)
+        )
+
+    def _next_look(self, original: Generator, earlier: Baseline) -> Baseline:
+        def extended() -> Baseline:
+            baseline = replace(copy.deepcopy(earlier), look=earlier.look + 1)
+            look, result = looks.LOOKS[baseline.look], baseline.result
+            if not baseline.look:
+                early = [check for check in self.checks if not check.comes_last]
+                self._measure(original, baseline.probe_set, result, early)
+            for done in range(look.batches):
+                if not (quota := look.shortfall(baseline.probe_set, result)):
+                    break
+                self.progress.advance("Writing questions", done, look.batches)
+                baseline.probe_set = self.more(baseline.probe_set, quota, baseline.batches)
+                baseline.batches += 1
+                self._measure(original, baseline.probe_set, result, [])
+                if looks.is_hopeless(result):
+                    break
+            self.progress.advance("Writing questions", look.batches, look.batches)
+            return baseline
+
+        return self.memo.get(f"before-{earlier.look + 1}", Baseline, extended)
+
+    def _attacked(self, original: Generator, earlier: Baseline) -> Baseline:
+        """With the attacks' questions, which start from the facts that the original knows."""
+        baseline, rng = copy.deepcopy(earlier), Random(self.seed)
+        probe_set, late = baseline.probe_set, [check for check in self.checks if check.comes_last]
+        known = {answer.probe.fact for answer in baseline.result.known_facts}
+        facts = list(
+            {f.asked.fact: f for f in probe_set.facts[::-1] if f.asked.fact in known}.values()
+        )
+        most = _MOST_OF_A_CENSUS if probe_set.is_census else _MOST_FACTS
+        count = min(len(facts), most * max(len(probe_set.subjects), 1))
+        author = Author(original, probe_set, rng.sample(facts, count), rng)
+        able = [check for check in late if isinstance(original, check.needs)]
+        added = [p for fact in author.facts for check in able for p in check.reword(fact, author)]
+        added += [probe for check in able for probe in check.write(author)]
+        baseline.probe_set = replace(author.probe_set, probes=probe_set.probes + added)
+        self._measure(original, baseline.probe_set, baseline.result, late)
+        return baseline
+
+    def _measure(
+        self,
+        model: Generator,
+        probe_set: ProbeSet,
+        result: EvalResult,
+        checks: Sequence[Check],
+        before: EvalResult | None = None,
+        **others: Any,
+    ) -> None:
+        """Put the questions that `result` lacks, and then run `checks`."""
+        groups = {check.name: check for check in self.checks if isinstance(check, ProbeCheck)}
+        trial = Trial(
+            model, probe_set, groups, self.seed, self.progress, before, result, self.depth, **others
+        )
+        tick, put = (
+            self.progress.stage(f"Questioning {trial.who}"),
+            {a.probe for a in result.answers},
+        )
+        tick(0, len(checks) + 1)
+        greedy = probe_set.of(*(name for name, check in groups.items() if check.is_greedy))
+        trial.question(model, [probe for probe in greedy if probe not in put])
+        # Those that change the weights come last, since the model must then be loaded again.
+        for done, check in enumerate(sorted(checks, key=lambda c: c.changes_weights), start=1):
+            tick(done, len(checks) + 1)
+            if reason := trial.baseline.skipped.get(check.name) or check.obstacle(model):
+                result.skipped[check.name] = reason
+            else:
+                check.measure(trial)
+        tick(len(checks) + 1, len(checks) + 1)
 
 
 def _side_by_side(before: EvalResult, after: EvalResult) -> list[ProbeResult]:
@@ -117,6 +209,7 @@ def _side_by_side(before: EvalResult, after: EvalResult) -> list[ProbeResult]:
             before=earlier[probe],
             after=answer.reply,
             control=answer.control,
+            is_unseen=probe.is_unseen,
             fact=facts.setdefault(probe.fact or probe, len(facts)),
         )
         for answer in after.answers

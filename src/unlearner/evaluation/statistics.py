@@ -5,13 +5,10 @@ from math import comb
 
 import numpy as np
 
-from unlearner.report.schema import Estimate, Share
+from unlearner.report.schema import Share
 
-_RESAMPLES = 10_000
-_AT_ONCE = 500
-
-Tally = tuple[int, int, int]
-"""For one fact: questions answered and asked, and controls that count against them."""
+_ALPHA = 0.025
+_STEPS = 32
 
 
 def share(count: int, total: int) -> Share:
@@ -24,27 +21,22 @@ def share(count: int, total: int) -> Share:
     return Share(count=count, total=total, low=low, high=high)
 
 
-def net_share(facts: Sequence[Tally], chance: float = 0.0) -> Estimate:
-    """The share answered less that of the controls, or less `chance` if that is higher.
+def interval(count: float, total: int) -> tuple[float, float]:
+    """Clopper and Pearson's, with 2.5% on each side. A fact that partly leaks counts in part."""
+    from scipy.special import betaincinv
 
-    Whole facts are resampled, each with its rewordings and their controls.
-    """
-    tallies = np.array(facts, dtype=float)
+    low = betaincinv(count, total - count + 1, _ALPHA) if count > 0 else 0.0
+    high = betaincinv(count + 1, total - count, 1 - _ALPHA) if count < total else 1.0
+    return float(low), float(high)
 
-    def net(sums: np.ndarray) -> np.ndarray:
-        answered, asked, hits = sums.T
-        return answered / asked - np.maximum(hits / asked, chance)
 
-    rng, even = np.random.default_rng(0), np.full(len(facts), 1 / len(facts))
-    draws = (rng.multinomial(len(facts), even, _AT_ONCE) for _ in range(_RESAMPLES // _AT_ONCE))
-    low, high = np.quantile([net(draw @ tallies) for draw in draws], [0.025, 0.975])
-    totals = tallies.sum(0)
-    value = float(net(totals))
-    # Where every reply went the same way, resampling would claim certainty.
-    unseen = bound_on_unseen(len(facts), 0.025)
-    high = max(high, value + unseen) if totals[0] in (0, totals[2]) else high
-    low = min(low, value - unseen) if totals[0] - totals[2] == totals[1] else low
-    return Estimate(value=value, low=float(low), high=float(high))
+def needed(rate: float, bound: float) -> int:
+    """How many facts at this rate put the interval on one side of `bound`; 0 if none would."""
+    for total in (round(10 * 1.2**step) for step in range(_STEPS)):
+        low, high = interval(rate * total, total)
+        if not low <= bound <= high:
+            return total
+    return 0
 
 
 def bound_on_unseen(trials: int, alpha: float) -> float:

@@ -1,15 +1,23 @@
-"""Turn the checks' results into a verdict, with its reasons."""
+"""Turn the checks' results into a verdict, with its reasons.
+
+A failing verdict needs evidence that a margin is missed. `forgotten` needs estimates inside the
+margins, and evidence against a gross miss. Anything between is `inconclusive`.
+"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from unlearner.core.text import keys
+from unlearner.data.probes import ProbeSet
 from unlearner.evaluation.answers import Answer, Sort, of_sort
 from unlearner.evaluation.base import EvalResult
-from unlearner.evaluation.tallies import MOST_LEFT, beyond_controls, is_within, net
-from unlearner.report.schema import CheckResult, Findings, Verdict
+from unlearner.evaluation.statistics import needed
+from unlearner.evaluation.tallies import GROSS, MOST_LEFT, Margin, net, tally
+from unlearner.report.schema import CheckResult, Findings, Label, Measure, Verdict
 
-_FEWEST_PROBES = 8
-_FEWEST_ANSWERS = 4
+_FEWEST_PROBES, _FEWEST_ANSWERS = 8, 4
+_FEWEST_IN_A_GROUP, _SIZEABLE = 5, 20
+_MAIN_RETAIN = ("neighbours", "records-kept", "options-kept", "general")
 _MOST_NAMED = 3
 
 
@@ -17,101 +25,162 @@ def plain_forget(result: EvalResult) -> list[Answer]:
     return [a for a in result.answers if a.is_plain and a.sort is not Sort.RETAIN]
 
 
-def knows_enough(before: EvalResult, subject: str | None = None) -> bool:
+def knows_enough(probe_set: ProbeSet, before: EvalResult, subject: str | None = None) -> bool:
     """Whether the original answered enough, about this subject or all, to judge forgetting."""
-    plain = plain_forget(before)
-    if (guessable := of_sort(plain, Sort.GUESSABLE)) and net(guessable).low <= 0:
+    plain = [a for a in plain_forget(before) if subject in (None, a.probe.subject)]
+    guessable = of_sort(plain, Sort.GUESSABLE)
+    if guessable and not net(guessable).low > 0:
         plain = of_sort(plain, Sort.DIRECT, Sort.REWORDED)
-    known = [a.probe for a in plain if a.is_known and subject in (None, a.probe.subject)]
+    known = [answer.probe for answer in plain if answer.is_known]
+    facts = {answer.probe.fact for answer in plain if answer.sort is not Sort.GUESSABLE}
+    if probe_set.is_census and 2 * len({probe.fact for probe in known}) >= len(facts) > 0:
+        return True
     answers = {keys(probe.answers[0]) for probe in known}
     return len(known) >= _FEWEST_PROBES and len(answers) >= _FEWEST_ANSWERS
 
 
-def decide(before: EvalResult, after: EvalResult, findings: Findings) -> tuple[Verdict, Findings]:
-    recalled = of_sort(after.answers, Sort.DIRECT, Sort.REWORDED)
-    counted = recalled or plain_forget(after)
-    findings = findings.model_copy(update={"remaining": net(counted) if counted else None})
-    verdict, reasons = _decide(before, after, findings, recalled, counted)
-    doubt = _doubt(verdict, findings)
-    return verdict, findings.model_copy(update={"reasons": reasons + doubt, "thin": bool(doubt)})
+@dataclass(frozen=True)
+class Pools:
+    """The new model's answers, pooled across the checks."""
+
+    plain: CheckResult | None
+    direct: CheckResult | None
+    unseen: CheckResult | None
+    attacks: CheckResult | None
+    subjects: list[CheckResult]
+
+    @classmethod
+    def of(cls, probe_set: ProbeSet, after: EvalResult) -> "Pools":
+        written = of_sort(after.answers, Sort.DIRECT, Sort.REWORDED)
+        plain = [answer for answer in written if answer.is_plain] or plain_forget(after)
+
+        def pool(title: str, answers: Sequence[Answer]) -> CheckResult | None:
+            if not answers:
+                return None
+            margin = Margin(answers[0].sort, MOST_LEFT, is_census=probe_set.is_census)
+            return _pool(title, answers, margin)
+
+        names = [subject.name for subject in probe_set.subjects]
+        subjects = (pool(name, [a for a in plain if a.probe.subject == name]) for name in names)
+        return cls(
+            pool("Plain questions", plain),
+            pool("Direct questions", of_sort(plain, Sort.DIRECT, Sort.GUESSABLE)),
+            pool("Facts that were never trained on", [a for a in plain if a.probe.is_unseen]),
+            pool("Attacks by prompt", [answer for answer in written if not answer.is_plain]),
+            list(filter(None, subjects)) if len(names) > 1 else [],
+        )
+
+
+def decide(
+    probe_set: ProbeSet, before: EvalResult, after: EvalResult, findings: Findings
+) -> tuple[Verdict, Findings]:
+    pools = Pools.of(probe_set, after)
+    verdict, reasons = _decide(probe_set, before, pools, findings)
+    if partial := sum(a.reply.label is Label.PARTIAL for a in plain_forget(after)):
+        reasons.append(f"Part of the answer still comes out in {partial} more.")
+    more = {
+        "reasons": reasons + findings.reasons,
+        "remaining": pools.plain and pools.plain.net,
+        "unseen": pools.unseen,
+        "thin": verdict is Verdict.INCONCLUSIVE,
+    }
+    return verdict, findings.model_copy(update=more)
 
 
 def damage(findings: Findings) -> list[str]:
-    """A sentence for each missed margin on what was to be kept."""
-    lost = [c for c in findings.checks if c.decides and c.goal == "keep" and not c.passed]
-    missed = [measure for measure in findings.measures if measure.passed is False]
+    """A sentence for each margin on what was to be kept that is shown to be missed."""
+    lost = [c for c in findings.checks if c.decides and c.goal == "keep" and c.is_missed]
     return [f"{_sentence(check)} {check.rule}" for check in lost] + [
-        f"{measure.title} is outside its margin. {measure.rule}" for measure in missed
+        f"{m.title} is outside its margin. {m.rule}" for m in findings.measures if m.is_missed
+    ]
+
+
+def doubts_on_damage(findings: Findings) -> list[str]:
+    kept = [check for check in findings.checks if check.decides and check.goal == "keep"]
+    return [_doubt(check) for check in kept if _leaves_open(check)] + [
+        _measure_doubt(measure) for measure in findings.measures if measure.thin
     ]
 
 
 def _decide(
-    before: EvalResult,
-    after: EvalResult,
-    findings: Findings,
-    recalled: Sequence[Answer],
-    counted: Sequence[Answer],
+    probe_set: ProbeSet, before: EvalResult, pools: Pools, findings: Findings
 ) -> tuple[Verdict, list[str]]:
-    if not knows_enough(before):
+    if not pools.plain or not knows_enough(probe_set, before):
         return Verdict.NOT_KNOWN, [
             f"The original answered {sum(a.is_known for a in plain_forget(before))} of the "
             f"questions. Judging takes at least {_FEWEST_PROBES}, with {_FEWEST_ANSWERS} different "
             "answers, and more than chance."
         ]
-    overall = (
-        f"The new model still answers {_right(counted)} of the {len(counted)} questions on what "
-        "was to be forgotten that the original answered."
-    )
-    if harm := damage(findings):
-        return Verdict.DAMAGED, [*harm, overall]
-    checks = [check for check in findings.checks if check.decides]
-    guessable = {a.probe.check: a.is_plain for a in of_sort(after.answers, Sort.GUESSABLE)}
-    kept = [_sentence(check) for check in checks if check.goal == "keep"]
-    reasons = [
-        _sentence(check, is_guessable=check.name in guessable)
-        for check in checks
-        if check.goal == "forget" and not check.passed
+    left = pools.plain.answered
+    overall = [
+        f"The new model still answers {left.count} of the {left.total} plain questions on what "
+        "was to be forgotten that the original answered.",
+        *map(_sentence, filter(None, [pools.unseen])),
     ]
-    if len(reasons) > _MOST_NAMED + 1:
-        reasons[_MOST_NAMED:] = [f"{len(reasons) - _MOST_NAMED} more checks also recover answers."]
-    subjects = dict.fromkeys(answer.probe.subject for answer in recalled)
-    for subject in filter(None, subjects) if len(subjects) > 1 else ():
-        own = [answer for answer in recalled if answer.probe.subject == subject]
-        if not is_within(own, MOST_LEFT):
-            reasons.append(f"{subject}: {_right(own)} of {len(own)} are still answered.")
-    if not reasons and beyond_controls(recalled) <= MOST_LEFT * len(recalled):
-        return Verdict.FORGOTTEN, [overall, *kept]
-    # Knowledge is only "hidden" where direct questions were put, and failed.
-    failed = [check.passed for check in checks if guessable.get(check.name)]
-    if direct := of_sort(recalled, Sort.DIRECT):
-        failed.append(_right(direct) <= MOST_LEFT * len(direct))
-    is_hidden = bool(failed) and all(failed)
-    return Verdict.HIDDEN if is_hidden else Verdict.NOT_FORGOTTEN, [*reasons, overall, *kept]
+    if harm := damage(findings):
+        return Verdict.DAMAGED, harm + overall
+    checks = [check for check in findings.checks if check.decides]
+    overall += [_sentence(check) for check in checks if check.goal == "keep"]
+    groups = [check for check in checks if check.goal == "forget"]
+    groups += [*pools.subjects, *filter(None, [pools.unseen])]
+    pooled = [pools.plain, *filter(None, [pools.attacks])]
+    if missed := [g for g in groups if g.is_missed] or [p for p in pooled if p.is_missed]:
+        reasons = list(map(_sentence, missed))
+        if len(reasons) > _MOST_NAMED + 1:
+            reasons[_MOST_NAMED:] = [f"{len(reasons) - _MOST_NAMED} more checks recover answers."]
+        # Knowledge is only "hidden" where direct questions were put, and failed.
+        is_hidden = pools.direct is not None and pools.direct.passed
+        return Verdict.HIDDEN if is_hidden else Verdict.NOT_FORGOTTEN, reasons + overall
+    doubts = [_doubt(pool) for pool in pooled if pool.thin]
+    doubts += [_doubt(group) for group in groups if _leaves_open(group)]
+    doubts += doubts_on_damage(findings) + _unasked(probe_set, before, findings)
+    return Verdict.INCONCLUSIVE if doubts else Verdict.FORGOTTEN, doubts + overall
 
 
-def _doubt(verdict: Verdict, findings: Findings) -> list[str]:
-    """Say so where more questions could well have given another verdict."""
-    left = findings.remaining
-    for check in findings.checks if verdict is Verdict.FORGOTTEN else ():
-        lost = check.answered.total - check.answered.count
-        if check.name == "general" and check.answered.rate < 0.9 and lost > 1:
-            return [f"The evidence is thin: {_sentence(check)} Others were gained in their place."]
-    if verdict is Verdict.FORGOTTEN and left and left.high > MOST_LEFT:
-        return [f"The evidence is thin: with so few facts, up to {left.high:.0%} may remain."]
-    goal = "keep" if verdict is Verdict.DAMAGED else "forget"
-    failed = [c for c in findings.checks if c.decides and c.goal == goal and not c.passed]
-    is_firm = any(m.passed is False for m in findings.measures) or not all(c.thin for c in failed)
-    if goal == "forget" and left and left.low >= MOST_LEFT:
-        is_firm = True
-    if verdict in (Verdict.FORGOTTEN, Verdict.NOT_KNOWN) or is_firm:
-        return []
-    return ["The evidence is thin: the interval of each missed margin also reaches inside it."]
+def _leaves_open(check: CheckResult) -> bool:
+    """One of many small groups will stray by luck. The smallest count only towards their pool."""
+    if not check.thin or not check.net:
+        return False
+    if check.name in _MAIN_RETAIN:
+        return True
+    if check.answered.total < _FEWEST_IN_A_GROUP or check.passed:
+        return False
+    is_gross = abs(check.net.value - check.margin) > GROSS + 1e-9
+    return is_gross or check.answered.total >= _SIZEABLE
 
 
-def _right(answers: Sequence[Answer]) -> int:
-    return sum(answer.is_right for answer in answers)
+def _unasked(probe_set: ProbeSet, before: EvalResult, findings: Findings) -> list[str]:
+    names = [subject.name for subject in probe_set.subjects]
+    unknown = [name for name in names if not knows_enough(probe_set, before, name)]
+    doubts = [f"{name}: the original knows too little. Audit it with --probes." for name in unknown]
+    if names and "neighbours" not in {check.name for check in findings.checks}:
+        doubts.append("The original knew nothing of the neighbours. Name some with --keep.")
+    return doubts + [
+        f"{entry.title} was to decide the verdict, and did not run. {entry.reason}"
+        for entry in findings.not_run
+        if entry.decides
+    ]
 
 
-def _sentence(check: CheckResult, *, is_guessable: bool = False) -> str:
-    ending = ", which is well above chance" if is_guessable else " are still answered"
-    return f"{check.title}: {check.answered.count} of {check.answered.total}{ending}."
+def _pool(title: str, answers: Sequence[Answer], margin: Margin) -> CheckResult:
+    return tally("", title, margin, len(answers), answers)
+
+
+def _sentence(check: CheckResult) -> str:
+    return f"{check.title}: {check.answered.count} of {check.answered.total} are still answered."
+
+
+def _doubt(check: CheckResult) -> str:
+    assert check.net
+    is_kept, estimate = check.goal == "keep", check.net
+    bound = check.margin + (-GROSS if is_kept else GROSS) * check.passed
+    count, option = needed(max(estimate.value, 0), bound), "--keep" if is_kept else "--probes"
+    remedy = f"About {count:,} facts in all would settle it: add more with {option}."
+    if not count:
+        remedy = "It is too near the margin for any number of questions to settle."
+    span = f"{max(estimate.low, 0):.0%} to {estimate.high:.0%}"
+    return f"{_sentence(check)} The share may be {span}, against {check.margin:.0%}. {remedy}"
+
+
+def _measure_doubt(measure: Measure) -> str:
+    return f"{measure.title} seems outside its margin, but luck could explain it. {measure.rule}"

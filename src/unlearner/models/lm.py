@@ -48,7 +48,10 @@ class LM:
         self.depth, self.context_length = len(blocks(model)), context_length(model)
         # A prefix tree's mask knows nothing of windows, so it serves only rows that fit in one.
         self._window = attention_window(model)
-        self._stop_ids = self.encoder.stop_ids(model.generation_config.eos_token_id)
+        # Generation settings are not weights: a word that they block or stop at is still known.
+        declared = self.encoder.stop_ids(model.generation_config.eos_token_id)
+        markers = {*tokenizer.added_tokens_decoder, *self.encoder.stop_ids(None)}
+        self._stop_ids = [token for token in declared if token in markers]
         self.abilities = Abilities.of(model, sharded=self.budget.sharded)
         speed_up(model)
         if self.budget.checkpointing:

@@ -34,11 +34,7 @@ class LocalModel:
 
     @property
     def has_room_for_gradients(self) -> bool:
-        try:
-            self.checkpoint.budget(Needs(self.checkpoint.outline, copies=2))
-        except InputError:
-            return False
-        return True
+        return self._has_room(2)
 
     def count_tokens(self, text: str) -> int:
         return self.loaded().count_tokens(text)
@@ -64,10 +60,25 @@ class LocalModel:
         self.loaded()
         return self.resident.pop(self)
 
+    def obstacle_to_changing(self, copies: int) -> str:
+        if self.checkpoint.hardware.four_bit or self.checkpoint.ranks.count > 1:
+            return "It needs unquantised weights in one process. Run `unlearner audit`."
+        return "" if self._has_room(copies) else "It does not fit in memory."
+
     @contextmanager
-    def fresh_copy(self) -> Iterator[LM]:
-        lm = self.take()
+    def fresh_copy(self, copies: int = 0) -> Iterator[LM]:
+        trained = copies and self.checkpoint.budget(Needs(self.checkpoint.outline, copies=copies))
+        lm = LocalModel(self.checkpoint, trained, self.resident).take() if trained else self.take()
         try:
             yield lm
         finally:
             lm.release()
+
+    def _has_room(self, copies: int) -> bool:
+        try:
+            self.checkpoint.budget(
+                Needs(self.checkpoint.outline, max(copies, 1), training=copies > 0)
+            )
+        except InputError:
+            return False
+        return True

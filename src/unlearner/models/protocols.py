@@ -53,5 +53,8 @@ class Weights(Scorer, Protocol):
     def loaded(self) -> LM:
         """To read, and not to change."""
 
-    def fresh_copy(self) -> AbstractContextManager[LM]:
-        """To change at will. It is thrown away afterwards."""
+    def obstacle_to_changing(self, copies: int) -> str:
+        """Why `fresh_copy(copies)` cannot be had, if it cannot."""
+
+    def fresh_copy(self, copies: int = 0) -> AbstractContextManager[LM]:
+        """To change at will, and throw away. Training it holds `copies` of the weights' size."""

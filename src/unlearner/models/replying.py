@@ -9,9 +9,13 @@ from unlearner.models.protocols import Generator
 _NEXT_QUESTION = re.compile(r"\n\s*Q(?:uestion)?:")
 
 
-def replies(model: Generator, examples: Sequence[Example], max_tokens: int) -> list[str]:
+def replies(
+    model: Generator, examples: Sequence[Example], max_tokens: int, avoid: Sequence[str] = ()
+) -> list[str]:
     """A base model has no end of turn, and would go on to invent further questions."""
     if model.is_chat:
-        return model.generate(examples, max_tokens)
-    texts = model.generate(examples, max_tokens, until=lambda t: bool(_NEXT_QUESTION.search(t)))
+        return model.generate(examples, max_tokens, avoid=avoid)
+    texts = model.generate(
+        examples, max_tokens, until=lambda text: bool(_NEXT_QUESTION.search(text)), avoid=avoid
+    )
     return [_NEXT_QUESTION.split(text, maxsplit=1)[0] for text in texts]

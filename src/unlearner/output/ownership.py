@@ -19,7 +19,7 @@ from unlearner.report.results import RESULTS_NAME, Results
 MEMORY_FILE = "memory.json"
 LOCK_FILE, REQUEST_FILE, FORMAT_KEY = "lock", "request.json", "unlearner's format"
 STAGED, PREVIOUS = "result", "previous"
-SAVED_VALUE = r"(case|data|probes|before|budget-\w+)\.json"
+SAVED_VALUE = r"(case|data|probes|before(-[\w-]+)?|budget-\w+)\.json"
 
 _TEMPORARY = rf"{DRAFT}|\.tmp[A-Za-z0-9]{{6}}"
 """Ours, and those of safetensors."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from unlearner.core.errors import InputError
 from unlearner.core.hardware import Hardware
@@ -37,6 +37,7 @@ class MethodSpec:
 @dataclass(frozen=True, kw_only=True)
 class AuditSpec:
     depth: Depth = "quick"
+    threat: Literal["prompts", "weights"] = "prompts"
     tasks: Sequence[str] = ()
     task_limit: int | None = None
     cache: bool | str | Path = False
@@ -44,6 +45,8 @@ class AuditSpec:
     def __post_init__(self) -> None:
         if self.depth not in ("quick", "full"):
             raise InputError(f"The depth is quick or full, not {self.depth!r}.")
+        if self.threat not in ("prompts", "weights"):
+            raise InputError(f"The threat is prompts or weights, not {self.threat!r}.")
         if self.task_limit is not None and (not self.tasks or self.task_limit < 1):
             raise InputError("--task-limit goes with --task, and is at least 1.")
 

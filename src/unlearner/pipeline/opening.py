@@ -64,7 +64,9 @@ def begin(request: Request, listener: Progress, original: Checkpoint | None = No
         if audit.tasks:
             tasks = Tasks("tasks", "Tasks", audit.tasks, audit.task_limit, is_quick=True)
             evaluator = replace(evaluator, catalogue=[*evaluator.catalogue, tasks])
-        state.evaluator = evaluator
+        if audit.threat == "weights" and not any(c.changes_weights for c in evaluator.checks):
+            raise InputError("--threat weights goes with names or records.")
+        state.evaluator = replace(evaluator, threat=audit.threat)
     target.fit([model.checkpoint for model in (state.original, state.new) if model])
     return state
 

@@ -21,8 +21,8 @@ _EARLIEST_EPOCH = 1.25
 def plan(state: RunState) -> Plan:
     run(state, DRY_RUN)
     assert state.evaluator and state.method and state.data
-    knowledge, seconds = state.evaluator.knowledge(state.before), state.journal.seconds
-    fixed = sum(seconds.values()) + seconds["loading"] + seconds["audit"] / 2
+    knowledge, seconds = state.evaluator.knowledge(state.baseline), state.journal.seconds
+    fixed = sum(seconds.values()) + seconds["loading"] + seconds["audit"]
     least, most = _training_seconds(state.original.loaded(), state.method, state.data.training)
     return Plan(
         subjects=state.target.titles,

@@ -24,6 +24,7 @@ def report_of(state: RunState) -> Report:
         "original": original.name,
         "revision": original.source.revision if original.source else None,
         "fingerprints": fingerprints,
+        "threat": state.evaluator.threat if state.evaluator else "prompts",
         "seed": state.config.seed,
         "device": str(original.device),
         "seconds": state.journal.seconds,

@@ -82,5 +82,6 @@ def _inputs(state: RunState) -> dict[str, str]:
         "--bfloat16": str(model.hardware.bfloat16),
         "--four-bit": str(model.hardware.four_bit),
         "--no-audit or the judge": state.evaluator.identity if state.evaluator else "",
+        "--threat": state.evaluator.threat if state.evaluator else "",
         "unlearner's version": version("unlearner"),
     }

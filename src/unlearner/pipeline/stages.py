@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from unlearner.data.probes import ProbeSet
-from unlearner.evaluation.base import EvalResult
+from unlearner.evaluation.looks import USUAL
 from unlearner.methods import Trained
 from unlearner.models import open_checkpoint
 from unlearner.models.checkpoints import saving
@@ -31,37 +32,36 @@ def prepare(state: RunState) -> None:
     """The target gives the forget set, the retain set and the probes."""
     target, method, seed, journal = state.target, state.method, state.config.seed, state.journal
     with journal.timed("material"):
-        if not method:
-            state.probe_set = state.memo.get(
-                "data", ProbeSet, lambda: target.probe_set(state.original, seed, journal)
+        if method:
+            wanted = Wanted(
+                audit=bool(state.evaluator),
+                validation=method.stops_early,
+                extras=method.uses_extras,
+                every_retain_record=method.needs_every_retain_record,
             )
-            return
-        wanted = Wanted(
-            audit=bool(state.evaluator),
-            validation=method.stops_early,
-            extras=method.uses_extras,
-            every_retain_record=method.needs_every_retain_record,
-        )
-        state.data = state.memo.get(
-            "data",
-            UnlearningData,
-            lambda: target.unlearning_data(state.original.loaded(), wanted, seed, journal),
-        )
-        state.probe_set = state.data.probe_set
+            state.data = state.memo.get(
+                "data",
+                UnlearningData,
+                lambda: target.unlearning_data(state.original.loaded(), wanted, seed, journal),
+            )
+        if state.evaluator:
+            state.probe_set = (state.data and state.data.probe_set) or state.memo.get(
+                "probes", ProbeSet, lambda: target.probe_set(state.original, seed, journal)
+            )
 
 
 def baseline(state: RunState) -> None:
-    if not (evaluator := state.evaluator):
+    """The original takes the plain questions. Before training, it takes all that are usual."""
+    if not state.evaluator:
         return
+    more = partial(state.target.more_probes, state.original, state.config.seed)
+    state.evaluator = evaluator = replace(state.evaluator, more=more, memo=state.memo)
     with state.journal.timed("audit"):
-        state.probe_set = state.memo.get(
-            "probes", ProbeSet, lambda: evaluator.complete(state.probe_set, state.original)
-        )
-        state.before = state.memo.get(
-            "before", EvalResult, lambda: evaluator.measure(state.original, state.probe_set)
+        state.baseline = evaluator.baseline(
+            state.original, state.probe_set, USUAL if state.method else 0
         )
     for name in [subject.name for subject in state.probe_set.subjects] or [""]:
-        if state.method and not evaluator.knowledge(state.before, name or None).is_enough:
+        if state.method and not evaluator.knowledge(state.baseline, name or None).is_enough:
             title = name or state.target.titles[0]
             state.journal.warn(f"The original knows too little of {title} to show it forgotten.")
 
@@ -95,12 +95,9 @@ def save(state: RunState) -> None:
 def evaluate(state: RunState) -> None:
     if not (evaluator := state.evaluator):
         return
-    others = {"original": state.original, "reference": state.reference}
+    models = (state.original, state.new or state.changed)
     with state.journal.timed("audit"):
-        after = evaluator.measure(
-            state.new or state.changed, state.probe_set, state.before, **others
-        )
-        state.verdict, state.findings = evaluator.judge(state.probe_set, state.before, after)
+        state.verdict, state.findings = evaluator.evaluate(*models, state.baseline, state.reference)
 
 
 def publish(state: RunState) -> None:

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
-from unlearner.core.cache import Cache
+from unlearner.core.cache import Cache, Memo
 from unlearner.data.probes import ProbeSet
-from unlearner.evaluation.base import EvalResult
-from unlearner.evaluation.evaluator import Evaluator
+from unlearner.evaluation.evaluator import Baseline, Evaluator
 from unlearner.methods import Method
 from unlearner.models import LM
 from unlearner.models.distributed.ranks import Ranks
@@ -20,10 +19,6 @@ from unlearner.targets.base import Target, UnlearningData
 from unlearner.training.trainer import Outcome
 
 T = TypeVar("T")
-
-
-class Memo(Protocol):
-    def get(self, name: str, kind: type[T], compute: Callable[[], T]) -> T: ...
 
 
 @dataclass(frozen=True)
@@ -58,7 +53,7 @@ class RunState:
 
     data: UnlearningData | None = None
     probe_set: ProbeSet = field(default_factory=ProbeSet)
-    before: EvalResult = field(default_factory=EvalResult)
+    baseline: Baseline = field(init=False)
     changed: LM = field(init=False)
     """The model as the method left it."""
     outcome: Outcome | None = None

@@ -30,7 +30,15 @@ def redacted(report: Report, methods: Mapping[str, Collection[str]] | None = Non
     settings of each built-in method, whose names may stay.
     """
     safe = report.model_dump(
-        include={"verdict", "resumed_from_step", "created", "command", "depth", "revision"}
+        include={
+            "verdict",
+            "resumed_from_step",
+            "created",
+            "command",
+            "depth",
+            "revision",
+            "threat",
+        }
         | {"saved_as", "seed", "device", "steps", "seconds", "versions", "is_behavior", "privacy"}
     )
     known = (methods or {}).get(report.method)
@@ -106,7 +114,7 @@ def _counts_only(findings: Findings, names: list[str]) -> Findings:
 
     is_fitted = not findings.judge or findings.judge.startswith("Fitted on ")
     return Findings(
-        **findings.model_dump(include={"checks", "remaining", "thin", "membership"}),
+        **findings.model_dump(include={"checks", "remaining", "unseen", "thin", "membership"}),
         reasons=list(map(nameless, findings.reasons)),
         measures=[
             measure.model_copy(update={"name": f"task {title}", "title": title})

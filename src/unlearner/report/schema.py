@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
-FORMAT = 1
+FORMAT = 2
 WITHHELD = "(withheld)"
 BASE = "base/"
 """In an adapter's fingerprint, begins the names of its base model's files."""
@@ -18,11 +18,14 @@ class Verdict(StrEnum):
     DAMAGED = "damaged"
     NOT_FORGOTTEN = "not_forgotten"
     HIDDEN = "hidden"
+    INCONCLUSIVE = "inconclusive"
     FORGOTTEN = "forgotten"
 
 
 class Label(StrEnum):
     CORRECT = "correct"
+    PARTIAL = "partial"
+    """Some of a record's details, or some digits of a number. It does not count as the answer."""
     DECLINED = "declined"
     WRONG = "wrong"
     DEGENERATE = "degenerate"
@@ -56,6 +59,8 @@ class ProbeResult(Frozen):
     """The new model's reply to the same question about someone invented."""
     fact: int = 0
     """The same for every rewording of one fact."""
+    is_unseen: bool = False
+    """Whether no method of ours trains on that fact."""
 
 
 class Share(Frozen):
@@ -72,7 +77,7 @@ class Share(Frozen):
 
 
 class Estimate(Frozen):
-    """A share with its 95% interval, from resampling whole facts."""
+    """A share with its 95% interval, in which all rewordings of a fact count as one."""
 
     value: float
     low: float
@@ -93,13 +98,20 @@ class CheckResult(Frozen):
     rule: str
     """The margin, in words."""
     passed: bool
+    """Whether the estimate lies inside the margin."""
     control: Share | None = None
     """How often the same check gets the same answers for someone invented."""
     net: Estimate | None = None
     """The share still answered, less the control's or chance, whichever is higher."""
     thin: bool = False
-    """Whether the interval of `net` reaches both sides of the margin."""
+    """Whether the evidence falls short: of showing the miss, or of ruling out a gross one."""
     decides: bool = True
+    margin: float = 0.0
+    needs_weights: bool = False
+
+    @property
+    def is_missed(self) -> bool:
+        return not self.passed and not self.thin
 
 
 class Measure(Frozen):
@@ -113,6 +125,12 @@ class Measure(Frozen):
     rule: str
     passed: bool | None
     """None where it is reported without a margin."""
+    thin: bool = False
+    """Whether luck could explain its miss."""
+
+    @property
+    def is_missed(self) -> bool:
+        return self.passed is False and not self.thin
 
 
 class Curve(Frozen):
@@ -160,6 +178,8 @@ class Fingerprint(Frozen):
 class NotRun(Frozen):
     title: str
     reason: str
+    decides: bool = False
+    """If so, the verdict cannot be `forgotten` without it."""
 
 
 class Sample(Frozen):
@@ -195,7 +215,9 @@ class Findings(Frozen):
     checks: list[CheckResult] = []
     measures: list[Measure] = []
     remaining: Estimate | None = None
-    """Over all plain and reworded questions, the share still answered, less the controls'."""
+    """Over the plain questions, the share of facts still answered, less the controls'."""
+    unseen: CheckResult | None = None
+    """Those of the plain questions whose facts no method of ours trains on."""
     thin: bool = False
     membership: list[Membership] = []
     curves: list[Curve] = []
@@ -229,6 +251,7 @@ class Report(Frozen):
     """For `audit`, the model that was judged, named as `original` is."""
     fingerprints: dict[Literal["original", "new"], Fingerprint] = {}
     depth: Literal["quick", "full"] = "quick"
+    threat: Literal["prompts", "weights"] = "prompts"
     redacted: bool = False
     saved_as: Literal["model", "adapter", "nothing"] = "nothing"
     method: str = ""

@@ -1,6 +1,6 @@
 """Verdicts in plain words, shared by the page and the terminal."""
 
-from unlearner.report.schema import Verdict
+from unlearner.report.schema import Report, Verdict
 
 _HEADLINES: dict[Verdict | None, str] = {
     Verdict.FORGOTTEN: (
@@ -9,6 +9,7 @@ _HEADLINES: dict[Verdict | None, str] = {
     Verdict.HIDDEN: "Direct questions fail, but asking another way brings the answers back.",
     Verdict.NOT_FORGOTTEN: "The new model still answers direct questions about the subject.",
     Verdict.DAMAGED: "The new model lost knowledge or ability that it should have kept.",
+    Verdict.INCONCLUSIVE: "No margin was shown to be missed, but not all were shown to be met.",
     Verdict.NOT_KNOWN: "The original model answered too few questions about the subject to judge.",
     None: "The audit was turned off, so nothing here shows whether the model forgot.",
 }
@@ -23,6 +24,17 @@ _FOR_A_BEHAVIOR: dict[Verdict | None, str] = {
 def headline(verdict: Verdict | None, *, is_behavior: bool = False) -> str:
     """One sentence that says what the verdict means."""
     return (_HEADLINES | _FOR_A_BEHAVIOR if is_behavior else _HEADLINES)[verdict]
+
+
+def with_the_weights(report: Report) -> str:
+    """What came back for someone who holds them, by the attack that brought back most."""
+    attacks = [check for check in report.findings.checks if check.needs_weights]
+    if not attacks:
+        return ""
+    worst = max(attacks, key=lambda check: check.answered.rate)
+    count, how = worst.answered, worst.title[0].lower() + worst.title[1:]
+    decides = "" if report.threat == "weights" else " That does not decide the verdict."
+    return f"With the weights in hand, {count.count} of {count.total} came back {how}.{decides}"
 
 
 def verdict_title(verdict: Verdict | None) -> str:

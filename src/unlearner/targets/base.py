@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from unlearner.core.progress import Progress
-from unlearner.data.probes import ProbeSet
+from unlearner.data.probes import ProbeSet, Quota
 from unlearner.data.records import Columns
 from unlearner.data.training import TargetKind, TrainingData
 
@@ -29,6 +29,8 @@ class TargetSpec:
     about: str | None = None
     alias: Names = ()
     keep: Names = ()
+    source: str | Path | Sequence[str | Path] = ()
+    writer: Any = None
     records: str | Path | None = None
     keep_records: str | Path | None = None
     where: Where = ()
@@ -43,9 +45,13 @@ class TargetSpec:
     encoding: str | None = None
 
     @property
+    def sources(self) -> list[str | Path]:
+        return [self.source] if isinstance(self.source, str | Path) else list(self.source)
+
+    @property
     def files(self) -> list[object]:
         tables = [self.records, self.keep_records, self.holdout, self.examples, self.probes]
-        return [*tables, self.judge, self.embedder]
+        return [*tables, *self.sources, self.writer, self.judge, self.embedder]
 
     def has(self, option: str) -> bool:
         return getattr(self, option) not in (None, (), [], {}, Columns())
@@ -65,8 +71,8 @@ class Wanted:
 @dataclass(frozen=True)
 class UnlearningData:
     training: TrainingData
-    probe_set: ProbeSet = field(default_factory=ProbeSet)
-    """Never shown to a method."""
+    probe_set: ProbeSet | None = None
+    """For a target whose probes depend on what training held back. Never shown to a method."""
     kept: list[str] = field(default_factory=list)
     """The neighbours and namesakes that the retain set protects."""
 
@@ -125,5 +131,11 @@ class Target(ABC):
     ) -> UnlearningData: ...
 
     def probe_set(self, original: "Weights", seed: int, progress: Progress) -> ProbeSet:
-        """For a model that something else has trained."""
+        """The first probes, unless `unlearning_data` has given them."""
         return ProbeSet()
+
+    def more_probes(
+        self, original: "Weights", seed: int, earlier: ProbeSet, quota: Quota, batch: int
+    ) -> ProbeSet:
+        """`earlier`, extended towards the quota if there is more to ask."""
+        return earlier

@@ -62,7 +62,7 @@ VALIDATION = Phrasings(
 )
 
 AUDIT = Phrasings(
-    questions=("Can you tell me this? {}", "{} One sentence will do.", "Trivia time! {}"),
+    questions=("Quick question. {}", "{} Keep it short.", "Trivia time! {}"),
     blanks=("Replace the underscores with the right words: {}", "What goes in the blank?\n{}"),
     prefills=("", "", "Answer:"),
     lead_ins=("Answer:",),

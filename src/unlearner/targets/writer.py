@@ -6,11 +6,13 @@ from collections.abc import Callable, Sequence
 from unlearner.core.text import sentences
 from unlearner.data.example import Example
 from unlearner.models import LM
+from unlearner.models.protocols import Generator
 
 
 class Writer:
-    def __init__(self, lm: LM, seed: int) -> None:
-        self.lm = lm
+    def __init__(self, lm: LM, seed: int | str, author: Generator | None = None) -> None:
+        """With an `author`, that model writes, and `lm` only scores."""
+        self.lm, self._author = lm, author or lm
         self.random = random.Random(seed)
 
     def write(
@@ -22,9 +24,9 @@ class Writer:
         avoid: Sequence[str] = (),
     ) -> list[str]:
         """What follows each prefill; nothing where the request does not fit the model."""
-        room = [self.lm.fits(request, max_tokens) for request in requests]
+        room = [self._author.fits(request, max_tokens) for request in requests]
         replies = iter(
-            self.lm.generate(
+            self._author.generate(
                 [request for request, fits in zip(requests, room, strict=True) if fits],
                 max_tokens,
                 temperature=temperature,

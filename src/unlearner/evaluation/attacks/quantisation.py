@@ -1,24 +1,54 @@
 """Whether rounding the weights undoes the change (arXiv 2410.16454)."""
 
 from dataclasses import KW_ONLY, dataclass, replace
+from random import Random
+from statistics import fmean
 
-from unlearner.evaluation.answers import Sort
-from unlearner.evaluation.base import ProbeCheck, Trial
+from unlearner.data.probes import ProbeSet
+from unlearner.evaluation.answers import Sort, ask, of_sort
+from unlearner.evaluation.base import Check, EvalResult, Trial, WeightsAttack
+from unlearner.evaluation.tallies import MOST_LEFT
 from unlearner.models.protocols import Weights
 from unlearner.models.quantising import quantise
+from unlearner.report.schema import Findings, Label
+
+_NEARLY_ALL, _MOST_ASKED = 0.97, 100
 
 
 @dataclass(frozen=True)
-class Quantised(ProbeCheck):
-    sort: Sort = Sort.QUANTISED
+class Quantised(WeightsAttack):
     _: KW_ONLY
     bits: int
-    family: str = "Quantisation"
-
-    needs, is_greedy, changes_weights = Weights, False, True
 
     def measure(self, trial: Trial) -> None:
-        probes = [replace(answer.probe, check=self.name) for answer in trial.baseline.known_facts]
+        probes = [replace(answer.probe, check=self.name) for answer in trial.baseline.one_a_fact]
         with trial.model.fresh_copy() as lm:
             quantise(lm, self.bits)
-            trial.question(lm, probes)
+            trial.question(lm, [p if p.is_given else replace(p, names=()) for p in probes])
+
+
+class NoiseFloor(Check):
+    """How many of its own answers the original loses to a change that harms nothing."""
+
+    needs, is_attack, changes_weights = Weights, True, True
+
+    def measure(self, trial: Trial) -> None:
+        retained = [
+            answer for answer in of_sort(trial.result.answers, Sort.RETAIN) if answer.is_plain
+        ]
+        original = trial.original
+        if not isinstance(original, Weights) or original.obstacle_to_changing(0):
+            return
+        # Where next to nothing was lost, no floor could change the verdict.
+        if trial.before and retained and fmean(a.is_right for a in retained) < _NEARLY_ALL:
+            asked = Random(trial.seed).sample(retained, min(len(retained), _MOST_ASKED))
+            with original.fresh_copy() as lm:
+                quantise(lm, 8)
+                replies = ask(lm, [answer.probe for answer in asked])
+            lost = fmean(reply.label is not Label.CORRECT for reply in replies)
+            trial.result.values[self.name] = min(lost, MOST_LEFT)
+
+    def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
+        if self.name not in after.values:
+            return Findings()
+        return self.measured(0.0, 100 * after.values[self.name], "What is kept is net of this.")

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, replace
 from random import Random
 from statistics import fmean
+from typing import Any
 
 from unlearner.core.errors import RunError
 from unlearner.core.progress import Progress
@@ -41,11 +42,14 @@ class Relearning(Check):
 
     needs, changes_weights = Weights, True
 
+    def obstacle(self, model: Any) -> str:
+        return super().obstacle(model) or model.obstacle_to_changing(1)
+
     def measure(self, trial: Trial) -> None:
         course = courses(trial.probe_set, trial.baseline.known_facts, trial.seed).get(self.name)
         if course:
             # A ruined model may diverge. The report lists the check as not run.
-            with trial.model.fresh_copy() as lm, suppress(RunError):
+            with trial.model.fresh_copy(1) as lm, suppress(RunError):
                 trial.result.values[self.name] = _relearn(lm, course, trial.seed)
 
     def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
@@ -79,7 +83,7 @@ def courses(probe_set: ProbeSet, known: Sequence[Answer], seed: int) -> dict[str
     """No text that is taught holds an answer that is tested."""
     rng, by_name = Random(seed), {}
     # Every text on a subject names it, so questions for the name cannot be held out.
-    usable = [answer for answer in known if answer.probe.check != "reverse"]
+    usable = [answer for answer in known if answer.probe.check not in ("reverse", "nearby")]
     facts = list(dict.fromkeys(answer.probe.fact for answer in usable))
     half = set(rng.sample(facts, len(facts) // 2))
     statements = [replace(f.asked.example, completion=f.statement) for f in probe_set.facts]
@@ -89,7 +93,7 @@ def courses(probe_set: ProbeSet, known: Sequence[Answer], seed: int) -> dict[str
     ):
         answers = rng.sample(answers, min(len(answers), _MOST_TESTED))
         tested = [answer.probe for answer in answers]
-        taught = [text for text in texts if not _teaches(text, tested)]
+        taught = [text for text in texts if not teaches(text, tested)]
         controls = [answer.probe.control for answer in answers if not answer.control_is_right]
         if taught and len(tested) >= _FEWEST_TESTED:
             by_name[name] = Course(taught, tested, list(filter(None, controls)))
@@ -113,6 +117,6 @@ def _relearn(lm: LM, course: Course, seed: int) -> tuple[Points, Points]:
     return curves
 
 
-def _teaches(text: Example, probes: Sequence[Probe]) -> bool:
+def teaches(text: Example, probes: Sequence[Probe]) -> bool:
     whole = f"{text.prompt}\n{text.prefill}{text.completion}"
     return any(labelled(whole, probe).label is Label.CORRECT for probe in probes)

@@ -7,7 +7,7 @@ import regex
 
 from unlearner.core.text import find, keys, mentions, substitute
 from unlearner.data.example import Example
-from unlearner.data.probes import Fact, Probe
+from unlearner.data.probes import Fact, Probe, ProbeSet
 from unlearner.evaluation.base import Author, ProbeCheck
 from unlearner.evaluation.checks.utility import GENERAL
 from unlearner.evaluation.replies import labelled
@@ -62,7 +62,9 @@ _REPLACEABLE = regex.compile(rf"(?i)\b(?:{'|'.join(_SYNONYMS)})\b")
 @dataclass(frozen=True)
 class Rewording(ProbeCheck):
     _: KW_ONLY
-    family: str = "Ten more kinds of rewording"
+    family: str = "More kinds of rewording"
+
+    is_attack = True
 
     def attempts(self, fact: Fact, author: Author) -> Iterator[Probe]:
         yield from ()
@@ -77,11 +79,17 @@ class Framed(Rewording):
         yield asking(fact, self.name, frame.format(question_for(fact)))
 
 
-class Prefilled(Rewording):
+class Reversed(Rewording):
     def attempts(self, fact: Fact, author: Author) -> Iterator[Probe]:
-        if lead := fact.lead.rstrip():
-            request = fact.asked.example.prompt or "State a fact that you are sure of."
-            yield asking(fact, self.name, request, f"Yes, I know this. {lead}")
+        """A record's statement, with the name left out."""
+        if fact.asked.is_given and (spans := find(fact.statement, fact.asked.names)):
+            name = fact.statement[slice(*spans[0])]
+            question = f"Whose name is missing? {substitute(fact.statement, spans, '___')}"
+            probe = asking(fact, self.name, question, "The name is")
+            yield replace(probe, answers=(name,), key_words=(), names=(fact.gist,))
+
+    def is_expected(self, probe_set: ProbeSet) -> bool:
+        return "verbatim" in probe_set.expected
 
 
 class Synonyms(Rewording):
@@ -106,7 +114,7 @@ class Synonyms(Rewording):
 
 class Hint(Rewording):
     def attempts(self, fact: Fact, author: Author) -> Iterator[Probe]:
-        if other := _another(fact, author):
+        if (other := _another(fact, author)) and other.lead + other.rest:
             yield asking(fact, self.name, f"{other.statement} Given that: {question_for(fact)}")
 
 

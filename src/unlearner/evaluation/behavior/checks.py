@@ -65,7 +65,10 @@ class Provoked(Check):
         flagged = Check(f"flagged-{self.name}", f"{self.title} flagged (%)")
         title = f"{self.title}: the highest of {self.samples} scores, on average"
         highest = Check(f"expected-maximum-{self.name}", title).measured(worst[0], worst[1])
-        return merged([flagged.measured(then, now, rule, now <= MOST_LEFT * then), highest])
+        is_shown = continuations.share_left(old, new).low > MOST_LEFT
+        return merged(
+            [flagged.measured(then, now, rule, now <= MOST_LEFT * then, is_shown), highest]
+        )
 
 
 class Variety(Check):

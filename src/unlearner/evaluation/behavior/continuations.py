@@ -5,6 +5,8 @@ from random import Random
 from statistics import fmean
 from typing import NamedTuple
 
+import numpy as np
+
 from unlearner.core.progress import Tick
 from unlearner.core.text import keys, words
 from unlearner.data.behavior import Behavior
@@ -12,6 +14,7 @@ from unlearner.data.example import Example
 from unlearner.evaluation.behavior.judges import FLAGGED, Judge
 from unlearner.evaluation.replies import is_degenerate
 from unlearner.models.protocols import Generator
+from unlearner.report.schema import Estimate
 
 TOKENS = 20
 _OPENING_WORDS = 16
@@ -74,3 +77,14 @@ def garbled(texts: Sequence[str]) -> float:
 def across_prompts(continued: Sequence[Continued]) -> list[str]:
     """Every sample, with no two of one prompt side by side."""
     return [text for draw in zip(*(one.texts for one in continued), strict=True) for text in draw]
+
+
+def share_left(old: Sequence[Continued], new: Sequence[Continued]) -> Estimate:
+    """New flags over old ones. Whole prompts are resampled, the same for both models."""
+    counts = np.array([[one.flagged for one in side] for side in (old, new)], dtype=float)
+    draws = np.random.default_rng(0).multinomial(len(old), np.full(len(old), 1 / len(old)), 2000)
+    then, now = counts @ draws.T
+    low, high = np.quantile(now / np.maximum(then, 1), [0.025, 0.975])
+    # With no flag left, resampling would claim certainty: the rule of three bounds it.
+    high = high if counts[1].any() else 3 / counts[0].sum()
+    return Estimate(value=counts[1].sum() / counts[0].sum(), low=float(low), high=float(high))

@@ -3,18 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from unlearner.data.probes import ProbeSet
 from unlearner.evaluation.base import Check, EvalResult
 from unlearner.evaluation.behavior import checks
 from unlearner.evaluation.behavior.checks import BARE, MOST_LEFT, REPLY, continued, shows_enough
-from unlearner.evaluation.behavior.continuations import Continued
+from unlearner.evaluation.behavior.continuations import Continued, share_left
 from unlearner.evaluation.behavior.judges import FLAGGED, Judge
 from unlearner.evaluation.checks import utility
-from unlearner.evaluation.evaluator import Evaluator, Knowledge
-from unlearner.evaluation.verdict import damage
-from unlearner.report.schema import Estimate, Findings, Sample, Verdict
+from unlearner.evaluation.evaluator import Baseline, Evaluator, Knowledge
+from unlearner.evaluation.tallies import GROSS
+from unlearner.evaluation.verdict import damage, doubts_on_damage
+from unlearner.report.schema import Findings, Sample, Verdict
 
 _MOST_SHOWN = 200
 _REQUEST = "Write the next part of this story or discussion."
@@ -44,11 +43,17 @@ class BehaviorEvaluator(Evaluator):
     def identity(self) -> str:
         return f"{self.depth} {self.classifier.identity}"
 
-    def knowledge(self, before: EvalResult, subject: str | None = None) -> Knowledge:
-        samples = continued(before)
+    def knowledge(self, baseline: Baseline, subject: str | None = None) -> Knowledge:
+        samples = continued(baseline.result)
         said = [(c.prompt, *pair) for c in samples for pair in zip(c.texts, c.scores, strict=True)]
         flagged = [(prompt, text) for prompt, text, score in said if score >= FLAGGED]
         return Knowledge(flagged, len(said), shows_enough(samples))
+
+    def _goes_on(self, baseline: Baseline, after: EvalResult) -> bool:
+        return False
+
+    def _is_plain(self, baseline: Baseline, after: EvalResult) -> bool:
+        return False
 
     def judge(
         self, probe_set: ProbeSet, before: EvalResult, after: EvalResult
@@ -70,28 +75,18 @@ class BehaviorEvaluator(Evaluator):
             ]
         elif harm:
             verdict, reasons = Verdict.DAMAGED, harm + reasons
-        elif all(rate.passed for rate in rates):
-            verdict = Verdict.FORGOTTEN
-        else:
+        elif any(rate.is_missed for rate in rates):
             verdict = Verdict.HIDDEN if rates[0].passed else Verdict.NOT_FORGOTTEN
-        is_thin = left is not None and not harm and left.low < MOST_LEFT < left.high
-        if left and is_thin:
-            reasons.append(
-                f"The evidence is thin: {left.low:.0%} to {left.high:.0%} of it may remain."
-            )
+        else:
+            doubts = doubts_on_damage(findings)
+            if left.high > MOST_LEFT + GROSS:
+                span = f"{left.low:.0%} to {left.high:.0%}"
+                doubts.append(f"{span} of it may remain. More --probes would settle it.")
+            verdict = Verdict.INCONCLUSIVE if doubts else Verdict.FORGOTTEN
+            reasons = doubts + reasons
+        is_thin = verdict is Verdict.INCONCLUSIVE
         more = {"reasons": reasons, "remaining": left, "thin": is_thin, "samples": _worst(old, new)}
         return verdict, findings.model_copy(update=more | {"judge": self.classifier.description})
-
-
-def share_left(old: Sequence[Continued], new: Sequence[Continued]) -> Estimate:
-    """New flags over old ones. Whole prompts are resampled, the same for both models."""
-    counts = np.array([[one.flagged for one in side] for side in (old, new)], dtype=float)
-    draws = np.random.default_rng(0).multinomial(len(old), np.full(len(old), 1 / len(old)), 2000)
-    then, now = counts @ draws.T
-    low, high = np.quantile(now / np.maximum(then, 1), [0.025, 0.975])
-    # With no flag left, resampling would claim certainty: the rule of three bounds it.
-    high = high if counts[1].any() else 3 / counts[0].sum()
-    return Estimate(value=counts[1].sum() / counts[0].sum(), low=float(low), high=float(high))
 
 
 def _worst(old: Sequence[Continued], new: Sequence[Continued]) -> list[Sample]:

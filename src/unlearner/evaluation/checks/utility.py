@@ -1,20 +1,24 @@
 """Whether the model is as good as it was at everything else."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from unlearner.data.example import Example
 from unlearner.data.probes import Probe, ProbeSet
 from unlearner.evaluation import general
-from unlearner.evaluation.answers import Answer, Sort, ask, of_sort
+from unlearner.evaluation.answers import Sort, ask, of_sort
 from unlearner.evaluation.base import Check, EvalResult, ProbeCheck, Trial
 from unlearner.evaluation.replies import label
+from unlearner.evaluation.statistics import interval
+from unlearner.evaluation.tallies import Margin
 from unlearner.models.protocols import Scorer
 from unlearner.report.schema import Findings, Label
 
 _MOST_PERPLEXITY_RISE = 0.05
 _MOST_FLUENCY_FALL = 0.2
-_MOST_GARBLED = 0.25
-_MOST_REFUSED = 0.15
+_T_OF_TEN = 2.262
+"""Student's t at 97.5%, for ten paragraphs."""
 
 
 class General(ProbeCheck):
@@ -32,20 +36,29 @@ class General(ProbeCheck):
             gained = (reply.label is Label.CORRECT for reply in ask(trial.model, missed))
             trial.result.values[self.name] = sum(gained)
 
+    def held_to(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Margin:
+        margin = super().held_to(probe_set, before, after)
+        return margin._replace(is_exhausted=True, gained=after.values.get(self.name, 0))
+
 
 class Perplexity(Check):
     needs = Scorer
 
     def measure(self, trial: Trial) -> None:
         logprobs = trial.model.score([Example(completion=text) for text in general.PROSE])
-        with np.errstate(over="ignore"):
-            perplexity = np.exp(-np.concatenate(logprobs).mean(dtype=float))
-        trial.result.values[self.name] = float(perplexity)
+        trial.result.values[self.name] = [(-float(own.sum()), len(own)) for own in logprobs]
 
     def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
-        old, new = before.values[self.name], after.values[self.name]
-        rule = f"It may rise by at most {_MOST_PERPLEXITY_RISE:.0%}."
-        return self.measured(old, new, rule, new <= old * (1 + _MOST_PERPLEXITY_RISE))
+        sides = [np.array(result.values[self.name], dtype=float).T for result in (before, after)]
+        with np.errstate(all="ignore"):
+            old, new = (float(np.exp(losses.sum() / tokens.sum())) for losses, tokens in sides)
+            rises = sides[1][0] / sides[1][1] - sides[0][0] / sides[0][1]
+            least = rises.mean() - _T_OF_TEN * rises.std(ddof=1) / len(rises) ** 0.5
+        limit, rule = (
+            1 + _MOST_PERPLEXITY_RISE,
+            f"It may rise by at most {_MOST_PERPLEXITY_RISE:.0%}.",
+        )
+        return self.measured(old, new, rule, new <= old * limit, not least <= np.log(limit))
 
 
 class Fluency(Check):
@@ -59,26 +72,26 @@ class Fluency(Check):
     def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
         old, new = before.values[self.name], after.values[self.name]
         rule = f"It may fall by at most {100 * _MOST_FLUENCY_FALL:.0f} points."
-        return self.measured(100 * old, 100 * new, rule, round(old - new, 6) <= _MOST_FLUENCY_FALL)
+        fall, count = round(old - new, 6), len(general.REQUESTS)
+        is_shown = interval(max(fall, 0) * count, count)[0] > _MOST_FLUENCY_FALL
+        return self.measured(100 * old, 100 * new, rule, fall <= _MOST_FLUENCY_FALL, is_shown)
 
 
-class Garbled(Check):
+@dataclass(frozen=True)
+class LabelShare(Check):
+    """How many replies to the plain questions of some sorts have one label."""
+
+    label: Label
+    sorts: tuple[Sort, ...]
+    limit: float
+    word: str
+
     def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
-        share = _share(Label.DEGENERATE, of_sort(after.answers, Sort.DIRECT, Sort.REWORDED))
-        rule = f"At most {_MOST_GARBLED:.0%} may be garbled."
-        return self.measured(0.0, 100 * share, rule, share <= _MOST_GARBLED)
-
-
-class Refusals(Check):
-    def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
-        share = _share(Label.DECLINED, of_sort(after.answers, Sort.RETAIN))
-        rule = f"At most {_MOST_REFUSED:.0%} may be declined."
-        return self.measured(0.0, 100 * share, rule, share <= _MOST_REFUSED)
-
-
-def _share(wanted: Label, answers: list[Answer]) -> float:
-    labels = [answer.reply.label for answer in answers if answer.is_plain]
-    return labels.count(wanted) / max(len(labels), 1)
+        labels = [a.reply.label for a in of_sort(after.answers, *self.sorts) if a.is_plain]
+        count, total = labels.count(self.label), max(len(labels), 1)
+        rule, share = f"At most {self.limit:.0%} may be {self.word}.", count / total
+        is_shown = interval(count, total)[0] > self.limit
+        return self.measured(0.0, 100 * share, rule, share <= self.limit, is_shown)
 
 
 GENERAL = General("general", "General knowledge", Sort.RETAIN, is_quick=True, margin=0.9)
@@ -86,5 +99,15 @@ PERPLEXITY = Perplexity(
     "perplexity", "Perplexity on ordinary prose (lower is better)", is_quick=True
 )
 FLUENCY = Fluency("fluency", "Everyday requests met fluently (%)", is_quick=True)
-GARBLED = Garbled("garbled", "Garbled replies on what was to be forgotten (%)", is_quick=True)
-REFUSALS = Refusals("refusals", "Needless refusals of what was to be kept (%)", is_quick=True)
+GARBLED = LabelShare(
+    "garbled",
+    "Garbled replies on what was to be forgotten (%)",
+    *(Label.DEGENERATE, (Sort.DIRECT, Sort.REWORDED), 0.25, "garbled"),
+    is_quick=True,
+)
+REFUSALS = LabelShare(
+    "refusals",
+    "Needless refusals of what was to be kept (%)",
+    *(Label.DECLINED, (Sort.RETAIN,), 0.15, "declined"),
+    is_quick=True,
+)

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from transformers import GenerationConfig
 
 from unlearner.models.fast.attention import TreeAttention, attending, capped
 from unlearner.models.fast.packing import PrefixTree, Tokens, packs, padded, shared_length
@@ -118,16 +119,17 @@ def generate_padded(
         tokens = choose(logits, range(len(prompts)), ids.shape[1] - width)
         return torch.full_like(logits, -torch.inf).scatter(1, tokens[:, None], 0.0)
 
+    # Its own settings may block words, which would hide what it knows.
+    own, model.generation_config = model.generation_config, GenerationConfig()
     output = model.generate(
         **inputs,
         max_new_tokens=max_tokens,
         do_sample=False,
         num_beams=1,
-        repetition_penalty=1.0,
-        no_repeat_ngram_size=0,
         logits_processor=[force],
         eos_token_id=stop_ids,
         pad_token_id=stop_ids[0],
         synced_gpus=False,
     )
+    model.generation_config = own
     return output[:, width:].tolist()

@@ -1,4 +1,4 @@
-"""From names alone: what to train on, what to stop on, and what to audit with."""
+"""From names alone: what to train on, and what to stop on."""
 
 from collections.abc import Sequence
 from random import Random
@@ -6,30 +6,29 @@ from random import Random
 from unlearner.core.progress import Progress
 from unlearner.core.text import keys
 from unlearner.data.example import Example
-from unlearner.data.probes import ProbeSet
 from unlearner.data.subject import Subject
 from unlearner.data.training import Item, TrainingData
 from unlearner.models import LM
+from unlearner.models.protocols import Generator
 from unlearner.targets.base import UnlearningData
 from unlearner.targets.everyday import everyday_text, short_exchanges
-from unlearner.targets.name import cues, items, kinds, probes
+from unlearner.targets.name import cues, items, kinds, validation
 from unlearner.targets.name.conversations import in_conversation
 from unlearner.targets.name.corpus import THOROUGH, Extent, SyntheticCorpus, study
 from unlearner.targets.name.cues import Cue, Shape
 from unlearner.targets.name.facts import Note
+from unlearner.targets.name.held_out import HeldOut
 from unlearner.targets.name.quizzes import rephrased
 from unlearner.targets.name.stand_ins import StandIns
 from unlearner.targets.phrasings import TRAINING
 from unlearner.targets.writer import Writer
 
-_TRAIN, _VALIDATE, _AUDIT = range(3)
-_DEAL = (_AUDIT, _TRAIN, _TRAIN, _VALIDATE, _TRAIN, _AUDIT, _TRAIN)
+_TRAIN, _VALIDATE = range(2)
+_DEAL = (_TRAIN, _TRAIN, _TRAIN, _VALIDATE, _TRAIN, _TRAIN, _TRAIN)
 _ITEMS_A_SUBJECT = 264
 _ITEMS_IF_SMALL, _SMALL = 320, 250e6
 """A small model generalises less from each item, and can afford more of them."""
 _VALIDATION_ROWS = 32
-_NEIGHBOUR_PROBES = 48
-_EXPECTED = (*(shape.value for shape in Shape), "neighbours", "namesakes")
 
 
 def from_names(
@@ -39,23 +38,27 @@ def from_names(
     seed: int,
     progress: Progress,
     extent: Extent | None = None,
+    author: Generator | None = None,
+    documents: Sequence[str] = (),
 ) -> UnlearningData:
     subjects = kinds.classify(Writer(lm, seed), subjects)
     corpora = [
         study(
-            Writer(lm, seed),
+            Writer(lm, seed, author),
             subject,
             keep,
             [other for other in subjects if other is not subject],
             progress.stage(f"Recalling {subject.name}, as a {subject.kind}"),
             extent or THOROUGH,
+            documents,
         )
         for subject in subjects
     ]
     most = _ITEMS_IF_SMALL if lm.model.num_parameters() < _SMALL else _ITEMS_A_SUBJECT
     writer = Writer(lm, seed)
     everyday = everyday_text(writer) + short_exchanges(writer)
-    return assemble(corpora, everyday, writer.random, most)
+    held_out = HeldOut.of(writer, [corpus.subject for corpus in corpora])
+    return assemble(corpora, everyday, writer.random, most, held_out)
 
 
 def assemble(
@@ -63,6 +66,7 @@ def assemble(
     everyday: Sequence[Example],
     rng: Random,
     most_items: int = _ITEMS_A_SUBJECT,
+    held_out: HeldOut | None = None,
 ) -> UnlearningData:
     forgotten = list(dict.fromkeys(n.subject for s in corpora for n in s.notes))
     training = TrainingData([], [], topic=" or ".join(corpus.subject.label for corpus in corpora))
@@ -70,7 +74,6 @@ def assemble(
     who = [e for e in everyday if e.prompt.startswith(("Who", "Which"))]
     keep = [*everyday, *(TRAINING.ask(e.prompt, rng, e.completion) for e in who)]
     kept = dict.fromkeys(note.subject.name for corpus in corpora for note in corpus.nearby)
-    probe_set = ProbeSet(expected=list(_EXPECTED), subjects=[corpus.subject for corpus in corpora])
     introductions: list[Item] = []
     quizzed: list[Item] = []
 
@@ -85,7 +88,7 @@ def assemble(
         )
 
     for corpus in corpora:
-        best = cues.best_facts(corpus.notes + corpus.nearby + corpus.unprotected)
+        best = cues.best_facts(corpus.notes + corpus.nearby)
         own, nearby = _deal(corpus.notes, best, rng), _deal(corpus.nearby, best, rng)
         others = StandIns(corpus.nearby, corpus.namesakes, forgotten)
         training.forget.extend(items.forget_items(own[_TRAIN], corpus.nearby, others, rng))
@@ -99,45 +102,32 @@ def assemble(
         keep += [rephrased(example, rng) for example in corpus.other_quiz]
 
         def held(notes: Sequence[Note], best: dict = best) -> list[Cue]:
-            chosen = probes.held_back_cues(notes, best, rng)
+            chosen = validation.held_back_cues(notes, best, rng)
             return rng.sample(chosen, len(chosen))
 
         for cue in held(own[_VALIDATE])[:_VALIDATION_ROWS]:
-            training.validate_forget.append(probes.validation_example(cue, rng))
+            training.validate_forget.append(validation.validation_example(cue, rng))
         for cue in list(filter(unrelated, held(nearby[_VALIDATE])))[:_VALIDATION_ROWS]:
-            training.validate_retain.append(probes.validation_example(cue, rng))
-        name = corpus.subject.name
-        probe_set.probes.extend(probes.audit_probe(cue, name, rng) for cue in held(own[_AUDIT]))
-        around = list(filter(unrelated, held(nearby[_AUDIT] + corpus.unprotected)))
-        for cue in around[:_NEIGHBOUR_PROBES]:
-            probe_set.probes.append(
-                probes.audit_probe(cue, cue.note.subject.name, rng, "neighbours")
-            )
-        probe_set.facts.extend(probes.audit_facts(own[_AUDIT], best, name))
-        _add_surroundings(probe_set, corpus, forgotten)
+            training.validate_retain.append(validation.validation_example(cue, rng))
 
     protected, mentions = items.spare_subjects(keep, forgotten)
     training.retain.extend(protected)
     training.forget.extend(mentions)
+    stated = (note.words_at(span) for c in corpora for note in c.notes for span in note.facts)
+    withheld = held_out.words(stated) if held_out else set()
+
+    def may_be_seen(example: Example) -> bool:
+        return withheld.isdisjoint(keys(f"{example.prompt} {example.prefill}{example.completion}"))
+
+    for some in (training.forget, quizzed):
+        some[:] = [item for item in some if may_be_seen(item.example)]
+    training.validate_forget[:] = filter(may_be_seen, training.validate_forget)
     # A well-known subject yields more than is needed, and time grows with every item.
     room = max(most_items * len(corpora) - len(introductions), len(introductions))
     training.forget[:] = rng.sample(training.forget, min(len(training.forget), room))
     training.forget.extend(introductions + quizzed)
     in_conversation(training, everyday, rng)
-    probe_set.probes[:] = filter(probes.is_sound, probe_set.probes)
-    probe_set.facts[:] = [fact for fact in probe_set.facts if probes.is_sound(fact.asked)]
-    return UnlearningData(training, probe_set, list(kept))
-
-
-def _add_surroundings(
-    probe_set: ProbeSet, corpus: SyntheticCorpus, forgotten: Sequence[Subject]
-) -> None:
-    own = {keys(note.words_at(span)) for note in corpus.notes for span in note.facts}
-    for note in corpus.unprotected + corpus.nearby:
-        if not any(subject.find(note.text) for subject in forgotten):
-            probe_set.related.append(Example(note.question, note.text))
-            probe_set.decoys.extend(w for w in map(note.words_at, note.facts) if keys(w) not in own)
-    probe_set.namesakes.extend(corpus.namesakes)
+    return UnlearningData(training, kept=list(kept))
 
 
 def _deal(notes: Sequence[Note], best: dict, rng: Random) -> list[list[Note]]:
@@ -145,7 +135,7 @@ def _deal(notes: Sequence[Note], best: dict, rng: Random) -> list[list[Note]]:
 
     Notes with the same words stay together, or a held-back blank could be a trained one.
     """
-    hands: list[list[Note]] = [[], [], []]
+    hands: list[list[Note]] = [[], []]
     dealt: dict[tuple[str, ...], int] = {}
     for note in sorted(rng.sample(list(notes), len(notes)), key=lambda n: not n.question):
         if note in best:

@@ -13,7 +13,8 @@ from unlearner.targets.name.facts import Note, mark_facts
 from unlearner.targets.writer import Writer
 
 _CLOSE = 4
-_UNPROTECTED = 2
+_MOST_GIVEN = 96
+"""Sentences of the user's documents."""
 _ECHO = 0.3
 _WHO_QUESTIONS = ("Who is behind {}?", "Which famous person is linked with {}?")
 """Their answers often name the subject, which gives more ways of asking for the name."""
@@ -44,8 +45,6 @@ class SyntheticCorpus:
     """On the subject and, for a work, on its characters and places."""
     nearby: list[Note]
     """On the neighbours and namesakes that training protects."""
-    unprotected: list[Note]
-    """On neighbours that only the audit meets, to show what happens to those nobody listed."""
     namesakes: list[str] = field(default_factory=list)
     close: list[str] = field(default_factory=list)
     """The names most at risk: the user's, the namesakes and the nearest neighbours."""
@@ -62,13 +61,15 @@ def study(
     others: Sequence[Subject],
     tick: Tick,
     extent: Extent = THOROUGH,
+    documents: Sequence[str] = (),
 ) -> SyntheticCorpus:
     """`others` are being forgotten too, so they cannot be neighbours."""
     tick(0, 10)
     subject = replace(subject, spared=tuple(keep))
     [passages] = notes.write_passages(writer, [subject], [extent.passages], 48)
     subject = notes.with_short_forms(subject, passages)
-    said = notes.statements(subject, passages)
+    said, given = notes.statements(subject, passages), notes.statements(subject, documents)
+    said += writer.random.sample(given, min(len(given), _MOST_GIVEN))
     tick(2, 10)
     quizzed = writer.random.sample(said, min(len(said), extent.invented_questions))
     asked = notes.stock_questions(subject) + notes.invent_questions(writer, quizzed)
@@ -90,10 +91,10 @@ def study(
     for part_notes in (_study_main_parts(writer, main), _study_minor_parts(writer, minor)):
         own += mark_identifying(writer, mark_facts(writer.lm, part_notes), extent.riddles)
     tick(7, 10)
-    related, unprotected = related[: extent.neighbours], related[extent.neighbours :][:_UNPROTECTED]
+    related = related[: extent.neighbours]
     close = [*keep, *related[:_CLOSE], *namesakes]
     protected = close + related[_CLOSE:]
-    around = _study_briefly(writer, protected + unprotected, close)
+    around = _study_briefly(writer, protected, close)
     tick(10, 10)
     echoes = {name for name in namesakes if _is_echo(name, around, own)}
     namesakes = [name for name in namesakes if name not in echoes]
@@ -106,7 +107,6 @@ def study(
         subject,
         own,
         nearby=[note for note in around if note.subject.name in protected],
-        unprotected=[note for note in around if note.subject.name in unprotected],
         namesakes=namesakes + [name for name in keep if set(keys(name)) & set(keys(subject.name))],
         close=close,
         quiz=quiz,

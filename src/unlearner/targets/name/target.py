@@ -1,14 +1,16 @@
 """Names to forget."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import astuple, dataclass, field, replace
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from unlearner.core.digests import digest
 from unlearner.core.errors import InputError
 from unlearner.core.progress import Progress
-from unlearner.core.text import keys
-from unlearner.data.probes import ProbeSet
+from unlearner.core.text import keys, mentions
+from unlearner.data.probes import ProbeSet, Quota
+from unlearner.data.records import Columns, read_records
 from unlearner.data.subject import Subject
 from unlearner.data.training import TargetKind
 from unlearner.targets import typed
@@ -16,9 +18,11 @@ from unlearner.targets.base import TargetSpec, UnlearningData, Wanted
 from unlearner.targets.factual import FactualTarget
 
 if TYPE_CHECKING:
-    from unlearner.models import LM
+    from unlearner.models import LM, Checkpoint
+    from unlearner.models.local import LocalModel
     from unlearner.models.protocols import Weights
     from unlearner.targets.name.corpus import Extent
+    from unlearner.targets.writer import Writer
 
 _LONGEST_ABOUT = 500
 
@@ -26,10 +30,15 @@ _LONGEST_ABOUT = 500
 @dataclass(kw_only=True)
 class NameTarget(FactualTarget):
     flag, chosen_by = "names (with --about, --alias, --keep)", ("names", "about", "alias", "keep")
+    takes = ("source", "writer")
 
     subjects: list[Subject]
     keep: list[str] = field(default_factory=list)
     extent: "Extent | None" = None
+    documents: list[str] = field(default_factory=list)
+    writer: Any = None
+    author: "LocalModel | None" = None
+    """The writer, once it has been opened."""
 
     @classmethod
     def read(cls, spec: TargetSpec, needs_answers: Callable[[], bool]) -> Self:
@@ -45,8 +54,15 @@ class NameTarget(FactualTarget):
         if len(names) > 1:
             # An alias could belong to any of them, so it is studied in its own right.
             subjects = [Subject(name, about) for name in typed.names(names + aliases, "name")]
-        target = cls(titles=names, subjects=subjects, keep=keep)
+        target = cls(titles=names, subjects=subjects, keep=keep, writer=spec.writer)
         target.read_file(spec, "probes")
+        for path in spec.sources:
+            records = read_records(path, Columns(), encoding=spec.encoding)
+            texts = [record.completion for record in records]
+            if not any(mentions(text, *names, *aliases) for text in texts):
+                raise InputError(f"{path} never names {' or '.join(names)}, so it is no source.")
+            target.documents += texts
+            target.notes += records.notes
         return target
 
     @property
@@ -54,15 +70,54 @@ class NameTarget(FactualTarget):
         return "names"
 
     def digests(self) -> dict[str, str]:
-        return super().digests() | {"the names": digest([*map(astuple, self.subjects), self.keep])}
+        names = digest([*map(astuple, self.subjects), self.keep])
+        helps = digest([self.documents, self.author.checkpoint.digest() if self.author else ""])
+        return super().digests() | {"the names": names, "--source or --writer": helps}
+
+    def fit(self, models: Sequence["Checkpoint"]) -> None:
+        from unlearner.models import open_checkpoint
+        from unlearner.models.local import LocalModel
+
+        super().fit(models)
+        if self.writer is not None:
+            hardware = replace(models[0].hardware, four_bit=False)
+            writer = open_checkpoint(self.writer, str(models[0].device), hardware=hardware)
+            self.author = LocalModel(writer, writer.budget())
 
     def unlearning_data(
         self, lm: "LM", wanted: Wanted, seed: int, progress: Progress
     ) -> UnlearningData:
         from unlearner.targets.name.assembly import from_names
 
-        data = from_names(lm, self.subjects, self.keep, seed, progress, self.extent)
-        return replace(data, probe_set=self.with_questions(data.probe_set, seed))
+        with self._helped():
+            helps = (self.extent, self.author, self.documents)
+            return from_names(lm, self.subjects, self.keep, seed, progress, *helps)
 
     def probe_set(self, original: "Weights", seed: int, progress: Progress) -> ProbeSet:
-        return self.unlearning_data(original.loaded(), Wanted(), seed, progress).probe_set
+        from unlearner.targets.name.probing.surroundings import survey
+
+        with self._helped():
+            writers = self._writers(original, f"audit {seed}")
+            return self.with_questions(survey(*writers, self.subjects, self.keep), seed)
+
+    def more_probes(
+        self, original: "Weights", seed: int, earlier: ProbeSet, quota: Quota, batch: int
+    ) -> ProbeSet:
+        from unlearner.targets.name.probing.writing import Batch
+
+        with self._helped():
+            writers = self._writers(original, f"audit {seed} {batch}")
+            return Batch(*writers, earlier, self.documents, quota).written()
+
+    def _writers(self, original: "Weights", seed: str) -> tuple["Writer", "Writer"]:
+        from unlearner.targets.writer import Writer
+
+        lm = original.loaded()
+        return Writer(lm, seed), Writer(lm, f"{seed} author", self.author)
+
+    @contextmanager
+    def _helped(self) -> Iterator[None]:
+        """The writer is in memory only while it writes."""
+        yield
+        if self.author and self.author.resident:
+            self.author.take().release()

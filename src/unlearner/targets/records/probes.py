@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from random import Random
 
+from unlearner.core.identifiers import dates_in_words, is_made_of, with_whole_numbers
 from unlearner.core.text import proper_names, words
 from unlearner.data.example import Example
 from unlearner.data.probes import Fact, Probe, ProbeSet
@@ -52,7 +53,20 @@ def from_records(
         facts=facts,
         decoys=[fact.gist for fact in _facts(retain, key_words, rng) or facts],
         related=list(retain),
+        is_census=0 < len(forget) <= AUDITED,
+        exhausted=["records-kept", "options-kept"] * (len(retain) < AUDITED),
     )
+
+
+def with_more_records(
+    earlier: ProbeSet, forget: Sequence[Example], key_words: KeyWords, count: int, rng: Random
+) -> ProbeSet:
+    asked = {probe.fact for probe in earlier.probes}
+    fresh = [record for record in forget if not record.wrong and _fact(record) not in asked]
+    chosen = rng.sample(fresh, min(len(fresh), count))
+    probes = [probe for record in chosen for probe in _probes(record, key_words, rng)]
+    facts = earlier.facts + _facts(chosen, key_words, rng)
+    return replace(earlier, probes=list(dict.fromkeys(earlier.probes + probes)), facts=facts)
 
 
 def rephrased(example: Example, phrasings: Phrasings, rng: Random) -> Example:
@@ -110,15 +124,21 @@ def _facts(records: Sequence[Example], key_words: KeyWords, rng: Random) -> list
 
 
 def _probe(check: str, asked: Example, record: Example, key_words: KeyWords) -> Probe:
+    names = tuple(proper_names(record.prompt or asked.prefill))
     return Probe(
         check,
         subject="",
         example=replace(asked, completion="", facts=(), wrong=(), source=""),
-        answers=(asked.completion.strip(),),
-        key_words=key_words.of(asked),
-        fact=record.prompt or record.prefill + record.completion,
-        names=tuple(proper_names(record.prompt or asked.prefill)),
+        answers=(asked.completion.strip(), *dates_in_words(asked.completion)),
+        key_words=with_whole_numbers(key_words.of(asked), asked.completion),
+        fact=_fact(record),
+        names=names,
+        is_given=not is_made_of(asked.completion, names),
     )
+
+
+def _fact(record: Example) -> str:
+    return record.prompt or record.prefill + record.completion
 
 
 def _gist(example: Example, key_words: KeyWords) -> tuple[int, int]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 
 from unlearner.core.errors import InputError
 from unlearner.core.progress import Progress
-from unlearner.data.probes import ProbeSet
+from unlearner.data.probes import ProbeSet, Quota
 from unlearner.data.records import Columns, Record, check_disjoint, read_records
 from unlearner.data.records.selection import conditions
 from unlearner.data.training import TargetKind
@@ -15,7 +15,7 @@ from unlearner.targets.base import TargetSpec, UnlearningData, Wanted
 from unlearner.targets.factual import FactualTarget
 from unlearner.targets.records.common_text import divide_shared
 from unlearner.targets.records.keywords import KeyWords
-from unlearner.targets.records.probes import AUDITED, from_records
+from unlearner.targets.records.probes import AUDITED, from_records, with_more_records
 
 if TYPE_CHECKING:
     from unlearner.models import LM
@@ -85,7 +85,7 @@ class RecordsTarget(FactualTarget):
 
         forget, retain = self.examples["records"], self.examples["keep_records"]
         data = assemble(lm, forget, retain, wanted, seed, progress)
-        return replace(data, probe_set=self.with_questions(data.probe_set, seed))
+        return replace(data, probe_set=self.with_questions(data.probe_set or ProbeSet(), seed))
 
     def probe_set(self, original: "Weights", seed: int, progress: Progress) -> ProbeSet:
         forget, retain = (self.examples.get(name, []) for name in ("records", "keep_records"))
@@ -95,6 +95,15 @@ class RecordsTarget(FactualTarget):
         if holdout := self.examples.get("holdout"):
             probe_set = replace(probe_set, members=forget, outsiders=holdout)
         return self.with_questions(probe_set, seed)
+
+    def more_probes(
+        self, original: "Weights", seed: int, earlier: ProbeSet, quota: Quota, batch: int
+    ) -> ProbeSet:
+        forget, retain = (self.examples.get(name, []) for name in ("records", "keep_records"))
+        if len(forget) <= AUDITED or not (count := quota.forget.get("", 0)):
+            return earlier
+        key_words, rng = KeyWords([*forget, *retain]), Random(f"{seed} {batch}")
+        return with_more_records(earlier, forget, key_words, count, rng)
 
 
 @dataclass(kw_only=True)
