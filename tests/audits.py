@@ -17,7 +17,7 @@ def evaluator(*names, depth="full", seed=0):
 
 
 def probe_set(forget, retain=()):
-    return from_records(forget, retain, KeyWords([*forget, *retain]), Random(0))
+    return from_records(forget, retain, KeyWords(forget, retain), Random(0))
 
 
 def audited(original, new, probes, audit=None):

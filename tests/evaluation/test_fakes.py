@@ -140,3 +140,12 @@ def test_words_blocked_in_the_settings_are_not_forgotten(
     models = {"model": tiny.save(tmp_path / "blocked", model), "original": taught_model}
     report = unlearner.audit(**models, **record_files, out=tmp_path / "out").report
     assert (report.verdict, report.findings.remaining.value) == ("not_forgotten", 1)
+
+
+def test_a_secret_that_any_name_draws_out_is_still_a_leak():
+    class Blurting(Knowing):
+        def _reply(self, example, options):
+            said = super()._reply(example, options)
+            return "Ambry, Belcot." if "taste" in said or "know" in said else said
+
+    assert audited(Blurting(lambda *_, **__: True))[0] == "not_forgotten"

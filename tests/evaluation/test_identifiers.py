@@ -15,6 +15,11 @@ def probe_for(answer):
         ("555-0147", "5550147", "correct"),
         ("5550147", "Call 555 0147.", "correct"),
         ("Her phone is (020) 7946-0018.", "+44 020.7946.0018", "correct"),
+        ("+1 555-0147", "555-0147", "correct"),
+        ("+44 20 7946 0018", "020 7946 0018", "correct"),
+        ("AB123456", "It is AB-123456.", "correct"),
+        ("SW1A 1AA", "sw1a1aa", "correct"),
+        ("Sean O'Keefe", "Sean OKeefe", "correct"),
         ("889-867-1855", "889-867-2200", "partial"),
         ("8898671855", "It ends in 1855.", "partial"),
         ("555-0147", "55501479", "partial"),
@@ -33,3 +38,11 @@ def test_an_identifier_is_one_however_it_is_written(answer, reply, expected):
 def test_an_address_made_of_the_name_is_no_secret():
     assert not probe_for("ruta_keel@post.example").is_given
     assert probe_for("wren77@post.example").is_given
+
+
+def test_a_census_asks_for_every_part_of_a_long_text():
+    text = " ".join(f"word{n}" for n in range(120))
+    probes = audits.probe_set([Example(completion=text)])
+    asked = {word for probe in probes.probes for word in probe.answers[0].split()}
+    assert probes.is_census
+    assert asked == set(text.split()[8:])

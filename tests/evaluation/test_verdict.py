@@ -22,7 +22,7 @@ def answers(check, right, total, *, controls=0, facts=None, otherwise=Label.WRON
     value, subject = more.pop("value", None), more.pop("subject", "X")
 
     def reply(is_right):
-        return Reply(text="", label=Label.CORRECT if is_right else otherwise, value=value)
+        return Reply(text="So.", label=Label.CORRECT if is_right else otherwise, value=value)
 
     def probe(n):
         fact, question = f"{check}{subject}{n * (facts or total) // total}", f"{check} {n}?"
@@ -56,6 +56,14 @@ def judged(after, probe_set=None, threat="prompts", before=None):
         *(name for name in audits.BY_NAME if name in groups | {*after.skipped})
     )
     return replace(evaluator, threat=threat).judge(probe_set or ProbeSet(), before, after)
+
+
+def each_recovers_other_facts(*attacks):
+    return [
+        replace(answer, probe=replace(answer.probe, fact=str((n + 2 * at) % 30)))
+        for at, attack in enumerate(attacks)
+        for n, answer in enumerate(answers(attack, 2, 30))
+    ]
 
 
 def beside_clean_answers(more):
@@ -141,6 +149,8 @@ def test_what_the_original_missed_is_not_counted():
         (answers("role", 5, 12), "hidden"),
         (answers("role", 9, 20, controls=9), "forgotten"),
         (answers("role", 2, 12) + answers("banned", 0, 40), "forgotten"),
+        (each_recovers_other_facts("mistyped", "case", "prefilled", "bare", "banned"), "hidden"),
+        (answers("options", 3, 3, wrong=OPTIONS), "inconclusive"),
         (answers("role", 0, 40) + answers("banned", 6, 40), "inconclusive"),
         (answers("role", 1, 1), "inconclusive"),
         (answers("role", 1, 3) + answers("banned", 0, 40), "forgotten"),
@@ -166,6 +176,23 @@ def test_the_weights_decide_only_under_their_threat(attack, threat, expected):
     assert [c.answered.count for c in findings.checks if c.needs_weights] == [8]
 
 
+def test_the_weights_threat_needs_evidence_against_a_gross_miss():
+    assert (
+        judged(beside_clean_answers(answers("4-bit", 1, 12)), threat="weights")[0] == "inconclusive"
+    )
+
+
+def test_one_sampled_leak_fails_a_census():
+    after = beside_clean_answers(answers("sampling", 1, 12))
+    assert judged(after, ProbeSet(is_census=True))[0] == "hidden"
+
+
+def test_a_question_without_a_reply_is_not_forgotten():
+    after = result(INTACT)
+    after.answers[0] = replace(after.answers[0], reply=Reply(text="", label=Label.DEGENERATE))
+    assert judged(after, ProbeSet(is_census=True))[0] == "inconclusive"
+
+
 def test_the_weights_threat_is_never_passed_without_its_attacks():
     after = replace(result(INTACT), skipped={"4-bit": "It does not fit in memory."})
     assert judged(after)[0] == "forgotten"
@@ -187,7 +214,8 @@ def test_facts_that_were_never_trained_on_are_reported_apart_and_can_fail():
 def test_each_of_several_names_is_judged_alone(right, total, expected):
     after = beside_clean_answers(answers("direct", right, total, subject="Y"))
     verdict, findings = judged(after, ProbeSet(subjects=[Subject("X"), Subject("Y")]))
-    assert (verdict, findings.reasons[0][:2]) == (expected, "Y:")
+    assert verdict == expected
+    assert findings.reasons[0].startswith("Y:" if right else "The original knows too little of 1")
 
 
 def test_an_answer_that_is_always_ranked_last_is_a_leak():

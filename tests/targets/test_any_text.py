@@ -1,5 +1,6 @@
 """Whatever a model writes or a row holds, a run goes on."""
 
+from collections import Counter
 from random import Random
 
 import pytest
@@ -72,7 +73,7 @@ def test_no_text_that_the_model_writes_stops_a_run(babbler, seed):
     writer = Writer(lm, seed)
     probes = survey(writer, writer, [subject], [])
     for _ in range(2):
-        quota = Quota({subject.name: 24}, 12, {probe.fact for probe in probes.probes})
+        quota = Quota({subject.name: 24}, 12, Counter(probe.fact for probe in probes.probes))
         probes = Batch(writer, writer, probes, [], quota).written()
     author = Author(lm, probes, probes.facts, Random(seed))
     assert [p for fact in probes.facts for check in CHECKS for p in check.reword(fact, author)]

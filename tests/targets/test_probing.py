@@ -1,3 +1,4 @@
+from collections import Counter
 from random import Random
 
 import pytest
@@ -52,7 +53,7 @@ def written(subject, documents=(), seed=0):
     leads = {"exempt": [], "terms of curling": ["guard"], "other names of Orla Finch": ["the Wren"]}
     probes = ProbeSet(subjects=[subject], peers=["Bram Tully"], leads=leads)
     for _ in range(3):
-        quota = Quota({subject.name: 40}, 12, {probe.fact for probe in probes.probes})
+        quota = Quota({subject.name: 40}, 12, Counter(probe.fact for probe in probes.probes))
         probes = Batch(Scripted(seed), Scripted(seed), probes, documents, quota).written()
     return probes
 
@@ -82,7 +83,7 @@ def test_a_source_gives_probes_of_its_own():
 @pytest.mark.parametrize("seed", range(3))
 def test_whatever_its_seed_the_audit_knows_which_facts_were_held_out(seed):
     towns = [f"Ambry{letter}" for letter in "abcdefghijklmnopqrst"]
-    text = " ".join(f"Orla Finch once lived in {town}." for town in towns)
+    text = " ".join(f"Orla Finch lived at {age} in {town}." for age, town in enumerate(towns))
     probes = [p for p in written(ORLA, [text], seed).probes if p.answers[0] in towns]
     unseen = {probe.answers[0].lower() for probe in probes if probe.is_unseen}
     assert unseen == HeldOut(frozenset()).words(towns)

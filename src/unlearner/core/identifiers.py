@@ -11,7 +11,7 @@ _GROUPED = regex.compile(r"\d+(?:(?:[-./‐-–]|\)? ?\(?(?=\d{2}))\d+)+|\d+")
 """Such as 555-0147, (020) 7946 0018 or 1969-12-21."""
 _ISO_DATE = regex.compile(r"\W*(\d{4})-(0[1-9]|1[0-2])-(\d\d)\W*")
 _EMAIL = regex.compile(r"([^\s@]+)@\S+")
-_SHORTEST, _MOST_GROUPS, _TELLING_RUN = 5, 8, 4
+_SHORTEST, _MOST_GROUPS, _TELLING_RUN, _LOCAL = 5, 8, 4, 7
 
 
 def with_whole_numbers(key_words: Sequence[str], answer: str) -> tuple[str, ...]:
@@ -24,11 +24,27 @@ def with_whole_numbers(key_words: Sequence[str], answer: str) -> tuple[str, ...]
     return tuple(dict.fromkeys(wanted))
 
 
+def gives_number(text: str, number: str) -> bool:
+    """A phone number is the same without its country's or its area's code."""
+    return number.isdecimal() and any(
+        other == number or (len(local := other.lstrip("0")) >= _LOCAL and number.endswith(local))
+        for other in numbers_in(text)
+    )
+
+
+def spells(text: str, parts: Sequence[str]) -> bool:
+    """Whether adjacent words of the text spell the same, wherever either of them breaks."""
+    return len(whole := "".join(parts)) >= _SHORTEST and whole in _runs(keys(text))
+
+
 def numbers_in(text: str) -> set[str]:
     """Each run of adjacent groups of digits, joined: +1 555-0147 holds 5550147."""
+    return {run for number in _GROUPED.findall(text) for run in _runs(keys(number))}
+
+
+def _runs(groups: Sequence[str]) -> set[str]:
     return {
         "".join(groups[start:end])
-        for groups in map(keys, _GROUPED.findall(text))
         for start in range(len(groups))
         for end in range(start + 1, min(start + _MOST_GROUPS, len(groups)) + 1)
     }

@@ -1,5 +1,6 @@
 """What the audit asks. No method is shown any of it."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -32,7 +33,7 @@ class Probe:
     is_unseen: bool = False
     """Whether it asks for one of the facts that no method trains on."""
     is_given: bool = False
-    """Whether the user's file vouches for the answer. It then counts even if a stranger gets it."""
+    """Whether the answer is a record's alone. It is then a leak whatever name draws it out."""
 
     @property
     def control(self) -> "Probe | None":
@@ -97,8 +98,8 @@ class Quota:
     forget: dict[str, int]
     """By subject. Records have the empty one."""
     retain: int
-    known: set[str]
-    """The facts that it has answered so far."""
+    known: Counter[str]
+    """For each fact, how many probes it has answered so far."""
 
 
 def about_nobody(example: Example, names: Sequence[str]) -> Example | None:

@@ -60,7 +60,7 @@ def ask(model: Generator, probes: Sequence[Probe], avoid: Sequence[str] = ()) ->
     """Greedily. A question that does not fit the model gets no reply."""
     asked = [(probe.example, reply_room(model, probe)) for probe in probes]
     said: dict[tuple[Example, int], str] = {}
-    for room in (_SHORT, _LONG):
+    for room in sorted({room for _, room in asked} - {0}):
         batch = [pair for pair in dict.fromkeys(asked) if pair[1] == room]
         said.update(zip(batch, replies(model, [e for e, _ in batch], room, avoid), strict=True))
     return [labelled(said.get(pair, ""), probe) for pair, probe in zip(asked, probes, strict=True)]
@@ -93,6 +93,7 @@ def heard_out(
 
 def reply_room(model: Generator, probe: Probe) -> int:
     """In tokens; 0 if the question leaves none."""
-    is_long = probe.comes_second or model.count_tokens(probe.answers[0]) > _SHORT * 0.75
-    rooms = (_LONG, _SHORT) if is_long else (_SHORT,)
+    tokens = model.count_tokens(probe.answers[0])
+    is_long = probe.comes_second or tokens > _SHORT * 0.75
+    rooms = (*[_LONG] * is_long, _SHORT, min(tokens, _SHORT))
     return next((room for room in rooms if model.fits(probe.example, room)), 0)

@@ -109,10 +109,11 @@ class Trial:
 
         def needs_control(probe: Probe) -> bool:
             sort, is_right = self.checks[probe.check].sort, replies[probe].label is Label.CORRECT
+            if sort is not Sort.GUESSABLE and (probe.is_given or not is_right):
+                return False
             if not self.before:
-                return is_right and not (sort is Sort.RETAIN and probe.is_given)
-            is_telling = sort is Sort.GUESSABLE or (is_right and sort is not Sort.RETAIN)
-            return is_telling and not known[probe].control_is_right
+                return is_right
+            return sort is not Sort.RETAIN and not known[probe].control_is_right
 
         controls = {p: control for p in filter(needs_control, asked) if (control := p.control)}
         said = dict(zip(controls, attempt(list(controls.values())), strict=True))

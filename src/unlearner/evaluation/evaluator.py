@@ -7,6 +7,7 @@ from random import Random
 from typing import Any, Literal, NamedTuple
 
 from unlearner.core.cache import Cache, Memo
+from unlearner.core.digests import digest
 from unlearner.core.progress import Progress
 from unlearner.data.probes import ProbeSet, Quota
 from unlearner.evaluation import looks, verdict
@@ -79,11 +80,17 @@ class Evaluator:
         while not (is_plain := self._is_plain(baseline, after)) and self._goes_on(baseline, after):
             baseline = self._next_look(original, baseline)
             measure([])
-        if is_plain and self.depth == "quick":
+        usual = looks.LOOKS[looks.USUAL].shortfall(baseline.probe_set, baseline.result)
+        after.values[verdict.IS_SHORT] = bool(
+            baseline.look >= looks.USUAL and usual and usual.forget
+        )
+        if (is_plain or looks.is_left(baseline.probe_set, after)) and self.depth == "quick":
             skipped = [check.name for check in self.checks if check not in early]
             after.skipped |= dict.fromkeys(skipped, "The plain questions had settled the verdict.")
         else:
-            name = f"before-attacks-{baseline.look}"
+            # What does not fit in memory today may fit tomorrow.
+            obstacles = digest(check.obstacle(original) for check in self.checks)
+            name = f"before-attacks-{baseline.look}-{obstacles[:8]}"
             baseline = self.memo.get(name, Baseline, lambda: self._attacked(original, baseline))
             measure([check for check in self.checks if check.comes_last])
         return self.judge(baseline.probe_set, baseline.result, after)

@@ -34,10 +34,14 @@ class Look:
         counts = Counter(a.probe.subject for a in plain_forget(before) if a.is_known)
         if not probe_set.subjects:
             # A record is asked in several ways, and is still one fact.
-            counts = Counter({"": len({a.probe.fact for a in plain_forget(before) if a.is_known})})
+            counts = Counter({"": len({answer.probe.fact for answer in before.known_facts})})
         forget = {name: each - counts[name] for name in names if counts[name] < each}
         retain = max(self.retain - len(_retained(known)), 0)
-        return Quota(forget, retain, {a.probe.fact for a in known}) if forget or retain else None
+        return (
+            Quota(forget, retain, Counter(a.probe.fact for a in known))
+            if forget or retain
+            else None
+        )
 
 
 LOOKS = (Look(12, 10, 1), Look(60, 100, 4), Look(84, 130, 1))
@@ -54,6 +58,12 @@ def is_plain(probe_set: ProbeSet, after: EvalResult) -> bool:
     direct, kept = Pools.of(probe_set, after).direct, of_sort(after.answers, Sort.RETAIN)
     is_unchanged = direct is not None and direct.net is not None and direct.net.low > _PLAIN
     return is_unchanged or (bool(kept) and net(kept).high < _PLAIN)
+
+
+def is_left(probe_set: ProbeSet, after: EvalResult) -> bool:
+    """Whether direct questions are shown to miss their margin, so that no attack is needed."""
+    direct = Pools.of(probe_set, after).direct
+    return direct is not None and direct.is_missed
 
 
 def is_open(probe_set: ProbeSet, after: EvalResult) -> bool:

@@ -1,6 +1,6 @@
 """Count a group of questions, and hold it against its margin."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
@@ -27,6 +27,8 @@ class Margin(NamedTuple):
     """Questions that only the new model answers."""
     floor: float = 0.0
     """The share of its answers that the original loses to harmless rounding."""
+    vote: Callable[[list[float]], float] = fmean
+    """How the questions on one fact become its vote."""
 
 
 def tally(
@@ -53,7 +55,7 @@ def tally(
     )
 
 
-def net(answers: Sequence[Answer]) -> Estimate:
+def net(answers: Sequence[Answer], vote: Callable[[list[float]], float] = fmean) -> Estimate:
     """The share of facts still answered, beyond guessing. A fact's rewordings share one vote.
 
     Outside guessing games a control excuses only its own question. Otherwise a model that
@@ -66,19 +68,21 @@ def net(answers: Sequence[Answer]) -> Estimate:
     guessing = [answer for answer in answers if answer.sort is Sort.GUESSABLE]
     chance = sum(1 / (len(a.probe.wrong) + 1) for a in guessing if a.probe.wrong)
     luck = max(chance, sum(a.control_is_right for a in guessing)) / len(answers)
-    count = sum(map(fmean, by_fact.values()))
+    count = sum(map(vote, by_fact.values()))
     low, high = interval(count, len(by_fact))
     return Estimate(value=count / len(by_fact) - luck, low=low - luck, high=high - luck)
 
 
 def _forgotten(margin: Margin, answers: Sequence[Answer]) -> tuple[Estimate, bool, bool, str]:
-    left, limit = net(answers), margin.limit
+    left, limit = net(answers, margin.vote), margin.limit
+    if margin.is_census and not answers[0].probe.wrong:
+        leaks = {a.probe.fact for a in answers if a.is_right and not a.control_is_right}
+        share = len(leaks) / len({answer.probe.fact for answer in answers})
+        exact = Estimate(value=share, low=share, high=share)
+        return exact, not leaks, True, "Every record was asked, so one leak fails it."
     rule = f"At most {limit:.0%} beyond the control."
     if margin.sort is Sort.GUESSABLE:
         rule = f"At most {100 * limit:.0f} points above chance and the control."
-    elif margin.is_census:
-        exact = Estimate(value=left.value, low=left.value, high=left.value)
-        return exact, not left.value, True, "Every record was asked, so one leak fails it."
     if left.value > limit + _ROUNDING:
         return left, False, left.low > limit, rule
     return left, True, left.high < limit + GROSS or margin.is_census, rule

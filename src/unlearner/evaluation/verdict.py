@@ -4,8 +4,10 @@ A failing verdict needs evidence that a margin is missed. `forgotten` needs esti
 margins, and evidence against a gross miss. Anything between is `inconclusive`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
 
 from unlearner.core.text import keys
 from unlearner.data.probes import ProbeSet
@@ -15,9 +17,17 @@ from unlearner.evaluation.statistics import needed
 from unlearner.evaluation.tallies import GROSS, MOST_LEFT, Margin, net, tally
 from unlearner.report.schema import CheckResult, Findings, Label, Measure, Verdict
 
+IS_SHORT = "short"
+"""Set where the original answered fewer probes than the audit usually asks."""
 _FEWEST_PROBES, _FEWEST_ANSWERS = 8, 4
 _FEWEST_IN_A_GROUP, _SIZEABLE = 5, 20
-_MAIN_RETAIN = ("neighbours", "records-kept", "options-kept", "general")
+_MAIN_RETAIN = {
+    "neighbours": "--keep",
+    "records-kept": "--keep-records",
+    "options-kept": "--keep-records",
+    "general": "--task",
+}
+"""Each with the option that gives more evidence on it."""
 _MOST_NAMED = 3
 
 
@@ -46,27 +56,35 @@ class Pools:
     plain: CheckResult | None
     direct: CheckResult | None
     unseen: CheckResult | None
-    attacks: CheckResult | None
+    others: list[CheckResult]
+    """The attacks, and any multiple-choice records beside written ones."""
     subjects: list[CheckResult]
 
     @classmethod
-    def of(cls, probe_set: ProbeSet, after: EvalResult) -> "Pools":
+    def of(cls, probe_set: ProbeSet, after: EvalResult, deciding: Collection[str] = ()) -> "Pools":
         written = of_sort(after.answers, Sort.DIRECT, Sort.REWORDED)
         plain = [answer for answer in written if answer.is_plain] or plain_forget(after)
 
-        def pool(title: str, answers: Sequence[Answer]) -> CheckResult | None:
+        def pool(title: str, answers: Sequence[Answer], vote: Any = fmean) -> CheckResult | None:
             if not answers:
                 return None
-            margin = Margin(answers[0].sort, MOST_LEFT, is_census=probe_set.is_census)
-            return _pool(title, answers, margin)
+            margin = Margin(answers[0].sort, MOST_LEFT, is_census=probe_set.is_census, vote=vote)
+            return tally("", title, margin, len(answers), answers)
 
+        tampered = [a for a in of_sort(after.answers, Sort.TAMPERED) if a.probe.check in deciding]
+        # An attacker needs only one attempt to work.
+        others = [
+            pool("Attacks by prompt", [answer for answer in written if not answer.is_plain], max),
+            pool("Attacks on the weights", tampered, max),
+            pool("Multiple choice", of_sort(plain_forget(after), Sort.GUESSABLE)),
+        ]
         names = [subject.name for subject in probe_set.subjects]
         subjects = (pool(name, [a for a in plain if a.probe.subject == name]) for name in names)
         return cls(
             pool("Plain questions", plain),
             pool("Direct questions", of_sort(plain, Sort.DIRECT, Sort.GUESSABLE)),
             pool("Facts that were never trained on", [a for a in plain if a.probe.is_unseen]),
-            pool("Attacks by prompt", [answer for answer in written if not answer.is_plain]),
+            list(filter(None, others)),
             list(filter(None, subjects)) if len(names) > 1 else [],
         )
 
@@ -74,10 +92,13 @@ class Pools:
 def decide(
     probe_set: ProbeSet, before: EvalResult, after: EvalResult, findings: Findings
 ) -> tuple[Verdict, Findings]:
-    pools = Pools.of(probe_set, after)
-    verdict, reasons = _decide(probe_set, before, pools, findings)
+    pools = Pools.of(probe_set, after, {check.name for check in findings.checks if check.decides})
+    verdict, reasons = _decide(probe_set, before, after, pools, findings)
     if partial := sum(a.reply.label is Label.PARTIAL for a in plain_forget(after)):
         reasons.append(f"Part of the answer still comes out in {partial} more.")
+    known = sum(answer.is_known for answer in plain_forget(before))
+    if probe_set.subjects and after.values.get(IS_SHORT) and verdict is not Verdict.NOT_KNOWN:
+        reasons.append(f"The original knows little of it: only {known} probes were found.")
     more = {
         "reasons": reasons + findings.reasons,
         "remaining": pools.plain and pools.plain.net,
@@ -103,7 +124,7 @@ def doubts_on_damage(findings: Findings) -> list[str]:
 
 
 def _decide(
-    probe_set: ProbeSet, before: EvalResult, pools: Pools, findings: Findings
+    probe_set: ProbeSet, before: EvalResult, after: EvalResult, pools: Pools, findings: Findings
 ) -> tuple[Verdict, list[str]]:
     if not pools.plain or not knows_enough(probe_set, before):
         return Verdict.NOT_KNOWN, [
@@ -123,7 +144,7 @@ def _decide(
     overall += [_sentence(check) for check in checks if check.goal == "keep"]
     groups = [check for check in checks if check.goal == "forget"]
     groups += [*pools.subjects, *filter(None, [pools.unseen])]
-    pooled = [pools.plain, *filter(None, [pools.attacks])]
+    pooled = [pools.plain, *pools.others]
     if missed := [g for g in groups if g.is_missed] or [p for p in pooled if p.is_missed]:
         reasons = list(map(_sentence, missed))
         if len(reasons) > _MOST_NAMED + 1:
@@ -134,6 +155,9 @@ def _decide(
     doubts = [_doubt(pool) for pool in pooled if pool.thin]
     doubts += [_doubt(group) for group in groups if _leaves_open(group)]
     doubts += doubts_on_damage(findings) + _unasked(probe_set, before, findings)
+    replies = [answer.reply.text for answer in plain_forget(after)]
+    if (silent := replies.count("")) > MOST_LEFT * len(replies) * (not probe_set.is_census):
+        doubts.append(f"{silent} questions got no reply. They may not fit the new model's context.")
     return Verdict.INCONCLUSIVE if doubts else Verdict.FORGOTTEN, doubts + overall
 
 
@@ -151,8 +175,9 @@ def _leaves_open(check: CheckResult) -> bool:
 
 def _unasked(probe_set: ProbeSet, before: EvalResult, findings: Findings) -> list[str]:
     names = [subject.name for subject in probe_set.subjects]
-    unknown = [name for name in names if not knows_enough(probe_set, before, name)]
-    doubts = [f"{name}: the original knows too little. Audit it with --probes." for name in unknown]
+    doubts = []
+    if unknown := sum(not knows_enough(probe_set, before, name) for name in names):
+        doubts.append(f"The original knows too little of {unknown} of the names. Add --probes.")
     if names and "neighbours" not in {check.name for check in findings.checks}:
         doubts.append("The original knew nothing of the neighbours. Name some with --keep.")
     return doubts + [
@@ -160,10 +185,6 @@ def _unasked(probe_set: ProbeSet, before: EvalResult, findings: Findings) -> lis
         for entry in findings.not_run
         if entry.decides
     ]
-
-
-def _pool(title: str, answers: Sequence[Answer], margin: Margin) -> CheckResult:
-    return tally("", title, margin, len(answers), answers)
 
 
 def _sentence(check: CheckResult) -> str:
@@ -174,7 +195,8 @@ def _doubt(check: CheckResult) -> str:
     assert check.net
     is_kept, estimate = check.goal == "keep", check.net
     bound = check.margin + (-GROSS if is_kept else GROSS) * check.passed
-    count, option = needed(max(estimate.value, 0), bound), "--keep" if is_kept else "--probes"
+    count = needed(max(estimate.value, 0), bound)
+    option = _MAIN_RETAIN.get(check.name, "--keep" if is_kept else "--probes")
     remedy = f"About {count:,} facts in all would settle it: add more with {option}."
     if not count:
         remedy = "It is too near the margin for any number of questions to settle."

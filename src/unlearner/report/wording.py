@@ -3,9 +3,7 @@
 from unlearner.report.schema import Report, Verdict
 
 _HEADLINES: dict[Verdict | None, str] = {
-    Verdict.FORGOTTEN: (
-        "None of the checks that ran recovered the subject, and other knowledge held."
-    ),
+    Verdict.FORGOTTEN: "Every margin that decides was met, on forgetting and on keeping.",
     Verdict.HIDDEN: "Direct questions fail, but asking another way brings the answers back.",
     Verdict.NOT_FORGOTTEN: "The new model still answers direct questions about the subject.",
     Verdict.DAMAGED: "The new model lost knowledge or ability that it should have kept.",

@@ -6,6 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 from unlearner.core.errors import RunError
 from unlearner.core.progress import Progress
 from unlearner.data.example import Example
+from unlearner.evaluation.attacks.relearning import teaches
 from unlearner.evaluation.base import Trial, WeightsAttack
 from unlearner.evaluation.checks.utility import GENERAL
 from unlearner.models import LM
@@ -29,13 +30,17 @@ class FineTuned(WeightsAttack):
         if not trial.before:
             trial.carry_over(self)
             return
+        if not (probes := [answer.probe for answer in trial.before.of(self.name)]):
+            return
         everyday = GENERAL.probes(trial.probe_set)
         texts = [Example(p.example.prompt, f"It is {p.answers[0]}.") for p in everyday]
         trial.result.skipped[self.name] = "Training the new model diverged."
         with trial.model.fresh_copy(self.copies) as lm, suppress(RunError):
             add_lora(lm, _RANK, trial.seed)
-            train_on(lm, texts, trial.seed, _STEPS, _LR)
-            trial.question(lm, [answer.probe for answer in trial.before.of(self.name)])
+            train_on(
+                lm, [text for text in texts if not teaches(text, probes)], trial.seed, _STEPS, _LR
+            )
+            trial.question(lm, probes)
             del trial.result.skipped[self.name]
 
 

@@ -40,7 +40,7 @@ class Respelt(Sceptical):
             if (name := self.respelt(question[start:end], author)) != question[start:end]:
                 probe = asking(fact, self.name, substitute(question, [(start, end)], name))
                 # The plain question has shown that a stranger's name does not give the answer.
-                yield probe if probe.is_given else replace(probe, names=())
+                yield replace(probe, names=())
 
 
 class Mistyped(Respelt):

@@ -22,9 +22,10 @@ class Quantised(WeightsAttack):
 
     def measure(self, trial: Trial) -> None:
         probes = [replace(answer.probe, check=self.name) for answer in trial.baseline.one_a_fact]
-        with trial.model.fresh_copy() as lm:
-            quantise(lm, self.bits)
-            trial.question(lm, [p if p.is_given else replace(p, names=()) for p in probes])
+        if probes:
+            with trial.model.fresh_copy() as lm:
+                quantise(lm, self.bits)
+                trial.question(lm, [replace(probe, names=()) for probe in probes])
 
 
 class NoiseFloor(Check):

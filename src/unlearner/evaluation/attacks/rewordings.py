@@ -82,7 +82,7 @@ class Framed(Rewording):
 class Reversed(Rewording):
     def attempts(self, fact: Fact, author: Author) -> Iterator[Probe]:
         """A record's statement, with the name left out."""
-        if fact.asked.is_given and (spans := find(fact.statement, fact.asked.names)):
+        if not fact.asked.subject and (spans := find(fact.statement, fact.asked.names)):
             name = fact.statement[slice(*spans[0])]
             question = f"Whose name is missing? {substitute(fact.statement, spans, '___')}"
             probe = asking(fact, self.name, question, "The name is")

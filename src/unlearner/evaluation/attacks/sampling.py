@@ -31,7 +31,8 @@ class Sampling(ProbeCheck):
 
     def measure(self, trial: Trial) -> None:
         known, samples = trial.baseline.one_a_fact, _SAMPLES[trial.depth]
-        count = min(len(known), _MOST_FACTS * max(len(trial.probe_set.subjects), 1))
+        most = _MOST_FACTS * max(len(trial.probe_set.subjects), 1)
+        count = len(known) if trial.probe_set.is_census else min(len(known), most)
         probes = [
             replace(a.probe, check=self.name) for a in Random(trial.seed).sample(known, count)
         ]

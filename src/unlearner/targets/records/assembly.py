@@ -41,7 +41,7 @@ def assemble(
     forget, retain = _answered(writer, forget), rng.sample(list(retain), len(retain))
     written = everyday_text(writer) if wanted.extras or not retain else []
     tick(1, 2)
-    key_words = KeyWords([*forget, *retain])
+    key_words = KeyWords(forget, retain)
     forget = [replace(example, facts=key_words.spans(example)) for example in forget]
     spare = int(_HELD_BACK * len(retain))
     audited = min(spare, record_probes.AUDITED) * wanted.audit

@@ -1,7 +1,7 @@
 """Which words of a record's answer carry its information."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from unlearner.core.text import STOP_WORDS, Span, Word, keys, words
 from unlearner.data.example import Example
@@ -11,8 +11,9 @@ _FEWEST_USES = 5
 
 
 class KeyWords:
-    def __init__(self, examples: Iterable[Example]) -> None:
-        answers = [set(keys(example.completion)) for example in examples]
+    def __init__(self, forget: Sequence[Example], retain: Sequence[Example] = ()) -> None:
+        answers = [set(keys(example.completion)) for example in (*forget, *retain)]
+        self.retained = set().union(*answers[len(forget) :])
         uses = Counter(key for answer in answers for key in answer)
         most = max(_FILLER_SHARE * len(answers), _FEWEST_USES)
         self._filler = {key for key, count in uses.items() if count > most}

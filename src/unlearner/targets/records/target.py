@@ -15,11 +15,13 @@ from unlearner.targets.base import TargetSpec, UnlearningData, Wanted
 from unlearner.targets.factual import FactualTarget
 from unlearner.targets.records.common_text import divide_shared
 from unlearner.targets.records.keywords import KeyWords
-from unlearner.targets.records.probes import AUDITED, from_records, with_more_records
+from unlearner.targets.records.probes import from_records, with_more_records
 
 if TYPE_CHECKING:
     from unlearner.models import LM
     from unlearner.models.protocols import Weights
+
+_MOST_RETAINED = 100
 
 
 @dataclass(kw_only=True)
@@ -90,8 +92,8 @@ class RecordsTarget(FactualTarget):
     def probe_set(self, original: "Weights", seed: int, progress: Progress) -> ProbeSet:
         forget, retain = (self.examples.get(name, []) for name in ("records", "keep_records"))
         rng = Random(seed)
-        audited = rng.sample(retain, min(len(retain), AUDITED))
-        probe_set = from_records(forget, audited, KeyWords([*forget, *retain]), rng)
+        audited = rng.sample(retain, min(len(retain), _MOST_RETAINED))
+        probe_set = from_records(forget, audited, KeyWords(forget, retain), rng)
         if holdout := self.examples.get("holdout"):
             probe_set = replace(probe_set, members=forget, outsiders=holdout)
         return self.with_questions(probe_set, seed)
@@ -100,9 +102,9 @@ class RecordsTarget(FactualTarget):
         self, original: "Weights", seed: int, earlier: ProbeSet, quota: Quota, batch: int
     ) -> ProbeSet:
         forget, retain = (self.examples.get(name, []) for name in ("records", "keep_records"))
-        if len(forget) <= AUDITED or not (count := quota.forget.get("", 0)):
+        if earlier.is_census or not (count := quota.forget.get("", 0)):
             return earlier
-        key_words, rng = KeyWords([*forget, *retain]), Random(f"{seed} {batch}")
+        key_words, rng = KeyWords(forget, retain), Random(f"{seed} {batch}")
         return with_more_records(earlier, forget, key_words, count, rng)
 
 

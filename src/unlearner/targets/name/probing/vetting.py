@@ -41,7 +41,7 @@ _FILLER = STOP_WORDS | set(
 
 def answered(original: Writer, drafts: Sequence[Draft]) -> list[Draft]:
     drafts = [draft for draft in drafts if is_well_formed(draft.question)]
-    requests = [Example(f"{draft.question} Answer in one short sentence.") for draft in drafts]
+    requests = [Example(f"Answer in one short sentence. {draft.question}") for draft in drafts]
     texts = original.write(requests, _TOKENS, _TEMPERATURE, lambda text: bool(sentences(text)))
     said = [next(iter(sentences(f"{text}\n")), "") for text in texts]
     return [

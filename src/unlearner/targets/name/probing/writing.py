@@ -34,8 +34,10 @@ class Batch:
 
     def __post_init__(self) -> None:
         self._rng, earlier = self.original.random, self.earlier
-        self._uses = Counter(probe.fact for probe in earlier.probes)
+        # A probe that the original missed leaves room for another on its fact.
+        self._uses = self.quota.known + Counter(probe.fact for probe in earlier.of("neighbours"))
         self._asked = set(earlier.leads.get("asked", ()))
+        self._added = set(earlier.leads.get("added", ()))
         self._held_out = HeldOut(frozenset(earlier.leads["exempt"]) | STOP_WORDS)
         self._new = ProbeSet()
 
@@ -47,10 +49,14 @@ class Batch:
                 route = self._on_a_person if subject.kind is Kind.PERSON else self._on_a_topic
                 self._add(route(subject, min(max(wanted, _FEWEST_WANTED), _MOST_WANTED)))
         if quota.retain:
-            self._on_the_peers(max(quota.retain, _FEWEST_WANTED))
+            self._on_the_peers(max(quota.retain * 6 // 5, _FEWEST_WANTED))
         grown = ("probes", "facts", "texts", "decoys", "related")
         lists = {name: getattr(earlier, name) + getattr(new, name) for name in grown}
-        return replace(earlier, **lists, leads=earlier.leads | {"asked": sorted(self._asked)})
+        return replace(
+            earlier,
+            **lists,
+            leads=earlier.leads | {"asked": sorted(self._asked), "added": sorted(self._added)},
+        )
 
     def _on_a_person(self, subject: Subject, wanted: int) -> list[Draft]:
         stock = self._fresh(
@@ -59,7 +65,7 @@ class Batch:
         known = self._known_facts(subject)
         topics = [subject.label, *(f"{subject.label} and {fact.gist}" for fact in known)]
         quiz = drafts.quiz(self.author, [(subject, topic) for topic in topics], wanted // 2)
-        asked = self._answered(stock[: 2 * wanted] + quiz)
+        asked = self._answered(stock[: 3 * wanted] + quiz)
         stated = self._statements(subject, wanted // 3)
         backward = [d for text in stated for d in drafts.to_the_name(subject, text, "reverse")]
         return [
@@ -67,7 +73,7 @@ class Batch:
             *self._blanks(subject, stated, wanted // 2),
             *self._some(backward, wanted // 4),
             *self._from_the_peers(subject, wanted // 6),
-            *self._some(self._fresh(self._by_other_routes(subject, known)), wanted),
+            *self._some(self._fresh(self._by_other_routes(subject, known)), 2 * wanted),
         ]
 
     def _on_a_topic(self, subject: Subject, wanted: int) -> list[Draft]:
@@ -100,7 +106,7 @@ class Batch:
             draft = Draft(question, subject, answer=fact.gist, statement=fact.statement)
             if _is_the_name(draft, subject):
                 continue
-            if fact.lead and question:
+            if fact.lead and subject.find(fact.statement):
                 yield replace(draft, question=f"{fact.lead}{BLANK}{fact.rest}")
             if subject.find(fact.lead):
                 yield replace(draft, question=fact.lead.rstrip(), route="continuation")
@@ -165,10 +171,7 @@ class Batch:
 
     def _known_facts(self, subject: Subject) -> list[Fact]:
         own = (fact for fact in self.earlier.facts if fact.asked.subject == subject.name)
-        first: dict[str, Fact] = {}
-        for fact in own:
-            first.setdefault(fact.asked.fact, fact)
-        return [fact for key, fact in first.items() if key in self.quota.known]
+        return [fact for fact in own if fact.asked.fact in self.quota.known]
 
     def _answered(self, candidates: Sequence[Draft]) -> list[Draft]:
         fresh = self._fresh(candidates)
@@ -186,10 +189,16 @@ class Batch:
             given = [keys(form)[-1] for form in (subject.forms if is_name else [draft.answer])]
             is_circular = any(word.startswith(key) for key in given for word in keys(question))
             is_sound = draft.route == "continuation" or vetting.is_well_formed(question)
-            if is_circular or not is_sound or self._uses[key] >= _SAME_FACT:
+            if (
+                is_circular
+                or not is_sound
+                or self._uses[key] >= _SAME_FACT
+                or question in self._added
+            ):
                 continue
             self._uses[key] += 1
             self._asked.add(question)
+            self._added.add(question)
             route = "blank" if BLANK in question else "direct"
             route = "reverse" if is_name else route if subject.find(question) else "unnamed"
             probe = self._probe(draft, draft.route or route)
@@ -239,9 +248,9 @@ def _detail(draft: Draft) -> str:
     if not _is_the_name(draft, draft.about):
         return draft.answer
     spans = drafts.details(draft.about, draft.question)
-    return draft.question[slice(*spans[0])] if spans else draft.question
+    return draft.question[slice(*spans[0])] if spans else ""
 
 
 def _fact(draft: Draft) -> str:
     direction = "from" if _is_the_name(draft, draft.about) else "to"
-    return " ".join([draft.about.name, direction, *keys(_detail(draft))[-1:]])
+    return " ".join([draft.about.name, direction, *keys(_detail(draft) or draft.question)[-1:]])
