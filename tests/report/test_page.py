@@ -28,7 +28,7 @@ def test_the_verdict_is_first_and_on_the_first_screen(page, show, verdict):
 
 def test_the_page_states_its_limits(page, show):
     show(make_report())
-    assert "None of the checks that ran recovered" in page.inner_text("#verdict")
+    assert "might still bring the knowledge back" in page.inner_text("#verdict")
     assert "do not publish it or report.json with model/" in page.inner_text("#privacy")
     assert "Relearning" in page.inner_text("#not-run")
 
@@ -132,7 +132,7 @@ def test_the_grid_has_a_row_for_each_check(page, show):
     show(make_report())
     assert page.locator("#grid tbody tr").count() == 3
     cells = page.locator("#grid [data-row=direct] td").all_inner_texts()
-    assert cells[:5] == ["27", "20", "1", "·", "19"]
+    assert cells[:6] == ["27", "20", "1", "·", "·", "19"]
 
 
 def test_replies_can_be_filtered_without_a_script(page, show):
