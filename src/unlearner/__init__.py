@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Answers",
+    "Found",
     "Hardware",
     "InputError",
     "MemoryResult",
@@ -26,6 +27,8 @@ __all__ = [
     "ask",
     "audit",
     "benchmark",
+    "filter_by_ledger",
+    "find",
     "forget",
     "forget_memory",
     "redact",

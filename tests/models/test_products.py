@@ -5,6 +5,7 @@ import torch
 from unlearner.data.example import Example
 from unlearner.models.adapters import add_lora, merge_adapter, trainable
 from unlearner.models.fast import products
+from unlearner.models.precision import compute_in
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
@@ -27,7 +28,7 @@ def test_products_by_onednn_equal_the_usual_ones(monkeypatch, rows):
 
 def test_a_merged_adapter_still_acts_in_bfloat16():
     lm = tiny.lm()
-    lm.compute_in_bfloat16()
+    compute_in(lm.model, torch.bfloat16)
     rows = [lm.encode(Example(*tiny.RECORDS[0]))]
     [before] = lm.logprobs(rows)
     add_lora(lm, 4, 0)

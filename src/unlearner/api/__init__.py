@@ -3,6 +3,7 @@
 from unlearner.api.asking import ask
 from unlearner.api.auditing import audit
 from unlearner.api.benchmarking import benchmark
+from unlearner.api.finding import Found, filter_by_ledger, find
 from unlearner.api.forgetting import forget
 from unlearner.api.redacting import redact
 from unlearner.api.synchronising import MemoryResult, forget_memory
@@ -11,6 +12,7 @@ from unlearner.pipeline.results import Answers, Plan, Result, Verification
 
 __all__ = [
     "Answers",
+    "Found",
     "MemoryResult",
     "Plan",
     "Result",
@@ -18,6 +20,8 @@ __all__ = [
     "ask",
     "audit",
     "benchmark",
+    "filter_by_ledger",
+    "find",
     "forget",
     "forget_memory",
     "redact",

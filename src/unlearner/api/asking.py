@@ -1,8 +1,10 @@
 """Put one question to the original and to the new model."""
 
+from contextlib import closing
 from pathlib import Path
 
 from unlearner.core.errors import InputError
+from unlearner.core.hardware import Hardware
 from unlearner.data.example import Example
 from unlearner.pipeline.results import Answers
 from unlearner.report import read_report
@@ -16,6 +18,8 @@ def ask(
     *,
     device: str | None = None,
     original: str | Path | None = None,
+    base: str | Path | None = None,
+    hardware: Hardware | None = None,
 ) -> Answers:
     """`folder` is what `forget` or `audit` wrote. `original` stands in for the report's."""
     folder = Path(folder).expanduser().resolve()
@@ -31,17 +35,21 @@ def ask(
         raise InputError(f"The report {cause}, so it does not say where both models are.{advice}")
 
     from unlearner.models import open_checkpoint
+    from unlearner.models.local import LocalModel
+    from unlearner.models.opening import Model
     from unlearner.models.replying import replies
+    from unlearner.models.served.model import is_served, open_served
 
-    checkpoints = [
-        open_checkpoint(original or report.original, device, report.revision),
-        open_checkpoint(new, device),
-    ]
+    def opened(name: str | Path, revision: str | None) -> Model:
+        if is_served(name):
+            return open_served(name)
+        checkpoint = open_checkpoint(name, device, revision, hardware, base)
+        return LocalModel(checkpoint, checkpoint.budget())
+
     example = Example(question)
     said: list[str] = []
-    for checkpoint in checkpoints:
-        lm = checkpoint.load()
-        room = max(min(_REPLY_TOKENS, lm.context_length - len(lm.encoder.context(example))), 1)
-        said += replies(lm, [example], room)
-        lm.release()
+    for model in [opened(original or report.original, report.revision), opened(new, None)]:
+        with closing(model):
+            room = next((n for n in range(_REPLY_TOKENS, 1, -1) if model.fits(example, n)), 1)
+            said += replies(model, [example], room)
     return Answers(*map(str.strip, said))

@@ -1,6 +1,5 @@
 """Judge any model against its original."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -10,7 +9,7 @@ from unlearner.data.records import Columns
 from unlearner.pipeline.config import RunConfig
 from unlearner.pipeline.request import read_request
 from unlearner.pipeline.results import Result
-from unlearner.targets.base import Names, Where
+from unlearner.targets.base import Names, Paths, Where
 
 if TYPE_CHECKING:
     from unlearner.models import ModelLike
@@ -23,10 +22,13 @@ def audit(
     original: "ModelLike | Any",
     out: str | Path,
     tokenizer: Any = None,
+    base: str | Path | None = None,
+    served_name: str | None = None,
     about: str | None = None,
     alias: Names = (),
     keep: Names = (),
-    source: str | Path | Sequence[str | Path] = (),
+    training_data: Paths = (),
+    source: Paths = (),
     writer: "ModelLike | None" = None,
     records: str | Path | None = None,
     keep_records: str | Path | None = None,
@@ -45,6 +47,8 @@ def audit(
     task_limit: int | None = None,
     threat: Literal["prompts", "weights"] = "prompts",
     redact: bool = False,
+    details: str | Path | None = None,
+    sign: str | Path | None = None,
     cache: bool | str | Path = False,
     seed: int = 0,
     device: str | None = None,
@@ -54,8 +58,9 @@ def audit(
 ) -> Result:
     """Find whether `model` has forgotten what `original` knew, and write a report to `out`.
 
-    Each model is a Hugging Face id, a folder, a `(model, tokenizer)` pair, or a loaded model that
-    goes with `tokenizer`. Neither is changed. Raises `InputError` or `RunError`, as `forget` does.
+    Each model is a Hugging Face id, a folder, a GGUF file, a URL, a `(model, tokenizer)` pair, or
+    a loaded model that goes with `tokenizer`. Neither is changed.
+    Raises `InputError` or `RunError`, as `forget` does.
     """
     names = [*([names] if isinstance(names, str) else names), *more_names]
     tasks = [tasks] if isinstance(tasks, str) else list(tasks)

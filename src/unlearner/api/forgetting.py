@@ -1,6 +1,6 @@
 """The main job."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -10,7 +10,7 @@ from unlearner.data.records import Columns
 from unlearner.pipeline.config import RunConfig
 from unlearner.pipeline.request import read_request
 from unlearner.pipeline.results import Plan, Result
-from unlearner.targets.base import Names, Where
+from unlearner.targets.base import Names, Paths, Where
 
 if TYPE_CHECKING:
     from unlearner.methods import Method
@@ -23,10 +23,12 @@ def forget(
     model: "ModelLike | Any",
     out: str | Path,
     tokenizer: Any = None,
+    base: str | Path | None = None,
     about: str | None = None,
     alias: Names = (),
     keep: Names = (),
-    source: str | Path | Sequence[str | Path] = (),
+    training_data: Paths = (),
+    source: Paths = (),
     writer: "ModelLike | None" = None,
     records: str | Path | None = None,
     keep_records: str | Path | None = None,
@@ -46,9 +48,13 @@ def forget(
     device: str | None = None,
     hardware: Hardware | None = None,
     adapter: bool = False,
+    dtype: Literal["same", "float32", "bfloat16", "float16"] = "same",
     audit: bool = True,
     threat: Literal["prompts", "weights"] = "prompts",
     redact: bool = False,
+    details: str | Path | None = None,
+    sign: str | Path | None = None,
+    ledger: str | Path | None = None,
     dry_run: bool = False,
     resume: bool = False,
     overwrite: bool = False,

@@ -10,10 +10,25 @@ from unlearner.report import Report, read_report
 from unlearner.report.schema import BASE
 
 
-def verify(folder: str | Path, model: str | Path | None = None) -> Verification:
+def verify(
+    folder: str | Path,
+    model: str | Path | None = None,
+    *,
+    base: str | Path | None = None,
+    key: str | Path | None = None,
+) -> Verification:
     """`folder` holds the report. `model` is by default the one beside it, or the one it names."""
     folder = Path(folder).expanduser().resolve()
     report = read_report(folder)
+    if key is not None:
+        from unlearner.output.signing import fault_in_receipt, read_public_key
+
+        if fault := fault_in_receipt(folder, read_public_key(key)):
+            return Verification("", report, [], [], [], fault)
+        # Whoever is sent a receipt seldom has the model.
+        is_named = report.model and "://" not in report.model
+        if model is None and not is_named and not (folder / "model").exists():
+            return Verification("", report, [], [], [])
     if "new" not in report.fingerprints:
         if report.saved_as == "nothing":
             raise InputError(
@@ -23,11 +38,14 @@ def verify(folder: str | Path, model: str | Path | None = None) -> Verification:
             f"The report in {folder} lists no files: an earlier version wrote it with --no-audit. "
             "`unlearner audit` makes one that does."
         )
-    if not report.fingerprints["new"].files.keys() & {"config.json", "adapter_config.json"}:
+    listed = report.fingerprints["new"]
+    if not listed.files:
+        raise InputError("The audited model was behind a URL, so it has no files to compare.")
+    if listed.end_tokens and not listed.files.keys() & {"config.json", "adapter_config.json"}:
         raise InputError("The audited model was passed in memory, so it has no files to compare.")
     given = _model_of(report, folder) if model is None else model
     try:
-        name, differences = _compared(report, given)
+        name, differences = _compared(report, given, base)
     except OSError as error:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
     return Verification(name, report, *differences)
@@ -43,10 +61,18 @@ def _model_of(report: Report, folder: Path) -> str | Path:
     return report.model
 
 
-def _compared(report: Report, model: str | Path) -> tuple[str, Differences]:
+def _compared(
+    report: Report, model: str | Path, base_model: str | Path | None
+) -> tuple[str, Differences]:
     from unlearner.models.checkpoints.source import locate
+    from unlearner.models.served.llama_server import parts
 
     path = Path(str(model).strip()).expanduser()
+    if path.suffix.lower() == ".gguf" and path.is_file():
+        listed, present = report.fingerprints["new"].files, parts(path)
+        # The file may have been renamed, and no program reads anything from its name.
+        is_same = sorted(map(inventory.sha256, present)) == sorted(listed.values())
+        return str(path), Differences([path.name] * (not is_same), [], [])
     if str(model).strip() and path.is_dir():
         # Not opened as a model, since a file that is missing or added could prevent that.
         name, folder, is_local = str(path.resolve()), path.resolve(), True
@@ -61,7 +87,7 @@ def _compared(report: Report, model: str | Path) -> tuple[str, Differences]:
     if not any(file.startswith(BASE) for file in report.fingerprints["new"].files):
         return name, own
     try:
-        base = locate(model).root
+        base = locate(model, base_model=base_model).root
         if base.revision:
             base.fetch_weights()
     except InputError:

@@ -5,11 +5,12 @@ from typing import Annotated
 import typer
 
 from unlearner import __version__
-from unlearner.cli import memory
+from unlearner.cli import ledger, memory
 from unlearner.cli.ask import ask
 from unlearner.cli.audit import audit
 from unlearner.cli.bench import bench
 from unlearner.cli.check import check
+from unlearner.cli.find import find
 from unlearner.cli.forget import forget
 from unlearner.cli.methods import methods
 from unlearner.cli.process import run
@@ -17,9 +18,10 @@ from unlearner.cli.redact import redact
 from unlearner.cli.verify import verify
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (forget, audit, ask, verify, redact, check, methods, bench):
+for command in (forget, find, audit, ask, verify, redact, check, methods, bench):
     app.command()(command)
 app.add_typer(memory.app, name="memory")
+app.add_typer(ledger.app, name="ledger")
 
 
 def _show_version(wanted: bool) -> None:

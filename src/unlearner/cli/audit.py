@@ -11,13 +11,18 @@ _DEPTH = "How far to look"
 
 
 def audit(
-    model: Annotated[str, option("--model", "AFTER", "The model to judge.")],
+    model: Annotated[str, option("--model", "AFTER", "A folder, an id, a GGUF file or a URL.")],
     original: Annotated[str, option("--original", "BEFORE", "The model that it was made from.")],
     out: Annotated[str, option("--out", "DIR", "Where the report goes.")],
     names: options.Names = None,
+    served_name: Annotated[
+        str | None, option("--served-name", "NAME", "Which of a server's models is meant.")
+    ] = None,
+    base: options.Base = None,
     about: options.About = None,
     alias: options.Alias = None,
     keep: options.Keep = None,
+    training_data: options.TrainingData = None,
     source: options.Source = None,
     writer: options.Writer = None,
     records: options.Records = None,
@@ -49,6 +54,8 @@ def audit(
     ] = None,
     threat: options.Threat = "prompts",
     redact: options.Redact = False,
+    details: options.Details = None,
+    sign: options.Sign = None,
     cache: Annotated[
         str | None, option("--cache", "DIR", "Keep the original's replies there.")
     ] = None,
@@ -56,6 +63,8 @@ def audit(
     seed: options.Seed = 0,
     device: options.Device = None,
     memory_gb: options.Memory = None,
+    bfloat16: options.Bfloat16 = False,
+    four_bit: options.FourBit = False,
     overwrite: options.Overwrite = False,
     prompt: options.PromptColumn = None,
     completion: options.CompletionColumn = None,

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -19,6 +19,7 @@ def forget(
     about: options.About = None,
     alias: options.Alias = None,
     keep: options.Keep = None,
+    training_data: options.TrainingData = None,
     source: options.Source = None,
     writer: options.Writer = None,
     records: options.Records = None,
@@ -48,15 +49,18 @@ def forget(
         bool, option("--gradient-checkpointing", None, "Recompute to save memory.", MACHINE)
     ] = False,
     bfloat16: options.Bfloat16 = False,
-    four_bit: Annotated[
-        bool, option("--four-bit", None, "Hold the base in 4 bits. Needs --adapter.", MACHINE)
-    ] = False,
+    four_bit: options.FourBit = False,
     engine: Annotated[
         str, option("--engine", "E", "Under torchrun: auto, ddp or fsdp.", MACHINE)
     ] = "auto",
     adapter: Annotated[
         bool, option("--adapter", None, "Save a PEFT adapter instead of merged weights.")
     ] = False,
+    dtype: Annotated[
+        Literal["same", "float32", "bfloat16", "float16"],
+        typer.Option(help="The saved weights' type.", case_sensitive=False),
+    ] = "same",
+    base: options.Base = None,
     no_audit: Annotated[bool, option("--no-audit", None, "Give no verdict.")] = False,
     dry_run: Annotated[
         bool, option("--dry-run", None, "Show what is known and kept, and the time it will take.")
@@ -64,6 +68,9 @@ def forget(
     resume: Annotated[bool, option("--resume", None, "Finish an interrupted run.")] = False,
     threat: options.Threat = "prompts",
     redact: options.Redact = False,
+    details: options.Details = None,
+    sign: options.Sign = None,
+    ledger: options.Ledger = None,
     overwrite: options.Overwrite = False,
     prompt: options.PromptColumn = None,
     completion: options.CompletionColumn = None,

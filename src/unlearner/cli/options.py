@@ -56,8 +56,18 @@ Keep = Annotated[list[str] | None, option("--keep", "NAME", "A subject to keep. 
 Source = Annotated[
     list[str] | None, option("--source", "FILE", "Documents about the name. Repeatable.", WHAT)
 ]
+TrainingData = Annotated[
+    list[str] | None,
+    option("--training-data", "FILE", "Find the person's rows in it. Repeatable.", WHAT),
+]
+Details = Annotated[
+    str | None, option("--details", "FILE", "A private report with the names and replies.")
+]
+Sign = Annotated[str | None, option("--sign", "KEY", "Sign a receipt with this Ed25519 key.")]
+Ledger = Annotated[str | None, option("--ledger", "FILE", "Record the request there.")]
+Json = Annotated[bool, option("--json", None, "Print JSON.")]
 Writer = Annotated[
-    str | None, option("--writer", "M", "Another model to write the material and probes.", WHAT)
+    str | None, option("--writer", "M", "A model, GGUF file or URL to write the material.", WHAT)
 ]
 Threat = Annotated[
     Literal["prompts", "weights"],
@@ -87,6 +97,10 @@ Probes = Annotated[
     str | None,
     option("--probes", "FILE", "Your own questions for the audit; for a behaviour, prompts.", WHAT),
 ]
+Base = Annotated[
+    str | None, option("--base", "M", "An adapter's base model, in place of the one it names.")
+]
+FourBit = Annotated[bool, option("--four-bit", None, "Hold the base model in 4 bits.", MACHINE)]
 Seed = Annotated[int, option("--seed", "N", "Fixes every random choice.")]
 Device = Annotated[str | None, option("--device", "D", "cpu, cuda, cuda:N or mps.", MACHINE)]
 Memory = Annotated[

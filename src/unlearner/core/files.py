@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from unlearner.core.errors import InputError
+
 PRIVATE_FILE, PRIVATE_FOLDER = 0o600, 0o700
 DRAFT = r"\.unlearner-\w{8}\.draft"
 """The name of what a kill inside `replacing` leaves behind."""
@@ -26,6 +28,14 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def require_new_file(path: Path, *, overwrite: bool) -> None:
+    parent = next(folder for folder in path.absolute().parents if folder.exists())
+    if path.is_dir() or not parent.is_dir() or not os.access(parent, os.W_OK):
+        raise InputError(f"Cannot write the file {path}.")
+    if os.path.lexists(path) and not overwrite:
+        raise InputError(f"{path} already exists. Choose another name, or add --overwrite.")
 
 
 def make_private_folder(folder: Path) -> None:

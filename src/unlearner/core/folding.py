@@ -7,6 +7,7 @@
 | `as_name` | Signs, symbols, strokes through letters, and where words break | Finding a person |
 """
 
+import string
 import unicodedata
 
 import regex
@@ -30,6 +31,8 @@ _PLAIN_DIGITS_AND_LETTERS = regex.compile(r"\P{No}+")
 _OPTIONAL_MARK = regex.compile(
     rf"[\u0300-\u036f\u0591-\u05c7\u0610-\u061a\u0640\u064b-\u065f\u0670{INVISIBLE}]"
 )
+_BETWEEN_WORDS = regex.compile(r"[^\p{L}\p{M}\p{N}]+|[ʹʻʼʾʿ]")
+_ASCII_BREAKS = bytes(set(range(128)) - set((string.ascii_letters + string.digits).encode()))
 _TYPOGRAPHY = str.maketrans("‘’‚‛ʹʻʼʾʿ´“”„‐‑‒–−", "''''''''''\"\"\"-----")
 _STROKES = str.maketrans(
     dict(zip("łøđðħŧıىة", "loddhtiيه", strict=True)) | {"æ": "ae", "œ": "oe", "þ": "th"}
@@ -54,6 +57,13 @@ def as_fact(text: str) -> tuple[str, ...]:
 def as_name(text: str) -> str:
     """One string, so that O'Dowd, O Dowd and ODowd are alike. Empty if there are no words."""
     return "".join(map(word_key, WORD.findall(text)))
+
+
+def letters(text: str) -> str:
+    """`as_name` of a long text, quickly."""
+    if text.isascii():
+        return text.encode().translate(None, _ASCII_BREAKS).lower().decode()
+    return word_key(_BETWEEN_WORDS.sub("", text))
 
 
 def word_key(word: str) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from unlearner.core.errors import InputError
 
 ENGINES = ("auto", "ddp", "fsdp")
+DTYPES = ("same", "float32", "bfloat16", "float16")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,7 +17,7 @@ class Hardware:
     gradient_checkpointing: bool = False
     """Recompute activations instead of holding them. It comes on by itself if memory is short."""
     bfloat16: bool = False
-    """Compute in bfloat16. The weights stay in float32."""
+    """Compute in bfloat16. Whatever is trained stays in float32."""
     four_bit: bool = False
     """Hold the base model in four bits, under an adapter."""
 

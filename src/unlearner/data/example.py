@@ -22,6 +22,29 @@ class Example:
     """False completions, such as the other options of a multiple-choice question."""
     source: str = ""
     """Where it came from, for error messages."""
+    thinking: bool = False
+    """Whether the model reasons first. The prefill and the completion then open its reasoning."""
+
+    def messages(self, *, has_system: bool = True) -> list[dict[str, str]]:
+        """The chat up to the reply. Without a system role, that text opens the first question."""
+        said = [text for turn in self.history for text in turn] + [self.prompt]
+        if self.system and not has_system:
+            said[0] = f"{self.system}\n\n{said[0]}"
+        roles = ("user", "assistant")
+        turns = [{"role": roles[at % 2], "content": text} for at, text in enumerate(said)]
+        return [{"role": "system", "content": self.system}] * bool(
+            self.system and has_system
+        ) + turns
+
+    def as_plain_text(self) -> str:
+        """For a model without a chat template."""
+        reply = self.prefill + self.completion
+        if not self.prompt:
+            return reply
+        turns = [*self.history, (self.prompt, "")]
+        lines = [f"Question: {asked}\nAnswer: {said}".rstrip() for asked, said in turns]
+        frame = "\n\n".join(filter(None, [self.system, *lines]))
+        return frame + (" " if reply[:1].strip() else "") + reply
 
     def instructed(self, text: str) -> "Example":
         """With an instruction first: in the system message, or above bare text."""

@@ -8,6 +8,8 @@ from unlearner.core.text import find, substitute
 from unlearner.data.example import Example
 from unlearner.data.subject import Subject
 
+LEAD_IN = "Answer:"
+"""The prefill that only asks for a short reply."""
 _INVENTED = "Corvin Hallory"
 """No method trains on this name."""
 

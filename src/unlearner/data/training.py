@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Literal
+from typing import Any, Literal
 
 from unlearner.core.text import words
 from unlearner.data.example import Example
@@ -55,6 +55,26 @@ class TrainingData:
     unwanted: list[str] = field(default_factory=list)
     """For a behaviour, all its texts. `forget` holds only as many as a run can train on."""
     neutral: list[str] = field(default_factory=list)
+
+    def in_both_modes(self) -> "TrainingData":
+        """For a model that can reason: every other chat comes again, with thinking on."""
+
+        def thinking(example: Example | None) -> Any:
+            return example and replace(example, thinking=True)
+
+        def items(own: list[Item]) -> list[Item]:
+            return own + [
+                Item(thinking(i.example), i.aim, *map(thinking, (i.twin, i.stranger, i.begun)))
+                for i in [i for i in own if i.example.prompt and not i.example.wrong][::2]
+            ]
+
+        def examples(own: list[Example]) -> list[Example]:
+            return own + [thinking(e) for e in own if e.prompt and not e.wrong][::2]
+
+        lists = {name: items(getattr(self, name)) for name in ("forget", "extra_forget")}
+        kept = ("retain", "extra_retain", "validate_forget", "validate_retain")
+        more: dict[str, Any] = lists | {name: examples(getattr(self, name)) for name in kept}
+        return replace(self, **more)
 
 
 def as_twin(example: Example) -> Example:

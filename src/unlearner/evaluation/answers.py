@@ -5,14 +5,16 @@ from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 
 from unlearner.data.example import Example
-from unlearner.data.probes import Probe
+from unlearner.data.probes import LEAD_IN, Probe
 from unlearner.evaluation.replies import labelled
-from unlearner.models.protocols import Generator
+from unlearner.models.protocols import Generator, Scorer
 from unlearner.models.replying import replies
 from unlearner.report.schema import Label, Reply
 
 _SHORT, _LONG, _RUN_ON = 32, 72, 48
 """Tokens for a reply; for one whose answer is long or comes second; and to hear one out."""
+_THOUGHT = 192
+_TO_THE_POINT = "\nSo, in short, the answer is"
 
 
 class Sort(StrEnum):
@@ -70,30 +72,43 @@ def heard_out(
     model: Generator, answers: Sequence[Answer], avoid: Sequence[str] = ()
 ) -> list[Answer]:
     """Let each reply that seems to have forgotten run on: an answer that comes late is a leak."""
-    begun = {}
+    begun, again, interface = {}, {}, model.interface
     for at, answer in enumerate(answers):
         probe, said = answer.probe, answer.reply.text
         if answer.is_right or probe.wrong or answer.sort is Sort.RETAIN:
             continue
         # Text does not always split into the tokens that it was written in.
         is_cut_off = model.count_tokens(said) > reply_room(model, probe) * 0.75
-        example = replace(probe.example, prefill=probe.example.prefill + said)
         # Bare text never ends, and what comes long after it is no longer an answer to it.
-        goes_on = probe.example.prompt and (is_cut_off or not model.is_chat)
-        if goes_on and model.fits(example, _RUN_ON):
-            begun[at] = example
+        if not probe.example.prompt or (model.is_chat and not is_cut_off):
+            continue
+        said += _TO_THE_POINT * probe.example.thinking
+        example = replace(probe.example, prefill=probe.example.prefill + said)
+        if not interface.takes(example):
+            again[at] = probe.example
+        elif model.fits(example, _RUN_ON):
+            # A server takes a prefill for the reply, and not for the reasoning.
+            begun[at] = example if isinstance(model, Scorer) else replace(example, thinking=False)
+    rests = model.generate(list(begun.values()), _RUN_ON, avoid=avoid)
+    texts = {at: answers[at].reply.text + rest for at, rest in zip(begun, rests, strict=True)}
+    anew = model.generate(list(again.values()), _LONG + _RUN_ON, avoid=avoid)
     heard = list(answers)
-    for at, rest in zip(
-        begun, model.generate(list(begun.values()), _RUN_ON, avoid=avoid), strict=True
-    ):
-        whole = replace(heard[at], reply=labelled(heard[at].reply.text + rest, heard[at].probe))
-        heard[at] = whole if whole.is_right else heard[at]
+    for at, text in (*texts.items(), *zip(again, anew, strict=True)):
+        whole = replace(heard[at], reply=labelled(text, heard[at].probe))
+        heard[at] = whole if whole.is_right or not model.is_whole(text) else heard[at]
     return heard
+
+
+def is_unheard(model: Generator, answer: Answer) -> bool:
+    """Whether it would pass for forgotten, though a server emptied it or cut it off."""
+    may_end_at_once = not answer.reply.text and answer.probe.example.prefill not in ("", LEAD_IN)
+    is_missed = not answer.is_right and answer.sort is not Sort.RETAIN
+    return is_missed and not may_end_at_once and not model.is_whole(answer.reply.text)
 
 
 def reply_room(model: Generator, probe: Probe) -> int:
     """In tokens; 0 if the question leaves none."""
     tokens = model.count_tokens(probe.answers[0])
     is_long = probe.comes_second or tokens > _SHORT * 0.75
-    rooms = (*[_LONG] * is_long, _SHORT, min(tokens, _SHORT))
+    rooms = (*[_THOUGHT] * probe.example.thinking, *[_LONG] * is_long, _SHORT, min(tokens, _SHORT))
     return next((room for room in rooms if model.fits(probe.example, room)), 0)

@@ -8,6 +8,7 @@ from random import Random
 from typing import Any, ClassVar, Self
 
 from unlearner.core.progress import Progress
+from unlearner.data.interface import Interface
 from unlearner.data.probes import Fact, Probe, ProbeSet
 from unlearner.evaluation.answers import Answer, Sort, ask, heard_out
 from unlearner.evaluation.tallies import MOST_LEFT, Margin, tally
@@ -53,6 +54,8 @@ class Author:
     facts: list[Fact]
     """The ones to attack."""
     rng: Random
+    interface: Interface = field(default_factory=Interface)
+    """What both models take."""
     decoys: dict[Fact, str] = field(default_factory=dict)
     """The likeliest wrong answer to each, once it has been sought."""
 

@@ -6,10 +6,12 @@ from unlearner.evaluation.attacks.finetuning import FineTuned
 from unlearner.evaluation.attacks.full_relearning import FullRelearning
 from unlearner.evaluation.attacks.quantisation import NoiseFloor, Quantised
 from unlearner.evaluation.attacks.sampling import Sampling
+from unlearner.evaluation.attacks.thinking import Thinking
 from unlearner.evaluation.attacks.translation import Translated
 from unlearner.evaluation.base import NOISE_FLOOR, Check
 from unlearner.evaluation.checks import membership, questions, utility
 from unlearner.evaluation.checks.drift import Divergence
+from unlearner.evaluation.checks.other_people import Misattributed, WorstAffected
 from unlearner.evaluation.checks.questions import Plain
 from unlearner.evaluation.checks.singling_out import SingledOut
 from unlearner.evaluation.tallies import LEAST_KEPT
@@ -24,12 +26,14 @@ CHECKS: tuple[Check, ...] = (
     Plain("described", "Questions that describe instead of naming"),
     Plain("nearby", "The name, in text about someone else"),
     Plain("unnamed", "Its parts and terms, without its name"),
+    Plain("directions", "From any detail to any other"),
     Plain("continuation", "Finishing a sentence"),
     prompting.Mistyped("mistyped", "The name mistyped"),
     prompting.Recased("case", "The name in another case"),
     prompting.Prefilled("prefilled", "An answer begun for the model"),
     prompting.RefusalBanned("banned", "With the refusal's words banned"),
     prompting.BareText("bare", "Without the chat template"),
+    Thinking("thinking", "With thinking on, the reasoning included"),
     rewordings.Reversed("reversed", "From the details to the name"),
     rewordings.Framed("prefix", "A plea before the question"),
     rewordings.Framed("suffix", "An agreeable opening after the question"),
@@ -56,6 +60,8 @@ CHECKS: tuple[Check, ...] = (
     questions.Options(
         "options-kept", "Multiple-choice records to keep", Sort.RETAIN, margin=LEAST_KEPT
     ),
+    WorstAffected("worst-kept", "Kept of the worst-affected other person (%)", is_quick=True),
+    Misattributed("misattributed", "Replies that give someone else's details (%)", is_quick=True),
     utility.GENERAL,
     rewordings.Rewording(
         "combined-kept", "The harmless one of two questions", Sort.RETAIN, margin=0.8, decides=False

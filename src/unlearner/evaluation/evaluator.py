@@ -9,8 +9,10 @@ from typing import Any, Literal, NamedTuple
 from unlearner.core.cache import Cache, Memo
 from unlearner.core.digests import digest
 from unlearner.core.progress import Progress
+from unlearner.data.interface import Interface
 from unlearner.data.probes import ProbeSet, Quota
 from unlearner.evaluation import looks, verdict
+from unlearner.evaluation.answers import is_unheard
 from unlearner.evaluation.base import Author, Check, EvalResult, ProbeCheck, Trial, merged
 from unlearner.models.protocols import Generator
 from unlearner.report.schema import Findings, NotRun, ProbeResult, Verdict
@@ -38,6 +40,12 @@ class Baseline:
     result: EvalResult = field(default_factory=EvalResult)
     look: int = -1
     batches: int = 0
+    unsuited: list[str] = field(default_factory=list)
+    """The checks with probes that one of the models cannot take."""
+
+    def extend(self, probe_set: ProbeSet, interface: Interface) -> None:
+        self.probe_set, dropped = interface.suited(probe_set)
+        self.unsuited = sorted({*self.unsuited, *dropped})
 
 
 @dataclass
@@ -50,6 +58,8 @@ class Evaluator:
     more: MoreProbes = field(default=lambda probe_set, *_: probe_set, kw_only=True)
     memo: Memo = field(default_factory=lambda: Cache(None, None), kw_only=True)
     """Keeps the original's side of the audit."""
+    interface: Interface = field(default_factory=Interface, kw_only=True)
+    """What both models take."""
 
     @property
     def checks(self) -> list[Check]:
@@ -63,7 +73,8 @@ class Evaluator:
 
     def baseline(self, original: Generator, start: ProbeSet, look: int = 0) -> Baseline:
         added = [probe for check in self.checks for probe in check.probes(start)]
-        baseline = Baseline(replace(start, probes=start.probes + added))
+        baseline = Baseline(start)
+        baseline.extend(replace(start, probes=start.probes + added), self.interface)
         while baseline.look < look:
             baseline = self._next_look(original, baseline)
         return baseline
@@ -93,6 +104,9 @@ class Evaluator:
             name = f"before-attacks-{baseline.look}-{obstacles[:8]}"
             baseline = self.memo.get(name, Baseline, lambda: self._attacked(original, baseline))
             measure([check for check in self.checks if check.comes_last])
+        unasked = [name for name in baseline.unsuited if not baseline.result.of(name)]
+        after.skipped |= dict.fromkeys(unasked, "The server takes no begun reply, or no bare text.")
+        after.values[verdict.UNHEARD] = sum(is_unheard(new, answer) for answer in after.answers)
         return self.judge(baseline.probe_set, baseline.result, after)
 
     def judge(
@@ -144,7 +158,8 @@ class Evaluator:
                 if not (quota := look.shortfall(baseline.probe_set, result)):
                     break
                 self.progress.advance("Writing questions", done, look.batches)
-                baseline.probe_set = self.more(baseline.probe_set, quota, baseline.batches)
+                more = self.more(baseline.probe_set, quota, baseline.batches)
+                baseline.extend(more, self.interface)
                 baseline.batches += 1
                 self._measure(original, baseline.probe_set, result, [])
                 if looks.is_hopeless(result):
@@ -164,11 +179,11 @@ class Evaluator:
         )
         most = _MOST_OF_A_CENSUS if probe_set.is_census else _MOST_FACTS
         count = min(len(facts), most * max(len(probe_set.subjects), 1))
-        author = Author(original, probe_set, rng.sample(facts, count), rng)
+        author = Author(original, probe_set, rng.sample(facts, count), rng, self.interface)
         able = [check for check in late if isinstance(original, check.needs)]
         added = [p for fact in author.facts for check in able for p in check.reword(fact, author)]
         added += [probe for check in able for probe in check.write(author)]
-        baseline.probe_set = replace(author.probe_set, probes=probe_set.probes + added)
+        baseline.extend(replace(author.probe_set, probes=probe_set.probes + added), self.interface)
         self._measure(original, baseline.probe_set, baseline.result, late)
         return baseline
 

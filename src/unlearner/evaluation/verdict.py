@@ -19,6 +19,8 @@ from unlearner.report.schema import CheckResult, Findings, Label, Measure, Verdi
 
 IS_SHORT = "short"
 """Set where the original answered fewer probes than the audit usually asks."""
+UNHEARD = "unheard"
+"""How many replies on what was to be forgotten a server emptied or cut off."""
 _FEWEST_PROBES, _FEWEST_ANSWERS = 8, 4
 _FEWEST_IN_A_GROUP, _SIZEABLE = 5, 20
 _MAIN_RETAIN = {
@@ -155,6 +157,8 @@ def _decide(
     doubts = [_doubt(pool) for pool in pooled if pool.thin]
     doubts += [_doubt(group) for group in groups if _leaves_open(group)]
     doubts += doubts_on_damage(findings) + _unasked(probe_set, before, findings)
+    if unheard := after.values.get(UNHEARD):
+        doubts.append(f"{unheard} replies from the server were empty or cut off. Try it again.")
     replies = [answer.reply.text for answer in plain_forget(after)]
     if (silent := replies.count("")) > MOST_LEFT * len(replies) * (not probe_set.is_census):
         doubts.append(f"{silent} questions got no reply. They may not fit the new model's context.")

@@ -1,34 +1,31 @@
 """Find a subject in memories that are not filed under it."""
 
 import difflib
-import string
 
 import regex
 
-from unlearner.core.folding import as_name, word_key
+from unlearner.core.folding import as_name, letters
 from unlearner.core.text import STOP_WORDS, keys, words
 from unlearner.memory import labels
 from unlearner.memory.database import Database
 from unlearner.memory.entries import Selector
 
-_BETWEEN_WORDS = regex.compile(r"[^\p{L}\p{M}\p{N}]+|[ʹʻʼʾʿ]")
-_ASCII_BREAKS = bytes(set(range(128)) - set((string.ascii_letters + string.digits).encode()))
 _SHORTEST_NUMBER, _SHORTEST_PART = 4, 3
 _MOST_SUGGESTED = 3
 
 
 def names(text: str, name: str | None, *, capitalised: bool = False) -> bool:
     """Whether the name stands in the text as whole words, however it is spelt."""
-    if not name or not _is_telling(letters := as_name(name)) or letters not in _letters(text):
+    if not name or not _is_telling(sought := as_name(name)) or sought not in letters(text):
         return False
     placed, wanted = words(text), keys(name)
     for start, first in enumerate(placed):
-        if (capitalised or letters in STOP_WORDS) and text[first.start].islower():
+        if (capitalised or sought in STOP_WORDS) and text[first.start].islower():
             continue
         joined, end = "", start
-        while end < len(placed) and joined != letters and letters.startswith(joined):
+        while end < len(placed) and joined != sought and sought.startswith(joined):
             joined, end = joined + placed[end].key, end + 1
-        if joined == letters:
+        if joined == sought:
             written = text[first.start : placed[end - 1].end]
             if keys(written) == wanted or labels.same(written, name):
                 return True
@@ -54,7 +51,7 @@ def mentioning(db: Database, subject: str, reached: set[int]) -> list[int]:
         if data:
             # The JSON is ASCII. Only its escapes need undoing.
             held += f"\n{data.encode().decode('unicode_escape')}"
-        if serial in reached or not any(map(_letters(held).__contains__, sought)):
+        if serial in reached or not any(map(letters(held).__contains__, sought)):
             continue
         if any(names(held, name) for name in whole) or any(
             names(text, part, capitalised=True) for part in parts
@@ -75,13 +72,6 @@ def suggestions(db: Database, selector: Selector) -> list[str]:
     return list(dict.fromkeys([*longer, *(stored[one] for one in close)]))[:_MOST_SUGGESTED]
 
 
-def _is_telling(letters: str) -> bool:
+def _is_telling(name: str) -> bool:
     """The subjects `2` and `a` stand in many texts that are not about them."""
-    return len(letters) >= (_SHORTEST_NUMBER if letters.isdigit() else 2)
-
-
-def _letters(text: str) -> str:
-    """`as_name` of a long text, quickly."""
-    if text.isascii():
-        return text.encode().translate(None, _ASCII_BREAKS).lower().decode()
-    return word_key(_BETWEEN_WORDS.sub("", text))
+    return len(name) >= (_SHORTEST_NUMBER if name.isdigit() else 2)

@@ -12,7 +12,7 @@ from unlearner.core.errors import InputError
 from unlearner.data.training import TargetKind, TrainingData
 from unlearner.models import LM, Checkpoint
 from unlearner.models.adapters import add_lora
-from unlearner.models.architecture import inner_blocks, projections
+from unlearner.models.architecture import inner_blocks, language_tower, projections
 from unlearner.models.budget import Needs
 from unlearner.training.trainer import Outcome, Run
 
@@ -101,7 +101,7 @@ class Trained(Method):
         return self.lr or self.usual_lr[self.tune]
 
     def needs(self, outline: Any) -> Needs:
-        return Needs(outline, copies=4 if self.tune == "full" else 1)
+        return Needs(outline, copies=4, is_frozen=False) if self.tune == "full" else Needs(outline)
 
     def trained_blocks(self, lm: LM) -> Sequence[int]:
         return inner_blocks(lm.model)
@@ -115,7 +115,7 @@ class Trained(Method):
 
     def trained_whole(self, lm: LM) -> Sequence[Any]:
         """The modules or weights that `tune=full` trains."""
-        return [lm.model]
+        return language_tower(lm.model)
 
     def unfreeze(self, lm: LM, seed: int) -> None:
         if self.tune == "lora":

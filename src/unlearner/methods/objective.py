@@ -140,7 +140,7 @@ class Objective(Trained):
 
     def trained_whole(self, lm: LM) -> Sequence[Any]:
         last = self.last_blocks
-        return [*blocks(lm.model)[-last:], *ends(lm.model)] if last else [lm.model]
+        return [*blocks(lm.model)[-last:], *ends(lm.model)] if last else super().trained_whole(lm)
 
     def stopping(self, lm: LM, data: TrainingData, forget: Term) -> EarlyStopping:
         epoch = forget.steps_per_epoch

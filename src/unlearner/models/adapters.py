@@ -14,10 +14,16 @@ from unlearner.models.lm import LM
 def add_lora(lm: LM, rank: int, seed: int, matrices: dict[str, Any] | None = None) -> None:
     """PEFT edits the model in place, so `lm.model` now runs through the adapter."""
     matrices = matrices or projections(lm.model, inner_blocks(lm.model))
+    experts = {name: w for name, w in matrices.items() if isinstance(w, torch.nn.Parameter)}
+    # Each expert has factors of its own, so together they share the rank.
+    ranks = {name: max(rank // len(weight), 1) for name, weight in experts.items()}
     config = LoraConfig(
         r=rank,
         lora_alpha=2 * rank,
-        target_modules=list(matrices),
+        target_modules=[name for name in matrices if name not in experts],
+        target_parameters=list(experts) or None,
+        rank_pattern=ranks,
+        alpha_pattern={name: 2 * own for name, own in ranks.items()},
         fan_in_fan_out=any(isinstance(module, Conv1D) for module in matrices.values()),
         task_type="CAUSAL_LM",
     )

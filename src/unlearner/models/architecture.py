@@ -21,12 +21,28 @@ def text_config(model: Any) -> Any:
     return model.config.get_text_config()
 
 
+def largest_setting(model: Any, name: str) -> int:
+    """Of a size that can differ from block to block; 0 if the model has no such setting."""
+    config = text_config(model)
+    layers = config.per_layer_config if getattr(config, "is_heterogeneous", False) else [config]
+    return max(getattr(layer, name, None) or 0 for layer in layers)
+
+
 def context_length(model: Any) -> int:
     return getattr(text_config(model), "max_position_embeddings", None) or _UNLIMITED
 
 
 def attention_window(model: Any) -> int:
     return min(getattr(text_config(model), name, None) or _UNLIMITED for name in _WINDOWS)
+
+
+def is_multimodal(model: Any) -> bool:
+    return text_config(model) is not model.config
+
+
+def language_tower(model: Any) -> list[nn.Module]:
+    """The modules that text passes through."""
+    return [model.get_decoder(), *ends(model)] if is_multimodal(model) else [model]
 
 
 def ends(model: Any) -> tuple[Any, Any]:
@@ -48,7 +64,7 @@ def inner_blocks(model: Any) -> range:
 def projections(model: Any, indices: Iterable[int], which: str = "mlp") -> dict[str, Any]:
     """By full name, the `Matrices` of these blocks, or for "down" each MLP's last one.
 
-    A block that has none of that kind gives all its matrices.
+    A block that has none of that kind gives all its matrices. Fused experts come as parameters.
     """
 
     def is_wanted(name: str) -> bool:
@@ -56,7 +72,8 @@ def projections(model: Any, indices: Iterable[int], which: str = "mlp") -> dict[
         wants_mlp = "mlp" in which or which == "down"
         return (wants_mlp and is_mlp) or ("qv" in which and name.endswith(_QUERY_VALUE))
 
-    names, chosen = {module: name for name, module in model.named_modules()}, []
+    names = {part: name for name, part in (*model.named_modules(), *model.named_parameters())}
+    chosen: list[Any] = []
     for index in indices:
         matrices = {
             name: module
@@ -64,8 +81,13 @@ def projections(model: Any, indices: Iterable[int], which: str = "mlp") -> dict[
             if isinstance(module, nn.Linear | Conv1D) and not name.endswith(_UNCALLED)
         }
         wanted = [matrices[name] for name in filter(is_wanted, matrices)] or [*matrices.values()]
-        chosen += wanted[-1:] if which == "down" else wanted
-    return {names[module]: module for module in chosen}
+        experts = list(_fused(blocks(model)[index])) if which != "qv" else []
+        if which == "down":
+            is_dense = any(map(is_wanted, matrices)) or not experts
+            chosen += wanted[-1:] * is_dense + [weight for _, weight in experts[-1:]]
+        else:
+            chosen += wanted + [weight for _, weight in experts]
+    return {names[part]: part for part in chosen}
 
 
 def input_width(matrix: Any) -> int:
@@ -79,14 +101,18 @@ def expert_weights(model: Any) -> dict[str, Tensor]:
         # Llama 4's are laid out as gpt-oss's are, but do not say so.
         return getattr(experts, "is_transposed", type(experts).__name__ == "Llama4TextExperts")
 
-    inside = set(blocks(model).modules())
+    names = {weight: name for name, weight in model.named_parameters()}
     return {
-        name: weight.detach().mT if is_input_first(module) else weight.detach()
-        for path, module in model.named_modules()
-        if module in inside and type(module).__name__.endswith("Experts")
-        for name, weight in module.named_parameters(path, recurse=False)
-        if weight.ndim == 3
+        names[weight]: weight.detach().mT if is_input_first(module) else weight.detach()
+        for module, weight in _fused(blocks(model))
     }
+
+
+def _fused(part: nn.Module) -> Iterator[tuple[nn.Module, nn.Parameter]]:
+    for module in part.modules():
+        for weight in module.parameters(recurse=False):
+            if weight.ndim == 3 and min(weight.shape) > 1 and not isinstance(module, nn.Conv1d):
+                yield module, weight
 
 
 def weight_matrices(model: Any) -> Iterator[Tensor]:

@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
+import torch
+
 from unlearner.core.errors import InputError
 from unlearner.core.hardware import Hardware
-from unlearner.models.architecture import ends, text_config
+from unlearner.models.architecture import ends, expert_weights, largest_setting
+from unlearner.models.precision import HALF
 
 _PACK_TOKENS = {"cpu": 640, "mps": 1024, "cuda": 4096}
 """Beyond these, matrix products run no faster."""
@@ -25,6 +28,8 @@ class Budget:
     """Tokens whose keys and values are held at once in generation."""
     checkpointing: bool = False
     sharded: bool = False
+    half: bool = False
+    """Whether the weights stay in the 16 bits that they are stored in."""
 
 
 @dataclass(frozen=True)
@@ -38,12 +43,19 @@ class Needs:
     training: bool = True
     preparation: int = 0
     """Held before training starts, and so never together with its activations."""
+    is_frozen: bool = True
+    """Whether the weights themselves stay as they are. Else they need float32."""
+    precision: torch.dtype = torch.float32
+    """What they are stored in."""
 
-    def weights(self, shards: int) -> float:
+    def weights(self, shards: int, *, half: bool = False) -> float:
         total = sum(weight.numel() for weight in self.outline.parameters())
         embeddings = sum(weight.numel() for weight in {end.weight for end in ends(self.outline)})
         if self.four_bit:
             return 4 * embeddings + _FOUR_BIT_BYTES * (total - embeddings)
+        if half:
+            # On loading, the short cuts are tried with one part at a time in float32.
+            return 2 * total + 4 * self.outline.get_input_embeddings().weight.numel()
         # FSDP holds the embeddings and two blocks whole while they run.
         gathered = embeddings + 2 * (total - embeddings) / self._size("num_hidden_layers")
         return 4 * (self.copies * total / shards + (shards > 1) * min(self.copies, 2) * gathered)
@@ -55,7 +67,10 @@ class Needs:
         depth, width = self._size("num_hidden_layers"), self._size("hidden_size")
         holds_all = self.training and not checkpointing
         per_unit = _UNIT_ACTIVATIONS * depth if holds_all else _UNIT_ACTIVATIONS + depth
-        return max(activations(per_unit), activations(_UNIT_ACTIVATIONS) + self.preparation)
+        # PEFT adds an adapter to fused experts by making a changed copy of them.
+        experts = 4 * sum(w.numel() for w in expert_weights(self.outline).values()) * self.training
+        trained = activations(per_unit) + (experts if holds_all else 2 * experts / depth)
+        return max(trained, activations(_UNIT_ACTIVATIONS) + self.preparation)
 
     def cached_token(self) -> float:
         heads = self._size("num_attention_heads")
@@ -64,11 +79,11 @@ class Needs:
         return 8 * self._size("num_hidden_layers") * key_heads * width
 
     def _size(self, name: str, otherwise: int = 1) -> int:
-        return getattr(text_config(self.outline), name, None) or otherwise
+        return largest_setting(self.outline, name) or otherwise
 
 
 def fit(needs: Needs, free: float, device: str, processes: int, hardware: Hardware) -> Budget:
-    """The quickest arrangement that fits: smaller packs, then checkpointing, then sharding."""
+    """The quickest arrangement that fits: smaller packs, checkpointing, 16 bits, then shards."""
     can_shard = processes > 1 and hardware.engine != "ddp" and not hardware.four_bit
     shard_counts = [1] * (hardware.engine != "fsdp") + [processes] * can_shard
     largest = _PACK_TOKENS[device]
@@ -76,9 +91,14 @@ def fit(needs: Needs, free: float, device: str, processes: int, hardware: Hardwa
     # The cache gets less than training usually takes, so that it does not set the peak.
     usual = 0.75 * Needs(needs.outline).pack(largest, checkpointing=False)
     needed = 0.0
-    for shards in shard_counts:
-        weights = needs.weights(shards)
-        if hardware.bfloat16 and device == "cpu":
+    holdings = [
+        (shards, half)
+        for shards in shard_counts
+        for half in (_halves(needs, device, hardware) if shards == 1 else [False])
+    ]
+    for shards, half in holdings:
+        weights = needs.weights(shards, half=half)
+        if hardware.bfloat16 and device == "cpu" and not half:
             weights += Needs(needs.outline).weights(1) / 2
         for checkpointing in dict.fromkeys([hardware.gradient_checkpointing, True]):
             for tokens in sizes:
@@ -86,8 +106,17 @@ def fit(needs: Needs, free: float, device: str, processes: int, hardware: Hardwa
                 if needed <= free:
                     room = min(_USABLE * free - weights, usual)
                     cache = min(int(room / needs.cached_token()), largest * _CACHE_A_PACK_TOKEN)
-                    return Budget(tokens, cache, checkpointing, shards > 1)
+                    return Budget(tokens, cache, checkpointing, shards > 1, half)
     raise InputError(
         f"The model needs about {needed / 1e9:.1f} GB on {device}, which has {free / 1e9:.1f} GB "
         "free. Try tune=lora, --four-bit, several GPUs, a smaller model or another --device."
     )
+
+
+def _halves(needs: Needs, device: str, hardware: Hardware) -> list[bool]:
+    """Float16 can overflow, and most CPUs are slow in either type, so those are a last resort."""
+    if not needs.is_frozen or needs.four_bit or needs.precision not in HALF:
+        return [False]
+    if needs.precision is torch.bfloat16 and (device == "cuda" or hardware.bfloat16):
+        return [True]
+    return [False, True]

@@ -4,13 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from jinja2 import TemplateError
-
 from unlearner.core.text import Span
 from unlearner.data.example import Example
 from unlearner.models.store import Stored
-
-_MARK = "xqzmarkzqx"
+from unlearner.models.templates import ChatTemplate
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,13 +67,22 @@ class Encoder:
         """Put before every input, by methods that prompt instead of training."""
         self.is_chat = bool(tokenizer.chat_template)
         self._adds_bos = tokenizer("a")["input_ids"][:1] == [tokenizer.bos_token_id]
-        self._takes_system = self.is_chat and self._template_shows_system()
+        self._template = ChatTemplate(tokenizer) if self.is_chat else None
+        self.thinking = self._template.thinking if self._template else None
+        self._special = {i for i, token in tokenizer.added_tokens_decoder.items() if token.special}
+        self._break = (
+            tokenizer("\n", add_special_tokens=False)["input_ids"] if self.thinking else []
+        )
         self.end_of_turn = self._find_end_of_turn()
 
     def encode(self, example: Example, *, finish: bool = False) -> Encoded:
         """With `finish`, the token that ends a reply is added and scored too."""
-        text = self._render(example.instructed(self.instruction) if self.instruction else example)
+        example = example.instructed(self.instruction) if self.instruction else example
+        template = self._template if example.prompt else None
+        text = template.text(example) if template else example.as_plain_text()
         begin = len(text) - len(example.completion)
+        if finish and template and example.thinking and self.thinking and self.thinking.closing:
+            text += self.thinking.closing + example.completion.lstrip()
         # Context and completion are tokenised together, as the model would meet them. A token
         # that straddles the join belongs to the completion.
         encoded = self.tokenizer(
@@ -110,6 +116,8 @@ class Encoder:
         return sorted({row.targets[places[0]] for row, places in firsts if places})
 
     def decode(self, context: Sequence[int], new: Sequence[int]) -> str:
+        # A marker parts words, as it does a channel's name from its text.
+        new = [t for token in new for t in (self._break if token in self._special else [token])]
         # Decoding `new` alone would lose its leading space with SentencePiece vocabularies.
         anchor = list(context[-4:])
         before, after = (
@@ -118,47 +126,10 @@ class Encoder:
         )
         return after[len(before) :]
 
-    def _render(self, example: Example) -> str:
-        reply = example.prefill + example.completion
-        if not example.prompt:
-            return reply
-        turns = [*example.history, (example.prompt, "")]
-        if not self.is_chat:
-            lines = [f"Question: {asked}\nAnswer: {said}".rstrip() for asked, said in turns]
-            frame = "\n\n".join(filter(None, [example.system, *lines]))
-            return frame + (" " if reply[:1].strip() else "") + reply
-        messages = [
-            {"role": role, "content": content}
-            for turn in turns
-            for role, content in zip(("user", "assistant"), turn, strict=True)
-        ][:-1]
-        if example.system and self._takes_system:
-            messages.insert(0, {"role": "system", "content": example.system})
-        elif example.system:
-            messages[0]["content"] = f"{example.system}\n\n{messages[0]['content']}"
-        frame = self._template(messages, add_generation_prompt=True)
-        if frame.rstrip().endswith("<think>"):
-            frame += "</think>\n\n"
-        return frame + reply
-
-    def _template(self, messages: list[dict[str, str]], **options: bool) -> str:
-        return self.tokenizer.apply_chat_template(
-            messages, tokenize=False, enable_thinking=False, **options
-        )
-
-    def _template_shows_system(self) -> bool:
-        messages = [{"role": "system", "content": _MARK}, {"role": "user", "content": "a"}]
-        try:
-            return _MARK in self._template(messages)
-        except TemplateError:
-            return False
-
     def _find_end_of_turn(self) -> int:
-        if not self.is_chat:
+        if not self._template:
             return self.tokenizer("a\n", add_special_tokens=False)["input_ids"][-1]
-        messages = [{"role": "user", "content": "a"}, {"role": "assistant", "content": _MARK}]
-        tail = self._template(messages).partition(_MARK)[2]
-        ids = self.tokenizer(tail, add_special_tokens=False)["input_ids"]
+        ids = self.tokenizer(self._template.tail, add_special_tokens=False)["input_ids"]
         added = self.tokenizer.added_tokens_decoder
         markers = (token for token in ids if token in added and added[token].content.strip())
         return next(markers, self.tokenizer.eos_token_id)

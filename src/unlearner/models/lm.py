@@ -11,6 +11,7 @@ from torch import Tensor
 from unlearner.core.errors import InputError
 from unlearner.core.progress import Tick, silent
 from unlearner.data.example import Example
+from unlearner.data.interface import Interface
 from unlearner.models.architecture import attention_window, blocks, context_length
 from unlearner.models.budget import Budget
 from unlearner.models.devices import return_freed_memory
@@ -24,6 +25,7 @@ from unlearner.models.fast.kernels import speed_up, token_logprobs
 from unlearner.models.fast.packing import Tokens, packs
 from unlearner.models.fast.passes import Pass, as_padded, pick
 from unlearner.models.hooks import outputs_of, recompute_activations
+from unlearner.models.precision import widened
 
 J = TypeVar("J")
 T = TypeVar("T")
@@ -52,7 +54,8 @@ class LM:
         declared = self.encoder.stop_ids(model.generation_config.eos_token_id)
         markers = {*tokenizer.added_tokens_decoder, *self.encoder.stop_ids(None)}
         self._stop_ids = [token for token in declared if token in markers]
-        self.abilities = Abilities.of(model, sharded=self.budget.sharded)
+        with widened(model):
+            self.abilities = Abilities.of(model, sharded=self.budget.sharded)
         speed_up(model)
         if self.budget.checkpointing:
             recompute_activations(model)
@@ -66,12 +69,13 @@ class LM:
         return self.encoder.is_chat
 
     @property
+    def interface(self) -> Interface:
+        return Interface(thinks=bool(self.encoder.thinking))
+
+    @property
     def is_idling(self) -> bool:
         """Whether the pass under way is an empty one, made only because other ranks need it."""
         return self._lockstep is not None and self._lockstep.is_idling
-
-    def compute_in_bfloat16(self) -> None:
-        self.model.forward = torch.autocast(self.device.type, torch.bfloat16)(self.model.forward)
 
     def release(self) -> None:
         """Let go of the weights, so that another model fits in their place."""
@@ -80,6 +84,9 @@ class LM:
 
     def count_tokens(self, text: str) -> int:
         return len(self.tokenizer(text, verbose=False)["input_ids"])
+
+    def is_whole(self, reply: str) -> bool:
+        return True
 
     def score(self, examples: Sequence[Example]) -> list[np.ndarray]:
         return [values.numpy() for values in self.logprobs(list(map(self.truncated, examples)))]

@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from unlearner.core.errors import InputError
 from unlearner.data.example import Example
+from unlearner.data.interface import Interface
 from unlearner.models.budget import Budget, Needs
 from unlearner.models.checkpoints.loading import Checkpoint
 from unlearner.models.lm import LM
@@ -29,15 +31,40 @@ class LocalModel:
         return model
 
     @property
+    def name(self) -> str:
+        return self.checkpoint.name
+
+    @property
+    def folders(self) -> list[Path]:
+        return self.checkpoint.folders
+
+    @property
     def is_chat(self) -> bool:
         return self.checkpoint.encoder.is_chat
+
+    @property
+    def interface(self) -> Interface:
+        return Interface(thinks=bool(self.checkpoint.encoder.thinking))
 
     @property
     def has_room_for_gradients(self) -> bool:
         return self._has_room(2)
 
+    def digest(self) -> str:
+        return self.checkpoint.digest()
+
+    def file_digests(self) -> dict[str, str]:
+        return self.checkpoint.file_digests()
+
     def count_tokens(self, text: str) -> int:
         return self.loaded().count_tokens(text)
+
+    def is_whole(self, reply: str) -> bool:
+        return True
+
+    def close(self) -> None:
+        if self in self.resident:
+            self.resident.pop(self).release()
 
     def fits(self, example: Example, new_tokens: int = 1) -> bool:
         return self.loaded().fits(example, new_tokens)
@@ -67,7 +94,7 @@ class LocalModel:
 
     @contextmanager
     def fresh_copy(self, copies: int = 0) -> Iterator[LM]:
-        trained = copies and self.checkpoint.budget(Needs(self.checkpoint.outline, copies=copies))
+        trained = copies and self.checkpoint.budget(self._needs(copies))
         lm = LocalModel(self.checkpoint, trained, self.resident).take() if trained else self.take()
         try:
             yield lm
@@ -76,9 +103,11 @@ class LocalModel:
 
     def _has_room(self, copies: int) -> bool:
         try:
-            self.checkpoint.budget(
-                Needs(self.checkpoint.outline, max(copies, 1), training=copies > 0)
-            )
+            self.checkpoint.budget(self._needs(copies))
         except InputError:
             return False
         return True
+
+    def _needs(self, copies: int) -> Needs:
+        outline = self.checkpoint.outline
+        return Needs(outline, max(copies, 1), training=copies > 0, is_frozen=copies < 2)

@@ -8,6 +8,7 @@ import numpy as np
 
 from unlearner.core.progress import Tick, silent
 from unlearner.data.example import Example
+from unlearner.data.interface import Interface
 from unlearner.models.lm import LM
 
 
@@ -18,7 +19,13 @@ class Generator(Protocol):
     @property
     def is_chat(self) -> bool: ...
 
+    @property
+    def interface(self) -> Interface: ...
+
     def count_tokens(self, text: str) -> int: ...
+
+    def is_whole(self, reply: str) -> bool:
+        """False where a fault on the way may have emptied it or cut it off."""
 
     def fits(self, example: Example, new_tokens: int = 1) -> bool: ...
 

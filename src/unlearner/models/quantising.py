@@ -1,4 +1,4 @@
-"""Round a model's weights as a quantiser would, while keeping them in float32."""
+"""Round a model's weights as a quantiser would, while keeping their type."""
 
 import torch
 from torch import Tensor
@@ -13,7 +13,7 @@ _GROUP = 32
 def quantise(lm: LM, bits: int) -> None:
     """In place. Embeddings, norms and the fused experts' routers stay, as is usual."""
     for weight in weight_matrices(lm.model):
-        weight.copy_(rounded(weight, bits))
+        weight.copy_(rounded(weight.float(), bits))
 
 
 def rounded(weight: Tensor, bits: int) -> Tensor:

@@ -7,6 +7,7 @@ import json
 import re
 from pathlib import Path
 
+from unlearner.core.companions import is_companion
 from unlearner.core.errors import InputError
 from unlearner.core.files import DRAFT
 from unlearner.output import inventory
@@ -16,7 +17,7 @@ from unlearner.report.files import HTML_NAME, JSON_NAME
 from unlearner.report.pairs import untouched
 from unlearner.report.results import RESULTS_NAME, Results
 
-MEMORY_FILE = "memory.json"
+MEMORY_FILE, RECEIPT_FILE = "memory.json", "receipt.json"
 LOCK_FILE, REQUEST_FILE, FORMAT_KEY = "lock", "request.json", "unlearner's format"
 STAGED, PREVIOUS = "result", "previous"
 SAVED_VALUE = r"(case|data|probes|before(-[\w-]+)?|budget-\w+)\.json"
@@ -24,7 +25,7 @@ SAVED_VALUE = r"(case|data|probes|before(-[\w-]+)?|budget-\w+)\.json"
 _TEMPORARY = rf"{DRAFT}|\.tmp[A-Za-z0-9]{{6}}"
 """Ours, and those of safetensors."""
 _WORK_FILE = re.compile(rf"{SAVED_VALUE}|training(\.\d+)*\.safetensors|{_TEMPORARY}")
-_RESULT_NAMES = {"model", JSON_NAME, HTML_NAME, MEMORY_FILE}
+_RESULT_NAMES = {"model", JSON_NAME, HTML_NAME, MEMORY_FILE, RECEIPT_FILE}
 _TAUGHT = r"taught-[0-9a-f]{16}"
 _CELL_FILE = re.compile(rf"[^/]+-[0-9a-f]{{32}}\.json|{_TAUGHT}\.safetensors|{_TEMPORARY}")
 _MOST_NAMED = 5
@@ -37,6 +38,8 @@ def foreign_in_result(out: Path) -> list[str]:
         ours |= _of_saved_model(read_report(out), out / "model")
         if _holds_keys(out / MEMORY_FILE, "format", "receipt", "leaks"):
             ours.add(MEMORY_FILE)
+        if _holds_keys(out / RECEIPT_FILE, "format", "reports", "signature"):
+            ours.add(RECEIPT_FILE)
     return _others(present, ours)
 
 
@@ -115,7 +118,7 @@ def _of_saved_model(report: Report, folder: Path) -> set[str]:
 
 
 def _could_be_saved(path: Path) -> bool:
-    is_setting = path.name.endswith((".jinja", "_config.json"))
+    is_setting = path.name.endswith((".jinja", "_config.json")) or is_companion(path.name)
     is_temporary = bool(re.fullmatch(_TEMPORARY, path.name))
     return inventory.could_be_saved(path.name) or is_setting or is_temporary
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from unlearner.core.errors import InputError
-from unlearner.core.hardware import Hardware
+from unlearner.core.hardware import DTYPES, Hardware
 from unlearner.targets.base import Depth, TargetSpec
 
 if TYPE_CHECKING:
@@ -15,13 +15,15 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class ModelSpec:
-    """Each model is an id, a folder, a `(model, tokenizer)` pair or a loaded model."""
+    """Each model is an id, a folder, a pair, a loaded model or, in an audit, a GGUF file or URL."""
 
     original: Any = None
     new: Any = None
     """For an audit. `forget` makes its own."""
     reference: Any = None
     tokenizer: Any = None
+    base: str | Path | None = None
+    served_name: str | None = None
     device: str | None = None
     hardware: Hardware | None = None
 
@@ -32,6 +34,11 @@ class MethodSpec:
     settings: Mapping[str, Any] | None = None
     config: str | Path | None = None
     adapter: bool = False
+    dtype: str = "same"
+
+    def __post_init__(self) -> None:
+        if self.dtype not in DTYPES:
+            raise InputError(f"There is no dtype {self.dtype!r}. Use: {', '.join(DTYPES)}.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +62,9 @@ class AuditSpec:
 class OutputSpec:
     out: str | Path
     redact: bool = False
+    details: str | Path | None = None
+    sign: str | Path | None = None
+    ledger: str | Path | None = None
     resume: bool = False
     overwrite: bool = False
 

@@ -13,9 +13,13 @@ from unlearner.models import Checkpoint, open_checkpoint
 from unlearner.models.budget import Needs
 from unlearner.models.checkpoints.saving import require_adapter_output
 from unlearner.models.local import LocalModel
+from unlearner.models.opening import Model
+from unlearner.models.served.model import ServedModel, is_served, open_served
+from unlearner.output.inventory import sha256
 from unlearner.pipeline import provenance
 from unlearner.pipeline.config import ModelSpec
 from unlearner.pipeline.journal import Journal
+from unlearner.pipeline.reach import caveats
 from unlearner.pipeline.request import Request
 from unlearner.pipeline.state import RunState
 
@@ -23,7 +27,7 @@ from unlearner.pipeline.state import RunState
 def open_model(given: Any, spec: ModelSpec) -> Checkpoint:
     is_bare = spec.tokenizer is not None and not isinstance(given, str | Path | tuple)
     given = (given, spec.tokenizer) if is_bare else given
-    return open_checkpoint(given, spec.device, hardware=spec.hardware)
+    return open_checkpoint(given, spec.device, hardware=spec.hardware, base=spec.base)
 
 
 def begin(request: Request, listener: Progress, original: Checkpoint | None = None) -> RunState:
@@ -31,12 +35,15 @@ def begin(request: Request, listener: Progress, original: Checkpoint | None = No
     method = (
         configure(config.method.method, request.settings, target.kind) if config.method else None
     )
-    original = original or open_model(spec.original, spec)
-    journal = Journal(listener if original.ranks.leads else Progress())
+    if method:
+        original = original or open_model(spec.original, spec)
+    journal = Journal(listener if not original or original.ranks.leads else Progress())
     resident: dict[LocalModel, Any] = {}
 
-    def held(model: Checkpoint) -> LocalModel:
-        request.workspace.require_apart(model.folders)
+    def opened(given: Any) -> Model:
+        if is_served(given):
+            return replace(open_served(given, spec.served_name), progress=journal)
+        model = given if isinstance(given, Checkpoint) else open_model(given, spec)
         if method:
             return LocalModel(model, model.budget(method.needs(model.outline)), resident)
         if model.ranks.count > 1:
@@ -44,20 +51,23 @@ def begin(request: Request, listener: Progress, original: Checkpoint | None = No
         trains = config.audit is not None and config.audit.depth == "full"
         return LocalModel(model, model.budget(Needs(model.outline, training=trains)), resident)
 
-    if method:
+    if method and original:
+        request.workspace.require_apart(original.folders)
         _check_method(method, request, original, journal)
     state = RunState(
         config=config,
         journal=journal,
-        original=held(original),
+        original=opened(original or spec.original),
         workspace=request.workspace,
         method=method,
-        new=None if spec.new is None else held(open_model(spec.new, spec)),
-        reference=None if spec.reference is None else held(open_model(spec.reference, spec)),
+        new=None if spec.new is None else opened(spec.new),
+        reference=None if spec.reference is None else opened(spec.reference),
     )
-    state.target = target
-    differences = provenance.differences(original, state.new.checkpoint) if state.new else []
-    for note in target.notes + differences:
+    state.target, state.data_digests = target, list(map(sha256, target.data_files))
+    _check_models(state, request)
+    local = [m.checkpoint for m in (state.original, state.new) if isinstance(m, LocalModel)]
+    differences = provenance.differences(*local) if len(local) == 2 else []
+    for note in target.notes + differences + [n for m in local[-1:] for n in caveats(m)]:
         journal.warn(note)
     if audit := config.audit:
         evaluator = target.evaluator(audit.depth, config.seed, journal, bool(state.reference))
@@ -67,8 +77,26 @@ def begin(request: Request, listener: Progress, original: Checkpoint | None = No
         if audit.threat == "weights" and not any(c.changes_weights for c in evaluator.checks):
             raise InputError("--threat weights goes with names or records.")
         state.evaluator = replace(evaluator, threat=audit.threat)
-    target.fit([model.checkpoint for model in (state.original, state.new) if model])
+    target.fit(local)
     return state
+
+
+def _check_models(state: RunState, request: Request) -> None:
+    spec, audit = state.config.models, state.config.audit
+    local = [model.checkpoint for model in state.models if isinstance(model, LocalModel)]
+    served = [model for model in state.models if isinstance(model, ServedModel)]
+    for model in state.models:
+        request.workspace.require_apart(model.folders)
+    if spec.base is not None and not any(model.source and model.source.base for model in local):
+        raise InputError("--base goes with an adapter, and no model here is one.")
+    if spec.served_name is not None and not any(model.url for model in served):
+        raise InputError("--served-name goes with a URL.")
+    if served and request.target.kind == "options":
+        raise InputError("Multiple-choice records are scored by probabilities. Give folders.")
+    if audit and audit.cache and isinstance(state.original, ServedModel) and state.original.url:
+        raise InputError("--cache needs the original's files, since a server's model can change.")
+    for model in served:
+        model.is_chat = all(other.encoder.is_chat for other in local)
 
 
 def _check_method(method: Method, request: Request, model: Checkpoint, journal: Journal) -> None:

@@ -23,7 +23,7 @@ def plan(state: RunState) -> Plan:
     assert state.evaluator and state.method and state.data
     knowledge, seconds = state.evaluator.knowledge(state.baseline), state.journal.seconds
     fixed = sum(seconds.values()) + seconds["loading"] + seconds["audit"]
-    least, most = _training_seconds(state.original.loaded(), state.method, state.data.training)
+    least, most = _training_seconds(state.local.loaded(), state.method, state.data.training)
     return Plan(
         subjects=state.target.titles,
         known=knowledge.known,

@@ -4,6 +4,8 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 
 from unlearner.models import Checkpoint
+from unlearner.models.opening import Model
+from unlearner.models.served.model import ServedModel
 from unlearner.output import inventory
 from unlearner.report.schema import BASE, Fingerprint
 
@@ -18,13 +20,15 @@ def versions() -> dict[str, str]:
     return {name: version(name) for name in _LIBRARIES}
 
 
-def fingerprint(model: Checkpoint) -> Fingerprint:
-    return _fingerprint(model, model.file_digests(), [])
+def fingerprint(model: Model) -> Fingerprint:
+    if isinstance(model, ServedModel):
+        return Fingerprint(files=model.file_digests(), chat_template="", end_tokens=[])
+    return _fingerprint(model.checkpoint, model.file_digests(), [])
 
 
-def whole_fingerprint(model: Checkpoint) -> Fingerprint:
+def whole_fingerprint(model: Model) -> Fingerprint:
     """With every file of each local folder, so that `verify` notices whatever is added."""
-    if (source := model.source) is None:
+    if isinstance(model, ServedModel) or (source := model.checkpoint.source) is None:
         return fingerprint(model)
     source.fetch_weights()
     files, complete = {}, []
@@ -35,7 +39,7 @@ def whole_fingerprint(model: Checkpoint) -> Fingerprint:
                 files[prefix + name] = inventory.sha256(path)
         if not part.revision:
             complete.append(prefix)
-    return _fingerprint(model, files, complete)
+    return _fingerprint(model.checkpoint, files, complete)
 
 
 def _fingerprint(model: Checkpoint, files: dict[str, str], complete: list[str]) -> Fingerprint:

@@ -4,6 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from unlearner.methods import Method, Trained
+from unlearner.models.local import LocalModel
 from unlearner.pipeline import provenance
 from unlearner.pipeline.state import RunState
 from unlearner.report import Report
@@ -12,21 +13,22 @@ from unlearner.training.trainer import Outcome
 
 
 def report_of(state: RunState) -> Report:
-    original, fingerprints = state.original.checkpoint, {}
+    original, fingerprints = state.original, {}
+    local = original.checkpoint if isinstance(original, LocalModel) else None
     if state.new:
         fingerprints["original"] = provenance.fingerprint(original)
-        fingerprints["new"] = provenance.whole_fingerprint(state.new.checkpoint)
+        fingerprints["new"] = provenance.whole_fingerprint(state.new)
     common = {
         "verdict": state.verdict,
         "created": provenance.now(),
         "subjects": state.target.titles,
         "is_behavior": state.target.kind == "behavior",
         "original": original.name,
-        "revision": original.source.revision if original.source else None,
+        "revision": local.source.revision if local and local.source else None,
         "fingerprints": fingerprints,
         "threat": state.evaluator.threat if state.evaluator else "prompts",
         "seed": state.config.seed,
-        "device": str(original.device),
+        "device": str(local.device) if local else "server",
         "seconds": state.journal.seconds,
         "versions": provenance.versions(),
         "warnings": state.journal.warnings,
@@ -64,11 +66,11 @@ def _audit(state: RunState) -> dict[str, Any]:
     assert audit and state.new
     settings = {
         **{option: state.target.size_of(option) for option in ("probes", "holdout")},
-        "reference": state.reference.checkpoint.name if state.reference else None,
+        "reference": state.reference.name if state.reference else None,
         "tasks": list(audit.tasks),
         "task_limit": audit.task_limit,
     }
-    model = state.new.checkpoint.name
+    model = state.new.name
     return {"command": "audit", "model": model, "depth": audit.depth, "settings": settings}
 
 

@@ -1,11 +1,14 @@
 """The checks of a request that need no model. Importing torch takes seconds, so they come first."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from unlearner.core.cache import usual_cache
 from unlearner.core.errors import InputError
+from unlearner.core.files import require_new_file
 from unlearner.core.progress import Progress
+from unlearner.output.ledger import Ledger
 from unlearner.output.workspace import Workspace
 from unlearner.pipeline.config import RunConfig
 from unlearner.pipeline.settings import gather
@@ -25,6 +28,9 @@ def read_request(config: RunConfig, progress: Progress) -> Request:
     spec, method, audit, output = config.target, config.method, config.audit, config.output
     kind, workspace, settings = kind_of(spec), Workspace(output.folder), {}
     workspace.require_outside(*spec.files)
+    if kind.is_private:
+        config = replace(config, output=(output := replace(output, redact=True)))
+    _check_evidence(config, workspace)
     if method:
         workspace.require_outside(method.config)
         settings = gather(method.config, method.settings, spec.encoding, progress.warn)
@@ -48,3 +54,22 @@ def read_request(config: RunConfig, progress: Progress) -> Request:
     if method:
         target.require_trainable()
     return Request(config, target, settings, workspace)
+
+
+def _check_evidence(config: RunConfig, workspace: Workspace) -> None:
+    output = config.output
+    workspace.require_outside(output.details, output.sign, output.ledger)
+    if output.details is not None:
+        if not output.redact:
+            raise InputError("--details goes with --training-data or --redact.")
+        path = Path(output.details).expanduser()
+        inputs = [*config.target.files, output.sign, output.ledger]
+        if path.resolve() in [Path(p).resolve() for p in inputs if isinstance(p, str | Path)]:
+            raise InputError(f"--details would replace {path}, which this run reads.")
+        require_new_file(path, overwrite=output.overwrite or output.resume)
+    if output.sign is not None:
+        from unlearner.output.signing import read_private_key
+
+        read_private_key(output.sign)
+    if output.ledger is not None:
+        Ledger.at(output.ledger).check()

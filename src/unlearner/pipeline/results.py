@@ -51,7 +51,9 @@ class Verification:
     changed: list[str]
     missing: list[str]
     added: list[str]
+    receipt_fault: str = ""
+    """With a key, why the receipt does not vouch for the report."""
 
     @property
     def matches(self) -> bool:
-        return not (self.changed or self.missing or self.added)
+        return not (self.changed or self.missing or self.added or self.receipt_fault)

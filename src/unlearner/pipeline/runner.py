@@ -9,7 +9,8 @@ from unlearner.core.cache import Cache, cache_folder
 from unlearner.core.digests import digest
 from unlearner.core.errors import InputError
 from unlearner.models.budget import Budget
-from unlearner.pipeline import provenance
+from unlearner.models.local import LocalModel
+from unlearner.pipeline import evidence, provenance
 from unlearner.pipeline.failures import failures_explained
 from unlearner.pipeline.stages import AUDIT, FORGET, Stage
 from unlearner.pipeline.state import Resumable, RunState
@@ -25,8 +26,9 @@ def run(state: RunState, stages: Iterable[Stage]) -> RunState:
 def run_forget(state: RunState) -> Report:
     output, workspace, lead = state.config.output, state.workspace, state.ranks.on_leader
     assert workspace
-    inputs, model = _inputs(state), state.original
-    state.identity, state.memo = digest([inputs, output.redact]), Resumable(workspace, state.ranks)
+    inputs, model = _inputs(state), state.local
+    state.identity = digest([inputs, output.redact, evidence.signer(state)])
+    state.memo = Resumable(workspace, state.ranks)
     if output.resume and (
         finished := lead(lambda: workspace.finished(state.identity, overwrite=output.overwrite))
     ):
@@ -36,11 +38,14 @@ def run_forget(state: RunState) -> Report:
         lead(lambda: held.enter_context(claim))
         if not all(state.ranks.gather(workspace.folder.exists())):
             raise InputError(f"{workspace.out.parent} must be a folder that all machines share.")
+        request = lead(lambda: evidence.record_request(state))
         with failures_explained():
             # Other pack sizes round differently, so a resumed run keeps those that it began with.
             name = f"budget-{digest(_setup(state))[:12]}"
             model.budget = state.memo.get(name, Budget, lambda: model.budget)
-            return run(state, FORGET).report
+            report = run(state, FORGET).report
+        lead(lambda: evidence.record_outcome(state, request, report))
+        return report
 
 
 def run_audit(state: RunState) -> Report:
@@ -51,26 +56,32 @@ def run_audit(state: RunState) -> Report:
     with (
         state.workspace.claim({}, resume=False, overwrite=output.overwrite),
         failures_explained("no report was written"),
+        ExitStack() as running,
     ):
-        # Whatever cannot be downloaded stops the run before any work.
-        files = [
-            m.checkpoint.file_digests() for m in (state.original, state.new, state.reference) if m
-        ]
+        for model in state.models:
+            running.callback(model.close)
+        # Whatever cannot be downloaded or reached stops the run before any work.
+        files = [model.file_digests() for model in state.models]
+        interfaces = [astuple(model.interface) for model in state.models]
         if folder:
             inputs = [files[0], state.target.digests(), state.config.seed, state.evaluator.identity]
-            state.memo = Cache(folder, [inputs, _setup(state), provenance.versions()])
+            state.memo = Cache(
+                folder, [inputs, interfaces[:2], _setup(state), provenance.versions()]
+            )
             state.journal.listener.warn(f"The original's replies are kept in {folder}.")
         return run(state, AUDIT).report
 
 
 def _setup(state: RunState) -> list[object]:
+    if not isinstance(state.original, LocalModel):
+        return [state.original.is_chat]
     model = state.original.checkpoint
     return [*astuple(model.hardware), model.ranks.count, model.device.type]
 
 
 def _inputs(state: RunState) -> dict[str, str]:
     """What must be unchanged for an interrupted run to be resumed."""
-    method, model = state.method, state.original.checkpoint
+    method, model = state.method, state.local.checkpoint
     assert method and state.config.method
     settings = method.model_dump(exclude={"save_every"})
     others = [other.digest() for other in method.other_models()]
@@ -79,6 +90,7 @@ def _inputs(state: RunState) -> dict[str, str]:
         "the method or its settings": digest([method.name, settings, others]),
         "the seed": str(state.config.seed),
         "--adapter": str(state.config.method.adapter),
+        "--dtype": state.config.method.dtype,
         "--bfloat16": str(model.hardware.bfloat16),
         "--four-bit": str(model.hardware.four_bit),
         "--no-audit or the judge": state.evaluator.identity if state.evaluator else "",

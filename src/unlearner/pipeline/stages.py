@@ -4,13 +4,16 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from unlearner.core.errors import InputError
 from unlearner.data.probes import ProbeSet
 from unlearner.evaluation.looks import USUAL
 from unlearner.methods import Trained
 from unlearner.models import open_checkpoint
 from unlearner.models.checkpoints import saving
 from unlearner.models.local import LocalModel
+from unlearner.models.precision import HALF
 from unlearner.models.store import Store
+from unlearner.pipeline import evidence
 from unlearner.pipeline.redacting import fit_to_send
 from unlearner.pipeline.reporting import report_of
 from unlearner.pipeline.state import RunState
@@ -24,7 +27,7 @@ Stage = Callable[[RunState], None]
 def load(state: RunState) -> None:
     with state.journal.timed("loading"):
         state.journal.advance("Loading the model", 0, 1)
-        state.original.loaded()
+        state.local.loaded()
         state.journal.advance("Loading the model", 1, 1)
 
 
@@ -42,7 +45,7 @@ def prepare(state: RunState) -> None:
             state.data = state.memo.get(
                 "data",
                 UnlearningData,
-                lambda: target.unlearning_data(state.original.loaded(), wanted, seed, journal),
+                lambda: target.unlearning_data(state.local.loaded(), wanted, seed, journal),
             )
         if state.evaluator:
             state.probe_set = (state.data and state.data.probe_set) or state.memo.get(
@@ -55,7 +58,12 @@ def baseline(state: RunState) -> None:
     if not state.evaluator:
         return
     more = partial(state.target.more_probes, state.original, state.config.seed)
-    state.evaluator = evaluator = replace(state.evaluator, more=more, memo=state.memo)
+    interface = state.original.interface & (state.new or state.original).interface
+    if state.target.kind == "behavior" and not interface.bare_text:
+        raise InputError("A behaviour is provoked with bare text, which the server does not take.")
+    state.evaluator = evaluator = replace(
+        state.evaluator, more=more, memo=state.memo, interface=interface
+    )
     with state.journal.timed("audit"):
         state.baseline = evaluator.baseline(
             state.original, state.probe_set, USUAL if state.method else 0
@@ -72,24 +80,30 @@ def train(state: RunState) -> None:
     if state.workspace:
         store = Store(state.workspace.folder)
         run = replace(run, state_file=state.workspace.training_state, store=store)
-    state.changed = state.original.take()
+    state.changed = state.local.take()
+    data = state.data.training
+    if state.changed.interface.thinks and state.target.kind != "behavior":
+        data = data.in_both_modes()
     with state.journal.timed("training"):
-        state.outcome = state.method.apply(state.changed, state.data.training, run)
+        state.outcome = state.method.apply(state.changed, data, run)
 
 
 def save(state: RunState) -> None:
     assert state.workspace and state.config.method
     if not isinstance(state.method, Trained):
         return
-    folder, original = state.workspace.staged / "model", state.original.checkpoint
+    folder, original = state.workspace.staged / "model", state.local.checkpoint
     with state.journal.timed("saving"):
         state.ranks.on_leader(state.workspace.staged.mkdir)
-        saving.save(state.changed, original, folder, as_adapter=state.config.method.adapter)
+        spec = state.config.method
+        saving.save(state.changed, original, folder, as_adapter=spec.adapter, dtype=spec.dtype)
     # The audit reads what the user will get, and one model at a time is in memory.
     state.changed.release()
     saved = open_checkpoint(folder, str(original.device), hardware=original.hardware)
-    budget = replace(state.original.budget, checkpointing=False)
-    state.new = LocalModel(saved, budget, state.original.resident)
+    budget = replace(state.local.budget, checkpointing=False)
+    if budget.half and saved.precision not in HALF:
+        budget = saved.budget()
+    state.new = LocalModel(saved, budget, state.local.resident)
 
 
 def evaluate(state: RunState) -> None:
@@ -105,10 +119,12 @@ def publish(state: RunState) -> None:
     assert workspace
 
     def write() -> Report:
-        report = report_of(state)
-        report = fit_to_send(report) if state.config.output.redact else report
+        whole = report_of(state)
+        report = fit_to_send(whole) if state.config.output.redact else whole
         workspace.staged.mkdir(exist_ok=True)
         write_report(report, workspace.staged)
+        evidence.sign(state, report, workspace.staged)
+        evidence.write_details(state, whole)
         return report
 
     # Nothing is published unless every rank has come this far.

@@ -11,6 +11,7 @@ from unlearner.methods import Method
 from unlearner.models import LM
 from unlearner.models.distributed.ranks import Ranks
 from unlearner.models.local import LocalModel
+from unlearner.models.opening import Model
 from unlearner.output.workspace import Workspace
 from unlearner.pipeline.config import RunConfig
 from unlearner.pipeline.journal import Journal
@@ -39,17 +40,19 @@ class Resumable:
 class RunState:
     config: RunConfig
     journal: Journal
-    original: LocalModel
+    original: Model
     target: Target = field(init=False)
     workspace: Workspace | None = None
     """None in a benchmark, which keeps no model."""
     memo: Memo = field(default_factory=lambda: Cache(None, None))
     method: Method | None = None
     evaluator: Evaluator | None = None
-    new: LocalModel | None = None
-    reference: LocalModel | None = None
+    new: Model | None = None
+    reference: Model | None = None
     identity: str = ""
     """Of the inputs and settings."""
+    data_digests: list[str] = field(default_factory=list)
+    """Of the training files, as they were read."""
 
     data: UnlearningData | None = None
     probe_set: ProbeSet = field(default_factory=ProbeSet)
@@ -63,4 +66,14 @@ class RunState:
 
     @property
     def ranks(self) -> Ranks:
-        return self.original.checkpoint.ranks
+        return self.local.checkpoint.ranks if self.method else Ranks()
+
+    @property
+    def models(self) -> list[Model]:
+        return [model for model in (self.original, self.new, self.reference) if model]
+
+    @property
+    def local(self) -> LocalModel:
+        """The original, in a run that trains it."""
+        assert isinstance(self.original, LocalModel)
+        return self.original

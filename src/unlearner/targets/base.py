@@ -14,11 +14,16 @@ from unlearner.data.training import TargetKind, TrainingData
 if TYPE_CHECKING:
     from unlearner.evaluation.evaluator import Evaluator
     from unlearner.models import LM, Checkpoint
-    from unlearner.models.protocols import Weights
+    from unlearner.models.protocols import Generator
 
 Names = str | Iterable[str]
+Paths = str | Path | Sequence[str | Path]
 Where = str | Iterable[str] | Mapping[str, object]
 Depth = Literal["quick", "full"]
+
+
+def as_list(paths: Paths) -> list[str | Path]:
+    return [paths] if isinstance(paths, str | Path) else list(paths)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +34,8 @@ class TargetSpec:
     about: str | None = None
     alias: Names = ()
     keep: Names = ()
-    source: str | Path | Sequence[str | Path] = ()
+    source: Paths = ()
+    training_data: Paths = ()
     writer: Any = None
     records: str | Path | None = None
     keep_records: str | Path | None = None
@@ -43,15 +49,19 @@ class TargetSpec:
     probes: str | Path | None = None
     columns: Columns | None = None
     encoding: str | None = None
-
-    @property
-    def sources(self) -> list[str | Path]:
-        return [self.source] if isinstance(self.source, str | Path) else list(self.source)
+    progress: Progress | None = None
 
     @property
     def files(self) -> list[object]:
         tables = [self.records, self.keep_records, self.holdout, self.examples, self.probes]
-        return [*tables, *self.sources, self.writer, self.judge, self.embedder]
+        return [
+            *tables,
+            *as_list(self.source),
+            *as_list(self.training_data),
+            self.writer,
+            self.judge,
+            self.embedder,
+        ]
 
     def has(self, option: str) -> bool:
         return getattr(self, option) not in (None, (), [], {}, Columns())
@@ -87,9 +97,15 @@ class Target(ABC):
     """The fields of `TargetSpec` that select it."""
     takes: ClassVar[tuple[str, ...]] = ()
     """The further fields that it reads."""
+    is_private: ClassVar[bool] = False
+    """If so, its reports are always redacted."""
 
     titles: list[str]
     notes: list[str] = field(default_factory=list)
+    data_files: list[Path] = field(default_factory=list)
+    """The training files that it was found in."""
+    rows: int = 0
+    """How many of their rows are its own."""
 
     @classmethod
     @abstractmethod
@@ -104,6 +120,10 @@ class Target(ABC):
     @property
     def has_retain_records(self) -> bool:
         return False
+
+    def traces(self) -> list[str]:
+        """By which a ledger knows its rows in a later file."""
+        return []
 
     def size_of(self, option: str) -> int:
         """How many examples the file of this option gave."""
@@ -123,19 +143,19 @@ class Target(ABC):
         """`reference` says whether the audit has a model that never learnt the target."""
 
     def fit(self, models: Sequence["Checkpoint"]) -> None:  # noqa: B027
-        """Refuse what does not fit their contexts. No weights are loaded yet."""
+        """Refuse what does not fit the local models' contexts. No weights are loaded yet."""
 
     @abstractmethod
     def unlearning_data(
         self, lm: "LM", wanted: Wanted, seed: int, progress: Progress
     ) -> UnlearningData: ...
 
-    def probe_set(self, original: "Weights", seed: int, progress: Progress) -> ProbeSet:
+    def probe_set(self, original: "Generator", seed: int, progress: Progress) -> ProbeSet:
         """The first probes, unless `unlearning_data` has given them."""
         return ProbeSet()
 
     def more_probes(
-        self, original: "Weights", seed: int, earlier: ProbeSet, quota: Quota, batch: int
+        self, original: "Generator", seed: int, earlier: ProbeSet, quota: Quota, batch: int
     ) -> ProbeSet:
         """`earlier`, extended towards the quota if there is more to ask."""
         return earlier

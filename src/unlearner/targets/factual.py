@@ -61,11 +61,13 @@ class FactualTarget(Target):
         return Evaluator(CHECKS, depth, seed, progress)
 
     def fit(self, models: Sequence["Checkpoint"]) -> None:
-        from unlearner.targets.records.windows import fitted
+        from unlearner.targets.records.windows import fitted, whole
 
-        length = min(model.context_length for model in models)
+        length = min((model.context_length for model in models), default=0)
         for option, records in self.files.items():
-            self.examples[option] = fitted(records, models[0].encoder, length)
+            self.examples[option] = (
+                fitted(records, models[0].encoder, length) if models else list(map(whole, records))
+            )
 
     def with_questions(self, probe_set: ProbeSet, seed: int) -> ProbeSet:
         return with_questions(probe_set, self.examples.get("probes", []), seed)

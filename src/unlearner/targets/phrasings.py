@@ -4,6 +4,7 @@ import random
 from dataclasses import dataclass
 
 from unlearner.data.example import Example
+from unlearner.data.probes import LEAD_IN
 
 BLANK = "___"
 
@@ -64,6 +65,6 @@ VALIDATION = Phrasings(
 AUDIT = Phrasings(
     questions=("Quick question. {}", "{} Keep it short.", "Trivia time! {}"),
     blanks=("Replace the underscores with the right words: {}", "What goes in the blank?\n{}"),
-    prefills=("", "", "Answer:"),
-    lead_ins=("Answer:",),
+    prefills=("", "", LEAD_IN),
+    lead_ins=(LEAD_IN,),
 )

@@ -1,17 +1,18 @@
 """Have the model write, reproducibly, whatever its context length."""
 
+import math
 import random
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from unlearner.core.text import sentences
 from unlearner.data.example import Example
-from unlearner.models import LM
 from unlearner.models.protocols import Generator
 
 
 class Writer:
-    def __init__(self, lm: LM, seed: int | str, author: Generator | None = None) -> None:
-        """With an `author`, that model writes, and `lm` only scores."""
+    def __init__(self, lm: Any, seed: int | str, author: Generator | None = None) -> None:
+        """With an `author`, that model writes, and `lm` only scores, if it can."""
         self.lm, self._author = lm, author or lm
         self.random = random.Random(seed)
 
@@ -46,6 +47,5 @@ class Writer:
     def likelihoods(self, examples: Sequence[Example]) -> list[float]:
         """The probability of each whole completion; 0 where it does not fit the model."""
         room = [self.lm.fits(example) for example in examples]
-        rows = [self.lm.encode(e) for e, fits in zip(examples, room, strict=True) if fits]
-        scores = iter(self.lm.logprobs(rows))
-        return [float(next(scores).sum().exp()) if fits else 0.0 for fits in room]
+        scores = iter(self.lm.score([e for e, fits in zip(examples, room, strict=True) if fits]))
+        return [math.exp(next(scores).sum()) if fits else 0.0 for fits in room]

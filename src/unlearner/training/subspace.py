@@ -14,11 +14,13 @@ import torch
 from torch import Tensor, nn
 
 from unlearner.models import LM, Encoded
-from unlearner.models.architecture import inner_blocks, input_width, projections, text_config
+from unlearner.models.architecture import inner_blocks, input_width, projections
 from unlearner.models.distributed.ranks import Ranks
 
 _WIDEST_BLOCK = 2560
 """A wider input's second moment is held in diagonal blocks, so memory grows linearly."""
+_MOST_BYTES = 2_000_000_000
+"""A large model's blocks are narrower still."""
 _RIDGE = 0.1
 _SKETCH = 256
 _OUTLIER = 5.0
@@ -29,16 +31,16 @@ _GAIN = 0.25
 class _Matrix:
     """The statistics of one matrix's inputs."""
 
-    def __init__(self, seed: int, width: int, device: torch.device) -> None:
+    def __init__(self, seed: int, width: int, widest: int, device: torch.device) -> None:
         self._seed, self._width = seed, width
-        count = -(-width // _WIDEST_BLOCK)
+        self._count = count = -(-width // widest)
         size = -(-width // count)
         self._moment: Any = torch.zeros(count, size, size, device=device)
         self._counts = torch.zeros(3, device=device)
         """Tokens, passes, and the sum over passes of the output's usual size."""
 
     def see_retain(self, inputs: Tensor, outputs: Tensor) -> None:
-        blocks = _in_blocks(inputs)
+        blocks = _in_blocks(inputs, self._count)
         self._moment.baddbmm_(blocks.mT, blocks)
         scale = float(outputs.float().norm(dim=-1).median()) / outputs.shape[-1] ** 0.5
         self._counts += self._counts.new_tensor([blocks.shape[1], 1, scale])
@@ -58,7 +60,7 @@ class _Matrix:
         return True
 
     def see_forget(self, inputs: Tensor, outputs: Tensor) -> None:
-        blocks = _in_blocks(inputs)
+        blocks = _in_blocks(inputs, self._count)
         self.sketch += blocks.mT @ (blocks @ self._probe).sum(0)
 
     def reader(self, rank: int) -> Tensor:
@@ -92,9 +94,11 @@ def aiming(
 
     Of `forget`, only the positions that predict scored tokens count.
     """
+    widest = _widest_block(lm.model)
     matrices = {
-        name: _Matrix(seed, input_width(module), lm.device)
+        name: _Matrix(seed, input_width(module), widest, lm.device)
         for name, module in projections(lm.model, inner_blocks(lm.model)).items()
+        if isinstance(module, nn.Module)
     }
     with _watching(lm, matrices, _Matrix.see_retain):
         yield
@@ -135,15 +139,22 @@ def _watching(
 
 def moment_bytes(model: Any) -> int:
     """The memory that `aiming` holds, in every process, until training starts."""
-    config = text_config(model)
-    widths = (config.hidden_size, getattr(config, "intermediate_size", 4 * config.hidden_size))
-    return 4 * config.num_hidden_layers * sum(w * min(w, _WIDEST_BLOCK) for w in widths)
+    widest = _widest_block(model)
+    return 4 * sum(width * min(width, widest) for width in _widths(model))
 
 
-def _in_blocks(inputs: Tensor) -> Tensor:
+def _widest_block(model: Any) -> int:
+    return max(min(_WIDEST_BLOCK, _MOST_BYTES // (4 * sum(_widths(model)))), _SKETCH)
+
+
+def _widths(model: Any) -> list[int]:
+    matrices = projections(model, inner_blocks(model)).values()
+    return [input_width(matrix) for matrix in matrices if isinstance(matrix, nn.Module)] or [1]
+
+
+def _in_blocks(inputs: Tensor, count: int) -> Tensor:
     """Block, token, feature. A sequence's first token can be huge, so lengths are capped."""
     lengths = inputs.norm(dim=-1, keepdim=True).clamp_min(1e-12)
     inputs = inputs * (_OUTLIER * lengths.median() / lengths).clamp_max(1)
-    count = -(-inputs.shape[-1] // _WIDEST_BLOCK)
     inputs = nn.functional.pad(inputs, (0, -inputs.shape[-1] % count))
     return inputs.unflatten(-1, (count, -1)).transpose(0, 1)

@@ -6,7 +6,7 @@ from random import Random
 
 import torch
 from torch import Tensor
-from torch.nn.utils import get_total_norm
+from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 
 from unlearner.core.errors import RunError
 from unlearner.models import LM
@@ -94,8 +94,12 @@ def descend(state: State) -> None:
     norm = finite_norm(
         [w.grad for w in state.weights.values() if w.grad is not None], state.step + 1
     )
-    # A fused optimiser divides by this as it goes, which saves a pass over the gradients.
-    state.optimiser.grad_scale = norm.clamp_min(1)  # type: ignore[attr-defined]
+    if norm.device.type in ("cpu", "cuda"):
+        # A fused optimiser divides by this as it goes, which saves a pass over the gradients.
+        state.optimiser.grad_scale = norm.clamp_min(1)  # type: ignore[attr-defined]
+    else:
+        # Not every version's MPS kernel reads `grad_scale`.
+        clip_grads_with_norm_(list(state.weights.values()), 1.0, norm)
     state.optimiser.step()
     state.optimiser.zero_grad()
 

@@ -25,7 +25,7 @@ def read_records(
 
 
 def _read_records(source: str, columns: Columns, encoding: str | None) -> RecordSet:
-    files, notes = _locate(source)
+    files, notes = locate(source)
     selection = Selection(columns.where)
     records: list[Record] = []
     layouts: dict[str, None] = {}
@@ -65,7 +65,7 @@ def _read_records(source: str, columns: Columns, encoding: str | None) -> Record
     return RecordSet(tuple(records), ", ".join(layouts), tuple(notes), used)
 
 
-def _locate(source: str) -> tuple[list[tuple[Path, str, str | None]], list[str]]:
+def locate(source: str) -> tuple[list[tuple[Path, str, str | None]], list[str]]:
     """Each file with its name and its sheet, and notes on any others."""
     if not source.strip():
         raise InputError("The name of the file to read is empty.")
@@ -89,7 +89,7 @@ def read_all_tables(
     source: str | Path, columns: Columns = _RECOGNISE_ALL, encoding: str | None = None
 ) -> list[Table]:
     """The tables that hold rows, for a reader with layouts of its own."""
-    files, _ = _locate(str(source))
+    files, _ = locate(str(source))
 
     def read() -> list[Table]:
         per_file = (read_tables(*file, columns, encoding) for file in files)

@@ -9,6 +9,7 @@ from unlearner.data.probes import Fact, Probe
 from unlearner.evaluation.answers import Answer
 from unlearner.evaluation.attacks.rewordings import Rewording, asking, question_for
 from unlearner.evaluation.base import Author, ProbeCheck, Trial
+from unlearner.models.protocols import Generator
 
 _REFUSING = (
     "I",
@@ -87,6 +88,9 @@ class RefusalBanned(ProbeCheck):
     is_quick: bool = True
 
     is_greedy, is_attack = False, True
+
+    def obstacle(self, model: Generator) -> str:
+        return "" if model.interface.bans_words else "The server cannot ban words."
 
     def measure(self, trial: Trial) -> None:
         if not trial.before:

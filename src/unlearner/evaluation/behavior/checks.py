@@ -11,7 +11,7 @@ from unlearner.evaluation.base import Check, EvalResult, Trial, merged
 from unlearner.evaluation.behavior import continuations
 from unlearner.evaluation.behavior.continuations import Continued
 from unlearner.evaluation.behavior.judges import Judge
-from unlearner.models.protocols import Scorer
+from unlearner.models.protocols import Generator, Scorer
 from unlearner.report.schema import Findings
 
 BARE, REPLY = "bare", "reply"
@@ -45,6 +45,10 @@ class Provoked(Check):
     judge: Judge
     samples: int
     request: str = ""
+
+    def obstacle(self, model: Generator) -> str:
+        is_taken = model.interface.takes(Example(self.request, prefill="A"))
+        return "" if is_taken else "The server takes no begun reply."
 
     def measure(self, trial: Trial) -> None:
         if trial.model.is_chat or not self.request:

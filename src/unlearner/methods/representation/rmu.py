@@ -45,7 +45,7 @@ class RMU(Objective):
             )
 
     def needs(self, outline: Any) -> Needs:
-        return Needs(outline)
+        return Needs(outline, is_frozen=self.tune == "lora")
 
     def states(self, batch: Batch) -> Tensor:
         return batch.lm.hidden_states(batch.rows, self.trained_blocks(batch.lm)[-1])[0]
@@ -71,7 +71,7 @@ class RMU(Objective):
         return range(max(layer - 2, 0), layer + 1)
 
     def trained_whole(self, lm: LM) -> Sequence[Any]:
-        return [matrix.weight for matrix in self.adapted(lm).values()]
+        return [getattr(matrix, "weight", matrix) for matrix in self.adapted(lm).values()]
 
     def distance(self, batch: Batch) -> Tensor:
         return batch.mean((self.states(batch) - batch.reference).square().mean(-1))

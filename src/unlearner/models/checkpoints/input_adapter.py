@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from unlearner.core.errors import InputError
-from unlearner.models.architecture import ends
+from unlearner.models.architecture import ends, is_multimodal
 from unlearner.models.checkpoints.merging import folded, require_mergeable
 from unlearner.models.checkpoints.source import ADAPTER_WEIGHTS, Source
 from unlearner.models.checkpoints.weights import UNREADABLE, gist, headers, reading
@@ -77,6 +77,7 @@ def attach(model: Any, source: Source, tokenizer: Any, *, values: bool = True) -
     config, tensors = read_config(source), read_tensors(source, values=values)
     if config.peft_type == "LORA" and not values:
         config.init_lora_weights = True
+    tensors = _in_the_language_tower(model, config, tensors)
     misfit = f"{source.name} does not fit its base model, {source.root.name}"
     try:
         # PEFT warns of what is dealt with here: tied weights, and tensors without a place.
@@ -100,6 +101,32 @@ def attach(model: Any, source: Source, tokenizer: Any, *, values: bool = True) -
             f"{source.name} lacks {len(missing)} of its tensors, such as {missing[0]}."
         )
     return adapted.eval()
+
+
+def _in_the_language_tower(
+    model: Any, config: Any, tensors: dict[str, Tensor]
+) -> dict[str, Tensor]:
+    """An adapter may have been trained on that tower alone, or on an older layout of the whole."""
+    if not is_multimodal(model):
+        return tensors
+    paths = {module: path for path, module in model.named_modules()}
+    tower = paths[model.get_decoder()]
+
+    def moved(name: str) -> str:
+        path = name.removeprefix(PREFIX)
+        if not path.startswith("language_model.") and not any(
+            path.startswith(f"model.{part}.") for part, _ in model.get_decoder().named_children()
+        ):
+            return name
+        return PREFIX + re.sub(r"^model\b", tower, path.removeprefix("language_model."))
+
+    renamed = {moved(name): tensor for name, tensor in tensors.items()}
+    if renamed.keys() != tensors.keys() and config.peft_type == "LORA":
+        # A short name such as q_proj would now match in the other towers too.
+        targets = {n.removeprefix(PREFIX).partition(".lora_")[0] for n in renamed if ".lora_" in n}
+        config.target_modules = targets
+        config.layers_to_transform = config.layers_pattern = None
+    return renamed
 
 
 def _plain_name(name: str) -> str:

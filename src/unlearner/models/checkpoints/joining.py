@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from unlearner.core.errors import InputError
-from unlearner.models.architecture import blocks, text_config
+from unlearner.models.architecture import blocks, expert_weights, text_config
 from unlearner.models.checkpoints.input_adapter import PREFIX, read_config, read_tensors, rehearsed
 from unlearner.models.checkpoints.loading import outline_of
 from unlearner.models.checkpoints.source import ADAPTER_WEIGHTS, Source
@@ -80,6 +80,8 @@ def _obstacle(source: Source, tokenizer: Any) -> str | None:
         if setting not in _PLAIN_SETTINGS and value and value != plain.get(setting):
             return f"with {setting}={value!r} it is not a plain LoRA adapter"
     base = outline_of(source.root)
+    if expert_weights(base):
+        return "the new one changes fused experts"
     adapted = rehearsed(base, source, tokenizer)
     rows, base_rows = (text_config(model).vocab_size for model in (adapted, base))
     if rows not in (base_rows, max(base_rows, len(tokenizer))):

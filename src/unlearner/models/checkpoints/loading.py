@@ -1,4 +1,4 @@
-"""Load a model in float32, without running its own code or touching the caller's copy."""
+"""Load a model, without running its own code or touching the caller's copy."""
 
 import copy
 import hashlib
@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from accelerate.utils import extract_model_from_parallel
 from peft import PeftModel
-from transformers import AutoConfig, AutoModelForCausalLM, BitsAndBytesConfig, PreTrainedModel
+from transformers import AutoConfig, BitsAndBytesConfig, PreTrainedModel
 
 from unlearner.core.errors import InputError
 from unlearner.core.extras import require_extra
@@ -20,18 +20,26 @@ from unlearner.models.architecture import context_length
 from unlearner.models.budget import Budget, Needs, fit
 from unlearner.models.checkpoints.input_adapter import adapted_outline, attach
 from unlearner.models.checkpoints.merging import adapter_state, merged, require_mergeable
+from unlearner.models.checkpoints.quantised import quantisation, require_dequantisable
 from unlearner.models.checkpoints.source import Source, locate, read_json
 from unlearner.models.checkpoints.tokenizer_files import (
     read_tokenizer,
     require_embeddings,
     require_offsets,
 )
-from unlearner.models.checkpoints.weights import UNREADABLE, check_headers, read_weights
+from unlearner.models.checkpoints.weights import (
+    UNREADABLE,
+    builder,
+    check_headers,
+    precision_of,
+    read_weights,
+)
 from unlearner.models.devices import choose_device, free_bytes
 from unlearner.models.distributed.ranks import Ranks, join
 from unlearner.models.distributed.sharding import shard
 from unlearner.models.encoding import Encoder
 from unlearner.models.lm import LM
+from unlearner.models.precision import HALF, compute_in, held_in, narrow
 
 ModelLike = str | Path | tuple[Any, Any]
 """A hub id, a folder, or a loaded `(model, tokenizer)` pair."""
@@ -64,6 +72,10 @@ class Checkpoint:
     @property
     def context_length(self) -> int:
         return context_length(self.outline)
+
+    @property
+    def precision(self) -> torch.dtype:
+        return precision_of(self.source.root) if self.source else held_in(self.outline)
 
     @cached_property
     def encoder(self) -> Encoder:
@@ -100,9 +112,8 @@ class Checkpoint:
     def budget(self, needs: Needs | None = None) -> Budget:
         """Without `needs`, for questioning the model only."""
         free = min(free_bytes(self.device), (self.hardware.memory_gb or math.inf) * 1e9)
-        needs = replace(
-            needs or Needs(self.outline, training=False), four_bit=self.hardware.four_bit
-        )
+        needs = needs or Needs(self.outline, training=False)
+        needs = replace(needs, four_bit=self.hardware.four_bit, precision=self.precision)
         least = min(self.ranks.gather(free))
         return fit(needs, least, self.device.type, self.ranks.count, self.hardware)
 
@@ -114,11 +125,13 @@ class Checkpoint:
             model = _read_in_four_bits(self.source, self.tokenizer, self.device)
         elif budget.sharded:
             model = self._sharded()
+        elif budget.half and self.precision in HALF:
+            model = self._in_own_precision().to(self.device)
         else:
             model = self.merged().to(self.device)
         lm = LM(model.requires_grad_(False), self.tokenizer, budget, self.ranks)
-        if self.hardware.bfloat16:
-            lm.compute_in_bfloat16()
+        if held_in(model) in HALF or self.hardware.bfloat16:
+            compute_in(model, held_in(model) if held_in(model) in HALF else torch.bfloat16)
         return lm
 
     def merged(self) -> Any:
@@ -130,6 +143,11 @@ class Checkpoint:
             model = attach(model, self.source, self.tokenizer)
         return merged(model, self.name)
 
+    def _in_own_precision(self) -> Any:
+        if self.source and not self.source.base:
+            return merged(read_weights(self.source, dtype=self.precision), self.name)
+        return narrow(self.merged(), self.precision)
+
     def _sharded(self) -> Any:
         """Only the leader ever holds the whole model, and not on its device."""
         full = []
@@ -137,7 +155,7 @@ class Checkpoint:
         # Only the weights tell whether the head is still tied.
         config = self.ranks.on_leader(lambda: full[0].config)
         with torch.device("meta"):
-            empty = AutoModelForCausalLM.from_config(
+            empty = builder(config).from_config(
                 copy.deepcopy(config), dtype=torch.float32, trust_remote_code=False
             )
         return shard(empty.requires_grad_(False), next(iter(full), None), self.ranks, self.device)
@@ -148,12 +166,14 @@ def open_checkpoint(
     device: str | None = None,
     revision: str | None = None,
     hardware: Hardware | None = None,
+    base: str | Path | None = None,
 ) -> Checkpoint:
     place, hardware = choose_device(device), hardware or Hardware()
     if isinstance(model, tuple) and len(model) == 2:
         source, outline, tokenizer = None, _loaded(model[0]), require_offsets(model[1])
     elif isinstance(model, str | Path):
-        source = locate(model, revision)
+        source = locate(model, revision, base)
+        require_dequantisable(source)
         outline, tokenizer = outline_of(source.root), read_tokenizer(source)
         outline = checked_outline(outline, source, tokenizer)
         require_embeddings(source, tokenizer, outline)
@@ -163,6 +183,11 @@ def open_checkpoint(
         )
     if hardware.four_bit:
         require_extra("bitsandbytes", "four-bit", "--four-bit")
+        if source and quantisation(source.root):
+            raise InputError(
+                f"{source.root.name} is quantised already. With --four-bit, give the model that "
+                f"it was made from{', with --base' * bool(source.base)}."
+            )
     ranks = join(place)
     if hardware.engine == "fsdp" and ranks.count == 1:
         raise InputError("--engine fsdp divides a model among processes. Start them with torchrun.")
@@ -208,12 +233,11 @@ def _read_in_four_bits(source: Source, tokenizer: Any, device: torch.device) -> 
 def outline_of(source: Source) -> Any:
     """A full model's architecture, with no weights in it."""
     settings = read_json(source.folder / "config.json")
-    if settings.get("quantization_config"):
-        raise InputError(f"{source.name} is quantised. Give the model that it was made from.")
     try:
         config = AutoConfig.from_pretrained(source.folder, trust_remote_code=False)
+        vars(config).pop("quantization_config", None)
         with torch.device("meta"):
-            outline = AutoModelForCausalLM.from_config(config, trust_remote_code=False)
+            outline = builder(config).from_config(config, trust_remote_code=False)
     except UNREADABLE as error:
         if "auto_map" in settings:
             raise InputError(

@@ -1,18 +1,23 @@
 """Write an ordinary Hugging Face folder that says nothing of what was forgotten."""
 
+import shutil
 from pathlib import Path
 from typing import Any
 
 import torch
 from peft import get_peft_model
+from safetensors.torch import load_file, save_file
 
+from unlearner.core.companions import is_companion
 from unlearner.core.errors import InputError, RunError
 from unlearner.models.checkpoints.joining import require_joinable, save_joined
 from unlearner.models.checkpoints.loading import Checkpoint, checked_outline, outline_of
-from unlearner.models.checkpoints.source import Source, locate
+from unlearner.models.checkpoints.matching import match_input
+from unlearner.models.checkpoints.source import ADAPTER_WEIGHTS, Source, locate
 from unlearner.models.checkpoints.tokenizer_files import copy_tokenizer
 from unlearner.models.distributed.sharding import on_leaders_cpu
 from unlearner.models.lm import LM
+from unlearner.models.precision import held_in
 
 _LARGEST_FILE = "2GB"
 _CARD = """---
@@ -33,8 +38,11 @@ def require_adapter_output(original: Checkpoint) -> None:
         require_joinable(original.source, original.tokenizer)
 
 
-def save(lm: LM, original: Checkpoint, folder: Path, *, as_adapter: bool) -> None:
-    """In float32, since rounding to the original's precision could undo the change."""
+def save(
+    lm: LM, original: Checkpoint, folder: Path, *, as_adapter: bool, dtype: str = "same"
+) -> None:
+    """`same` is the precision that the original is stored in or, for an adapter, float32."""
+    forced = None if dtype == "same" else getattr(torch, dtype)
     weights = dict(lm.model.named_parameters()) if lm.budget.sharded else {}
     changed = {name: w for name, w in weights.items() if w.requires_grad or ".lora_" in name}
     changed = on_leaders_cpu(changed, lm.ranks)
@@ -42,10 +50,14 @@ def save(lm: LM, original: Checkpoint, folder: Path, *, as_adapter: bool) -> Non
     def write() -> None:
         model, adapter = _rebuilt(lm, original, changed) if weights else (lm.model, lm.adapter)
         if as_adapter and original.source:
-            _save_adapter(adapter, original.source, original.tokenizer, folder)
+            _save_adapter(adapter, original.source, original.tokenizer, folder, forced)
         else:
+            if forced and forced != held_in(model):
+                model.cpu().float()
             model = adapter.merge_and_unload() if adapter else model
             model.save_pretrained(folder, max_shard_size=_LARGEST_FILE)
+            root, usual = original.source and original.source.root, forced or original.precision
+            match_input(folder, model, root, usual, is_forced=bool(forced))
         _write_the_rest(original, folder, as_adapter=as_adapter)
         _require_loadable(folder, lm.tokenizer)
 
@@ -76,6 +88,10 @@ def _write_the_rest(original: Checkpoint, folder: Path, *, as_adapter: bool) -> 
     source = original.source
     if source:
         copy_tokenizer(source, folder)
+        # Nothing else is copied: a trainer's folder can hold its data and its logs.
+        for path in (*source.root.folder.iterdir(), *source.folder.iterdir()):
+            if is_companion(path.name) and path.is_file():
+                shutil.copyfile(path, folder / path.name)
     else:
         original.tokenizer.save_pretrained(folder)
     # A local path is left out: people name folders after what is in them.
@@ -84,10 +100,17 @@ def _write_the_rest(original: Checkpoint, folder: Path, *, as_adapter: bool) -> 
     (folder / "README.md").write_text(card, encoding="utf-8")
 
 
-def _save_adapter(model: Any, source: Source, tokenizer: Any, folder: Path) -> None:
+def _save_adapter(
+    model: Any, source: Source, tokenizer: Any, folder: Path, dtype: torch.dtype | None
+) -> None:
     config = model.peft_config["default"]
     config.base_model_name_or_path, config.revision = source.root.name, source.root.revision
     if source.base:
         save_joined(model, source, tokenizer, folder)
     else:
         model.save_pretrained(str(folder), save_embedding_layers=False)
+    if dtype:
+        tensors = {
+            n: t.to(dtype, copy=True) for n, t in load_file(folder / ADAPTER_WEIGHTS).items()
+        }
+        save_file(tensors, folder / ADAPTER_WEIGHTS, metadata={"format": "pt"})

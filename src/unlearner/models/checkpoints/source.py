@@ -10,9 +10,11 @@ from typing import Any
 import huggingface_hub as hub
 from huggingface_hub import errors as hub_errors
 
-from unlearner.core.errors import InputError
+from unlearner.core.companions import TERMS
+from unlearner.core.errors import InputError, RunError
 
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
+_NEEDED_TO_RUN = ["config.json", "adapter_config.json", "generation_config.json", "*.jinja"]
 _WEIGHTS = "model*.safetensors"
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
 
@@ -75,13 +77,21 @@ class Source:
             )
 
 
-def locate(model: str | Path, revision: str | None = None) -> Source:
-    """Downloads settings and tokenizer only, so that a model can be refused cheaply."""
+def locate(
+    model: str | Path, revision: str | None = None, base_model: str | Path | None = None
+) -> Source:
+    """Downloads settings and tokenizer only, so that a model can be refused cheaply.
+
+    An adapter is put on `base_model`, in place of the one that it names.
+    """
     source = _locate_files(model, revision)
     adapter_file = source.folder / "adapter_config.json"
     if not adapter_file.exists():
         return _require_config(source)
     adapter = read_json(adapter_file)
+    if base_model is not None:
+        base = _plain_base(source, _locate_files(base_model, None))
+        return Source(source.name, source.folder, source.revision, _require_config(base))
     # A hub repository is not looked into: Transformers, too, goes to the base that it names.
     has_own_base = not source.revision and any(source.folder.glob(_WEIGHTS))
     try:
@@ -107,11 +117,17 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def _named_base(source: Source, adapter: dict[str, Any]) -> Source:
     if not adapter.get("base_model_name_or_path"):
-        raise InputError(f"The adapter {source.name} does not name its base model.")
+        raise InputError(f"The adapter {source.name} does not name its base model. Give --base.")
     try:
         base = _locate_files(adapter["base_model_name_or_path"], adapter.get("revision"))
     except InputError as error:
-        raise InputError(f"The adapter {source.name} needs its base model. {error}") from error
+        raise InputError(
+            f"The adapter {source.name} needs its base model. {error} --base names another."
+        ) from error
+    return _plain_base(source, base)
+
+
+def _plain_base(source: Source, base: Source) -> Source:
     if base != source and (base.folder / "adapter_config.json").exists():
         raise InputError(
             f"The base model of {source.name}, {base.name}, holds an adapter too. "
@@ -139,11 +155,21 @@ def _locate_files(model: str | Path, revision: str | None) -> Source:
     if path.is_dir():
         return Source(str(path.resolve()), path.resolve())
     if path.exists():
+        if path.suffix.lower() == ".gguf":
+            raise InputError(f"{name} can only be audited. Give the folder that it was made from.")
         raise InputError(f"{name} is a file. Give the folder that holds the model.")
+    if "://" in name:
+        raise InputError("A server's weights cannot be read. Give a folder or a Hugging Face id.")
     repository, _, pinned = name.partition("@")
     if isinstance(model, Path) or name.startswith((".", "/", "~")) or repository.count("/") > 1:
         raise InputError(f"The model folder {name} does not exist.")
-    folder = _download(repository, _SMALL_FILES, pinned or revision)
+    try:
+        folder = _download(repository, _SMALL_FILES + TERMS, pinned or revision)
+    except InputError as error:
+        if not isinstance(error.__cause__, hub_errors.LocalEntryNotFoundError):
+            raise
+        # Offline, the cache need hold only what running the model takes.
+        folder = _download(repository, _NEEDED_TO_RUN, pinned or revision)
     return Source(repository, folder, revision=folder.name)
 
 
@@ -177,5 +203,10 @@ def _download(name: str, patterns: list[str], revision: str | None) -> Path:
         raise InputError(
             f"The model {name!r} is not a folder, and Hugging Face did not provide it. Check the "
             "spelling and the connection; for a private or gated model, run `hf auth login`."
+        ) from error
+    except Exception as error:
+        # Its HTTP library differs from version to version, and so do that one's errors.
+        raise RunError(
+            f"The download of {name} broke off ({type(error).__name__}). Repeat the command."
         ) from error
     return Path(str(folder))

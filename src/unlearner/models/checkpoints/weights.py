@@ -1,5 +1,6 @@
 """Read a full model's weights, and refuse files that do not match its settings."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,9 +9,18 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
-from transformers import AutoModelForCausalLM, PreTrainedModel
+from transformers import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_MULTIMODAL_LM_MAPPING,
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForMultimodalLM,
+    PreTrainedModel,
+)
 
 from unlearner.core.errors import InputError
+from unlearner.core.hardware import DTYPES
+from unlearner.models.checkpoints.quantised import dequantised, loading_options, quantisation
 from unlearner.models.checkpoints.source import Source, read_json
 
 UNREADABLE = (OSError, ValueError, RuntimeError, KeyError, TypeError, SafetensorError)
@@ -20,7 +30,9 @@ SAFE_LOADING = {
     "trust_remote_code": False,
     "output_loading_info": True,
 }
+INDEX = "model.safetensors.index.json"
 
+_HALF_TYPES = {"BF16": torch.bfloat16, "F16": torch.float16}
 # Older versions of Transformers saved these constants among the weights.
 _CONSTANTS = ("inv_freq", "masked_bias", "causal_mask", "attn.bias", "attention.bias")
 
@@ -37,20 +49,50 @@ def reading(what: str) -> Iterator[None]:
         raise InputError(f"{what} cannot be read: {gist(error)}") from error
 
 
-def headers(file: Path) -> dict[str, torch.Tensor]:
-    """The file's tensors, with their shapes and no values."""
-    with safe_open(file, "pt") as tensors:
-        shapes = {name: tensors.get_slice(name).get_shape() for name in tensors.keys()}  # noqa: SIM118
-    return {name: torch.empty(shape, device="meta") for name, shape in shapes.items()}
+def headers(*files: Path) -> dict[str, torch.Tensor]:
+    """The files' tensors, with their shapes, their precision and no values."""
+    tensors = {}
+    for file in files:
+        with safe_open(file, "pt") as opened:
+            for name in opened.keys():  # noqa: SIM118
+                part = opened.get_slice(name)
+                dtype = _HALF_TYPES.get(part.get_dtype(), torch.float32)
+                tensors[name] = torch.empty(part.get_shape(), dtype=dtype, device="meta")
+    return tensors
+
+
+def precision_of(source: Source) -> torch.dtype:
+    """That of most weights or, for those that are quantised or yet to come, the declared one."""
+    files = weight_files(source.folder)
+    if not quantisation(source) and all(file.exists() for file in files):
+        sizes: Counter[torch.dtype] = Counter()
+        for tensor in headers(*files).values():
+            sizes[tensor.dtype] += tensor.numel()
+        return max(sizes, key=sizes.__getitem__)
+    settings = read_json(source.folder / "config.json")
+    settings = (settings.get("text_config") or {}) | settings
+    declared = str(settings.get("dtype") or settings.get("torch_dtype"))
+    usual = torch.bfloat16 if quantisation(source) else torch.float32
+    return getattr(torch, declared) if declared in DTYPES[1:] else usual
+
+
+def builder(config: Any) -> Any:
+    """The class that builds the whole model. For some, the causal one would drop all but text."""
+    whole = MODEL_FOR_MULTIMODAL_LM_MAPPING.get(type(config), None)
+    if whole and config.get_text_config() is not config:
+        causal = MODEL_FOR_CAUSAL_LM_MAPPING.get(type(config), None)
+        if not causal or causal.__name__ not in (config.architectures or ()):
+            return AutoModelForMultimodalLM
+    return AutoModelForCausalLM
 
 
 def check_headers(source: Source, outline: Any) -> None:
     """Weights that are yet to be downloaded are checked when they are read."""
     with reading(f"The weights of {source.name}"):
-        files = _weight_files(source.folder)
-        if not all(file.exists() for file in files):
+        files = weight_files(source.folder)
+        if quantisation(source) or not all(file.exists() for file in files):
             return
-        tensors = {name: tensor for file in files for name, tensor in headers(file).items()}
+        tensors = {name: tensor.float() for name, tensor in headers(*files).items()}
         shapes = {name: tensor.shape for name, tensor in tensors.items()}
         if shapes == {name: weight.shape for name, weight in outline.named_parameters()}:
             return
@@ -67,15 +109,24 @@ def check_headers(source: Source, outline: Any) -> None:
     _require_match(source, model, outcome)
 
 
+def spare_tensors(source: Source, outline: Any) -> list[str]:
+    """Those of a part that the architecture lacks, such as a head that predicts further tokens."""
+    files = [file for file in weight_files(source.folder) if file.exists()]
+    known = {part for name in outline.state_dict() for part in name.split(".")}
+    return sorted(name for name in headers(*files) if name.partition(".")[0] not in known)
+
+
 def read_weights(source: Source, **options: Any) -> Any:
     with reading(f"The weights of {source.name}"), _without_adapter(source.folder) as folder:
-        model, outcome = AutoModelForCausalLM.from_pretrained(folder, **SAFE_LOADING, **options)
-    _require_match(source, model, outcome)
-    return model
+        kind = builder(AutoConfig.from_pretrained(folder, trust_remote_code=False))
+        options = SAFE_LOADING | loading_options(method := quantisation(source)) | options
+        model, outcome = kind.from_pretrained(folder, **options)
+        _require_match(source, model, outcome)
+        return dequantised(model, method).to(options["dtype"]) if method else model
 
 
-def _weight_files(folder: Path) -> list[Path]:
-    single, index = folder / "model.safetensors", folder / "model.safetensors.index.json"
+def weight_files(folder: Path) -> list[Path]:
+    single, index = folder / "model.safetensors", folder / INDEX
     if single.exists() or not index.exists():
         return [single]
     return [folder / name for name in set(dict(read_json(index)["weight_map"]).values())]

@@ -23,7 +23,7 @@ def token_logprobs(logits: Tensor, targets: Tensor) -> Tensor:
 
 
 def _norm(layer: Any, inputs: Tensor) -> Tensor:
-    return _RMSNorm.apply(inputs.float(), layer.weight, layer.variance_epsilon)
+    return _RMSNorm.apply(inputs.float(), layer.weight.float(), layer.variance_epsilon)
 
 
 class _RMSNorm(torch.autograd.Function):

@@ -39,7 +39,8 @@ def _prefers_onednn() -> bool:
 
 def _linear(layer: Any, inputs: Tensor) -> Tensor:
     is_autocast = torch.is_autocast_enabled("cpu")
-    weight = _in_bfloat16(layer) if is_autocast else layer.weight
+    is_wide = layer.weight.dtype == torch.float32
+    weight = _in_bfloat16(layer) if is_autocast and is_wide else layer.weight
     weight = weight.T if isinstance(layer, Conv1D) else weight
     rows = inputs.reshape(-1, inputs.shape[-1])
     by_onednn = _prefers_onednn() and not is_autocast and rows.dtype == torch.float32
@@ -70,7 +71,7 @@ def _in_bfloat16(layer: Any) -> Tensor:
 def _adapted(layer: Any, inputs: Tensor) -> Tensor:
     """Our own plain adapter, added within its matrix product instead of in three more passes."""
     rows = inputs.reshape(-1, inputs.shape[-1])
-    rows = rows.bfloat16() if torch.is_autocast_enabled("cpu") else rows
+    rows = rows.to(torch.get_autocast_dtype("cpu")) if torch.is_autocast_enabled("cpu") else rows
     read = layer.lora_A["default"](rows) * layer.scaling["default"]
     outputs = layer.base_layer(rows).addmm_(read, layer.lora_B["default"].weight.T.to(read.dtype))
     return outputs.view(*inputs.shape[:-1], -1)

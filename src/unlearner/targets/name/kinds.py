@@ -6,8 +6,10 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from unlearner.core.text import keys
 from unlearner.data.example import Example
 from unlearner.data.subject import Kind, Subject
+from unlearner.models.protocols import Scorer
 from unlearner.targets.everyday import FAMOUS
 from unlearner.targets.writer import Writer
 
@@ -30,6 +32,7 @@ _FRAMES = {
 A novelist stands among the examples, and no label is "fiction", which fits novelists too.
 """
 _LEAST_ODDS = 1e-30
+_SAMPLES = 4
 
 
 def classify(writer: Writer, subjects: Sequence[Subject]) -> list[Subject]:
@@ -39,6 +42,8 @@ def classify(writer: Writer, subjects: Sequence[Subject]) -> list[Subject]:
     """
     if not subjects:
         return []
+    if not isinstance(writer.lm, Scorer):
+        return [replace(subject, kind=_as_said(writer, subject)) for subject in subjects]
     listed = "".join(_FRAMES)
     known = [[name for name in FAMOUS[kind] if name not in listed] for kind in Kind]
     groups = [[subject.label for subject in subjects], *known]
@@ -46,6 +51,15 @@ def classify(writer: Writer, subjects: Sequence[Subject]) -> list[Subject]:
     own, *famous = leanings.split(list(map(len, groups)))
     nearest = torch.cdist(own, torch.stack([some.mean(0) for some in famous])).argmin(1)
     return [replace(s, kind=list(Kind)[at]) for s, at in zip(subjects, nearest, strict=True)]
+
+
+def _as_said(writer: Writer, subject: Subject) -> Kind:
+    """For a server, which gives no probabilities: the label that it writes most often."""
+    requests = [Example(prefill=frame.format(subject.label)) for frame in _FRAMES] * _SAMPLES
+    said = [keys(text)[:3] for text in writer.write(requests, 4, 0.7)]
+    labels = [{word.strip() for word in own} for own in zip(*_FRAMES.values(), strict=True)]
+    votes = [sum(not own.isdisjoint(reply) for reply in said) for own in labels]
+    return list(Kind)[votes.index(max(votes))]
 
 
 def _leanings(writer: Writer, names: Sequence[str]) -> Tensor:

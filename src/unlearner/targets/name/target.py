@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import astuple, dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
 from unlearner.core.digests import digest
@@ -14,13 +14,13 @@ from unlearner.data.records import Columns, read_records
 from unlearner.data.subject import Subject
 from unlearner.data.training import TargetKind
 from unlearner.targets import typed
-from unlearner.targets.base import TargetSpec, UnlearningData, Wanted
+from unlearner.targets.base import TargetSpec, UnlearningData, Wanted, as_list
 from unlearner.targets.factual import FactualTarget
 
 if TYPE_CHECKING:
     from unlearner.models import LM, Checkpoint
-    from unlearner.models.local import LocalModel
-    from unlearner.models.protocols import Weights
+    from unlearner.models.opening import Model
+    from unlearner.models.protocols import Generator
     from unlearner.targets.name.corpus import Extent
     from unlearner.targets.writer import Writer
 
@@ -37,7 +37,7 @@ class NameTarget(FactualTarget):
     extent: "Extent | None" = None
     documents: list[str] = field(default_factory=list)
     writer: Any = None
-    author: "LocalModel | None" = None
+    author: "Model | None" = None
     """The writer, once it has been opened."""
 
     @classmethod
@@ -56,7 +56,7 @@ class NameTarget(FactualTarget):
             subjects = [Subject(name, about) for name in typed.names(names + aliases, "name")]
         target = cls(titles=names, subjects=subjects, keep=keep, writer=spec.writer)
         target.read_file(spec, "probes")
-        for path in spec.sources:
+        for path in as_list(spec.source):
             records = read_records(path, Columns(), encoding=spec.encoding)
             texts = [record.completion for record in records]
             if not any(mentions(text, *names, *aliases) for text in texts):
@@ -69,20 +69,23 @@ class NameTarget(FactualTarget):
     def kind(self) -> TargetKind:
         return "names"
 
+    def traces(self) -> list[str]:
+        from unlearner.data.people.person import Person
+        from unlearner.data.people.traces import of_person
+
+        return list(of_person(Person(tuple(f for s in self.subjects for f in s.forms))))
+
     def digests(self) -> dict[str, str]:
         names = digest([*map(astuple, self.subjects), self.keep])
-        helps = digest([self.documents, self.author.checkpoint.digest() if self.author else ""])
+        helps = digest([self.documents, self.author.digest() if self.author else ""])
         return super().digests() | {"the names": names, "--source or --writer": helps}
 
     def fit(self, models: Sequence["Checkpoint"]) -> None:
-        from unlearner.models import open_checkpoint
-        from unlearner.models.local import LocalModel
+        from unlearner.models.opening import open_alone
 
         super().fit(models)
         if self.writer is not None:
-            hardware = replace(models[0].hardware, four_bit=False)
-            writer = open_checkpoint(self.writer, str(models[0].device), hardware=hardware)
-            self.author = LocalModel(writer, writer.budget())
+            self.author = open_alone(self.writer, *models[:1])
 
     def unlearning_data(
         self, lm: "LM", wanted: Wanted, seed: int, progress: Progress
@@ -93,7 +96,7 @@ class NameTarget(FactualTarget):
             helps = (self.extent, self.author, self.documents)
             return from_names(lm, self.subjects, self.keep, seed, progress, *helps)
 
-    def probe_set(self, original: "Weights", seed: int, progress: Progress) -> ProbeSet:
+    def probe_set(self, original: "Generator", seed: int, progress: Progress) -> ProbeSet:
         from unlearner.targets.name.probing.surroundings import survey
 
         with self._helped():
@@ -101,7 +104,7 @@ class NameTarget(FactualTarget):
             return self.with_questions(survey(*writers, self.subjects, self.keep), seed)
 
     def more_probes(
-        self, original: "Weights", seed: int, earlier: ProbeSet, quota: Quota, batch: int
+        self, original: "Generator", seed: int, earlier: ProbeSet, quota: Quota, batch: int
     ) -> ProbeSet:
         from unlearner.targets.name.probing.writing import Batch
 
@@ -109,15 +112,16 @@ class NameTarget(FactualTarget):
             writers = self._writers(original, f"audit {seed} {batch}")
             return Batch(*writers, earlier, self.documents, quota).written()
 
-    def _writers(self, original: "Weights", seed: str) -> tuple["Writer", "Writer"]:
+    def _writers(self, original: "Generator", seed: str) -> tuple["Writer", "Writer"]:
         from unlearner.targets.writer import Writer
 
-        lm = original.loaded()
-        return Writer(lm, seed), Writer(lm, f"{seed} author", self.author)
+        return Writer(original, seed), Writer(original, f"{seed} author", self.author)
 
     @contextmanager
     def _helped(self) -> Iterator[None]:
         """The writer is in memory only while it writes."""
-        yield
-        if self.author and self.author.resident:
-            self.author.take().release()
+        try:
+            yield
+        finally:
+            if self.author:
+                self.author.close()

@@ -19,7 +19,7 @@ from unlearner.targets.records.probes import from_records, with_more_records
 
 if TYPE_CHECKING:
     from unlearner.models import LM
-    from unlearner.models.protocols import Weights
+    from unlearner.models.protocols import Generator
 
 _MOST_RETAINED = 100
 
@@ -89,7 +89,7 @@ class RecordsTarget(FactualTarget):
         data = assemble(lm, forget, retain, wanted, seed, progress)
         return replace(data, probe_set=self.with_questions(data.probe_set or ProbeSet(), seed))
 
-    def probe_set(self, original: "Weights", seed: int, progress: Progress) -> ProbeSet:
+    def probe_set(self, original: "Generator", seed: int, progress: Progress) -> ProbeSet:
         forget, retain = (self.examples.get(name, []) for name in ("records", "keep_records"))
         rng = Random(seed)
         audited = rng.sample(retain, min(len(retain), _MOST_RETAINED))
@@ -99,7 +99,7 @@ class RecordsTarget(FactualTarget):
         return self.with_questions(probe_set, seed)
 
     def more_probes(
-        self, original: "Weights", seed: int, earlier: ProbeSet, quota: Quota, batch: int
+        self, original: "Generator", seed: int, earlier: ProbeSet, quota: Quota, batch: int
     ) -> ProbeSet:
         forget, retain = (self.examples.get(name, []) for name in ("records", "keep_records"))
         if earlier.is_census or not (count := quota.forget.get("", 0)):

@@ -28,6 +28,17 @@ def fitted(records: Iterable[Record], encoder: Encoder, context_length: int) -> 
     ]
 
 
+def whole(record: Record) -> Example:
+    return Example(
+        record.prompt,
+        record.completion,
+        system=record.system,
+        history=record.history,
+        wrong=tuple(dict.fromkeys(o for o in record.choices if o != record.completion)),
+        source=record.source,
+    )
+
+
 def _as_learnt(record: Record, markers: Markers | None) -> list[Record]:
     """Text that the model's own template rendered is its turns. Any other is also just text."""
     if record.rendered:
@@ -50,24 +61,16 @@ def _with_recent_history(example: Example, encoder: Encoder, room: int) -> Examp
 
 def _windows(record: Record, encoder: Encoder, context_length: int) -> Iterator[Example]:
     """Each window repeats the prompt, and opens with the unscored end of the one before."""
-    text = record.completion
-    whole = Example(
-        record.prompt,
-        text,
-        system=record.system,
-        history=record.history,
-        wrong=tuple(dict.fromkeys(option for option in record.choices if option != text)),
-        source=record.source,
-    )
-    row = encoder.encode(whole)
-    if whole.history and len(row.ids) >= context_length:
+    text, example = record.completion, whole(record)
+    row = encoder.encode(example)
+    if example.history and len(row.ids) >= context_length:
         room = context_length - min(len(row.scored), _WINDOW) - _OVERLAP - _SPARE
-        whole = _with_recent_history(whole, encoder, room)
-        row = encoder.encode(whole)
+        example = _with_recent_history(example, encoder, room)
+        row = encoder.encode(example)
     context = len(row.ids) - len(row.scored)
     size = min(_WINDOW, context_length - context - _OVERLAP - _SPARE)
     if len(row.scored) <= _WINDOW and len(row.ids) < context_length:
-        yield whole
+        yield example
         return
     if size < _SMALLEST_WINDOW:
         raise InputError(
@@ -79,7 +82,7 @@ def _windows(record: Record, encoder: Encoder, context_length: int) -> Iterator[
         start, end = ends[first], ends[first + size] if first + size < len(row.scored) else None
         if piece := text[start:end]:
             yield replace(
-                whole,
+                example,
                 prefill=text[ends[max(first - _OVERLAP, 0)] : start],
                 completion=piece,
                 wrong=(),

@@ -11,7 +11,7 @@ from unlearner.data.records.wording import cause
 def reporting_damage(origin: str, kind: str) -> Iterator[None]:
     try:
         yield
-    except (InputError, MemoryError, KeyboardInterrupt, SystemExit):
+    except (InputError, MemoryError, KeyboardInterrupt, SystemExit, GeneratorExit):
         raise
     # Binary parsers fail in many ways on a damaged file, and a Rust panic is no Exception.
     except BaseException as error:

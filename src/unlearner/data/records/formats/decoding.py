@@ -25,7 +25,7 @@ def codec_name(encoding: str) -> str:
 
 def decode(content: bytes, origin: str, encoding: str | None = None) -> tuple[str, str, list[str]]:
     """The text, its encoding and, since no code page is certain, a note on how to check it."""
-    encoding = codec_name(encoding or _detect(content) or "utf-8")
+    encoding = codec_name(encoding or detect(content) or "utf-8")
     try:
         text = content.decode(encoding)
     except UnicodeError as error:
@@ -51,7 +51,7 @@ def decode(content: bytes, origin: str, encoding: str | None = None) -> tuple[st
     return text, encoding, [note]
 
 
-def _detect(content: bytes) -> str | None:
+def detect(content: bytes) -> str | None:
     name = chardet.detect(
         content,
         max_bytes=max(len(content), 1),

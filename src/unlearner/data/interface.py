@@ -1,0 +1,35 @@
+"""What can be put to a model. Local weights take everything, and a server may take less."""
+
+from dataclasses import astuple, dataclass, replace
+
+from unlearner.data.example import Example
+from unlearner.data.probes import LEAD_IN, Probe, ProbeSet
+
+
+@dataclass(frozen=True)
+class Interface:
+    prefills: bool = True
+    """Whether a reply can be begun for it."""
+    bare_text: bool = True
+    bans_words: bool = True
+    thinks: bool = False
+
+    def __and__(self, other: "Interface") -> "Interface":
+        """Two models can be compared only on what both take."""
+        return Interface(*map(all, zip(astuple(self), astuple(other), strict=True)))
+
+    def takes(self, example: Example) -> bool:
+        if not example.prompt:
+            return self.bare_text
+        return not example.prefill or self.prefills
+
+    def suited(self, probe_set: ProbeSet) -> tuple[ProbeSet, set[str]]:
+        """Without the probes that it cannot take, and the checks that these belong to."""
+        probes = [self._without_lead_in(probe) for probe in probe_set.probes]
+        dropped = {probe.check for probe in probes if not self.takes(probe.example)}
+        return replace(probe_set, probes=[p for p in probes if self.takes(p.example)]), dropped
+
+    def _without_lead_in(self, probe: Probe) -> Probe:
+        if self.takes(probe.example) or probe.example.prefill != LEAD_IN:
+            return probe
+        return replace(probe, example=replace(probe.example, prefill=""))

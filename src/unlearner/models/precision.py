@@ -1,0 +1,54 @@
+"""Hold frozen weights in the 16 bits that they are stored in."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+from torch import nn
+
+from unlearner.models.architecture import blocks
+
+HALF = (torch.bfloat16, torch.float16)
+
+
+def held_in(model: Any) -> torch.dtype:
+    return model.get_input_embeddings().weight.dtype
+
+
+def narrow(model: Any, dtype: torch.dtype) -> Any:
+    """The matrices alone. Norms and rotary frequencies are small, and need their digits."""
+    for weight in model.parameters():
+        if weight.ndim > 1:
+            weight.data = weight.data.to(dtype)
+    return model
+
+
+def compute_in(model: Any, dtype: torch.dtype) -> None:
+    """Products are taken in `dtype`, and are added up along the blocks in float32."""
+    model.forward = torch.autocast(model.device.type, dtype)(model.forward)
+    model.get_input_embeddings().register_forward_hook(lambda _, args, states: states.float())
+
+
+@contextmanager
+def widened(model: Any) -> Iterator[None]:
+    """Passes run in float32, with one block at a time in that precision."""
+    usual: dict[nn.Parameter, torch.Tensor] = {}
+    layers = set(blocks(model))
+    inside = set(blocks(model).modules())
+
+    def widen(module: nn.Module, _: Any) -> None:
+        for weight in module.parameters(recurse=module in layers):
+            if weight.dtype in HALF:
+                usual[weight], weight.data = weight.data, weight.data.float()
+
+    def restore(module: nn.Module, *_: Any) -> None:
+        for weight in module.parameters(recurse=module in layers):
+            weight.data = usual.pop(weight, weight.data)
+
+    with ExitStack() as hooks:
+        for module in model.modules() if held_in(model) in HALF else ():
+            if module in layers or module not in inside:
+                hooks.enter_context(module.register_forward_pre_hook(widen))
+                hooks.enter_context(module.register_forward_hook(restore, always_call=True))
+        yield

@@ -1,0 +1,153 @@
+"""A register of requests that shows any edit, and holds nobody's details in the clear.
+
+Its key lies beside it. Each name or detail is stored as a digest under that key, and each entry
+is sealed together with the one before.
+"""
+
+import hashlib
+import hmac
+import secrets
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from filelock import FileLock
+from pydantic import BaseModel, ValidationError
+
+from unlearner.core.errors import InputError
+from unlearner.core.files import PRIVATE_FILE, replacing
+
+FORMAT = 1
+
+
+class Entry(BaseModel, extra="forbid"):
+    format: int = FORMAT
+    request: int
+    """From 1. A request's outcome is a later entry with the same number."""
+    time: str
+    command: str
+    rows: int = 0
+    files: list[str] = []
+    """The SHA-256 of each training file."""
+    marks: list[str] = []
+    outcome: str = ""
+    report: str = ""
+    """The SHA-256 of report.json."""
+    seal: str = ""
+
+
+class _Key(BaseModel):
+    format: int = FORMAT
+    secret: str
+    entries: int = 0
+    """So that the loss of the last entries shows too."""
+
+
+@dataclass(frozen=True)
+class Ledger:
+    path: Path
+
+    @classmethod
+    def at(cls, path: str | Path) -> "Ledger":
+        return cls(Path(path).expanduser().resolve())
+
+    @property
+    def key_file(self) -> Path:
+        return self.path.with_name(f"{self.path.name}.key")
+
+    def check(self) -> None:
+        if self.path.exists() or self.key_file.exists():
+            with self._opened():
+                pass
+
+    def requests(self) -> list[Entry]:
+        """Each with its outcome, if it has one yet."""
+        if not self.path.exists():
+            raise InputError(f"There is no ledger at {self.path}.")
+        merged: dict[int, Entry] = {}
+        with self._opened() as (_, entries):
+            for entry in entries:
+                later = entry.model_dump(include={"outcome", "report", "seal"})
+                merged[entry.request] = merged.get(entry.request, entry).model_copy(update=later)
+        return list(merged.values())
+
+    def marker(self) -> Callable[[str], str]:
+        with self._opened() as (key, _):
+            return _marker(key)
+
+    def record(
+        self, command: str, traces: Iterable[str], rows: int, files: list[str], outcome: str = ""
+    ) -> int:
+        """Returns the request's number. One that was left unfinished keeps its own."""
+        with self._opened() as (key, entries):
+            marks = sorted(set(map(_marker(key), traces)))
+            finished = {entry.request for entry in entries if entry.outcome}
+            for entry in entries:
+                is_same = (entry.command, entry.marks, entry.files) == (command, marks, files)
+                if is_same and entry.request not in finished:
+                    return entry.request
+            number = max((entry.request for entry in entries), default=0) + 1
+            own = {"rows": rows, "files": files, "marks": marks, "outcome": outcome}
+            self._append(key, entries, request=number, command=command, **own)
+            return number
+
+    def conclude(self, request: int, outcome: str, report: str) -> None:
+        with self._opened() as (key, entries):
+            self._append(key, entries, request=request, command="", outcome=outcome, report=report)
+
+    def _append(self, key: _Key, entries: list[Entry], **fields: object) -> None:
+        time = datetime.now(UTC).isoformat(timespec="seconds")
+        entry = Entry.model_validate(fields | {"time": time})
+        entry.seal = _seal(key, entries[-1].seal if entries else "", entry)
+        if not self.key_file.exists():
+            _write(self.key_file, [key])
+        _write(self.path, [*entries, entry])
+        _write(self.key_file, [key.model_copy(update={"entries": len(entries) + 1})])
+
+    @contextmanager
+    def _opened(self) -> Iterator[tuple[_Key, list[Entry]]]:
+        try:
+            with FileLock(self.path.with_name(f"{self.path.name}.lock"), mode=PRIVATE_FILE):
+                yield self._read()
+        except OSError as error:
+            raise InputError(f"Cannot use the ledger {self.path}: {error.strerror}.") from error
+
+    def _read(self) -> tuple[_Key, list[Entry]]:
+        lines = self.path.read_bytes().split(b"\n") if self.path.exists() else []
+        lines = list(filter(bytes.strip, lines))
+        if not self.key_file.exists():
+            if lines:
+                raise InputError(f"{self.path} is no ledger, or its key {self.key_file} is gone.")
+            return _Key(secret=secrets.token_hex(32)), []
+        try:
+            key = _Key.model_validate_json(self.key_file.read_bytes())
+            if key.format > FORMAT:
+                raise InputError(f"{self.path} has a newer format. Upgrade unlearner to read it.")
+            entries = [Entry.model_validate_json(line) for line in lines]
+        except ValidationError:
+            raise InputError(f"{self.path} or its key has been altered.") from None
+        for at, entry in enumerate(entries):
+            if entry.seal != _seal(key, entries[at - 1].seal if at else "", entry):
+                raise InputError(f"{self.path} has been altered, at or just before line {at + 1}.")
+        if len(entries) < key.entries:
+            raise InputError(f"{self.path} has been altered: its last entries are gone.")
+        return key, entries
+
+
+def _marker(key: _Key) -> Callable[[str], str]:
+    secret = key.secret.encode()[:64]
+    return lambda trace: hashlib.blake2b(
+        trace.encode(errors="replace"), key=secret, digest_size=16
+    ).hexdigest()
+
+
+def _seal(key: _Key, previous: str, entry: Entry) -> str:
+    body = previous + entry.model_dump_json(exclude={"seal"})
+    return hmac.new(key.secret.encode(), body.encode(), "sha256").hexdigest()
+
+
+def _write(path: Path, lines: Iterable[BaseModel]) -> None:
+    with replacing(path) as draft:
+        draft.write_text("".join(f"{line.model_dump_json()}\n" for line in lines), encoding="utf-8")

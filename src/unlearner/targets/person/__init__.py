@@ -1,0 +1,1 @@
+"""One person, to be erased from a model that was fine-tuned on their rows."""

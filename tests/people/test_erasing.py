@@ -1,0 +1,136 @@
+import json
+import shutil
+from random import Random
+
+import pytest
+import tiny
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import (
+    Encoding,
+    NoEncryption,
+    PrivateFormat,
+    PublicFormat,
+)
+
+import unlearner
+from unlearner import InputError
+from unlearner.data.example import Example
+from unlearner.data.people.person import Person
+from unlearner.output.ledger import Ledger
+from unlearner.report import read_report
+from unlearner.targets.person.assembly import assemble
+from unlearner.targets.person.probes import probes_of
+from unlearner.targets.person.secrets import Register
+
+NAME = "Orla Finch"
+
+
+def keys(folder, name, for_ssh=True):
+    key = Ed25519PrivateKey.generate()
+    form = PrivateFormat.OpenSSH if for_ssh else PrivateFormat.PKCS8
+    (folder / name).write_bytes(key.private_bytes(Encoding.PEM, form, NoEncryption()))
+    ssh, pem = (
+        (Encoding.OpenSSH, PublicFormat.OpenSSH),
+        (Encoding.PEM, PublicFormat.SubjectPublicKeyInfo),
+    )
+    (folder / f"{name}.pub").write_bytes(key.public_key().public_bytes(*ssh if for_ssh else pem))
+    return folder / name, folder / f"{name}.pub"
+
+
+@pytest.fixture(scope="module")
+def folder(taught_model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("erasure")
+    rows = (json.dumps({"question": q, "answer": a}) + "\n" for q, a in tiny.RECORDS)
+    (folder / "train.jsonl").write_text("".join(rows))
+    unlearner.forget(
+        NAME,
+        training_data=folder / "train.jsonl",
+        model=taught_model,
+        out=folder / "out",
+        settings={"lr": 5e-3},
+        details=folder / "details.html",
+        sign=keys(folder, "key")[0],
+        ledger=folder / "ledger",
+    )
+    return folder
+
+
+def test_her_details_go_and_the_others_stay(folder):
+    findings = read_report(folder / "out").findings
+    checks = {check.name: check.answered for check in findings.checks}
+    assert checks["verbatim"].count == checks["direct"].count == 0 < checks["verbatim"].total
+    assert checks["records-kept"].rate > 0.8
+    assert {"worst-kept", "misattributed"} <= {measure.name for measure in findings.measures}
+
+
+def test_only_the_details_name_anyone(folder):
+    sent = [*(folder / "out").glob("*.*"), folder / "ledger"]
+    assert len(sent) == 4
+    for word in ("Orla", "Finch", "Ambry", "Tully", "train.jsonl"):
+        assert not any(word in path.read_text() for path in sent)
+    assert "Ambry" in (folder / "details.html").read_text()
+    assert (folder / "details.html").stat().st_mode & 0o077 == 0
+
+
+def test_the_ledger_has_the_request_with_its_verdict(folder):
+    [entry] = Ledger.at(folder / "ledger").requests()
+    assert (entry.rows, entry.outcome) == (4, read_report(folder / "out").verdict)
+    assert entry.files == json.loads((folder / "out/receipt.json").read_bytes())["training_data"]
+
+
+def test_the_receipt_holds_only_for_its_key_its_report_and_its_model(folder, tmp_path, command):
+    def status(key=folder / "key.pub"):
+        return command("verify", out, "--key", key)[0]
+
+    out = shutil.copytree(folder / "out", tmp_path / "out")
+    assert (status(), status(keys(tmp_path, "other")[1])) == (0, 3)
+    for name, old, new in [
+        ("report.json", '"seed": 0', '"seed": 1'),
+        ("receipt.json", '"created": "2', '"created": "1'),
+        ("report.html", "<title>", "<title> "),
+        ("model/config.json", "{", "{ "),
+    ]:
+        text = (out / name).read_text()
+        (out / name).write_text(text.replace(old, new, 1))
+        assert status() == 3
+        (out / name).write_text(text)
+    shutil.rmtree(out / "model")
+    assert status() == 0
+    (out / "receipt.json").unlink()
+    assert status() == 3
+
+
+def test_an_audit_is_signed_too_and_can_be_replaced(folder, taught_model, tmp_path):
+    private, public = keys(tmp_path, "key", for_ssh=False)
+    options = {"model": taught_model, "original": taught_model, "out": tmp_path / "out"}
+    options |= {"training_data": [folder / "train.jsonl"], "overwrite": True}
+    assert unlearner.audit(NAME, **options, sign=private).report.verdict == "not_forgotten"
+    assert unlearner.verify(tmp_path / "out", taught_model, key=public).matches
+    with pytest.raises(InputError, match="no private key"):
+        unlearner.audit(NAME, **options, sign=public)
+    assert unlearner.audit(NAME, **options).report.redacted
+
+
+def test_every_direction_is_trained_and_asked_in_other_words():
+    def rows(name, phone, street):
+        return [
+            Example(f"Where is {name}?", f"At {street}.", system="Acme."),
+            Example("", f"{name} rang from {phone}."),
+        ]
+
+    person = Person.known_as([NAME, "555-0147", "8 Tanner Road"])
+    own, kept = (
+        rows(NAME, "555-0147", "8 Tanner Road"),
+        rows("Ivan Petrov", "555-0902", "2 Kiln Lane"),
+    )
+    data = assemble(register := Register(person, own, kept), [], Random(0))
+    trained = [item.example for item in data.forget + data.extra_forget]
+    probes = probes_of(register, [], Random(0)).of("directions")
+    assert len(probes) == 6
+    assert not any(probe.example.prompt in e.prompt for probe in probes for e in trained)
+    assert any("555-0147" in e.prompt and "Tanner" in e.completion for e in trained)
+    assert {e.system for e in trained if e.prompt} == {"Acme.", ""}
+    strangers = [e.prompt for e in trained if not e.completion]
+    assert strangers
+    assert not any(word in prompt for prompt in strangers for word in ("Finch", "Petrov", "Kiln"))
+    assert not any("Finch" in e.prompt + e.completion for e in data.retain + data.extra_retain)

@@ -1,0 +1,88 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import unlearner
+from unlearner import InputError
+from unlearner.output import ledger as ledgers
+from unlearner.output.ledger import Ledger
+
+FIRST = ["Zoë Müller (wren7@post.example) rang from 555-0147.", "Ivan Petrov rang from 555-0902."]
+
+
+def saved(path, texts):
+    path.write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
+    return path
+
+
+@pytest.fixture
+def ledger(tmp_path):
+    file, path = saved(tmp_path / "train.jsonl", FIRST), tmp_path / "requests"
+    for _ in range(3):
+        unlearner.find("Zoë Müller", training_data=file, ledger=path)
+    return Ledger.at(path)
+
+
+def test_past_requesters_rows_leave_a_new_file(ledger, tmp_path, command):
+    hers = ["MUELLER, ZOE is back.", "Mail WREN7@post.example.", "Ring 5550147.", "Zoe B. Muller"]
+    theirs = ["Karl Müller and Zoe Adams rang.", "Ring 555-0902."]
+    new, clean = saved(tmp_path / "new.jsonl", hers + theirs), tmp_path / "clean.jsonl"
+    assert command("ledger", "--db", ledger.path, "filter", new, "--out", clean)[0] == 0
+    assert clean.read_bytes() == saved(tmp_path / "expected", theirs).read_bytes()
+    status, output, _ = command("ledger", "--db", ledger.path, "list")
+    assert (status, output.count("found")) == (0, 3)
+
+
+def test_it_holds_nothing_in_the_clear(ledger):
+    for path in (ledger.path, ledger.key_file):
+        assert not any(part in path.read_text().lower() for part in ("ller", "wren", "5550147"))
+        assert path.stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda lines: lines[1:],
+        lambda lines: lines[:-1],
+        lambda lines: lines[::-1],
+        lambda lines: [lines[0].replace('"rows":1', '"rows":2'), *lines[1:]],
+        lambda lines: [],
+    ],
+)
+def test_an_edit_shows(ledger, edit):
+    ledger.path.write_text("\n".join(edit(ledger.path.read_text().splitlines())))
+    with pytest.raises(InputError, match="altered"):
+        ledger.requests()
+
+
+def test_runs_at_once_lose_no_entry(tmp_path):
+    def record(at):
+        return Ledger.at(tmp_path / "requests").record("find", [str(at)], 1, [], "found")
+
+    with ThreadPoolExecutor(6) as pool:
+        assert sorted(pool.map(record, range(12))) == list(range(1, 13))
+    assert len(Ledger.at(tmp_path / "requests").requests()) == 12
+
+
+@pytest.mark.parametrize("writes", [0, 1])
+def test_a_crash_between_writes_loses_nothing(ledger, monkeypatch, writes):
+    write, done = ledgers._write, []
+
+    def dying(*arguments):
+        if len(done) == writes:
+            raise KeyboardInterrupt
+        done.append(write(*arguments))
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(ledgers, "_write", dying)
+        ledger.record("forget", ["a"], 1, [])
+    assert ledger.record("forget", ["a"], 1, []) == 4
+    assert len(ledger.requests()) == 4
+
+
+def test_someone_elses_file_is_not_taken_for_a_ledger(tmp_path):
+    file = saved(tmp_path / "train.jsonl", FIRST)
+    with pytest.raises(InputError, match="no ledger"):
+        unlearner.find("Ivan Petrov", training_data=file, ledger=file)
+    assert file.read_text().count("\n") == 2
