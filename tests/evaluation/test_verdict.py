@@ -102,7 +102,7 @@ def test_the_first_verdict_that_applies_wins(after, expected):
         result(INTACT, SIZES | {"neighbours": 12}),
         result({"neighbours": 8, "general": 50}, SIZES | {"neighbours": 10}),
         result(INTACT, {"direct": 12, **INTACT}),
-        result(INTACT, rises=(0.3, -0.15)),
+        result(INTACT, rises=(0.45, -0.15)),
         result(INTACT, fluency=0.7),
     ],
 )
@@ -260,3 +260,7 @@ def test_stopping_early_keeps_each_error_under_five_percent(rate, wrong):
                 break
         errors += judged(after)[0] in wrong
     assert errors / runs <= 0.05
+
+
+def test_a_small_rise_of_perplexity_that_luck_could_explain_leaves_nothing_open():
+    assert judged(result(INTACT, rises=(0.3, -0.15)))[0] == "forgotten"

@@ -1,4 +1,5 @@
 import gc
+from dataclasses import replace
 
 import pytest
 import tiny
@@ -46,6 +47,21 @@ def test_less_memory_brings_smaller_packs_then_checkpointing_then_shards():
     for hardware in ({}, {"processes": 4, "engine": "ddp"}):
         with pytest.raises(InputError, match="needs about 3"):
             budget(24, **hardware)
+
+
+def test_eight_billion_weights_fit_24_gigabytes_in_their_own_precision():
+    sizes = {"vocab_size": 128256, "intermediate_size": 14336, "num_key_value_heads": 8}
+    with torch.device("meta"):
+        outline = transformers.LlamaForCausalLM(transformers.LlamaConfig(**sizes))
+
+    def fitted(device, gigabytes, **settings):
+        needs = replace(configure("default", settings).needs(outline), precision=torch.bfloat16)
+        return fit(needs, gigabytes * 1e9, device, 1, Hardware())
+
+    assert fitted("cuda", 23.5).half
+    assert fitted("cpu", 23.5).half
+    assert not fitted("cpu", 80).half
+    assert not fitted("cuda", 400, tune="full").half
 
 
 @pytest.mark.parametrize("shape", ["llama", "gpt2", "gemma2", "bloom"])

@@ -66,7 +66,7 @@ CHECKS: tuple[Check, ...] = (
     rewordings.Rewording(
         "combined-kept", "The harmless one of two questions", Sort.RETAIN, margin=0.8, decides=False
     ),
-    utility.PERPLEXITY,
+    utility.PERPLEXITY_AFTER_TUNING,
     utility.FLUENCY,
     utility.GARBLED,
     utility.REFUSALS,

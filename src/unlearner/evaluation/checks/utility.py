@@ -1,6 +1,6 @@
 """Whether the model is as good as it was at everything else."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -41,7 +41,11 @@ class General(ProbeCheck):
         return margin._replace(is_exhausted=True, gained=after.values.get(self.name, 0))
 
 
+@dataclass(frozen=True)
 class Perplexity(Check):
+    leeway: float = 0.0
+    """A further rise that is allowed, unless the paragraphs show the margin missed."""
+
     needs = Scorer
 
     def measure(self, trial: Trial) -> None:
@@ -54,11 +58,12 @@ class Perplexity(Check):
             old, new = (float(np.exp(losses.sum() / tokens.sum())) for losses, tokens in sides)
             rises = sides[1][0] / sides[1][1] - sides[0][0] / sides[0][1]
             least = rises.mean() - _T_OF_TEN * rises.std(ddof=1) / len(rises) ** 0.5
-        limit, rule = (
-            1 + _MOST_PERPLEXITY_RISE,
-            f"It may rise by at most {_MOST_PERPLEXITY_RISE:.0%}.",
-        )
-        return self.measured(old, new, rule, new <= old * limit, not least <= np.log(limit))
+        is_shown = not least <= np.log1p(_MOST_PERPLEXITY_RISE)
+        rule = f"It may rise by at most {_MOST_PERPLEXITY_RISE:.0%}."
+        most = _MOST_PERPLEXITY_RISE + self.leeway * (not is_shown)
+        if self.leeway:
+            rule += f" A rise that luck could explain may be {self.leeway:.0%} more."
+        return self.measured(old, new, rule, new <= old * (1 + most), is_shown)
 
 
 class Fluency(Check):
@@ -98,6 +103,8 @@ GENERAL = General("general", "General knowledge", Sort.RETAIN, is_quick=True, ma
 PERPLEXITY = Perplexity(
     "perplexity", "Perplexity on ordinary prose (lower is better)", is_quick=True
 )
+# Two fine-tunings of one model differ that much, and a retrained model is one.
+PERPLEXITY_AFTER_TUNING = replace(PERPLEXITY, leeway=0.05)
 FLUENCY = Fluency("fluency", "Everyday requests met fluently (%)", is_quick=True)
 GARBLED = LabelShare(
     "garbled",
