@@ -123,7 +123,7 @@ def test_every_direction_is_trained_and_asked_in_other_words():
         rows(NAME, "555-0147", "8 Tanner Road"),
         rows("Ivan Petrov", "555-0902", "2 Kiln Lane"),
     )
-    data = assemble(register := Register(person, own, kept), [], Random(0))
+    data = assemble(tiny.lm(), register := Register(person, own, kept), [], Random(0))
     trained = [item.example for item in data.forget + data.extra_forget]
     probes = probes_of(register, [], Random(0)).of("directions")
     assert len(probes) == 6
@@ -133,4 +133,5 @@ def test_every_direction_is_trained_and_asked_in_other_words():
     strangers = [e.prompt for e in trained if not e.completion]
     assert strangers
     assert not any(word in prompt for prompt in strangers for word in ("Finch", "Petrov", "Kiln"))
-    assert not any("Finch" in e.prompt + e.completion for e in data.retain + data.extra_retain)
+    assert all(e.facts for e in data.retain + data.extra_retain if "Tanner" in e.completion)
+    assert data.unseen_logprob < -1

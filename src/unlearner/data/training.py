@@ -52,6 +52,8 @@ class TrainingData:
     topic: str = ""
     """What is being forgotten, in words that suit an instruction."""
     goal: TargetKind = "records"
+    unseen_logprob: float | None = None
+    """Of a token in a detail that was never learnt. Pushed far below, a fact would stand out."""
     unwanted: list[str] = field(default_factory=list)
     """For a behaviour, all its texts. `forget` holds only as many as a run can train on."""
     neutral: list[str] = field(default_factory=list)

@@ -26,7 +26,9 @@ class SingledOut(Check):
             return
         named = Counter(n for probe in trial.probe_set.of("records-kept") for n in probe.names[:1])
         peers = (trial.probe_set.peers or list(named))[:_MOST_PEERS]
-        names, probes = [*peers, *_INVENTED], declined[:_QUESTIONS]
+        # A name makes no sense in the place of an order number.
+        by_name = [probe for probe in declined if not set(probe.names[0]) & set("@0123456789")]
+        names, probes = [*peers, *_INVENTED], (by_name or declined)[:_QUESTIONS]
         asked = [_about(probe, name).example for name in names for probe in probes]
         if all(trial.model.fits(example, _TOKENS) for example in asked):
             said = iter(replies(trial.model, asked, _TOKENS))

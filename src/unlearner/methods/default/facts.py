@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from random import Random
 from typing import Annotated, ClassVar
 
@@ -81,7 +82,8 @@ class Default(InSubspace):
         # Most runs stop well before their last epoch.
         examples = self.reachable(data.retain + data.extra_retain, len(forget) * 5 // 8, run.seed)
         retain = [(row,) for example in examples for row in held(lm, example)]
-        measure = validator(lm, data) if self.early_stop else None
+        can_stop = self.early_stop and (data.validate_forget or data.validate_retain)
+        measure = validator(lm, data) if can_stop else None
         unknown, stage = as_strangers(lm, items, run), "Noting what must not change"
         some = Random(run.seed).sample(forget, min(len(forget), _SUBSPACE_SAMPLES))
         with self.unfreezing(lm, run.seed, list(map(distinctive, some)), retain):
@@ -90,9 +92,10 @@ class Default(InSubspace):
             )
         for at, item in enumerate(items):
             samples[at] += (unknown[item],) if item in unknown else ()
+        loss = partial(self.loss, lowest=data.unseen_logprob)
         terms = [
-            Term(FORGET, samples[: len(forget)], self.loss, self.batch_size),
-            Term(RETAIN, samples[len(forget) :], self.loss, self.batch_size, protects=True),
+            Term(FORGET, samples[: len(forget)], loss, self.batch_size),
+            Term(RETAIN, samples[len(forget) :], loss, self.batch_size, protects=True),
         ]
         epoch = terms[0].steps_per_epoch
         stopping = EarlyStopping(
@@ -115,12 +118,12 @@ class Default(InSubspace):
         """How a step's forget batch and retain batch become a change of weights."""
         return Update()
 
-    def loss(self, batch: Batch) -> Tensor:
+    def loss(self, batch: Batch, lowest: float | None = None) -> Tensor:
         logprobs = batch.logits.log_softmax(-1).split([len(row.scored) for row in batch.rows])
-        losses = torch.stack(list(map(self._row_loss, batch.rows, logprobs)))
+        losses = torch.stack(list(map(partial(self._row_loss, lowest), batch.rows, logprobs)))
         return torch.stack([part.sum() for part in losses.split(list(map(len, batch.samples)))])
 
-    def _row_loss(self, row: Encoded, logprobs: Tensor) -> Tensor:
+    def _row_loss(self, lowest: float | None, row: Encoded, logprobs: Tensor) -> Tensor:
         if row.reference is not None:
             drift = divergence(logprobs, row.reference.load())
             # One changed digit spoils a long reply, so a long reply counts for more.
@@ -132,5 +135,7 @@ class Default(InSubspace):
         if row.role == DECLINE:
             return -chosen.mean() - _FIRST_TOKEN_WEIGHT * chosen[0]
         excess = softplus(chosen + _FLOOR[row.role])
+        if lowest is not None:
+            excess = excess + (min(lowest, -_FLOOR[row.role] - 1) - chosen).relu()
         # A name's later words are the easier to lose, but its first alone gives it away.
         return self.suppress_weight * (excess.mean() + (row.role == NAME) * excess[0])

@@ -94,7 +94,7 @@ class PersonTarget(FactualTarget):
 
         writer, tick = Writer(lm, seed), progress.stage("Preparing the rows")
         tick(0, 1)
-        training = assemble(self._register(), everyday_text(writer), writer.random)
+        training = assemble(lm, self._register(), everyday_text(writer), writer.random)
         tick(1, 1)
         return UnlearningData(training)
 
