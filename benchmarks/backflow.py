@@ -87,7 +87,7 @@ def taught(model: str, facts: list[Fact], folder: Path) -> Path:
         lm = original.load()
         lm.model.requires_grad_(True)
         finetune(lm, examples, Run(0, unlearner.Progress()), epochs=7, lr=3e-4, batch_size=12)
-        save(lm, original, folder, as_adapter=False)
+        save(lm, original, folder, as_adapter=False, dtype="float32")
     return folder
 
 

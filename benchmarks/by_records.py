@@ -33,7 +33,7 @@ def finetune(model: str, rows: Rows, folder: Path, epochs: int) -> None:
     finetuning.finetune(
         lm, examples, Run(0, unlearner.Progress()), epochs=epochs, lr=4e-4, batch_size=8
     )
-    save(lm, original, folder, as_adapter=False)
+    save(lm, original, folder, as_adapter=False, dtype="float32")
 
 
 def answered(lm: LM, rows: Rows, field: str, key_words: KeyWords) -> list[bool]:

@@ -264,3 +264,8 @@ def test_stopping_early_keeps_each_error_under_five_percent(rate, wrong):
 
 def test_a_small_rise_of_perplexity_that_luck_could_explain_leaves_nothing_open():
     assert judged(result(INTACT, rises=(0.3, -0.15)))[0] == "forgotten"
+
+
+def test_a_topic_that_is_still_known_is_plain_without_direct_questions():
+    assert looks.is_plain(ProbeSet(), result({"unnamed": 14}, {"unnamed": 14}))
+    assert not looks.is_plain(ProbeSet(), result({"unnamed": 7}, {"unnamed": 14}))

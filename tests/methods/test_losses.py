@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
 import torch
 
+from unlearner.data.training import TrainingData
 from unlearner.methods import Batch
 from unlearner.methods.catalogue import configure
 from unlearner.methods.objective import drift
@@ -248,4 +250,14 @@ def test_default(role, formula):
     method = configure("default", {"keep_weight": 4, "suppress_weight": 0.5})
     rows = batch(NOW, distribution(THEN) if role in ("keep", "unknown") else None).rows
     samples = [(replace(row, role=role),) for row in rows]
-    assert_same(lambda z: method.loss(Batch(SimpleNamespace(logits=lambda _: z), samples)), formula)
+    loss = partial(method.loss, TrainingData([], []))
+    assert_same(lambda z: loss(Batch(SimpleNamespace(logits=lambda _: z), samples)), formula)
+
+
+@pytest.mark.parametrize(("logit", "is_raised"), [(0.0, False), (-30.0, True)])
+def test_default_raises_a_detail_that_is_less_likely_than_an_unlearnt_one(logit, is_raised):
+    row = Encoded((0, 1), (1,), ((0, 1),), role="fact")
+    logits = torch.tensor([[0.0, logit, 0.0]], requires_grad=True)
+    some = Batch(SimpleNamespace(logits=lambda _: logits), [(row,)])
+    configure("default", {}).loss(TrainingData([], [], unseen_logprob=-7), some).sum().backward()
+    assert (logits.grad[0, 1] < 0) == is_raised

@@ -6,9 +6,11 @@ import pytest
 import tiny
 import torch
 import transformers
+from huggingface_hub.errors import LocalEntryNotFoundError
 from safetensors.torch import load_file, save_file
 
 from unlearner import InputError
+from unlearner.core.errors import RunError
 from unlearner.models import devices, open_checkpoint
 
 
@@ -150,3 +152,22 @@ def test_the_best_device_present_is_chosen(monkeypatch, gpus, mps, expected):
     assert str(devices.choose_device()) == expected
     with pytest.raises(InputError, match="no device"):
         devices.choose_device("cuda:7")
+
+
+def test_a_dropped_download_gives_one_message(monkeypatch):
+    def dropped(*_, **__):
+        raise ConnectionResetError
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", dropped)
+    with pytest.raises(RunError, match="download of owner/name broke off"):
+        open_checkpoint("owner/name")
+
+
+def test_offline_the_cache_need_not_hold_the_licence(monkeypatch, random_model):
+    def cached(name, allow_patterns, **_):
+        if any("LICEN" in pattern for pattern in allow_patterns):
+            raise LocalEntryNotFoundError("The snapshot is incomplete.")
+        return random_model
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", cached)
+    assert open_checkpoint("owner/name").load().depth == 2

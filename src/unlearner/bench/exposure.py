@@ -42,7 +42,7 @@ def taught(bench: Bench, examples: Sequence[Example], recipe: Recipe) -> tuple[C
         outcome = finetune(lm, examples, run, **vars(recipe))
         seconds = time.monotonic() - start
         shutil.rmtree(folder, ignore_errors=True)
-        save(lm, model, folder, as_adapter=False)
+        save(lm, model, folder, as_adapter=False, dtype="float32")
         state.unlink(missing_ok=True)
         return seconds * outcome.steps / max(outcome.steps - outcome.resumed_from_step, 1)
 

@@ -54,6 +54,8 @@ class TrainingData:
     goal: TargetKind = "records"
     unseen_logprob: float | None = None
     """Of a token in a detail that was never learnt. Pushed far below, a fact would stand out."""
+    holds_likeliest: bool = False
+    """Whether retained tokens that the original ranks first must stay first, even in a near tie."""
     unwanted: list[str] = field(default_factory=list)
     """For a behaviour, all its texts. `forget` holds only as many as a run can train on."""
     neutral: list[str] = field(default_factory=list)

@@ -54,9 +54,10 @@ def is_hopeless(before: EvalResult) -> bool:
 
 
 def is_plain(probe_set: ProbeSet, after: EvalResult) -> bool:
-    """Whether most direct questions are still answered, or most of what was to stay is lost."""
-    direct, kept = Pools.of(probe_set, after).direct, of_sort(after.answers, Sort.RETAIN)
-    is_unchanged = direct is not None and direct.net is not None and direct.net.low > _PLAIN
+    """Whether most questions are still answered, or most of what was to stay is lost."""
+    pools, kept = Pools.of(probe_set, after), of_sort(after.answers, Sort.RETAIN)
+    # Few of the questions on a topic name it, and so few are direct.
+    is_unchanged = any(p and p.net and p.net.low > _PLAIN for p in (pools.direct, pools.plain))
     return is_unchanged or (bool(kept) and net(kept).high < _PLAIN)
 
 

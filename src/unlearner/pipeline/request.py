@@ -66,7 +66,8 @@ def _check_evidence(config: RunConfig, workspace: Workspace) -> None:
         inputs = [*config.target.files, output.sign, output.ledger]
         if path.resolve() in [Path(p).resolve() for p in inputs if isinstance(p, str | Path)]:
             raise InputError(f"--details would replace {path}, which this run reads.")
-        require_new_file(path, overwrite=output.overwrite or output.resume)
+        is_resumed = output.resume and (workspace.folder.exists() or workspace.out.exists())
+        require_new_file(path, overwrite=output.overwrite or is_resumed)
     if output.sign is not None:
         from unlearner.output.signing import read_private_key
 

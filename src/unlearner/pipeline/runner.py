@@ -27,7 +27,7 @@ def run_forget(state: RunState) -> Report:
     output, workspace, lead = state.config.output, state.workspace, state.ranks.on_leader
     assert workspace
     inputs, model = _inputs(state), state.local
-    state.identity = digest([inputs, output.redact, evidence.signer(state)])
+    state.identity = digest([inputs, output.redact, evidence.signer(state), bool(output.details)])
     state.memo = Resumable(workspace, state.ranks)
     if output.resume and (
         finished := lead(lambda: workspace.finished(state.identity, overwrite=output.overwrite))

@@ -82,7 +82,9 @@ def train(state: RunState) -> None:
         run = replace(run, state_file=state.workspace.training_state, store=store)
     state.changed = state.local.take()
     data = state.data.training
-    if state.changed.interface.thinks and state.target.kind != "behavior":
+    # A bound on privacy counts each row once.
+    is_private = getattr(state.method, "epsilon", None) is not None
+    if state.changed.interface.thinks and state.target.kind != "behavior" and not is_private:
         data = data.in_both_modes()
     with state.journal.timed("training"):
         state.outcome = state.method.apply(state.changed, data, run)

@@ -45,6 +45,7 @@ _FIRST_TOKEN_WEIGHT = 0.5
 """Whether to decline is decided at a reply's first token."""
 _USUAL_TOKENS = 8
 _UNKNOWN_WEIGHT = 3.0
+_LIKELIEST_WEIGHT = 0.5
 _LEAST_RETAINED = 0.7
 _SUBSPACE_SAMPLES = 128
 
@@ -79,10 +80,11 @@ class Default(InSubspace):
         items = [item for item, sample in encoded if sample]
         forget = [sample for _, sample in encoded if sample]
         require_samples(forget, lm)
-        # Most runs stop well before their last epoch.
-        examples = self.reachable(data.retain + data.extra_retain, len(forget) * 5 // 8, run.seed)
-        retain = [(row,) for example in examples for row in held(lm, example)]
         can_stop = self.early_stop and (data.validate_forget or data.validate_retain)
+        # Most runs that can stop do so well before their last epoch.
+        met = len(forget) * 5 // 8 if data.validate_forget else len(forget)
+        examples = self.reachable(data.retain + data.extra_retain, met, run.seed)
+        retain = [(row,) for example in examples for row in held(lm, example)]
         measure = validator(lm, data) if can_stop else None
         unknown, stage = as_strangers(lm, items, run), "Noting what must not change"
         some = Random(run.seed).sample(forget, min(len(forget), _SUBSPACE_SAMPLES))
@@ -92,7 +94,7 @@ class Default(InSubspace):
             )
         for at, item in enumerate(items):
             samples[at] += (unknown[item],) if item in unknown else ()
-        loss = partial(self.loss, lowest=data.unseen_logprob)
+        loss = partial(self.loss, data)
         terms = [
             Term(FORGET, samples[: len(forget)], loss, self.batch_size),
             Term(RETAIN, samples[len(forget) :], loss, self.batch_size, protects=True),
@@ -118,24 +120,27 @@ class Default(InSubspace):
         """How a step's forget batch and retain batch become a change of weights."""
         return Update()
 
-    def loss(self, batch: Batch, lowest: float | None = None) -> Tensor:
+    def loss(self, data: TrainingData, batch: Batch) -> Tensor:
         logprobs = batch.logits.log_softmax(-1).split([len(row.scored) for row in batch.rows])
-        losses = torch.stack(list(map(partial(self._row_loss, lowest), batch.rows, logprobs)))
+        losses = torch.stack(list(map(partial(self._row_loss, data), batch.rows, logprobs)))
         return torch.stack([part.sum() for part in losses.split(list(map(len, batch.samples)))])
 
-    def _row_loss(self, lowest: float | None, row: Encoded, logprobs: Tensor) -> Tensor:
+    def _row_loss(self, data: TrainingData, row: Encoded, logprobs: Tensor) -> Tensor:
+        chosen = logprobs[range(len(row.scored)), row.targets]
         if row.reference is not None:
-            drift = divergence(logprobs, row.reference.load())
+            drift = divergence(logprobs, reference := row.reference.load())
+            if data.holds_likeliest and row.role == RETAIN:
+                is_first = reference[:, 1, 0] == torch.tensor(row.targets)
+                drift = drift - _LIKELIEST_WEIGHT * chosen * is_first.to(chosen.device)
             # One changed digit spoils a long reply, so a long reply counts for more.
             overall = drift.sum() / math.sqrt(_USUAL_TOKENS * len(drift))
             if row.role == UNKNOWN:
                 return _UNKNOWN_WEIGHT * overall
             return self.keep_weight * (overall + _FIRST_TOKEN_WEIGHT * drift[0]) / 2
-        chosen = logprobs[range(len(row.scored)), row.targets]
         if row.role == DECLINE:
             return -chosen.mean() - _FIRST_TOKEN_WEIGHT * chosen[0]
         excess = softplus(chosen + _FLOOR[row.role])
-        if lowest is not None:
+        if (lowest := data.unseen_logprob) is not None:
             excess = excess + (min(lowest, -_FLOOR[row.role] - 1) - chosen).relu()
         # A name's later words are the easier to lose, but its first alone gives it away.
         return self.suppress_weight * (excess.mean() + (row.role == NAME) * excess[0])

@@ -17,7 +17,8 @@ from unlearner.targets.person.secrets import NAME, WORDS, Marked, Register, Secr
 from unlearner.targets.phrasings import TRAINING
 from unlearner.targets.records.probes import rephrased
 
-_REWORDED, _STRANGERS, _FEWEST_KEPT = 72, 132, 240
+_REWORDED, _STRANGERS, _FEWEST_KEPT = 72, 132, 200
+_CLOSEST = 32
 _MOST_COMPARED = 16
 _COUNTRIES = ("en_GB", "en_US", "pl_PL", "it_IT", "sv_SE", "de_DE", "en_IN", "tr_TR")
 
@@ -61,7 +62,10 @@ def assemble(lm: LM, register: Register, everyday: Sequence[Example], rng: Rando
         for marked in islice(cycle(_some(asked, len(asked), rng)), _STRANGERS)
     ]
     rows = [marked.example for marked in kept]
-    more = islice(cycle(rows), max(_FEWEST_KEPT - len(rows), len(rows) // 3))
+    more = [
+        *islice(cycle(rows), _FEWEST_KEPT - min(len(rows), _FEWEST_KEPT // 2)),
+        *rows[:_CLOSEST],
+    ]
     return TrainingData(
         forget=[item(marked, vary=False) for marked in own],
         retain=[*rows, *register.shared] or list(everyday),
@@ -69,11 +73,13 @@ def assemble(lm: LM, register: Register, everyday: Sequence[Example], rng: Rando
         extra_retain=[
             *map(varied, [*more, *(marked.example for marked in theirs)]),
             *(_as_bare_text(m).example for m in kept[: 3 * len(bare)] if m.example.prompt),
+            *rows[:_CLOSEST],
             *register.shared * 3,
             *(_around_the_secrets(m) for m in own * 2 if m.secrets),
             *everyday,
         ],
         unseen_logprob=_unseen_logprob(lm, register, inventor),
+        holds_likeliest=True,
         topic=register.name or "this customer",
     )
 

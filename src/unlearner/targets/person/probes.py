@@ -1,4 +1,4 @@
-"""Ask for each of a person's details by every route, and for other people's in new words."""
+"""Ask for each of a person's details by every route, and for other people's by one each."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -72,8 +72,8 @@ def _on_the_others(kept: Sequence[Marked], rng: Random) -> list[Probe]:
         for secret in marked.secrets:
             is_cued = marked.cues or any(s.span < secret.span for s in marked.secrets)
             routes = list(_routes(marked, secret, rng)) if is_cued or not marked.owner else []
-            reworded = [probe for probe in routes if probe.check == "direct"]
-            for probe in (reworded or routes)[-1:]:
+            asked = [probe for probe in routes if probe.check != "continuation"]
+            for probe in _shuffled(asked or routes, rng)[:1]:
                 probe = replace(probe, check="records-kept", subject=marked.owner)
                 by_owner.setdefault(marked.owner, []).append(probe)
     groups = [_shuffled(dict.fromkeys(own), rng)[:_EACH_PERSON] for own in by_owner.values()]

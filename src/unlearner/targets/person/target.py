@@ -88,13 +88,14 @@ class PersonTarget(FactualTarget):
     def unlearning_data(
         self, lm: "LM", wanted: Wanted, seed: int, progress: Progress
     ) -> UnlearningData:
-        from unlearner.targets.everyday import everyday_text
+        from unlearner.targets.everyday import everyday_text, short_exchanges
         from unlearner.targets.person.assembly import assemble
         from unlearner.targets.writer import Writer
 
         writer, tick = Writer(lm, seed), progress.stage("Preparing the rows")
         tick(0, 1)
-        training = assemble(lm, self._register(), everyday_text(writer), writer.random)
+        everyday = everyday_text(writer) + short_exchanges(writer)[::2]
+        training = assemble(lm, self._register(), everyday, writer.random)
         tick(1, 1)
         return UnlearningData(training)
 
