@@ -21,6 +21,7 @@ _SAME_FACT = 4
 """More questions on one fact would add little evidence."""
 _FEWEST_WANTED, _MOST_WANTED = 12, 60
 _PLAINEST = 8
+_TELLING_LETTERS = 4
 
 
 @dataclass
@@ -187,6 +188,7 @@ class Batch:
             question, subject, key = draft.question, draft.about, _fact(draft)
             is_name = _is_the_name(draft, subject)
             given = [keys(form)[-1] for form in (subject.forms if is_name else [draft.answer])]
+            given += [key for key in keys(subject.name) * is_name if len(key) >= _TELLING_LETTERS]
             is_circular = any(word.startswith(key) for key in given for word in keys(question))
             is_sound = draft.route == "continuation" or vetting.is_well_formed(question)
             if (
