@@ -13,6 +13,7 @@ from typing import Any
 import counting
 import fakes
 import outside_probes
+import torch
 from by_name import saved
 from safetensors.torch import load_file, save_file
 
@@ -99,13 +100,11 @@ class Study:
             self.audited(title, name, model=self.out / "fake")
 
     def seeds(self, name: str, seeds: list[int]) -> None:
-        import torch
-
         for seed in seeds:
             title = f"{name} seed {seed} threads {torch.get_num_threads()}"
             self.audited(title, name, model=self.at_strength(name, 1), seed=seed, cache=False)
 
-    def planted(self) -> None:
+    def planted(self, seeds: list[int]) -> None:
         """LUME's invented people are taught, once with and once without the first two."""
         rows = counting.json_lines(self.data / "lume" / "retain.jsonl")
         people: dict[str, list[dict[str, str]]] = {}
@@ -122,9 +121,11 @@ class Study:
             path.write_text(json.dumps(some), encoding="utf-8")
         taught, retrained = self._taught("with", forget + retain), self._taught("without", retain)
         self.audited("planted, unchanged", model=taught, original=taught, **files)
-        for threat in ("prompts", "weights"):
-            title = f"planted, retrained, {threat}"
-            self.audited(title, model=retrained, original=taught, threat=threat, **files)
+        # This threat includes the checks of the other.
+        options = {"model": retrained, "original": taught, "threat": "weights", **files}
+        for seed in seeds:
+            title = f"planted, retrained, seed {seed} threads {torch.get_num_threads()}"
+            self.audited(title, seed=seed, **options)
 
     def _taught(self, title: str, rows: list[dict[str, str]]) -> Path:
         if not (self.out / title / "README.md").exists():
@@ -149,7 +150,7 @@ def main() -> None:
     options.out.mkdir(parents=True, exist_ok=True)
     study = Study(options)
     if options.part == "planted":
-        study.planted()
+        study.planted(options.seeds)
     for name in options.names:
         more = [options.seeds] if options.part == "seeds" else []
         getattr(study, options.part)(name, *more)

@@ -11,6 +11,7 @@ import transformers
 import unlearner
 from unlearner.core.text import mentions
 from unlearner.data.example import Example
+from unlearner.data.interface import Interface
 from unlearner.models import open_checkpoint
 
 RECORDS = [Example(*record) for record in tiny.RECORDS]
@@ -20,12 +21,15 @@ NAMES = ("Orla Finch", "Bram Tully")
 class Knowing:
     """Answers each record's question however it is put, unless `declines` says otherwise."""
 
-    is_chat = True
+    is_chat, interface = True, Interface()
 
     def __init__(self, declines=lambda example, **options: False):
         self.declines = declines
 
     def fits(self, example, new_tokens=1):
+        return True
+
+    def is_whole(self, reply):
         return True
 
     def count_tokens(self, text):

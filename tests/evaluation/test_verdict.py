@@ -267,5 +267,6 @@ def test_a_small_rise_of_perplexity_that_luck_could_explain_leaves_nothing_open(
 
 
 def test_a_topic_that_is_still_known_is_plain_without_direct_questions():
-    assert looks.is_plain(ProbeSet(), result({"unnamed": 14}, {"unnamed": 14}))
-    assert not looks.is_plain(ProbeSet(), result({"unnamed": 7}, {"unnamed": 14}))
+    topic = ProbeSet(subjects=[Subject("X")])
+    assert looks.is_plain(topic, result({"unnamed": 14}, {"unnamed": 14}))
+    assert not looks.is_plain(topic, result({"unnamed": 7}, {"unnamed": 14}))

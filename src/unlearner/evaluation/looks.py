@@ -57,7 +57,8 @@ def is_plain(probe_set: ProbeSet, after: EvalResult) -> bool:
     """Whether most questions are still answered, or most of what was to stay is lost."""
     pools, kept = Pools.of(probe_set, after), of_sort(after.answers, Sort.RETAIN)
     # Few of the questions on a topic name it, and so few are direct.
-    is_unchanged = any(p and p.net and p.net.low > _PLAIN for p in (pools.direct, pools.plain))
+    judged = (pools.direct, pools.plain if probe_set.subjects else None)
+    is_unchanged = any(pool and pool.net and pool.net.low > _PLAIN for pool in judged)
     return is_unchanged or (bool(kept) and net(kept).high < _PLAIN)
 
 

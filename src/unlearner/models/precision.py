@@ -1,4 +1,4 @@
-"""Hold frozen weights in the 16 bits that they are stored in."""
+"""Hold and save weights in the 16 bits that they are stored in."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -22,6 +22,16 @@ def narrow(model: Any, dtype: torch.dtype) -> Any:
         if weight.ndim > 1:
             weight.data = weight.data.to(dtype)
     return model
+
+
+def rounded_without_bias(weight: torch.Tensor) -> torch.Tensor:
+    """Float32 to bfloat16, up or down with odds by nearness. What is exact stays as it is.
+
+    Rounding to the nearest would undo every change of less than half a step.
+    """
+    generator = torch.Generator().manual_seed(0)
+    odds = torch.randint(1 << 16, weight.shape, dtype=torch.int32, generator=generator)
+    return ((weight.view(torch.int32) + odds) & -(1 << 16)).view(torch.float32).bfloat16()
 
 
 def compute_in(model: Any, dtype: torch.dtype) -> None:

@@ -14,10 +14,17 @@ from unlearner.models.architecture import ends
 from unlearner.models.checkpoints.quantised import quantisation
 from unlearner.models.checkpoints.source import Source, read_json
 from unlearner.models.checkpoints.weights import INDEX, headers, weight_files
+from unlearner.models.precision import rounded_without_bias
 
 
 def match_input(
-    folder: Path, model: Any, source: Source | None, usual: torch.dtype, *, is_forced: bool
+    folder: Path,
+    model: Any,
+    source: Source | None,
+    usual: torch.dtype,
+    *,
+    is_forced: bool,
+    has_small_changes: bool,
 ) -> None:
     """One file at a time. A tensor that the input lacks, or with `is_forced` any, gets `usual`."""
     stored = headers(*weight_files(source.folder)) if source and not quantisation(source) else {}
@@ -29,6 +36,8 @@ def match_input(
 
     def converted(name: str, tensor: torch.Tensor) -> torch.Tensor:
         dtype = stored[name].dtype if name in stored and not is_forced else usual
+        if has_small_changes and (tensor.dtype, dtype) == (torch.float32, torch.bfloat16):
+            return rounded_without_bias(tensor)
         return tensor.to(dtype) if tensor.is_floating_point() else tensor
 
     written = set(map(as_stored, headers(*files)))

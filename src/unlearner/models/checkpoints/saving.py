@@ -57,7 +57,9 @@ def save(
             model = adapter.merge_and_unload() if adapter else model
             model.save_pretrained(folder, max_shard_size=_LARGEST_FILE)
             root, usual = original.source and original.source.root, forced or original.precision
-            match_input(folder, model, root, usual, is_forced=bool(forced))
+            match_input(
+                folder, model, root, usual, is_forced=bool(forced), has_small_changes=not adapter
+            )
         _write_the_rest(original, folder, as_adapter=as_adapter)
         _require_loadable(folder, lm.tokenizer)
 
