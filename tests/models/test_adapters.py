@@ -330,7 +330,7 @@ def test_weights_saved_under_wrong_names_are_noticed(plain, tmp_path, monkeypatc
     original = open_checkpoint(plain[0])
     lm = original.load()
     renamed = {f"module.{name}": weight.clone() for name, weight in lm.model.state_dict().items()}
-    monkeypatch.setattr(lm.model, "state_dict", lambda: renamed)
+    monkeypatch.setattr(lm.model, "state_dict", lambda **_: renamed)
     with pytest.raises(unlearner.RunError, match="would not load"):
         save(lm, original, tmp_path, as_adapter=False)
 

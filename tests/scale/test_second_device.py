@@ -21,7 +21,7 @@ model, records, keep, out = sys.argv[1:]
 options = {"records": records, "keep_records": keep, "model": model, "overwrite": True, "out": out}
 for method in ("npo", "rmu"):
     unlearner.forget(**options, method=method, settings={"epochs": 1}, audit=False)
-report = unlearner.forget(**options, settings={"lr": 5e-3, "batch_size": 24}).report
+report = unlearner.forget(**options, settings={"lr": 5e-3}).report
 assert report.device == "remote:0" and second_device.COUNTS["ops"] > 10000
 assert {"4-bit", "fine-tuned"} <= {check.name for check in report.findings.checks}
 """

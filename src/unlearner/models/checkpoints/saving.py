@@ -55,7 +55,7 @@ def save(
             if forced and forced != held_in(model):
                 model.cpu().float()
             model = adapter.merge_and_unload() if adapter else model
-            model.save_pretrained(folder, max_shard_size=_LARGEST_FILE)
+            model.save_pretrained(folder, state_dict=_on_cpu(model), max_shard_size=_LARGEST_FILE)
             root, usual = original.source and original.source.root, forced or original.precision
             match_input(
                 folder, model, root, usual, is_forced=bool(forced), has_small_changes=not adapter
@@ -64,6 +64,13 @@ def save(
         _require_loadable(folder, lm.tokenizer)
 
     lm.ranks.on_leader(write)
+
+
+def _on_cpu(model: Any) -> dict[str, torch.Tensor]:
+    """Tied weights stay one tensor."""
+    weights = model.state_dict(keep_vars=True)
+    moved = {weight: weight.detach().cpu() for weight in dict.fromkeys(weights.values())}
+    return {name: moved[weight] for name, weight in weights.items()}
 
 
 @torch.no_grad()
