@@ -4,6 +4,7 @@ import hashlib
 import json
 import secrets
 from collections.abc import Iterable
+from pathlib import Path
 
 
 def digest(values: Iterable[object]) -> str:
@@ -11,6 +12,11 @@ def digest(values: Iterable[object]) -> str:
     for value in values:
         state.update(json.dumps(value, sort_keys=True).encode())
     return state.hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def sealed(identity: str, like: str = "") -> str:

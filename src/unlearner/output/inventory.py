@@ -10,6 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from unlearner.core.digests import file_digest
 from unlearner.report import Report
 from unlearner.report.redaction import is_standard
 from unlearner.report.schema import BASE, WITHHELD
@@ -87,8 +88,7 @@ def sha256(path: Path) -> str:
 
 @lru_cache(maxsize=1024)
 def _sha256(path: Path, state: tuple[int, ...]) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return file_digest(path)
 
 
 def compare(listed: Mapping[str, str], present: Mapping[str, Path]) -> Differences:

@@ -30,6 +30,7 @@ _NO_NAME = frozenset(
     card note ticket monday tuesday wednesday thursday friday saturday sunday hi hello dear thanks
     contact call ask tell agent""")
 )
+_COMMON = (STOP_WORDS | _NO_NAME | _TITLES) - {"will"}
 
 
 class Mention(NamedTuple):
@@ -135,7 +136,7 @@ def people_in(text: str, taken: Iterable[Span] = (), surnames: Sequence[str] = (
 def _named_parts(run: str) -> Iterator[list[Word]]:
     part: list[Word] = []
     for word in (*words(run), None):
-        is_common = word and word.key in STOP_WORDS | _NO_NAME | _TITLES and word.key != "will"
+        is_common = word and word.key in _COMMON
         ends_sentence = word and part and len(part[-1].key) > 1 and run[part[-1].end] == "."
         if not word or is_common or ends_sentence:
             if sum(len(own.key) > 1 for own in part) > 1:

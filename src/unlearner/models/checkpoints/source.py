@@ -11,6 +11,7 @@ import huggingface_hub as hub
 from huggingface_hub import errors as hub_errors
 
 from unlearner.core.companions import TERMS
+from unlearner.core.digests import file_digest
 from unlearner.core.errors import InputError, RunError
 
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
@@ -55,11 +56,7 @@ class Source:
 
     def _own_digests(self) -> dict[str, str]:
         paths = {p for kind in [*_SMALL_FILES, "*.safetensors"] for p in self.folder.glob(kind)}
-        digests = {}
-        for path in sorted(filter(Path.is_file, paths)):
-            with path.open("rb") as file:
-                digests[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
-        return digests
+        return {path.name: file_digest(path) for path in sorted(filter(Path.is_file, paths))}
 
     def fetch_weights(self) -> None:
         if self.base:

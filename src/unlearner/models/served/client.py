@@ -58,8 +58,8 @@ class Dialect:
         )
 
     def fields(self, example: Example, avoid: list[str]) -> dict[str, Any]:
-        own = _THINKING if example.thinking and self.usual else self.not_thinking
-        own = {} if example.thinking and not self.usual else own
+        thinking = _THINKING if self.usual else {}
+        own = thinking if example.thinking else self.not_thinking
         begun = (self.continuing or {}) if example.prompt and example.prefill else {}
         return self.usual | own | begun | (_banning(self.ban, avoid) if self.ban and avoid else {})
 

@@ -1,6 +1,5 @@
 """A model that can only be asked."""
 
-import hashlib
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +11,7 @@ from random import Random
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
-from unlearner.core.digests import digest
+from unlearner.core.digests import digest, file_digest
 from unlearner.core.errors import InputError, RunError
 from unlearner.core.progress import Progress, Tick, silent
 from unlearner.core.text import words
@@ -173,11 +172,7 @@ class ServedModel:
 
     @cached_property
     def _digests(self) -> dict[str, str]:
-        digests = {}
-        for path in self.folders:
-            with path.open("rb") as file:
-                digests[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
-        return digests
+        return {path.name: file_digest(path) for path in self.folders}
 
 
 def _is_cut_off(reply: "Completion", room: int, thinks: bool) -> bool:
