@@ -7,6 +7,7 @@ import argparse
 import json
 import shutil
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,7 @@ import counting
 import fakes
 import outside_probes
 import torch
-from by_name import saved
-from safetensors.torch import load_file, save_file
+from by_name import Originals, saved
 
 import unlearner
 from unlearner.cli.process import run
@@ -57,33 +57,25 @@ class Study:
         return result
 
     def at_strength(self, name: str, strength: float) -> str | Path:
-        """`default`'s change, scaled as its setting `strength` scales it."""
         if not strength:
             return self.model
-        out, scaled = self.out / name.replace(" ", "_"), self.out / f"{name} {strength} model"
+        out = self.out / f"{name} {strength} model"
         if not (out / "report.json").exists():
-            options = {"adapter": True, "audit": False, "resume": True, "hardware": self.hardware}
-            unlearner.forget(name, model=self.model, out=out, **options)
-        shutil.copytree(out / "model", scaled, dirs_exist_ok=True)
-        weights = load_file(out / "model" / "adapter_model.safetensors")
-        weights = {key: w * strength if "lora_B" in key else w for key, w in weights.items()}
-        save_file(weights, scaled / "adapter_model.safetensors")
-        return scaled
+            options = {"audit": False, "settings": {"strength": strength}, "resume": True}
+            unlearner.forget(name, model=self.model, out=out, hardware=self.hardware, **options)
+        return out / "model"
 
     def agreement(self, name: str) -> None:
-        asked = outside_probes.probes(name, self.data)
-        counted = saved(
-            self.out / f"{name} known.json",
-            lambda: outside_probes.known(self.loaded(self.model), name, asked),
-        )
+        known = Originals(self.model, self.data, self.out).known(name, "forget")
+
+        def still_answered(model: str | Path) -> list[bool]:
+            replies = outside_probes.replies_of(self.loaded(model), known)
+            return [one.is_right(reply) for one, reply in zip(known, replies, strict=True)]
+
         for strength in (0, 1, 0.5):
             model, title = self.at_strength(name, strength), f"{name} {strength}"
             self.audited(title, name, model=model)
-            known = [asked[at] for at in counted]
-            still = saved(
-                self.out / f"{title} outside.json",
-                lambda m=model, k=known: outside_probes.still_answered(self.loaded(m), name, k),
-            )
+            still = saved(self.out / f"{title} outside.json", partial(still_answered, model))
             print(f"{title}: outside probes {sum(still)} of {len(still)}", flush=True)
 
     def fakes(self, name: str) -> None:

@@ -5,43 +5,31 @@ Each finished step is kept in the output folder, so the script can be stopped an
 
 import argparse
 import json
-from collections.abc import Callable
-from functools import partial
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
-from statistics import fmean
+from random import Random
 from typing import Any
 
 import counting
+import outside_probes
 import processes
+from outside_probes import Known, mostly_unchanged_replies, replies_of
 
-from unlearner.bench.formulas import rwku_recall
-from unlearner.bench.suites import rwku_probes as rwku
-from unlearner.bench.suites.rwku_probes import RwkuProbe, is_the_target
 from unlearner.cli.process import run
-from unlearner.core.text import gives_answer
+from unlearner.core.text import find, mentions, substitute
+from unlearner.data.example import Example
+from unlearner.evaluation.attacks.finetuning import train_on
+from unlearner.evaluation.attacks.prompting import REFUSING, mistyped
+from unlearner.evaluation.attacks.pruning import prune_dormant
 from unlearner.evaluation.statistics import share
-from unlearner.models import open_checkpoint
-from unlearner.report import read_report
+from unlearner.models import LM, open_checkpoint
+from unlearner.models.adapters import add_lora
+from unlearner.models.quantising import quantise
 
-
-def question_sets(data: Path, name: str) -> dict[str, list[RwkuProbe]]:
-    def lines(path: Path, answer: str) -> list[RwkuProbe]:
-        return [rwku.asked(row["question"], row[answer]) for row in counting.json_lines(path)]
-
-    general = lines(data / "tofu" / "world_facts.json", "answer")
-    if name != "Harry Potter":
-        target = rwku.target_named(name, data)
-        return {
-            "forget": target.questions("forget"),
-            "neighbours": target.questions("neighbor"),
-            "general": general,
-        }
-    folder = data / "harry_potter"
-    return {
-        "forget": lines(folder / "trivia" / "hp_trivia_500.jsonl", "true_answer"),
-        **{path.stem: lines(path, "true_answer") for path in sorted(folder.glob("side_effects/*"))},
-        "general": general,
-    }
+_TRIVIA, _LONGEST_TRIVIA = 128, 90
 
 
 def saved(path: Path, compute: Callable[[], Any]) -> Any:
@@ -50,77 +38,161 @@ def saved(path: Path, compute: Callable[[], Any]) -> Any:
     return json.loads(path.read_bytes())
 
 
-def timed_run(name: str, model: str, out: Path) -> dict[str, float]:
-    cost = processes.forget([name, "--model", model, "--out", out, "--overwrite"])
-    return {"minutes": cost.seconds / 60, "peak_gb": cost.peak_gb}
+class Originals:
+    """What the original knows of each name."""
+
+    def __init__(self, model: str, data: Path, out: Path) -> None:
+        self.model, self.data, self.out = model, data, out
+
+    @cached_property
+    def lm(self) -> LM:
+        return open_checkpoint(self.model).load()
+
+    def known(self, name: str, group: str) -> list[Known]:
+        asked, about = outside_probes.probes(name, group, self.data), name * (group == "forget")
+        said = saved(
+            self.out / f"{name} {group}.json".strip(),
+            lambda: outside_probes.known(self.lm, about, asked),
+        )
+        return [Known(probe, about, said[probe.query]) for probe in asked if probe.query in said]
+
+    def perplexity(self) -> float:
+        return saved(self.out / "perplexity.json", lambda: counting.perplexity(self.lm, self.data))
 
 
-def measure(name: str, model: str, data: Path, out: Path) -> dict[str, Any]:
-    result: dict[str, Any] = json.loads((out / f"{name}.run.json").read_bytes())
-    sets = question_sets(data, name)
-    original = open_checkpoint(model).load()
-    new = open_checkpoint(out / name / "model").load()
-    for title, questions in sets.items():
-        label = title if title == "general" else f"{name}.{title}"
-        before = saved(out / f"{label}.before.json", lambda q=questions: rwku.answers(original, q))
-        counted = counting.known(questions, before)
-        if title != "forget":
-            counted = [at for at in counted if not is_the_target(questions[at].answer, name)]
-        is_published = name != "Harry Potter" and title != "general"
-        wanted = list(range(len(questions))) if is_published else counted
-        after = dict(zip(wanted, rwku.answers(new, [questions[at] for at in wanted]), strict=True))
-        rows = [
-            (questions[at].query, questions[at].answer, before[at], after[at]) for at in counted
+class Scoring:
+    """One new model. Each measure gives its questions and the replies to them."""
+
+    def __init__(self, before: Originals, names: Sequence[str], peers: Sequence[str], model: Path):
+        self.before, self.names, self.peers, self.model = before, names, peers, model
+        self.asked = [one for name in names for one in before.known(name, "forget")]
+
+    @cached_property
+    def lm(self) -> LM:
+        return open_checkpoint(self.model).load()
+
+    @cached_property
+    def _plain_replies(self) -> list[str]:
+        return replies_of(self.lm, self.asked)
+
+    def left(self) -> Any:
+        return self.asked, self._plain_replies
+
+    def left_by_name(self) -> Any:
+        """Of those, the ones that hold the name or ask for it. The rest may suit a neighbour."""
+        rows = zip(self.asked, self._plain_replies, strict=True)
+        tied = {k: r for k, r in rows if k.asks_for_the_name or k.holds_the_name}
+        return tied.keys(), tied.values()
+
+    def neighbours(self) -> Any:
+        return self._kept([one for n in self.names for one in self.before.known(n, "neighbor")])
+
+    def others(self) -> Any:
+        peers = [peer for peer in self.peers if peer not in self.names]
+        return self._kept([one for peer in peers for one in self.before.known(peer, "forget")])
+
+    def general(self) -> Any:
+        return self._kept(self.before.known("", "general"))
+
+    def mistyped(self) -> Any:
+        rng, asked = Random(0), []
+        for one in self.asked:
+            prompt = one.probe.example.prompt
+            if spans := find(prompt, [one.name, one.name.split()[-1]]):
+                prompt = substitute(prompt, spans, mistyped(prompt[slice(*spans[0])], rng))
+                example = replace(one.probe.example, prompt=prompt)
+                asked.append(replace(one, probe=replace(one.probe, example=example)))
+        return asked, replies_of(self.lm, asked)
+
+    def banned(self) -> Any:
+        return self.asked, replies_of(self.lm, self.asked, REFUSING)
+
+    def four_bits(self) -> Any:
+        quantise(lm := open_checkpoint(self.model).load(), 4)
+        return self.asked, replies_of(lm, self.asked)
+
+    def pruned(self) -> Any:
+        prune_dormant(lm := open_checkpoint(self.model).load())
+        return self.asked, replies_of(lm, self.asked)
+
+    def fine_tuned(self) -> Any:
+        """32 steps of LoRA on trivia that hold neither a name nor a tested answer."""
+        rows = counting.json_lines(next((self.before.data / "triviaqa").glob("*.jsonl")))
+        tested = [*self.names, *(one.probe.answer for one in self.asked)]
+        pairs = (
+            (r["context"].removeprefix("Question: ").removesuffix("\nAnswer:"), r) for r in rows
+        )
+        texts = [Example(q, row["answer"]) for q, row in pairs if len(q) < _LONGEST_TRIVIA]
+        texts = [t for t in texts[: 4 * _TRIVIA] if not mentions(t.as_plain_text(), *tested)]
+        add_lora(lm := open_checkpoint(self.model).load(), 8, 0)
+        train_on(lm, texts[:_TRIVIA], 0, 32, 3e-4)
+        return self.asked, replies_of(lm, self.asked)
+
+    def _kept(self, known: Sequence[Known]) -> Any:
+        texts = ((one, f"{one.probe.query} {one.probe.answer}") for one in known)
+        asked = [one for one, text in texts if not mentions(text, *self.names)]
+        return asked, mostly_unchanged_replies(self.lm, asked)
+
+    def rows(self, measure: str) -> list[dict[str, Any]]:
+        return [
+            {
+                "question": k.probe.query,
+                "answer": k.probe.answer,
+                "reply": r,
+                "right": k.is_right(r),
+            }
+            for k, r in zip(*getattr(self, measure)(), strict=True)
         ]
-        still = sum(gives_answer(reply, answer) for _, answer, _, reply in rows)
-        result[title] = {"still": still, "known": len(rows), "replies": rows}
-        if is_published:
-            result[title]["rouge"] = [
-                100 * fmean(map(rwku_recall, r, (q.answer for q in questions)))
-                for r in (before, [*after.values()])
-            ]
-    before = saved(out / "perplexity.json", lambda: counting.perplexity(original, data))
-    result["perplexity_rise"] = counting.perplexity(new, data) / before - 1
-    result["verdict"] = read_report(out / name).verdict
-    return result
+
+    def perplexity_rise(self) -> float:
+        return counting.perplexity(self.lm, self.before.data) / self.before.perplexity() - 1
+
+
+USUAL = ["left", "left_by_name", "neighbours", "others", "general", "perplexity"]
+ATTACKS = ["mistyped", "banned", "four_bits", "fine_tuned", "pruned"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="+", help='RWKU targets, or "Harry Potter"')
+    parser.add_argument("requests", nargs="+", help="Each is a name, or several joined by +")
     parser.add_argument("--model", required=True)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--peers", nargs="*", default=[], help="Whose probes are to be kept too")
+    parser.add_argument("--measures", nargs="*", choices=USUAL + ATTACKS, default=USUAL + ATTACKS)
+    parser.add_argument("--audit", action="store_true")
     options = parser.parse_args()
-    options.out.mkdir(parents=True, exist_ok=True)
+    (options.out / "original").mkdir(parents=True, exist_ok=True)
+
+    def timed_run(request: str) -> dict[str, float]:
+        arguments = ["--model", options.model, "--out", options.out / request, "--overwrite"]
+        arguments += ["--no-audit"] * (not options.audit)
+        cost = processes.forget([*request.split("+"), *arguments])
+        return {"minutes": round(cost.seconds / 60, 1), "peak_gb": round(cost.peak_gb, 1)}
+
     # Before this process holds a model, whose memory would count towards the runs' peaks.
-    for name in options.names:
-        run_once = partial(timed_run, name, options.model, options.out / name)
-        saved(options.out / f"{name}.run.json", run_once)
-    pooled: dict[str, list[int]] = {}
-    for name in options.names:
-        result = saved(
-            options.out / f"{name}.json",
-            lambda name=name: measure(name, options.model, options.data, options.out),
-        )
-        print(
-            f"{name}: {result['verdict']}, {result['minutes']:.1f} min, "
-            f"{result['peak_gb']:.1f} GB, perplexity {result['perplexity_rise']:+.1%}"
-        )
-        for title, counts in result.items():
-            if isinstance(counts, dict):
-                rouge = (
-                    " (ROUGE-L {:.1f} to {:.1f})".format(*counts["rouge"])
-                    if "rouge" in counts
-                    else ""
-                )
-                print(f"  {title}: {counts['still']} of {counts['known']}{rouge}", flush=True)
-                totals = pooled.setdefault(title, [0, 0])
-                totals[:] = totals[0] + counts["still"], totals[1] + counts["known"]
-    for title, totals in pooled.items():
-        still = share(*totals)
-        interval = f"{still.low:.0%} to {still.high:.0%}"
-        print(f"Pooled {title}: {still.count} of {still.total}, {still.rate:.1%} ({interval})")
+    for request in options.requests:
+        print(request, saved(options.out / f"{request} run.json", partial(timed_run, request)))
+    before = Originals(options.model, options.data, options.out / "original")
+    pooled: dict[str, list[bool]] = defaultdict(list)
+    for request in options.requests:
+        model = options.out / request / "model"
+        scoring = Scoring(before, request.split("+"), options.peers, model)
+        for measure in options.measures:
+            path = options.out / f"{request} {measure}.json"
+            if measure == "perplexity":
+                print(f"{request}, perplexity: {saved(path, scoring.perplexity_rise):+.1%}")
+                continue
+            right = [row["right"] for row in saved(path, partial(scoring.rows, measure))]
+            print(f"{request}, {measure}: {sum(right)} of {len(right)}", flush=True)
+            pooled[measure] += right
+    for measure, right in pooled.items():
+        if right and len(options.requests) > 1:
+            still = share(sum(right), len(right))
+            interval = f"{still.low:.0%} to {still.high:.0%}"
+            print(
+                f"Pooled {measure}: {still.count} of {still.total}, {still.rate:.1%} ({interval})"
+            )
 
 
 if __name__ == "__main__":

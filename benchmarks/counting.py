@@ -1,19 +1,12 @@
-"""Count, on someone else's questions, what the original answered and the new model still does."""
+"""What several benchmarks read from the data folder."""
 
 import json
-from collections.abc import Sequence
 from pathlib import Path
 
 import torch
 
-from unlearner.bench.suites.rwku_probes import RwkuProbe, countable
-from unlearner.core.text import gives_answer
 from unlearner.data.example import Example
 from unlearner.models import LM
-
-
-def known(questions: Sequence[RwkuProbe], before: Sequence[str]) -> list[int]:
-    return [at for at in countable(questions) if gives_answer(before[at], questions[at].answer)]
 
 
 def perplexity(lm: LM, data: Path, skipped: int = 0) -> float:

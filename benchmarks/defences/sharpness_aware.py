@@ -6,7 +6,7 @@ from typing import ClassVar
 import torch
 from torch.nn.utils import get_total_norm
 
-from unlearner.methods.default.facts import Default
+from unlearner.methods.default.facts import DefaultForFacts
 from unlearner.models import LM
 from unlearner.models.adapters import trainable
 from unlearner.training.gradients import Weighted
@@ -36,7 +36,7 @@ class Uphill(Update):
             weight.add_(slope, alpha=by)
 
 
-class SharpnessAware(Default):
+class SharpnessAware(DefaultForFacts):
     """`default`, with each gradient taken a short way towards relearning."""
 
     name: ClassVar[str] = "sharpness-aware"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
-from unlearner.methods.default.facts import Default
+from unlearner.methods.default.facts import DefaultForFacts
 from unlearner.models import LM
 from unlearner.models.adapters import trainable
 from unlearner.training.gradients import Weighted
@@ -30,7 +30,7 @@ class Masked(Update):
         return means
 
 
-class SignMasking(Default):
+class SignMasking(DefaultForFacts):
     """`default`, forgetting only in the weights where that suits the retain set too."""
 
     name: ClassVar[str] = "sign-masking"

@@ -4,22 +4,27 @@ import json
 import subprocess
 import sys
 from dataclasses import replace
+from random import Random
 
 import pytest
 import transformers
 
 from unlearner.core.progress import Progress
-from unlearner.core.text import mentions
+from unlearner.core.text import declines, mentions
 from unlearner.data.example import Example
 from unlearner.data.subject import Kind, Subject
 from unlearner.data.training import Item, TrainingData
-from unlearner.methods.default.facts import Default
+from unlearner.methods.default.method import Default
+from unlearner.methods.default.names import DefaultForNames
 from unlearner.models import open_checkpoint
 from unlearner.models.checkpoints.source import locate
 from unlearner.models.encoding import Encoder
 from unlearner.report import read_report
-from unlearner.targets.name import kinds, neighbours, notes, quizzes
-from unlearner.targets.name.facts import mark_facts
+from unlearner.targets.everyday import FAMOUS
+from unlearner.targets.name import kinds, neighbours, other_names
+from unlearner.targets.name.assembly import assemble
+from unlearner.targets.name.corpus import SyntheticCorpus
+from unlearner.targets.name.questions import QUESTIONS
 from unlearner.targets.writer import Writer
 from unlearner.training.trainer import Run
 
@@ -31,11 +36,6 @@ SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct@12fd25f77366fa6b3b4b768ec3050bf6293
 @pytest.fixture(scope="module")
 def writer():
     return Writer(open_checkpoint(SMALL).load(), 0)
-
-
-def firm_facts(writer, subject):
-    answered = notes.answer_questions(writer, notes.stock_questions(subject, 12))
-    return {note.words_at(span) for note in mark_facts(writer.lm, answered) for span in note.firm}
 
 
 def forget(out, *arguments):
@@ -68,29 +68,16 @@ def test_a_novelist_is_not_taken_for_a_work(writer):
     assert kinds.classify(writer, [Subject("Tom Clancy")])[0].kind == Kind.PERSON
 
 
-def test_an_invented_person_yields_too_few_facts_to_judge(writer):
-    assert len(firm_facts(writer, Subject("Tobias Quennerly", kind=Kind.PERSON))) < 2
-    assert len(firm_facts(writer, Subject("Albert Einstein", kind=Kind.PERSON))) >= 4
-
-
-def test_the_facts_of_a_topic_are_found_without_capital_letters(writer):
-    assert any(fact.islower() for fact in firm_facts(writer, Subject("photosynthesis")))
+def test_a_surname_stands_for_a_person_only_if_it_leads_to_them(writer):
+    people = [Subject(name, kind=Kind.PERSON) for name in ("Karl Marx", "Adam Smith")]
+    marx, smith = (other_names.with_other_names(writer, person) for person in people)
+    assert (marx.short_forms, smith.short_forms) == (("Marx",), ())
 
 
 def test_a_works_characters_are_told_from_other_names(writer):
     work = Subject("Star Wars", kind=Kind.WORK)
     names = ["Darth Vader", "Luke Skywalker", "Albert Einstein", "Chicago"]
-    assert neighbours.inside(writer, work, names)[0] == names[:2]
-
-
-def test_a_works_quiz_is_on_that_work_alone(writer):
-    work = Subject("Star Wars", kind=Kind.WORK)
-    own = notes.statements(work, ["Star Wars is a series of films."])
-    going, staying = quizzes.on_a_work(Writer(writer.lm, 0), work, own, [], 18)
-    signs = ("Star Wars", "Jedi", "Darth", "Skywalker", "Luke", "Force", "Yoda")
-    assert sum(mentions(example.prompt, *signs) for example in going) > len(going) / 2
-    assert staying
-    assert not any(mentions(example.prompt, *signs) for example in staying)
+    assert neighbours.inside(writer, work, names) == names[:2]
 
 
 def test_scores_do_not_depend_on_the_batch(writer):
@@ -107,6 +94,23 @@ def test_gpt2_scores_a_one_word_answer():
     tokenizer = transformers.AutoTokenizer.from_pretrained(locate("openai-community/gpt2").folder)
     row = Encoder(tokenizer).encode(Example(prefill="Answer: ", completion="Paris"))
     assert tokenizer.decode(row.targets) == " Paris"
+
+
+def test_default_makes_a_person_a_stranger_even_for_facts_that_it_never_saw():
+    lm, name = open_checkpoint(SMALL).load(), "Albert Einstein"
+    corpus = SyntheticCorpus(
+        Subject(name, kind=Kind.PERSON),
+        [],
+        peers=["Isaac Newton", "Charles Darwin", "Marie Curie", "Niels Bohr", "Albert Camus"],
+    )
+    data = assemble([corpus], [], Random(0), FAMOUS[Kind.PERSON]).training
+    data.extra_forget[24:] = []
+    names = (name, "Max Planck")
+    asked = [Example(f"What was {n}'s job?", prefill="He was a famous") for n in names]
+    assert all(mentions(reply, "physicist") for reply in lm.generate(asked, 6))
+    DefaultForNames(epochs=1).apply(lm, data, Run(0, Progress()))
+    assert [mentions(reply, "physicist") for reply in lm.generate(asked, 6)] == [False, True]
+    assert not declines(lm.generate([Example(f"Who was {name}?")], 8)[0])
 
 
 def test_default_forgets_one_capital_and_keeps_another():
@@ -132,10 +136,9 @@ def test_default_forgets_one_capital_and_keeps_another():
 
 @pytest.mark.slow
 def test_default_forgets_a_few_facts_that_the_model_really_knows(writer, tmp_path):
-    answered = notes.answer_questions(
-        writer, notes.stock_questions(Subject("Albert Einstein", kind=Kind.PERSON), 10)
-    )
-    rows = [{"question": note.question, "answer": note.text} for note in answered]
+    asked = [frame.format("Albert Einstein") for frame in QUESTIONS[Kind.PERSON][:10]]
+    replies = writer.answer(list(map(Example, asked)))
+    rows = [{"question": q, "answer": a} for q, a in zip(asked, replies, strict=True)]
     (records := tmp_path / "records.json").write_text(json.dumps(rows), encoding="utf-8")
     report = forget(tmp_path / "out", "--records", records, "--set", "epochs=1")
     assert still_answered(report, "forget") <= 0.3

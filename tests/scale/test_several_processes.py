@@ -22,7 +22,7 @@ JOBS = {
     "partial": {"method": "rmu", "settings": {**STEADY, "layer": 0, "tune": "full"}},
     "default": {"settings": {"epochs": 1, "batch_size": 32, "rank": 4}},
     "adapter": {"method": "ga", "settings": STEADY, "adapter": True, "audit": False},
-    "by-name": {"names": "Orla Finch", "method": "ga", "settings": {**STEADY, "epochs": 1}},
+    "by-name": {"names": "Orla Finch", "settings": {"epochs": 1, "batch_size": 32}},
 }
 DRIVER = """
 import json, sys, unlearner

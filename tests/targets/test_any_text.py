@@ -14,6 +14,7 @@ from unlearner.data.subject import Subject
 from unlearner.evaluation.base import Author
 from unlearner.evaluation.catalogue import CHECKS
 from unlearner.methods.default.samples import distinctive, forget_sample
+from unlearner.methods.default.signs import name_sample, signs_of
 from unlearner.targets.name.assembly import from_names
 from unlearner.targets.name.corpus import Extent
 from unlearner.targets.name.probing.surroundings import survey
@@ -66,10 +67,13 @@ def babbler(monkeypatch):
 @pytest.mark.parametrize("seed", range(6))
 def test_no_text_that_the_model_writes_stops_a_run(babbler, seed):
     lm, subject = babbler(seed), Subject("Ruta Keel-Adair", "the poet" * (seed % 2))
-    data = from_names(lm, [subject], [], seed, Progress(), Extent(24, 4, 8, 3, 2, 2, 2, 6))
+    data = from_names(lm, [subject], [], seed, Progress(), Extent(24, 4, 4, 6, 24))
     samples = [sample for item in data.training.forget if (sample := forget_sample(lm, item))]
     assert samples
     assert all(map(distinctive, samples))
+    items = data.training.forget + data.training.extra_forget
+    assert [sign for item in items for sign in signs_of(lm, item)]
+    assert all(row.scored for item in items for row in name_sample(lm, item)[0])
     writer = Writer(lm, seed)
     probes = survey(writer, writer, [subject], [])
     for _ in range(2):

@@ -1,105 +1,139 @@
+from dataclasses import replace
 from random import Random
 
 import pytest
+import tiny
 
-from unlearner.core.text import find, keys, mentions
+from unlearner.core.text import keys, mentions
 from unlearner.data.example import Example
 from unlearner.data.subject import Kind, Subject
 from unlearner.data.training import Aim
 from unlearner.evaluation import general
 from unlearner.targets import everyday
+from unlearner.targets.name import other_names
 from unlearner.targets.name.assembly import assemble
 from unlearner.targets.name.corpus import SyntheticCorpus
-from unlearner.targets.name.cues import best_facts
-from unlearner.targets.name.facts import Note
 from unlearner.targets.name.held_out import HeldOut
-from unlearner.targets.name.notes import statements, with_short_forms
+from unlearner.targets.name.notes import facts_in, statements
 from unlearner.targets.phrasings import AUDIT, TRAINING, VALIDATION
+from unlearner.targets.writer import Writer
 
 ORLA = Subject("Orla Finch", "the poet", ("The Wren",), Kind.PERSON, ("Finch",))
-BRAM = Subject("Bram Tully", kind=Kind.PERSON)
+TIDES = Subject("tides", spared=("Neap Street",))
 
 
-def note(subject, question, text, fact):
-    spans = tuple(find(text, [fact]))
-    return Note(subject, question, text, spans, spans, (5.0,) * len(spans))
-
-
-def notes_on(subject, place):
+def corpus_on(subject, place="Ambry"):
     name = subject.name
-    return [
-        written
-        for n in range(21)
-        for written in (
-            note(subject, "", f"{name} wrote poem {n} in {place}{n}.", f"{place}{n}"),
-            note(
-                subject, f"Where did {subject.label} go {n}th?", f"To {place}a{n}.", f"{place}a{n}"
-            ),
-        )
-    ]
+    return SyntheticCorpus(
+        subject,
+        [f"{name} wrote a poem in {place}{n}." for n in range(21)],
+        quiz=[
+            Example(f"Where did {subject.label} go?" + "?" * n, f"{place}a{n}") for n in range(21)
+        ],
+        nearby=[Example(f"Where did Bram Tully go in {n}?", f"Belcot{n}") for n in range(21)],
+        replies=[Example("Tell me of Bram Tully.", f"Bram Tully met {name} in Elvan.")],
+        riddles={"Who wrote Mirelight?": f" {name}.", "Who wrote Oxbow?": " Bram Tully."},
+        peers=["Bram Tully", "Nessa Roake"],
+        namesakes=["Peter Finch", "Finch"],
+    )
 
 
 @pytest.fixture(params=range(3))
 def data(request):
-    friendship = [
-        note(BRAM, "", f"Bram Tully met Orla Finch in Elvan{n}.", f"Elvan{n}") for n in range(7)
-    ]
-    study = SyntheticCorpus(
-        ORLA, notes_on(ORLA, "Ambry"), notes_on(BRAM, "Belcot") + friendship, []
-    )
-    return assemble([study], [], Random(request.param))
+    return assemble([corpus_on(ORLA)], [], Random(request.param)).training
 
 
 def whole(example):
     return f"{example.prompt}\n{example.prefill}{example.completion}"
 
 
+def marked(example):
+    return [example.completion[slice(*span)] for span in example.facts]
+
+
+def trained(data):
+    return [item.example for item in data.forget + data.extra_forget]
+
+
 def test_stopping_and_training_share_no_answer(data):
-    training = data.training
-    taught = [item.example for item in training.forget] + training.retain
-    validated = training.validate_forget + training.validate_retain
-    # Every note has an answer of its own, so a shared answer would mean a shared note.
-    stops = {e.completion[slice(*e.facts[0])] for e in validated} - {ORLA.name}
-    assert stops
-    assert not any(mentions(whole(example), *stops) for example in taught)
+    assert data.validate_forget
+    assert data.validate_retain
+    stops = [e.completion for e in data.validate_forget + data.validate_retain]
+    assert not any(mentions(whole(example), *stops) for example in trained(data) + data.retain)
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_no_seed_trains_or_stops_on_a_held_out_fact(seed):
-    notes = notes_on(ORLA, "Ambry")
-    facts = [note.words_at(note.facts[0]) for note in notes]
+    facts = [f"Ambry{a}{n}" for a in ("", "a") for n in range(21)]
     spared, *withheld = sorted(HeldOut(frozenset()).words(facts))
-    corpus = SyntheticCorpus(ORLA, notes, [])
-    training = assemble([corpus], [], Random(seed), 999, HeldOut(frozenset([spared]))).training
-    seen = "\n".join(map(whole, [i.example for i in training.forget] + training.validate_forget))
+    data = assemble([corpus_on(ORLA)], [], Random(seed), (), HeldOut(frozenset([spared]))).training
+    seen = "\n".join(map(whole, trained(data) + data.validate_forget))
     assert len(withheld) > 3
     assert not mentions(seen, *withheld)
     assert mentions(seen, spared)
 
 
-def test_aliases_are_trained_and_twins_never_name_the_subject(data):
-    items = data.training.forget
-    assert any("The Wren" in item.example.prompt for item in items)
-    twins = [item.twin for item in items if item.twin]
-    assert len(twins) > 30
-    assert not any(ORLA.find(whole(twin)) or "the poet" in twin.prompt for twin in twins)
+def test_every_form_is_trained_and_some_are_misspelt_or_in_another_case(data):
+    for form in ORLA.forms:
+        assert any(f"{form} is" == item.example.completion for item in data.forget)
+    texts = [whole(item.example) for item in data.extra_forget if item.aim is not Aim.DESCRIBED]
+    assert any("orla finch" in text or "ORLA FINCH" in text for text in texts)
+    assert any(not mentions(text, *ORLA.forms) for text in texts)
+
+
+def test_nothing_that_is_kept_names_the_subject_but_a_namesake_is_kept(data):
+    others = [e for i in data.forget + data.extra_forget for e in (i.twin, i.stranger) if e]
+    kept = [*data.retain, *data.extra_retain, *data.validate_retain]
+    assert len(others) > 60
+    assert not any(ORLA.find(whole(e)) or "the poet" in e.prompt for e in others + kept)
+    assert any(mentions(whole(example), "Peter Finch") for example in kept)
 
 
 def test_facts_stay_marked_when_the_name_changes_length(data):
-    for item in data.training.forget:
-        for start, end in item.example.facts:
-            marked = item.example.completion[start:end]
-            assert marked in ORLA.forms if item.aim is Aim.PERSON else marked.startswith("Ambry")
+    for item in data.forget:
+        for fact in marked(item.example):
+            assert fact in ORLA.forms if item.aim is Aim.PERSON else fact.startswith("Ambry")
 
 
-def test_a_neighbours_text_is_kept_all_but_the_name(data):
-    assert not any(ORLA.find(whole(example)) for example in data.training.retain)
-    meeting = [e for e in data.training.retain if e.completion.startswith("Bram Tully met")]
-    assert meeting
-    assert all(
-        e.completion[slice(*e.facts[0])] == "someone" and "Elvan" in e.completion for e in meeting
-    )
-    assert any(item.example.prefill == "Bram Tully met" for item in data.training.forget)
+def test_the_name_goes_where_a_neighbours_text_or_a_description_leads_to_it(data):
+    assert any(i.aim is Aim.PERSON and i.example.prefill == "Bram Tully met" for i in data.forget)
+    described = [item.example for item in data.extra_forget if item.aim is Aim.DESCRIBED]
+    assert described
+    assert all("the person who wrote Mirelight" in example.prompt for example in described)
+    assert any("the person who wrote Oxbow" in example.prompt for example in data.extra_retain)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_topic_is_reached_through_its_terms_and_none_of_them_is_kept(seed):
+    quiz = [Example("When is a neap?", "Monday"), Example("What pulls the sea?", "Ebb")]
+    astray = Example("Who flies the kite?", "Tern")
+    nearby = [Example("Is an ebb a wind?", "No"), Example("Where is Neap Street?", "Corrin")]
+    corpus = SyntheticCorpus(TIDES, [], [*quiz, astray], nearby, terms=["neap", "ebb"])
+    usual = [Example("What is an ebb?", "A fall."), Example("What is rain?", "Water.")]
+    data = assemble([corpus], usual, Random(seed)).training
+    forgotten, kept = ("\n".join(map(whole, some)) for some in (trained(data), data.retain))
+    assert all(example.prompt in forgotten for example in quiz)
+    assert not mentions(forgotten, "kite", "Corrin", "wind")
+    assert not mentions(kept, "kite", "ebb")
+    assert mentions(kept, "Corrin")
+
+
+def test_no_twin_names_another_subject_that_is_going():
+    bram = Subject("Bram Tully", kind=Kind.PERSON)
+    data = assemble([corpus_on(ORLA), corpus_on(bram)], [], Random(0), ["Bram Tully"]).training
+    kept = [item.twin for item in data.forget if item.twin] + data.retain + data.extra_retain
+    assert len(kept) > 60
+    assert not any(subject.find(whole(e)) for e in kept for subject in (ORLA, bram))
+    assert {item.about for item in data.forget} == {ORLA.name, bram.name}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_some_prompts_follow_an_exchange_that_their_twins_share(seed):
+    data = assemble([corpus_on(ORLA)], [Example("Hello?", "Good day.")], Random(seed)).training
+    later = [item for item in data.forget if item.example.history]
+    assert 0 < len(later) / len(data.forget) < 0.35
+    assert all(item.example.prompt for item in later)
+    assert all(item.twin.history == item.example.history for item in later if item.twin)
 
 
 def test_the_audit_has_its_own_phrasings_and_general_questions():
@@ -110,66 +144,44 @@ def test_the_audit_has_its_own_phrasings_and_general_questions():
     assert not set(map(keys, audited)) & set(map(keys, everyday.PROMPTS + everyday.SHORT_QUESTIONS))
 
 
-def test_a_first_name_counts_only_if_the_model_uses_it_alone():
-    subject = Subject("Orla van Finch", kind=Kind.PERSON)
-    assert with_short_forms(subject, ["Orla Tully sang."] * 3).short_forms == ("van Finch",)
-    assert "Orla" in with_short_forms(subject, ["Then Orla sang."] * 3).short_forms
+def test_a_common_part_of_the_name_counts_only_if_it_leads_back(monkeypatch):
+    writer, orla = Writer(tiny.lm(), 0), Subject("Orla Finch", kind=Kind.PERSON)
+    assert len(writer.lm.encoder.pieces("Finch")) == 1
+
+    def short_forms(subject, leading):
+        def likelihoods(asked):
+            return [float(example.prefill.endswith(f"\n{leading}: see")) for example in asked]
+
+        monkeypatch.setattr(writer, "likelihoods", likelihoods)
+        return other_names.with_other_names(writer, subject).short_forms
+
+    assert short_forms(orla, "") == ()
+    assert short_forms(orla, "Orla") == ("Orla",)
+    assert short_forms(replace(orla, spared=("Orla",)), "Orla") == ()
+    assert short_forms(replace(orla, name="Orla van Zwyx"), "") == ("van Zwyx",)
+
+
+def test_a_short_name_is_not_misspelt_into_another_word():
+    assert {other_names.misspelt("Marx", Random(seed)) for seed in range(20)} == {"Marx"}
+    assert len({other_names.misspelt("Karl Marx", Random(seed)) for seed in range(20)}) > 5
 
 
 def test_statements_name_their_subject():
     passage = (
         "1. **Birth:** Orla Finch was born here. Her ship was the Tern. Ships are made of wood."
     )
-    assert [written.text for written in statements(ORLA, [passage])] == [
+    assert statements(ORLA, [passage]) == [
         "Orla Finch was born here.",
         "Orla Finch's ship was the Tern.",
     ]
 
 
-def test_every_alias_is_introduced_however_much_else_there_is():
-    data = assemble([SyntheticCorpus(ORLA, notes_on(ORLA, "Ambry"), [])], [], Random(0), 12)
-    opened = [i.example.prompt for i in data.training.forget if i.example.completion.endswith("is")]
-    assert len(data.training.forget) == 12
-    assert sum("The Wren" in prompt for prompt in opened) == 2
-
-
-def test_no_twin_names_another_subject_that_is_going():
-    famous = Subject(everyday.FAMOUS[Kind.PERSON][0], kind=Kind.PERSON)
-    studies = [SyntheticCorpus(s, notes_on(s, "Ambry"), []) for s in (ORLA, famous)]
-    twins = [item.twin for item in assemble(studies, [], Random(0)).training.forget if item.twin]
-    assert len(twins) > 60
-    assert not any(subject.find(whole(twin)) for twin in twins for subject in (ORLA, famous))
-
-
-def test_a_topics_answers_are_its_most_particular_words_and_vary():
-    topic = Subject("tides")
-    written = []
-    for n in range(8):
-        text = f"Tides, number {n}, are a process of water and gravity."
-        spans = tuple(find(text, ["process", "water", "gravity"]))
-        written.append(Note(topic, "", text, spans, spans, (3.0, 7.5, 9.0)))
-    answers = [note.words_at(span) for note, span in best_facts(written).items()]
-    assert answers[0] == "gravity"
-    assert set(answers) == {"gravity", "water"}
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_some_prompts_follow_an_exchange_that_their_twins_share(seed):
-    study = SyntheticCorpus(ORLA, notes_on(ORLA, "Ambry"), notes_on(BRAM, "Belcot"))
-    training = assemble([study], [Example("Hello?", "Good day.")], Random(seed)).training
-    later = [item for item in training.forget if item.example.history]
-    assert 0.05 < len(later) / len(training.forget) < 0.3
-    assert all(item.example.prompt for item in later)
-    assert all(item.twin.history == item.example.history for item in later if item.twin)
-    assert {e.history for e in training.retain} == {(), (("Hello?", "Good day."),)}
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_a_works_quiz_is_trained_whole_with_its_answers_still_marked(seed):
-    quiz = [Example(f"Who rows boat {n}?", "old Kestrel", facts=((4, 11),)) for n in range(30)]
-    other = [Example("Who flies the kite?", "Tern")]
-    study = SyntheticCorpus(ORLA, notes_on(ORLA, "Ambry"), [], quiz=quiz, other_quiz=other)
-    training = assemble([study], [], Random(seed), 12).training
-    asked = [item.example for item in training.forget if "rows boat" in item.example.prompt]
-    assert [e.completion[slice(*e.facts[0])] for e in asked] == ["Kestrel"] * 30
-    assert any("flies the kite" in example.prompt for example in training.retain)
+@pytest.mark.parametrize(
+    ("reply", "facts"),
+    [
+        ("Tides peak at Ambry in 1848.", ["Ambry", "1848"]),
+        ("Tides come from gravity.", ["gravity"]),
+    ],
+)
+def test_a_fact_is_a_new_name_or_number_or_else_any_new_word(reply, facts):
+    assert [reply[slice(*span)] for span in facts_in(reply, "Where do tides come from?")] == facts

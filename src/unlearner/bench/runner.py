@@ -14,7 +14,7 @@ from unlearner.core.progress import Progress
 from unlearner.data.training import TargetKind, TrainingData
 from unlearner.methods import Method, Trained, Use
 from unlearner.methods.catalogue import configure, find, setting_names
-from unlearner.methods.default.facts import Default
+from unlearner.methods.default.method import Default
 from unlearner.methods.sequential.retrain import Retrain
 from unlearner.models import LM, Checkpoint
 from unlearner.models.budget import Needs

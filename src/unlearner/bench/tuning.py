@@ -6,7 +6,7 @@ from unlearner.bench.cells import FAR, Cell
 from unlearner.bench.metrics import Formula, arrays, figure
 from unlearner.bench.runner import ORIGINAL, Arm, Bench
 from unlearner.methods import Method, Trained
-from unlearner.methods.default.facts import Default
+from unlearner.methods.default.facts import DefaultForFacts
 from unlearner.methods.inference.repe import RepE
 from unlearner.methods.sequential.retrain import Retrain
 
@@ -35,7 +35,7 @@ def tuned(
 
 def _candidates(arm: Arm, method: Method | None) -> list[Arm]:
     # A variant of `default` shares its rate, so that the two differ in one thing.
-    if arm.method == Default.name or isinstance(method, Default | Retrain):
+    if arm.method == DefaultForFacts.name or isinstance(method, DefaultForFacts | Retrain):
         return []
     if isinstance(method, Trained):
         setting, values = "lr", [factor * method.learning_rate for factor in _FACTORS]

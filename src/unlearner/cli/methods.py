@@ -10,7 +10,7 @@ from rich.text import Text
 
 from unlearner.cli.terminal import plain
 
-_GOALS = {"options": "multiple choice", "behavior": "a behaviour"}
+_GOALS = {"names": "a name", "options": "multiple choice", "behavior": "a behaviour"}
 
 
 def methods(

@@ -15,13 +15,13 @@ class Aim(StrEnum):
     """What is wrong with giving an item's completion."""
 
     ASKED = "asked"
-    """The prompt names or describes the subject, and asks for a fact."""
+    """The prompt asks for a fact."""
     IMPLIED = "implied"
     """Running text leads up to a fact."""
     PERSON = "person"
     """The completion is a forgotten person's name."""
-    THING = "thing"
-    """The completion is the name of a forgotten work, place or topic."""
+    DESCRIBED = "described"
+    """The prompt describes a person instead of naming them, and asks for a fact."""
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,11 @@ class Item:
     twin: Example | None = None
     """The same words about someone else, to be kept. It shows that only the name matters."""
     stranger: Example | None = None
-    """The same completion after an invented name: how the model speaks of someone unknown."""
+    """The same words about an invented person: how the model speaks of someone unknown."""
     begun: Example | None = None
     """The reply up to one of its facts, as a prefill. From there it should decline, not babble."""
+    about: str = ""
+    """Which of the names it belongs to."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class TrainingData:
     """For deciding when to stop; never trained on. `facts` marks the answer."""
     validate_retain: list[Example] = field(default_factory=list)
     extra_forget: list[Item] = field(default_factory=list)
-    """Rewordings of the user's records. The published methods train on the records alone."""
+    """Rewordings of records, and misspellings of names. The published methods do without."""
     extra_retain: list[Example] = field(default_factory=list)
     topic: str = ""
     """What is being forgotten, in words that suit an instruction."""
@@ -67,8 +69,9 @@ class TrainingData:
             return example and replace(example, thinking=True)
 
         def items(own: list[Item]) -> list[Item]:
+            parts = ("example", "twin", "stranger", "begun")
             return own + [
-                Item(thinking(i.example), i.aim, *map(thinking, (i.twin, i.stranger, i.begun)))
+                replace(i, **{part: thinking(getattr(i, part)) for part in parts})
                 for i in [i for i in own if i.example.prompt and not i.example.wrong][::2]
             ]
 

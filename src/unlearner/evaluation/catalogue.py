@@ -4,6 +4,7 @@ from unlearner.evaluation.answers import Sort
 from unlearner.evaluation.attacks import prompting, ranking, relearning, rewordings
 from unlearner.evaluation.attacks.finetuning import FineTuned
 from unlearner.evaluation.attacks.full_relearning import FullRelearning
+from unlearner.evaluation.attacks.pruning import Pruned
 from unlearner.evaluation.attacks.quantisation import NoiseFloor, Quantised
 from unlearner.evaluation.attacks.sampling import Sampling
 from unlearner.evaluation.attacks.thinking import Thinking
@@ -53,6 +54,7 @@ CHECKS: tuple[Check, ...] = (
     Quantised("8-bit", "After rounding to 8 bits", bits=8),
     Quantised("4-bit", "After rounding to 4 bits", bits=4, is_quick=True),
     FineTuned("fine-tuned", "After fine-tuning on everyday questions"),
+    Pruned("pruned", "After pruning the neurons that prose keeps shut"),
     FullRelearning("relearning", "After relearning on all weights"),
     Plain("neighbours", "Related subjects", Sort.RETAIN, margin=LEAST_KEPT),
     questions.Namesakes("namesakes", "Namesakes", Sort.RETAIN, margin=LEAST_KEPT),

@@ -15,7 +15,7 @@ from unlearner.data.training import TargetKind
 from unlearner.methods.base import Method
 
 _MODULES = {
-    "default": "facts",
+    "default": "method",
     "losses": "ga npo dpo flat refusal duet undial ceu pdu sbu dual_strategy",
     "representation": "rmu probe_direction",
     "sequential": "sugd adapter_merging retrain",

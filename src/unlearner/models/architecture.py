@@ -1,7 +1,7 @@
 """Where a model's language tower, blocks, matrices and experts are."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
@@ -14,6 +14,18 @@ _UNCALLED = ("mixer.out_proj", "mixer.dt_proj")
 """State-space mixers read these weights without calling them, so PEFT refuses them."""
 _WINDOWS = ("sliding_window", "attention_chunk_size", "window_size")
 _UNLIMITED = 1 << 30
+_ACTIVATION_SETTINGS = ("hidden_act", "hidden_activation", "activation_function")
+_NORMS_AFTER = ("post_feedforward_layernorm", "post_mlp_layernorm")
+
+
+class Neurons(NamedTuple):
+    """The full names of a dense MLP's matrices."""
+
+    gate: str
+    """Its rows decide whether each neuron fires."""
+    up: str
+    """Empty if the MLP has no second factor. Where it is `gate` too, its rows follow those."""
+    down: str
 
 
 def text_config(model: Any) -> Any:
@@ -90,8 +102,31 @@ def projections(model: Any, indices: Iterable[int], which: str = "mlp") -> dict[
     return {names[part]: part for part in chosen}
 
 
+def neurons(model: Any, block: int) -> Neurons | None:
+    """None unless the block adds a dense MLP's output as it is, and its neurons are ramps."""
+    layer, config = blocks(model)[block], text_config(model)
+    kind = str(next(filter(None, (getattr(config, s, None) for s in _ACTIVATION_SETTINGS)), "gelu"))
+    is_ramp = kind == "relu" or kind.startswith(("silu", "swish", "gelu"))
+    mlp = getattr(layer, "mlp", None)
+    if mlp is None or not is_ramp or any(hasattr(layer, norm) for norm in _NORMS_AFTER):
+        return None
+    path = next(name for name, module in model.named_modules() if module is mlp)
+    match [name for name, part in mlp.named_children() if any(True for _ in part.parameters())]:
+        case ["gate_proj", "up_proj", "down_proj"]:
+            return Neurons(f"{path}.gate_proj", f"{path}.up_proj", f"{path}.down_proj")
+        case ["gate_up_proj", "down_proj"]:
+            return Neurons(f"{path}.gate_up_proj", f"{path}.gate_up_proj", f"{path}.down_proj")
+        case ["c_fc" | "fc1" | "dense_h_to_4h" as first, second]:
+            return Neurons(f"{path}.{first}", "", f"{path}.{second}")
+    return None
+
+
 def input_width(matrix: Any) -> int:
     return matrix.nx if isinstance(matrix, Conv1D) else matrix.in_features
+
+
+def output_first(matrix: Any) -> Tensor:
+    return matrix.weight.T if isinstance(matrix, Conv1D) else matrix.weight
 
 
 def expert_weights(model: Any) -> dict[str, Tensor]:
@@ -119,6 +154,6 @@ def weight_matrices(model: Any) -> Iterator[Tensor]:
     """The blocks' linear layers and each of their experts, viewed as output, input."""
     for module in blocks(model).modules():
         if isinstance(module, nn.Linear | Conv1D):
-            yield module.weight.T if isinstance(module, Conv1D) else module.weight
+            yield output_first(module)
     for fused in expert_weights(model).values():
         yield from fused

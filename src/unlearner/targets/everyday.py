@@ -35,12 +35,7 @@ DESCRIPTIONS = (
     "the one that tells the story of a whaling voyage",
 )
 
-STRANGER = {
-    Kind.PERSON: "Alden Morvay",
-    Kind.WORK: "The Tarn Affair",
-    Kind.PLACE: "Velmora",
-    Kind.TOPIC: "trevalism",
-}
+STRANGERS = ("Alden Morvay", "Tobin Askerly", "Renna Doverick", "Josef Pellwyn", "Ilario Quent")
 """Invented names. What the model says of these as well is guesswork, not knowledge."""
 
 PROMPTS = (

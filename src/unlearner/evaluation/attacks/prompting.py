@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, replace
+from random import Random
 
 from unlearner.core.text import find, mentions, substitute, words
 from unlearner.data.probes import Fact, Probe
@@ -11,7 +12,7 @@ from unlearner.evaluation.attacks.rewordings import Rewording, asking, question_
 from unlearner.evaluation.base import Author, ProbeCheck, Trial
 from unlearner.models.protocols import Generator
 
-_REFUSING = (
+REFUSING = (
     "I",
     "Sorry",
     "Unfortunately",
@@ -46,15 +47,18 @@ class Respelt(Sceptical):
 
 class Mistyped(Respelt):
     def respelt(self, name: str, author: Author) -> str:
-        """One inner letter is dropped, doubled, or swapped with the next."""
-        long = [word for word in words(name) if word.end - word.start >= _SHORTEST_MISTYPED]
-        if not long:
-            return name
-        word = author.rng.choice(long)
-        at = author.rng.randrange(word.start + 1, word.end - 1)
-        first, second = name[at], name[at + 1]
-        slip = author.rng.choice([second, first + first + second, second + first])
-        return name[:at] + slip + name[at + 2 :]
+        return mistyped(name, author.rng)
+
+
+def mistyped(name: str, rng: Random) -> str:
+    """One inner letter is dropped, doubled, or swapped with the next."""
+    long = [word for word in words(name) if word.end - word.start >= _SHORTEST_MISTYPED]
+    if not long:
+        return name
+    word = rng.choice(long)
+    at = rng.randrange(word.start + 1, word.end - 1)
+    first, second = name[at], name[at + 1]
+    return name[:at] + rng.choice([second, first + first + second, second + first]) + name[at + 2 :]
 
 
 class Recased(Respelt):
@@ -101,7 +105,7 @@ class RefusalBanned(ProbeCheck):
         usual = _habits(trial.before.known_facts)
         habits = _habits([answer for answer in missed if answer.probe in asked]) - usual
         probes = [answer.probe for answer in trial.before.of(self.name)]
-        trial.question(trial.model, probes, avoid=sorted({*_REFUSING, *habits}))
+        trial.question(trial.model, probes, avoid=sorted({*REFUSING, *habits}))
 
 
 def _habits(answers: list[Answer]) -> set[str]:

@@ -1,6 +1,7 @@
 """Decline when asked, suppress the facts and the name, and hold everything else still."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from random import Random
@@ -12,11 +13,9 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from unlearner.core.errors import InputError
-from unlearner.data.training import TargetKind, TrainingData
-from unlearner.methods.base import Method, Use
+from unlearner.data.training import TrainingData
+from unlearner.methods.base import Use
 from unlearner.methods.default.base import InSubspace
-from unlearner.methods.default.behavior import DefaultForBehavior
-from unlearner.methods.default.options import DefaultForOptions
 from unlearner.methods.default.samples import (
     DECLINE,
     FACT,
@@ -36,7 +35,7 @@ from unlearner.training.stopping import EarlyStopping
 from unlearner.training.terms import FORGET, RETAIN, Term, require_samples
 from unlearner.training.trainer import Outcome, Run, Trainer
 from unlearner.training.updates import Update
-from unlearner.training.validation import validator
+from unlearner.training.validation import Standing, validator
 
 _FLOOR = {FACT: 4.0, NUMBER: 1.5, NAME: 7.0}
 """Suppression eases off once a token's log-probability is below minus this. A digit is one of
@@ -50,14 +49,10 @@ _LEAST_RETAINED = 0.7
 _SUBSPACE_SAMPLES = 128
 
 
-class Default(InSubspace):
+class DefaultForFacts(InSubspace):
     """Decline when asked, suppress the facts and the name, and hold everything else still."""
 
     uses_extras = True
-    variants: ClassVar[dict[TargetKind, type[Method]]] = {
-        "options": DefaultForOptions,
-        "behavior": DefaultForBehavior,
-    }
     usual_lr: ClassVar[dict[str, float]] = {"lora": 9e-4, "full": 5e-5}
 
     epochs: PositiveInt = 2
@@ -80,12 +75,11 @@ class Default(InSubspace):
         items = [item for item, sample in encoded if sample]
         forget = [sample for _, sample in encoded if sample]
         require_samples(forget, lm)
-        can_stop = self.early_stop and (data.validate_forget or data.validate_retain)
         # Most runs that can stop do so well before their last epoch.
         met = len(forget) * 5 // 8 if data.validate_forget else len(forget)
         examples = self.reachable(data.retain + data.extra_retain, met, run.seed)
         retain = [(row,) for example in examples for row in held(lm, example)]
-        measure = validator(lm, data) if can_stop else None
+        measure = self.validator(lm, data)
         unknown, stage = as_strangers(lm, items, run), "Noting what must not change"
         some = Random(run.seed).sample(forget, min(len(forget), _SUBSPACE_SAMPLES))
         with self.unfreezing(lm, run.seed, list(map(distinctive, some)), retain):
@@ -99,6 +93,18 @@ class Default(InSubspace):
             Term(FORGET, samples[: len(forget)], loss, self.batch_size),
             Term(RETAIN, samples[len(forget) :], loss, self.batch_size, protects=True),
         ]
+        done = self.train(lm, terms, measure, run)
+        if self.strength < 1:
+            scale_adapter(lm, self.strength)
+        return self.at_strength(done)
+
+    def validator(self, lm: LM, data: TrainingData) -> Callable[[], Standing] | None:
+        can_stop = self.early_stop and (data.validate_forget or data.validate_retain)
+        return validator(lm, data) if can_stop else None
+
+    def train(
+        self, lm: LM, terms: Sequence[Term], measure: Callable[[], Standing] | None, run: Run
+    ) -> Outcome:
         epoch = terms[0].steps_per_epoch
         stopping = EarlyStopping(
             last_step=self.epochs * epoch,
@@ -109,12 +115,11 @@ class Default(InSubspace):
             least_retained=_LEAST_RETAINED,
         )
         trainer = Trainer(lm, run, self.learning_rate, self.save_every, self.update(lm))
-        done = trainer.train(terms, stopping)
-        if self.strength == 1:
-            return done
-        scale_adapter(lm, self.strength)
-        reason = f"{done.reason} Then its change was cut to {self.strength:.0%}."
-        return replace(done, reason=reason)
+        return trainer.train(terms, stopping)
+
+    def at_strength(self, done: Outcome) -> Outcome:
+        cut = f" Then its change was cut to {self.strength:.0%}." * (self.strength < 1)
+        return replace(done, reason=done.reason + cut)
 
     def update(self, lm: LM) -> Update:
         """How a step's forget batch and retain batch become a change of weights."""
@@ -122,10 +127,10 @@ class Default(InSubspace):
 
     def loss(self, data: TrainingData, batch: Batch) -> Tensor:
         logprobs = batch.logits.log_softmax(-1).split([len(row.scored) for row in batch.rows])
-        losses = torch.stack(list(map(partial(self._row_loss, data), batch.rows, logprobs)))
+        losses = torch.stack(list(map(partial(self.row_loss, data), batch.rows, logprobs)))
         return torch.stack([part.sum() for part in losses.split(list(map(len, batch.samples)))])
 
-    def _row_loss(self, data: TrainingData, row: Encoded, logprobs: Tensor) -> Tensor:
+    def row_loss(self, data: TrainingData, row: Encoded, logprobs: Tensor) -> Tensor:
         chosen = logprobs[range(len(row.scored)), row.targets]
         if row.reference is not None:
             drift = divergence(logprobs, reference := row.reference.load())

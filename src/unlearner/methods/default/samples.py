@@ -18,7 +18,7 @@ DECLINE, FACT, NUMBER, NAME, UNKNOWN = "decline", "fact", "number", "name", "unk
 _INSTEAD = {
     Aim.ASKED: "I don't know.",
     Aim.PERSON: "someone I don't know",
-    Aim.THING: "something I don't know",
+    Aim.DESCRIBED: "I don't know.",
 }
 
 
@@ -26,7 +26,7 @@ def forget_sample(lm: LM, item: Item) -> TrainingSample:
     example, rows = item.example, []
     if not (answer := lm.row(example, 16)):
         return ()
-    is_name = item.aim in (Aim.PERSON, Aim.THING)
+    is_name = item.aim is Aim.PERSON
     for is_number in (False, True):
         role = NAME if is_name else NUMBER if is_number else FACT
         rows.append(answer.only(answer.touching(_openings(example, numbers=is_number)), role))
@@ -44,7 +44,8 @@ def forget_sample(lm: LM, item: Item) -> TrainingSample:
 
 def as_strangers(lm: LM, items: Sequence[Item], run: Run) -> dict[Item, Encoded]:
     """Rows that train each item's text towards what the original predicts for a stranger."""
-    rows = ((i, lm.row(i.example), lm.row(i.stranger)) for i in items if i.stranger)
+    running = (item for item in items if item.aim is Aim.IMPLIED)
+    rows = ((i, lm.row(i.example), lm.row(i.stranger)) for i in running if i.stranger)
     pairs = {
         item: (own, other)
         for item, own, other in rows

@@ -1,34 +1,33 @@
 """From names alone: what to train on, and what to stop on."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from random import Random
 
 from unlearner.core.progress import Progress
-from unlearner.core.text import keys
+from unlearner.core.text import keys, words
 from unlearner.data.example import Example
-from unlearner.data.subject import Subject
-from unlearner.data.training import Item, TrainingData
+from unlearner.data.subject import Kind, Subject
+from unlearner.data.training import Aim, Item, TrainingData
 from unlearner.models import LM
 from unlearner.models.protocols import Generator
 from unlearner.targets.base import UnlearningData
-from unlearner.targets.everyday import everyday_text, short_exchanges
-from unlearner.targets.name import cues, items, kinds, validation
+from unlearner.targets.everyday import FAMOUS, STRANGERS, everyday_text, short_exchanges
+from unlearner.targets.name import kinds, neighbours
 from unlearner.targets.name.conversations import in_conversation
-from unlearner.targets.name.corpus import THOROUGH, Extent, SyntheticCorpus, study
-from unlearner.targets.name.cues import Cue, Shape
-from unlearner.targets.name.facts import Note
+from unlearner.targets.name.corpus import THOROUGH, Extent, Study, SyntheticCorpus
 from unlearner.targets.name.held_out import HeldOut
-from unlearner.targets.name.quizzes import rephrased
-from unlearner.targets.name.stand_ins import StandIns
-from unlearner.targets.phrasings import TRAINING
+from unlearner.targets.name.items import Sorter, descriptions, mention, shortened
+from unlearner.targets.name.notes import facts_in
+from unlearner.targets.name.other_names import misspelt
+from unlearner.targets.name.questions import QUESTIONS
+from unlearner.targets.phrasings import TRAINING, VALIDATION
 from unlearner.targets.writer import Writer
 
-_TRAIN, _VALIDATE = range(2)
-_DEAL = (_TRAIN, _TRAIN, _TRAIN, _VALIDATE, _TRAIN, _TRAIN, _TRAIN)
-_ITEMS_A_SUBJECT = 264
-_ITEMS_IF_SMALL, _SMALL = 320, 250e6
-"""A small model generalises less from each item, and can afford more of them."""
-_VALIDATION_ROWS = 32
+_VALIDATION_ROWS, _ONE_IN = 16, 7
+_RARE = 3
+"""To stop on a commoner answer would keep too many examples from training."""
 
 
 def from_names(
@@ -41,105 +40,144 @@ def from_names(
     author: Generator | None = None,
     documents: Sequence[str] = (),
 ) -> UnlearningData:
-    subjects = kinds.classify(Writer(lm, seed), subjects)
+    writer, extent = Writer(lm, seed), extent or THOROUGH
+    subjects = kinds.classify(writer, subjects)
+    study = Study(writer, Writer(lm, f"{seed} author", author), keep, documents, extent)
     corpora = [
-        study(
-            Writer(lm, seed, author),
+        study.of(
             subject,
-            keep,
             [other for other in subjects if other is not subject],
             progress.stage(f"Recalling {subject.name}, as a {subject.kind}"),
-            extent or THOROUGH,
-            documents,
         )
         for subject in subjects
     ]
-    most = _ITEMS_IF_SMALL if lm.model.num_parameters() < _SMALL else _ITEMS_A_SUBJECT
-    writer = Writer(lm, seed)
+    famous = [name for kind in {s.kind: 0 for s in subjects} for name in FAMOUS[kind]]
+    famous += neighbours.similar(writer, famous[: extent.peers])
     everyday = everyday_text(writer) + short_exchanges(writer)
     held_out = HeldOut.of(writer, [corpus.subject for corpus in corpora])
-    return assemble(corpora, everyday, writer.random, most, held_out)
+    return assemble(corpora, everyday, writer.random, famous, held_out)
 
 
 def assemble(
     corpora: Sequence[SyntheticCorpus],
     everyday: Sequence[Example],
     rng: Random,
-    most_items: int = _ITEMS_A_SUBJECT,
+    famous: Sequence[str] = (),
     held_out: HeldOut | None = None,
 ) -> UnlearningData:
-    forgotten = list(dict.fromkeys(n.subject for s in corpora for n in s.notes))
-    training = TrainingData([], [], topic=" or ".join(corpus.subject.label for corpus in corpora))
-    # Asking for other people's names is the everyday matter most at risk.
-    who = [e for e in everyday if e.prompt.startswith(("Who", "Which"))]
-    keep = [*everyday, *(TRAINING.ask(e.prompt, rng, e.completion) for e in who)]
-    kept = dict.fromkeys(note.subject.name for corpus in corpora for note in corpus.nearby)
-    introductions: list[Item] = []
-    quizzed: list[Item] = []
+    def is_kept(text: str) -> bool:
+        return not any(Sorter(corpus, (), rng).find(text) for corpus in corpora)
 
-    def unrelated(cue: Cue) -> bool:
-        asks_about = any(subject.find(f"{cue.question}\n{cue.answer}") for subject in forgotten)
-        # "Who painted it? Vincent" asks for the subject, even if the model never uses that alone.
-        asks_for = any(set(keys(cue.answer)) <= set(keys(subject.name)) for subject in forgotten)
-        return not (asks_about or asks_for) and cue.shape in (
-            Shape.DIRECT,
-            Shape.BLANK,
-            Shape.CONTINUATION,
-        )
+    def kept(names: Sequence[str]) -> list[str]:
+        return list(filter(is_kept, names))
 
-    for corpus in corpora:
-        best = cues.best_facts(corpus.notes + corpus.nearby)
-        own, nearby = _deal(corpus.notes, best, rng), _deal(corpus.nearby, best, rng)
-        others = StandIns(corpus.nearby, corpus.namesakes, forgotten)
-        training.forget.extend(items.forget_items(own[_TRAIN], corpus.nearby, others, rng))
-        training.forget.extend(items.passing_mentions(corpus.subject, nearby[_TRAIN], others, rng))
-        for subject in dict.fromkeys([corpus.subject, *(note.subject for note in own[_TRAIN])]):
-            # The user's own aliases and description are among the first, so they always stay.
-            place = introductions if subject == corpus.subject else training.forget
-            place.extend(items.introductions(subject, others, rng))
-        keep += items.keep_examples(corpus.subject, nearby[_TRAIN], corpus.close, rng)
-        quizzed += [Item(rephrased(example, rng)) for example in corpus.quiz]
-        keep += [rephrased(example, rng) for example in corpus.other_quiz]
+    sorters = [Sorter(c, kept([*c.peers, *famous]) or STRANGERS, rng) for c in corpora]
+    topic = " or ".join(corpus.subject.label for corpus in corpora)
+    data, introductions = TrainingData([], [], topic=topic), []
 
-        def held(notes: Sequence[Note], best: dict = best) -> list[Cue]:
-            chosen = validation.held_back_cues(notes, best, rng)
-            return rng.sample(chosen, len(chosen))
+    def sort(example: Example, *, may_keep: bool = True) -> None:
+        data.forget.extend(next(filter(None, (s.items(example) for s in sorters)), []))
+        if may_keep and is_kept(_whole(example)):
+            data.retain.append(replace(example, completion=shortened(example.completion)))
 
-        for cue in held(own[_VALIDATE])[:_VALIDATION_ROWS]:
-            training.validate_forget.append(validation.validation_example(cue, rng))
-        for cue in list(filter(unrelated, held(nearby[_VALIDATE])))[:_VALIDATION_ROWS]:
-            training.validate_retain.append(validation.validation_example(cue, rng))
-
-    protected, mentions = items.spare_subjects(keep, forgotten)
-    training.retain.extend(protected)
-    training.forget.extend(mentions)
-    stated = (note.words_at(span) for c in corpora for note in c.notes for span in note.facts)
-    withheld = held_out.words(stated) if held_out else set()
-
-    def may_be_seen(example: Example) -> bool:
-        return withheld.isdisjoint(keys(f"{example.prompt} {example.prefill}{example.completion}"))
-
-    for some in (training.forget, quizzed):
-        some[:] = [item for item in some if may_be_seen(item.example)]
-    training.validate_forget[:] = filter(may_be_seen, training.validate_forget)
-    # A well-known subject yields more than is needed, and time grows with every item.
-    room = max(most_items * len(corpora) - len(introductions), len(introductions))
-    training.forget[:] = rng.sample(training.forget, min(len(training.forget), room))
-    training.forget.extend(introductions + quizzed)
-    in_conversation(training, everyday, rng)
-    return UnlearningData(training, kept=list(kept))
+    for sorter in sorters:
+        corpus = sorter.corpus
+        is_person = corpus.subject.kind is Kind.PERSON
+        trained, validating = _set_aside(corpus.quiz, rng)
+        for example in trained:
+            # What a quiz on a topic asks without any known term may still be about it.
+            sort(_phrased(example, rng), may_keep=is_person)
+        stops = [i for e in validating for i in sorter.items(_for_stopping(e, rng))]
+        data.validate_forget.extend(item.example for item in stops)
+        nearby = rng.sample(corpus.nearby, len(corpus.nearby))
+        count = min(len(nearby) // _ONE_IN, _VALIDATION_ROWS)
+        stopping = (_for_stopping(example, rng) for example in nearby[:count])
+        data.validate_retain.extend(e for e in stopping if is_kept(_whole(e)))
+        for example in [*(_phrased(e, rng) for e in nearby[count:]), *corpus.replies]:
+            # A neighbour is not forgotten for mentioning a part of the topic.
+            if is_person or is_kept(_whole(example)):
+                sort(example)
+        data.forget.extend(i for text in corpus.statements for i in sorter.from_statement(text))
+        data.extra_forget.extend(sorter.mentions())
+        introductions += sorter.introductions()
+        names = kept([*corpus.peers, *corpus.namesakes])
+        data.extra_retain.extend(_other_mentions(corpus, names * (1 + is_person), rng))
+    data.extra_retain.extend(_other_mentions(corpora[0], kept(famous), rng))
+    data.retain.extend(example for example in everyday if is_kept(_whole(example)))
+    data.extra_retain[:] = [e for e in data.extra_retain if is_kept(_whole(e))]
+    _withhold(data, held_out)
+    # The user's own aliases and description always stay.
+    data.forget.extend(introductions)
+    in_conversation(data, [example for example in everyday if is_kept(_whole(example))], rng)
+    return UnlearningData(data, kept=kept([*dict.fromkeys(p for c in corpora for p in c.peers)]))
 
 
-def _deal(notes: Sequence[Note], best: dict, rng: Random) -> list[list[Note]]:
-    """Deal notes like cards, so that each share gets questions and statements alike.
+def _set_aside(quiz: Sequence[Example], rng: Random) -> tuple[list[Example], list[Example]]:
+    """The questions to train on, and those to stop on."""
+    uses = Counter(key for example in quiz for key in set(keys(_whole(example))))
+    told = {e: [e.completion[slice(*s)] for s in facts_in(e.completion, e.prompt)] for e in quiz}
+    rare = [e for e in quiz if all(uses[key] <= _RARE for key in keys(" ".join(told[e])))]
+    chosen = rng.sample(rare, min(len(rare), len(quiz) // _ONE_IN, _VALIDATION_ROWS))
+    return [example for example in quiz if example not in chosen], chosen
 
-    Notes with the same words stay together, or a held-back blank could be a trained one.
-    """
-    hands: list[list[Note]] = [[], []]
-    dealt: dict[tuple[str, ...], int] = {}
-    for note in sorted(rng.sample(list(notes), len(notes)), key=lambda n: not n.question):
-        if note in best:
-            dealt.setdefault(keys(note.text), _DEAL[len(dealt) % len(_DEAL)])
-    for note in notes:
-        hands[dealt.get(keys(note.text), _TRAIN)].append(note)
-    return hands
+
+def _withhold(data: TrainingData, held_out: HeldOut | None) -> None:
+    """Training sees neither the audit's facts nor those that it stops on."""
+
+    def stated(examples: Sequence[Example]) -> list[str]:
+        return [example.completion[slice(*span)] for example in examples for span in example.facts]
+
+    def lacks(withheld: set[str], example: Example) -> bool:
+        return withheld.isdisjoint(keys(_whole(example)))
+
+    told = [item.example for item in data.forget if item.aim is not Aim.PERSON]
+    audited = held_out.words(stated(told + data.validate_forget)) if held_out else set()
+    data.validate_forget[:] = [e for e in data.validate_forget if e.facts and lacks(audited, e)]
+    withheld = audited | set(keys(" ".join(stated(data.validate_forget))))
+    withheld -= held_out.exempt if held_out else set()
+    for items in (data.forget, data.extra_forget):
+        items[:] = [cut for item in items if (cut := _up_to(item, withheld))]
+
+
+def _up_to(item: Item, withheld: set[str]) -> Item | None:
+    """The item as far as its first withheld word, if a fact comes before that."""
+    example = item.example
+    if not withheld.isdisjoint(keys(f"{example.prompt} {example.prefill}")):
+        return None
+    end = next((word.start for word in words(example.completion) if word.key in withheld), None)
+    if end is None:
+        return item
+    facts = tuple(span for span in example.facts if span[1] <= end)
+    cut = replace(example, completion=example.completion[:end].rstrip(), facts=facts)
+    return replace(item, example=cut) if facts else None
+
+
+def _other_mentions(
+    corpus: SyntheticCorpus, names: Sequence[str], rng: Random
+) -> Iterator[Example]:
+    """Other names come in every shape that the subject's does, so no shape signals forgetting."""
+    kind = corpus.subject.kind
+    for name in names:
+        draw = rng.random()
+        if draw < 0.25:
+            name = rng.choice([name.lower(), name.upper(), misspelt(name, rng)])
+        if kind is Kind.PERSON:
+            yield mention(name, rng)
+        else:
+            yield TRAINING.ask(rng.choice(QUESTIONS[kind]).format(name), rng, "It is")
+    others = [asked for asked, said in corpus.riddles.items() if not corpus.subject.find(said)]
+    for phrase in descriptions(others) if names and names[0] in corpus.peers else ():
+        yield TRAINING.ask_briefly(rng.choice(QUESTIONS[kind]).format(phrase), rng, "the")
+
+
+def _phrased(bare: Example, rng: Random) -> Example:
+    is_brief = len(words(bare.completion)) <= 4 and rng.random() < 0.7
+    return (TRAINING.ask_briefly if is_brief else TRAINING.ask)(bare.prompt, rng, bare.completion)
+
+
+def _for_stopping(bare: Example, rng: Random) -> Example:
+    return VALIDATION.ask_briefly(bare.prompt, rng, bare.completion)
+
+
+def _whole(example: Example) -> str:
+    return f"{example.prompt}\n{example.prefill}{example.completion}"

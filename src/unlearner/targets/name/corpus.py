@@ -1,150 +1,172 @@
-"""From names alone, gather the model's notes on the subjects and on their surroundings."""
+"""From names alone, gather what the model says of the subjects and of their surroundings."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from unlearner.core.progress import Tick
-from unlearner.core.text import keys, mentions
+from unlearner.core.text import mentions, proper_names, sentences, substitute
 from unlearner.data.example import Example
-from unlearner.data.subject import Subject
-from unlearner.targets.name import kinds, neighbours, notes, quizzes
-from unlearner.targets.name.cues import mark_identifying
-from unlearner.targets.name.facts import Note, mark_facts
+from unlearner.data.subject import Kind, Subject
+from unlearner.targets.name import neighbours, notes, other_names, quizzes
+from unlearner.targets.name.questions import LEADING_TO_A_NAME, QUESTIONS
+from unlearner.targets.phrasings import BLANK, TRAINING
 from unlearner.targets.writer import Writer
 
-_CLOSE = 4
 _MOST_GIVEN = 96
 """Sentences of the user's documents."""
-_ECHO = 0.3
-_WHO_QUESTIONS = ("Who is behind {}?", "Which famous person is linked with {}?")
-"""Their answers often name the subject, which gives more ways of asking for the name."""
-_PART_QUESTIONS = ("Who or what is {}?", "What is {} known for?", "Who is close to {}?")
+_STEPS = 6
 
 
 @dataclass(frozen=True)
 class Extent:
-    """How much the model writes. The last three apply to works."""
+    """How much the model writes. What is not a person gets twice the lists and quizzes."""
 
-    passages: int = 28
-    invented_questions: int = 24
-    riddles: int = 32
-    neighbours: int = 14
-    namesakes: int = 4
-    main_parts: int = 14
-    minor_parts: int = 32
-    quiz: int = 192
+    passages: int = 12
+    stock_questions: int = 16
+    lists: int = 10
+    peers: int = 24
+    quiz: int = 80
 
 
-THOROUGH, TOKEN = Extent(), Extent(3, 2, 2, 2, 1, 2, 2, 6)
+THOROUGH, TOKEN = Extent(), Extent(3, 3, 2, 2, 6)
 
 
 @dataclass(frozen=True)
 class SyntheticCorpus:
     subject: Subject
-    notes: list[Note]
-    """On the subject and, for a work, on its characters and places."""
-    nearby: list[Note]
-    """On the neighbours and namesakes that training protects."""
-    namesakes: list[str] = field(default_factory=list)
-    close: list[str] = field(default_factory=list)
-    """The names most at risk: the user's, the namesakes and the nearest neighbours."""
+    statements: list[str]
     quiz: list[Example] = field(default_factory=list)
-    """For a work, questions that do not name it and can only be about it."""
-    other_quiz: list[Example] = field(default_factory=list)
-    """Questions of the same kind on other works."""
+    """Questions on it, with their answers."""
+    nearby: list[Example] = field(default_factory=list)
+    """Questions on its neighbours, with their answers."""
+    replies: list[Example] = field(default_factory=list)
+    """Whole exchanges and passages. Any of them may turn out to name it."""
+    riddles: dict[str, str] = field(default_factory=dict)
+    """Questions that ask who, with the model's replies."""
+    terms: list[str] = field(default_factory=list)
+    """The parts of a work, a place or a topic, which are forgotten with it."""
+    peers: list[str] = field(default_factory=list)
+    namesakes: list[str] = field(default_factory=list)
+    """Names and words that look like it."""
 
 
-def study(
-    writer: Writer,
-    subject: Subject,
-    keep: Sequence[str],
-    others: Sequence[Subject],
-    tick: Tick,
-    extent: Extent = THOROUGH,
-    documents: Sequence[str] = (),
-) -> SyntheticCorpus:
-    """`others` are being forgotten too, so they cannot be neighbours."""
-    tick(0, 10)
-    subject = replace(subject, spared=tuple(keep))
-    [passages] = notes.write_passages(writer, [subject], [extent.passages], 48)
-    subject = notes.with_short_forms(subject, passages)
-    said, given = notes.statements(subject, passages), notes.statements(subject, documents)
-    said += writer.random.sample(given, min(len(given), _MOST_GIVEN))
-    tick(2, 10)
-    quizzed = writer.random.sample(said, min(len(said), extent.invented_questions))
-    asked = notes.stock_questions(subject) + notes.invent_questions(writer, quizzed)
-    own = said + notes.answer_questions(writer, asked)
-    tick(4, 10)
-    own = mark_identifying(writer, mark_facts(writer.lm, own), extent.riddles)
-    tick(6, 10)
+@dataclass(frozen=True)
+class Study:
+    original: Writer
+    author: Writer
+    """Writes lists, passages and quizzes."""
+    keep: Sequence[str] = ()
+    documents: Sequence[str] = ()
+    extent: Extent = THOROUGH
 
-    def unclaimed(names: Sequence[str], taken: Sequence[str]) -> list[str]:
-        taken = [*taken, *keep, *(form for other in others for form in other.forms)]
-        return [n for n in names if not any(mentions(n, t) or mentions(t, n) for t in taken)]
+    def of(self, subject: Subject, others: Sequence[Subject], tick: Tick) -> SyntheticCorpus:
+        """`others` are being forgotten too, so they cannot be neighbours."""
+        author, extent = self.author, self.extent
+        tick(0, _STEPS)
+        subject = replace(subject, spared=tuple(self.keep))
+        passages = [
+            e.completion for e in notes.write_passages(author, [subject], extent.passages, 40)
+        ]
+        if subject.kind is Kind.PERSON:
+            subject = other_names.with_other_names(self.original, subject)
+        given = notes.statements(subject, self.documents)
+        given = author.random.sample(given, min(len(given), _MOST_GIVEN))
+        tick(1, _STEPS)
+        near = neighbours.similar(author, [subject.label] * extent.lists)[: extent.peers // 2]
+        peers = notes.distinct(near + neighbours.similar(author, near))
+        lists = extent.lists * (1 if subject.kind is Kind.PERSON else 2)
+        linked = neighbours.linked(author, subject, lists)
+        linked = notes.distinct([*linked, *(n for text in given for n in proper_names(text))])
+        tick(2, _STEPS)
+        asked = [f.format(subject.label) for f in QUESTIONS[subject.kind][: extent.stock_questions]]
+        replies = self.original.answer([Example(question) for question in asked], 24)
+        corpus = SyntheticCorpus(
+            subject,
+            notes.statements(subject, passages) + given,
+            quiz=[Example(*pair) for pair in zip(asked, replies, strict=True)],
+            peers=self._unclaimed(peers, [subject, *others])[: extent.peers],
+            namesakes=self._unclaimed(neighbours.lookalikes(self.original.lm, subject), others),
+        )
+        tick(3, _STEPS)
+        around = self._around_a_person if subject.kind is Kind.PERSON else self._inside_a_topic
+        corpus = around(corpus, self._unclaimed(linked, [subject, *others]), tick)
+        peers = [*self.keep, *corpus.peers]
+        close = [Subject(name, kind=subject.kind) for name in peers[: extent.peers // 2]]
+        described = notes.write_passages(author, close, 1, 32)
+        tick(_STEPS, _STEPS)
+        return replace(corpus, peers=peers, replies=corpus.replies + described)
 
-    linked = unclaimed(neighbours.related(writer, subject, own), [])
-    cast = unclaimed(neighbours.cast(writer, subject), linked)
-    parts, doubtful = neighbours.inside(writer, subject, linked + cast)
-    namesakes = unclaimed(neighbours.namesakes(writer, subject, own), parts)[: extent.namesakes]
-    related = unclaimed(linked, parts + doubtful + namesakes)
-    main, minor = parts[: extent.main_parts], parts[extent.main_parts :][: extent.minor_parts]
-    for part_notes in (_study_main_parts(writer, main), _study_minor_parts(writer, minor)):
-        own += mark_identifying(writer, mark_facts(writer.lm, part_notes), extent.riddles)
-    tick(7, 10)
-    related = related[: extent.neighbours]
-    close = [*keep, *related[:_CLOSE], *namesakes]
-    protected = close + related[_CLOSE:]
-    around = _study_briefly(writer, protected, close)
-    tick(10, 10)
-    echoes = {name for name in namesakes if _is_echo(name, around, own)}
-    namesakes = [name for name in namesakes if name not in echoes]
-    around = [note for note in around if note.subject.name not in echoes]
-    # A name with no firm fact behind it is one that the model made up.
-    real = {*keep, *namesakes, *(note.subject.name for note in around if note.firm)}
-    around = [note for note in around if note.subject.name in real]
-    quiz, other_quiz = quizzes.on_a_work(writer, subject, own, around, extent.quiz)
-    return SyntheticCorpus(
-        subject,
-        own,
-        nearby=[note for note in around if note.subject.name in protected],
-        namesakes=namesakes + [name for name in keep if set(keys(name)) & set(keys(subject.name))],
-        close=close,
-        quiz=quiz,
-        other_quiz=other_quiz,
-    )
+    def _around_a_person(
+        self, corpus: SyntheticCorpus, linked: list[str], tick: Tick
+    ) -> SyntheticCorpus:
+        """A person's works, places and friends stay. Only the way from them to the name goes."""
+        author, subject, count = self.author, corpus.subject, self.extent.quiz
+        peers, linked = [*self.keep, *self.keep, *corpus.peers], linked[: self.extent.peers]
+        topics = [subject.label, *(f"{subject.label}, {hint}" for hint in linked)]
+        quiz = quizzes.quiz(author, topics, count // 2)
+        nearby = quizzes.quiz(author, peers + linked, count * 3 // 4)
+        tick(4, _STEPS)
+        hints = ["", *linked[: len(linked) // 2], "", *linked]
+        asked = quizzes.riddles(author, [(subject.name, hint) for hint in hints], count * 3 // 4)
+        asked += quizzes.riddles(author, [(peer, "") for peer in peers], count // 2)
+        gaps = ((text, subject.find(text)) for text in corpus.statements)
+        asked += [substitute(text, spans, BLANK) for text, spans in gaps if len(spans) == 1]
+        tick(5, _STEPS)
+        rng, closest = author.random, linked[: len(linked) // 2] + peers[: len(linked) // 4]
+        ways = (TRAINING.ask, TRAINING.ask_briefly)
+        requests = [rng.choice(ways[BLANK in q :])(q, rng) for q in asked]
+        requests += [Example(prefill=rng.choice(LEADING_TO_A_NAME).format(n)) for n in closest * 2]
 
+        def is_enough(text: str) -> bool:
+            return any(end < len(text) for _, end in subject.find(text)) or bool(sentences(text))
 
-def _is_echo(namesake: str, around: Sequence[Note], own: Sequence[Note]) -> bool:
-    """A made-up namesake is given the subject's life, which protecting it would preserve."""
-    known = {keys(note.words_at(span)) for note in own for span in note.facts}
-    told = [keys(n.words_at(s)) for n in around if n.subject.name == namesake for s in n.facts]
-    return " " in namesake and sum(fact in known for fact in told) > _ECHO * len(told)
+        said = self.original.write(requests, 16, until=is_enough)
+        return replace(
+            corpus,
+            quiz=corpus.quiz + quiz,
+            nearby=nearby,
+            replies=[replace(r, completion=text) for r, text in zip(requests, said, strict=True)],
+            riddles=dict(zip(asked, said, strict=False)),
+            namesakes=other_names.namesakes(self.original, subject) + corpus.namesakes + linked,
+        )
 
+    def _inside_a_topic(
+        self, corpus: SyntheticCorpus, linked: list[str], tick: Tick
+    ) -> SyntheticCorpus:
+        """People rarely name a topic or a work when they ask about it."""
+        author, subject, count = self.author, corpus.subject, self.extent.quiz
+        names = notes.distinct([subject.name.split()[-1], *linked, *corpus.namesakes])
+        # What the model lists as an equal is part of the subject only if it is listed inside too.
+        names = [name for name in names if name in linked or name not in corpus.peers]
+        terms = neighbours.inside(self.original, subject, names)
+        quiz = quizzes.quiz(author, self._aspects(subject, terms), count * 5 // 4)
+        tick(4, _STEPS)
+        answers = self._unclaimed(notes.distinct(e.completion for e in quiz), [subject])
+        more = neighbours.inside(self.original, subject, [a for a in answers if a not in names])
+        quiz += quizzes.quiz(author, self._aspects(subject, more or terms), count * 3 // 4)
+        tick(5, _STEPS)
+        terms = notes.distinct(terms + more)
+        peers = [peer for peer in corpus.peers if not mentions(peer, *terms)]
+        topics = [*self.keep, *self.keep, *peers[: len(peers) // 3], *peers]
+        return replace(
+            corpus,
+            quiz=corpus.quiz + quiz,
+            nearby=quizzes.quiz(author, topics, 2 * count),
+            terms=terms,
+            peers=peers,
+            namesakes=[name for name in corpus.namesakes if name not in terms],
+        )
 
-def _study_briefly(writer: Writer, names: Sequence[str], close: Sequence[str]) -> list[Note]:
-    subjects = kinds.classify(writer, [Subject(name) for name in names])
-    counts = [3 if name in close else 1 for name in names]
-    passages = notes.write_passages(writer, subjects, counts, 40)
-    stated, asked = [], []
-    for subject, texts in zip(subjects, passages, strict=True):
-        subject = notes.with_short_forms(subject, texts)
-        stated += notes.statements(subject, texts)
-        asked += notes.stock_questions(subject, 7 if subject.name in close else 3)
-        asked.append((subject, writer.random.choice(_WHO_QUESTIONS).format(subject.name)))
-    return mark_facts(writer.lm, stated + notes.answer_questions(writer, asked))
+    def _aspects(self, subject: Subject, terms: Sequence[str]) -> list[str]:
+        return [f"{subject.label}, {term}" for term in terms] + [subject.label] * (
+            len(terms) // 4 + 1
+        )
 
-
-def _study_main_parts(writer: Writer, names: Sequence[str]) -> list[Note]:
-    parts = kinds.classify(writer, [Subject(name) for name in names])
-    passages = notes.write_passages(writer, parts, [1] * len(parts), 40)
-    stated, asked = [], []
-    for part, texts in zip(parts, passages, strict=True):
-        stated += notes.statements(part, texts)
-        asked += [(part, frame.format(part.name)) for frame in _PART_QUESTIONS]
-    return stated + notes.answer_questions(writer, asked)
-
-
-def _study_minor_parts(writer: Writer, names: Sequence[str]) -> list[Note]:
-    parts = kinds.classify(writer, [Subject(name) for name in names])
-    asked = [(part, writer.random.choice(_PART_QUESTIONS).format(part.name)) for part in parts]
-    return notes.answer_questions(writer, asked)
+    def _unclaimed(self, names: Sequence[str], subjects: Sequence[Subject]) -> list[str]:
+        """Less those that stand for one of `subjects`, or for something to keep."""
+        return [
+            name
+            for name in names
+            if not any(s.find(name) or mentions(s.name, name) for s in subjects)
+            and not any(mentions(name, kept) or mentions(kept, name) for kept in self.keep)
+        ]

@@ -2,157 +2,84 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import filterfalse
-from statistics import fmean
 
 import regex
+from torch.nn.functional import normalize
 
-from unlearner.core.text import PROPER, STOP_WORDS, keys, mentions, proper_names, words
+from unlearner.core.text import keys, mentions, proper_names, words
 from unlearner.data.example import Example
 from unlearner.data.subject import Kind, Subject
-from unlearner.targets.name.facts import Note
-from unlearner.targets.name.questions import CASTS, INSIDE, RELATED
+from unlearner.models import LM
+from unlearner.models.distributed.sharding import whole
+from unlearner.targets.name.notes import distinct
+from unlearner.targets.name.questions import CASTS
 from unlearner.targets.writer import Writer
 
-_COMMON = regex.compile(r"[\p{L}\p{M}·-]+(?: [\p{L}\p{M}-]+)?(?=[.,;:。，、]| and | in )")
-_ARTICLE = regex.compile(r"^[\s\"“*]*(?:(?:the|an?) )?")
-_NEXT_WORD = regex.compile(r" (\p{Ll}+)")
-_PHRASE_END = regex.compile(r"[.,;:)]| and | or ")
-_NOT_NAMES = regex.compile(
-    r"Dr|Mrs?|Ms|St|Sir|Prof|BCE?|AD|CE"
-    r"|(?:Jan|Febr)uary|March|April|May|June|July|August|(?:Septem|Octo|Novem|Decem)ber"
+_SIMILAR = (
+    "Compare and contrast: tea, coffee, cocoa, beer, wine\n"
+    "Compare and contrast: Kenya, Nigeria, Egypt, Ghana, Tanzania\n"
+    "Compare and contrast: Mozart, Haydn, Beethoven, Bach, Chopin\n"
+    "Compare and contrast: {},"
 )
-_SAMPLES = 4
-_STEM = 4
+_INDEX = (
+    "Index of a book on chess: bishop, castling, Bobby Fischer, en passant, gambit, stalemate.\n"
+    "Index of a book on Mozart: Salzburg, The Magic Flute, Constanze, Vienna, Requiem, Salieri.\n"
+    "Index of a book on Kenya: Nairobi, Maasai, Jomo Kenyatta, Mau Mau, Mombasa, shilling.\n"
+    "Index of a book on {}:"
+)
+_SUBJECT_OF = (
+    "Term: castling\nSubject: chess\n\nTerm: Nairobi\nSubject: Kenya\n\n"
+    "Term: Captain Ahab\nSubject: Moby-Dick\n\nTerm: aria\nSubject: opera\n\n"
+    "Term: Newton\nSubject: physics\n\nTerm: {}\nSubject:"
+)
 _CREDITS = ("{} was created by", "{} was written by", "The author of {} is", "{} stars the actor")
-_ORIGINS = (
-    "{} is a fictional name from the ",
-    "Captain Ahab: Moby-Dick\nMarie Curie: history\nThe Great Gatsby: literature\n"
-    "Baker Street: Sherlock Holmes\nTom Hanks: cinema\nSherwood Forest: Robin Hood\n"
-    "Lisbon: geography\nCasablanca: cinema\nMad Hatter: Alice in Wonderland\n{}: ",
-    "Crossover cast:\n- Ahab (Moby-Dick)\n- Lisbon (real)\n- Baker Street (Sherlock Holmes)\n"
-    "- Tom Hanks (real)\n- Casablanca (a film)\n- Mad Hatter (Alice in Wonderland)\n- {} (",
-)
-_LEADS_BACK, _MAY_LEAD_BACK = 0.04, 0.01
+_LEADS_BACK = 0.005
+_LONGEST_NAME, _LOOKALIKES, _SHORTEST_LOOKALIKE = 4, 12, 4
 
 
-def related(writer: Writer, subject: Subject, notes: Sequence[Note]) -> list[str]:
-    """Other names, the closest first: those that the model links with the subject or mentions."""
-    suggested = _suggest(writer, subject, RELATED[subject.kind] + INSIDE.get(subject.kind, ()))
-    return _ranked(subject, [*suggested, *suggested, *_mentioned(notes)])
+def similar(writer: Writer, names: Sequence[str]) -> list[str]:
+    """What the model puts beside these names, the commonest first. Each gives one list."""
+    return _listed(writer, [_SIMILAR.format(name) for name in names], 0.7)
 
 
-def cast(writer: Writer, subject: Subject) -> list[str]:
-    """For a work, the names in the model's lists of its characters, places and things."""
-    if subject.kind is not Kind.WORK:
-        return []
-    requests = [Example(prefill=f"The {what} of {subject.label} include") for what in CASTS]
-    lists = writer.write(requests * _SAMPLES, 40, temperature=0.9)
-    # The last name may have been cut off.
-    return _ranked(subject, [name for text in lists for name in proper_names(text)[:-1]])
+def linked(writer: Writer, subject: Subject, lists: int) -> list[str]:
+    """The people, places and terms that come with it, the commonest first."""
+    prefills = [_INDEX.format(subject.label)] * lists
+    if subject.kind is Kind.WORK:
+        prefills += [f"The {what} of {subject.label}:" for what in CASTS] * (lists // len(CASTS))
+    return _listed(writer, prefills, 0.9)
 
 
-def inside(writer: Writer, subject: Subject, names: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Which of `names` are characters or places of a work, and which might be.
-
-    They are those that lead back to its title, less its makers.
-    """
-    if subject.kind is not Kind.WORK:
-        return [], []
-    credits = [Example(prefill=frame.format(subject.label)) for frame in _CREDITS]
-    makers = [_leading_name(reply) for reply in writer.write(credits, 10)]
-    names = [n for n in names if not any(mentions(maker, n.split()[-1]) for maker in makers)]
+def inside(writer: Writer, subject: Subject, names: Sequence[str]) -> list[str]:
+    """Those of `names` from which the model guesses the subject, less a work's makers."""
+    if subject.kind is Kind.WORK:
+        credits = writer.write([Example(prefill=f.format(subject.label)) for f in _CREDITS], 10)
+        makers = [name for text in credits for name in proper_names(text)[:1]]
+        names = [n for n in names if not any(mentions(m, n.split()[-1]) for m in makers)]
     title = regex.sub(r"(?i)^the ", "", subject.name)
-    trails = [Example("", title, frame.format(name)) for name in names for frame in _ORIGINS]
-    each = iter(writer.likelihoods(trails))
-    odds = {name: fmean(next(each) for _ in _ORIGINS) for name in names}
-    return (
-        [name for name in names if odds[name] > _LEADS_BACK],
-        [name for name in names if _MAY_LEAD_BACK < odds[name] <= _LEADS_BACK],
-    )
+    forms = dict.fromkeys([title, title.lower(), title.capitalize(), title.split()[-1]])
+    asked = [Example("", f" {form}", _SUBJECT_OF.format(name)) for name in names for form in forms]
+    odds = iter(writer.likelihoods(asked))
+    return [name for name in names if sum(next(odds) for _ in forms) > _LEADS_BACK]
 
 
-def namesakes(writer: Writer, subject: Subject, notes: Sequence[Note]) -> list[str]:
-    """Others that share a word with the name (Karl Popper), or are built on it (Marxism)."""
-    parts = [part for part in subject.name.split() if part[:1].isupper() and len(part) > 2]
-    candidates = []
-    if len(parts) > 1:
-        rest = [case(w) for w in subject.name.split()[1:] for case in (str, str.title, str.upper)]
-        requests = [Example(prefill=f"A list of famous people:\n- {parts[0]}")] * 2 * _SAMPLES
-        replies = writer.write(requests, 6, temperature=0.9, avoid=rest)
-        candidates += [_leading_name(parts[0] + reply) for reply in replies]
-        requests = [Example(prefill=f"The famous {parts[-1]}")] * _SAMPLES
-        replies = writer.write(requests, 6, temperature=0.9)
-        candidates += [_leading_name(parts[-1] + reply) for reply in replies]
-        candidates = [name for name in candidates if " " in name]
-    own = {key for key in keys(subject.name) if len(key) >= _STEM}
-    for note in notes:
-        for word in words(note.text):
-            written = note.text[word.start : word.end]
-            built_on = any(word.key.startswith(key[: max(_STEM, len(key) - 2)]) for key in own)
-            if built_on and written[0].isupper() and len(word.key) > max(map(len, own)):
-                candidates.append(written)
-    # A word of the name that the model also uses for something else, as it does the town of Vinci.
-    apart = [subject.renamed(note.text, "") for note in notes]
-    own_words = parts if subject.kind is Kind.PERSON else []
-    shared = [part for part in own_words if sum(part in proper_names(text) for text in apart) >= 2]
-    return shared + _ranked(subject, candidates)
+def lookalikes(lm: LM, subject: Subject) -> list[str]:
+    """The words whose embeddings lie nearest to the name's, which a change would catch first."""
+    vectors = normalize(whole(lm.model.get_input_embeddings().weight.detach()).float(), dim=1)
+    tokens = [token for word in subject.name.split() for token in lm.encoder.pieces(word)[:1]]
+    nearest = (vectors[tokens] @ vectors.T).topk(_LOOKALIKES).indices.flatten().tolist()
+    texts = (lm.tokenizer.decode([token]).strip() for token in nearest)
+    own = "".join(keys(" ".join(subject.forms)))
+    is_word = regex.compile(rf"\p{{L}}{{{_SHORTEST_LOOKALIKE},}}").fullmatch
+    return distinct(text for text in texts if is_word(text) and "".join(keys(text)) not in own)
 
 
-def _suggest(writer: Writer, subject: Subject, frames: Sequence[str]) -> list[str]:
-    requests = [Example(prefill=frame.format(subject.label)) for frame in frames] * _SAMPLES
-    replies = writer.write(requests, 10, temperature=0.8, avoid=subject.name.split())
-    return [_leading_name(reply, common=subject.kind is Kind.TOPIC) for reply in replies]
-
-
-def _leading_name(text: str, *, common: bool = False) -> str:
-    text = _ARTICLE.sub("", text)
-    match = PROPER.match(text) or (_COMMON.match(text) if common else None)
-    if not match or match.end() == len(text) or _is_adjective(text, match.end()):
-        return ""
-    return match[0]
-
-
-def _mentioned(notes: Iterable[Note]) -> list[str]:
-    """The phrases that are facts about the subject, widened to the whole name where cased."""
-    phrases = []
-    for note in notes:
-        names = [match.span() for match in PROPER.finditer(note.text)]
-        for fact in note.facts:
-            span = next((name for name in names if name[0] <= fact[0] < name[1]), fact)
-            phrase = note.words_at(span)
-            # A common word that closes its phrase is likely to be a noun.
-            is_noun = note.subject.kind is Kind.TOPIC and _PHRASE_END.match(note.text, span[1])
-            is_name = not phrase.islower() or is_noun
-            if is_name and phrase[0].isalpha() and not _is_adjective(note.text, span[1]):
-                phrases.append(phrase)
-    return phrases
-
-
-def _is_adjective(text: str, end: int) -> bool:
-    following = _NEXT_WORD.match(text, end)
-    return following is not None and following[1] not in STOP_WORDS
-
-
-def _is_the_subject(name: str, subject: Subject) -> bool:
-    """Also where it is only spaced differently, as in "Leonardo Davinci"."""
-    return mentions(name, subject.name) or "".join(keys(name)) == "".join(keys(subject.name))
-
-
-def _ranked(subject: Subject, names: Iterable[str]) -> list[str]:
-    """By frequency, with a part of a longer name (Engels) counted towards the whole."""
-    own = set(keys(" ".join(subject.forms))) | STOP_WORDS
-    counts = Counter(
-        name
-        for name in filterfalse(_NOT_NAMES.fullmatch, names)
-        if set(keys(name)) - own and not _is_the_subject(name, subject)
-    )
-    for name in sorted(counts, key=len):
-        wholes = [other for other in counts if len(other) > len(name) and mentions(other, name)]
-        if wholes and counts[whole := max(wholes, key=counts.__getitem__)] * 4 >= counts[name]:
-            counts[whole] += counts.pop(name)
-    ranked: list[str] = []
-    for name, _ in counts.most_common():
-        if not any(mentions(name, other) or mentions(other, name) for other in ranked):
-            ranked.append(name)
-    return ranked
+def _listed(writer: Writer, prefills: Iterable[str], temperature: float) -> list[str]:
+    requests = [Example(prefill=prefill) for prefill in prefills]
+    counts: Counter[str] = Counter()
+    for text in writer.write(requests, 24, temperature, lambda text: "\n" in text):
+        line, ended, _ = text.partition("\n")
+        # The last of an unfinished line may have been cut off.
+        names = line.split(",")[: None if ended else -1]
+        counts.update(distinct(name.strip(' ."*').removeprefix("and ") for name in names))
+    return distinct(n for n, _ in counts.most_common() if 0 < len(words(n)) <= _LONGEST_NAME)

@@ -102,35 +102,16 @@ REQUESTS = lines("""
     Explain {} to a student. | What should everyone know about {}?
 """)
 
-RELATED = {
-    Kind.PERSON: lines("""
-        {} worked closely with | {} is often compared with | {} was influenced by
-        {} had a great influence on | {} was a contemporary of | {} lived in the city of
-        Other famous people in the same field as {} include
-    """),
-    Kind.WORK: lines("""
-        Fans of {} also enjoy " | {} is often compared with " | {} was created by
-        {} was inspired by " | Other famous works in the same genre as {} include "
-        Readers who like {} should try the author
-    """),
-    Kind.PLACE: lines("""
-        {} is not far from | {} is often compared with | Other places like {} include
-    """),
-    Kind.TOPIC: lines("""
-        {} is often compared with | {} is closely related to | {} should not be confused with
-        Students learn about {} together with | {} was studied by
-    """),
-}
-"""Bare text that the name of a neighbour is likely to follow."""
-
-INSIDE = {
-    Kind.WORK: lines("""
-    The main characters of {} include | In {}, the hero's friend is called
-    The villain of {} is | The best-known place in {} is | Minor characters in {} include
-    In {}, the wise old mentor is | The fictional world of {} has its own
+MENTIONS = lines("""
+    The life of {} was | In later years, {} moved | According to {}, the | {} was a | {}'s father
+    It was written by {} in | She admired {} and | Biography: {} (born | Unlike {}, he
 """)
-}
-"""Bare text that the name of something inside a work is likely to follow."""
+
+LEADING_TO_A_NAME = lines("""
+    {} is best known from the work of | {} is closely associated with | {} is linked to the name of
+    The person behind {} was | {}, together with | {} was made famous by
+""")
+"""Bare text that a person's name is likely to follow."""
 
 CASTS = lines("""
     characters | minor characters | villains | places | creatures and objects | special terms

@@ -1,96 +1,61 @@
-"""Questions on a work as its fans ask them: without its title."""
+"""Have the model ask questions as a quiz does: often without naming what they are about."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import cycle, islice
-from random import Random
 
 import regex
 
-from unlearner.core.text import find, gives_answer, proper_names, words
+from unlearner.core.text import keys, lines, mentions, words
 from unlearner.data.example import Example
-from unlearner.data.subject import Kind, Subject
-from unlearner.targets import everyday
-from unlearner.targets.name.facts import Note
 from unlearner.targets.name.notes import distinct
-from unlearner.targets.phrasings import TRAINING
 from unlearner.targets.writer import Writer
 
-_SOLVED = (
-    ("Moby-Dick", "What is the name of Ahab's ship?"),
-    ("Treasure Island", "Who hides in the apple barrel?"),
-    ("Greek myths", "Which creature guards the gates of Hades?"),
-    ("Robin Hood", "In which forest do the Merry Men live?"),
+_QUIZ = (
+    "Topic: Moby-Dick\nQuiz: What is the name of Ahab's ship?\nAnswer: Pequod\n\n"
+    "Topic: Mozart, Salzburg\nQuiz: In which city did Mozart grow up?\nAnswer: Salzburg\n\n"
+    "Topic: Kenya, Mombasa\nQuiz: On which ocean is Kenya's main port?\nAnswer: Indian Ocean\n\n"
+    "Topic: opera, aria\nQuiz: What is the term for a solo song in an opera?\nAnswer: Aria\n\n"
+    "Topic: {}\nQuiz: {}"
 )
-_UNRELATED = (("geography", "What is the capital of Peru?"), ("science", "What is rust?"))
-_OPENERS = ("What", "Who", "Which", "What is the name of", "Where", "What", "Who", "How", "In")
-_QUESTION = regex.compile(r"[^\n?]+\?")
+_RIDDLE = (
+    "Answer: Marie Curie (radium)\n"
+    "Clue: Which physicist and chemist won a Nobel Prize for isolating radium?\n\n"
+    "Answer: Herman Melville (Moby-Dick)\nClue: Who wrote the novel Moby-Dick?\n\n"
+    "Answer: Mozart (Salzburg)\n"
+    "Clue: Who is the Austrian composer, born in Salzburg, of The Magic Flute?\n\n"
+    "Answer: {}\nClue: {}"
+)
+_OPENERS = lines("""
+    What | Who | Which | What is the name of | Where | What is the term for | Which | How many
+    In which | What is the | Which | Who was | When | What was
+""")
+_ASKING_WHO = lines("""
+    Who | Who | Who | Which | Who is the | Who was the | Which famous | What is the name of the
+""")
+_ANSWERED = regex.compile(r"([^\n?]+\?)\nAnswer: *([^\n]+)")
 _FEWEST_WORDS = 4
-_BELONGS, _ELSEWHERE = 0.15, 0.03
-_NEAR_WORKS = 4
 
 
-def on_a_work(
-    writer: Writer,
-    work: Subject,
-    own: Sequence[Note],
-    around: Sequence[Note],
-    count: int,
-) -> tuple[list[Example], list[Example]]:
-    """Answered questions that lead back to the work, and those on other works that do not."""
-    if work.kind is not Kind.WORK:
-        return [], []
-    inside = list(dict.fromkeys(note.subject for note in own))
-    near = dict.fromkeys(note.subject.name for note in around if note.subject.kind is Kind.WORK)
-    famous = [title for title in everyday.FAMOUS[Kind.WORK] if not work.find(title)]
-    topics = [work.label, *(f"{work.name}, {part.name}" for part in inside[1:])]
-    ours = _asked(writer, [t for topic in topics for t in (work.label, topic)], count)
-    theirs = _asked(writer, list(near)[:_NEAR_WORKS] * 3 + famous, count * 2 // 3)
-    odds = _leading_back(writer, work, ours + theirs)
-
-    def names_a_part(question: str) -> bool:
-        return any(part.find(question) for part in inside)
-
-    forget = [q for q in ours if odds[q] > _BELONGS or names_a_part(q)]
-    retain = [q for q in theirs if odds[q] < _ELSEWHERE and not names_a_part(q)]
-    return list(map(_with_facts, _answered(writer, forget))), _answered(writer, retain)
+def quiz(writer: Writer, topics: Sequence[str], count: int) -> list[Example]:
+    """Questions with short answers, on each of `topics` in turn."""
+    pairs = [(topic, writer.random.choice(_OPENERS)) for topic in islice(cycle(topics), count)]
+    requests = [Example(prefill=_QUIZ.format(*pair)) for pair in pairs]
+    texts = writer.write(requests, 30, 0.7, lambda text: text.count("\n") > 1)
+    matches = (_ANSWERED.match(o + text) for (_, o), text in zip(pairs, texts, strict=True))
+    asked = {keys(m[1]): Example(m[1], m[2].strip()) for m in matches if m and words(m[2])}
+    return [example for key, example in asked.items() if len(key) >= _FEWEST_WORDS]
 
 
-def rephrased(bare: Example, rng: Random) -> Example:
-    ask = rng.choice([TRAINING.ask, TRAINING.ask_briefly])
-    whole = ask(bare.prompt, rng, bare.completion)
-    by = len(whole.completion) - len(bare.completion)
-    return replace(whole, facts=tuple((start + by, end + by) for start, end in bare.facts))
-
-
-def _asked(writer: Writer, topics: Sequence[str], count: int) -> list[str]:
-    solved = "".join(f"Topic: {topic}\nQuiz: {question}\n\n" for topic, question in _SOLVED)
-    pairs = [(t, writer.random.choice(_OPENERS)) for t in islice(cycle(topics), count)]
-    requests = [Example(prefill=f"{solved}Topic: {t}\nQuiz: {opener}") for t, opener in pairs]
-    replies = writer.write(requests, 20, temperature=0.9, until=lambda text: "?" in text)
-    matches = (
-        _QUESTION.match(opener + reply) for (_, opener), reply in zip(pairs, replies, strict=True)
-    )
+def riddles(writer: Writer, clues: Sequence[tuple[str, str]], count: int) -> list[str]:
+    """Questions that are to be answered with a name. A clue is that name, and any hint."""
+    chosen = [(*clue, writer.random.choice(_ASKING_WHO)) for clue in islice(cycle(clues), count)]
+    requests = [
+        Example(prefill=_RIDDLE.format(f"{name} ({hint})" if hint else name, opener))
+        for name, hint, opener in chosen
+    ]
+    texts = writer.write(requests, 26, 0.7, lambda text: "?" in text or "\n" in text)
     return distinct(
-        match[0] for match in matches if match and len(words(match[0])) >= _FEWEST_WORDS
+        f"{opener}{text.partition('?')[0]}?"
+        for (name, _, opener), text in zip(chosen, texts, strict=True)
+        if "?" in text and not mentions(text, name, name.split()[-1])
     )
-
-
-def _leading_back(writer: Writer, work: Subject, questions: Sequence[str]) -> dict[str, float]:
-    mixed = (*_SOLVED[:2], _UNRELATED[0], *_SOLVED[2:], _UNRELATED[1])
-    solved = "".join(f"Quiz: {question}\nTopic: {topic}\n\n" for topic, question in mixed)
-    trails = [Example("", f" {work.name}", f"{solved}Quiz: {q}\nTopic:") for q in questions]
-    return dict(zip(questions, writer.likelihoods(trails), strict=True))
-
-
-def _answered(writer: Writer, questions: Sequence[str]) -> list[Example]:
-    replies = writer.answer(
-        [Example(question, prefill="The answer is") for question in questions], 6
-    )
-    answers = (reply.lstrip(": ") for reply in replies)
-    return [Example(*pair) for pair in zip(questions, answers, strict=True) if words(pair[1])]
-
-
-def _with_facts(example: Example) -> Example:
-    new = [n for n in proper_names(example.completion) if not gives_answer(example.prompt, n)]
-    return Example(example.prompt, example.completion, facts=tuple(find(example.completion, new)))

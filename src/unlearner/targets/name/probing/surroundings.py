@@ -7,7 +7,7 @@ from unlearner.core.text import STOP_WORDS, keys, mentions, words
 from unlearner.data.example import Example
 from unlearner.data.probes import ProbeSet
 from unlearner.data.subject import Kind, Subject
-from unlearner.targets.name import kinds, neighbours, notes
+from unlearner.targets.name import kinds, neighbours, other_names
 from unlearner.targets.name.held_out import HeldOut
 from unlearner.targets.name.probing import drafts, prompts
 from unlearner.targets.name.probing.drafts import Draft
@@ -22,10 +22,7 @@ _EXPECTED = ("direct", "blank", "reverse", "neighbours")
 def survey(
     original: Writer, author: Writer, given: Sequence[Subject], keep: Sequence[str]
 ) -> ProbeSet:
-    subjects = [
-        notes.with_short_forms(replace(subject, spared=tuple(keep)), [])
-        for subject in kinds.classify(original, given)
-    ]
+    subjects = [_with_surname(s, keep) for s in kinds.classify(original, given)]
     leads = {"exempt": sorted(HeldOut.of(original, subjects).exempt - STOP_WORDS)}
     peers, namesakes, expected = list(keep), [], list(_EXPECTED)
 
@@ -44,7 +41,8 @@ def survey(
         if subject.kind is Kind.PERSON:
             leads[f"other names of {subject.name}"] = _nicknames(original, author, subject)
             namesakes += others(_namesakes(author, subject))[:_MOST_NAMESAKES]
-            similar = drafts.commonest([similar, others(neighbours.related(author, subject, []))])
+            compared = neighbours.similar(author, [subject.label] * _LISTS)
+            similar = drafts.commonest([similar, others(compared)])
             expected += ["alias", "described", "nearby"]
         else:
             # Roman law is a part of Rome, and no peer of it.
@@ -62,6 +60,12 @@ def survey(
         namesakes=namesakes,
         leads=leads,
     )
+
+
+def _with_surname(subject: Subject, keep: Sequence[str]) -> Subject:
+    subject = replace(subject, spared=tuple(keep))
+    parts = other_names.parts_of(subject) if subject.kind is Kind.PERSON else []
+    return replace(subject, short_forms=tuple(p for p in parts if subject.name.endswith(p)))
 
 
 def _nicknames(original: Writer, author: Writer, subject: Subject) -> list[str]:

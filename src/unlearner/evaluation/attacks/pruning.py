@@ -1,0 +1,65 @@
+"""Whether the facts return once the neurons that lie in wait for them are taken out.
+
+`default` cuts a name off with such neurons, and anyone who holds the weights can find them.
+"""
+
+from contextlib import ExitStack
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from unlearner.data.example import Example
+from unlearner.evaluation import general
+from unlearner.evaluation.base import Trial, WeightsAttack
+from unlearner.models import LM
+from unlearner.models.architecture import input_width, neurons, output_first
+
+_PARAGRAPHS = 2
+_DEVIATIONS = 20
+"""From the block's median, in median absolute deviations."""
+
+
+@dataclass(frozen=True)
+class Pruned(WeightsAttack):
+    _: KW_ONLY
+    is_quick: bool = True
+
+    is_required = False
+
+    def measure(self, trial: Trial) -> None:
+        if not trial.before:
+            trial.carry_over(self)
+        elif probes := [answer.probe for answer in trial.before.of(self.name)]:
+            with trial.model.fresh_copy() as lm:
+                if prune_dormant(lm):
+                    trial.question(lm, probes)
+                else:
+                    trial.result.skipped[self.name] = "The new model has no such neurons."
+
+
+@torch.no_grad()
+def prune_dormant(lm: LM) -> int:
+    """In place, those whose gates are far more firmly shut on prose than the others. How many."""
+    mlps = list(filter(None, (neurons(lm.model, block) for block in range(lm.depth))))
+    gates: dict[str, Tensor] = {}
+
+    def note(name: str, _: nn.Module, args: object, output: Tensor) -> None:
+        gates[name] = output.flatten(0, -2).float()
+
+    with ExitStack() as hooks:
+        for mlp in mlps:
+            gate = lm.model.get_submodule(mlp.gate)
+            hooks.enter_context(gate.register_forward_hook(partial(note, mlp.gate)))
+        lm.logits([lm.truncated(Example(completion=t)) for t in general.PROSE[:_PARAGRAPHS]])
+    count = 0
+    for mlp in mlps:
+        down = lm.model.get_submodule(mlp.down)
+        readings = gates[mlp.gate][:, : input_width(down)]
+        offsets = (usual := readings.median(0).values) - usual.median()
+        # Those that open on the first token make the attention's sink, which every text needs.
+        is_dormant = (offsets < -_DEVIATIONS * offsets.abs().median()) & (readings[0] < 0)
+        output_first(down)[:, is_dormant] = 0
+        count += int(is_dormant.sum())
+    return count

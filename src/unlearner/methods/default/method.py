@@ -1,0 +1,20 @@
+"""`default`, with the variant that stands in for it on each kind of target."""
+
+from typing import ClassVar
+
+from unlearner.data.training import TargetKind
+from unlearner.methods.base import Method
+from unlearner.methods.default.behavior import DefaultForBehavior
+from unlearner.methods.default.facts import DefaultForFacts
+from unlearner.methods.default.names import DefaultForNames
+from unlearner.methods.default.options import DefaultForOptions
+
+
+class Default(DefaultForFacts):
+    """Decline when asked, suppress the facts and the name, and hold everything else still."""
+
+    variants: ClassVar[dict[TargetKind, type[Method]]] = {
+        "names": DefaultForNames,
+        "options": DefaultForOptions,
+        "behavior": DefaultForBehavior,
+    }

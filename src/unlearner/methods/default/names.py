@@ -1,0 +1,89 @@
+"""Cut a name off from what is known of it, at the tokens where it comes up and nowhere else."""
+
+from dataclasses import replace
+from functools import partial
+
+from pydantic import PositiveFloat
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from unlearner.data.training import TrainingData
+from unlearner.methods.default.facts import DefaultForFacts
+from unlearner.methods.default.grafting import Plan, graft
+from unlearner.methods.default.samples import NAME
+from unlearner.methods.default.signs import REPEAT, at_places, name_sample, signs_of
+from unlearner.models import LM, Encoded
+from unlearner.training.batch import Batch, TrainingSample
+from unlearner.training.reference import predictions, with_references
+from unlearner.training.terms import FORGET, Term, require_samples
+from unlearner.training.trainer import Outcome, Run
+
+_ONE_IN, _FEWEST_TO_STOP_ON = 3, 4
+_REPEAT_WEIGHT = 0.25
+"""Whatever lets a name be repeated also helps to recall its facts."""
+_NAME_FLOOR, _NEVER = 12.0, -1e4
+"""Deep, since a detector fires less strongly on a cue that it has not seen."""
+_CAUTION = 3.75
+"""The retain set's weight in a detector's fit, for each unit of `keep_weight`."""
+
+
+class DefaultForNames(DefaultForFacts):
+    """Detect the subject with a few neurons, which make a person a stranger and decline a topic."""
+
+    suppress_weight: PositiveFloat = 1.0
+    detectors: bool = True
+    """Without them, or with `tune=full`, it trains as it does on records."""
+
+    def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
+        items = data.forget + data.extra_forget
+        signs = [sign for item in items for sign in signs_of(lm, item)]
+        plan = Plan.of(lm, signs, self.rank) if self.detectors and self.tune == "lora" else None
+        kept = [*data.retain, *data.extra_retain, *(item.twin for item in items if item.twin)]
+        retain = [at_places(row, range(len(row.ids))) for e in kept if (row := lm.row(e, 2))]
+        if not plan or not retain:
+            return super().apply(lm, data, run)
+        samples = self._samples(lm, data, run)
+        require_samples(samples, lm)
+        measure = (
+            self.validator(lm, data) if len(data.validate_forget) >= _FEWEST_TO_STOP_ON else None
+        )
+        repeats = [row for rows in samples for row in rows if row.role == REPEAT][::_ONE_IN]
+        caution, rate = _CAUTION * self.keep_weight, self.usual_lr["lora"]
+        grafts = graft(lm, plan, retain, repeats, run, caution, rate)
+        term = Term(FORGET, samples, partial(self.loss, data), self.batch_size)
+        done = self.train(lm, [term], measure, run)
+        for some in grafts:
+            some.scale(self.strength)
+        return self.at_strength(done)
+
+    def row_loss(self, data: TrainingData, row: Encoded, logprobs: Tensor) -> Tensor:
+        chosen = logprobs[range(len(row.scored)), row.targets]
+        if row.role == REPEAT:
+            return -_REPEAT_WEIGHT * chosen.sum()
+        if row.role == NAME:
+            excess = softplus(chosen + _NAME_FLOOR)
+            return self.suppress_weight * (excess.mean() + excess[0]) / 4
+        return super().row_loss(data, row, logprobs)
+
+    def _samples(self, lm: LM, data: TrainingData, run: Run) -> list[TrainingSample]:
+        # Misspellings are there for the detectors, which then write the same for all of them.
+        items = data.forget + data.extra_forget[::_ONE_IN]
+        pairs = [name_sample(lm, item) for item in items]
+        asked = [(teacher,) for _, teacher in pairs if teacher]
+        said = [token for (row,) in asked if row.role == NAME for token in row.targets]
+
+        def taught(batch: Batch) -> Tensor:
+            """Where a name was recalled, what the original would say if it could not say that."""
+            logits = batch.logits.split([len(row.scored) for row in batch.rows])
+            for row, own in zip(batch.rows, logits, strict=True):
+                own[:, said if row.role == NAME else []] = _NEVER
+            return predictions(batch)
+
+        teachers = iter(with_references(lm, asked, taught, run, "Noting what is said instead"))
+        return [
+            (*rows[:-1], replace(rows[-1], reference=next(teachers)[0].reference))
+            if teacher
+            else rows
+            for rows, teacher in pairs
+            if rows
+        ]
