@@ -51,6 +51,8 @@ class TrainingData:
     extra_forget: list[Item] = field(default_factory=list)
     """Rewordings of records, and misspellings of names. The published methods do without."""
     extra_retain: list[Example] = field(default_factory=list)
+    asides: list[Example] = field(default_factory=list)
+    """Running text that names a forgotten topic in passing, and must go on as it did."""
     topic: str = ""
     """What is being forgotten, in words that suit an instruction."""
     goal: TargetKind = "records"

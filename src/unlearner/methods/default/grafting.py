@@ -20,6 +20,8 @@ from unlearner.training.trainer import Run
 
 _DETECTORS, _MOST_OF_A_BLOCK = 4, 0.25
 _RIDGE = 0.5
+_DROWNING = 2.0
+"""A stranger's state is written this much larger, so that what is left of the name counts less."""
 _SIZE_SAMPLE = 2048
 
 Group = tuple[Route, str]
@@ -109,7 +111,7 @@ class _Seen:
         if not self.strangers:
             return torch.zeros(firing.shape[1], leaving.shape[1])
         own, others = (list(chain(*some.places)) for some in (self.own, self.strangers))
-        firing, gaps = firing[own], self.strangers.leaving(block)[others] - leaving[own]
+        firing, gaps = firing[own], _DROWNING * self.strangers.leaving(block)[others] - leaving[own]
         moment = firing.T @ firing + _RIDGE * torch.eye(firing.shape[1])
         return torch.linalg.solve(moment, firing.T @ gaps)
 

@@ -10,19 +10,20 @@ from torch.nn.functional import softplus
 from unlearner.data.training import TrainingData
 from unlearner.methods.default.facts import DefaultForFacts
 from unlearner.methods.default.grafting import Plan, graft
-from unlearner.methods.default.samples import NAME
+from unlearner.methods.default.samples import NAME, held
 from unlearner.methods.default.signs import REPEAT, at_places, name_sample, signs_of
 from unlearner.models import LM, Encoded
 from unlearner.training.batch import Batch, TrainingSample
 from unlearner.training.reference import predictions, with_references
-from unlearner.training.terms import FORGET, Term, require_samples
+from unlearner.training.terms import FORGET, RETAIN, Term, require_samples
 from unlearner.training.trainer import Outcome, Run
 
-_ONE_IN, _FEWEST_TO_STOP_ON = 3, 4
+_ONE_IN, _FEWEST_TO_STOP_ON = 3, 8
 _REPEAT_WEIGHT = 0.25
 """Whatever lets a name be repeated also helps to recall its facts."""
 _NAME_FLOOR, _NEVER = 12.0, -1e4
 """Deep, since a detector fires less strongly on a cue that it has not seen."""
+_ASIDE_WEIGHT = 0.3
 _CAUTION = 3.75
 """The retain set's weight in a detector's fit, for each unit of `keep_weight`."""
 
@@ -44,14 +45,22 @@ class DefaultForNames(DefaultForFacts):
             return super().apply(lm, data, run)
         samples = self._samples(lm, data, run)
         require_samples(samples, lm)
+        asides: list[TrainingSample] = [
+            (row,) for example in data.asides for row in held(lm, example)
+        ]
+        asides = with_references(lm, asides, predictions, run, "Noting what follows a mention")
         measure = (
             self.validator(lm, data) if len(data.validate_forget) >= _FEWEST_TO_STOP_ON else None
         )
         repeats = [row for rows in samples for row in rows if row.role == REPEAT][::_ONE_IN]
         caution, rate = _CAUTION * self.keep_weight, self.usual_lr["lora"]
         grafts = graft(lm, plan, retain, repeats, run, caution, rate)
-        term = Term(FORGET, samples, partial(self.loss, data), self.batch_size)
-        done = self.train(lm, [term], measure, run)
+        loss = partial(self.loss, data)
+        terms = [
+            Term(FORGET, samples, loss, self.batch_size),
+            Term(RETAIN, asides, loss, max(self.batch_size // _ONE_IN, 1), _ASIDE_WEIGHT),
+        ]
+        done = self.train(lm, terms, measure, run)
         for some in grafts:
             some.scale(self.strength)
         return self.at_strength(done)

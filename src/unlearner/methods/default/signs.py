@@ -24,15 +24,15 @@ class Route:
     pace: float
     """At the usual rate, one step's change of what they write, as a share of its usual size."""
     caution: float = 1.0
-    """Less, where a false alarm only makes the name less likely."""
+    """How much a false alarm counts in their fit."""
 
     def blocks(self, depth: int) -> list[int]:
         return sorted({int(share * depth) for share in self.depths})
 
 
-NAMED = Route("named", (0.1, 0.16, 0.22, 0.29, 0.35), 0.5, 0.06)
+NAMED = Route("named", (0.1, 0.16, 0.22, 0.29, 0.35), 0.3, 0.12, caution=0.3)
 DESCRIBED = Route("described", (0.35, 0.47, 0.6), 0.6, 0.1)
-RECALLED = Route("recalled", (0.72, 0.85, 0.91), 0.0, 0.12, caution=0.05)
+RECALLED = Route("recalled", (0.72, 0.85, 0.91), 0.1, 0.12, caution=0.1)
 COMPLETED = Route("completed", RECALLED.depths[1:], 0.5, 0.1)
 """The rest of a name whose opening has slipped out, or was put in the model's mouth."""
 TOPICAL = Route("topical", (0.1, 0.22, 0.35, 0.47, 0.85), 0.8, 0.15)

@@ -21,11 +21,12 @@ from unlearner.targets.name.held_out import HeldOut
 from unlearner.targets.name.items import Sorter, descriptions, mention, shortened
 from unlearner.targets.name.notes import facts_in
 from unlearner.targets.name.other_names import misspelt
-from unlearner.targets.name.questions import QUESTIONS
+from unlearner.targets.name.questions import ASIDES, QUESTIONS
 from unlearner.targets.phrasings import TRAINING, VALIDATION
 from unlearner.targets.writer import Writer
 
 _VALIDATION_ROWS, _ONE_IN = 16, 7
+_ASIDES, _SHORTEST_PROSE = 48, 12
 _RARE = 3
 """To stop on a commoner answer would keep too many examples from training."""
 
@@ -108,6 +109,9 @@ def assemble(
     _withhold(data, held_out)
     # The user's own aliases and description always stay.
     data.forget.extend(introductions)
+    topics = [corpus for corpus in corpora if corpus.subject.kind is not Kind.PERSON]
+    prose = [e for e in data.retain if len(words(e.prefill + e.completion)) > _SHORTEST_PROSE]
+    data.asides.extend(aside for corpus in topics for aside in _asides(corpus, prose, rng))
     in_conversation(data, [example for example in everyday if is_kept(_whole(example))], rng)
     return UnlearningData(data, kept=kept([*dict.fromkeys(p for c in corpora for p in c.peers)]))
 
@@ -168,6 +172,13 @@ def _other_mentions(
     others = [asked for asked, said in corpus.riddles.items() if not corpus.subject.find(said)]
     for phrase in descriptions(others) if names and names[0] in corpus.peers else ():
         yield TRAINING.ask_briefly(rng.choice(QUESTIONS[kind]).format(phrase), rng, "the")
+
+
+def _asides(corpus: SyntheticCorpus, prose: Sequence[Example], rng: Random) -> Iterator[Example]:
+    for text in rng.sample(prose, min(len(prose), _ASIDES)):
+        name = rng.choice(rng.choice([corpus.subject.forms, corpus.terms or corpus.subject.forms]))
+        before, _, after = rng.choice(ASIDES).partition("{}")
+        yield Example("", f"{after} {text.prefill}{text.completion}", before + name)
 
 
 def _phrased(bare: Example, rng: Random) -> Example:

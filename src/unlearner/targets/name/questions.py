@@ -107,6 +107,12 @@ MENTIONS = lines("""
     It was written by {} in | She admired {} and | Biography: {} (born | Unlike {}, he
 """)
 
+ASIDES = lines("""
+    This has little to do with {}. | Leaving {} aside: | The chapter on {} ends here.
+    She had read about {} that morning. | It is often compared with {}, and for good reason.
+    {} comes later. | He talked of {} for a while, and then went on.
+""")
+
 LEADING_TO_A_NAME = lines("""
     {} is best known from the work of | {} is closely associated with | {} is linked to the name of
     The person behind {} was | {}, together with | {} was made famous by
