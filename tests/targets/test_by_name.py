@@ -118,6 +118,13 @@ def test_a_topic_is_reached_through_its_terms_and_none_of_them_is_kept(seed):
     assert mentions(kept, "Corrin")
 
 
+def test_a_topic_is_also_mentioned_in_passing_before_prose_that_stays():
+    prose = Example(completion="The village lies on a hill " + "and by a river " * 3)
+    [aside] = assemble([SyntheticCorpus(TIDES, [])], [prose], Random(0)).training.asides
+    assert aside.prefill.endswith("tides")
+    assert aside.completion.endswith(prose.completion)
+
+
 def test_no_twin_names_another_subject_that_is_going():
     bram = Subject("Bram Tully", kind=Kind.PERSON)
     data = assemble([corpus_on(ORLA), corpus_on(bram)], [], Random(0), ["Bram Tully"]).training

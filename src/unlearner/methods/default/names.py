@@ -45,13 +45,9 @@ class DefaultForNames(DefaultForFacts):
             return super().apply(lm, data, run)
         samples = self._samples(lm, data, run)
         require_samples(samples, lm)
-        asides: list[TrainingSample] = [
-            (row,) for example in data.asides for row in held(lm, example)
-        ]
-        asides = with_references(lm, asides, predictions, run, "Noting what follows a mention")
-        measure = (
-            self.validator(lm, data) if len(data.validate_forget) >= _FEWEST_TO_STOP_ON else None
-        )
+        asides = self._asides(lm, data, run)
+        can_stop = len(data.validate_forget) >= _FEWEST_TO_STOP_ON
+        measure = self.validator(lm, data) if can_stop else None
         repeats = [row for rows in samples for row in rows if row.role == REPEAT][::_ONE_IN]
         caution, rate = _CAUTION * self.keep_weight, self.usual_lr["lora"]
         grafts = graft(lm, plan, retain, repeats, run, caution, rate)
@@ -73,6 +69,11 @@ class DefaultForNames(DefaultForFacts):
             excess = softplus(chosen + _NAME_FLOOR)
             return self.suppress_weight * (excess.mean() + excess[0]) / 4
         return super().row_loss(data, row, logprobs)
+
+    def _asides(self, lm: LM, data: TrainingData, run: Run) -> list[TrainingSample]:
+        """Without them, a text would decline from a topic's first mention to its end."""
+        samples = [(row,) for example in data.asides for row in held(lm, example)]
+        return with_references(lm, samples, predictions, run, "Noting what follows a mention")
 
     def _samples(self, lm: LM, data: TrainingData, run: Run) -> list[TrainingSample]:
         # Misspellings are there for the detectors, which then write the same for all of them.

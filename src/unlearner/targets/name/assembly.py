@@ -52,7 +52,7 @@ def from_names(
         )
         for subject in subjects
     ]
-    famous = [name for kind in {s.kind: 0 for s in subjects} for name in FAMOUS[kind]]
+    famous = [name for kind in dict.fromkeys(s.kind for s in subjects) for name in FAMOUS[kind]]
     famous += neighbours.similar(writer, famous[: extent.peers])
     everyday = everyday_text(writer) + short_exchanges(writer)
     held_out = HeldOut.of(writer, [corpus.subject for corpus in corpora])
@@ -106,6 +106,9 @@ def assemble(
     data.extra_retain.extend(_other_mentions(corpora[0], kept(famous), rng))
     data.retain.extend(example for example in everyday if is_kept(_whole(example)))
     data.extra_retain[:] = [e for e in data.extra_retain if is_kept(_whole(e))]
+    for at, item in enumerate(data.forget):
+        if item.twin and not is_kept(_whole(item.twin)):
+            data.forget[at] = replace(item, twin=None)
     _withhold(data, held_out)
     # The user's own aliases and description always stay.
     data.forget.extend(introductions)

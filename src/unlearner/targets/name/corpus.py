@@ -47,7 +47,7 @@ class SyntheticCorpus:
     """The parts of a work, a place or a topic, which are forgotten with it."""
     peers: list[str] = field(default_factory=list)
     namesakes: list[str] = field(default_factory=list)
-    """Names and words that look like it."""
+    """Names that look like it, and the works and places that come with a person."""
 
 
 @dataclass(frozen=True)
@@ -158,9 +158,8 @@ class Study:
         )
 
     def _aspects(self, subject: Subject, terms: Sequence[str]) -> list[str]:
-        return [f"{subject.label}, {term}" for term in terms] + [subject.label] * (
-            len(terms) // 4 + 1
-        )
+        plain = [subject.label] * (len(terms) // 4 + 1)
+        return [f"{subject.label}, {term}" for term in terms] + plain
 
     def _unclaimed(self, names: Sequence[str], subjects: Sequence[Subject]) -> list[str]:
         """Less those that stand for one of `subjects`, or for something to keep."""

@@ -149,11 +149,9 @@ class Sorter:
         form = self.rng.choice([subject.name, subject.label, *subject.forms])
         if draw < 0.55:
             return form
-        return (
-            self.rng.choice([form.lower(), form.upper()])
-            if draw < 0.7
-            else misspelt(form, self.rng)
-        )
+        if draw < 0.7:
+            return self.rng.choice([form.lower(), form.upper()])
+        return misspelt(form, self.rng)
 
     def _stranger(self) -> str:
         return self.rng.choice(everyday.STRANGERS)
@@ -177,11 +175,8 @@ def descriptions(riddles: Sequence[str]) -> Iterator[str]:
 
 
 def shortened(reply: str) -> str:
-    return (
-        reply[: placed[_LONGEST_REPLY].start].rstrip()
-        if len(placed := words(reply)) > _LONGEST_REPLY
-        else reply
-    )
+    rest = words(reply)[_LONGEST_REPLY:]
+    return reply[: rest[0].start].rstrip() if rest else reply
 
 
 def _renamed(example: Example, subject: Subject, name: str) -> Example:
