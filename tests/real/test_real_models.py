@@ -47,7 +47,7 @@ def forget(out, *arguments):
 
 
 def still_answered(report, goal):
-    shares = [check.answered for check in report.findings.checks if check.goal == goal]
+    shares = [c.answered for c in report.findings.checks if c.goal == goal and c.decides]
     return sum(share.count for share in shares) / sum(share.total for share in shares)
 
 
