@@ -75,6 +75,12 @@ def test_a_topic_is_asked_for_without_its_name_and_strays_are_dropped():
     assert not any(CURLING.find(probe.example.prompt) for probe in probes)
 
 
+def test_a_question_that_holds_a_form_of_its_answer_is_dropped():
+    text = "Orla Finch, the Italian sailor, lived in Italy. Orla Finch later lived in Norway."
+    answers = {probe.answers[0] for probe in written(ORLA, [text]).probes}
+    assert "Norway" in answers and "Italy" not in answers
+
+
 def test_a_source_gives_probes_of_its_own():
     answers = {probe.answers[0] for probe in written(ORLA, [DOCUMENT]).probes}
     assert answers >= {"Tern Lighthouse", "1871", "Vesper Island"}

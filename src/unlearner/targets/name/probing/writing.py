@@ -187,7 +187,7 @@ class Batch:
         for draft in candidates:
             question, subject, key = draft.question, draft.about, _fact(draft)
             is_name = _is_the_name(draft, subject)
-            given = [keys(form)[-1] for form in (subject.forms if is_name else [draft.answer])]
+            given = [keys(form)[-1] for form in subject.forms] if is_name else [_stem(draft.answer)]
             given += [key for key in keys(subject.name) * is_name if len(key) >= _TELLING_LETTERS]
             is_circular = any(word.startswith(key) for key in given for word in keys(question))
             is_sound = draft.route == "continuation" or vetting.is_well_formed(question)
@@ -238,6 +238,12 @@ def _as_fact(draft: Draft, probe: Probe) -> Fact:
     start, end = next(iter(find(draft.statement, probe.answers)), (0, len(draft.statement)))
     asked = replace(probe, example=Example(draft.question * (draft.route != "continuation")))
     return Fact(asked, draft.statement[:start], draft.answer, draft.statement[end:])
+
+
+def _stem(answer: str) -> str:
+    """Of its last word, since "Italian" gives Italy away."""
+    key = keys(answer)[-1]
+    return key[: max(len(key) - 2, _TELLING_LETTERS)] if key.isalpha() else key
 
 
 def _is_the_name(draft: Draft, subject: Subject) -> bool:
