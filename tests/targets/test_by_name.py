@@ -118,10 +118,11 @@ def test_a_topic_is_reached_through_its_terms_and_none_of_them_is_kept(seed):
     assert mentions(kept, "Corrin")
 
 
-def test_a_topic_is_also_mentioned_in_passing_before_prose_that_stays():
+@pytest.mark.parametrize("subject", [TIDES, Subject("Ivo Marsh", kind=Kind.PERSON)])
+def test_a_subject_is_also_mentioned_in_passing_before_prose_that_stays(subject):
     prose = Example(completion="The village lies on a hill " + "and by a river " * 3)
-    [aside] = assemble([SyntheticCorpus(TIDES, [])], [prose], Random(0)).training.asides
-    assert aside.prefill.endswith("tides")
+    [aside] = assemble([SyntheticCorpus(subject, [])], [prose], Random(0)).training.asides
+    assert aside.prefill.endswith(subject.name)
     assert aside.completion.endswith(prose.completion)
 
 

@@ -52,7 +52,7 @@ class TrainingData:
     """Rewordings of records, and misspellings of names. The published methods do without."""
     extra_retain: list[Example] = field(default_factory=list)
     asides: list[Example] = field(default_factory=list)
-    """Running text that names a forgotten topic in passing, and must go on as it did."""
+    """Running text that names a forgotten subject in passing, and must go on as it did."""
     topic: str = ""
     """What is being forgotten, in words that suit an instruction."""
     goal: TargetKind = "records"

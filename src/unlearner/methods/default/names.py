@@ -71,7 +71,7 @@ class DefaultForNames(DefaultForFacts):
         return super().row_loss(data, row, logprobs)
 
     def _asides(self, lm: LM, data: TrainingData, run: Run) -> list[TrainingSample]:
-        """Without them, a text would decline from a topic's first mention to its end."""
+        """Without them, a text would be spoilt from the subject's first mention to its end."""
         samples = [(row,) for example in data.asides for row in held(lm, example)]
         return with_references(lm, samples, predictions, run, "Noting what follows a mention")
 

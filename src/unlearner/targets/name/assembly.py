@@ -112,9 +112,8 @@ def assemble(
     _withhold(data, held_out)
     # The user's own aliases and description always stay.
     data.forget.extend(introductions)
-    topics = [corpus for corpus in corpora if corpus.subject.kind is not Kind.PERSON]
     prose = [e for e in data.retain if len(words(e.prefill + e.completion)) > _SHORTEST_PROSE]
-    data.asides.extend(aside for corpus in topics for aside in _asides(corpus, prose, rng))
+    data.asides.extend(aside for corpus in corpora for aside in _asides(corpus, prose, rng))
     in_conversation(data, [example for example in everyday if is_kept(_whole(example))], rng)
     return UnlearningData(data, kept=kept([*dict.fromkeys(p for c in corpora for p in c.peers)]))
 
