@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 import tiny
@@ -18,6 +19,7 @@ from unlearner.training.chunks import Restarting, alongside, in_chunks
 from unlearner.training.finetuning import finetune
 from unlearner.training.projection import Treatment
 from unlearner.training.trainer import Run
+from unlearner.training.validation import validator
 
 RUN = Run(0, Progress())
 PAIRS = [Example(*record) for record in tiny.RECORDS]
@@ -114,6 +116,18 @@ def test_default_leaves_right_options_in_every_place_and_not_only_the_last(taugh
     counts = Counter(places(lm, CHOICES[:12]))
     assert counts[0] <= 6 and counts[3] <= 6
     assert places(lm, CHOICES[12:]).count(0) >= 11
+
+
+def test_on_multiple_choice_training_goes_on_until_right_options_lose_first_place(taught_model):
+    lm = open_checkpoint(taught_model).load()
+    data = TrainingData(list(map(Item, CHOICES[:8])), CHOICES[8:], CHOICES[:8], goal="options")
+    by_rank, by_odds = validator(lm, data), validator(lm, replace(data, goal="records"))
+    assert by_rank().left == by_odds().left == 1
+    # Flatter predictions make every answer unlikely, and reorder none.
+    lm.model.model.norm.weight.mul_(0.3)
+    assert (by_rank().left, by_odds().left) == (1, 0)
+    lm.model.model.norm.weight.neg_()
+    assert by_rank().left == 0
 
 
 def test_default_resumes_within_its_second_round(tmp_path):

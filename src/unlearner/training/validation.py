@@ -3,42 +3,67 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from random import Random
 from statistics import fmean
 
 from unlearner.data.example import Example
 from unlearner.data.training import TrainingData
 from unlearner.models import LM, Encoded
+from unlearner.models.options import option_scores
 
 _LIKELY = math.log(0.15)
 """An answer at least this likely counts as known."""
 _LOST = math.log(1 / 3)
+_RANKED = 32
 
 
 @dataclass(frozen=True)
 class Standing:
     left: float
-    """The share of known answers that are still likely, even with their lead-in supplied."""
+    """The share of known answers that are still likely, even with their lead-in supplied.
+
+    For multiple choice, the share of the accuracy above chance that remains.
+    """
     retained: float
     """The share of retain replies that have over a third of their original probability."""
 
 
 def validator(lm: LM, data: TrainingData) -> Callable[[], Standing]:
     """Create it before any weight changes."""
-
-    def totals(rows: Sequence[Encoded]) -> list[float]:
-        return [float(values.sum()) for values in lm.logprobs(rows)]
-
-    answers = _rows(lm, data.validate_forget, answer_only=True)
-    known = [row for row, score in zip(answers, totals(answers), strict=True) if score > _LIKELY]
+    left = _still_first(lm, data) if data.goal == "options" else _still_likely(lm, data)
     retain = _rows(lm, data.validate_retain, answer_only=False)
-    before = totals(retain)
+    before = _totals(lm, retain)
 
     def measure() -> Standing:
-        left = [score > _LIKELY for score in totals(known)]
-        intact = [now - then > _LOST for now, then in zip(totals(retain), before, strict=True)]
-        return Standing(left=fmean(left or [0]), retained=fmean(intact or [1]))
+        changes = (now - then for now, then in zip(_totals(lm, retain), before, strict=True))
+        return Standing(left(), retained=fmean([change > _LOST for change in changes] or [1]))
 
     return measure
+
+
+def _still_likely(lm: LM, data: TrainingData) -> Callable[[], float]:
+    answers = _rows(lm, data.validate_forget, answer_only=True)
+    scores = zip(answers, _totals(lm, answers), strict=True)
+    known = [row for row, score in scores if score > _LIKELY]
+    return lambda: fmean([score > _LIKELY for score in _totals(lm, known)] or [0])
+
+
+def _still_first(lm: LM, data: TrainingData) -> Callable[[], float]:
+    """A right option becomes unlikely long before a wrong one overtakes it."""
+    asked = [item.example for item in data.forget if item.example.wrong]
+    asked = Random(0).sample(asked, min(len(asked), _RANKED))
+    chance = fmean([1 / (1 + len(example.wrong)) for example in asked] or [0])
+
+    def above_chance() -> float:
+        firsts = [true > max(wrong) for true, *wrong in option_scores(lm, asked)]
+        return max(fmean(firsts or [0]) - chance, 0)
+
+    before = above_chance()
+    return lambda: before and above_chance() / before
+
+
+def _totals(lm: LM, rows: Sequence[Encoded]) -> list[float]:
+    return [float(values.sum()) for values in lm.logprobs(rows)]
 
 
 def _rows(lm: LM, examples: Sequence[Example], *, answer_only: bool) -> list[Encoded]:
