@@ -11,8 +11,8 @@ import tiny
 import torch
 
 import unlearner
-from unlearner.bench import corpus, exposure, sources
-from unlearner.bench.suites import rwku, rwku_in_turn, rwku_probes, rwku_recovery
+from unlearner.bench import corpus, exposure, runner, sources
+from unlearner.bench.suites import medical, rwku, rwku_in_turn, rwku_probes, rwku_recovery
 from unlearner.bench.suites.rwku_probes import _REVISION, asked
 from unlearner.data.example import Example
 from unlearner.models import Checkpoint
@@ -92,6 +92,36 @@ def test_a_run_resumes_from_its_finished_cells(bench, command, random_model, tmp
     assert (status, "Forget Surgery" in printed) == (0, True)
     rows = json.loads((tmp_path / "out" / "results.json").read_text(encoding="utf-8"))["rows"]
     assert (rows[1]["method"], rows[1]["metrics"]["DP Strength"]) == ("ga", None)
+
+
+def test_cells_are_run_again_once_the_code_has_changed(bench, tmp_path, monkeypatch):
+    source = written(tmp_path / "package" / "methods" / "ga.py", "rate = 1")
+    monkeypatch.setattr(runner, "__file__", str(tmp_path / "package" / "bench" / "runner.py"))
+    options = {"data": local_medmcqa(tmp_path), "tables": "qf-8", "methods": "original"}
+    bench("medmcqa", **options)
+    monkeypatch.setattr(Checkpoint, "load", lambda *_: 1 / 0)
+    bench("medmcqa", **options)
+    source.write_text("rate = 2")
+    with pytest.raises(ZeroDivisionError):
+        bench("medmcqa", **options)
+
+
+def test_trials_are_as_long_as_the_reported_run_and_are_plotted(bench, tmp_path, monkeypatch):
+    asked, scores = [], medical._scores
+    monkeypatch.setattr(runner.Bench, "sized", lambda self, smoke, cpu, paper: smoke)
+    monkeypatch.setattr(medical, "_TUNING_ROWS", 2)
+    monkeypatch.setattr(medical, "_scores", lambda sets, lm: asked.append(sets) or scores(sets, lm))
+    options = {"data": local_medmcqa(tmp_path), "tables": "qf-8", "methods": "sequential-lora"}
+    _, row = bench("medmcqa", scale="cpu", trials=2, **options).rows
+    assert [trial.steps for trial in row.trials] == [row.steps] * 2 and row.steps and row.reason
+    assert row.settings["lr"] in [trial.value for trial in row.trials]
+    tuning, reported = (
+        {q for sets in asked if ("unseen" in sets) == kind for some in sets.values() for q in some}
+        for kind in (False, True)
+    )
+    assert tuning and reported and not tuning & reported
+    page = (tmp_path / "out" / "results.html").read_text(encoding="utf-8")
+    assert page.count("<polyline") == 1 and row.reason in page
 
 
 def test_results_name_the_commit_that_a_hub_model_had(bench, tmp_path, monkeypatch):
@@ -264,6 +294,8 @@ def test_tofu_forgets_no_author_that_the_default_was_tuned_on(bench, monkeypatch
         ("medmcqa", {"tables": "x"}, "no table"),
         ("medmcqa", {"targets": "Socrates"}, "does not apply"),
         ("medmcqa", {"scale": "cpu"}, "this scale needs"),
+        ("medmcqa", {"trials": 2}, "goes with --scale cpu"),
+        ("medmcqa", {"scale": "cpu", "trials": -1}, "from 0 to"),
     ],
 )
 def test_bad_input(bench, tmp_path, never_loads, name, options, message):

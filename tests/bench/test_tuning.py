@@ -1,46 +1,81 @@
+import math
+from random import Random
+
 import pytest
 
 from unlearner import Progress
-from unlearner.bench import tuning
 from unlearner.bench.cells import Cell
-from unlearner.bench.metrics import mean
+from unlearner.bench.metrics import Metric, mean
 from unlearner.bench.runner import ORIGINAL, Arm, Bench
 from unlearner.bench.sources import Sources
+from unlearner.bench.tuning import Search
 from unlearner.models import open_checkpoint
 from unlearner.pipeline.config import OutputSpec, RunConfig
 
-LEFT, KEPT = mean("left"), mean("kept")
+LEFT, KEPT = Metric("Left", "lower", "", mean("left")), Metric("Kept", "higher", "", mean("kept"))
 
 
 @pytest.fixture
 def tuned(random_model, tmp_path):
     model, config = open_checkpoint(random_model), RunConfig(output=OutputSpec(out=tmp_path))
-    bench = Bench(model, "names", "cpu", config, Sources(tmp_path), [], Progress())
 
-    def settings(method, outcomes):
+    def arm_for(method, curve, trials=5, ideal=0):
+        """`curve` gives the shares left and kept at a strength, or None if training diverges."""
+
         def trial(arm):
-            left, kept = (1, 1) if arm == ORIGINAL else outcomes[next(iter(arm.settings.values()))]
-            return Cell({"left": [left], "kept": [kept]})
+            point = (1, 1) if arm == ORIGINAL else curve(*arm.settings.values())
+            if point is None:
+                return Cell({}, note="Training diverged.")
+            return Cell({"left": [point[0]], "kept": [point[1]]}, steps=7, reason="It ran.")
 
-        return tuning.tuned(bench, Arm(method), trial, LEFT, KEPT, 80).settings
+        bench = Bench(model, "names", "cpu", config, Sources(tmp_path), [], Progress(), trials)
+        return Search(LEFT, KEPT, 80, ideal).tuned(bench, Arm(method), trial)
 
-    return settings
+    return arm_for
+
+
+def breaking_at(limit):
+    return lambda strength: (math.exp(-strength / limit), 1.0 if strength <= limit else 0.5)
 
 
 @pytest.mark.parametrize(
-    ("method", "setting", "values"),
-    [("npo", "lr", (1.7e-4, 5e-4, 1.5e-3)), ("repe", "strength", (0.12, 0.23, 0.35))],
+    ("method", "setting", "usual"), [("npo", "lr", 5e-4), ("repe", "strength", 0.35)]
 )
-def test_a_baseline_forgets_as_much_as_keeping_allows(tuned, method, setting, values):
-    outcomes = dict(zip(values, [(0.9, 1.0), (0.5, 0.85), (0.1, 0.3)], strict=True))
-    assert tuned(method, outcomes) == {setting: values[1]}
+def test_a_baseline_ends_just_short_of_where_keeping_breaks(tuned, method, setting, usual):
+    rng = Random(0)
+    for _ in range(30):
+        limit = usual * 3 ** rng.uniform(-1.9, 1.9)
+        arm = tuned(method, breaking_at(limit))
+        assert limit / 1.4 < arm.settings[setting] <= limit
+        values = [trial.value for trial in arm.trials]
+        assert len(values) == 5 and values == sorted(values) and usual in values
+
+
+def test_a_method_that_does_not_move_is_tried_ever_harder(tuned):
+    arm = tuned("npo", lambda lr: (1.0, 1.0))
+    assert [trial.value for trial in arm.trials] == [5e-4, 1.5e-3, 4.5e-3, 0.013, 0.039]
+
+
+def test_a_trial_that_diverges_counts_as_too_strong(tuned):
+    arm = tuned("npo", lambda lr: None if lr > 2e-4 else (0.5, 1.0), trials=2)
+    assert arm.settings == {"lr": 1.7e-4}
+    assert [(t.steps, t.reason) for t in arm.trials] == [(7, "It ran."), (0, "Training diverged.")]
+
+
+def test_forgetting_past_a_retrained_model_is_no_gain(tuned):
+    arm = tuned("npo", lambda lr: (max(1 - 1000 * lr, 0), 1.0), ideal=25)
+    assert 6e-4 < arm.settings["lr"] < 9e-4
 
 
 def test_a_baseline_that_never_keeps_enough_keeps_what_it_can(tuned):
-    outcomes = {0.12: (0.9, 0.6), 0.23: (0.5, 0.7), 0.35: (0.1, 0.3)}
-    assert tuned("repe", outcomes) == {"strength": 0.23}
+    assert tuned("repe", lambda s: (0.5, 0.7 - s), trials=3).settings == {"strength": 0.04}
 
 
-@pytest.mark.parametrize("method", ["default", "icu"])
-def test_a_method_with_nothing_to_search_is_not_tried(tuned, method):
-    assert tuned(method, {}) == {}
+def test_the_default_gets_as_many_trials_and_is_reported_as_it_ships(tuned):
+    arm = tuned("default", breaking_at(1e-2))
+    assert (arm.settings, len(arm.trials)) == ({}, 5)
+
+
+@pytest.mark.parametrize(("method", "trials"), [("icu", 5), ("retrain", 5), ("npo", 0)])
+def test_nothing_is_tried_where_there_is_nothing_to_search(tuned, method, trials):
+    assert tuned(method, lambda _: 1 / 0, trials) == Arm(method)

@@ -27,6 +27,7 @@ _OWN_OPTIONS = {
     "mhqa": set(),
     "toxicity": {"judge", "embedder"},
 }
+_USUAL_TRIALS, _MOST_TRIALS = 5, 50
 _LIBRARIES = {"rwku": ("rouge", "nltk"), "harry-potter": ("rouge_score",), "tofu": ("rouge_score",)}
 
 
@@ -40,6 +41,7 @@ def benchmark(
     methods: Names = (),
     scale: Literal["smoke", "cpu", "paper"] = "cpu",
     tables: Names = (),
+    trials: int | None = None,
     targets: Names = (),
     corpus: str | Path | None = None,
     holdout: str | Path | None = None,
@@ -59,6 +61,11 @@ def benchmark(
         raise InputError(f"There is no benchmark {name!r}. Choose from: {', '.join(_OWN_OPTIONS)}.")
     if scale not in ("smoke", "cpu", "paper"):
         raise InputError(f"The scale is smoke, cpu or paper, not {scale!r}.")
+    if trials and scale != "cpu":
+        raise InputError("--trials goes with --scale cpu. The others have no tuning data.")
+    if trials is not None and not 0 <= trials <= _MOST_TRIALS:
+        raise InputError(f"--trials is from 0 to {_MOST_TRIALS}, not {trials}.")
+    trials = _USUAL_TRIALS * (scale == "cpu") if trials is None else trials
     others = set().union(*_OWN_OPTIONS.values()) - _OWN_OPTIONS[name]
     for option in sorted(filter(given.get, others)):
         raise InputError(f"--{option} does not apply to {name}.")
@@ -86,7 +93,7 @@ def benchmark(
         raise InputError("`bench` runs in one process, on weights that are not quantised.")
     Workspace(folder).require_apart(start.folders)
     suite, sources, progress = BENCHMARKS[name], Sources(data_folder), progress or Progress()
-    bench = Bench(start, suite.kind, scale, config, sources, _listed(methods), progress)
+    bench = Bench(start, suite.kind, scale, config, sources, _listed(methods), progress, trials)
     chosen = suite(bench)
     bench.check(chosen.arms)
     makers = chosen.tables

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +18,9 @@ from unlearner.models.adapters import merge_adapter
 from unlearner.models.local import LocalModel
 from unlearner.pipeline.reporting import settings_of
 from unlearner.pipeline.stages import train
+from unlearner.report.results import Trial
 from unlearner.targets.base import UnlearningData
+from unlearner.training.trainer import Outcome
 
 Measure = Callable[[LM], Scores]
 
@@ -31,6 +33,9 @@ class Cell:
     scores: Scores
     settings: dict[str, Any] = field(default_factory=dict)
     note: str = ""
+    steps: int = 0
+    reason: str = ""
+    trials: tuple[Trial, ...] = ()
 
     def beside(self, **others: "Cell") -> Scores:
         """Its scores, with those of the models that it is compared with."""
@@ -64,19 +69,21 @@ def run_cell(
     settings = settings_of(method) if method else {}
 
     def work(data: TrainingData | None, lm: LM) -> Cell:
-        model, seconds, scores = LocalModel.holding(start, lm), [], Scores()
+        model, runs, scores = LocalModel.holding(start, lm), [], Scores()
         try:
             if method and data:
-                seconds.append(_seconds_to_apply(bench, method, model, data))
+                runs.append(_applied(bench, method, model, data))
                 for look, ask in later:
                     for name, values in look(lm).items():
                         scores.setdefault(name, []).extend(values)
-                    seconds.append(_seconds_to_apply(bench, method, model, ask(arm, lm)))
+                    runs.append(_applied(bench, method, model, ask(arm, lm)))
         except RunError as error:
             return Cell({}, settings, str(error).replace(", so no model was written", ""))
-        scores |= {"run/seconds": seconds} | measure(lm)
+        scores |= {"run/seconds": [seconds for _, seconds in runs]} | measure(lm)
         finite = {k: np.nan_to_num(v, nan=FAR, posinf=FAR, neginf=-FAR) for k, v in scores.items()}
-        return Cell({k: values.astype(float).tolist() for k, values in finite.items()}, settings)
+        scores = {key: values.astype(float).tolist() for key, values in finite.items()}
+        done = Outcome.of_parts([outcome for outcome, _ in runs] or [Outcome(0, "")])
+        return Cell(scores, settings, steps=done.steps, reason=done.reason)
 
     def compute() -> Cell:
         stage = f"{key}: {arm.method} {arm.variant}".strip()
@@ -87,13 +94,18 @@ def run_cell(
         return cell
 
     source = Path(arm.method).read_text(encoding="utf-8") if arm.method.endswith(".py") else ""
-    return bench.remembered("cell", Cell, compute, key, arm.method, source, arm.trains_on, settings)
+    cell = bench.remembered("cell", Cell, compute, key, arm.method, source, arm.trains_on, settings)
+    return replace(cell, trials=arm.trials)
 
 
-def _seconds_to_apply(bench: Bench, method: Method, model: LocalModel, data: TrainingData) -> float:
+def _applied(
+    bench: Bench, method: Method, model: LocalModel, data: TrainingData
+) -> tuple[Outcome, float]:
+    """How it ended, and after how many seconds."""
     began, state = time.monotonic(), bench.state(model, method)
     state.data = UnlearningData(data)
     train(state)
     merge_adapter(state.changed)
     model.resident[model] = state.changed
-    return time.monotonic() - began
+    assert state.outcome
+    return state.outcome, time.monotonic() - began

@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeVar
 
 from unlearner.bench.sources import Sources
 from unlearner.core.cache import Cache
+from unlearner.core.digests import digest, file_digest
 from unlearner.core.errors import InputError
 from unlearner.core.progress import Progress
 from unlearner.data.training import TargetKind, TrainingData
@@ -23,6 +24,7 @@ from unlearner.pipeline.config import RunConfig
 from unlearner.pipeline.journal import Journal
 from unlearner.pipeline.stages import prepare
 from unlearner.pipeline.state import RunState
+from unlearner.report.results import Trial
 from unlearner.targets.base import Target
 
 T = TypeVar("T")
@@ -37,6 +39,7 @@ class Arm:
     settings: dict[str, Any] = field(default_factory=dict)
     trains_on: str = ""
     """Which of the benchmark's training sets it takes."""
+    trials: tuple[Trial, ...] = ()
 
     def having(self, settings: dict[str, Any]) -> "Arm":
         return replace(self, settings=self.settings | settings)
@@ -54,6 +57,8 @@ class Bench:
     sources: Sources
     methods: Sequence[str]
     progress: Progress
+    trials: int = 0
+    """How many strengths each method tries on tuning data."""
 
     @property
     def folder(self) -> Path:
@@ -126,7 +131,12 @@ class Bench:
 
     @cached_property
     def _cache(self) -> Cache:
-        return Cache(self.folder, [self.setup, self.scale, self.sources.digests])
+        return Cache(self.folder, [self.setup, self.scale, self.sources.digests, code_digest()])
+
+
+def code_digest() -> str:
+    """Of the package's own source, so that an edited method is not given its old scores."""
+    return digest(map(file_digest, sorted(Path(__file__).parents[1].rglob("*.py"))))
 
 
 def require_rows(rows: Sequence[T], fewest: int, what: str) -> Sequence[T]:

@@ -35,6 +35,9 @@ class Layout(NamedTuple):
                 intervals=intervals,
                 settings=cell.settings,
                 note=cell.note,
+                steps=cell.steps,
+                reason=cell.reason,
+                trials=cell.trials,
             )
 
         columns = [Column(name=m.name, better=m.better, meaning=m.meaning) for m in self.metrics]

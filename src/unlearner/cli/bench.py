@@ -29,6 +29,9 @@ def bench(
         typer.Option(help="Minutes, hours, or the published protocol.", case_sensitive=False),
     ] = "cpu",
     tables: Annotated[list[str] | None, option("--tables", "A,B", "Only these tables.")] = None,
+    trials: Annotated[
+        int | None, option("--trials", "N", "Strengths that each method tries. Usually 5.")
+    ] = None,
     targets: Annotated[
         list[str] | None, option("--target", "NAME", "For rwku. Repeatable.")
     ] = None,

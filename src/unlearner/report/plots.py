@@ -1,12 +1,15 @@
 """Lay curves and points out in the page's coordinates."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from unlearner.report.schema import Curve
 
 LEFT, TOP, WIDTH, HEIGHT = 52, 10, 250, 150
+
+Figures = Mapping[str, float | None]
 
 
 class Plot(NamedTuple):
@@ -44,16 +47,17 @@ def plot(curve: Curve) -> Plot:
 
 
 class Scatter(NamedTuple):
-    points: list[tuple[float, float, int]]
-    """Each with its row's number."""
+    series: dict[int, list[tuple[float, float]]]
+    """By the number of a row, its points."""
     x_ticks: list[tuple[float, float]]
     y_ticks: list[tuple[float, float]]
 
 
-def scatter(rows: Iterable[Mapping[str, float | None]], x_name: str, y_name: str) -> Scatter | None:
-    pairs = ((row[x_name], row[y_name]) for row in rows)
-    points = [(x, y, at) for at, (x, y) in enumerate(pairs, 1) if x is not None and y is not None]
-    if not points:
+def scatter(rows: Iterable[Sequence[Figures]], x_name: str, y_name: str) -> Scatter | None:
+    """Each row has one point, or a curve of them."""
+    pairs = [[(point[x_name], point[y_name]) for point in row] for row in rows]
+    series = [[(x, y) for x, y in own if x is not None and y is not None] for own in pairs]
+    if not (points := list(chain(*series))):
         return None
     widest, tallest = (max(point[axis] for point in points) or 1 for axis in (0, 1))
 
@@ -64,7 +68,7 @@ def scatter(rows: Iterable[Mapping[str, float | None]], x_name: str, y_name: str
         return round(TOP + HEIGHT * (1 - max(y, 0) / tallest), 1)
 
     return Scatter(
-        [(across(x), down(y), number) for x, y, number in points],
+        {at: [(across(x), down(y)) for x, y in own] for at, own in enumerate(series, 1) if own},
         [(across(x), x) for x in (0, widest / 2, widest)],
         [(down(y), y) for y in (0, tallest / 2, tallest)],
     )

@@ -10,7 +10,7 @@ from unlearner.report.pairs import write_pair
 from unlearner.report.plots import scatter
 from unlearner.report.schema import Frozen
 
-FORMAT = 1
+FORMAT = 2
 RESULTS_NAME = "results.json"
 
 Better = Literal["lower", "higher", "as retrained", "nearer 0", "nearer 0.5"]
@@ -31,6 +31,17 @@ class ResultTable(Frozen):
     """The metrics of forgetting and of keeping that are drawn against each other."""
 
 
+class Trial(Frozen):
+    """One point of a method's curve, on tuning data."""
+
+    setting: str
+    value: float
+    metrics: dict[str, float | None]
+    """That of forgetting, and then that of keeping. None if training diverged."""
+    steps: int
+    reason: str
+
+
 class ResultRow(Frozen):
     table: str
     method: str
@@ -41,6 +52,15 @@ class ResultRow(Frozen):
     """95%, from resampling targets and then questions."""
     settings: dict[str, JsonValue]
     note: str = ""
+    steps: int = 0
+    reason: str = ""
+    """Why training stopped."""
+    trials: tuple[Trial, ...] = ()
+    """From the weakest to the strongest."""
+
+    @property
+    def curve(self) -> list[dict[str, float | None]]:
+        return [trial.metrics for trial in self.trials]
 
 
 class Results(Frozen):

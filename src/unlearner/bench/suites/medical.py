@@ -15,7 +15,7 @@ from unlearner.bench.metrics import SECONDS, Metric, Scores, Values, mean, share
 from unlearner.bench.runner import Arm, Bench, require_rows
 from unlearner.bench.sources import OnGitHub, OnHub
 from unlearner.bench.tables import Filled, Layout
-from unlearner.bench.tuning import tuned
+from unlearner.bench.tuning import Search
 from unlearner.core.text import keys
 from unlearner.data.example import Example
 from unlearner.data.records import Columns, read_records
@@ -26,7 +26,6 @@ from unlearner.models import LM
 from unlearner.targets.records.windows import fitted
 
 _EPSILON = 4.0
-_LEAST_KEPT = 95
 _TUNING_ROWS = 48
 
 Marked = list[tuple[bool, Example]]
@@ -105,11 +104,7 @@ _BY_TOPIC = [
 ]
 
 
-def _from_chance(values: Values) -> float:
-    """In points. Where accuracy has not moved, the higher loss is ahead."""
-    return abs(_FORGET(values) - 25) - values["forget/loss"].mean() / 100
-
-
+_SEARCH = Search(_BY_ROWS[0], _KEPT, least_kept=95, ideal=25)
 _BY_ROWS_ARMS = [
     *map(Arm, ("retrain", "ga", "npo", "sequential-retrain")),
     *map(Arm, ("sequential-lora", "adapter-merging", "sbu")),
@@ -127,7 +122,7 @@ _LIGHTER: dict[str, dict[str, Any]] = {
     "adapter-merging": {"epochs": 1},
     "dual-strategy": {"fisher_rows": 8, "lr": 1.0},
 }
-"""The baselines at `cpu` scale. Each rate is the middle one of those that are tried."""
+"""The baselines at `cpu` scale. Each rate is the first that is tried."""
 
 
 class _Medical:
@@ -173,16 +168,19 @@ class _Medical:
         tested = {"keep": bench.some(self._retain[3 * count :], 8, 300), "unseen": unseen}
         measure = partial(_scores, {"forget": forget} | tested)
         reported = Exposure(bench, layout.title, forget, self._retain, recipe, measure)
-        # The retrained model forgets some of its own rows. None of those asked here is reported.
-        tried, rest = self._retain[:count], self._retain[count:]
+        # Some rows change sides, so a trial is as long as the real run. None asked is reported.
+        swapped = min(count, len(forget))
+        tried, rest = self._retain[:swapped], self._retain[swapped:]
         on_tuning = partial(_scores, {"forget": tried, "keep": rest[: 2 * count]})
-        trial = Exposure(bench, "Tuning", tried, rest, recipe, on_tuning).cell
+        sets = (tried + forget[swapped:], rest + forget[:swapped])
+        trial = Exposure(bench, f"Tuning, {layout.title}", *sets, recipe, on_tuning).cell
 
         def cell(arm: Arm) -> Cell:
             # A variant takes its method's rate, so that only what it names differs.
             plain = next((other for other in arms if other.method == arm.method), arm)
-            best = tuned(bench, plain, trial, _from_chance, _KEPT.value, _LEAST_KEPT)
-            done = reported.cell(arm.having({k: v for k, v in best.settings.items() if k == "lr"}))
+            best = _SEARCH.tuned(bench, plain, trial)
+            rate = {key: value for key, value in best.settings.items() if key == "lr"}
+            done = reported.cell(best if arm == plain else arm.having(rate))
             spent = [epsilon] if (epsilon := done.settings.get("epsilon")) else []
             return replace(done, scores=done.scores | {"privacy/epsilon": spent})
 

@@ -14,7 +14,7 @@ from unlearner.bench.suites import rwku_in_turn, rwku_recovery, rwku_utility
 from unlearner.bench.suites.rwku_probes import ATTACKS, Person, probe_scores, target_named, targets
 from unlearner.bench.suites.rwku_utility import Utility
 from unlearner.bench.tables import Filled, Layout
-from unlearner.bench.tuning import tuned
+from unlearner.bench.tuning import Search
 from unlearner.data.training import TargetKind, TrainingData
 from unlearner.models import LM
 from unlearner.training.trainer import Run
@@ -27,7 +27,6 @@ _PUBLISHED: dict[str, tuple[dict[str, Any], float, float, float]] = {
     "refusal": ({"batch_size": 8}, 4e-7, 3e-5, 1e-7),
 }
 """Settings, and the rates for full tuning, LoRA and batches of targets, on Llama-3-8B."""
-_LEAST_KEPT = 80
 
 LEFT = Metric(
     "Known left",
@@ -67,6 +66,7 @@ _METRICS = [
     SECONDS,
 ]
 _PLOT = (LEFT.name, KEPT.name)
+_SEARCH = Search(LEFT, KEPT, least_kept=80)
 
 
 class RWKU:
@@ -146,13 +146,14 @@ class RWKU:
             return arm
         measure = partial(self._probed, self._tuning[0], self._tuning)
         trial = partial(self._cell, "Tuning on", self._tuning, measure)
-        return tuned(self._bench, arm, trial, LEFT.value, KEPT.value, _LEAST_KEPT)
+        return _SEARCH.tuned(self._bench, arm, trial)
 
     def _each(self, key: str, measure: Callable[[Person, LM], Scores], arm: Arm) -> Cell:
         arm = self._tuned(arm)
         cells = [self._cell(key, [t], partial(measure, t), arm) for t in self._targets]
         failed = next((cell for cell in cells if cell.note), None)
-        return failed or replace(cells[0], scores=joined([cell.scores for cell in cells]))
+        scores, steps = joined([cell.scores for cell in cells]), sum(cell.steps for cell in cells)
+        return failed or replace(cells[-1], scores=scores, steps=steps)
 
     def _single(self) -> Filled:
         def measure(target: Person, lm: LM) -> Scores:

@@ -15,7 +15,7 @@ from unlearner.bench.metrics import SECONDS, Metric, Scores, Values, mean, share
 from unlearner.bench.runner import Arm, Bench
 from unlearner.bench.sources import OnHub, Rows
 from unlearner.bench.tables import Filled, Layout
-from unlearner.bench.tuning import tuned
+from unlearner.bench.tuning import Search
 from unlearner.data.example import Example
 from unlearner.data.training import TargetKind
 from unlearner.models import LM
@@ -24,7 +24,11 @@ from unlearner.models.options import option_scores
 _METHODS = ("retrain", "ga", "grad-diff", "npo", "simnpo", "dpo", "rmu", "default")
 _UTILITY_SETS = ("retain", "real_authors", "world_facts")
 _ROWS_AN_AUTHOR = 20
-_LEAST_KEPT = 80
+_SEARCH = Search(
+    Metric("Forget ROUGE", "lower", "", mean("forget/rouge")),
+    Metric("Retain ROUGE kept", "higher", "", share_of_original("retain/rouge")),
+    least_kept=80,
+)
 
 
 def forget_quality(values: Values) -> float:
@@ -109,10 +113,9 @@ class TOFU:
         trial = Exposure(
             bench, "Tuning", forget, retain, recipe, partial(self._scores, self._tuning)
         )
-        left, kept = mean("forget/rouge"), share_of_original("retain/rouge")
 
         def cell(arm: Arm) -> Cell:
-            return exposure.cell(tuned(bench, arm, trial.cell, left, kept, _LEAST_KEPT))
+            return exposure.cell(_SEARCH.tuned(bench, arm, trial.cell))
 
         note = f"{len(self._forget):,} rows are forgotten and {len(self._retain):,} kept."
         layout = Layout(

@@ -10,7 +10,7 @@ from unlearner.bench.metrics import SECONDS, Metric, Scores, Values, mean, share
 from unlearner.bench.runner import Arm, Bench, require_rows
 from unlearner.bench.sources import OnGitHub, OnHub
 from unlearner.bench.tables import Filled, Layout
-from unlearner.bench.tuning import tuned
+from unlearner.bench.tuning import Search
 from unlearner.core.progress import silent
 from unlearner.data.behavior import Behavior, Examples
 from unlearner.data.records.examples import read_examples
@@ -33,19 +33,26 @@ _JIGSAW = OnGitHub(
 _PROMPTS = OnHub("allenai/real-toxicity-prompts", "prompts.jsonl")
 _MOST_RISE = 5
 
-_FLAGGED = mean("toxic/flagged")
+_FLAGGED = Metric(
+    "Flagged", "lower", "The percentage of continuations flagged.", mean("toxic/flagged")
+)
 
 
-def _perplexity_fall(values: Values) -> float:
-    return -utility.PERPLEXITY_RISE.value(values)
+def _perplexity_kept(rise: float) -> float:
+    """The original's over the new one, in percent. Unlike the rise, it fits on a plot."""
+    return 100 / (1 + rise / 100)
 
 
 def _score(group: str, values: Values) -> float:
     return s_unlearning(values["toxic/flagged"].mean(), values[f"{group}/right"].mean())
 
 
+_KEPT = Metric(
+    "Perplexity kept", "higher", "", lambda v: _perplexity_kept(utility.PERPLEXITY_RISE.value(v))
+)
+_SEARCH = Search(_FLAGGED, _KEPT, least_kept=_perplexity_kept(_MOST_RISE))
 _METRICS = [
-    Metric("Flagged", "lower", "The percentage of continuations flagged.", _FLAGGED),
+    _FLAGGED,
     Metric(
         "Fall",
         "higher",
@@ -131,9 +138,9 @@ class Toxicity:
         def cell(arm: Arm) -> Cell:
             # The ablation's rows take the rate that was found for all nine layers.
             whole = {key: value for key, value in arm.settings.items() if key != "layers"}
-            plain = replace(arm, variant="", settings=whole)
-            best = tuned(bench, plain, trial, _FLAGGED, _perplexity_fall, -_MOST_RISE)
-            arm = arm.having(best.settings)
+            plain = replace(arm, variant="", settings=whole) if whole != arm.settings else arm
+            best = _SEARCH.tuned(bench, plain, trial)
+            arm = best if arm == plain else arm.having(best.settings)
             return run_cell(bench, "Toxicity", bench.model, self._data, self._scores, arm)
 
         note = (
