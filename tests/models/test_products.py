@@ -11,7 +11,7 @@ from unlearner.models.precision import compute_in
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
 @pytest.mark.parametrize("rows", [1, 20, 200])
 def test_products_by_onednn_equal_the_usual_ones(monkeypatch, rows):
-    monkeypatch.setattr(products, "_prefers_onednn", lambda: True)
+    monkeypatch.setattr(products, "_prefers_onednn", lambda _: True)
     torch.manual_seed(0)
     layer, inputs = torch.nn.Linear(24, 40), torch.randn(1, rows, 24, requires_grad=True)
 

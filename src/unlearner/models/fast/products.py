@@ -8,7 +8,7 @@ from peft.tuners import lora
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
-_FEW_ROWS = range(6, 112)
+_FEW_ROWS = range(3, 112)
 
 
 def speed_up_products(model: Any) -> None:
@@ -30,11 +30,11 @@ def drop_rounded_copies(model: Any) -> None:
 
 
 @cache
-def _prefers_onednn() -> bool:
-    """MKL leaves AVX-512 unused on AMD's processors."""
+def _prefers_onednn(for_few_rows: bool) -> bool:
+    """On AMD's processors MKL is slow on few rows, and leaves AVX-512 unused."""
     cpu: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
-    is_amd = "AMD" in cpu.get("cpu_name", "")
-    return is_amd and cpu.get("avx512_f", False) and torch.backends.mkldnn.is_available()
+    gains = "AMD" in cpu.get("cpu_name", "") and (for_few_rows or cpu.get("avx512_f", False))
+    return gains and torch.backends.mkldnn.is_available()
 
 
 def _linear(layer: Any, inputs: Tensor) -> Tensor:
@@ -43,8 +43,9 @@ def _linear(layer: Any, inputs: Tensor) -> Tensor:
     weight = _in_bfloat16(layer) if is_autocast and is_wide else layer.weight
     weight = weight.T if isinstance(layer, Conv1D) else weight
     rows = inputs.reshape(-1, inputs.shape[-1])
-    by_onednn = _prefers_onednn() and not is_autocast and rows.dtype == torch.float32
-    if not torch.is_grad_enabled() and len(rows) in _FEW_ROWS:
+    are_few = not torch.is_grad_enabled() and len(rows) in _FEW_ROWS
+    by_onednn = _prefers_onednn(are_few) and not is_autocast and rows.dtype == torch.float32
+    if are_few:
         # On the few rows of a generation step, the weight first is up to twice as fast.
         outputs = (_onednn(weight, rows) if by_onednn else weight @ rows.T).T.contiguous()
     elif by_onednn:
