@@ -20,6 +20,8 @@ T = TypeVar("T")
 _SAME_FACT = 4
 """More questions on one fact would add little evidence."""
 _FEWEST_WANTED, _MOST_WANTED = 12, 60
+_FEWEST_TO_TOP_UP = 30
+"""Later batches yield less, and writing for a few rows takes nearly as long as for many."""
 _PLAINEST = 8
 _TELLING_LETTERS = 4
 
@@ -45,12 +47,13 @@ class Batch:
     def written(self) -> ProbeSet:
         """`earlier`, with so many more that the original may answer about `quota` of them."""
         earlier, new, quota = self.earlier, self._new, self.quota
+        fewest = _FEWEST_TO_TOP_UP if earlier.facts else _FEWEST_WANTED
         for subject in earlier.subjects:
             if wanted := quota.forget.get(subject.name, 0):
                 route = self._on_a_person if subject.kind is Kind.PERSON else self._on_a_topic
-                self._add(route(subject, min(max(wanted, _FEWEST_WANTED), _MOST_WANTED)))
+                self._add(route(subject, min(max(wanted, fewest), _MOST_WANTED)))
         if quota.retain:
-            self._on_the_peers(max(quota.retain * 6 // 5, _FEWEST_WANTED))
+            self._on_the_peers(max(quota.retain * 6 // 5, fewest))
         grown = ("probes", "facts", "texts", "decoys", "related")
         lists = {name: getattr(earlier, name) + getattr(new, name) for name in grown}
         return replace(
