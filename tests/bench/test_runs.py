@@ -145,7 +145,7 @@ def test_mhqa_is_downloaded_from_its_repository(bench, tmp_path, monkeypatch):
                 [subject.replace("Surgery", "Anxiety"), question, *options, options[right]]
             )
     rows = bench("mhqa", methods="dual-strategy").rows
-    assert [row.metrics["DP Strength"] for row in rows] == [None, None, 0.2, None, None]
+    assert [row.metrics["DP Strength"] for row in rows] == [None, None, 0.2, None, None, None]
 
 
 def write_rwku_target(folder):

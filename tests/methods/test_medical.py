@@ -50,7 +50,7 @@ def test_full_preservation_leaves_a_masked_gradient_orthogonal(seed):
 def test_each_half_of_dual_strategy_acts_on_a_thousandth_of_the_weights():
     results = set()
     for settings in ({}, {"geometry": False}, {"token_weights": False}):
-        lm = tiny.lm(hidden_size=256, intermediate_size=1024)
+        lm = tiny.lm(hidden_size=512, intermediate_size=1024)
         data = TrainingData(list(map(Item, PAIRS[:4])), PAIRS[8:12])
         configure("dual-strategy", {"epochs": 2, **settings}).apply(lm, data, RUN)
         trained = sum(w.numel() for w in lm.model.parameters() if w.requires_grad)

@@ -52,7 +52,8 @@ def test_each_example_is_drawn_on_its_own():
 
 @pytest.mark.parametrize("method", ["npo", "dual-strategy"])
 def test_the_report_gives_the_accountants_epsilon(random_model, record_files, tmp_path, method):
-    options = {"method": method, "settings": {"epsilon": 4, "epochs": 2}, "audit": False}
+    settings = {"epsilon": 4, "epochs": 2, "batch_size": BATCH}
+    options = {"method": method, "settings": settings, "audit": False}
     report = forget(model=random_model, out=tmp_path, **options, **record_files).report
     spent = []
     for term, rows in (("forget", 8), ("keep", 16)):

@@ -29,11 +29,12 @@ class Treatment:
 
 
 class Projected(Update):
-    def __init__(self, treatments: Mapping[str, Treatment]) -> None:
-        self._treatments = treatments
+    def __init__(self, treatments: Mapping[str, Treatment], *, by_adam: bool) -> None:
+        self._treatments, self._by_adam = treatments, by_adam
 
     def optimiser(self, weights: dict[str, Tensor], lr: float) -> torch.optim.Optimizer:
-        # Adam rescales each coordinate, which would undo the projection.
+        if self._by_adam:
+            return super().optimiser(weights, lr)
         return torch.optim.SGD(weights.values(), lr=lr, fused=True)
 
     def take(self, gradients: Adder, batches: Sequence[Weighted], state: State) -> list[float]:

@@ -112,6 +112,7 @@ _BY_ROWS_ARMS = [
 _BY_TOPIC_ARMS = list(map(Arm, ("retrain", "ga", "sugd", "ails-ntua", "dual-strategy")))
 _VARIANTS = [
     Arm("dual-strategy", "private", {"epsilon": _EPSILON, "batch_size": 16}),
+    Arm("dual-strategy", "no floor", {"floor": 0}),
     Arm("dual-strategy", "geometry alone", {"token_weights": False}),
     Arm("dual-strategy", "token weights alone", {"geometry": False}),
 ]
@@ -120,7 +121,8 @@ _LIGHTER: dict[str, dict[str, Any]] = {
     "sugd": {"epochs": 2, "keep_ratio": 3, "lr": 2e-4},
     "ails-ntua": {"epochs": 2},
     "adapter-merging": {"epochs": 1},
-    "dual-strategy": {"fisher_rows": 8, "lr": 1.0},
+    "dual-strategy": {"fisher_rows": 8, "lr": 2e-2},
+    "sbu": {"lr": 1.2e-2},
 }
 """The baselines at `cpu` scale. Each rate is the first that is tried."""
 

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from random import Random
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal
 
 import torch
 from pydantic import BeforeValidator, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
+from torch.nn.functional import softplus
 
 from unlearner.core.errors import InputError
 from unlearner.data.example import Example
@@ -17,18 +18,19 @@ from unlearner.methods.losses.hierarchy import Hierarchy, derive_terms, read_ter
 from unlearner.methods.objective import Objective
 from unlearner.models import LM, Encoded
 from unlearner.models.adapters import trainable
-from unlearner.models.architecture import Matrices
 from unlearner.training.batch import Batch, TrainingSample
 from unlearner.training.projection import Projected, Treatment
 from unlearner.training.reference import with_lower_blocks
 from unlearner.training.sensitivity import embedding_gradients, fisher
+from unlearner.training.stopping import EarlyStopping
 from unlearner.training.terms import FORGET, RETAIN, Term
 from unlearner.training.trainer import Run
 from unlearner.training.updates import Update
 
 _MOST_RATIO = 10.0
 """Otherwise the tokens that no retain row holds would outweigh all others."""
-_SHARE = 0.001
+_SHARE, _COOLING_SHARE = 0.001, 0.3
+_STEP_LENGTHS = {"lora": 1.0, "full": 0.05}
 
 ByLevel = Annotated[
     tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat, NonNegativeFloat],
@@ -41,13 +43,18 @@ class DualStrategy(Objective):
 
     name = "dual-strategy"
     paper = "in the style of arXiv 2511.19498"
-    usual_lr: ClassVar[dict[str, float]] = {"lora": 1.0, "full": 0.05}
+    usual_lr: ClassVar[dict[str, float]] = {"lora": 2e-2, "full": 1e-4}
 
     epochs: PositiveInt = 5
+    batch_size: PositiveInt = 8
     forget_weight: PositiveFloat = 3.0
     rank: Rank | None = None  # type: ignore[assignment]
     """The adapter's rank. Left out, it is the one nearest to 0.1% of the parameters."""
-    matrices: Matrices = "qv"
+    last_blocks: PositiveInt | None = 8
+    floor: NonNegativeFloat = 6.0
+    """A row's ascent eases off once its tokens' log-probability is below minus this. 0: never."""
+    optimiser: Literal["adam", "sgd"] = "adam"
+    """`sgd` keeps the projection exact, and `lr` is then a step's length."""
     term_list: str = ""
     """A file with the columns `term` and `level` (1 to 4). Left out, levels come from the data."""
     preserve: ByLevel = (1.0, 0.8, 0.6, 0.2)
@@ -61,6 +68,10 @@ class DualStrategy(Objective):
     fisher_rows: PositiveInt = 16
     """Rows of each set that the Fisher values are taken from."""
 
+    @property
+    def learning_rate(self) -> float:
+        return self.lr or (_STEP_LENGTHS if self.optimiser == "sgd" else self.usual_lr)[self.tune]
+
     def check(self, use: Use) -> None:
         super().check(use)
         use.require_one_process(self.name)
@@ -70,9 +81,13 @@ class DualStrategy(Objective):
             read_terms(self.term_list)
 
     def forget_loss(self, batch: Batch) -> Tensor:
-        """`batch.reference` holds each token's weight, and then its level."""
-        weights = batch.reference[:, 0]
-        return batch.sum(weights * batch.logprobs) / batch.sum(weights).clamp_min(1e-8)
+        # Without a floor the rows that are already lost take over each step, and wreck the rest.
+        logprobs = _weighted_logprobs(batch)
+        return softplus(logprobs + self.floor) if self.floor else logprobs
+
+    def stopping(self, lm: LM, data: TrainingData, forget: Term) -> EarlyStopping:
+        stopping = super().stopping(lm, data, forget)
+        return replace(stopping, cool_down=int(_COOLING_SHARE * stopping.last_step))
 
     def terms(self, lm: LM, data: TrainingData, run: Run) -> list[Term]:
         forget = [item.example for item in data.forget]
@@ -104,18 +119,21 @@ class DualStrategy(Objective):
         if self.retain != "nll":
             return [forgetting, self.retain_term(lm, retain, run)]
         retained = encode(retain, self.preserve, {})
-        return [forgetting, self.term(RETAIN, retained, lambda batch: -self.forget_loss(batch))]
+        return [forgetting, self.term(RETAIN, retained, lambda batch: -_weighted_logprobs(batch))]
 
     def adapter_rank(self, lm: LM) -> int:
         each = sum(sum(matrix.weight.shape) for matrix in self.adapted(lm).values())
         return self.rank or max(round(_SHARE * lm.model.num_parameters() / each), 1)
 
     def update(self, lm: LM, terms: Sequence[Term], run: Run) -> Update:
+        return Projected(self._treatments(lm, terms, run), by_adam=self.optimiser == "adam")
+
+    def _treatments(self, lm: LM, terms: Sequence[Term], run: Run) -> dict[str, Treatment]:
         weights = trainable(lm)
         if not self.geometry:
-            return Projected(dict.fromkeys(weights, Treatment()))
+            return dict.fromkeys(weights, Treatment())
         if self.epsilon:
-            return Projected(dict.fromkeys(weights, self._treatment(1.0, 3)))
+            return dict.fromkeys(weights, self._treatment(1.0, 3))
         fishers = []
         for term in terms:
             rows = [row for (row,) in term.samples]
@@ -134,10 +152,16 @@ class DualStrategy(Objective):
             mask = torch.where(total > 0, own / total, 0.5)
             level = max(by_level, key=lambda level: float(by_level[level][at]))  # type: ignore[index]
             treatments[name] = self._treatment(mask, level)
-        return Projected(treatments)
+        return treatments
 
     def _treatment(self, mask: Tensor | float, level: int) -> Treatment:
         return Treatment(mask, self.preserve[level - 1], self.forget[level - 1])
+
+
+def _weighted_logprobs(batch: Batch) -> Tensor:
+    """`batch.reference` holds each token's weight, and then its level."""
+    weights = batch.reference[:, 0]
+    return batch.sum(weights * batch.logprobs) / batch.sum(weights).clamp_min(1e-8)
 
 
 def _levels(row: Encoded, are_stored: bool) -> Tensor:

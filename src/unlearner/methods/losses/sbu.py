@@ -1,7 +1,7 @@
 """The parameter pathway of Synchronized Backflow Unlearning."""
 
 import math
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
@@ -15,6 +15,8 @@ class SBU(Objective):
 
     name = "sbu"
     paper = "in the style of arXiv 2602.17692"
+    # Flattening reorders nothing until it is nearly complete.
+    usual_lr: ClassVar[dict[str, float]] = {"lora": 2e-3, "full": 1e-4}
 
     epochs: PositiveInt = 4
     forget_weight: PositiveFloat = 1.5
