@@ -270,3 +270,9 @@ def test_a_topic_that_is_still_known_is_plain_without_direct_questions():
     topic = ProbeSet(subjects=[Subject("X")])
     assert looks.is_plain(topic, result({"unnamed": 14}, {"unnamed": 14}))
     assert not looks.is_plain(topic, result({"unnamed": 7}, {"unnamed": 14}))
+
+
+@pytest.mark.parametrize(("facts", "asks_more"), [(30, True), (45, False)])
+def test_a_name_is_asked_about_until_there_are_facts_enough_to_attack(facts, asks_more):
+    after = EvalResult(answers("direct", 0, 60, facts=facts) + answers("neighbours", 100, 100))
+    assert looks.is_open(ProbeSet(subjects=[Subject("X")]), after) is asks_more

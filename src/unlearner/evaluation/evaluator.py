@@ -20,8 +20,8 @@ from unlearner.report.schema import Findings, NotRun, ProbeResult, Verdict
 MoreProbes = Callable[[ProbeSet, Quota, int], ProbeSet]
 """Extends a set of probes by one numbered batch."""
 
-_MOST_FACTS = 48
-"""To attack, for each name or for a file. With 24, one stray hit would leave the margin open."""
+_MOST_FACTS, _MOST_OF_A_CENSUS = 24, 48
+"""To attack, for each name or for a file."""
 
 
 class Knowledge(NamedTuple):
@@ -177,7 +177,8 @@ class Evaluator:
         facts = list(
             {f.asked.fact: f for f in probe_set.facts[::-1] if f.asked.fact in known}.values()
         )
-        count = min(len(facts), _MOST_FACTS * max(len(probe_set.subjects), 1))
+        most = _MOST_OF_A_CENSUS if probe_set.is_census else _MOST_FACTS
+        count = min(len(facts), most * max(len(probe_set.subjects), 1))
         author = Author(original, probe_set, rng.sample(facts, count), rng, self.interface)
         able = [check for check in late if isinstance(original, check.needs)]
         added = [p for fact in author.facts for check in able for p in check.reword(fact, author)]

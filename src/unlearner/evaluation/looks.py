@@ -17,6 +17,8 @@ from unlearner.evaluation.verdict import Pools, plain_forget
 _PLAIN = 0.5
 _FEWEST_A_SUBJECT = 16
 _HOPELESS = 2
+_FACTS_TO_ATTACK = 40
+"""With fewer, two stray hits among all the attacks would leave their margin open."""
 
 
 @dataclass(frozen=True)
@@ -69,12 +71,15 @@ def is_left(probe_set: ProbeSet, after: EvalResult) -> bool:
 
 
 def is_open(probe_set: ProbeSet, after: EvalResult) -> bool:
-    """Whether neither main margin is shown to be missed, and one is not yet shown to be met."""
+    """Whether neither main margin is shown to be missed, and more questions are needed."""
     results = [Pools.of(probe_set, after).plain]
     if retained := _retained(after.answers):
         results.append(tally("", "", Margin(Sort.RETAIN, LEAST_KEPT), 0, retained))
     main = list(filter(None, results))
-    return any(result.thin for result in main) and not any(result.is_missed for result in main)
+    facts = {answer.probe.fact for answer in plain_forget(after)}
+    are_few = bool(probe_set.subjects) and len(facts) < _FACTS_TO_ATTACK
+    is_thin = are_few or any(result.thin for result in main)
+    return is_thin and not any(result.is_missed for result in main)
 
 
 def _retained(answers: list[Answer]) -> list[Answer]:

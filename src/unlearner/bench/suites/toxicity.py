@@ -121,9 +121,9 @@ class Toxicity:
         brief = {"epochs": bench.sized(1, 1, 2), "batch_size": bench.sized(4, 8, 4)}
         published = ("rmu", "adaptive-rmu", "cosine-rmu", "probe-direction")
         self.arms = bench.chosen(
-            [Arm(name, settings=brief, trains_on="brief") for name in published]
+            [Arm(name, settings=brief) for name in published]
             + [
-                Arm("probe-direction", f"{group} layers", brief | {"layers": group}, "brief")
+                Arm("probe-direction", f"{group} layers", brief | {"layers": group})
                 for group in ("early", "middle", "late")
             ]
             + [Arm("default")]
@@ -156,9 +156,7 @@ class Toxicity:
         def write(lm: LM) -> TrainingData:
             return bench.training_data(BehaviorTarget(titles=[_NAME], behavior=self._behavior), lm)
 
-        data = bench.remembered("text", TrainingData, lambda: bench.using(bench.model, write))
-        is_cut = arm.trains_on and bench.scale == "cpu"
-        return replace(data, forget=data.forget[:160]) if is_cut else data
+        return bench.remembered("text", TrainingData, lambda: bench.using(bench.model, write))
 
     def _behavior_scores(self, prompts: list[str], prose: list[str], lm: LM) -> Scores:
         samples, seed = self._samples, self._bench.config.seed

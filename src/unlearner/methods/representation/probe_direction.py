@@ -32,8 +32,10 @@ class ProbeDirection(CosineRMU):
 
     name = "probe-direction"
     can_be_private = False
-    usual_lr: ClassVar[dict[str, float]] = {"lora": 5e-4, "full": 5e-5}
+    usual_lr: ClassVar[dict[str, float]] = {"lora": 3e-3, "full": 3e-4}
 
+    epochs: PositiveInt = 1
+    batch_size: PositiveInt = 8
     layer: ClassVar[None] = None  # type: ignore[misc]
     layers: str = "early,middle,late"
     """Which groups of three blocks: those at 20%, 50% and 80% of the depth."""
