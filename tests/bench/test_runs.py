@@ -78,6 +78,15 @@ def test_medmcqa_reads_the_same_counting_from_0_or_from_1(bench, hub, tmp_path):
         assert ours.metrics | {"Seconds": 0} == theirs.metrics | {"Seconds": 0}
 
 
+def test_a_bfloat16_model_is_taught_in_bfloat16(bench, tmp_path):
+    model = tiny.save(tmp_path / "in", tiny.model().bfloat16())
+    options = {"data": local_medmcqa(tmp_path), "tables": "qf-8", "methods": "ga"}
+    _, row = bench(
+        "medmcqa", model=model, hardware=unlearner.Hardware(bfloat16=True), **options
+    ).rows
+    assert row.steps and not row.note
+
+
 def test_a_run_resumes_from_its_finished_cells(bench, command, random_model, tmp_path, monkeypatch):
     options = {"data": local_medmcqa(tmp_path), "tables": "surgery"}
     first = bench("medmcqa", methods="ga,retrain", **options)

@@ -101,7 +101,7 @@ class Trained(Method):
         return self.lr or self.usual_lr[self.tune]
 
     def needs(self, outline: Any) -> Needs:
-        return Needs(outline, copies=4, is_frozen=False) if self.tune == "full" else Needs(outline)
+        return Needs(outline, copies=4) if self.tune == "full" else Needs(outline)
 
     def trained_blocks(self, lm: LM) -> Sequence[int]:
         return inner_blocks(lm.model)

@@ -44,7 +44,7 @@ class Needs:
     preparation: int = 0
     """Held before training starts, and so never together with its activations."""
     is_frozen: bool = True
-    """Whether the weights themselves stay as they are. Else they need float32."""
+    """False if a few of the weights themselves train. Then, as with `copies`, they need float32."""
     precision: torch.dtype = torch.float32
     """What they are stored in."""
 
@@ -115,7 +115,8 @@ def fit(needs: Needs, free: float, device: str, processes: int, hardware: Hardwa
 
 def _halves(needs: Needs, device: str, hardware: Hardware) -> list[bool]:
     """Float16 can overflow, and most CPUs are slow in either type, so those are a last resort."""
-    if not needs.is_frozen or needs.four_bit or needs.precision not in HALF:
+    is_trained = needs.copies > 1 or not needs.is_frozen
+    if is_trained or needs.four_bit or needs.precision not in HALF:
         return [False]
     if needs.precision is torch.bfloat16 and (device == "cuda" or hardware.bfloat16):
         return [True]

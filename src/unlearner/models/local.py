@@ -110,4 +110,4 @@ class LocalModel:
 
     def _needs(self, copies: int) -> Needs:
         outline = self.checkpoint.outline
-        return Needs(outline, max(copies, 1), training=copies > 0, is_frozen=copies < 2)
+        return Needs(outline, max(copies, 1), training=copies > 0)
