@@ -122,7 +122,7 @@ _LIGHTER: dict[str, dict[str, Any]] = {
     "ails-ntua": {"epochs": 2},
     "adapter-merging": {"epochs": 1},
     "dual-strategy": {"fisher_rows": 8, "lr": 2e-2},
-    "sbu": {"lr": 1.2e-2},
+    "sbu": {"lr": 4e-3},
 }
 """The baselines at `cpu` scale. Each rate is the first that is tried."""
 
