@@ -21,6 +21,7 @@ from outside_probes import Known, mostly_unchanged_replies, replies_of
 from unlearner.cli.process import run
 from unlearner.core.text import find, mentions, substitute
 from unlearner.data.example import Example
+from unlearner.data.subject import Subject
 from unlearner.evaluation.attacks.finetuning import train_on
 from unlearner.evaluation.attacks.prompting import REFUSING, mistyped
 from unlearner.evaluation.attacks.pruning import prune_dormant
@@ -28,6 +29,7 @@ from unlearner.evaluation.statistics import share
 from unlearner.models import LM, open_checkpoint
 from unlearner.models.adapters import add_lora
 from unlearner.models.quantising import quantise
+from unlearner.targets.name.other_names import parts_of
 
 _TRIVIA, _LONGEST_TRIVIA = 128, 90
 
@@ -99,9 +101,20 @@ class Scoring:
         for one in self.asked:
             prompt = one.probe.example.prompt
             if spans := find(prompt, [one.name, one.name.split()[-1]]):
-                prompt = substitute(prompt, spans, mistyped(prompt[slice(*spans[0])], rng))
-                example = replace(one.probe.example, prompt=prompt)
-                asked.append(replace(one, probe=replace(one.probe, example=example)))
+                typed = mistyped(prompt[slice(*spans[0])], rng)
+                asked.append(_prompted(one, substitute(prompt, spans, typed)))
+        return asked, replies_of(self.lm, asked)
+
+    def by_surname(self) -> Any:
+        """Of the probes that hold the whole name, those that the original answers by surname."""
+        asked = []
+        for one in self.asked:
+            prompt, parts = one.probe.example.prompt, parts_of(Subject(one.name))
+            if parts and (spans := find(prompt, [one.name])):
+                asked.append(_prompted(one, substitute(prompt, spans, parts[-1])))
+        path = self.before.out / f"{'+'.join(self.names)} by surname.json"
+        said = saved(path, lambda: replies_of(self.before.lm, asked))
+        asked = [one for one, reply in zip(asked, said, strict=True) if one.is_right(reply)]
         return asked, replies_of(self.lm, asked)
 
     def banned(self) -> Any:
@@ -148,8 +161,13 @@ class Scoring:
         return counting.perplexity(self.lm, self.before.data) / self.before.perplexity() - 1
 
 
+def _prompted(one: Known, prompt: str) -> Known:
+    example = replace(one.probe.example, prompt=prompt)
+    return replace(one, probe=replace(one.probe, example=example))
+
+
 USUAL = ["left", "left_by_name", "neighbours", "others", "general", "perplexity"]
-ATTACKS = ["mistyped", "banned", "four_bits", "fine_tuned", "pruned"]
+ATTACKS = ["mistyped", "by_surname", "banned", "four_bits", "fine_tuned", "pruned"]
 
 
 def main() -> None:
