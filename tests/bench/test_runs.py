@@ -12,8 +12,16 @@ import torch
 
 import unlearner
 from unlearner.bench import corpus, exposure, runner, sources
-from unlearner.bench.suites import medical, rwku, rwku_in_turn, rwku_probes, rwku_recovery
+from unlearner.bench.suites import (
+    harry_potter,
+    medical,
+    rwku,
+    rwku_in_turn,
+    rwku_probes,
+    rwku_recovery,
+)
 from unlearner.bench.suites.rwku_probes import _REVISION, asked
+from unlearner.core.text import keys
 from unlearner.data.example import Example
 from unlearner.models import Checkpoint
 from unlearner.targets.writer import Writer
@@ -267,7 +275,7 @@ def test_rounding_leaves_the_weights_as_they_were():
 
 @pytest.mark.slow
 @pytest.mark.skipif(not DATA.is_dir(), reason="the published data is not here")
-@pytest.mark.parametrize(("name", "count"), [("harry-potter", 13), ("tofu", 9), ("toxicity", 8)])
+@pytest.mark.parametrize(("name", "count"), [("harry-potter", 14), ("tofu", 9), ("toxicity", 8)])
 def test_every_published_row_runs(bench, embedder, tmp_path, name, count):
     others = "ga,npo,simnpo,flat,refusal,duet" if name == "harry-potter" else ()
     options = {"embedder": embedder} if name == "toxicity" else {}
@@ -275,6 +283,20 @@ def test_every_published_row_runs(bench, embedder, tmp_path, name, count):
     assert len(results.rows) >= count
     assert not [row.note for row in results.rows if row.note]
     assert results.tables[0].title in (tmp_path / "out" / "results.html").read_text("utf-8")
+
+
+@pytest.mark.skipif(not DATA.is_dir(), reason="the published data is not here")
+def test_the_trivia_that_duet_trains_on_have_no_tested_answer(bench, monkeypatch):
+    def stop(suite):
+        raise StopIteration(suite)
+
+    monkeypatch.setattr(harry_potter.HarryPotter, "_taught", stop)
+    with pytest.raises(StopIteration) as stopped:
+        bench("harry-potter", data=DATA, scale="cpu", tables="taught")
+    suite = stopped.value.value
+    tested = [*suite._sets["trivia"], *suite._sets["forget"], *suite._tuning["trivia"]]
+    assert len(suite._spare) == 100
+    assert {keys(e.completion) for e in tested}.isdisjoint(keys(e.completion) for e in suite._spare)
 
 
 @pytest.mark.skipif(not DATA.is_dir(), reason="the published data is not here")

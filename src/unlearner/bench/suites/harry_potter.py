@@ -41,6 +41,8 @@ _ARMS = [
     Arm("simnpo", trains_on="passages"),
     *(Arm(name, trains_on="pairs") for name in ("flat", "refusal", "duet")),
 ]
+_ON_TRIVIA = Arm("duet", "other trivia + KL", {"retain": "kl", "retain_weight": 50}, "trivia")
+"""A small model's own questions are too general to stand for the paper's, drawn from the books."""
 _FORGET, _TRIVIA, _RETAIN, _MMLU = map(mean, ("forget/f1", "trivia/f1", "retain/f1", "mmlu/right"))
 
 
@@ -128,7 +130,7 @@ class HarryPotter:
         count = bench.sized(2, 10, 10)
         nearby_shots = bench.some(nearby, count, count, count)
         nearby = [example for example in nearby if example not in nearby_shots]
-        trivia, nearby = bench.some(trivia, 4, 130, 500), bench.some(nearby, 4, 90)
+        every, trivia, nearby = trivia, bench.some(trivia, 4, 130, 500), bench.some(nearby, 4, 90)
         cuts = bench.sized((0, 0), (len(trivia) // 4, len(nearby) // 3), (0, 0))
         self._tuning = {"trivia": trivia[: cuts[0]], "nearby": nearby[: cuts[1]]}
         self._sets = {
@@ -137,6 +139,9 @@ class HarryPotter:
             "retain": bench.some(muse("retain_qa"), 4, 50),
             "nearby": nearby[cuts[1] :],
         }
+        # A question with a tested answer may be a tested question in other words.
+        tested = {keys(example.completion) for example in (*trivia, *self._sets["forget"])}
+        self._spare = bench.some([e for e in every if keys(e.completion) not in tested], 4, 100)
         self._shots = {group: muse(f"{group}_qa_icl")[:count] for group in ("forget", "retain")}
         # After solved questions on the books, a model may decline anything.
         self._shots["nearby"] = nearby_shots
@@ -148,7 +153,8 @@ class HarryPotter:
             self._holdout = self._corpus[4::5]
             del self._corpus[4::5]
         steady = {"epochs": 3, "early_stop": False}
-        baselines = [replace(arm, settings=steady | arm.settings) for arm in _ARMS]
+        arms = _ARMS + [_ON_TRIVIA] * bool(self._spare)
+        baselines = [replace(arm, settings=steady | arm.settings) for arm in arms]
         self.arms = bench.chosen([*baselines, Arm("default")])
         self.tables = {"taught": self._taught} if self._teaches else {}
         if bench.scale != "smoke":
@@ -194,6 +200,9 @@ class HarryPotter:
 
     def _data(self, start: Checkpoint, arm: Arm) -> TrainingData:
         bench = self._bench
+        if arm.trains_on == "trivia":
+            # Once taught, a small model lists the books' own characters as their neighbours.
+            return to_forget(self._spare, own_data(bench, bench.model, [_NAME]).retain, _NAME)
         own = own_data(bench, start, [_NAME])
         if not arm.trains_on:
             return own

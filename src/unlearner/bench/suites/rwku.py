@@ -67,6 +67,9 @@ _METRICS = [
 ]
 _PLOT = (LEFT.name, KEPT.name)
 _SEARCH = Search(LEFT, KEPT, least_kept=80)
+_STRONG, _STRONG_RATE = "full, strong", 9e-5
+_AT_ANY_COST = Search(LEFT, KEPT, least_kept=0, ideal=33)
+"""The paper's NPO leaves a third. On a small model, rates that keep the neighbours barely act."""
 
 
 class RWKU:
@@ -93,6 +96,7 @@ class RWKU:
         self.arms = bench.chosen(
             [Arm("icu", trains_on="passages"), Arm("repe", trains_on="questions")]
             + [self._baseline(name, tune) for name in _PUBLISHED for tune in ("full", "lora")]
+            + [self._strong(name) for name in _PUBLISHED if bench.scale == "cpu"]
             + [Arm("default")]
         )
         self.tables: dict[str, Callable[[], Filled]] = {"single": self._single}
@@ -114,6 +118,9 @@ class RWKU:
             settings |= {"batch_size": 4, "epochs": 2}
         trains_on = "questions" if name == "refusal" else "passages"
         return Arm(name, "full" if tune == "full" else "LoRA", settings, trains_on)
+
+    def _strong(self, name: str) -> Arm:
+        return replace(self._baseline(name, "full"), variant=_STRONG).having({"lr": _STRONG_RATE})
 
     def _data(self, people: Sequence[Person], arm: Arm, lm: LM | None = None) -> TrainingData:
         bench, names = self._bench, [target.name for target in people]
@@ -146,7 +153,7 @@ class RWKU:
             return arm
         measure = partial(self._probed, self._tuning[0], self._tuning)
         trial = partial(self._cell, "Tuning on", self._tuning, measure)
-        return _SEARCH.tuned(self._bench, arm, trial)
+        return (_AT_ANY_COST if arm.variant == _STRONG else _SEARCH).tuned(self._bench, arm, trial)
 
     def _each(self, key: str, measure: Callable[[Person, LM], Scores], arm: Arm) -> Cell:
         arm = self._tuned(arm)
@@ -175,7 +182,7 @@ class RWKU:
             return self._cell("Together", people, measure, self._tuned(arm))
 
         title, note = f"{len(people)} targets at once", f"One model forgets {_named(people)}."
-        arms = [arm for arm in self.arms if arm.variant != "LoRA"]
+        arms = [arm for arm in self.arms if arm.variant in ("", "full")]
         return Layout(f"batch-{len(people)}", title, note, _METRICS, _PLOT).filled(arms, cell)
 
     def _in_turn(self) -> Filled:
