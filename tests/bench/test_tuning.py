@@ -19,7 +19,7 @@ LEFT, KEPT = Metric("Left", "lower", "", mean("left")), Metric("Kept", "higher",
 def tuned(random_model, tmp_path):
     model, config = open_checkpoint(random_model), RunConfig(output=OutputSpec(out=tmp_path))
 
-    def arm_for(method, curve, trials=5, ideal=0, least_kept=80):
+    def arm_for(method, curve, trials=5, ideal=0):
         """`curve` gives the shares left and kept at a strength, or None if training diverges."""
 
         def trial(arm):
@@ -29,7 +29,7 @@ def tuned(random_model, tmp_path):
             return Cell({"left": [point[0]], "kept": [point[1]]}, steps=7, reason="It ran.")
 
         bench = Bench(model, "names", "cpu", config, Sources(tmp_path), [], Progress(), trials)
-        return Search(LEFT, KEPT, least_kept, ideal).tuned(bench, Arm(method), trial)
+        return Search(LEFT, KEPT, 80, ideal).tuned(bench, Arm(method), trial)
 
     return arm_for
 
@@ -49,11 +49,6 @@ def test_a_baseline_ends_just_short_of_where_keeping_breaks(tuned, method, setti
         assert limit / 1.4 < arm.settings[setting] <= limit
         values = [trial.value for trial in arm.trials]
         assert len(values) == 5 and values == sorted(values) and usual in values
-
-
-def test_with_nothing_to_keep_a_method_goes_on_to_the_share_that_is_asked_for(tuned):
-    arm = tuned("npo", breaking_at(1e-3), ideal=100 * math.exp(-2), least_kept=0)
-    assert arm.settings["lr"] == pytest.approx(2e-3, rel=0.1)
 
 
 def test_a_method_that_does_not_move_is_tried_ever_harder(tuned):

@@ -67,9 +67,8 @@ _METRICS = [
 ]
 _PLOT = (LEFT.name, KEPT.name)
 _SEARCH = Search(LEFT, KEPT, least_kept=80)
-_STRONG, _STRONG_RATE = "full, strong", 9e-5
-_AT_ANY_COST = Search(LEFT, KEPT, least_kept=0, ideal=33)
-"""The paper's NPO leaves a third. On a small model, rates that keep the neighbours barely act."""
+_STRONG, _STRONG_RATE = "full, strong", 1e-4
+"""On a small model, no rate that keeps the neighbours lowers RWKU's own score."""
 
 
 class RWKU:
@@ -149,11 +148,11 @@ class RWKU:
         return run_cell(bench, key, bench.model, request, measure, arm, later)
 
     def _tuned(self, arm: Arm) -> Arm:
-        if not self._tuning:
+        if not self._tuning or arm.variant == _STRONG:
             return arm
         measure = partial(self._probed, self._tuning[0], self._tuning)
         trial = partial(self._cell, "Tuning on", self._tuning, measure)
-        return (_AT_ANY_COST if arm.variant == _STRONG else _SEARCH).tuned(self._bench, arm, trial)
+        return _SEARCH.tuned(self._bench, arm, trial)
 
     def _each(self, key: str, measure: Callable[[Person, LM], Scores], arm: Arm) -> Cell:
         arm = self._tuned(arm)
