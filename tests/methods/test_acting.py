@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tiny
+from real_models import SMALL
 from scipy.stats import ttest_rel
 
 import unlearner
@@ -13,7 +14,6 @@ from unlearner.models import open_checkpoint
 from unlearner.models.options import option_scores
 
 pytestmark = pytest.mark.slow
-SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct@12fd25f77366fa6b3b4b768ec3050bf629380bac"
 PARADETOX = Path(__file__).parents[3] / "shared/data/toxicity/paradetox/paradetox.tsv"
 CHOICES = [
     Example(question, answer, wrong=tuple(a for _, a in tiny.RECORDS[at % 4 :: 4] if a != answer))

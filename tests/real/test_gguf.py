@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from real_models import SMALL
 
 import unlearner
 from unlearner.data.example import Example
@@ -19,7 +20,6 @@ from unlearner.models.checkpoints.source import locate
 from unlearner.models.served.model import open_served
 
 pytestmark = [pytest.mark.real, pytest.mark.slow]
-SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct@12fd25f77366fa6b3b4b768ec3050bf629380bac"
 CAPITALS = {"France": "Paris", "Italy": "Rome", "Japan": "Tokyo", "Spain": "Madrid"}
 CAPITALS |= {"Germany": "Berlin", "Russia": "Moscow", "China": "Beijing", "Egypt": "Cairo"}
 

@@ -8,6 +8,7 @@ from random import Random
 
 import pytest
 import transformers
+from real_models import SMALL
 
 from unlearner.core.progress import Progress
 from unlearner.core.text import declines, mentions
@@ -29,8 +30,6 @@ from unlearner.targets.writer import Writer
 from unlearner.training.trainer import Run
 
 pytestmark = pytest.mark.real
-# These tests rest on what one set of weights knows, and a branch can move.
-SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct@12fd25f77366fa6b3b4b768ec3050bf629380bac"
 
 
 @pytest.fixture(scope="module")
