@@ -137,7 +137,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--bfloat16", action="store_true")
+    parser.add_argument("--bfloat16", action=argparse.BooleanOptionalAction)
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
     study = Study(options)

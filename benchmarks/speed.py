@@ -67,6 +67,7 @@ def main() -> None:
             costs[method, "baseline"] = processes.python([plain, *job, Path(folder, method)])
             for tune in ("full", "lora"):
                 arguments = [*job, Path(folder, method + tune), "--no-audit", "--device", "cpu"]
+                arguments.append("--no-bfloat16")
                 costs[method, tune] = processes.forget(arguments, settings | {"tune": tune})
 
     rate, operations = matrix_product_rate(), npo_operations(options.model, *sets)

@@ -49,18 +49,23 @@ def test_less_memory_brings_smaller_packs_then_checkpointing_then_shards():
             budget(24, **hardware)
 
 
-def test_eight_billion_weights_fit_24_gigabytes_in_their_own_precision():
+@pytest.mark.parametrize("is_quick", [False, True])
+def test_eight_billion_weights_fit_24_gigabytes_in_their_own_precision(monkeypatch, is_quick):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": is_quick})
     sizes = {"vocab_size": 128256, "intermediate_size": 14336, "num_key_value_heads": 8}
     with torch.device("meta"):
         outline = transformers.LlamaForCausalLM(transformers.LlamaConfig(**sizes))
 
-    def fitted(device, gigabytes, **settings):
+    def fitted(device, gigabytes, bfloat16=None, **settings):
         needs = replace(configure("default", settings).needs(outline), precision=torch.bfloat16)
-        return fit(needs, gigabytes * 1e9, device, 1, Hardware())
+        return fit(needs, gigabytes * 1e9, device, 1, Hardware(bfloat16=bfloat16))
 
     assert fitted("cuda", 23.5).half
     assert fitted("cpu", 23.5).half
-    assert not fitted("cpu", 80).half
+    assert not fitted("cpu", 23.5).prepacked
+    assert fitted("cpu", 80).half == fitted("cpu", 80).prepacked == is_quick
+    assert fitted("cpu", 80, bfloat16=True).half
+    assert not fitted("cpu", 80, bfloat16=False).half
     assert not fitted("cuda", 400, tune="full").half
 
 

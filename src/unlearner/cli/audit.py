@@ -63,7 +63,7 @@ def audit(
     seed: options.Seed = 0,
     device: options.Device = None,
     memory_gb: options.Memory = None,
-    bfloat16: options.Bfloat16 = False,
+    bfloat16: options.Bfloat16 = None,
     four_bit: options.FourBit = False,
     overwrite: options.Overwrite = False,
     prompt: options.PromptColumn = None,

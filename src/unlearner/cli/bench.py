@@ -47,7 +47,7 @@ def bench(
     seed: options.Seed = 0,
     device: options.Device = None,
     memory_gb: options.Memory = None,
-    bfloat16: options.Bfloat16 = False,
+    bfloat16: options.Bfloat16 = None,
 ) -> None:
     """Compare methods on a published benchmark."""
     keywords = options.keywords(locals())

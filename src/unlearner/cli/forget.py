@@ -48,7 +48,7 @@ def forget(
     gradient_checkpointing: Annotated[
         bool, option("--gradient-checkpointing", None, "Recompute to save memory.", MACHINE)
     ] = False,
-    bfloat16: options.Bfloat16 = False,
+    bfloat16: options.Bfloat16 = None,
     four_bit: options.FourBit = False,
     engine: Annotated[
         str, option("--engine", "E", "Under torchrun: auto, ddp or fsdp.", MACHINE)

@@ -106,7 +106,10 @@ Device = Annotated[str | None, option("--device", "D", "cpu, cuda, cuda:N or mps
 Memory = Annotated[
     float | None, option("--memory", "GB", "The most that a process plans to use.", MACHINE)
 ]
-Bfloat16 = Annotated[bool, option("--bfloat16", None, "Compute in bfloat16, for GPUs.", MACHINE)]
+Bfloat16 = Annotated[
+    bool | None,
+    option("--bfloat16/--no-bfloat16", None, "Compute in bfloat16, or in float32.", MACHINE),
+]
 Redact = Annotated[
     bool, option("--redact", None, "Leave every name, question and reply out of the report.")
 ]

@@ -16,8 +16,11 @@ class Hardware:
     """The most that each process should plan to use. Left out: what is free."""
     gradient_checkpointing: bool = False
     """Recompute activations instead of holding them. It comes on by itself if memory is short."""
-    bfloat16: bool = False
-    """Compute in bfloat16. Whatever is trained stays in float32."""
+    bfloat16: bool | None = None
+    """Compute in bfloat16. Left out: if the weights are stored so and the device is quick at it.
+
+    Whatever is trained stays in float32.
+    """
     four_bit: bool = False
     """Hold the base model in four bits, under an adapter."""
 

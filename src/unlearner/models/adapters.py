@@ -7,7 +7,7 @@ from peft import LoraConfig, get_peft_model
 from transformers.pytorch_utils import Conv1D
 
 from unlearner.models.architecture import inner_blocks, projections
-from unlearner.models.fast.products import drop_rounded_copies, speed_up_adapter
+from unlearner.models.fast.products import drop_copies, speed_up_adapter
 from unlearner.models.lm import LM
 
 
@@ -37,7 +37,7 @@ def merge_adapter(lm: LM) -> None:
     """Fold any adapter into the weights, and freeze them, as saving and loading would."""
     if lm.adapter:
         lm.adapter.merge_and_unload()
-        drop_rounded_copies(lm.model)
+        drop_copies(lm.model)
     lm.adapter = None
     lm.model.requires_grad_(False)
 

@@ -8,6 +8,7 @@ import torch
 from unlearner.core.errors import InputError
 from unlearner.core.hardware import Hardware
 from unlearner.models.architecture import ends, expert_weights, largest_setting
+from unlearner.models.devices import is_quick_in_bfloat16
 from unlearner.models.precision import HALF
 
 _PACK_TOKENS = {"cpu": 640, "mps": 1024, "cuda": 4096}
@@ -30,6 +31,8 @@ class Budget:
     sharded: bool = False
     half: bool = False
     """Whether the weights stay in the 16 bits that they are stored in."""
+    prepacked: bool = False
+    """Whether those are held twice, the second time laid out for the CPU's products."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +109,10 @@ def fit(needs: Needs, free: float, device: str, processes: int, hardware: Hardwa
                 if needed <= free:
                     room = min(_USABLE * free - weights, usual)
                     cache = min(int(room / needs.cached_token()), largest * _CACHE_A_PACK_TOKEN)
-                    return Budget(tokens, cache, checkpointing, shards > 1, half)
+                    is_quick = half and device == "cpu" and _prefers_half(needs, device, hardware)
+                    has_room = is_quick_in_bfloat16(device) and needed + usual + weights <= free
+                    is_prepacked = is_quick and has_room
+                    return Budget(tokens, cache, checkpointing, shards > 1, half, is_prepacked)
     raise InputError(
         f"The model needs about {needed / 1e9:.1f} GB on {device}, which has {free / 1e9:.1f} GB "
         "free. Try tune=lora, --four-bit, several GPUs, a smaller model or another --device."
@@ -118,6 +124,9 @@ def _halves(needs: Needs, device: str, hardware: Hardware) -> list[bool]:
     is_trained = needs.copies > 1 or not needs.is_frozen
     if is_trained or needs.four_bit or needs.precision not in HALF:
         return [False]
-    if needs.precision is torch.bfloat16 and (device == "cuda" or hardware.bfloat16):
-        return [True]
-    return [False, True]
+    return [True] if _prefers_half(needs, device, hardware) else [False, True]
+
+
+def _prefers_half(needs: Needs, device: str, hardware: Hardware) -> bool:
+    is_wanted = is_quick_in_bfloat16(device) if hardware.bfloat16 is None else hardware.bfloat16
+    return is_wanted and needs.precision is torch.bfloat16

@@ -28,6 +28,11 @@ def choose_device(wanted: str | None = None) -> torch.device:
     return torch.device(name)
 
 
+def is_quick_in_bfloat16(device: str) -> bool:
+    cpu = getattr(torch.cpu, "get_capabilities", dict)() if device == "cpu" else {}
+    return device == "cuda" or any(cpu.get(name) for name in ("avx512_bf16", "amx_bf16"))
+
+
 def free_bytes(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.mem_get_info(device)[0]

@@ -56,7 +56,7 @@ class LM:
         self._stop_ids = [token for token in declared if token in markers]
         with widened(model):
             self.abilities = Abilities.of(model, sharded=self.budget.sharded)
-        speed_up(model)
+        speed_up(model, prepacked=self.budget.prepacked)
         if self.budget.checkpointing:
             recompute_activations(model)
 

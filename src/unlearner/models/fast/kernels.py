@@ -11,8 +11,8 @@ from unlearner.models.fast.products import speed_up_products
 _PLAIN_NORMS = {f"{family}RMSNorm" for family in ("Llama", "Mistral", "Qwen2", "Qwen3", "Phi3")}
 
 
-def speed_up(model: Any) -> None:
-    speed_up_products(model)
+def speed_up(model: Any, *, prepacked: bool = False) -> None:
+    speed_up_products(model, prepacked=prepacked)
     for module in model.modules() if model.device.type == "cpu" else ():
         if type(module).__name__ in _PLAIN_NORMS:
             module.forward = partial(_norm, module)

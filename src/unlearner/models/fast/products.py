@@ -1,5 +1,6 @@
 """Products with a model's weights, by whichever routine is quickest on this CPU."""
 
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
@@ -8,13 +9,13 @@ from peft.tuners import lora
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
-_FEW_ROWS = range(3, 112)
+_FEW_ROWS, _USUAL_ROWS = range(3, 112), 64
 
 
-def speed_up_products(model: Any) -> None:
+def speed_up_products(model: Any, *, prepacked: bool = False) -> None:
     for module in model.modules() if model.device.type == "cpu" else ():
         if type(module) in (nn.Linear, Conv1D):
-            module.forward = partial(_linear, module)
+            module.forward = partial(_prepacked if prepacked else _linear, module)
 
 
 def speed_up_adapter(model: Any) -> None:
@@ -23,10 +24,10 @@ def speed_up_adapter(model: Any) -> None:
             module.forward = partial(_adapted, module)
 
 
-def drop_rounded_copies(model: Any) -> None:
+def drop_copies(model: Any) -> None:
     """For after a change through `.data`, which leaves a weight's version as it was."""
     for module in model.modules():
-        vars(module).pop("rounded", None)
+        vars(module).pop("copied", None)
 
 
 @cache
@@ -57,16 +58,39 @@ def _linear(layer: Any, inputs: Tensor) -> Tensor:
     return outputs.view(*inputs.shape[:-1], -1)
 
 
+def _prepacked(layer: Any, inputs: Tensor) -> Tensor:
+    """oneDNN would lay a weight out anew in every step of a generation, which takes most of it."""
+    if torch.is_grad_enabled() or layer.weight.dtype != torch.bfloat16 or not _is_frozen(layer):
+        return _linear(layer, inputs)
+
+    def laid_out(weight: Tensor) -> Tensor:
+        weight = weight.T.contiguous() if isinstance(layer, Conv1D) else weight
+        return torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS)
+
+    outputs = _onednn(inputs.reshape(-1, inputs.shape[-1]).bfloat16(), _copy_of(layer, laid_out))
+    if layer.bias is not None:
+        outputs = outputs.add_(layer.bias)
+    return outputs.view(*inputs.shape[:-1], -1)
+
+
 def _in_bfloat16(layer: Any) -> Tensor:
     """Autocast would round a frozen weight anew in every pass."""
-    weight = layer.weight
-    if weight.requires_grad or not weight.is_leaf:
-        layer.rounded = None
-        return weight
-    state = (weight.data_ptr(), weight._version)
-    if not getattr(layer, "rounded", None) or layer.rounded[0] != state:
-        layer.rounded = (state, weight.bfloat16())
-    return layer.rounded[1]
+    if _is_frozen(layer):
+        return _copy_of(layer, Tensor.bfloat16)
+    layer.copied = None
+    return layer.weight
+
+
+def _is_frozen(layer: Any) -> bool:
+    return layer.weight.is_leaf and not layer.weight.requires_grad
+
+
+def _copy_of(layer: Any, convert: Callable[[Tensor], Tensor]) -> Tensor:
+    """It is made again once the weight has changed."""
+    state = (layer.weight.data_ptr(), layer.weight._version)
+    if not getattr(layer, "copied", None) or layer.copied[0] != state:
+        layer.copied = (state, convert(layer.weight))
+    return layer.copied[1]
 
 
 def _adapted(layer: Any, inputs: Tensor) -> Tensor:
