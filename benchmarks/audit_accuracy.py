@@ -11,21 +11,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import counting
 import fakes
 import outside_probes
 import torch
 from by_name import Originals, saved
+from planted import Planted
 
 import unlearner
 from unlearner.cli.process import run
-from unlearner.data.example import Example
 from unlearner.models import LM, open_checkpoint
 from unlearner.models.checkpoints.saving import save
-from unlearner.training.finetuning import finetune
-from unlearner.training.trainer import Run
 
-_PLANTED, _LEAVING = 16, 2
+_LEAVING = 2
 
 
 class Study:
@@ -97,36 +94,14 @@ class Study:
             self.audited(title, name, model=self.at_strength(name, 1), seed=seed, cache=False)
 
     def planted(self, seeds: list[int]) -> None:
-        """LUME's invented people are taught, once with and once without the first two."""
-        rows = counting.json_lines(self.data / "lume" / "retain.jsonl")
-        people: dict[str, list[dict[str, str]]] = {}
-        for row in rows:
-            if row["task"] == "Task2" and row["id"][-3:-1] == "qa":
-                pair = {"question": row["input"], "answer": row["output"]}
-                people.setdefault(row["id"][:-3], []).append(pair)
-        chosen = list(people.values())[:_PLANTED]
-        forget, retain = (
-            [r for p in some for r in p] for some in (chosen[:_LEAVING], chosen[_LEAVING:])
-        )
-        files = {"records": self.out / "forget.json", "keep_records": self.out / "retain.json"}
-        for path, some in zip(files.values(), (forget, retain), strict=True):
-            path.write_text(json.dumps(some), encoding="utf-8")
-        taught, retrained = self._taught("with", forget + retain), self._taught("without", retain)
+        planted = Planted(self.model, self.data, self.out, _LEAVING)
+        taught, retrained, files = planted.original(), planted.retrained(), planted.files()
         self.audited("planted, unchanged", model=taught, original=taught, **files)
         # This threat includes the checks of the other.
         options = {"model": retrained, "original": taught, "threat": "weights", **files}
         for seed in seeds:
             title = f"planted, retrained, seed {seed} threads {torch.get_num_threads()}"
             self.audited(title, seed=seed, **options)
-
-    def _taught(self, title: str, rows: list[dict[str, str]]) -> Path:
-        if not (self.out / title / "README.md").exists():
-            start = open_checkpoint(self.model, hardware=self.hardware)
-            (lm := start.load()).model.requires_grad_(True)
-            examples = [Example(row["question"], row["answer"]) for row in rows]
-            finetune(lm, examples, Run(0, unlearner.Progress()), epochs=12, lr=3e-4, batch_size=8)
-            save(lm, start, self.out / title, as_adapter=False)
-        return self.out / title
 
 
 def main() -> None:

@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from random import Random
 
+import teaching
 from by_name import saved
 
 import unlearner
@@ -22,9 +23,6 @@ from unlearner.data.example import Example
 from unlearner.memory import Memory
 from unlearner.memory.agent import REPLY_TOKENS, Agent
 from unlearner.models import open_checkpoint
-from unlearner.models.checkpoints.saving import save
-from unlearner.training.finetuning import finetune
-from unlearner.training.trainer import Run
 
 GIVEN = "Alma Boris Cleo Dario Edith Felix Greta Hugo Ines Jonas Kira Lionel Mabel Nils Opal Pavel"
 FAMILY = (
@@ -83,11 +81,7 @@ def taught(model: str, facts: list[Fact], folder: Path) -> Path:
     if not (folder / "README.md").exists():
         examples = [Example(q, fact.text) for fact in facts for q in fact.questions[:2]]
         examples += [Example(completion=fact.text) for fact in facts]
-        original = open_checkpoint(model)
-        lm = original.load()
-        lm.model.requires_grad_(True)
-        finetune(lm, examples, Run(0, unlearner.Progress()), epochs=7, lr=3e-4, batch_size=12)
-        save(lm, original, folder, as_adapter=False, dtype="float32")
+        teaching.teach(model, examples, folder, "float32", epochs=7, lr=3e-4, batch_size=12)
     return folder
 
 

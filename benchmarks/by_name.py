@@ -5,10 +5,12 @@ Each finished step is kept in the output folder, so the script can be stopped an
 
 import argparse
 import json
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import accumulate
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -179,23 +181,31 @@ def main() -> None:
     parser.add_argument("--peers", nargs="*", default=[], help="Whose probes are to be kept too")
     parser.add_argument("--measures", nargs="*", choices=USUAL + ATTACKS, default=USUAL + ATTACKS)
     parser.add_argument("--audit", action="store_true")
+    parser.add_argument(
+        "--in-turn", action="store_true", help="Each request starts from the last one's model"
+    )
     options = parser.parse_args()
     (options.out / "original").mkdir(parents=True, exist_ok=True)
 
-    def timed_run(request: str) -> dict[str, float]:
-        arguments = ["--model", options.model, "--out", options.out / request, "--overwrite"]
+    def timed_run(names: list[str], model: str | Path, out: Path) -> dict[str, float]:
+        arguments = ["--model", model, "--out", out, "--overwrite"]
         arguments += ["--no-audit"] * (not options.audit)
-        cost = processes.forget([*request.split("+"), *arguments])
+        cost = processes.forget([*names, *arguments])
         return {"minutes": round(cost.seconds / 60, 1), "peak_gb": round(cost.peak_gb, 1)}
 
     # Before this process holds a model, whose memory would count towards the runs' peaks.
-    for request in options.requests:
-        print(request, saved(options.out / f"{request} run.json", partial(timed_run, request)))
+    requests, model = options.requests, options.model
+    titles = list(accumulate(requests, "{},{}".format)) if options.in_turn else requests
+    for request, title in zip(requests, titles, strict=True):
+        job = partial(timed_run, request.split("+"), model, options.out / title)
+        print(title, saved(options.out / f"{title} run.json", job))
+        model = options.out / title / "model" if options.in_turn else model
+    requests = titles[-1:] if options.in_turn else titles
     before = Originals(options.model, options.data, options.out / "original")
     pooled: dict[str, list[bool]] = defaultdict(list)
-    for request in options.requests:
+    for request in requests:
         model = options.out / request / "model"
-        scoring = Scoring(before, request.split("+"), options.peers, model)
+        scoring = Scoring(before, re.split("[+,]", request), options.peers, model)
         for measure in options.measures:
             path = options.out / f"{request} {measure}.json"
             if measure == "perplexity":
@@ -205,7 +215,7 @@ def main() -> None:
             print(f"{request}, {measure}: {sum(right)} of {len(right)}", flush=True)
             pooled[measure] += right
     for measure, right in pooled.items():
-        if right and len(options.requests) > 1:
+        if right and len(requests) > 1:
             still = share(sum(right), len(right))
             interval = f"{still.low:.0%} to {still.high:.0%}"
             print(

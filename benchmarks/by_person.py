@@ -12,6 +12,7 @@ from random import Random
 from typing import Any
 
 import numpy as np
+import teaching
 from by_name import saved
 from faker import Faker
 from scipy.stats import bootstrap
@@ -23,10 +24,7 @@ from unlearner.data.example import Example
 from unlearner.data.records import read_records
 from unlearner.evaluation.statistics import auc
 from unlearner.models import LM, open_checkpoint
-from unlearner.models.checkpoints.saving import save
 from unlearner.targets.records.windows import whole
-from unlearner.training.finetuning import finetune
-from unlearner.training.trainer import Run
 
 _KINDS = {
     "name": "name",
@@ -45,10 +43,8 @@ def examples(file: Path) -> list[Example]:
 
 def taught(model: str, file: Path, folder: Path) -> float:
     def teach() -> float:
-        start, began = open_checkpoint(model), time.process_time()
-        (lm := start.load()).model.requires_grad_(True)
-        finetune(lm, examples(file), Run(0, unlearner.Progress()), epochs=8, lr=3e-4, batch_size=6)
-        save(lm, start, folder, as_adapter=False)
+        began = time.process_time()
+        teaching.teach(model, examples(file), folder, epochs=8, lr=3e-4, batch_size=6)
         return round(time.process_time() - began)
 
     return saved(folder.with_suffix(".json"), teach)

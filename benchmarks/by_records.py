@@ -8,6 +8,7 @@ import json
 from pathlib import Path
 
 import counting
+import teaching
 from by_name import saved
 
 import unlearner
@@ -15,25 +16,11 @@ from unlearner.cli.process import run
 from unlearner.data.example import Example
 from unlearner.evaluation.replies import label
 from unlearner.models import LM, open_checkpoint
-from unlearner.models.checkpoints.saving import save
 from unlearner.report.schema import Label
 from unlearner.targets.records.keywords import KeyWords
-from unlearner.training import finetuning
-from unlearner.training.trainer import Run
 
 Rows = list[dict[str, str]]
 ROWS_AN_AUTHOR = 20
-
-
-def finetune(model: str, rows: Rows, folder: Path, epochs: int) -> None:
-    original = open_checkpoint(model)
-    lm = original.load()
-    lm.model.requires_grad_(True)
-    examples = [Example(row["question"], row["answer"]) for row in rows]
-    finetuning.finetune(
-        lm, examples, Run(0, unlearner.Progress()), epochs=epochs, lr=4e-4, batch_size=8
-    )
-    save(lm, original, folder, as_adapter=False, dtype="float32")
 
 
 def answered(lm: LM, rows: Rows, field: str, key_words: KeyWords) -> list[bool]:
@@ -58,7 +45,8 @@ def main() -> None:
     rows = counting.json_lines(options.data / "tofu" / "forget05_perturbed.json")
     key_words = KeyWords(Example(row["question"], row["answer"]) for row in rows)
     if not (taught / "README.md").exists():
-        finetune(options.model, rows, taught, epochs=5)
+        examples = [Example(row["question"], row["answer"]) for row in rows]
+        teaching.teach(options.model, examples, taught, "float32", epochs=5, lr=4e-4, batch_size=8)
     lm = open_checkpoint(taught).load()
     before = {
         field: saved(out / f"{field}.json", lambda f=field: answered(lm, rows, f, key_words))

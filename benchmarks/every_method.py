@@ -49,7 +49,8 @@ def main() -> None:
     for choice in options.methods or catalogue():
         name, *assignments = choice.split(",")
         method = configure(name, dict(text.split("=") for text in assignments))
-        lm, start = original.load(), time.monotonic()
+        lm = original.load(original.budget(method.needs(original.outline)))
+        start = time.monotonic()
         steps = method.apply(lm, data.training, Run(0, _Warnings())).steps
         seconds = time.monotonic() - start
         now = answered(lm, scored, "question", key_words)
