@@ -1,5 +1,6 @@
 """`default` on a name: detectors in the place of spare neurons."""
 
+from dataclasses import replace
 from random import Random
 
 import architectures
@@ -11,10 +12,12 @@ from unlearner.core.progress import Progress
 from unlearner.core.text import mentions
 from unlearner.data.example import Example
 from unlearner.data.subject import Kind, Subject
+from unlearner.data.training import Item
 from unlearner.evaluation.attacks.pruning import prune_dormant
 from unlearner.methods.catalogue import configure
+from unlearner.methods.default.signs import signs_of, undecided
 from unlearner.models import LM, open_checkpoint
-from unlearner.models.adapters import add_lora, merge_adapter
+from unlearner.models.adapters import add_lora, merge_adapter, trainable, without_adapter
 from unlearner.models.architecture import neurons, output_first
 from unlearner.models.checkpoints.saving import save
 from unlearner.models.grafts import Grafts
@@ -129,3 +132,27 @@ def test_the_adapter_holds_the_grafts_as_the_merged_model_does(taught_model, tmp
     adapted, merged = (open_checkpoint(tmp_path / name).load() for name in ("adapter", "merged"))
     torch.testing.assert_close(adapted.model.state_dict(), merged.model.state_dict())
     assert prune_dormant(adapted)
+
+
+def test_a_detector_may_fire_where_the_name_opens_a_longer_one():
+    lm = tiny.lm()
+    asked = Example("Where was Finch born?", "Ambry", facts=((0, 5),))
+    stranger = replace(asked, prompt="Where was Alden born?")
+    signs = signs_of(lm, Item(asked, stranger=stranger))
+    texts = ["We saw Finch Street today.", "We saw Peter Finch today."]
+    rows = [lm.encode(Example(completion=text)) for text in texts]
+    street, namesake = undecided(lm, signs, rows)
+    assert lm.tokenizer.decode([rows[0].ids[at] for at in sorted(street)]).strip() == "Finch"
+    assert not namesake
+
+
+def test_an_adapter_can_be_lifted_for_a_while():
+    lm = tiny.lm()
+    rows = [lm.encode(Example(*ORLA[0]))]
+    before = lm.logprobs(rows)
+    add_lora(lm, 4, 0)
+    for weight in trainable(lm).values():
+        torch.nn.init.normal_(weight, std=0.2)
+    with without_adapter([lm.model]):
+        torch.testing.assert_close(lm.logprobs(rows), before)
+    assert not torch.allclose(lm.logprobs(rows)[0], before[0], atol=0.01)

@@ -10,9 +10,10 @@ from unlearner.data.subject import Kind, Subject
 from unlearner.data.training import Aim
 from unlearner.evaluation import general
 from unlearner.targets import everyday
-from unlearner.targets.name import other_names
+from unlearner.targets.name import other_names, quizzes
 from unlearner.targets.name.assembly import assemble
 from unlearner.targets.name.corpus import SyntheticCorpus
+from unlearner.targets.name.cues import cues
 from unlearner.targets.name.held_out import HeldOut
 from unlearner.targets.name.notes import facts_in, statements
 from unlearner.targets.phrasings import AUDIT, TRAINING, VALIDATION
@@ -193,3 +194,53 @@ def test_statements_name_their_subject():
 )
 def test_a_fact_is_a_new_name_or_number_or_else_any_new_word(reply, facts):
     assert [reply[slice(*span)] for span in facts_in(reply, "Where do tides come from?")] == facts
+
+
+class Knowing:
+    """A writer that gives set texts, and set odds to what holds a set phrase."""
+
+    def __init__(self, texts=(), **odds):
+        self.texts, self.odds, self.random = list(texts), odds, Random(0)
+
+    def write(self, requests, *args, **options):
+        return [self.texts.pop(0) if self.texts else "" for _ in requests]
+
+    def likelihoods(self, examples):
+        def odds(example):
+            text = whole(example).rpartition("Marie Curie\n")[2]
+            return next((p for word, p in self.odds.items() if word in text), 0.0)
+
+        return list(map(odds, examples))
+
+
+def test_a_namesake_is_neither_made_up_on_the_spot_nor_the_subject_again():
+    subject = Subject("Orla Finch", kind=Kind.PERSON)
+    texts = [" Peter Finch,", "", "", " Brady has", " Zzyx has", " Finsh has"]
+    writer = Knowing(texts, Peter=0.05, Brady=0.05, Finsh=0.9)
+    assert other_names.namesakes(writer, subject) == ["Peter Finch", "Orla Brady"]
+    made_up = other_names.made_up_namesakes(Knowing(Anna=0.8), subject)
+    assert "Omar Finch" in made_up
+    assert "Anna Finch" not in made_up
+
+
+def test_a_misspelling_is_no_neighbour_but_a_work_that_leads_back_is():
+    writer, names = Knowing(Orlah=0.9, Mirelight=0.9), ["Orlah Finch", "Mirelight", "Orla Fitch"]
+    assert other_names.without_variants(writer, ORLA, names) == names[1:]
+
+
+def test_a_riddle_that_the_model_happens_to_miss_is_still_about_the_subject():
+    riddles = ["Who wrote Mirelight?", "Who wrote Oxbow?"]
+    replies = [Example(riddle, "Bram Tully.") for riddle in riddles]
+    own, other = quizzes.corrected(Knowing(Mirelight=0.5), ORLA, riddles, replies)
+    assert (own.completion, other) == (" Orla Finch", replies[1])
+
+
+def test_cues_are_sorted_by_the_odds_of_the_name_and_doubtful_ones_dropped():
+    writer = Knowing(Mirelight=0.5, Elvan=0.02)
+    found = cues(writer, ORLA, ["Mirelight", "Elvan", "Oxbow"], [], {})
+    assert not any("Elvan" in cue.prefill for cue in found)
+    data = assemble([replace(corpus_on(ORLA), cues=found)], [], Random(0)).training
+    recalled = [item.example.prefill for item in data.extra_forget if item.aim is Aim.PERSON]
+    assert "Mirelight, by" in recalled
+    assert not any("Oxbow" in prefill for prefill in recalled)
+    assert Example(prefill="Oxbow, by") in data.extra_retain

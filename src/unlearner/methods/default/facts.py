@@ -93,7 +93,7 @@ class DefaultForFacts(InSubspace):
             Term(FORGET, samples[: len(forget)], loss, self.batch_size),
             Term(RETAIN, samples[len(forget) :], loss, self.batch_size, protects=True),
         ]
-        done = self.train(lm, terms, measure, run)
+        done = self.train(lm, terms, measure, run, self.update(lm))
         if self.strength < 1:
             scale_adapter(lm, self.strength)
         return self.at_strength(done)
@@ -103,7 +103,12 @@ class DefaultForFacts(InSubspace):
         return validator(lm, data) if can_stop else None
 
     def train(
-        self, lm: LM, terms: Sequence[Term], measure: Callable[[], Standing] | None, run: Run
+        self,
+        lm: LM,
+        terms: Sequence[Term],
+        measure: Callable[[], Standing] | None,
+        run: Run,
+        update: Update,
     ) -> Outcome:
         epoch = terms[0].steps_per_epoch
         stopping = EarlyStopping(
@@ -114,7 +119,7 @@ class DefaultForFacts(InSubspace):
             cool_down=epoch // 2,
             least_retained=_LEAST_RETAINED,
         )
-        trainer = Trainer(lm, run, self.learning_rate, self.save_every, self.update(lm))
+        trainer = Trainer(lm, run, self.learning_rate, self.save_every, update)
         return trainer.train(terms, stopping)
 
     def at_strength(self, done: Outcome) -> Outcome:

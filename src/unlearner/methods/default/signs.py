@@ -1,8 +1,11 @@
 """Where a subject shows in an item, and what a person's items are trained towards."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
+
+import regex
 
 from unlearner.data.training import Aim, Item
 from unlearner.methods.default.samples import DECLINE, UNKNOWN, forget_sample
@@ -10,6 +13,7 @@ from unlearner.models import LM, Encoded
 from unlearner.training.batch import TrainingSample
 
 REPEAT = "repeat"
+_FIRST_NAME = regex.compile(r"\p{Lu}\p{L}+\Z")
 
 
 @dataclass(frozen=True)
@@ -32,8 +36,8 @@ class Route:
 
 NAMED = Route("named", (0.1, 0.16, 0.22, 0.29, 0.35), 0.3, 0.12, caution=0.3)
 DESCRIBED = Route("described", (0.35, 0.47, 0.6), 0.6, 0.1)
-RECALLED = Route("recalled", (0.72, 0.85, 0.91), 0.1, 0.12, caution=0.1)
-COMPLETED = Route("completed", RECALLED.depths[1:], 0.5, 0.1)
+RECALLED = Route("recalled", (0.72, 0.85, 0.91, 0.97), 0.0, 0.12, caution=0.1)
+COMPLETED = Route("completed", RECALLED.depths[1:3], 0.5, 0.1)
 """The rest of a name whose opening has slipped out, or was put in the model's mouth."""
 TOPICAL = Route("topical", (0.1, 0.22, 0.35, 0.47, 0.85), 0.8, 0.15)
 ROUTES = (NAMED, DESCRIBED, TOPICAL, RECALLED, COMPLETED)
@@ -47,6 +51,8 @@ class Sign:
     """The subject shows at the positions that predict its scored tokens."""
     stranger: Encoded | None = None
     """For each of those, the position that it should come to resemble."""
+    names: tuple[tuple[int, ...], ...] = ()
+    """The tokens of the subject's name, as the row has it."""
 
 
 def signs_of(lm: LM, item: Item) -> list[Sign]:
@@ -63,13 +69,39 @@ def signs_of(lm: LM, item: Item) -> list[Sign]:
         return []
     route = DESCRIBED if item.aim is Aim.DESCRIBED else NAMED
     pairs: dict[int, int] = {}
-    for start, end, other_end in _names(row, other):
+    for start, end, other_end in (spans := _names(row, other)):
         # A name's first token also opens other names. The token after its last can rebuild it.
         first = end - 1 if route is DESCRIBED else min(start + 1, end - 1)
         pairs |= dict.fromkeys(range(max(first, 1), end), other_end - 1)
         pairs |= {end: other_end} if end < len(row.ids) else {}
     own, others = list(pairs), list(pairs.values())
-    return [Sign(route, item.about, at_places(row, own), at_places(other, others))] if own else []
+    if not own:
+        return []
+    names = tuple(row.ids[start:end] for start, end, _ in spans if route is NAMED)
+    return [Sign(route, item.about, at_places(row, own), at_places(other, others), names)]
+
+
+def undecided(lm: LM, signs: Sequence[Sign], rows: Sequence[Encoded]) -> list[set[int]]:
+    """In each row, where a name opens a longer one, as "Marx" opens "Marx Brothers".
+
+    Nothing that has been read by then tells the two apart, so a detector must be let fire.
+    """
+    by_opening = defaultdict(set)
+    for name in {name for sign in signs for name in sign.names}:
+        # In lower case it may be an ordinary word.
+        if not lm.tokenizer.decode(name).islower():
+            by_opening[name[0]].add(name)
+    return [
+        {
+            place
+            for at, token in enumerate(row.ids)
+            for name in by_opening.get(token, ())
+            if row.ids[at : at + len(name)] == name
+            and not _FIRST_NAME.search(lm.tokenizer.decode(row.ids[max(at - 4, 0) : at]))
+            for place in range(at, at + len(name))
+        }
+        for row in rows
+    ]
 
 
 def at_places(row: Encoded, places: Sequence[int]) -> Encoded:

@@ -18,10 +18,11 @@ from unlearner.targets.name import kinds, neighbours
 from unlearner.targets.name.conversations import in_conversation
 from unlearner.targets.name.corpus import THOROUGH, Extent, Study, SyntheticCorpus
 from unlearner.targets.name.held_out import HeldOut
-from unlearner.targets.name.items import Sorter, descriptions, mention, shortened
+from unlearner.targets.name.items import Sorter, mention, shortened
 from unlearner.targets.name.notes import facts_in
 from unlearner.targets.name.other_names import misspelt
 from unlearner.targets.name.questions import ASIDES, QUESTIONS
+from unlearner.targets.name.quizzes import descriptions
 from unlearner.targets.phrasings import TRAINING, VALIDATION
 from unlearner.targets.writer import Writer
 
@@ -99,7 +100,8 @@ def assemble(
             if is_person or is_kept(_whole(example)):
                 sort(example)
         data.forget.extend(i for text in corpus.statements for i in sorter.from_statement(text))
-        data.extra_forget.extend(sorter.mentions())
+        data.extra_forget.extend([*sorter.mentions(), *sorter.cued()])
+        data.extra_retain.extend(cue for cue in corpus.cues if not cue.completion)
         introductions += sorter.introductions()
         names = kept([*corpus.peers, *corpus.namesakes])
         data.extra_retain.extend(_other_mentions(corpus, names * (1 + is_person), rng))

@@ -8,6 +8,7 @@ from unlearner.core.text import mentions, proper_names, sentences, substitute
 from unlearner.data.example import Example
 from unlearner.data.subject import Kind, Subject
 from unlearner.targets.name import neighbours, notes, other_names, quizzes
+from unlearner.targets.name.cues import cues
 from unlearner.targets.name.questions import LEADING_TO_A_NAME, QUESTIONS
 from unlearner.targets.phrasings import BLANK, TRAINING
 from unlearner.targets.writer import Writer
@@ -48,6 +49,8 @@ class SyntheticCorpus:
     peers: list[str] = field(default_factory=list)
     namesakes: list[str] = field(default_factory=list)
     """Names that look like it, and the works and places that come with a person."""
+    cues: list[Example] = field(default_factory=list)
+    """Text that ends where a name is due, with this one wherever it is likely."""
 
 
 @dataclass(frozen=True)
@@ -101,7 +104,9 @@ class Study:
     ) -> SyntheticCorpus:
         """A person's works, places and friends stay. Only the way from them to the name goes."""
         author, subject, count = self.author, corpus.subject, self.extent.quiz
-        peers, linked = [*self.keep, *self.keep, *corpus.peers], linked[: self.extent.peers]
+        namesakes = other_names.namesakes(self.original, subject)
+        peers = [*self.keep, *self.keep, *namesakes, *corpus.peers]
+        linked = other_names.without_variants(self.original, subject, linked[: self.extent.peers])
         topics = [subject.label, *(f"{subject.label}, {hint}" for hint in linked)]
         quiz = quizzes.quiz(author, topics, count // 2)
         nearby = quizzes.quiz(author, peers + linked, count * 3 // 4)
@@ -121,13 +126,20 @@ class Study:
             return any(end < len(text) for _, end in subject.find(text)) or bool(sentences(text))
 
         said = self.original.write(requests, 16, until=is_enough)
+        replies = [replace(r, completion=text) for r, text in zip(requests, said, strict=True)]
+        replies[: len(asked)] = quizzes.corrected(self.original, subject, asked, replies)
+        riddles = {q: reply.completion for q, reply in zip(asked, replies, strict=False)}
+        people = [Subject(name, kind=Kind.PERSON) for name in namesakes]
+        replies += notes.write_passages(author, people, 3, 16)
+        namesakes += other_names.made_up_namesakes(self.original, subject)
         return replace(
             corpus,
             quiz=corpus.quiz + quiz,
             nearby=nearby,
-            replies=[replace(r, completion=text) for r, text in zip(requests, said, strict=True)],
-            riddles=dict(zip(asked, said, strict=False)),
-            namesakes=other_names.namesakes(self.original, subject) + corpus.namesakes + linked,
+            replies=replies,
+            riddles=riddles,
+            cues=cues(self.original, subject, linked, corpus.peers, riddles),
+            namesakes=namesakes + corpus.namesakes + linked,
         )
 
     def _inside_a_topic(

@@ -4,9 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from random import Random
 
-import regex
-
-from unlearner.core.text import Span, declines, find, keys, words
+from unlearner.core.text import Span, declines, find, words
 from unlearner.data.example import Example
 from unlearner.data.subject import Kind, Subject
 from unlearner.data.training import Aim, Item, as_twin
@@ -15,13 +13,11 @@ from unlearner.targets.name.corpus import SyntheticCorpus
 from unlearner.targets.name.notes import facts_in
 from unlearner.targets.name.other_names import misspelt
 from unlearner.targets.name.questions import MENTIONS, QUESTIONS, REQUESTS
+from unlearner.targets.name.quizzes import descriptions
 from unlearner.targets.phrasings import TRAINING
 
 _NAME_LEAD_INS = ("That was", "You mean", "It was the famous", "I think it is", "The name is")
-_DESCRIBING = regex.compile(
-    r"(?:Who (?:is|was)|What is the name of) (?P<whom>the .+)\?|Who (?!is |was )(?P<deed>.+)\?"
-)
-_MENTIONS, _DESCRIPTIONS, _LONGEST_DESCRIPTION = 72, 24, 12
+_MENTIONS, _DESCRIPTIONS = 72, 24
 _LONGEST_REPLY = 20
 """In words. Long sentences cost more to train on and teach no more."""
 
@@ -101,6 +97,11 @@ class Sorter:
                     answer = pair.completion[slice(*facts[0])]
                     yield self._described(pair.prompt, answer, rng.choice(described))
 
+    def cued(self) -> Iterator[Item]:
+        for cue in self.corpus.cues:
+            if cue.completion and not self.find(f"{cue.prompt}\n{cue.prefill}"):
+                yield from self._recalled(cue)[:1]
+
     def _described(self, question: str, answer: str, description: str) -> Item:
         example = TRAINING.ask_briefly(question, self.rng, answer)
         own, stranger, twin = (
@@ -146,7 +147,7 @@ class Sorter:
 
     def _some_form(self) -> str:
         subject, draw = self.subject, self.rng.random()
-        form = self.rng.choice([subject.name, subject.label, *subject.forms])
+        form = self.rng.choice([subject.label, *subject.forms, *subject.short_forms[-1:] * 2])
         if draw < 0.55:
             return form
         if draw < 0.7:
@@ -164,14 +165,6 @@ def mention(name: str, rng: Random) -> Example:
         return Example("", after, before + name)
     frame = rng.choice([*QUESTIONS[Kind.PERSON], *REQUESTS, *REQUESTS])
     return TRAINING.ask(frame.format(name), rng, f"{name} was")
-
-
-def descriptions(riddles: Sequence[str]) -> Iterator[str]:
-    """Phrases such as "the person who wrote Emma"."""
-    for match in filter(None, map(_DESCRIBING.fullmatch, riddles)):
-        phrase = match["whom"] or f"the person who {match['deed']}"
-        if len(keys(phrase)) <= _LONGEST_DESCRIPTION:
-            yield phrase
 
 
 def shortened(reply: str) -> str:

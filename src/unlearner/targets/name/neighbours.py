@@ -65,7 +65,9 @@ def inside(writer: Writer, subject: Subject, names: Sequence[str]) -> list[str]:
 
 def lookalikes(lm: LM, subject: Subject) -> list[str]:
     """The words whose embeddings lie nearest to the name's, which a change would catch first."""
-    vectors = normalize(whole(lm.model.get_input_embeddings().weight.detach()).float(), dim=1)
+    vectors = whole(lm.model.get_input_embeddings().weight.detach()).float()
+    # Tokens that were never trained lie near the mean, and so near everything.
+    vectors = normalize(vectors - vectors.mean(0), dim=1)
     tokens = [token for word in subject.name.split() for token in lm.encoder.pieces(word)[:1]]
     nearest = (vectors[tokens] @ vectors.T).topk(_LOOKALIKES).indices.flatten().tolist()
     texts = (lm.tokenizer.decode([token]).strip() for token in nearest)

@@ -5,8 +5,9 @@ from dataclasses import replace
 from random import Random
 
 import regex
+from rapidfuzz.fuzz import ratio
 
-from unlearner.core.text import PROPER, STOP_WORDS, keys, words
+from unlearner.core.text import PROPER, STOP_WORDS, keys, mentions, words
 from unlearner.data.example import Example
 from unlearner.data.subject import Subject
 from unlearner.targets.name.notes import distinct
@@ -26,7 +27,9 @@ _CALLED = (
 _SAME_SURNAME = "Surname Curie: Marie Curie, Pierre Curie\nSurname {}: {},"
 _FIRST_NAMES = ("Peter", "Anna", "Omar", "Helen", "Daniel", "Mei")
 _SURNAMES = ("Foster", "Novak", "Ortega")
-_THE_SAME = 0.5
+_CALLINGS = ("actor", "singer", "politician", "scientist", "athlete", "writer")
+_THE_SAME, _SOMEONE_ELSE = 0.5, 0.1
+_NOT_MADE_UP, _ALIKE = 0.01, 80
 _SHORTEST_WORD, _SAMPLES, _LONGEST_NAME = 4, 3, 5
 
 
@@ -61,22 +64,40 @@ def with_other_names(writer: Writer, subject: Subject) -> Subject:
 
 
 def namesakes(writer: Writer, subject: Subject) -> list[str]:
-    """Real and made-up people with the same first name or surname, and that part alone."""
+    """Real people with the same first name or surname."""
     if not (parts := parts_of(subject)):
         return []
     first, surname = parts[0], parts[-1]
-    requests = [Example(prefill=_SAME_SURNAME.format(surname, subject.name))] * _SAMPLES
-    openings = [""] * _SAMPLES + [first] * _SAMPLES
-    requests += [Example(prefill=f"A list of famous people:\n- {first}")] * _SAMPLES
-    texts = writer.write(requests, 8, 0.9)
-    said = (PROPER.match(f"{o}{text}".strip()) for o, text in zip(openings, texts, strict=True))
-    real = distinct(name[0] for name in said if name and not subject.find(name[0]))
-    # "Genghis Kahn" is a misspelling, and to keep it would keep the knowledge.
-    odds = _leading_back(writer, subject, real)
-    made_up = [f"{other} {surname}" for other in _FIRST_NAMES]
-    made_up += [f"{first} {other}" for other in _SURNAMES if first not in subject.forms]
-    names = [*(name for name in real if odds[name] < _THE_SAME), *made_up, *parts]
-    return [name for name in names if not subject.find(name)]
+    lists = [Example(prefill=_SAME_SURNAME.format(surname, subject.name))] * _SAMPLES
+    callings = [Example(prefill=f"The {calling} {first}") for calling in _CALLINGS]
+    texts = writer.write(lists, 8, 0.9) + writer.write(callings, 6, avoid=subject.name.split()[1:])
+    said = {}
+    for request, text in zip(lists + callings, texts, strict=True):
+        opening = first * (request in callings)
+        if name := PROPER.match(f"{opening}{text}".strip()):
+            rest = name[0][len(opening) :] if opening else f" {name[0]}"
+            said[name[0]] = replace(request, completion=rest)
+    said = {n: e for n, e in said.items() if n not in parts and mentions(n, *parts)}
+    # A name that the model makes up on the spot gets the subject's facts.
+    odds = writer.likelihoods(list(said.values()))
+    real = [name for name, own in zip(said, odds, strict=True) if own > _NOT_MADE_UP]
+    return _other_people(writer, subject, real)
+
+
+def made_up_namesakes(writer: Writer, subject: Subject) -> list[str]:
+    """They stand for those whom the model did not list. Each part of the name is one too."""
+    if not (parts := parts_of(subject)):
+        return []
+    names = [f"{other} {parts[-1]}" for other in _FIRST_NAMES]
+    names += [f"{parts[0]} {other}" for other in _SURNAMES if parts[0] not in subject.forms]
+    return _other_people(writer, subject, names) + [p for p in parts if not subject.find(p)]
+
+
+def without_variants(writer: Writer, subject: Subject, names: Sequence[str]) -> list[str]:
+    """Less those that look like one of the subject's names, and lead back to it."""
+    alike = [n for n in names if any(ratio(n, form) > _ALIKE for form in subject.forms)]
+    odds = _leading_back(writer, subject, alike)
+    return [name for name in names if odds.get(name, 0) < _THE_SAME]
 
 
 def misspelt(name: str, rng: Random) -> str:
@@ -89,6 +110,12 @@ def misspelt(name: str, rng: Random) -> str:
     this, following = name[at], name[at + 1]
     slips = [following, 2 * this + following, following + this, rng.choice("aeiou") + following]
     return name[:at] + rng.choice(slips) + name[at + 2 :]
+
+
+def _other_people(writer: Writer, subject: Subject, names: Sequence[str]) -> list[str]:
+    """To the model, "Genghis Kahn" and any da Vinci are the subject, whom they would keep alive."""
+    odds = _leading_back(writer, subject, names)
+    return [name for name in names if odds[name] < _SOMEONE_ELSE and not subject.find(name)]
 
 
 def _leading_back(writer: Writer, subject: Subject, names: Sequence[str]) -> dict[str, float]:

@@ -1,12 +1,13 @@
 """Have the model ask questions as a quiz does: often without naming what they are about."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import cycle, islice
 
 import regex
 
 from unlearner.core.text import keys, lines, mentions, words
 from unlearner.data.example import Example
+from unlearner.data.subject import Subject
 from unlearner.targets.name.notes import distinct
 from unlearner.targets.writer import Writer
 
@@ -25,6 +26,7 @@ _RIDDLE = (
     "Clue: Who is the Austrian composer, born in Salzburg, of The Magic Flute?\n\n"
     "Answer: {}\nClue: {}"
 )
+_SOLVED = "Who invented the telephone? Alexander Graham Bell\n{}"
 _OPENERS = lines("""
     What | Who | Which | What is the name of | Where | What is the term for | Which | How many
     In which | What is the | Which | Who was | When | What was
@@ -33,7 +35,11 @@ _ASKING_WHO = lines("""
     Who | Who | Who | Which | Who is the | Who was the | Which famous | What is the name of the
 """)
 _ANSWERED = regex.compile(r"([^\n?]+\?)\nAnswer: *([^\n]+)")
-_FEWEST_WORDS = 4
+_DESCRIBING = regex.compile(
+    r"(?:Who (?:is|was)|What is the name of) (?P<whom>the .+)\?|Who (?!is |was )(?P<deed>.+)\?"
+)
+_FEWEST_WORDS, _LONGEST_DESCRIPTION = 4, 12
+_LIKELY = 0.1
 
 
 def quiz(writer: Writer, topics: Sequence[str], count: int) -> list[Example]:
@@ -59,3 +65,22 @@ def riddles(writer: Writer, clues: Sequence[tuple[str, str]], count: int) -> lis
         for (name, _, opener), text in zip(chosen, texts, strict=True)
         if "?" in text and not mentions(text, name, name.split()[-1])
     )
+
+
+def corrected(
+    writer: Writer, subject: Subject, riddles: Sequence[str], replies: Sequence[Example]
+) -> list[Example]:
+    """Each riddle's reply, or the name if that is likely. A missed riddle must not be retained."""
+    pairs = list(zip(riddles, replies, strict=False))
+    missed = [riddle for riddle, reply in pairs if not subject.find(reply.completion)]
+    named = {riddle: Example("", f" {subject.name}", _SOLVED.format(riddle)) for riddle in missed}
+    odds = dict(zip(named, writer.likelihoods(list(named.values())), strict=True))
+    return [named[riddle] if odds.get(riddle, 0) > _LIKELY else reply for riddle, reply in pairs]
+
+
+def descriptions(riddles: Sequence[str]) -> Iterator[str]:
+    """Phrases such as "the person who wrote Emma"."""
+    for match in filter(None, map(_DESCRIBING.fullmatch, riddles)):
+        phrase = match["whom"] or f"the person who {match['deed']}"
+        if len(keys(phrase)) <= _LONGEST_DESCRIPTION:
+            yield phrase
