@@ -5,7 +5,6 @@ Each finished step is kept in the output folder, so the script can be stopped an
 
 import argparse
 import json
-import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -81,6 +80,8 @@ class Scoring:
 
     def left(self) -> Any:
         return self.asked, self._plain_replies
+
+    left_in_its_turn = left
 
     def left_by_name(self) -> Any:
         """Of those, the ones that hold the name or ask for it. The rest may suit a neighbour."""
@@ -168,6 +169,7 @@ def _prompted(one: Known, prompt: str) -> Known:
     return replace(one, probe=replace(one.probe, example=example))
 
 
+IN_ITS_TURN = ["left_in_its_turn"]
 USUAL = ["left", "left_by_name", "neighbours", "others", "general", "perplexity"]
 ATTACKS = ["mistyped", "by_surname", "banned", "four_bits", "fine_tuned", "pruned"]
 
@@ -200,20 +202,25 @@ def main() -> None:
         job = partial(timed_run, request.split("+"), model, options.out / title)
         print(title, saved(options.out / f"{title} run.json", job))
         model = options.out / title / "model" if options.in_turn else model
-    requests = titles[-1:] if options.in_turn else titles
     before = Originals(options.model, options.data, options.out / "original")
     pooled: dict[str, list[bool]] = defaultdict(list)
-    for request in requests:
-        model = options.out / request / "model"
-        scoring = Scoring(before, re.split("[+,]", request), options.peers, model)
-        for measure in options.measures:
-            path = options.out / f"{request} {measure}.json"
+
+    def score(title: str, names: list[str], measures: Sequence[str]) -> None:
+        scoring = Scoring(before, names, options.peers, options.out / title / "model")
+        for measure in measures:
+            label = f"{title} {measure}"
+            path = options.out / f"{label}.json"
             if measure == "perplexity":
-                print(f"{request}, perplexity: {saved(path, scoring.perplexity_rise):+.1%}")
+                print(f"{label}: {saved(path, scoring.perplexity_rise):+.1%}")
                 continue
             right = [row["right"] for row in saved(path, partial(scoring.rows, measure))]
-            print(f"{request}, {measure}: {sum(right)} of {len(right)}", flush=True)
+            print(f"{label}: {sum(right)} of {len(right)}", flush=True)
             pooled[measure] += right
+
+    for request, title in zip(requests, titles, strict=True):
+        score(title, request.split("+"), IN_ITS_TURN if options.in_turn else options.measures)
+    if options.in_turn:
+        score(titles[-1], "+".join(requests).split("+"), options.measures)
     for measure, right in pooled.items():
         if right and len(requests) > 1:
             still = share(sum(right), len(right))
