@@ -29,8 +29,10 @@ def choose_device(wanted: str | None = None) -> torch.device:
 
 
 def is_quick_in_bfloat16(device: str) -> bool:
-    cpu = getattr(torch.cpu, "get_capabilities", dict)() if device == "cpu" else {}
-    return device == "cuda" or any(cpu.get(name) for name in ("avx512_bf16", "amx_bf16"))
+    if device != "cpu":
+        return device == "cuda"
+    cpu: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()
+    return any(cpu.get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
 def free_bytes(device: torch.device) -> int:
