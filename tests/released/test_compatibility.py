@@ -1,20 +1,25 @@
 """What a release stored still opens whole. Never regenerate the `format_*` samples."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 from stores import on_disk, restored
 
+import unlearner
 from unlearner.memory import Receipt, Refused
+from unlearner.output.ledger import Ledger
 from unlearner.report import read_report, write_report
 from unlearner.report.results import Results
 
 FORMAT_1 = Path(__file__).with_name("format_1")
+FORMAT_2 = Path(__file__).with_name("format_2")
+each_format = pytest.mark.parametrize("sample", [FORMAT_1, FORMAT_2], ids=lambda path: path.name)
 
 
-def stored(name):
-    return json.loads((FORMAT_1 / name).read_bytes())
+def stored(path):
+    return json.loads(path.read_bytes())
 
 
 def leaves(value, path=()):
@@ -24,9 +29,9 @@ def leaves(value, path=()):
     return {at: leaf for key, item in inner for at, leaf in leaves(item, (*path, key)).items()}
 
 
-def lost(name, read):
+def lost(file, read):
     now = leaves(read.model_dump(mode="json")).items()
-    return {path for path, _ in leaves(stored(name)).items() - now if path != ("format",)}
+    return {path for path, _ in leaves(stored(file)).items() - now if path != ("format",)}
 
 
 @pytest.fixture
@@ -35,15 +40,34 @@ def old_store(tmp_path):
         yield memory
 
 
-def test_an_old_report_opens_whole_and_still_makes_a_page(tmp_path):
-    report = read_report(FORMAT_1)
-    assert not lost("report.json", report)
+@each_format
+def test_an_old_report_opens_whole_and_still_makes_a_page(sample, tmp_path):
+    report = read_report(sample)
+    assert not lost(sample / "report.json", report)
     write_report(report, tmp_path)
     assert report.findings.probes[0].answer in (tmp_path / "report.html").read_text("utf-8")
 
 
-def test_old_results_open_whole():
-    assert not lost("results.json", Results.model_validate(stored("results.json")))
+@each_format
+def test_old_results_open_whole(sample):
+    file = sample / "results.json"
+    assert not lost(file, Results.model_validate(stored(file)))
+
+
+def test_an_old_signed_receipt_still_holds():
+    sample = FORMAT_2 / "erasure"
+    assert unlearner.verify(sample, key=sample / "key.pub").matches
+    assert not lost(sample / "report.json", read_report(sample))
+
+
+def test_an_old_ledger_still_finds_its_requester_and_takes_more(tmp_path):
+    ledger = Ledger.at(shutil.copytree(FORMAT_2 / "erasure", tmp_path / "old") / "ledger")
+    rows, clean = tmp_path / "rows.txt", tmp_path / "clean.txt"
+    rows.write_text("FINCH, ORLA rang.\nBram Tully rang.\n")
+    unlearner.filter_by_ledger(ledger.path, rows, cleaned=clean)
+    assert clean.read_text() == "Bram Tully rang.\n"
+    unlearner.find("Bram Tully", training_data=rows, ledger=ledger.path)
+    assert [entry.rows for entry in ledger.requests()] == [4, 1]
 
 
 def test_an_old_store_opens_whole(old_store):
@@ -56,17 +80,16 @@ def test_an_old_store_opens_whole(old_store):
 
 
 def test_an_old_store_honours_its_old_request(old_store):
-    receipt = Receipt.model_validate(stored("receipt.json"))
-    assert not lost("receipt.json", receipt)
+    receipt = Receipt.model_validate(stored(FORMAT_1 / "receipt.json"))
+    assert not lost(FORMAT_1 / "receipt.json", receipt)
     assert old_store.verify(receipt).ok
     with pytest.raises(Refused):
         old_store.add("ORLA FINCH is allergic to penicillin")
 
 
 def test_a_store_of_format_2_opens_whole_and_honours_its_request(tmp_path):
-    sample = FORMAT_1.with_name("format_2")
-    receipt = Receipt.model_validate_json((sample / "receipt.json").read_bytes())
-    with restored(sample / "memory.sql", tmp_path) as memory:
+    receipt = Receipt.model_validate(stored(FORMAT_2 / "receipt.json"))
+    with restored(FORMAT_2 / "memory.sql", tmp_path) as memory:
         lift, item = memory.entries()
         assert memory.verify(receipt).ok
         assert memory.verify().mentions == receipt.mentions == [lift.id]
