@@ -58,6 +58,12 @@ def test_her_rows_are_found_and_nobody_elses(tmp_path, name):
     assert found(tmp_path, TEXTS, name) == dict.fromkeys(HERS, False) | dict.fromkeys(SHARED, True)
 
 
+@pytest.mark.parametrize("space", ["\u00a0", "\u202f", "\u3000"])
+def test_other_kinds_of_space_change_nothing(tmp_path, space):
+    spaced = found(tmp_path, [text.replace(" ", space) for text in TEXTS])
+    assert {t.replace(space, " "): shared for t, shared in spaced.items()} == found(tmp_path, TEXTS)
+
+
 def test_every_customer_of_the_shared_file():
     if not SUPPORT.exists():
         pytest.skip("needs the shared cases")

@@ -39,6 +39,11 @@ _STROKES = str.maketrans(
 )
 
 
+def with_plain_spaces(text: str) -> str:
+    """Every character keeps its place, so a span of the one text is a span of the other."""
+    return regex.sub(r"\p{Zs}", " ", text)
+
+
 def as_typed(text: str) -> str:
     if not text.isascii():
         text = _INVISIBLE.sub("", text).translate(_TYPOGRAPHY)

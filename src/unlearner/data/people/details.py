@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import phonenumbers
 import regex
 
-from unlearner.core.folding import as_name, as_typed
+from unlearner.core.folding import as_name, as_typed, with_plain_spaces
 from unlearner.core.text import keys
 
 DetailKind = Literal["email", "phone", "street", "number"]
@@ -38,7 +38,7 @@ _DETAIL = regex.compile(
     r"|\b(?:\p{Lu}[\p{L}-]*?(?i:stra(?:ß|ss)e|str\.|weg|gasse|gatan|vej|straat|laan)"
     rf"|(?:Via|Calle|Rua|[uU]l\.)(?: {_PART}){{1,3}}),? \d{{1,4}}[a-z]?\b)"
     r"|(?P<phone>(?<![\w-])(?:\+\d{1,3}[ .-]?)?(?:\(\d{1,5}\)[ .-]?)?"
-    r"\d{1,5}(?:[ .\u00a0‐-―-]?\d){4,12}(?![\w@])(?<=(?:\d\D{0,2}){7}))"
+    r"\d{1,5}(?:[ .‐-―-]?\d){4,12}(?![\w@])(?<=(?:\d\D{0,2}){7}))"
     r"|(?P<number>(?<![\w-])(?:\p{L}{1,6}[-_]?)?\d{5,}[\p{L}\d]*\b"
     r"|(?<![\w-])(?=(?:[\p{L}-]{0,8}\d){4})\p{Lu}[\p{Lu}\d-]{4,30}(?<!-)\b"
     rf"|(?<=#|\b{_LABEL}\W{{1,3}})\d{{4}}\b)"
@@ -73,10 +73,12 @@ class Detail(NamedTuple):
 
 
 def details_in(text: str) -> list[Detail]:
-    details = []
-    for match in _DETAIL.finditer(text) if _HAS_ONE.search(text) else ():
-        kind, written = match.lastgroup, match[0]
-        if kind == "phone" and _NUMBERED.search(text, max(match.start() - 24, 0), match.start()):
+    if not _HAS_ONE.search(text):
+        return []
+    details, spaced = [], with_plain_spaces(text)
+    for match in _DETAIL.finditer(spaced):
+        kind, written = match.lastgroup, text[slice(*match.span())]
+        if kind == "phone" and _NUMBERED.search(spaced, max(match.start() - 24, 0), match.start()):
             kind = "number"
         if kind in WORDS:
             details.append(Detail(kind, _key(kind, written), written, *match.span()))  # type: ignore[arg-type]

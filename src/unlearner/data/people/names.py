@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 import regex
 from rapidfuzz.distance import OSA
 
-from unlearner.core.folding import as_name, letters
+from unlearner.core.folding import as_name, letters, with_plain_spaces
 from unlearner.core.text import STOP_WORDS, Span, Word, keys, words
 
 _TITLES = {"mr", "mrs", "ms", "miss", "mx", "dr", "prof", "herr", "frau", "mme"}
@@ -116,7 +116,7 @@ class Name:
 
 def people_in(text: str, taken: Iterable[Span] = (), surnames: Sequence[str] = ()) -> list[Span]:
     """Full names, outside the `taken` spans. A town after a street, or a signature, is none."""
-    masked = list(text)
+    masked = list(with_plain_spaces(text))
     for start, end in taken:
         masked[start:end] = "\0" * (end - start)
     rest, spans = "".join(masked), []

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from unlearner.core.folding import with_plain_spaces
 from unlearner.core.text import Span
 from unlearner.data.people.details import Detail, details_in
 from unlearner.data.people.names import Mention, Name, people_in
@@ -53,7 +54,8 @@ class Person:
         return any(detail.is_same(own) for own in self._by_mark.get(detail.mark, ()))
 
     def read(self, text: str) -> Reading:
-        mentions = sorted(m for name in self.spellings for m in name.mentions(text))
+        spaced = with_plain_spaces(text)
+        mentions = sorted(m for name in self.spellings for m in name.mentions(spaced))
         details = details_in(text)
         taken = [(m.start, m.end) for m in mentions] + [(d.start, d.end) for d in details]
         surnames = [name.last for name in self.spellings]

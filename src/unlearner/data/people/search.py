@@ -8,7 +8,7 @@ import regex
 from rapidfuzz import fuzz, process, utils
 
 from unlearner.core.errors import InputError
-from unlearner.core.folding import letters
+from unlearner.core.folding import letters, with_plain_spaces
 from unlearner.core.progress import Progress
 from unlearner.data.people.details import CONTACTS, WORDS, Detail, details_in
 from unlearner.data.people.files import TrainingFile
@@ -69,21 +69,25 @@ class _Claim:
     other_rows: int = 0
     others: set[str] = field(default_factory=set)
     is_the_companys: bool = False
+    is_given: bool = False
+    """By the user, whose word outweighs any count of rows."""
 
     @property
     def is_common(self) -> bool:
-        return self.is_the_companys or (len(self.others) > 1 and self.other_rows >= self.own_rows)
+        is_shared = len(self.others) > 1 and self.other_rows >= self.own_rows
+        return self.is_the_companys or (is_shared and not self.is_given)
 
     @property
     def holds(self) -> bool:
-        return not self.is_common and (not self.other_rows or self.own_rows > self.other_rows)
+        is_mostly_own = not self.other_rows or self.own_rows > self.other_rows
+        return not self.is_common and (self.is_given or is_mostly_own)
 
 
 def search(asked: Person, files: Sequence[TrainingFile], progress: Progress) -> Dossier:
     seen, relatives = _by_name(asked, files, progress)
     named = [one for one in seen if "full" in one.forms]
     claims = _claims(named)
-    claims |= {detail.mark: _Claim(detail, _MOST_ROWS) for detail in asked.details}
+    claims |= {detail.mark: _Claim(detail, is_given=True) for detail in asked.details}
     holding = _by_details(asked, claims, files, progress) if claims else []
     # A number in a cell of its own, and in no other row, only labels that row.
     uses = Counter(mark for one in holding for mark in {d.mark for d in one.reading.details})
@@ -174,9 +178,7 @@ def _by_details(
         held = [d for d in reading.details if d.mark in claims and d.is_same(claims[d.mark].detail)]
         for mark in {detail.mark for detail in held if not claims[detail.mark].is_common}:
             claim = claims[mark]
-            claim.is_the_companys = claim.own_rows < _MOST_ROWS and _is_the_companys(
-                claim.detail, row
-            )
+            claim.is_the_companys = not claim.is_given and _is_the_companys(claim.detail, row)
             if reading.others and not reading.mentions:
                 claim.other_rows += 1
                 claim.others.update(map(same_person, reading.other_names[:1]))
@@ -195,7 +197,7 @@ def _by_details(
 
 
 def _is_the_companys(detail: Detail, row: Row) -> bool:
-    said = row.by_the_company()
+    said = with_plain_spaces(row.by_the_company())
     prompts = "\n".join(text for role, text in row.parts if role in ("system", "developer"))
     is_ours = any(
         own.is_same(detail) and _OURS.search(said, max(own.start - 40, 0), own.start)
