@@ -49,7 +49,7 @@ def read_excel(content: bytes, origin: str, columns: Columns, sheet: str | None)
         grids: dict[str, Grid] = {}
         merges = {}
         for name in wanted:
-            cells = workbook.get_sheet_by_name(name)
+            cells = workbook.get_sheet_by_name(name, load_merged_cells=True)
             grids[name] = cells.to_python(skip_empty_area=False)
             merges[name] = cells.merged_cell_ranges or []
         (amend_xlsx if content.startswith(b"PK") else amend_xls)(content, grids)
