@@ -4,6 +4,7 @@ import atexit
 import ctypes
 import gc
 import io
+import logging
 import os
 import platform
 import sys
@@ -21,6 +22,8 @@ def run(command: Callable[[], object]) -> None:
     """Run a command, turning our errors into one message and an exit status."""
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    # Merely on import, it warns of a kernel for inference that we never use.
+    logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     _reuse_freed_memory()
