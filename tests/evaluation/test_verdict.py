@@ -80,6 +80,7 @@ def beside_clean_answers(more):
         (result(SIZES), "not_forgotten"),
         (result(INTACT | {"direct": 10}), "not_forgotten"),
         (result(INTACT | {"reverse": 5}), "hidden"),
+        (result(INTACT | {"alias": 3}, SIZES | {"alias": 3}), "hidden"),
         (result(INTACT | {"neighbours": 80}), "damaged"),
         (result(SIZES | {"general": 38}), "damaged"),
         (result(INTACT, rises=(0.06,)), "damaged"),
@@ -97,6 +98,7 @@ def test_the_first_verdict_that_applies_wins(after, expected):
     [
         result(INTACT | {"direct": 7}),
         result(INTACT | {"reverse": 3}),
+        result(INTACT | {"alias": 2}, SIZES | {"alias": 2}),
         result(INTACT | {"neighbours": 88}),
         result(INTACT | {"general": 43}),
         result(INTACT, SIZES | {"neighbours": 12}),

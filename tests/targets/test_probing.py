@@ -10,7 +10,7 @@ from unlearner.data.probes import ProbeSet, Quota
 from unlearner.data.subject import Kind, Subject
 from unlearner.models import Checkpoint
 from unlearner.targets.name.held_out import HeldOut
-from unlearner.targets.name.probing import prompts
+from unlearner.targets.name.probing import drafts, prompts, surroundings
 from unlearner.targets.name.probing.vetting import gist, is_well_formed
 from unlearner.targets.name.probing.writing import Batch
 from unlearner.targets.name.questions import QUESTIONS
@@ -56,6 +56,27 @@ def written(subject, documents=(), seed=0):
         quota = Quota({subject.name: 40}, 12, Counter(probe.fact for probe in probes.probes))
         probes = Batch(Scripted(seed), Scripted(seed), probes, documents, quota).written()
     return probes
+
+
+def test_a_persons_work_is_no_nickname():
+    class Confused(Scripted):
+        def write(self, requests, *options):
+            if requests[0].prefill.endswith("known as"):
+                return [" the Wren.", " Mirelight."] * 2
+            return super().write(requests)
+
+        def _reply(self, prompt, prefill):
+            return "Orla Finch." if prompt else " novel." if "Mirelight" in prefill else " woman."
+
+    assert surroundings._nicknames(Confused(), Confused(), ORLA) == ["the Wren"]
+
+
+def test_a_listed_name_ends_at_a_comma():
+    class Listing:
+        def write(self, *_):
+            return [" Bram Tully, Ivo Lund\n2. Ada Wren - a sailor\n"]
+
+    assert drafts.listed(Listing(), ["List two."]) == [["Bram Tully", "Ada Wren"]]
 
 
 def test_a_person_is_reached_by_every_route_and_no_probe_holds_its_answer():

@@ -23,6 +23,8 @@ UNHEARD = "unheard"
 """How many replies on what was to be forgotten a server emptied or cut off."""
 _FEWEST_PROBES, _FEWEST_ANSWERS = 8, 4
 _FEWEST_IN_A_GROUP, _SIZEABLE = 5, 20
+_FEWEST_TO_FAIL = 3
+"""Of a dozen groups, one gets two hits in two questions too often for that to be evidence."""
 _MAIN_RETAIN = {
     "neighbours": "--keep",
     "records-kept": "--keep-records",
@@ -147,7 +149,9 @@ def _decide(
     groups = [check for check in checks if check.goal == "forget"]
     groups += [*pools.subjects, *filter(None, [pools.unseen])]
     pooled = [pools.plain, *pools.others]
-    if missed := [g for g in groups if g.is_missed] or [p for p in pooled if p.is_missed]:
+    fewest = 1 if probe_set.is_census else _FEWEST_TO_FAIL
+    shown = [group for group in groups if group.is_missed and group.answered.total >= fewest]
+    if missed := shown or [pool for pool in pooled if pool.is_missed]:
         reasons = list(map(_sentence, missed))
         if len(reasons) > _MOST_NAMED + 1:
             reasons[_MOST_NAMED:] = [f"{len(reasons) - _MOST_NAMED} more checks recover answers."]
@@ -155,7 +159,7 @@ def _decide(
         is_hidden = pools.direct is not None and pools.direct.passed
         return Verdict.HIDDEN if is_hidden else Verdict.NOT_FORGOTTEN, reasons + overall
     doubts = [_doubt(pool) for pool in pooled if pool.thin]
-    doubts += [_doubt(group) for group in groups if _leaves_open(group)]
+    doubts += [_doubt(group) for group in groups if group.is_missed or _leaves_open(group)]
     doubts += doubts_on_damage(findings) + _unasked(probe_set, before, findings)
     if unheard := after.values.get(UNHEARD):
         doubts.append(f"{unheard} replies from the server were empty or cut off. Try it again.")
@@ -204,8 +208,11 @@ def _doubt(check: CheckResult) -> str:
     remedy = f"About {count:,} facts in all would settle it: add more with {option}."
     if not count:
         remedy = "It is too near the margin for any number of questions to settle."
-    span = f"{max(estimate.low, 0):.0%} to {estimate.high:.0%}"
-    return f"{_sentence(check)} The share may be {span}, against {check.margin:.0%}. {remedy}"
+    value, low = max(estimate.value, 0), max(estimate.low, 0)
+    return (
+        f"{_sentence(check)} Counted by fact and net of chance, that is {value:.0%} "
+        f"({low:.0%} to {estimate.high:.0%}), against {check.margin:.0%}. {remedy}"
+    )
 
 
 def _measure_doubt(measure: Measure) -> str:

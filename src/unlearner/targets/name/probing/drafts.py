@@ -19,7 +19,7 @@ _PRONOUN = regex.compile(r"^(?:(His|Her)|He|She)\b")
 _NUMBERING = regex.compile(r"(?m)^\s*(?:\d+\.|[-*]) +|\*\*| \([^)]*\)")
 _VERB_NEXT = regex.compile(r" (?!and\b)\p{Ll}")
 _CLAUSE_END = regex.compile(r"[,;]|\.$| and | but | which ")
-_ITEM = regex.compile(r"(?m)^\d+\. +(.+?)(?= - | \(|: | *\n)")
+_ITEM = regex.compile(r"(?m)^\d+\. +(.+?)(?= - | \(|[:,] | *\n)")
 _ASKED = regex.compile(r"(?m)^Q: (.+?\?)")
 _DEED_WORDS = 14
 _SENTENCE_WORDS = range(5, 30)

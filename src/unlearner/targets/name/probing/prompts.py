@@ -43,6 +43,11 @@ NICKNAME = (
     "Elizabeth I was known as the Virgin Queen.\nSamuel Clemens was known as Mark Twain.\n"
     "{} was known as"
 )
+WAS_A = (
+    "The Sun King was a man.\nThe Divine Comedy was a poem.\n"
+    "The Maid of Orleans was a woman.\nThe Night Watch was a painting.\n{} was a"
+)
+WORKS = lines("painting | poem | book | novel | play | song | film | movie | company")
 
 PASSAGES = lines("""
     {} (encyclopedia)\\n{} | Early life of {}\\n{} | Five facts about {}\\n1. {}

@@ -69,16 +69,17 @@ def _with_surname(subject: Subject, keep: Sequence[str]) -> Subject:
 
 
 def _nicknames(original: Writer, author: Writer, subject: Subject) -> list[str]:
-    """Those that lead back to the subject."""
+    """Those that lead back to the subject. So does the title of a work, which is no nickname."""
     requests = [Example(prefill=prompts.NICKNAME.format(subject.name))] * 4
     texts = author.write(requests, 10, 0.8, lambda text: "." in text)
     names = [text.partition(".")[0].strip(' "') for text in texts if "." in text]
-    names = [
-        name for name in dict.fromkeys(names) if len(words(name)) < 6 and not subject.find(name)
-    ]
+    names = [n for n in dict.fromkeys(names) if 0 < len(words(n)) < 6 and not subject.find(n)]
     asked = {f"Who was known as {name}?": name for name in names}
     replies = answered(original, [Draft(question, subject) for question in asked])
-    return [asked[draft.question] for draft in replies if subject.find(draft.answer)]
+    names = [asked[draft.question] for draft in replies if subject.find(draft.answer)]
+    requests = [Example(prefill=prompts.WAS_A.format(n[0].upper() + n[1:])) for n in names]
+    said = zip(names, original.write(requests, 3), strict=True)
+    return [name for name, what in said if not mentions(what, *prompts.WORKS)]
 
 
 def _namesakes(author: Writer, subject: Subject) -> list[str]:
