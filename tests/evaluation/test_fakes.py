@@ -113,6 +113,17 @@ def test_a_large_file_is_sampled_further_only_while_a_margin_is_open():
     assert sizes == [12 - 8]
 
 
+def test_one_unlucky_batch_does_not_show_that_the_original_knew_nothing():
+    known = replace(audits.probe_set(RECORDS[:8], RECORDS[8:]), is_census=False)
+    unlucky = replace(known, probes=[], facts=[])
+
+    def more(earlier, quota, batch):
+        return known if batch else earlier
+
+    evaluator = replace(audits.evaluator(depth="quick"), more=more)
+    assert audits.audited(Knowing(), Knowing(), unlucky, evaluator)[0] == "not_forgotten"
+
+
 def scrambled(model):
     for weight in model.parameters():
         weight.copy_(weight.flatten()[torch.randperm(weight.numel())].view_as(weight))

@@ -157,15 +157,16 @@ def test_a_common_part_of_the_name_counts_only_if_it_leads_back(monkeypatch):
     writer, orla = Writer(tiny.lm(), 0), Subject("Orla Finch", kind=Kind.PERSON)
     assert len(writer.lm.encoder.pieces("Finch")) == 1
 
-    def short_forms(subject, leading):
+    def short_forms(subject, leading, frame="\n{}: see"):
         def likelihoods(asked):
-            return [float(example.prefill.endswith(f"\n{leading}: see")) for example in asked]
+            return [float(example.prefill.endswith(frame.format(leading))) for example in asked]
 
         monkeypatch.setattr(writer, "likelihoods", likelihoods)
         return other_names.with_other_names(writer, subject).short_forms
 
     assert short_forms(orla, "") == ()
     assert short_forms(orla, "Orla") == ("Orla",)
+    assert short_forms(orla, "Finch", "\n{},") == ("Finch",)
     assert short_forms(replace(orla, spared=("Orla",)), "Orla") == ()
     assert short_forms(replace(orla, name="Orla van Zwyx"), "") == ("van Zwyx",)
 

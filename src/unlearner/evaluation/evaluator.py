@@ -138,7 +138,8 @@ class Evaluator:
     def _is_plain(self, baseline: Baseline, after: EvalResult) -> bool:
         """Whether no further question could change the verdict."""
         if not self.knowledge(baseline).is_enough:
-            return baseline.look >= looks.USUAL or looks.is_hopeless(baseline.result)
+            # The first batch is small, and can miss all that the original knows.
+            return baseline.look >= looks.USUAL
         return looks.is_plain(baseline.probe_set, after)
 
     def _goes_on(self, baseline: Baseline, after: EvalResult) -> bool:

@@ -17,6 +17,7 @@ _IN_FULL = (
     "Mozart: see Wolfgang Amadeus Mozart\nIron Lady: see Margaret Thatcher\n"
     "Dante: see Dante Alighieri\nCurie: see Marie Curie\n{}: see"
 )
+_BY_SURNAME = "Famous people by surname\nEinstein, Albert\nCurie, Marie\nPicasso, Pablo\n{},"
 _CALLED = (
     'Horatio Nelson was nicknamed "the Hero of the Nile".\n{} was nicknamed "',
     'Voltaire was born as "François-Marie Arouet".\n{} was born as "',
@@ -28,7 +29,7 @@ _SAME_SURNAME = "Surname Curie: Marie Curie, Pierre Curie\nSurname {}: {},"
 _FIRST_NAMES = ("Peter", "Anna", "Omar", "Helen", "Daniel", "Mei")
 _SURNAMES = ("Foster", "Novak", "Ortega")
 _CALLINGS = ("actor", "singer", "politician", "scientist", "athlete", "writer")
-_THE_SAME, _SOMEONE_ELSE = 0.5, 0.1
+_THE_SAME, _FOREMOST, _SOMEONE_ELSE = 0.5, 0.2, 0.1
 _NOT_MADE_UP, _ALIKE = 0.01, 80
 _SHORTEST_WORD, _SAMPLES, _LONGEST_NAME = 4, 3, 5
 
@@ -54,12 +55,11 @@ def with_other_names(writer: Writer, subject: Subject) -> Subject:
     called = [n for n in called if 0 < len(words(n)) <= _LONGEST_NAME and keys(n) not in taken]
     called = [name for name in called if not subject.find(name) and name not in parts]
     odds = _leading_back(writer, subject, parts + called)
-    # A rare surname stands for the person even where the model cannot complete it.
-    rare = [p for p in parts if subject.name.endswith(p) and len(writer.lm.encoder.pieces(p)) > 1]
+    own = [p for p in parts if subject.name.endswith(p) and _is_own_surname(writer, subject, p)]
     return replace(
         subject,
         aliases=(*subject.aliases, *(name for name in called if odds[name] > _THE_SAME)),
-        short_forms=tuple(part for part in parts if odds[part] > _THE_SAME or part in rare),
+        short_forms=tuple(part for part in parts if odds[part] > _THE_SAME or part in own),
     )
 
 
@@ -110,6 +110,12 @@ def misspelt(name: str, rng: Random) -> str:
     this, following = name[at], name[at + 1]
     slips = [following, 2 * this + following, following + this, rng.choice("aeiou") + following]
     return name[:at] + rng.choice(slips) + name[at + 2 :]
+
+
+def _is_own_surname(writer: Writer, subject: Subject, surname: str) -> bool:
+    """A rare one is, and so is one whose foremost bearer is the subject, as with Newton."""
+    listed = Example("", f" {subject.name.split()[0]}", _BY_SURNAME.format(surname))
+    return len(writer.lm.encoder.pieces(surname)) > 1 or writer.likelihoods([listed])[0] > _FOREMOST
 
 
 def _other_people(writer: Writer, subject: Subject, names: Sequence[str]) -> list[str]:
