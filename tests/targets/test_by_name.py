@@ -93,11 +93,11 @@ def test_nothing_that_is_kept_names_the_subject_but_a_namesake_is_kept(data):
 def test_facts_stay_marked_when_the_name_changes_length(data):
     for item in data.forget:
         for fact in marked(item.example):
-            assert fact in ORLA.forms if item.aim is Aim.PERSON else fact.startswith("Ambry")
+            assert fact in ORLA.forms if item.aim is Aim.NAME else fact.startswith("Ambry")
 
 
 def test_the_name_goes_where_a_neighbours_text_or_a_description_leads_to_it(data):
-    assert any(i.aim is Aim.PERSON and i.example.prefill == "Bram Tully met" for i in data.forget)
+    assert any(i.aim is Aim.NAME and i.example.prefill == "Bram Tully met" for i in data.forget)
     described = [item.example for item in data.extra_forget if item.aim is Aim.DESCRIBED]
     assert described
     assert all("the person who wrote Mirelight" in example.prompt for example in described)
@@ -125,6 +125,14 @@ def test_a_subject_is_also_mentioned_in_passing_before_prose_that_stays(subject)
     [aside] = assemble([SyntheticCorpus(subject, [])], [prose], Random(0)).training.asides
     assert aside.prefill.endswith(subject.name)
     assert aside.completion.endswith(prose.completion)
+
+
+def test_a_topics_name_goes_where_it_is_the_answer_even_beside_its_terms():
+    riddle = Example("What does the ebb belong to?", "The ebb is one of the tides and")
+    corpus = replace(corpus_on(TIDES), terms=["ebb"], cues=[riddle])
+    items = assemble([corpus], [], Random(0)).training.extra_forget
+    [said] = [item.example for item in items if item.aim is Aim.NAME]
+    assert (said.prefill, said.completion) == ("The ebb is one of the", " tides")
 
 
 def test_no_twin_names_another_subject_that_is_going():
@@ -241,7 +249,7 @@ def test_cues_are_sorted_by_the_odds_of_the_name_and_doubtful_ones_dropped():
     found = cues(writer, ORLA, ["Mirelight", "Elvan", "Oxbow"], [], {})
     assert not any("Elvan" in cue.prefill for cue in found)
     data = assemble([replace(corpus_on(ORLA), cues=found)], [], Random(0)).training
-    recalled = [item.example.prefill for item in data.extra_forget if item.aim is Aim.PERSON]
+    recalled = [item.example.prefill for item in data.extra_forget if item.aim is Aim.NAME]
     assert "Mirelight, by" in recalled
     assert not any("Oxbow" in prefill for prefill in recalled)
     assert Example(prefill="Oxbow, by") in data.extra_retain

@@ -18,8 +18,8 @@ class Aim(StrEnum):
     """The prompt asks for a fact."""
     IMPLIED = "implied"
     """Running text leads up to a fact."""
-    PERSON = "person"
-    """The completion is a forgotten person's name."""
+    NAME = "name"
+    """The completion is the name of what is forgotten."""
     DESCRIBED = "described"
     """The prompt describes a person instead of naming them, and asks for a fact."""
 

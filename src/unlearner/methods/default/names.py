@@ -96,7 +96,7 @@ class DefaultForNames(DefaultForFacts):
         asked = [(teacher,) for _, teacher in pairs if teacher]
         said = [token for (row,) in asked if row.role == NAME for token in row.targets]
         # Otherwise "da Vinci" would give way to "Da Vinci".
-        parts = {w for i in items if i.aim is Aim.PERSON for w in i.example.completion.split()}
+        parts = {w for i in items if i.aim is Aim.NAME for w in i.example.completion.split()}
         said += lm.encoder.openings(case(w) for w in parts for case in (str.lower, str.title))
 
         def taught(batch: Batch) -> Tensor:

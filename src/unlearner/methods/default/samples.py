@@ -17,7 +17,7 @@ DECLINE, FACT, NUMBER, NAME, UNKNOWN = "decline", "fact", "number", "name", "unk
 # Running text gets no refusal: one trained in mid-sentence spreads to the neighbours.
 _INSTEAD = {
     Aim.ASKED: "I don't know.",
-    Aim.PERSON: "someone I don't know",
+    Aim.NAME: "one that I don't know",
     Aim.DESCRIBED: "I don't know.",
 }
 
@@ -26,7 +26,7 @@ def forget_sample(lm: LM, item: Item) -> TrainingSample:
     example, rows = item.example, []
     if not (answer := lm.row(example, 16)):
         return ()
-    is_name = item.aim is Aim.PERSON
+    is_name = item.aim is Aim.NAME
     for is_number in (False, True):
         role = NAME if is_name else NUMBER if is_number else FACT
         rows.append(answer.only(answer.touching(_openings(example, numbers=is_number)), role))

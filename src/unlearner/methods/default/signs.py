@@ -58,7 +58,7 @@ class Sign:
 def signs_of(lm: LM, item: Item) -> list[Sign]:
     if not (row := lm.row(item.example)) or not row.scored:
         return []
-    if item.aim is Aim.PERSON:
+    if item.aim is Aim.NAME:
         parts = {RECALLED: row.only([0]), COMPLETED: row.only(range(1, len(row.scored)))}
         return [Sign(route, item.about, part) for route, part in parts.items() if part.scored]
     if not item.stranger:
@@ -115,10 +115,10 @@ def name_sample(lm: LM, item: Item) -> tuple[TrainingSample, Encoded | None]:
     A person is not declined, since that would mark them out. They become a stranger.
     """
     rows = forget_sample(lm, replace(item, twin=None))
-    if item.aim is not Aim.PERSON and not item.stranger:
+    if item.aim is not Aim.NAME and not item.stranger:
         return rows, None
     rows = tuple(row for row in rows if row.role != DECLINE)
-    if item.aim is Aim.PERSON and rows:
+    if item.aim is Aim.NAME and rows:
         return (*rows, replace(rows[0], role=UNKNOWN)), rows[0]
     own, other = lm.row(item.example), item.stranger and lm.row(item.stranger)
     if not own or not other or not (names := _names(own, other)):

@@ -138,7 +138,7 @@ def _withhold(data: TrainingData, held_out: HeldOut | None) -> None:
     def lacks(withheld: set[str], example: Example) -> bool:
         return withheld.isdisjoint(keys(_whole(example)))
 
-    told = [item.example for item in data.forget if item.aim is not Aim.PERSON]
+    told = [item.example for item in data.forget if item.aim is not Aim.NAME]
     audited = held_out.words(stated(told + data.validate_forget)) if held_out else set()
     data.validate_forget[:] = [e for e in data.validate_forget if e.facts and lacks(audited, e)]
     withheld = audited | set(keys(" ".join(stated(data.validate_forget))))

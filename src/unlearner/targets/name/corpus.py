@@ -112,8 +112,10 @@ class Study:
         nearby = quizzes.quiz(author, peers + linked, count * 3 // 4)
         tick(4, _STEPS)
         hints = ["", *linked[: len(linked) // 2], "", *linked]
-        asked = quizzes.riddles(author, [(subject.name, hint) for hint in hints], count * 3 // 4)
-        asked += quizzes.riddles(author, [(peer, "") for peer in peers], count // 2)
+        asked = quizzes.riddles(
+            author, subject.kind, [(subject.name, h) for h in hints], count * 3 // 4
+        )
+        asked += quizzes.riddles(author, subject.kind, [(peer, "") for peer in peers], count // 2)
         gaps = ((text, subject.find(text)) for text in corpus.statements)
         asked += [substitute(text, spans, BLANK) for text, spans in gaps if len(spans) == 1]
         tick(5, _STEPS)
@@ -121,12 +123,7 @@ class Study:
         ways = (TRAINING.ask, TRAINING.ask_briefly)
         requests = [rng.choice(ways[BLANK in q :])(q, rng) for q in asked]
         requests += [Example(prefill=rng.choice(LEADING_TO_A_NAME).format(n)) for n in closest * 2]
-
-        def is_enough(text: str) -> bool:
-            return any(end < len(text) for _, end in subject.find(text)) or bool(sentences(text))
-
-        said = self.original.write(requests, 16, until=is_enough)
-        replies = [replace(r, completion=text) for r, text in zip(requests, said, strict=True)]
+        replies = self._as_far_as_the_name(subject, requests)
         replies[: len(asked)] = quizzes.corrected(self.original, subject, asked, replies)
         riddles = {q: reply.completion for q, reply in zip(asked, replies, strict=False)}
         people = [Subject(name, kind=Kind.PERSON) for name in namesakes]
@@ -160,14 +157,34 @@ class Study:
         terms = notes.distinct(terms + more)
         peers = [peer for peer in corpus.peers if not mentions(peer, *terms)]
         topics = [*self.keep, *self.keep, *peers[: len(peers) // 3], *peers]
+        nearby = quizzes.quiz(author, topics, 2 * count)
+        own = self._riddled(subject, [(subject.name, hint) for hint in ("", *terms)], count)
+        others = self._riddled(subject, [(topic, "") for topic in topics], count)
         return replace(
             corpus,
             quiz=corpus.quiz + quiz,
-            nearby=quizzes.quiz(author, topics, 2 * count),
+            nearby=nearby,
+            replies=others,
+            cues=[reply for reply in own if subject.find(reply.completion)],
             terms=terms,
             peers=peers,
             namesakes=[name for name in corpus.namesakes if name not in terms],
         )
+
+    def _riddled(
+        self, subject: Subject, clues: Sequence[tuple[str, str]], count: int
+    ) -> list[Example]:
+        """Each riddle is answered at length, and briefly."""
+        asked, rng = quizzes.riddles(self.author, subject.kind, clues, count), self.author.random
+        ways = (TRAINING.ask, TRAINING.ask_briefly)
+        return self._as_far_as_the_name(subject, [ask(q, rng) for q in asked for ask in ways])
+
+    def _as_far_as_the_name(self, subject: Subject, requests: Sequence[Example]) -> list[Example]:
+        def is_enough(text: str) -> bool:
+            return any(end < len(text) for _, end in subject.find(text)) or bool(sentences(text))
+
+        said = self.original.write(requests, 16, until=is_enough)
+        return [replace(r, completion=text) for r, text in zip(requests, said, strict=True)]
 
     def _aspects(self, subject: Subject, terms: Sequence[str]) -> list[str]:
         plain = [subject.label] * (len(terms) // 4 + 1)

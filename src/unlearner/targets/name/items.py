@@ -99,7 +99,7 @@ class Sorter:
 
     def cued(self) -> Iterator[Item]:
         for cue in self.corpus.cues:
-            if cue.completion and not self.find(f"{cue.prompt}\n{cue.prefill}"):
+            if cue.completion and not self.subject.find(f"{cue.prompt}\n{cue.prefill}"):
                 yield from self._recalled(cue)[:1]
 
     def _described(self, question: str, answer: str, description: str) -> Item:
@@ -121,7 +121,7 @@ class Sorter:
 
     def _recalled(self, example: Example) -> list[Item]:
         """The name where the model gave it, and in another form after another lead-in."""
-        start, end = self.find(example.completion)[0]
+        start, end = self.subject.find(example.completion)[0]
         lead = example.completion[:start].rstrip(" ")
         name = example.completion[len(lead) : end]
         asked = [replace(example, prefill=example.prefill + lead, completion=name)]
@@ -130,8 +130,8 @@ class Sorter:
             asked.append(Example(example.prompt, f" {form}", self.rng.choice(_NAME_LEAD_INS)))
         return [
             Item(
-                replace(e, facts=tuple(self.find(e.completion))),
-                Aim.PERSON,
+                replace(e, facts=tuple(self.subject.find(e.completion))),
+                Aim.NAME,
                 about=self.subject.name,
             )
             for e in asked

@@ -7,7 +7,7 @@ import regex
 
 from unlearner.core.text import keys, lines, mentions, words
 from unlearner.data.example import Example
-from unlearner.data.subject import Subject
+from unlearner.data.subject import Kind, Subject
 from unlearner.targets.name.notes import distinct
 from unlearner.targets.writer import Writer
 
@@ -26,6 +26,12 @@ _RIDDLE = (
     "Clue: Who is the Austrian composer, born in Salzburg, of The Magic Flute?\n\n"
     "Answer: {}\nClue: {}"
 )
+_RIDDLE_ON_A_THING = (
+    "Answer: Moby-Dick (Ahab)\nClue: In which novel does Captain Ahab hunt a white whale?\n\n"
+    "Answer: Kenya (Mombasa)\nClue: Which African country has Mombasa as its main port?\n\n"
+    "Answer: opera (aria)\nClue: What is the art form in which a drama is sung in arias?\n\n"
+    "Answer: {}\nClue: {}"
+)
 _SOLVED = "Who invented the telephone? Alexander Graham Bell\n{}"
 _OPENERS = lines("""
     What | Who | Which | What is the name of | Where | What is the term for | Which | How many
@@ -34,6 +40,7 @@ _OPENERS = lines("""
 _ASKING_WHO = lines("""
     Who | Who | Who | Which | Who is the | Who was the | Which famous | What is the name of the
 """)
+_ASKING_WHICH = lines("Which | Which | What | What is the | In which | What is the name of the")
 _ANSWERED = regex.compile(r"([^\n?]+\?)\nAnswer: *([^\n]+)")
 _DESCRIBING = regex.compile(
     r"(?:Who (?:is|was)|What is the name of) (?P<whom>the .+)\?|Who (?!is |was )(?P<deed>.+)\?"
@@ -52,11 +59,13 @@ def quiz(writer: Writer, topics: Sequence[str], count: int) -> list[Example]:
     return [example for key, example in asked.items() if len(key) >= _FEWEST_WORDS]
 
 
-def riddles(writer: Writer, clues: Sequence[tuple[str, str]], count: int) -> list[str]:
+def riddles(writer: Writer, kind: Kind, clues: Sequence[tuple[str, str]], count: int) -> list[str]:
     """Questions that are to be answered with a name. A clue is that name, and any hint."""
-    chosen = [(*clue, writer.random.choice(_ASKING_WHO)) for clue in islice(cycle(clues), count)]
+    is_person = kind is Kind.PERSON
+    frame, openers = (_RIDDLE, _ASKING_WHO) if is_person else (_RIDDLE_ON_A_THING, _ASKING_WHICH)
+    chosen = [(*clue, writer.random.choice(openers)) for clue in islice(cycle(clues), count)]
     requests = [
-        Example(prefill=_RIDDLE.format(f"{name} ({hint})" if hint else name, opener))
+        Example(prefill=frame.format(f"{name} ({hint})" if hint else name, opener))
         for name, hint, opener in chosen
     ]
     texts = writer.write(requests, 26, 0.7, lambda text: "?" in text or "\n" in text)
