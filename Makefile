@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # The demo's figures rest on what one set of weights knows, and a branch can move.
-MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct@12fd25f77366fa6b3b4b768ec3050bf629380bac
+MODEL ?= HuggingFaceTB/SmolLM2-360M-Instruct@a10cc1512eabd3dde888204e902eca88bddb4951
 
 .PHONY: demo test lint
 
