@@ -138,7 +138,8 @@ def test_an_encoder_is_refused(tmp_path):
         open_checkpoint(tmp_path)
 
 
-def test_half_precision_is_loaded_as_float32(tmp_path):
+def test_half_precision_is_loaded_as_float32_where_it_is_slow(tmp_path, monkeypatch):
+    monkeypatch.setattr("unlearner.models.budget.is_quick_in_bfloat16", lambda _: False)
     lm = open_checkpoint(tiny.save(tmp_path, tiny.model().bfloat16()), "cpu").load()
     assert {weight.dtype for weight in lm.model.parameters()} == {torch.float32}
 

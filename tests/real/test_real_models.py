@@ -10,6 +10,7 @@ import pytest
 import transformers
 from real_models import SMALL
 
+from unlearner import Hardware
 from unlearner.core.progress import Progress
 from unlearner.core.text import declines, mentions
 from unlearner.data.example import Example
@@ -79,8 +80,8 @@ def test_a_works_characters_are_told_from_other_names(writer):
     assert neighbours.inside(writer, work, names) == names[:2]
 
 
-def test_scores_do_not_depend_on_the_batch(writer):
-    lm = writer.lm
+def test_scores_in_float32_do_not_depend_on_the_batch():
+    lm = open_checkpoint(SMALL, hardware=Hardware(bfloat16=False)).load()
     examples = [Example("Hi", "Hello"), Example("Who wrote Carrie? " * 12, "Stephen King")]
     rows = [lm.encode(example) for example in examples]
     assert lm.tokenizer.decode(rows[1].targets) == "Stephen King"

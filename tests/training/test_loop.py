@@ -4,7 +4,7 @@ import pytest
 import tiny
 import torch
 
-from unlearner import Progress
+from unlearner import Hardware, Progress
 from unlearner.data.example import Example
 from unlearner.data.training import Item, TrainingData
 from unlearner.methods.catalogue import configure
@@ -27,16 +27,16 @@ def likelihood(lm):
 
 
 def test_small_updates_survive_a_bfloat16_checkpoint(tmp_path):
-    falls = []
+    settings = {"tune": "full", "lr": 1e-5, "epochs": 5, "batch_size": 8, "early_stop": False}
+    method, exact, falls = configure("ga", settings), Hardware(bfloat16=False), []
     for dtype in (torch.bfloat16, torch.float32):
         folder = tiny.save(tmp_path / str(dtype), tiny.model().bfloat16().to(dtype))
         original = open_checkpoint(folder)
-        lm = original.load()
+        lm = original.load(original.budget(method.needs(original.outline)))
         before = likelihood(lm)
-        settings = {"tune": "full", "lr": 1e-5, "epochs": 5, "batch_size": 8, "early_stop": False}
-        configure("ga", settings).apply(lm, DATA, Run(0, Progress()))
+        method.apply(lm, DATA, Run(0, Progress()))
         save(lm, original, folder / "new", as_adapter=False)
-        falls.append(before - likelihood(open_checkpoint(folder / "new").load()))
+        falls.append(before - likelihood(open_checkpoint(folder / "new", hardware=exact).load()))
     assert falls[0] > 1e-3
     assert falls[0] == pytest.approx(falls[1], rel=0.25)
 
