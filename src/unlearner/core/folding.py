@@ -25,6 +25,7 @@ _SIGN = (
 )
 _WORD_OR_SIGN = regex.compile(rf"({WORD.pattern})|{_SIGN}", regex.V1)
 _INVISIBLE = regex.compile(INVISIBLE)
+_SPACE = regex.compile(r"\p{Zs}")
 # Compatibility forms, less those that would make 10² into 102.
 _PLAIN_DIGITS_AND_LETTERS = regex.compile(r"\P{No}+")
 # Accents, and the optional vowels of Hebrew and Arabic. Other scripts' marks spell the word.
@@ -41,7 +42,7 @@ _STROKES = str.maketrans(
 
 def with_plain_spaces(text: str) -> str:
     """Every character keeps its place, so a span of the one text is a span of the other."""
-    return regex.sub(r"\p{Zs}", " ", text)
+    return text if text.isascii() else _SPACE.sub(" ", text)
 
 
 def as_typed(text: str) -> str:
