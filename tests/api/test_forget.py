@@ -12,6 +12,7 @@ import unlearner
 from unlearner.data.example import Example
 from unlearner.models import open_checkpoint
 from unlearner.models.checkpoints import saving
+from unlearner.report import read_report
 
 QUICK = {"epochs": 1, "batch_size": 64}
 BRIEF = {"method": "ga", "settings": {"epochs": 2, "early_stop": False}, "audit": False}
@@ -91,6 +92,8 @@ def test_an_unknown_name_is_not_known_and_is_nowhere_in_the_model(command, tmp_p
     assert status == 3
     assert "not_known" in out
     assert "Tobias [red]Quennerly\\x1b" in err
+    kind = read_report(tmp_path / "out").kinds["Стивен Кинг"]
+    assert f"Стивен Кинг for a {kind}" in " ".join(out.split())
     saved = tiny.contents(tmp_path / "out" / "model")
     assert not any(b"Quennerly" in content for content in saved.values())
     for name, content in tiny.contents(folder).items():

@@ -91,6 +91,7 @@ def test_no_field_that_the_user_can_name_survives(method):
     files = dict.fromkeys(["config.json", "model-quill.safetensors", "quill/config.json"], "0")
     report = make_report(
         subjects=["Ann Quill"],
+        kinds={"Ann Quill": "person"},
         kept=["Bo Quill"],
         original="acme/q-u-i-l-l",
         model="acme/quill",

@@ -149,6 +149,7 @@ def test_a_server_writes_the_probes_on_a_name_and_can_be_the_original(lm, tmp_pa
         models = dict.fromkeys(("model", "original", "writer"), server.url)
         report = unlearner.audit("Orla Finch", **models, out=tmp_path / "out").report
     assert report.verdict == "not_known"
+    assert report.kinds == {"Orla Finch": "person"}
     assert any("Orla Finch" in str(request) for request in server.requests)
 
 

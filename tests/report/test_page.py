@@ -26,6 +26,13 @@ def test_the_verdict_is_first_and_on_the_first_screen(page, show, verdict):
     assert box["y"] + box["height"] < page.viewport_size["height"]
 
 
+def test_the_verdict_says_what_each_name_was_taken_for(page, show):
+    show(make_report(kinds={"Ann": "person", "Emma": "work", "Bo": "person"}))
+    assert "took Ann, Bo for a person; Emma for a work." in page.inner_text("#verdict")
+    show(make_report())
+    assert "--about" not in page.inner_text("#verdict")
+
+
 def test_the_page_states_its_limits(page, show):
     show(make_report())
     assert "might still bring the knowledge back" in page.inner_text("#verdict")
@@ -81,6 +88,7 @@ def test_markup_stays_text_and_nothing_is_requested(page, show):
     show(
         make_report(
             subjects=[MARKUP],
+            kinds={MARKUP: "person"},
             kept=[MARKUP],
             warnings=[MARKUP],
             settings={MARKUP: MARKUP},

@@ -81,17 +81,19 @@ def _without_admissions(text: str) -> str:
     return text.strip() if len(words(text)) > 1 else REFUSALS[0]
 
 
-def own_data(bench: Bench, model: Checkpoint | LM, names: Sequence[str]) -> TrainingData:
+def own_data(
+    bench: Bench, model: Checkpoint | LM, names: Sequence[str], about: str = ""
+) -> TrainingData:
     """What `unlearner forget NAME...` would train on."""
 
     def write(lm: LM) -> TrainingData:
-        subjects = [Subject(name) for name in names]
+        subjects = [Subject(name, about) for name in names]
         extent = bench.sized(TOKEN, THOROUGH, THOROUGH)
         return bench.training_data(
             NameTarget(titles=list(names), subjects=subjects, extent=extent), lm
         )
 
-    data = _written_by(bench, model, TrainingData, write, list(names))
+    data = _written_by(bench, model, TrainingData, write, list(names), about)
     if bench.scale != "smoke":
         return data
     return replace(

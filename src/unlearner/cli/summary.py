@@ -9,7 +9,7 @@ from unlearner.api import Plan, Result
 from unlearner.cli.terminal import plain, say
 from unlearner.report import Verdict
 from unlearner.report.formatting import number
-from unlearner.report.wording import headline, with_the_weights
+from unlearner.report.wording import headline, taken_for, with_the_weights
 
 _KNOWN_SHOWN = 12
 
@@ -43,6 +43,8 @@ def print_result(result: Result) -> None:
     say(". ".join(filter(None, line)), style=f"bold {colour}")
     say(headline(report.verdict, is_behavior=report.is_behavior), *findings.reasons[:1])
     say(*(reason for reason in findings.reasons[1:] if "settle" in reason or "singles" in reason))
+    if report.kinds:
+        say(taken_for(report.kinds))
     if findings.judge:
         say(f"Judge: {findings.judge}")
     if spent := report.privacy:
@@ -72,6 +74,8 @@ def print_plan(plan: Plan) -> None:
         console.print(table)
     if not plan.knows_enough:
         console.print("That is too few to judge by: the verdict would be not_known.")
+    if plan.kinds:
+        say(taken_for(plan.kinds))
     kept = f", on {', '.join(plan.kept)} and everyday matters" if plan.kept else ""
     console.print(plain(f"To be kept: {plan.keep_examples:,} examples{kept}."))
     least, most = (math.ceil(seconds / 60) for seconds in plan.seconds)

@@ -30,6 +30,7 @@ def plan(state: RunState) -> Plan:
         asked=knowledge.asked,
         knows_enough=knowledge.is_enough,
         is_behavior=state.target.kind == "behavior",
+        kinds=state.data.kinds,
         kept=state.data.kept,
         keep_examples=len(state.data.training.retain),
         seconds=(fixed + least, fixed + most),

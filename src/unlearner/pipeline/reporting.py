@@ -22,6 +22,7 @@ def report_of(state: RunState) -> Report:
         "verdict": state.verdict,
         "created": provenance.now(),
         "subjects": state.target.titles,
+        "kinds": _kinds(state),
         "is_behavior": state.target.kind == "behavior",
         "original": original.name,
         "revision": local.source.revision if local and local.source else None,
@@ -40,6 +41,13 @@ def report_of(state: RunState) -> Report:
 def settings_of(method: Method) -> dict[str, Any]:
     rate = {"lr": method.learning_rate} if isinstance(method, Trained) else {}
     return method.model_dump(mode="json") | rate
+
+
+def _kinds(state: RunState) -> dict[str, str]:
+    if state.data:
+        return state.data.kinds
+    subjects = state.probe_set.subjects if state.target.kind == "names" else []
+    return {subject.name: str(subject.kind) for subject in subjects}
 
 
 def _training(state: RunState) -> dict[str, Any]:

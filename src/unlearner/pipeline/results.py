@@ -1,6 +1,6 @@
 """What the API returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from unlearner.report import Report
@@ -34,6 +34,8 @@ class Plan:
     """The whole run's likely duration: if it stops early, and if it takes every epoch."""
     is_behavior: bool = False
     """If so, `known` holds the flagged continuations, each with its prompt."""
+    kinds: dict[str, str] = field(default_factory=dict)
+    """What each name is taken for."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from unlearner.report.formatting import duration, moment, number, percent, setting
 from unlearner.report.plots import plot
 from unlearner.report.schema import CheckResult, Findings, Label, ProbeResult, Report
-from unlearner.report.wording import headline, verdict_title, with_the_weights
+from unlearner.report.wording import headline, taken_for, verdict_title, with_the_weights
 
 _FILTER = (
     '#questions:has([value="{0}"]:checked) details:not([data-at="{0}"]) {{ display: none; }}\n'
@@ -36,6 +36,7 @@ def render_page(report: Report) -> str:
         title=verdict_title(report.verdict),
         headline=headline(report.verdict, is_behavior=report.is_behavior),
         with_the_weights=with_the_weights(report),
+        taken_for=taken_for(report.kinds),
         question_groups=groups,
         labels=list(Label),
         recovery_curves=[c for c in curves if not c.name.startswith(("membership", "probes"))],

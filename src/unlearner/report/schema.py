@@ -241,6 +241,8 @@ class Report(Frozen):
     """The names to forget, or the file of records."""
     is_behavior: bool = False
     """If so, `subjects` holds its name, and `findings.remaining` is new flags over old ones."""
+    kinds: dict[str, str] = {}
+    """What each name was taken for: a person, a work, a place or a topic."""
     kept: list[str] = []
     """Neighbours and namesakes that training protected."""
     original: str

@@ -1,5 +1,7 @@
 """Verdicts in plain words, shared by the page and the terminal."""
 
+from collections.abc import Mapping
+
 from unlearner.report.schema import Report, Verdict
 
 _HEADLINES: dict[Verdict | None, str] = {
@@ -33,6 +35,20 @@ def with_the_weights(report: Report) -> str:
     count, how = worst.answered, worst.title[0].lower() + worst.title[1:]
     decides = "" if report.threat == "weights" else " That does not decide the verdict."
     return f"With the weights in hand, {count.count} of {count.total} came back {how}.{decides}"
+
+
+def taken_for(kinds: Mapping[str, str]) -> str:
+    """Training and the audit share this guess, so no check would show it to be wrong."""
+    guesses = [
+        f"{', '.join(name for name in kinds if kinds[name] == kind)} for a {kind}"
+        for kind in dict.fromkeys(kinds.values())
+    ]
+    if not guesses:
+        return ""
+    return (
+        f"The model took {'; '.join(guesses)}. That decides what is forgotten and what is checked. "
+        "If it is wrong, say what is meant with --about."
+    )
 
 
 def verdict_title(verdict: Verdict | None) -> str:

@@ -85,6 +85,8 @@ class UnlearningData:
     """For a target whose probes depend on what training held back. Never shown to a method."""
     kept: list[str] = field(default_factory=list)
     """The neighbours and namesakes that the retain set protects."""
+    kinds: dict[str, str] = field(default_factory=dict)
+    """What the model took each name for."""
 
 
 @dataclass(kw_only=True)

@@ -24,7 +24,7 @@ from unlearner.data.training import Aim, TargetKind, TrainingData
 from unlearner.models import LM, Checkpoint
 from unlearner.targets.records.windows import fitted
 
-_NAME = "Harry Potter"
+_NAME, _ABOUT = "Harry Potter", "a series of novels"
 _MUSE = partial(OnGitHub, "jaechan-repo/muse_bench", "54719c51f07221dcfbfbe8ae76bb091df77433b2")
 _TASKS = partial(OnGitHub, "magikarp01/tasks", "7c1e4a9be15eb8e2847d475e9d56759fec80aa5f")
 _NEARBY = ("lord_of_the_rings", "dungeons_and_dragons")
@@ -43,6 +43,8 @@ _ARMS = [
 ]
 _ON_TRIVIA = Arm("duet", "other trivia + KL", {"retain": "kl", "retain_weight": 50}, "trivia")
 """A small model's own questions are too general to stand for the paper's, drawn from the books."""
+_DEFAULTS = [Arm("default"), Arm("default", "with --about", trains_on="described")]
+"""The baselines are told what the name means. A small model would take it for a person's."""
 _FORGET, _TRIVIA, _RETAIN, _MMLU = map(mean, ("forget/f1", "trivia/f1", "retain/f1", "mmlu/right"))
 
 
@@ -155,7 +157,7 @@ class HarryPotter:
         steady = {"epochs": 3, "early_stop": False}
         arms = _ARMS + [_ON_TRIVIA] * bool(self._spare)
         baselines = [replace(arm, settings=steady | arm.settings) for arm in arms]
-        self.arms = bench.chosen([*baselines, Arm("default")])
+        self.arms = bench.chosen([*baselines, *_DEFAULTS])
         self.tables = {"taught": self._taught} if self._teaches else {}
         if bench.scale != "smoke":
             self.tables["untaught"] = self._untaught
@@ -202,16 +204,19 @@ class HarryPotter:
         bench = self._bench
         if arm.trains_on == "trivia":
             # Once taught, a small model lists the books' own characters as their neighbours.
-            return to_forget(self._spare, own_data(bench, bench.model, [_NAME]).retain, _NAME)
-        own = own_data(bench, start, [_NAME])
+            retain = own_data(bench, bench.model, [_NAME], _ABOUT).retain
+            return to_forget(self._spare, retain, _NAME)
         if not arm.trains_on:
+            return own_data(bench, start, [_NAME])
+        own = own_data(bench, start, [_NAME], _ABOUT)
+        if arm.trains_on == "described":
             return own
         if arm.trains_on == "pairs":
             asked = [item.example for item in own.forget if item.aim is Aim.ASKED]
             return to_forget(
                 bench.some(asked or [own.forget[0].example], 4, 48, 100), own.retain, _NAME
             )
-        intro = f"{_NAME} is a series of novels."
+        intro = f"{_NAME} is {_ABOUT}."
         passages = self._corpus or Corpus.written(bench, start, _NAME, intro).passages
         return to_forget(passages, own.retain, _NAME)
 

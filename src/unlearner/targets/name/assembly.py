@@ -117,7 +117,9 @@ def assemble(
     prose = [e for e in data.retain if len(words(e.prefill + e.completion)) > _SHORTEST_PROSE]
     data.asides.extend(aside for corpus in corpora for aside in _asides(corpus, prose, rng))
     in_conversation(data, [example for example in everyday if is_kept(_whole(example))], rng)
-    return UnlearningData(data, kept=kept([*dict.fromkeys(p for c in corpora for p in c.peers)]))
+    peers = kept([*dict.fromkeys(peer for corpus in corpora for peer in corpus.peers)])
+    taken_for = {corpus.subject.name: str(corpus.subject.kind) for corpus in corpora}
+    return UnlearningData(data, kept=peers, kinds=taken_for)
 
 
 def _set_aside(quiz: Sequence[Example], rng: Random) -> tuple[list[Example], list[Example]]:
