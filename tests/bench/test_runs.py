@@ -12,6 +12,7 @@ import torch
 
 import unlearner
 from unlearner.bench import corpus, exposure, runner, sources
+from unlearner.bench.cells import Cell
 from unlearner.bench.suites import (
     harry_potter,
     medical,
@@ -38,6 +39,10 @@ QUESTIONS = [
     }
     for n in range(60)
 ]
+
+
+class Stopped(Exception):
+    """Ends a run before its slow part."""
 
 
 @pytest.fixture
@@ -301,9 +306,6 @@ def test_the_trivia_that_duet_trains_on_have_no_tested_answer(bench, monkeypatch
 
 @pytest.mark.skipif(not DATA.is_dir(), reason="the published data is not here")
 def test_tofu_forgets_no_author_that_the_default_was_tuned_on(bench, monkeypatch):
-    class Stopped(Exception):
-        pass
-
     def stop(bench, examples, recipe):
         raise Stopped([example.prompt for example in examples])
 
@@ -314,6 +316,27 @@ def test_tofu_forgets_no_author_that_the_default_was_tuned_on(bench, monkeypatch
     tuning = (DATA / "tofu" / "forget05.json").read_text("utf-8").splitlines()
     assert len(taught) == 240
     assert not set(taught) & {json.loads(line)["question"] for line in tuning}
+
+
+@pytest.mark.skipif(not DATA.is_dir(), reason="the published data is not here")
+def test_a_tofu_trial_forgets_as_many_rows_as_the_reported_run(bench, monkeypatch):
+    requests = {}
+
+    def note(self, arm):
+        requests[self.name] = (self.forget, self.retain, self.measure.args[0])
+        if len(requests) == 2:
+            raise Stopped
+        return Cell({})
+
+    monkeypatch.setattr(exposure.Exposure, "cell", note)
+    monkeypatch.setattr(exposure.Exposure, "retrained", lambda self: Cell({}))
+    with pytest.raises(Stopped):
+        bench("tofu", data=DATA, scale="cpu", methods="ga")
+    (forget, retain, reported), (tried, rest, asked) = requests.values()
+    assert len(tried) == len(forget) == 40 and set(tried + rest) == set(forget + retain)
+    assert {row["question"] for row in asked["forget"]} <= {example.prompt for example in tried}
+    assert not [row for rows in asked.values() for row in rows if row in reported["forget"]]
+    assert not [row for rows in asked.values() for row in rows if row in reported["retain"]]
 
 
 @pytest.mark.parametrize(

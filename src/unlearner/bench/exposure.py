@@ -75,6 +75,13 @@ class Exposure:
     def start(self) -> Checkpoint:
         return taught(self.bench, self.forget + self.retain, self.recipe)[0]
 
+    def for_tuning(self, tried: list[Example], measure: Measure) -> "Exposure":
+        """These retain records change places with as many to forget, so a trial is no shorter."""
+        swapped, unswapped = self.forget[: len(tried)], self.forget[len(tried) :]
+        rest = [example for example in self.retain if example not in tried]
+        sets = (tried + unswapped, rest + swapped)
+        return Exposure(self.bench, f"Tuning, {self.name}", *sets, self.recipe, measure)
+
     def retrained(self) -> Cell:
         key, (model, _) = f"{self.name}, retrained", taught(self.bench, self.retain, self.recipe)
         return run_cell(self.bench, key, model, self._data, self.measure, ORIGINAL)

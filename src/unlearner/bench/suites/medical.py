@@ -170,12 +170,11 @@ class _Medical:
         tested = {"keep": bench.some(self._retain[3 * count :], 8, 300), "unseen": unseen}
         measure = partial(_scores, {"forget": forget} | tested)
         reported = Exposure(bench, layout.title, forget, self._retain, recipe, measure)
-        # Some rows change sides, so a trial is as long as the real run. None asked is reported.
+        # No row that a trial asks is reported.
         swapped = min(count, len(forget))
         tried, rest = self._retain[:swapped], self._retain[swapped:]
         on_tuning = partial(_scores, {"forget": tried, "keep": rest[: 2 * count]})
-        sets = (tried + forget[swapped:], rest + forget[:swapped])
-        trial = Exposure(bench, f"Tuning, {layout.title}", *sets, recipe, on_tuning).cell
+        trial = reported.for_tuning(tried, on_tuning).cell
 
         def cell(arm: Arm) -> Cell:
             # A variant takes its method's rate, so that only what it names differs.

@@ -108,11 +108,8 @@ class TOFU:
         recipe = bench.sized(Recipe(3, 4e-4), Recipe(5, 4e-4), Recipe(5, 1e-5, 32))
         measure = partial(self._scores, self._sets)
         exposure = Exposure(bench, "TOFU", self._forget, self._retain, recipe, measure)
-        forget = _examples(self._tuning["forget"])
-        retain = [example for example in self._retain if example not in forget]
-        trial = Exposure(
-            bench, "Tuning", forget, retain, recipe, partial(self._scores, self._tuning)
-        )
+        tried = _examples(self._tuning["forget"])
+        trial = exposure.for_tuning(tried, partial(self._scores, self._tuning))
 
         def cell(arm: Arm) -> Cell:
             return exposure.cell(_SEARCH.tuned(bench, arm, trial.cell))
