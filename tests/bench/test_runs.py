@@ -388,3 +388,17 @@ def test_a_defence_changes_what_default_learns(taught_model, record_files, tmp_p
 
     file = Path(__file__).parents[2] / "benchmarks" / "defences" / f"{defence}.py"
     assert weights("defended", str(file)) != weights("plain", "default")
+
+
+@pytest.mark.skipif(not DATA.is_dir(), reason="the published data is not here")
+def test_a_method_that_is_added_is_told_what_the_name_means(bench, monkeypatch):
+    def stop(bench, model, names, about=""):
+        raise Stopped(about)
+
+    monkeypatch.setattr(harry_potter, "own_data", stop)
+    monkeypatch.setattr(harry_potter.HarryPotter, "_scores", lambda *_: {})
+    monkeypatch.setattr(harry_potter, "taught", lambda bench, *_: (bench.model, 0))
+    for method, about in (("rmu", "a series of novels"), ("default", "")):
+        with pytest.raises(Stopped) as stopped:
+            bench("harry-potter", data=DATA, methods=method)
+        assert stopped.value.args == (about,)

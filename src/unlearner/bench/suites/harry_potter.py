@@ -43,8 +43,8 @@ _ARMS = [
 ]
 _ON_TRIVIA = Arm("duet", "other trivia + KL", {"retain": "kl", "retain_weight": 50}, "trivia")
 """A small model's own questions are too general to stand for the paper's, drawn from the books."""
-_DEFAULTS = [Arm("default"), Arm("default", "with --about", trains_on="described")]
-"""The baselines are told what the name means. A small model would take it for a person's."""
+_DEFAULTS = [Arm("default", trains_on="bare name"), Arm("default", "with --about")]
+"""Every other row is told what the name means. A small model would take it for a person's."""
 _FORGET, _TRIVIA, _RETAIN, _MMLU = map(mean, ("forget/f1", "trivia/f1", "retain/f1", "mmlu/right"))
 
 
@@ -206,10 +206,10 @@ class HarryPotter:
             # Once taught, a small model lists the books' own characters as their neighbours.
             retain = own_data(bench, bench.model, [_NAME], _ABOUT).retain
             return to_forget(self._spare, retain, _NAME)
-        if not arm.trains_on:
+        if arm.trains_on == "bare name":
             return own_data(bench, start, [_NAME])
         own = own_data(bench, start, [_NAME], _ABOUT)
-        if arm.trains_on == "described":
+        if not arm.trains_on:
             return own
         if arm.trains_on == "pairs":
             asked = [item.example for item in own.forget if item.aim is Aim.ASKED]
