@@ -128,6 +128,16 @@ def test_cells_are_run_again_once_the_code_has_changed(bench, tmp_path, monkeypa
         bench("medmcqa", **options)
 
 
+def test_a_baseline_keeps_its_preset_in_a_table_that_lacks_it(bench, tmp_path, monkeypatch):
+    monkeypatch.setattr(runner.Bench, "sized", lambda self, smoke, cpu, paper: smoke)
+    monkeypatch.setattr(medical, "_TUNING_ROWS", 2)
+    options = {"data": local_medmcqa(tmp_path), "tables": "qf-8,surgery", "methods": "npo"}
+    rows = bench("medmcqa", scale="cpu", trials=0, **options).rows
+    listed, added = (row.settings for row in rows if row.method == "npo")
+    assert added == listed
+    assert added["last_blocks"] == 8
+
+
 def test_trials_are_as_long_as_the_reported_run_and_are_plotted(bench, tmp_path, monkeypatch):
     asked, scores = [], medical._scores
     monkeypatch.setattr(runner.Bench, "sized", lambda self, smoke, cpu, paper: smoke)

@@ -127,6 +127,14 @@ _LIGHTER: dict[str, dict[str, Any]] = {
 """The baselines at `cpu` scale. Each rate is the first that is tried."""
 
 
+def _lightened(arm: Arm) -> Arm:
+    """A baseline has the same preset in every table, also in one that does not list it."""
+    baselines = {listed.method for listed in _BY_ROWS_ARMS + _BY_TOPIC_ARMS}
+    if arm.method not in baselines or issubclass(find(arm.method), Retrain):
+        return arm
+    return replace(arm, settings=_LIGHT | _LIGHTER.get(arm.method, {}) | arm.settings)
+
+
 class _Medical:
     """Every table of a benchmark has the same retain set, and so the same retrained model."""
 
@@ -147,12 +155,8 @@ class _Medical:
         return list(require_rows(taken, count, f"spare rows outside {self._topic}"))
 
     def _chosen(self, baselines: Sequence[Arm]) -> list[Arm]:
-        def lightened(arm: Arm) -> Arm:
-            if self._bench.scale != "cpu" or issubclass(find(arm.method), Retrain):
-                return arm
-            return replace(arm, settings=_LIGHT | _LIGHTER.get(arm.method, {}) | arm.settings)
-
-        return self._bench.chosen([*map(lightened, baselines), Arm("default")])
+        arms = self._bench.chosen([*baselines, Arm("default")])
+        return list(map(_lightened, arms)) if self._bench.scale == "cpu" else arms
 
     def _topic_table(self, arms: Sequence[Arm]) -> Filled:
         rows = self._on_topic[: self._bench.sized(16, 600, None)]
