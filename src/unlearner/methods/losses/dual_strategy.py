@@ -43,7 +43,7 @@ class DualStrategy(Objective):
 
     name = "dual-strategy"
     paper = "in the style of arXiv 2511.19498"
-    usual_lr: ClassVar[dict[str, float]] = {"lora": 2e-2, "full": 1e-4}
+    usual_lr: ClassVar[dict[str, float]] = {"lora": 1.5e-2, "full": 1e-4}
 
     epochs: PositiveInt = 5
     batch_size: PositiveInt = 8
