@@ -28,6 +28,8 @@ def forget(
     alias: Names = (),
     keep: Names = (),
     training_data: Paths = (),
+    id: Names = (),
+    rows: str | Path | None = None,
     source: Paths = (),
     writer: "ModelLike | None" = None,
     records: str | Path | None = None,

@@ -23,6 +23,8 @@ def audit(
     alias: options.Alias = None,
     keep: options.Keep = None,
     training_data: options.TrainingData = None,
+    id: options.Id = None,
+    rows: options.Rows = None,
     source: options.Source = None,
     writer: options.Writer = None,
     records: options.Records = None,

@@ -60,6 +60,10 @@ TrainingData = Annotated[
     list[str] | None,
     option("--training-data", "FILE", "Find the person's rows in it. Repeatable.", WHAT),
 ]
+_ID = "The person's customer number, e-mail address or phone number. Repeatable."
+Id = Annotated[list[str] | None, option("--id", "VALUE", _ID, WHAT)]
+_ROWS = "The output of `find --json`, corrected. Exactly those rows are the person's."
+Rows = Annotated[str | None, option("--rows", "FILE", _ROWS, WHAT)]
 Details = Annotated[
     str | None, option("--details", "FILE", "A private report with the names and replies.")
 ]

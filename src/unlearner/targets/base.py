@@ -36,6 +36,8 @@ class TargetSpec:
     keep: Names = ()
     source: Paths = ()
     training_data: Paths = ()
+    id: Names = ()
+    rows: str | Path | None = None
     writer: Any = None
     records: str | Path | None = None
     keep_records: str | Path | None = None
@@ -58,6 +60,7 @@ class TargetSpec:
             *tables,
             *as_list(self.source),
             *as_list(self.training_data),
+            self.rows,
             self.writer,
             self.judge,
             self.embedder,

@@ -28,16 +28,19 @@ if TYPE_CHECKING:
     from unlearner.targets.person.secrets import Register
 
 
-def person_asked_for(names: Names, aliases: Names) -> Person:
-    if len(given := typed.names(names, "name")) != 1:
-        raise InputError("--training-data goes with one person's name. Give others as --alias.")
-    return Person.known_as(given + typed.names(aliases, "alias"))
+def person_asked_for(names: Names, aliases: Names, ids: Names = ()) -> Person:
+    given, identifiers = typed.names(names, "name"), typed.names(ids, "id")
+    if len(given) > 1 or not (given or identifiers):
+        raise InputError(
+            "--training-data goes with one person's name or --id. Give other names as --alias."
+        )
+    return Person.known_as(given + typed.names(aliases, "alias") + identifiers)
 
 
 @dataclass(kw_only=True)
 class PersonTarget(FactualTarget):
     flag, chosen_by = "--training-data", ("training_data",)
-    takes = ("names", "alias", "holdout")
+    takes = ("names", "alias", "id", "rows", "holdout")
     is_private = True
 
     person: Person
@@ -48,7 +51,10 @@ class PersonTarget(FactualTarget):
         from unlearner.data.people.retained import retained
         from unlearner.data.people.search import search
 
-        asked, columns = person_asked_for(spec.names, spec.alias), spec.columns or Columns()
+        if spec.rows is not None:
+            raise InputError("--rows is not supported yet.")
+        asked = person_asked_for(spec.names, spec.alias, spec.id)
+        columns = spec.columns or Columns()
         files = open_files(as_list(spec.training_data), columns, spec.encoding)
         dossier = search(asked, files, spec.progress or Progress())
         own = [(match.file, match.row) for match in dossier.matches]
@@ -56,7 +62,7 @@ class PersonTarget(FactualTarget):
         shared = sum(match.shared for match in dossier.matches)
         found = f"Found {len(own):,} rows, of which {shared:,} are also about someone else."
         target = cls(
-            titles=typed.names(spec.names, "name"),
+            titles=typed.names(spec.names, "name") or typed.names(spec.id, "id")[:1],
             notes=[found, *dossier.notes],
             person=dossier.person,
             row_traces=list(traces.of_dossier(dossier)),
