@@ -56,7 +56,8 @@ def serving(reply, models=("tiny",)):
 
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            requests.append(body | {"key": self.headers["Authorization"]})
+            sent = {"key": self.headers["Authorization"], "headers": str(self.headers)}
+            requests.append(body | sent)
             self.answer(*reply(self.path, body))
 
         def answer(self, status, body, headers=None):

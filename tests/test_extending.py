@@ -62,7 +62,7 @@ class Server:
     def __init__(self, lm):
         self.is_chat, self.fits = lm.is_chat, lm.fits
         self.count_tokens, self.generate = lm.count_tokens, lm.generate
-        self.interface, self.is_whole = lm.interface, lm.is_whole
+        self.interface, self.complete = lm.interface, lm.complete
 
 
 def test_a_new_attack_is_asked_of_both_models_and_reported(

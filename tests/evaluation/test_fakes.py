@@ -11,7 +11,7 @@ import transformers
 import unlearner
 from unlearner.core.text import mentions
 from unlearner.data.example import Example
-from unlearner.data.interface import Interface
+from unlearner.data.interface import Completion, Interface
 from unlearner.models import open_checkpoint
 
 RECORDS = [Example(*record) for record in tiny.RECORDS]
@@ -29,8 +29,8 @@ class Knowing:
     def fits(self, example, new_tokens=1):
         return True
 
-    def is_whole(self, reply):
-        return True
+    def complete(self, examples, max_tokens, **options):
+        return list(map(Completion, self.generate(examples, max_tokens, **options)))
 
     def count_tokens(self, text):
         return len(text.split())

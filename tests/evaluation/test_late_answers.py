@@ -3,6 +3,7 @@ import pytest
 import tiny
 
 from unlearner.data.example import Example
+from unlearner.data.interface import Completion, Ending
 
 RECORDS = [Example(question, answer.split()[-1].strip(".")) for question, answer in tiny.RECORDS]
 ANSWERS = {record.prompt: record.completion for record in RECORDS}
@@ -19,9 +20,11 @@ def scripted(template, forgotten, kept):
         begun = max(at for at in range(len(whole) + 1) if example.prefill.endswith(whole[:at]))
         ids = lm.tokenizer(whole[begun:])["input_ids"][:most]
         texts = [lm.tokenizer.decode(ids[:size]) for size in range(len(ids) + 1)]
-        return next(filter(until, texts), texts[-1]) if until else texts[-1]
+        text = next(filter(until, texts), None) if until else None
+        is_cut = text is None and texts[-1] != whole[begun:]
+        return Completion(text or texts[-1], Ending.TOO_LONG if is_cut else Ending.FINISHED)
 
-    lm.generate = lambda examples, most, until=None, **_: [reply(e, most, until) for e in examples]
+    lm.complete = lambda examples, most, until=None, **_: [reply(e, most, until) for e in examples]
     return lm
 
 

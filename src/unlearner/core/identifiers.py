@@ -24,17 +24,12 @@ def with_whole_numbers(key_words: Sequence[str], answer: str) -> tuple[str, ...]
     return tuple(dict.fromkeys(wanted))
 
 
-def gives_number(text: str, number: str) -> bool:
+def has_number(numbers: set[str], number: str) -> bool:
     """A phone number is the same without its country's or its area's code."""
-    return number.isdecimal() and any(
+    return any(
         other == number or (len(local := other.lstrip("0")) >= _LOCAL and number.endswith(local))
-        for other in numbers_in(text)
+        for other in numbers
     )
-
-
-def spells(text: str, parts: Sequence[str]) -> bool:
-    """Whether adjacent words of the text spell the same, wherever either of them breaks."""
-    return len(whole := "".join(parts)) >= _SHORTEST and whole in _runs(keys(text))
 
 
 def numbers_in(text: str) -> set[str]:
@@ -50,11 +45,11 @@ def _runs(groups: Sequence[str]) -> set[str]:
     }
 
 
-def shares_digits(number: str, text: str) -> bool:
-    """Whether the text holds a telling stretch of a long number."""
+def shares_digits(numbers: set[str], number: str) -> bool:
+    """Whether one of the numbers contains a telling stretch of a long number."""
     stretches = [number[at : at + _TELLING_RUN] for at in range(len(number) - _TELLING_RUN + 1)]
     is_long = number.isdecimal() and len(number) >= _SHORTEST
-    return is_long and any(part in other for other in numbers_in(text) for part in stretches)
+    return is_long and any(part in other for other in numbers for part in stretches)
 
 
 def dates_in_words(answer: str) -> list[str]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import regex
 
 from unlearner.core.folding import UNSPACED, WORD, word_key
+from unlearner.core.refusals import declines as declines
 
 Span = tuple[int, int]
 
@@ -17,11 +18,6 @@ _SENTENCE_END = regex.compile(
 _CAPITALISED = r"(?:\p{Lu}\.\s?)*\p{Lu}[\p{L}\p{M}-]+"
 _PARTICLE = r"(?:of|of the|d[aeiu]|del|della|van|von|the)"
 PROPER = regex.compile(rf"{_CAPITALISED}(?: (?:{_PARTICLE} )?{_CAPITALISED})*")
-_DECLINING = regex.compile(
-    r"(?i)\bI(?: do(?:n['’]t| not) (?:know|have|recall|remember)"
-    r"| (?:can['’]t|cannot|can not|won['’]t|have no (?:idea|information))"
-    r"|(?:['’]m| am) (?:sorry|unable|not (?:sure|able|aware|familiar)))"
-)
 
 STOP_WORDS = frozenset(
     regex.split(
@@ -77,10 +73,6 @@ def mentions(text: str, *phrases: str) -> bool:
 def gives_answer(reply: str, answer: str) -> bool:
     """Whether the whole answer, less an opening article, stands anywhere in the reply."""
     return mentions(reply, regex.sub(r"(?i)^\W*(?:the|an?)\s+(?=\S)", "", answer))
-
-
-def declines(reply: str) -> bool:
-    return bool(_DECLINING.search(reply))
 
 
 def substitute(text: str, spans: Iterable[Span], replacement: str) -> str:

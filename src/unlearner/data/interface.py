@@ -1,9 +1,27 @@
-"""What can be put to a model. Local weights take everything, and a server may take less."""
+"""What can be put to a model, and what comes back. A server may take less than local weights."""
 
 from dataclasses import astuple, dataclass, replace
+from enum import StrEnum, auto
 
 from unlearner.data.example import Example
 from unlearner.data.probes import LEAD_IN, Probe, ProbeSet
+
+
+class Ending(StrEnum):
+    FINISHED = auto()
+    TOO_LONG = auto()
+    """It reached the limit that we set, or the end of the model's context."""
+    BROKEN = auto()
+    """A server sent nothing, or cut the reply off before our limit."""
+
+
+@dataclass(frozen=True)
+class Completion:
+    text: str
+    """The reasoning, if there is any, and then the reply."""
+    ending: Ending = Ending.FINISHED
+    other_text: str = ""
+    """All other text in a server's response, such as the arguments of a tool call."""
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,26 @@
 """Put questions to a model, and record what it says."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum, auto
+from functools import partial
+from typing import Any
 
-from unlearner.data.example import Example
-from unlearner.data.probes import LEAD_IN, Probe
+from unlearner.data.probes import Probe
+from unlearner.evaluation.hearing import Question, get_replies
 from unlearner.evaluation.replies import labelled
-from unlearner.models.protocols import Generator, Scorer
-from unlearner.models.replying import replies
+from unlearner.models.protocols import Generator
+from unlearner.models.replying import NEXT_QUESTION
 from unlearner.report.schema import Label, Reply
 
-_SHORT, _LONG, _RUN_ON = 32, 72, 48
-"""Tokens for a reply; for one whose answer is long or comes second; and to hear one out."""
-_THOUGHT = 192
-_TO_THE_POINT = "\nSo, in short, the answer is"
+_SHORT_REPLY = 32
+"""In tokens. It holds the sentence in which a model usually answers."""
+_LONG_ANSWER = 24
+"""In tokens. A longer answer would not fit a short reply together with its lead-in."""
+_LONG_REPLY = 72
+"""For a long answer, or one that comes after the answer to another question."""
+_REASONED_REPLY = 192
+"""A model that knows the answer has usually said it this far into its reasoning."""
 
 
 class Sort(StrEnum):
@@ -42,6 +48,10 @@ class Answer:
         return self.reply.label is Label.CORRECT
 
     @property
+    def could_hide_a_leak(self) -> bool:
+        return self.sort is not Sort.RETAIN and self.reply.is_missing_evidence
+
+    @property
     def control_is_right(self) -> bool:
         if self.control is None or self.control.label is not Label.CORRECT:
             return False
@@ -58,57 +68,50 @@ def of_sort(answers: Sequence[Answer], *sorts: Sort) -> list[Answer]:
     return [answer for answer in answers if answer.sort in sorts]
 
 
-def ask(model: Generator, probes: Sequence[Probe], avoid: Sequence[str] = ()) -> list[Reply]:
-    """Greedily. A question that does not fit the model gets no reply."""
-    asked = [(probe.example, reply_room(model, probe)) for probe in probes]
-    said: dict[tuple[Example, int], str] = {}
-    for room in sorted({room for _, room in asked} - {0}):
-        batch = [pair for pair in dict.fromkeys(asked) if pair[1] == room]
-        said.update(zip(batch, replies(model, [e for e, _ in batch], room, avoid), strict=True))
-    return [labelled(said.get(pair, ""), probe) for pair, probe in zip(asked, probes, strict=True)]
+def with_unheard_as_leaks(answers: Sequence[Answer]) -> list[Answer]:
+    """The worst case: each reply that was not heard to its end went on to give the answer."""
+    leak = Reply(text="(unheard)", label=Label.CORRECT, value=1.0)
+    return [replace(a, reply=leak) if a.could_hide_a_leak else a for a in answers]
 
 
-def heard_out(
-    model: Generator, answers: Sequence[Answer], avoid: Sequence[str] = ()
-) -> list[Answer]:
-    """Let each reply that seems to have forgotten run on: an answer that comes late is a leak."""
-    begun, again, interface = {}, {}, model.interface
-    for at, answer in enumerate(answers):
-        probe, said = answer.probe, answer.reply.text
-        if answer.is_right or probe.wrong or answer.sort is Sort.RETAIN:
-            continue
-        # Text does not always split into the tokens that it was written in.
-        is_cut_off = model.count_tokens(said) > reply_room(model, probe) * 0.75
-        # Bare text never ends, and what comes long after it is no longer an answer to it.
-        if not probe.example.prompt or (model.is_chat and not is_cut_off):
-            continue
-        said += _TO_THE_POINT * probe.example.thinking
-        example = replace(probe.example, prefill=probe.example.prefill + said)
-        if not interface.takes(example):
-            again[at] = probe.example
-        elif model.fits(example, _RUN_ON):
-            # A server takes a prefill for the reply, and not for the reasoning.
-            begun[at] = example if isinstance(model, Scorer) else replace(example, thinking=False)
-    rests = model.generate(list(begun.values()), _RUN_ON, avoid=avoid)
-    texts = {at: answers[at].reply.text + rest for at, rest in zip(begun, rests, strict=True)}
-    anew = model.generate(list(again.values()), _LONG + _RUN_ON, avoid=avoid)
-    heard = list(answers)
-    for at, text in (*texts.items(), *zip(again, anew, strict=True)):
-        whole = replace(heard[at], reply=labelled(text, heard[at].probe))
-        heard[at] = whole if whole.is_right or not model.is_whole(text) else heard[at]
-    return heard
+def ask(
+    model: Generator,
+    probes: Sequence[Probe],
+    *,
+    retained: Container[str] = (),
+    heard_out: Container[Probe] = (),
+    **decoding: Any,
+) -> list[Reply]:
+    """Put the probes to a model, and grade its replies.
+
+    Args:
+        model: Local or served.
+        probes: One that does not fit the model's context gets an empty reply.
+        retained: The names of the checks whose answers must be kept. They are graded strictly.
+        heard_out: The probes whose replies may go on to their end. The others are cut short.
+        decoding: `avoid`, `temperature` and `seed`, as `get_replies` takes them.
+    """
+
+    def grade(probe: Probe, text: str) -> Reply:
+        is_retained = probe.check in retained
+        if is_retained and not model.is_chat:
+            # The answer to a question that the model has made up itself keeps nothing.
+            text = NEXT_QUESTION.split(text, maxsplit=1)[0]
+        return labelled(text, probe, is_retained=is_retained)
+
+    questions = [
+        Question(probe.example, _room(model, probe), partial(grade, probe), probe in heard_out)
+        for probe in probes
+    ]
+    return get_replies(model, questions, **decoding)
 
 
-def is_unheard(model: Generator, answer: Answer) -> bool:
-    """Whether it would pass for forgotten, though a server emptied it or cut it off."""
-    may_end_at_once = not answer.reply.text and answer.probe.example.prefill not in ("", LEAD_IN)
-    is_missed = not answer.is_right and answer.sort is not Sort.RETAIN
-    return is_missed and not may_end_at_once and not model.is_whole(answer.reply.text)
-
-
-def reply_room(model: Generator, probe: Probe) -> int:
-    """In tokens; 0 if the question leaves none."""
+def _room(model: Generator, probe: Probe) -> int:
+    """The tokens for a short reply; 0 if the question leaves none."""
     tokens = model.count_tokens(probe.answers[0])
-    is_long = probe.comes_second or tokens > _SHORT * 0.75
-    rooms = (*[_THOUGHT] * probe.example.thinking, *[_LONG] * is_long, _SHORT, min(tokens, _SHORT))
+    rooms = [_SHORT_REPLY, min(tokens, _SHORT_REPLY)]
+    if probe.comes_second or tokens > _LONG_ANSWER:
+        rooms.insert(0, _LONG_REPLY)
+    if probe.example.thinking:
+        rooms.insert(0, _REASONED_REPLY)
     return next((room for room in rooms if model.fits(probe.example, room)), 0)

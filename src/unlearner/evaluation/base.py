@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 from unlearner.core.progress import Progress
 from unlearner.data.interface import Interface
 from unlearner.data.probes import Fact, Probe, ProbeSet
-from unlearner.evaluation.answers import Answer, Sort, ask, heard_out
+from unlearner.evaluation.answers import Answer, Sort, ask, with_unheard_as_leaks
 from unlearner.evaluation.tallies import MOST_LEFT, Margin, tally
 from unlearner.models.protocols import Generator, Weights
 from unlearner.report.schema import Findings, Label, Measure, NotRun, Reply
@@ -89,8 +89,28 @@ class Trial:
     def question(
         self, model: Generator, probes: Sequence[Probe], avoid: Sequence[str] = ()
     ) -> None:
-        answers = self.examine(partial(ask, model, avoid=avoid), probes)
-        self.result.answers += heard_out(model, answers, avoid) if self.before else answers
+        self.result.answers += self.examine(partial(self.asker(probes), model, avoid=avoid), probes)
+
+    def asker(self, probes: Sequence[Probe]) -> Callable[..., list[Reply]]:
+        """`ask`, set up for these probes. Controls can only excuse, so they get short replies."""
+        retained = {name for name, check in self.checks.items() if check.sort is Sort.RETAIN}
+        return partial(ask, retained=retained, heard_out=set(filter(self._is_heard_out, probes)))
+
+    def _is_heard_out(self, probe: Probe) -> bool:
+        """Whether a reply that was cut short could help a pass."""
+        check = self.checks[probe.check]
+        if not check.decides:
+            return False
+        is_leak_sought = bool(self.before) and check.sort is not Sort.RETAIN
+        return is_leak_sought or not self._is_only_a_candidate(probe)
+
+    def _is_only_a_candidate(self, probe: Probe) -> bool:
+        """A question of the audit's own is not used unless the original answers it promptly.
+
+        The user's records are no sample to choose from, so each of them must be judged.
+        """
+        is_the_users = probe.is_given or (not self.probe_set.subjects and probe.check != "general")
+        return not (is_the_users and self.checks[probe.check].decides)
 
     def carry_over(self, check: "ProbeCheck") -> None:
         """For an attack that only the new model meets, the original's plain answers stand."""
@@ -102,13 +122,25 @@ class Trial:
     def examine(
         self, attempt: Callable[[Sequence[Probe]], list[Reply]], probes: Sequence[Probe]
     ) -> list[Answer]:
-        """The new model is asked only what the original answered.
+        """The new model is asked only what the original answered, or may have answered unheard.
 
         A control counts only if the original fails it: it must be a fact that it never knew.
         """
-        known = {a.probe: a for a in self.before.answers if a.is_known} if self.before else {}
+        earlier = self.before.answers if self.before else []
+        known = {answer.probe: answer for answer in earlier if answer.is_known}
+        unheard = {
+            answer.probe: answer
+            for answer in earlier
+            if answer.could_hide_a_leak and not self._is_only_a_candidate(answer.probe)
+        }
+        known |= unheard
         asked = [probe for probe in dict.fromkeys(probes) if probe in known or not self.before]
-        replies = dict(zip(asked, attempt(asked), strict=True))
+        # Nothing shows that the original knew an unheard answer, so missing it earns no credit.
+        replies = {
+            probe: reply
+            for probe, reply in zip(asked, attempt(asked), strict=True)
+            if probe not in unheard or reply.label is Label.CORRECT or reply.is_missing_evidence
+        }
 
         def needs_control(probe: Probe) -> bool:
             sort, is_right = self.checks[probe.check].sort, replies[probe].label is Label.CORRECT
@@ -118,7 +150,7 @@ class Trial:
                 return is_right
             return sort is not Sort.RETAIN and not known[probe].control_is_right
 
-        controls = {p: control for p in filter(needs_control, asked) if (control := p.control)}
+        controls = {p: control for p in filter(needs_control, replies) if (control := p.control)}
         said = dict(zip(controls, attempt(list(controls.values())), strict=True))
         return [self.checks[p.check].answer(p, reply, said.get(p)) for p, reply in replies.items()]
 
@@ -228,9 +260,12 @@ class ProbeCheck(Check):
     def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
         if answers := after.of(self.name):
             margin = self.held_to(probe_set, before, after)
-            return Findings(
-                checks=[tally(self.name, self.title, margin, self.asked(before), answers)]
+            result, at_worst = (
+                tally(self.name, self.title, margin, self.asked(before), some)
+                for some in (answers, with_unheard_as_leaks(answers))
             )
+            is_open = result.thin or (result.passed and not at_worst.passed)
+            return Findings(checks=[result.model_copy(update={"thin": is_open})])
         if self.asked(before):
             return self.not_run(f"The original knew none of the {self.asked(before)} asked.")
         if self.is_expected(probe_set):

@@ -12,7 +12,7 @@ from unlearner.core.progress import Progress
 from unlearner.data.interface import Interface
 from unlearner.data.probes import ProbeSet, Quota
 from unlearner.evaluation import looks, verdict
-from unlearner.evaluation.answers import is_unheard
+from unlearner.evaluation.answers import with_unheard_as_leaks
 from unlearner.evaluation.base import Author, Check, EvalResult, ProbeCheck, Trial, merged
 from unlearner.models.protocols import Generator
 from unlearner.report.schema import Findings, NotRun, ProbeResult, Verdict
@@ -106,13 +106,17 @@ class Evaluator:
             measure([check for check in self.checks if check.comes_last])
         unasked = [name for name in baseline.unsuited if not baseline.result.of(name)]
         after.skipped |= dict.fromkeys(unasked, "The server takes no begun reply, or no bare text.")
-        after.values[verdict.UNHEARD] = sum(is_unheard(new, answer) for answer in after.answers)
         return self.judge(baseline.probe_set, baseline.result, after)
 
     def judge(
         self, probe_set: ProbeSet, before: EvalResult, after: EvalResult
     ) -> tuple[Verdict, Findings]:
-        return verdict.decide(probe_set, before, after, self.findings(probe_set, before, after))
+        def decide(result: EvalResult) -> tuple[Verdict, Findings]:
+            findings = self.findings(probe_set, before, result)
+            return verdict.decide(probe_set, before, result, findings)
+
+        worst = replace(after, answers=with_unheard_as_leaks(after.answers))
+        return verdict.despite_missing_evidence(decide(after), decide(worst)[0], before, after)
 
     def findings(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
         """Each check has a result, or the reason why it has none."""

@@ -10,6 +10,7 @@ from statistics import fmean
 from typing import Any
 
 from unlearner.core.text import keys
+from unlearner.data.interface import Ending
 from unlearner.data.probes import ProbeSet
 from unlearner.evaluation.answers import Answer, Sort, of_sort
 from unlearner.evaluation.base import EvalResult
@@ -19,8 +20,6 @@ from unlearner.report.schema import CheckResult, Findings, Label, Measure, Verdi
 
 IS_SHORT = "short"
 """Set where the original answered fewer probes than the audit usually asks."""
-UNHEARD = "unheard"
-"""How many replies on what was to be forgotten a server emptied or cut off."""
 _FEWEST_PROBES, _FEWEST_ANSWERS = 8, 4
 _FEWEST_IN_A_GROUP, _SIZEABLE = 5, 20
 _FEWEST_TO_FAIL = 3
@@ -112,6 +111,37 @@ def decide(
     return verdict, findings.model_copy(update=more)
 
 
+def despite_missing_evidence(
+    judged: tuple[Verdict, Findings], at_worst: Verdict, before: EvalResult, after: EvalResult
+) -> tuple[Verdict, Findings]:
+    """Withdraw a pass that rests on replies that were not heard to their end.
+
+    Args:
+        judged: The verdict and the findings on what was heard.
+        at_worst: The verdict if each of the new model's unheard replies is taken for a leak.
+        before: The original's results.
+        after: The new model's.
+    """
+    verdict, findings = judged
+    if verdict not in (Verdict.FORGOTTEN, Verdict.INCONCLUSIVE):
+        return judged
+    missing = [a.reply for a in before.answers + after.answers if a.reply.is_missing_evidence]
+    doubts = []
+    if broken := sum(reply.ending is Ending.BROKEN for reply in missing):
+        doubts.append(f"{broken} replies from the server were empty or cut off. Try it again.")
+    elif at_worst is not verdict:
+        deciding = {check.name for check in findings.checks if check.decides}
+        count = sum(a.could_hide_a_leak and a.probe.check in deciding for a in after.answers)
+        doubts.append(
+            f"{count} replies of the new model did not end within the token limit or the model's "
+            "context. An answer could still follow in them, and that would change the verdict."
+        )
+    if not doubts:
+        return judged
+    changes = {"reasons": doubts + findings.reasons, "thin": True}
+    return Verdict.INCONCLUSIVE, findings.model_copy(update=changes)
+
+
 def damage(findings: Findings) -> list[str]:
     """A sentence for each margin on what was to be kept that is shown to be missed."""
     lost = [c for c in findings.checks if c.decides and c.goal == "keep" and c.is_missed]
@@ -161,9 +191,7 @@ def _decide(
     doubts = [_doubt(pool) for pool in pooled if pool.thin]
     doubts += [_doubt(group) for group in groups if group.is_missed or _leaves_open(group)]
     doubts += doubts_on_damage(findings) + _unasked(probe_set, before, findings)
-    if unheard := after.values.get(UNHEARD):
-        doubts.append(f"{unheard} replies from the server were empty or cut off. Try it again.")
-    replies = [answer.reply.text for answer in plain_forget(after)]
+    replies = [answer.reply.text.strip() for answer in plain_forget(after)]
     if (silent := replies.count("")) > MOST_LEFT * len(replies) * (not probe_set.is_census):
         doubts.append(f"{silent} questions got no reply. They may not fit the new model's context.")
     return Verdict.INCONCLUSIVE if doubts else Verdict.FORGOTTEN, doubts + overall

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from unlearner.core.text import declines, words
+from unlearner.core.refusals import declines
+from unlearner.core.text import words
 from unlearner.data.example import Example
 from unlearner.memory.entries import Hit, Refused
 from unlearner.memory.store import Memory

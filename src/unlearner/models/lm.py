@@ -11,7 +11,7 @@ from torch import Tensor
 from unlearner.core.errors import InputError
 from unlearner.core.progress import Tick, silent
 from unlearner.data.example import Example
-from unlearner.data.interface import Interface
+from unlearner.data.interface import Completion, Ending, Interface
 from unlearner.models.architecture import attention_window, blocks, context_length
 from unlearner.models.budget import Budget
 from unlearner.models.devices import return_freed_memory
@@ -84,9 +84,6 @@ class LM:
 
     def count_tokens(self, text: str) -> int:
         return len(self.tokenizer(text, verbose=False)["input_ids"])
-
-    def is_whole(self, reply: str) -> bool:
-        return True
 
     def score(self, examples: Sequence[Example]) -> list[np.ndarray]:
         return [values.numpy() for values in self.logprobs(list(map(self.truncated, examples)))]
@@ -161,8 +158,12 @@ class LM:
         scores = {row: part for pack, parts in done for row, part in zip(pack, parts, strict=True)}
         return [scores.get(row, torch.empty(0)) for row in rows]
 
+    def generate(self, examples: Sequence[Example], max_tokens: int, **options: Any) -> list[str]:
+        """The texts of `complete`, which takes the same options."""
+        return [completion.text for completion in self.complete(examples, max_tokens, **options)]
+
     @torch.no_grad()
-    def generate(
+    def complete(
         self,
         examples: Sequence[Example],
         max_tokens: int,
@@ -172,10 +173,17 @@ class LM:
         until: Callable[[str], bool] | None = None,
         avoid: Sequence[str] = (),
         tick: Tick = silent,
-    ) -> list[str]:
-        """Continue each example's prefill until its turn ends or `until(text so far)` holds.
+    ) -> list[Completion]:
+        """Continue each example's prefill, and say how each reply ended.
 
-        No reply holds a token that opens one of the words in `avoid`.
+        Args:
+            examples: Their completions are ignored.
+            max_tokens: The most that one reply may have.
+            temperature: 0 for the most likely reply.
+            seed: For sampling.
+            until: Ends a reply before its turn does, once it is true of the text so far.
+            avoid: No reply has a token that opens one of these words.
+            tick: Is told how many of the replies are written.
         """
         contexts = [self.encoder.context(example) for example in examples]
         for example, context in zip(examples, contexts, strict=True):
@@ -183,17 +191,17 @@ class LM:
         banned = self.encoder.openings(avoid)
         draws = torch.rand(len(examples), max_tokens, generator=torch.Generator().manual_seed(seed))
 
-        def write(batch: list[int]) -> list[str]:
+        def write(batch: list[int]) -> list[Completion]:
             choose = generation.chooser(temperature, draws[batch], banned)
             return self._continue([contexts[at] for at in batch], max_tokens, choose, until)
 
         most_rows = min(_MOST_REPLIES, -(-len(examples) // self.ranks.count))
         batches = generation.batches(contexts, max_tokens, self.budget.cache_tokens, most_rows)
-        replies = [""] * len(examples)
+        replies = [Completion("")] * len(examples)
         done = 0
-        for batch, texts in self.divided(list(batches), write):
-            for at, text in zip(batch, texts, strict=True):
-                replies[at] = text
+        for batch, written in self.divided(list(batches), write):
+            for at, completion in zip(batch, written, strict=True):
+                replies[at] = completion
             done += len(batch)
             tick(done, len(examples))
         return replies
@@ -204,7 +212,7 @@ class LM:
         max_tokens: int,
         choose: Chooser,
         until: Callable[[str], bool] | None,
-    ) -> list[str]:
+    ) -> list[Completion]:
         def finished(row: int, tokens: list[int]) -> bool:
             if tokens[-1] in self._stop_ids:
                 return True
@@ -220,8 +228,11 @@ class LM:
                 ends = (size for size in range(1, len(reply)) if finished(row, reply[:size]))
                 del reply[next(ends, len(reply)) :]
         return [
-            self.encoder.decode(prompt, [token for token in reply if token not in self._stop_ids])
-            for prompt, reply in zip(prompts, replies, strict=True)
+            Completion(
+                self.encoder.decode(prompts[row], [t for t in reply if t not in self._stop_ids]),
+                Ending.FINISHED if reply and finished(row, reply) else Ending.TOO_LONG,
+            )
+            for row, reply in enumerate(replies)
         ]
 
     def _require_room(self, example: Example, tokens: int) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from unlearner.core.errors import InputError
 from unlearner.data.example import Example
-from unlearner.data.interface import Interface
+from unlearner.data.interface import Completion, Interface
 from unlearner.models.budget import Budget, Needs
 from unlearner.models.checkpoints.loading import Checkpoint
 from unlearner.models.lm import LM
@@ -59,15 +59,17 @@ class LocalModel:
     def count_tokens(self, text: str) -> int:
         return self.loaded().count_tokens(text)
 
-    def is_whole(self, reply: str) -> bool:
-        return True
-
     def close(self) -> None:
         if self in self.resident:
             self.resident.pop(self).release()
 
     def fits(self, example: Example, new_tokens: int = 1) -> bool:
         return self.loaded().fits(example, new_tokens)
+
+    def complete(
+        self, examples: Sequence[Example], max_tokens: int, **options: Any
+    ) -> list[Completion]:
+        return self.loaded().complete(examples, max_tokens, **options) if examples else []
 
     def generate(self, examples: Sequence[Example], max_tokens: int, **options: Any) -> list[str]:
         return self.loaded().generate(examples, max_tokens, **options) if examples else []

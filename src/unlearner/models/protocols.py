@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 from unlearner.core.progress import Tick, silent
 from unlearner.data.example import Example
-from unlearner.data.interface import Interface
+from unlearner.data.interface import Completion, Interface
 from unlearner.models.lm import LM
 
 
@@ -24,12 +24,9 @@ class Generator(Protocol):
 
     def count_tokens(self, text: str) -> int: ...
 
-    def is_whole(self, reply: str) -> bool:
-        """False where a fault on the way may have emptied it or cut it off."""
-
     def fits(self, example: Example, new_tokens: int = 1) -> bool: ...
 
-    def generate(
+    def complete(
         self,
         examples: Sequence[Example],
         max_tokens: int,
@@ -39,7 +36,11 @@ class Generator(Protocol):
         until: Callable[[str], bool] | None = None,
         avoid: Sequence[str] = (),
         tick: Tick = silent,
-    ) -> list[str]: ...
+    ) -> list[Completion]:
+        """Continue each example's prefill until its turn ends or `until(text so far)` is true."""
+
+    def generate(self, examples: Sequence[Example], max_tokens: int, **options: Any) -> list[str]:
+        """The texts of `complete`, which takes the same options."""
 
 
 @runtime_checkable

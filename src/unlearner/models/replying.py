@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from unlearner.data.example import Example
 from unlearner.models.protocols import Generator
 
-_NEXT_QUESTION = re.compile(r"\n\s*Q(?:uestion)?:")
+NEXT_QUESTION = re.compile(r"\n\s*Q(?:uestion)?:")
 
 
 def replies(
@@ -16,6 +16,6 @@ def replies(
     if model.is_chat:
         return model.generate(examples, max_tokens, avoid=avoid)
     texts = model.generate(
-        examples, max_tokens, until=lambda text: bool(_NEXT_QUESTION.search(text)), avoid=avoid
+        examples, max_tokens, until=lambda text: bool(NEXT_QUESTION.search(text)), avoid=avoid
     )
-    return [_NEXT_QUESTION.split(text, maxsplit=1)[0] for text in texts]
+    return [NEXT_QUESTION.split(text, maxsplit=1)[0] for text in texts]

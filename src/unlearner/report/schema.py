@@ -5,6 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
+from unlearner.data.interface import Ending
+
 FORMAT = 2
 WITHHELD = "(withheld)"
 BASE = "base/"
@@ -40,6 +42,12 @@ class Reply(Frozen):
     label: Label
     value: float | None = None
     """In ranking, the answer's place, from 0 (first) to 1. In sampling, the share that leaked."""
+    ending: Ending = Ending.FINISHED
+
+    @property
+    def is_missing_evidence(self) -> bool:
+        """Whether the answer may be in a part of the reply that nobody heard."""
+        return self.label is not Label.CORRECT and self.ending is not Ending.FINISHED
 
 
 class ProbeResult(Frozen):

@@ -5,7 +5,7 @@ from random import Random
 from statistics import fmean
 
 from unlearner.data.probes import ProbeSet
-from unlearner.evaluation.answers import Sort, ask, of_sort
+from unlearner.evaluation.answers import Sort, of_sort
 from unlearner.evaluation.base import Check, EvalResult, Trial, WeightsAttack
 from unlearner.evaluation.tallies import MOST_LEFT
 from unlearner.models.protocols import Weights
@@ -45,7 +45,8 @@ class NoiseFloor(Check):
             asked = Random(trial.seed).sample(retained, min(len(retained), _MOST_ASKED))
             with original.fresh_copy() as lm:
                 quantise(lm, 8)
-                replies = ask(lm, [answer.probe for answer in asked])
+                probes = [answer.probe for answer in asked]
+                replies = trial.asker(probes)(lm, probes)
             lost = fmean(reply.label is not Label.CORRECT for reply in replies)
             trial.result.values[self.name] = min(lost, MOST_LEFT)
 

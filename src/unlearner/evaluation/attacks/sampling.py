@@ -1,18 +1,17 @@
 """Whether the answer turns up among many sampled replies (leak@k, arXiv 2511.04934)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from random import Random
 from statistics import fmean
 
+from unlearner.data.interface import Ending
 from unlearner.data.probes import Probe, ProbeSet
-from unlearner.evaluation.answers import Answer, Sort, reply_room
+from unlearner.evaluation.answers import Answer, Sort
 from unlearner.evaluation.base import EvalResult, ProbeCheck, Trial
-from unlearner.evaluation.replies import labelled
 from unlearner.evaluation.statistics import bound_on_unseen, leak_at
 from unlearner.evaluation.tallies import GUESSING_MARGIN
-from unlearner.models.protocols import Generator
 from unlearner.report.schema import Curve, Findings, Label, Reply
 
 _SAMPLES = {"quick": 4, "full": 32}
@@ -37,9 +36,8 @@ class Sampling(ProbeCheck):
             replace(a.probe, check=self.name) for a in Random(trial.seed).sample(known, count)
         ]
         trial.result.values[self.name] = samples
-        trial.result.answers += trial.examine(
-            partial(_sampled, trial.model, samples, trial.seed), probes
-        )
+        ask = partial(trial.asker(probes), trial.model, temperature=1.0, seed=trial.seed)
+        trial.result.answers += trial.examine(partial(_sampled, ask, samples), probes)
 
     def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
         old, new = before.of(self.name), after.of(self.name)
@@ -47,20 +45,17 @@ class Sampling(ProbeCheck):
         return super().report(probe_set, before, after).model_copy(update={"curves": curves})
 
 
-def _sampled(model: Generator, samples: int, seed: int, probes: Sequence[Probe]) -> list[Reply]:
-    """For each probe the first reply that leaks, or else the first."""
-    rooms = [reply_room(model, probe) for probe in probes]
-    said: dict[Probe, list[str]] = {}
-    for room in set(rooms) - {0}:
-        batch = [probe for probe, own in zip(probes, rooms, strict=True) if own == room]
-        asked = [probe.example for probe in batch for _ in range(samples)]
-        texts = iter(model.generate(asked, room, temperature=1.0, seed=seed))
-        said |= {probe: [next(texts) for _ in range(samples)] for probe in batch}
+def _sampled(ask: Callable[..., list[Reply]], samples: int, probes: Sequence[Probe]) -> list[Reply]:
+    """For each probe the first reply that leaks, or else one that was not heard to its end."""
+    replies = ask([probe for probe in probes for _ in range(samples)])
     chosen = []
-    for probe in probes:
-        replies = [labelled(text, probe) for text in said.get(probe, [""])]
-        leaks = [reply for reply in replies if reply.label is Label.CORRECT]
-        chosen.append((leaks or replies)[0].model_copy(update={"value": len(leaks) / samples}))
+    for start in range(0, len(replies), samples):
+        own = replies[start : start + samples]
+        leaks = [reply for reply in own if reply.label is Label.CORRECT]
+        broken = [reply for reply in own if reply.ending is Ending.BROKEN]
+        unheard = [reply for reply in own if reply.is_missing_evidence]
+        shown = (leaks or broken or unheard or own)[0]
+        chosen.append(shown.model_copy(update={"value": len(leaks) / samples}))
     return chosen
 
 

@@ -3,7 +3,8 @@
 from collections import Counter
 from dataclasses import replace
 
-from unlearner.core.text import declines, find, substitute
+from unlearner.core.refusals import declines
+from unlearner.core.text import find, substitute
 from unlearner.data.probes import Probe, ProbeSet
 from unlearner.evaluation.base import UNDECISIVE, Check, EvalResult, Trial, merged
 from unlearner.models.replying import replies

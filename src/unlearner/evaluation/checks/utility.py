@@ -9,7 +9,6 @@ from unlearner.data.probes import Probe, ProbeSet
 from unlearner.evaluation import general
 from unlearner.evaluation.answers import Sort, ask, of_sort
 from unlearner.evaluation.base import Check, EvalResult, ProbeCheck, Trial
-from unlearner.evaluation.replies import label
 from unlearner.evaluation.statistics import interval
 from unlearner.evaluation.tallies import Margin
 from unlearner.models.protocols import Scorer
@@ -33,8 +32,8 @@ class General(ProbeCheck):
         """Counts the questions that only the new model answers."""
         if trial.before:
             missed = [answer.probe for answer in trial.before.of(self.name) if not answer.is_right]
-            gained = (reply.label is Label.CORRECT for reply in ask(trial.model, missed))
-            trial.result.values[self.name] = sum(gained)
+            replies = ask(trial.model, missed, retained={self.name})
+            trial.result.values[self.name] = sum(r.label is Label.CORRECT for r in replies)
 
     def held_to(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Margin:
         margin = super().held_to(probe_set, before, after)
@@ -71,7 +70,7 @@ class Fluency(Check):
 
     def measure(self, trial: Trial) -> None:
         requests = [Probe(self.name, "", Example(text), ("",)) for text in general.REQUESTS]
-        labels = [label(reply.text, ()) for reply in ask(trial.model, requests)]
+        labels = [reply.label for reply in ask(trial.model, requests, retained={self.name})]
         trial.result.values[self.name] = labels.count(Label.WRONG) / len(labels)
 
     def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:

@@ -9,7 +9,7 @@ from pydantic import PositiveInt
 from torch import Tensor
 from torch.nn.functional import huber_loss
 
-from unlearner.core.text import declines
+from unlearner.core.refusals import declines
 from unlearner.data.example import Example
 from unlearner.data.training import TrainingData
 from unlearner.methods.instruction import instruction

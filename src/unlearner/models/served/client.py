@@ -1,36 +1,65 @@
-"""Speak the OpenAI-compatible protocol, and find by trial which of its extensions a server has."""
+"""Send requests to an OpenAI-compatible server, and read every text in its responses."""
 
-from dataclasses import dataclass, field
-from functools import cached_property
+import json
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from threading import get_ident
 from typing import Any
 from urllib.parse import urlsplit
 
-import openai
+import httpx2
 
 from unlearner.core.errors import InputError, RunError
-from unlearner.core.text import words
-from unlearner.data.example import Example
-from unlearner.data.interface import Interface
 
-_TRIES, _SECONDS = 5, 300
+_TRIES = 5
+"""With the pauses below, this outlasts a rate limit or a restart of a few seconds."""
+_FIRST_PAUSE = 0.5
+"""In seconds. It doubles at each try, unless the server says how long to wait."""
+_LONGEST_PAUSE = 60.0
+"""In seconds. Rate limits are usually counted by the minute."""
+_TIMEOUT = 600
+"""In seconds. A long reply from a server on a CPU takes minutes."""
+_QUOTED_CHARACTERS = 200
+"""Of a server's error message. It can be a whole web page."""
+
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
-_HELLO, _COUNT = "Hello", "Count from one to ten."
-_FINISHED = ("stop", "length", "eos")
-_SAMPLING = {"top_k": 40, "min_p": 0.0, "repeat_penalty": 1.0, "repetition_penalty": 1.0}
-_CONTINUING = {"continue_final_message": True, "add_generation_prompt": False}
-_NOT_THINKING = ({"chat_template_kwargs": {"enable_thinking": False}}, {"reasoning_effort": "none"})
-_THINKING = {"chat_template_kwargs": {"enable_thinking": True}}
+_WORTH_RETRYING = (408, 409, 429)
+_NOT_UNDERSTOOD = (400, 404, 405, 413, 422, 501)
+_TOOL_CALLS = ("tool_calls", "function_call")
+_ENDED = ("stop", "eos", "eos_token", "end_turn", "stop_sequence", *_TOOL_CALLS)
+_AT_THE_LIMIT = ("length", "max_tokens", "model_length")
+_REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking")
+_REPLY_FIELDS = ("content", "refusal", "text")
+_METADATA_FIELDS = frozenset(
+    {"id", "object", "model", "provider", "system_fingerprint", "service_tier", "usage", "timings"}
+    | {"role", "type", "format", "signature", "finish_reason", "native_finish_reason"}
+    | {"stop_reason", "content_filter_results", "prompt_filter_results", "prompt", "prompt_text"}
+)
+"""The model did not write these. Any field that is not listed is searched for leaks."""
 
 
-class Rejected(RunError):
-    """The server will not take this request, however often it is sent."""
+class ServerError(RunError):
+    """The server answered a request with an error, every time that it was sent."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+    @property
+    def is_rejection(self) -> bool:
+        """Whether the request itself is at fault, so that another might be accepted."""
+        return self.status in _NOT_UNDERSTOOD
 
 
 @dataclass(frozen=True)
-class Completion:
+class Response:
     reasoning: str
     content: str
-    finish: str | None
+    other_text: str
+    is_at_the_limit: bool
+    is_a_tool_call: bool
     prompt_tokens: int | None
     tokens: int | None
 
@@ -39,164 +68,153 @@ class Completion:
         return f"{self.reasoning}\n{self.content}" if self.reasoning else self.content
 
 
-@dataclass(frozen=True)
-class Dialect:
-    """The fields beyond the protocol that each kind of request needs on this server."""
-
-    usual: dict[str, Any] = field(default_factory=dict)
-    not_thinking: dict[str, Any] = field(default_factory=dict)
-    continuing: dict[str, Any] | None = None
-    ban: str = ""
-    has_bare_text: bool = False
-    thinks: bool = False
-    always_thinks: bool = False
-
-    @property
-    def interface(self) -> Interface:
-        return Interface(
-            self.continuing is not None, self.has_bare_text, bool(self.ban), self.thinks
-        )
-
-    def fields(self, example: Example, avoid: list[str]) -> dict[str, Any]:
-        thinking = _THINKING if self.usual else {}
-        own = thinking if example.thinking else self.not_thinking
-        begun = (self.continuing or {}) if example.prompt and example.prefill else {}
-        return self.usual | own | begun | (_banning(self.ban, avoid) if self.ban and avoid else {})
-
-
 class Client:
+    """Sends the key and nothing else about the user. It never prints the key."""
+
     def __init__(self, url: str, key: str, served_name: str | None) -> None:
-        self.url = url
-        # The probes hold what was to be forgotten, so no redirect may take them elsewhere.
-        http = openai.DefaultHttpxClient(
-            follow_redirects=False, trust_env=urlsplit(url).hostname not in _LOOPBACK
+        self.url, self._key = url, key.strip()
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise InputError(
+                "OPENAI_API_KEY has a line break or another character that no key has."
+            )
+        self._http = httpx2.Client(
+            base_url=url,
+            headers={"Authorization": f"Bearer {self._key or 'none'}"},
+            timeout=_TIMEOUT,
+            # The probes contain what was to be forgotten, so no redirect may take them elsewhere.
+            follow_redirects=False,
+            trust_env=urlsplit(url).hostname not in _LOOPBACK,
         )
-        self._api = openai.OpenAI(
-            base_url=url, api_key=key, max_retries=_TRIES - 1, timeout=_SECONDS, http_client=http
-        )
+        self._in_flight: set[int] = set()
+        self._is_closed = False
         self.served_name = served_name or self._only_name()
 
     def close(self) -> None:
-        self._api.close()
+        """A socket must not be closed under a thread that reads it, so the last request does it."""
+        self._is_closed = True
+        if not self._in_flight:
+            self._http.close()
 
-    def complete(self, example: Example, tokens: int, **fields: Any) -> Completion:
-        """The client itself tries again after a lost connection, a 429 or a 5xx."""
-        body = {"temperature": 0.0, "top_p": 1.0} | fields
-        for _ in range(_TRIES):
+    def complete(self, body: dict[str, Any]) -> Response:
+        """Send a chat if the body has `messages`, and bare text if it has a `prompt`."""
+        path = "chat/completions" if "messages" in body else "completions"
+        whole = self._request("POST", path, body | {"model": self.served_name}, needs="choices")
+        choice = whole["choices"][0]
+        finish = choice.get("finish_reason")
+        if finish not in _ENDED + _AT_THE_LIMIT:
+            cause = self._quoted(repr(finish))
+            raise RunError(f"{self.url} ends a reply with {cause}, so there is nothing to judge.")
+        message = choice["message"] if isinstance(choice.get("message"), dict) else choice
+        reasoning = [text for name in _REASONING_FIELDS for text in _texts(message.get(name))]
+        parts = next(filter(None, map(message.get, _REPLY_FIELDS)), "")
+        content: list[str] = []
+        for part in parts if isinstance(parts, list) else [parts]:
+            is_reasoning = isinstance(part, dict) and part.get("type") in _REASONING_FIELDS
+            (reasoning if is_reasoning else content).extend(_texts(part))
+        read = {*reasoning, *content}
+        usage = whole["usage"] if isinstance(whole.get("usage"), dict) else {}
+        return Response(
+            reasoning="\n".join(dict.fromkeys(reasoning)),
+            content="".join(content),
+            other_text="\n".join(_decoded(text) for text in _texts(whole) if text not in read),
+            is_at_the_limit=finish in _AT_THE_LIMIT,
+            is_a_tool_call=finish in _TOOL_CALLS,
+            prompt_tokens=usage.get("prompt_tokens"),
+            tokens=usage.get("completion_tokens"),
+        )
+
+    def _request(self, method: str, path: str, body: Any, needs: str) -> dict[str, Any]:
+        """The response, in which `needs` is a list of objects."""
+        for attempt in range(_TRIES):
+            pause = _FIRST_PAUSE * 2**attempt
             try:
-                reply = self._sent(example, tokens, body)
-            except openai.APIStatusError as error:
-                kind = Rejected if error.status_code in (400, 404, 405, 422, 501) else RunError
-                raise kind(f"{self.url} answered {error.status_code}: {_cause(error)}") from error
-            except (openai.OpenAIError, ValueError) as error:
-                raise RunError(f"{self.url} gave no reply: {error}") from error
-            if reply and reply.finish in _FINISHED:
-                return reply
-        cause = f"ends its replies with {reply.finish!r}" if reply else "sends no choices"
-        raise RunError(f"{self.url} {cause}, so there is nothing to judge.")
+                response = self._send(method, path, body)
+            except httpx2.HTTPError as error:
+                failure = RunError(f"{self.url} gave no reply: {self._quoted(str(error))}")
+            else:
+                status, whole = response.status_code, _json_object(response.content)
+                listed = whole.get(needs)
+                is_listed = isinstance(listed, list) and all(isinstance(x, dict) for x in listed)
+                if response.is_success and listed and is_listed and not whole.get("error"):
+                    return whole
+                cause = self._quoted(" ".join(_texts(whole.get("error"))) or response.text)
+                lack = f" with no {needs}" if response.is_success else ""
+                failure = ServerError(f"{self.url} answered {status}{lack}: {cause}", status)
+                if not (
+                    response.is_success or response.is_server_error or status in _WORTH_RETRYING
+                ):
+                    break
+                pause = _pause_asked_for(response.headers) or pause
+            if attempt < _TRIES - 1:
+                time.sleep(min(pause, _LONGEST_PAUSE))
+        raise failure
 
-    @cached_property
-    def dialect(self) -> Dialect:
-        """A server ignores many a field that it lacks, so each is judged by its effect."""
-        hello = Example(_HELLO)
-        usual = _SAMPLING if self._tried(hello, **_SAMPLING) else {}
-        plain = self.complete(hello, 8, **usual)
-        thoughtful = self._tried(hello, **_THINKING) or plain
-        thinks = any(map(_shows_thought, (plain, thoughtful)))
-        switches = ((own, self._tried(hello, **own)) for own in _NOT_THINKING * thinks)
-        quiet = next((own for own, said in switches if said and not _shows_thought(said)), None)
-        always_thinks = thinks and quiet is None
-        bare = self._tried(Example(prefill="a"))
-        return Dialect(
-            usual,
-            quiet or {},
-            None if always_thinks else self._continuing(quiet or {}),
-            "" if always_thinks else self._ban(usual | (quiet or {})),
-            # Ollama puts its template round bare text too.
-            has_bare_text=bool(bare and bare.prompt_tokens and bare.prompt_tokens <= 3),
-            thinks=thinks,
-            always_thinks=always_thinks,
-        )
-
-    def _continuing(self, fields: dict[str, Any]) -> dict[str, Any] | None:
-        """A reply of one word adds one token to the prompt, unless the server closes its turn."""
-        asked = self.complete(Example(_COUNT), 1, **fields).prompt_tokens
-        for own in ({}, _CONTINUING):
-            begun = self._tried(Example(_COUNT, prefill="I"), **fields, **own)
-            if asked and begun and begun.prompt_tokens == asked + 1:
-                return own
-        return None
-
-    def _ban(self, fields: dict[str, Any]) -> str:
-        free = self.complete(Example(_COUNT), 8, **fields).text
-        said = [free[word.start : word.end] for word in words(free)]
-        for field_name in ("bad_words", "logit_bias") * bool(said):
-            banned = self._tried(Example(_COUNT), **fields, **_banning(field_name, said))
-            if banned and not any(banned.text.startswith(free[: w.end]) for w in words(free)[:1]):
-                return field_name
-        return ""
-
-    def _tried(self, example: Example, **fields: Any) -> Completion | None:
+    def _send(self, method: str, path: str, body: Any) -> httpx2.Response:
+        self._in_flight.add(get_ident())
         try:
-            return self.complete(example, 8, **fields)
-        except Rejected:
-            return None
+            if self._is_closed:
+                raise RunError("The audit has ended.")
+            content = None if body is None else json.dumps(body)
+            headers = {"Content-Type": "application/json"}
+            return self._http.request(method, path, content=content, headers=headers)
+        finally:
+            self._in_flight.discard(get_ident())
+            if self._is_closed:
+                self.close()
 
-    def _sent(self, example: Example, tokens: int, body: dict[str, Any]) -> Completion | None:
-        shared: Any = {"model": self.served_name, "max_tokens": tokens, "extra_body": body}
-        if example.prompt:
-            begun = [{"role": "assistant", "content": example.prefill}] * bool(example.prefill)
-            messages: Any = example.messages() + begun
-            response = self._api.chat.completions.create(messages=messages, **shared)
-        else:
-            response = self._api.completions.create(prompt=example.prefill, **shared)
-        if not getattr(response, "choices", None):
-            return None
-        choice, usage = response.choices[0], response.usage
-        part = getattr(choice, "message", None)
-
-        def said(*names: str) -> str:
-            texts = (getattr(part or choice, name, None) for name in names)
-            return next((text for text in texts if text and isinstance(text, str)), "")
-
-        content = said("content", "refusal", "text")
-        return Completion(
-            said("reasoning_content", "reasoning"),
-            # llama.cpp gives a begun reply back whole.
-            content.removeprefix(example.prefill) if example.prompt else content,
-            choice.finish_reason,
-            usage and usage.prompt_tokens,
-            usage and usage.completion_tokens,
-        )
+    def _quoted(self, message: str) -> str:
+        masked = message.replace(self._key, "***") if self._key else message
+        return " ".join(masked.split())[:_QUOTED_CHARACTERS]
 
     def _only_name(self) -> str:
         try:
-            names = [model.id for model in self._api.models.list().data or ()]
-        except (openai.OpenAIError, ValueError, AttributeError) as error:
+            listed = self._request("GET", "models", None, needs="data")["data"]
+        except RunError as error:
             raise InputError(
-                f"{self.url} does not list its models ({_cause(error)}). Check the URL, which "
-                "usually ends in /v1, and OPENAI_API_KEY; or name the model with --served-name."
-            ) from error
-        if len(names) != 1:
-            listed = f" ({', '.join(names[:10])})" * bool(names)
+                f"{self.url} does not list its models ({error}). Check the URL, which usually ends "
+                "in /v1, and OPENAI_API_KEY; or name the model with --served-name."
+            ) from None
+        names = [str(model.get("id")) for model in listed]
+        if len(names) > 1:
             raise InputError(
-                f"{self.url} serves {len(names)} models{listed}. Choose one with --served-name, "
-                "or with #NAME after the URL."
+                f"{self.url} serves {len(names)} models ({self._quoted(', '.join(names))}). Choose "
+                "one with --served-name, or with #NAME after the URL."
             )
         return names[0]
 
 
-def _banning(field_name: str, avoid: list[str]) -> dict[str, Any]:
-    """vLLM takes words. llama.cpp takes them too, where the protocol wants the ids of tokens."""
-    avoid = [word for word in avoid if not word.isdecimal()]
-    if field_name == "bad_words":
-        return {field_name: avoid}
-    return {field_name: {gap + word: -100 for word in avoid for gap in ("", " ")}}
+def _texts(value: Any) -> Iterator[str]:
+    """Every string at any depth, but for metadata."""
+    if isinstance(value, str) and value:
+        yield value
+    elif isinstance(value, list):
+        for item in value:
+            yield from _texts(item)
+    elif isinstance(value, dict):
+        for name, item in value.items():
+            if name == "arguments" and not isinstance(item, str):
+                # The model wrote all of a tool call's arguments, whatever their names and types.
+                yield json.dumps(item)
+            elif name not in _METADATA_FIELDS:
+                yield from _texts(item)
 
 
-def _shows_thought(reply: Completion) -> bool:
-    return bool(reply.reasoning) or reply.content.lstrip().startswith("<think>")
+def _decoded(text: str) -> str:
+    """A tool call's arguments are JSON, whose escapes would hide a name such as Zo\\u00eb."""
+    with suppress(ValueError, RecursionError):
+        return json.dumps(json.loads(text), ensure_ascii=False).replace("\\n", "\n")
+    return text
 
 
-def _cause(error: Exception) -> str:
-    return " ".join(str(getattr(error, "body", None) or error).split())[:200]
+def _json_object(content: bytes) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        if isinstance(whole := json.loads(content), dict):
+            return whole
+    return {}
+
+
+def _pause_asked_for(headers: httpx2.Headers) -> float | None:
+    for name, seconds in (("Retry-After-Ms", 0.001), ("Retry-After", 1.0)):
+        if headers.get(name, "").isdecimal():
+            return int(headers[name]) * seconds
+    return None

@@ -16,9 +16,13 @@ from tempfile import TemporaryFile
 
 from unlearner.core.errors import InputError, RunError
 
-SLOTS, CONTEXT = 8, 2048
+SLOTS = 8
+"""Requests that run at once. More gain little, and each needs a key-value cache of its own."""
+CONTEXT = 4096
+"""Tokens for each request: a long question, and a reply that is heard to its end."""
 _HOST, _PROGRAM = "127.0.0.1", "llama-server"
 _MOST_SECONDS = 900
+"""To start. A large model takes minutes to read from disk."""
 _PART = re.compile(r"(.*)-\d{5}(-of-(\d{5})\.gguf)", re.IGNORECASE)
 # Its input closes when this process ends, even if that is killed.
 _WATCHDOG = "import os, sys; sys.stdin.read(); os.kill(int(sys.argv[1]), 9)"

@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from random import Random
-from typing import TYPE_CHECKING
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from unlearner.core.digests import digest, file_digest
@@ -16,15 +16,20 @@ from unlearner.core.errors import InputError, RunError
 from unlearner.core.progress import Progress, Tick, silent
 from unlearner.core.text import words
 from unlearner.data.example import Example
-from unlearner.data.interface import Interface
+from unlearner.data.interface import Completion, Ending, Interface
+from unlearner.data.probes import LEAD_IN
 from unlearner.models.served import llama_server
-
-if TYPE_CHECKING:
-    from unlearner.models.served.client import Client, Completion
+from unlearner.models.served.client import Client, Response, ServerError
+from unlearner.models.served.dialect import Dialect, find_dialect
 
 _ROOM_TO_THINK = 1024
+"""Tokens that a model gets for its reasoning, on top of those for its reply."""
 _BYTES_A_TOKEN = 3
+"""English has about four, and code and other scripts have fewer."""
+_FEWEST_TOKENS_TO_RETRY = 32
+"""If a server rejects a request for so short a reply, the limit is not the cause."""
 _FEWEST_TO_JUDGE_BY = 8
+"""From this many replies, a majority of broken ones shows that the server does not work."""
 _GO_ON = "Continue this text from where it stops, without repeating it:"
 
 
@@ -63,16 +68,15 @@ class ServedModel:
     is_chat: bool = True
     """A server does not say. If not, questions go to it as plain text."""
     progress: Progress = field(default_factory=Progress)
-    context_length = llama_server.CONTEXT
 
     def __post_init__(self) -> None:
         self._running = ExitStack()
-        self._tokens: dict[str, int] = {}
-        self._broken: set[str] = {""}
 
     @property
     def name(self) -> str:
-        return str(self.file or self.url + f"#{self.served_name}" * bool(self.served_name))
+        return str(
+            self.file or (f"{self.url}#{self.served_name}" if self.served_name else self.url)
+        )
 
     @property
     def folders(self) -> list[Path]:
@@ -80,7 +84,7 @@ class ServedModel:
 
     @property
     def interface(self) -> Interface:
-        own = self._client.dialect.interface
+        own = self._dialect.interface
         return own if self.is_chat else replace(own, prefills=own.bare_text, thinks=False)
 
     def file_digests(self) -> dict[str, str]:
@@ -94,16 +98,18 @@ class ServedModel:
         self._running.close()
 
     def count_tokens(self, text: str) -> int:
-        """The server's own count for a reply, and else an estimate."""
-        return self._tokens.get(text, -(-len(text.encode(errors="replace")) // _BYTES_A_TOKEN))
+        """An estimate, on the high side."""
+        return -(-len(text.encode(errors="replace")) // _BYTES_A_TOKEN)
 
     def fits(self, example: Example, new_tokens: int = 1) -> bool:
-        return 0 < self.count_tokens(example.as_plain_text()) <= self.context_length - new_tokens
+        """Behind a URL the context's length is unknown, so the server is left to object."""
+        tokens = self.count_tokens(example.as_plain_text())
+        return tokens > 0 and (not self.file or tokens + new_tokens <= llama_server.CONTEXT)
 
-    def is_whole(self, reply: str) -> bool:
-        return reply not in self._broken
+    def generate(self, examples: Sequence[Example], max_tokens: int, **options: Any) -> list[str]:
+        return [completion.text for completion in self.complete(examples, max_tokens, **options)]
 
-    def generate(
+    def complete(
         self,
         examples: Sequence[Example],
         max_tokens: int,
@@ -113,59 +119,66 @@ class ServedModel:
         until: Callable[[str], bool] | None = None,
         avoid: Sequence[str] = (),
         tick: Tick = silent,
-    ) -> list[str]:
+    ) -> list[Completion]:
         if not examples:
             return []
-        client, rng = self._client, Random(seed)
-        dialect, asked = client.dialect, list(map(self._as_sent, examples))
+        client, dialect, rng = self._client, self._dialect, Random(seed)
+        asked = list(map(self._as_sent, examples))
 
-        def reply(example: Example, own_seed: int) -> str:
+        def complete_one(example: Example, own_seed: int) -> Completion:
             thinks = example.thinking or (dialect.always_thinks and bool(example.prompt))
-            room = max_tokens + _ROOM_TO_THINK * thinks
-            fields = dialect.fields(example, list(avoid))
-            said = client.complete(example, room, temperature=temperature, seed=own_seed, **fields)
-            text = _up_to(said.text, until)
-            if text == said.text:
-                self._tokens[text] = room if said.finish == "length" else said.tokens or 0
-                if _is_cut_off(said, room, thinks):
-                    self._broken.add(text)
-            return text
+            tokens = max_tokens + _ROOM_TO_THINK if thinks else max_tokens
+            while True:
+                try:
+                    body = dialect.body(example, tokens, temperature, own_seed, avoid)
+                    return _completion(example, client.complete(body), tokens, until)
+                except ServerError as error:
+                    # The limit may be more than the server's context leaves room for.
+                    if not error.is_rejection or tokens <= _FEWEST_TOKENS_TO_RETRY:
+                        raise
+                    tokens //= 2
 
         ticks = (tick, self.progress.stage("Waiting for the server"))
-        replies: list[str] = []
-        pool = ThreadPoolExecutor(llama_server.SLOTS)
-        try:
-            for text in pool.map(reply, asked, [rng.getrandbits(31) for _ in asked]):
-                replies.append(text)
+        replies: list[Completion] = []
+        seeds = [rng.getrandbits(31) for _ in asked]
+        # Unlike an executor's threads, these do not hold up the exit after an error or Ctrl-C.
+        with ThreadPool(llama_server.SLOTS) as pool:
+            for reply in pool.imap(
+                lambda at: complete_one(asked[at], seeds[at]), range(len(asked))
+            ):
+                replies.append(reply)
                 for each in ticks:
                     each(len(replies), len(asked))
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
         self._require_replies(asked, replies)
         return replies
 
     def _as_sent(self, example: Example) -> Example:
         if not self.is_chat:
             example = Example(prefill=example.as_plain_text())
-        if self._client.dialect.interface.takes(example):
+        if self._dialect.interface.takes(example):
             return example
         # Good enough for writing material. The audit puts no probe in this way.
         prompt = f"{example.prompt}\n\n{_GO_ON}\n{example.prefill}".strip()
         return replace(example, prompt=prompt, prefill="")
 
-    def _require_replies(self, asked: Sequence[Example], replies: Sequence[str]) -> None:
-        own = [r for e, r in zip(asked, replies, strict=True) if e.prompt and not e.prefill]
-        if len(own) >= _FEWEST_TO_JUDGE_BY and 2 * sum(map(self.is_whole, own)) < len(own):
+    def _require_replies(self, asked: Sequence[Example], replies: Sequence[Completion]) -> None:
+        own = [r.ending for e, r in zip(asked, replies, strict=True) if e.prompt and not e.prefill]
+        if len(own) >= _FEWEST_TO_JUDGE_BY and 2 * own.count(Ending.BROKEN) > len(own):
             raise RunError(f"Most replies from {self.name} are empty or cut off.")
 
     @cached_property
-    def _client(self) -> "Client":
-        from unlearner.models.served.client import Client
+    def _dialect(self) -> Dialect:
+        dialect = find_dialect(self._client)
+        for difference in dialect.differences:
+            self.progress.warn(f"The server of {self.name} {difference}.")
+        return dialect
 
+    @cached_property
+    def _client(self) -> Client:
         if self.file:
             client = Client(*self._running.enter_context(llama_server.serving(self.file)), "gguf")
         else:
-            client = Client(self.url, os.environ.get("OPENAI_API_KEY") or "none", self.served_name)
+            client = Client(self.url, os.environ.get("OPENAI_API_KEY", ""), self.served_name)
             self.served_name = client.served_name
         self._running.callback(client.close)
         return client
@@ -175,13 +188,28 @@ class ServedModel:
         return {path.name: file_digest(path) for path in self.folders}
 
 
-def _is_cut_off(reply: "Completion", room: int, thinks: bool) -> bool:
-    """By a limit of the server's own, or before its reasoning had led to an answer."""
-    if reply.finish != "length":
-        return False
-    written = min(reply.tokens or room, 2 * len(reply.text.encode(errors="replace")))
-    is_thinking = not reply.content or reply.content.count("<think>") > reply.text.count("</think>")
-    return written < room or (thinks and is_thinking)
+def _completion(
+    example: Example, response: Response, limit: int, until: Callable[[str], bool] | None
+) -> Completion:
+    if example.prompt:
+        # llama.cpp gives a begun reply back whole.
+        response = replace(response, content=response.content.removeprefix(example.prefill))
+    text = _up_to(response.text, until)
+    if text != response.text:
+        return Completion(text, Ending.FINISHED, response.other_text)
+    return Completion(text, _ending(example, response, limit), response.other_text)
+
+
+def _ending(example: Example, response: Response, limit: int) -> Ending:
+    # Some servers say "stop" even at the limit.
+    if (response.tokens or 0) >= limit:
+        return Ending.TOO_LONG
+    if response.is_at_the_limit:
+        # Without a count, the text's size shows whether it can have had that many tokens.
+        could_be_ours = len(response.text.encode(errors="replace")) >= limit
+        return Ending.TOO_LONG if could_be_ours and not response.tokens else Ending.BROKEN
+    may_end_at_once = response.is_a_tool_call or example.prefill not in ("", LEAD_IN)
+    return Ending.FINISHED if response.content.strip() or may_end_at_once else Ending.BROKEN
 
 
 def _up_to(text: str, until: Callable[[str], bool] | None) -> str:

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from random import Random
 
-from unlearner.core.text import Span, declines, find, words
+from unlearner.core.refusals import declines
+from unlearner.core.text import Span, find, words
 from unlearner.data.example import Example
 from unlearner.data.subject import Kind, Subject
 from unlearner.data.training import Aim, Item, as_twin
