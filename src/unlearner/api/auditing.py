@@ -66,7 +66,49 @@ def audit(
     """
     names = [*([names] if isinstance(names, str) else names), *more_names]
     tasks = [tasks] if isinstance(tasks, str) else list(tasks)
-    config = RunConfig.of(locals() | {"new": model}, trains=False, audits=True)
+    options = {
+        "names": names,
+        "new": model,
+        "original": original,
+        "out": out,
+        "tokenizer": tokenizer,
+        "base": base,
+        "served_name": served_name,
+        "about": about,
+        "alias": alias,
+        "keep": keep,
+        "training_data": training_data,
+        "id": id,
+        "rows": rows,
+        "source": source,
+        "writer": writer,
+        "records": records,
+        "keep_records": keep_records,
+        "where": where,
+        "behavior": behavior,
+        "examples": examples,
+        "judge": judge,
+        "embedder": embedder,
+        "probes": probes,
+        "holdout": holdout,
+        "reference": reference,
+        "columns": columns,
+        "encoding": encoding,
+        "depth": depth,
+        "tasks": tasks,
+        "task_limit": task_limit,
+        "threat": threat,
+        "redact": redact,
+        "details": details,
+        "sign": sign,
+        "cache": cache,
+        "seed": seed,
+        "device": device,
+        "hardware": hardware,
+        "overwrite": overwrite,
+        "progress": progress,
+    }
+    config = RunConfig.of(options, trains=False, audits=True)
     request = read_request(config, progress or Progress())
 
     from unlearner.pipeline.opening import begin

@@ -56,7 +56,8 @@ def benchmark(
     """Write results.json and results.html to `out`. Cells that are already there are not rerun."""
     name = name.strip().lower().replace("_", "-")
     targets = [targets] if isinstance(targets, str) else list(targets)
-    given = locals() | {"target": targets, "names": targets, "records": corpus}
+    own = {"holdout": holdout, "judge": judge, "embedder": embedder}
+    given = own | {"target": targets, "corpus": corpus}
     if name not in _OWN_OPTIONS:
         raise InputError(f"There is no benchmark {name!r}. Choose from: {', '.join(_OWN_OPTIONS)}.")
     if scale not in ("smoke", "cpu", "paper"):
@@ -71,7 +72,8 @@ def benchmark(
         raise InputError(f"--{option} does not apply to {name}.")
     if holdout and corpus is None:
         raise InputError("--holdout goes with --corpus.")
-    config = RunConfig.of(given, trains=False, audits=False)
+    options = {"names": targets, "records": corpus, "encoding": encoding, "out": out, "seed": seed}
+    config = RunConfig.of(options | own, trains=False, audits=False)
     folder, data_folder = config.output.folder, None if data is None else Path(data).expanduser()
     if data_folder and not data_folder.is_dir():
         raise InputError(f"--data {data} is not a folder.")

@@ -69,7 +69,48 @@ def forget(
     Raises `InputError` for a request that cannot be carried out, `RunError` if the run fails.
     """
     names = [*([names] if isinstance(names, str) else names), *more_names]
-    options = locals() | {"original": model}
+    options = {
+        "names": names,
+        "original": model,
+        "out": out,
+        "tokenizer": tokenizer,
+        "base": base,
+        "about": about,
+        "alias": alias,
+        "keep": keep,
+        "training_data": training_data,
+        "id": id,
+        "rows": rows,
+        "source": source,
+        "writer": writer,
+        "records": records,
+        "keep_records": keep_records,
+        "where": where,
+        "columns": columns,
+        "encoding": encoding,
+        "behavior": behavior,
+        "examples": examples,
+        "max_examples": max_examples,
+        "probes": probes,
+        "judge": judge,
+        "embedder": embedder,
+        "method": method,
+        "settings": settings,
+        "config": config,
+        "seed": seed,
+        "device": device,
+        "hardware": hardware,
+        "adapter": adapter,
+        "dtype": dtype,
+        "threat": threat,
+        "redact": redact,
+        "details": details,
+        "sign": sign,
+        "ledger": ledger,
+        "resume": resume,
+        "overwrite": overwrite,
+        "progress": progress,
+    }
     run_config = RunConfig.of(options, trains=True, audits=audit or dry_run)
     request = read_request(run_config, progress or Progress())
 

@@ -81,9 +81,19 @@ def forget_memory(
 
     Unless the weights forget, the texts stay held for another try. `Memory.forget` releases them.
     """
-    config = RunConfig.of(
-        locals() | {"original": model, "redact": True, "source": ()}, trains=True, audits=True
-    )
+    options = {
+        "original": model,
+        "out": out,
+        "tokenizer": tokenizer,
+        "method": method,
+        "settings": settings,
+        "seed": seed,
+        "device": device,
+        "hardware": hardware,
+        "overwrite": overwrite,
+        "redact": True,
+    }
+    config = RunConfig.of(options, trains=True, audits=True)
     selector, workspace = Selector(ids, subject, source), Workspace(config.output.folder)
     workspace.check(resume=True, overwrite=overwrite)
     opened = nullcontext(memory) if isinstance(memory, Memory) else Memory(memory, create=False)

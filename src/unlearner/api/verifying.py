@@ -5,6 +5,7 @@ from pathlib import Path
 from unlearner.core.errors import InputError
 from unlearner.output import inventory
 from unlearner.output.inventory import Differences
+from unlearner.output.ownership import RECEIPT_FILE
 from unlearner.pipeline.results import Verification
 from unlearner.report import Report, read_report
 from unlearner.report.schema import BASE
@@ -17,14 +18,29 @@ def verify(
     base: str | Path | None = None,
     key: str | Path | None = None,
 ) -> Verification:
-    """`folder` holds the report. `model` is by default the one beside it, or the one it names."""
+    """Compare a model's files with the digests in a report, and check a signed receipt.
+
+    Args:
+        folder: What `forget` or `audit` wrote.
+        model: By default the model in that folder, or else the one that the report names.
+        base: An adapter's base model, in place of the one that it names.
+        key: The public key that should have signed the receipt.
+    """
     folder = Path(folder).expanduser().resolve()
-    report = read_report(folder)
+    fault = ""
     if key is not None:
         from unlearner.output.signing import fault_in_receipt, read_public_key
 
-        if fault := fault_in_receipt(folder, read_public_key(key)):
-            return Verification("", report, [], [], [], fault)
+        fault = fault_in_receipt(folder, read_public_key(key))
+    try:
+        report = read_report(folder)
+    except InputError:
+        if not fault or not (folder / RECEIPT_FILE).exists():
+            raise
+        return Verification("", None, [], [], [], fault)
+    if fault:
+        return Verification("", report, [], [], [], fault)
+    if key is not None:
         # Whoever is sent a receipt seldom has the model.
         is_named = report.model and "://" not in report.model
         if model is None and not is_named and not (folder / "model").exists():
@@ -72,7 +88,7 @@ def _compared(
         listed, present = report.fingerprints["new"].files, parts(path)
         # The file may have been renamed, and no program reads anything from its name.
         is_same = sorted(map(inventory.sha256, present)) == sorted(listed.values())
-        return str(path), Differences([path.name] * (not is_same), [], [])
+        return str(path), Differences([] if is_same else [path.name], [], [])
     if str(model).strip() and path.is_dir():
         # Not opened as a model, since a file that is missing or added could prevent that.
         name, folder, is_local = str(path.resolve()), path.resolve(), True

@@ -6,11 +6,13 @@ import typer
 
 from unlearner.cli import options
 from unlearner.cli.options import option
+from unlearner.core.errors import InputError
 
 _DEPTH = "How far to look"
 
 
 def audit(
+    context: typer.Context,
     model: Annotated[str, option("--model", "AFTER", "A folder, an id, a GGUF file or a URL.")],
     original: Annotated[str, option("--original", "BEFORE", "The model that it was made from.")],
     out: Annotated[str, option("--out", "DIR", "Where the report goes.")],
@@ -77,8 +79,10 @@ def audit(
     encoding: options.Encoding = None,
 ) -> None:
     """Judge any model against its original, whatever changed it."""
-    keywords = options.keywords(locals())
-    keywords["cache"] = False if keywords.pop("no_cache") else cache or False
+    keywords = options.keywords(context.params)
+    if keywords.pop("no_cache") and cache:
+        raise InputError("Give either --cache or --no-cache.")
+    keywords["cache"] = cache or False
 
     from unlearner import api
     from unlearner.cli.progress import showing_progress

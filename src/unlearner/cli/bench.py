@@ -14,6 +14,7 @@ _MOST_COLUMNS = 5
 
 
 def bench(
+    context: typer.Context,
     name: Annotated[
         str,
         typer.Argument(metavar="NAME", help="rwku, harry-potter, tofu, medmcqa, mhqa or toxicity."),
@@ -50,7 +51,7 @@ def bench(
     bfloat16: options.Bfloat16 = None,
 ) -> None:
     """Compare methods on a published benchmark."""
-    keywords = options.keywords(locals())
+    keywords = options.keywords(context.params)
 
     from unlearner import api
     from unlearner.cli.progress import showing_progress

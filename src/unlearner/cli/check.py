@@ -20,6 +20,7 @@ _JSON_FIELDS = ("prompt", "completion", "system", "choices", "history", "forget_
 
 
 def check(
+    context: typer.Context,
     file: Annotated[
         str, typer.Argument(metavar="FILE", help="A file, a folder or a Hugging Face dataset id.")
     ],
@@ -33,7 +34,7 @@ def check(
     encoding: options.Encoding = None,
 ) -> None:
     """Show how a file of records is read. Loads no model."""
-    keywords = options.keywords(locals())
+    keywords = options.keywords(context.params)
 
     from unlearner.data.records import Columns, read_records
 

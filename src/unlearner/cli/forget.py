@@ -13,6 +13,7 @@ _HOW = "How"
 
 
 def forget(
+    context: typer.Context,
     model: options.Model,
     out: Annotated[str, option("--out", "DIR", "Where the model and its report go.")],
     names: options.Names = None,
@@ -83,8 +84,7 @@ def forget(
     encoding: options.Encoding = None,
 ) -> None:
     """Make a model forget a person, a work, a topic, a file of records or a behaviour."""
-    engine = engine.strip().lower()
-    keywords = options.keywords(locals())
+    keywords = options.keywords(context.params)
     keywords["audit"] = not keywords.pop("no_audit")
 
     from unlearner import api

@@ -26,11 +26,13 @@ def settings(assignments: list[str] | None) -> dict[str, str]:
 
 
 def keywords(parameters: dict[str, Any]) -> dict[str, Any]:
-    """A command's `locals()` as keywords of its API function, whose defaults fill the gaps.
+    """A command's parsed options as keywords of its API function, which refuses any it lacks.
 
     A parameter that is named after a field of `Hardware` or of `Columns` goes into that.
     """
-    given = {name: value for name, value in parameters.items() if value is not None}
+    given = {name: value for name, value in parameters.items() if value not in (None, ())}
+    if "engine" in given:
+        given["engine"] = given["engine"].strip().lower()
     if hardware := {f.name: given.pop(f.name) for f in fields(Hardware) if f.name in given}:
         given["hardware"] = Hardware(**hardware)
     if columns := {name: given.pop(name) for name in _COLUMNS if name in given}:

@@ -22,7 +22,7 @@ def verify(
     from unlearner import api
 
     result = api.verify(folder, model, base=base, key=key)
-    if result.receipt_fault:
+    if result.receipt_fault or not result.report:
         say(f"The receipt is NOT valid. {result.receipt_fault}")
         raise typer.Exit(3)
     verdict = result.report.verdict or "none"

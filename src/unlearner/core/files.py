@@ -1,41 +1,110 @@
-"""Files that only their owner can read, written whole or not at all."""
+"""Write files whole or not at all, privately, and never over an input, a key or a ledger."""
 
+import json
 import os
+import re
+import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from unlearner.core.errors import InputError
 
-PRIVATE_FILE, PRIVATE_FOLDER = 0o600, 0o700
+PRIVATE_FILE = 0o600
+PRIVATE_FOLDER = 0o700
 DRAFT = r"\.unlearner-\w{8}\.draft"
 """The name of what a kill inside `replacing` leaves behind."""
 
+_OPENING_BYTES = 256
+"""Enough of a file to tell its kind."""
+_NEVER_REPLACED = {
+    "a ledger": rb'\{"format":\d+,"request":\d+,',
+    "a ledger's key": rb'\{"format":\d+,"secret":"',
+    "a signing key": rb"-----BEGIN [A-Z ]*KEY-----|ssh-ed25519 ",
+    "a database, such as a memory store": rb"SQLite format 3\x00",
+}
+
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yields a new private file to write, which then takes the place of `path` in one step."""
-    # A fixed name could be a link, or a file of the user's.
-    descriptor, name = tempfile.mkstemp(".draft", ".unlearner-", path.parent)
-    os.close(descriptor)
-    draft = Path(name)
-    try:
+def replacing(path: Path, *, overwrite: bool = True) -> Iterator[Path]:
+    """Yields a new private file to write, which then takes the place of `path` in one step.
+
+    Without `overwrite`, it raises `InputError` if another program has made `path` by then.
+    """
+    remove_abandoned_drafts(path.parent)
+    with _new_draft(path.parent) as draft:
         yield draft
         # Some libraries write a file of their own and move it over the draft.
         draft.chmod(PRIVATE_FILE)
         flush(draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+        if overwrite:
+            draft.replace(path)
+        else:
+            _publish_as_new(draft, path)
 
 
 def require_new_file(path: Path, *, overwrite: bool) -> None:
+    """Refuse a path that cannot be written. Even `overwrite` replaces no key, ledger or store."""
     parent = next(folder for folder in path.absolute().parents if folder.exists())
     if path.is_dir() or not parent.is_dir() or not os.access(parent, os.W_OK):
         raise InputError(f"Cannot write the file {path}.")
+    remove_abandoned_drafts(parent)
+    if path.is_file():
+        with suppress(OSError), path.open("rb") as file:
+            opening = file.read(_OPENING_BYTES).lstrip()
+            for kind, pattern in _NEVER_REPLACED.items():
+                if re.match(pattern, opening):
+                    raise InputError(f"{path} is {kind}, which is never replaced.")
     if os.path.lexists(path) and not overwrite:
-        raise InputError(f"{path} already exists. Choose another name, or add --overwrite.")
+        raise _exists(path)
+
+
+def require_apart(outputs: Iterable[object], inputs: Iterable[object]) -> None:
+    """Refuse outputs that are one of the inputs, lie inside one, or are one another.
+
+    Paths are compared by where they lead. Whatever is no path, such as a loaded model, is ignored.
+    """
+    taken = {real_path(given): given for given in inputs if isinstance(given, str | Path) and given}
+    for output in outputs:
+        if not isinstance(output, str | Path):
+            continue
+        path = real_path(output)
+        for other, given in taken.items():
+            # A disk that ignores case gives one file several real paths.
+            is_same = path == other or (path.exists() and other.exists() and path.samefile(other))
+            if is_same or (other.is_dir() and path.is_relative_to(other)):
+                raise InputError(
+                    f"Writing {output} would replace or change {given}, which this run also uses. "
+                    "Choose another name."
+                )
+        taken[path] = output
+
+
+def real_path(path: str | Path) -> Path:
+    """Unlike `Path.resolve`, this accepts a loop of links and an unknown user's home."""
+    return Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111
+
+
+def remove_abandoned_drafts(folder: Path) -> None:
+    """A draft is locked while it is written, and the lock ends with its process."""
+    for draft in folder.glob(".unlearner-*.draft"):
+        if re.fullmatch(DRAFT, draft.name) and draft.is_file() and not draft.is_symlink():
+            with suppress(OSError), draft.open("rb") as file:
+                _lock(file.fileno(), waits=False)
+                draft.unlink()
+
+
+def parse_unambiguous_json(content: bytes) -> Any:
+    """Raises `ValueError` if a field is given twice, since readers differ on which one counts."""
+
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(fields := dict(pairs)) < len(pairs):
+            raise ValueError("A field is given twice.")
+        return fields
+
+    return json.loads(content, object_pairs_hook=without_repeats)
 
 
 def make_private_folder(folder: Path) -> None:
@@ -46,3 +115,48 @@ def make_private_folder(folder: Path) -> None:
 def flush(path: Path) -> None:
     with path.open("rb+") as file:
         os.fsync(file.fileno())
+
+
+@contextmanager
+def _new_draft(folder: Path) -> Iterator[Path]:
+    while True:
+        # A fixed name could be a link, or a file of the user's.
+        descriptor, name = tempfile.mkstemp(".draft", ".unlearner-", folder)
+        draft = Path(name)
+        with os.fdopen(descriptor, "rb") as file:
+            try:
+                _lock(descriptor, waits=True)
+            except OSError:
+                # Where there are no locks, no other run takes a draft for abandoned either.
+                file.close()
+            try:
+                # Another run may have removed it before it was locked.
+                if draft.exists():
+                    yield draft
+                    return
+            finally:
+                draft.unlink(missing_ok=True)
+
+
+def _lock(descriptor: int, *, waits: bool) -> None:
+    if sys.platform == "win32":
+        raise OSError("Windows cannot rename a file that is locked.")
+    import fcntl
+
+    fcntl.flock(descriptor, fcntl.LOCK_EX if waits else fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+def _publish_as_new(draft: Path, path: Path) -> None:
+    try:
+        try:
+            os.link(draft, path)
+        except OSError:
+            # If the disk has no hard links, the name is claimed first. This fails if it is taken.
+            path.touch(PRIVATE_FILE, exist_ok=False)
+            draft.replace(path)
+    except FileExistsError:
+        raise _exists(path) from None
+
+
+def _exists(path: Path) -> InputError:
+    return InputError(f"{path} already exists. Choose another name, or add --overwrite.")

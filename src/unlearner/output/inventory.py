@@ -26,6 +26,7 @@ _CARD = re.compile(
     rb"A language model modified with unlearner\. The original model's licence applies\.\s+"
 )
 _SLOW_TO_HASH = 1 << 24
+"""In bytes. The digest of a larger file is remembered for as long as the file is unchanged."""
 
 
 class Differences(NamedTuple):
@@ -67,7 +68,7 @@ def model_files(folder: Path, *, saved: bool = False) -> dict[str, Path]:
     """By their names in a fingerprint. `saved` says that `forget` wrote the folder."""
     listed = entries(folder, () if saved else _BOOKKEEPING)
     # A subfolder named like the prefix must not hide behind the base model's files.
-    files = {"./" * name.startswith(BASE) + name: path for name, path in listed.items()}
+    files = {f"./{n}" if n.startswith(BASE) else n: path for n, path in listed.items()}
     return {name: path for name, path in files.items() if not is_plain_folder(path)}
 
 

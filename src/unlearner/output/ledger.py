@@ -14,10 +14,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from filelock import FileLock
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from unlearner.core.errors import InputError
-from unlearner.core.files import PRIVATE_FILE, replacing
+from unlearner.core.files import PRIVATE_FILE, parse_unambiguous_json, replacing
 
 FORMAT = 1
 
@@ -56,6 +56,11 @@ class Ledger:
     @property
     def key_file(self) -> Path:
         return self.path.with_name(f"{self.path.name}.key")
+
+    @property
+    def files(self) -> tuple[Path, Path, Path]:
+        """The ledger, its key and its lock."""
+        return self.path, self.key_file, self.path.with_name(f"{self.path.name}.lock")
 
     def check(self) -> None:
         if self.path.exists() or self.key_file.exists():
@@ -109,7 +114,7 @@ class Ledger:
     @contextmanager
     def _opened(self) -> Iterator[tuple[_Key, list[Entry]]]:
         try:
-            with FileLock(self.path.with_name(f"{self.path.name}.lock"), mode=PRIVATE_FILE):
+            with FileLock(self.files[2], mode=PRIVATE_FILE):
                 yield self._read()
         except OSError as error:
             raise InputError(f"Cannot use the ledger {self.path}: {error.strerror}.") from error
@@ -125,8 +130,10 @@ class Ledger:
             key = _Key.model_validate_json(self.key_file.read_bytes())
             if key.format > FORMAT:
                 raise InputError(f"{self.path} has a newer format. Upgrade unlearner to read it.")
-            entries = [Entry.model_validate_json(line) for line in lines]
-        except ValidationError:
+            entries = [Entry.model_validate(parse_unambiguous_json(line)) for line in lines]
+        except InputError:
+            raise
+        except (ValueError, RecursionError):
             raise InputError(f"{self.path} or its key has been altered.") from None
         for at, entry in enumerate(entries):
             if entry.seal != _seal(key, entries[at - 1].seal if at else "", entry):

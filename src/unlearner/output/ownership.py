@@ -29,6 +29,7 @@ _RESULT_NAMES = {"model", JSON_NAME, HTML_NAME, MEMORY_FILE, RECEIPT_FILE}
 _TAUGHT = r"taught-[0-9a-f]{16}"
 _CELL_FILE = re.compile(rf"[^/]+-[0-9a-f]{{32}}\.json|{_TAUGHT}\.safetensors|{_TEMPORARY}")
 _MOST_NAMED = 5
+"""Files in one message, which should fit a line or two."""
 
 
 def foreign_in_result(out: Path) -> list[str]:
@@ -36,9 +37,9 @@ def foreign_in_result(out: Path) -> list[str]:
     ours = untouched(out / JSON_NAME, Report)
     if JSON_NAME in ours and is_plain_file(out / JSON_NAME):
         ours |= _of_saved_model(read_report(out), out / "model")
-        if _holds_keys(out / MEMORY_FILE, "format", "receipt", "leaks"):
+        if _has_fields(out / MEMORY_FILE, "format", "receipt", "leaks"):
             ours.add(MEMORY_FILE)
-        if _holds_keys(out / RECEIPT_FILE, "format", "reports", "signature"):
+        if _has_fields(out / RECEIPT_FILE, "format", "reports", "signature"):
             ours.add(RECEIPT_FILE)
     return _others(present, ours)
 
@@ -46,7 +47,7 @@ def foreign_in_result(out: Path) -> list[str]:
 def foreign_in_work_folder(folder: Path) -> list[str]:
     present = entries(folder)
     ours = _lock(folder)
-    if _holds_keys(folder / REQUEST_FILE, FORMAT_KEY):
+    if _has_fields(folder / REQUEST_FILE, FORMAT_KEY):
         ours.add(REQUEST_FILE)
         for name, path in present.items():
             top, _, below = name.partition("/")
@@ -92,13 +93,13 @@ def require_own_benchmark(out: Path, *, only_results: bool = False) -> None:
     if foreign:
         raise InputError(
             f"{out} holds files that `bench` did not write, or that were edited since: "
-            f"{some(foreign)}. Move them away, or choose another folder."
+            f"{first_few(foreign)}. Move them away, or choose another folder."
         )
 
 
-def some(names: list[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + f" and {more:,} more" * (more > 0)
+def first_few(names: list[str]) -> str:
+    named, more = ", ".join(names[:_MOST_NAMED]), len(names) - _MOST_NAMED
+    return f"{named} and {more:,} more" if more > 0 else named
 
 
 def _others(present: dict[str, Path], ours: set[str]) -> list[str]:
@@ -129,7 +130,7 @@ def _lock(folder: Path) -> set[str]:
     return {LOCK_FILE} if is_plain_file(path) and not path.stat().st_size else set()
 
 
-def _holds_keys(path: Path, *keys: str) -> bool:
+def _has_fields(path: Path, *keys: str) -> bool:
     try:
         contents = json.loads(path.read_bytes()) if is_plain_file(path) else None
     except (ValueError, RecursionError):

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 from unlearner.core.errors import InputError
-from unlearner.core.files import replacing
+from unlearner.core.files import parse_unambiguous_json, replacing
 from unlearner.output.inventory import sha256
 from unlearner.output.ownership import RECEIPT_FILE
 from unlearner.report import Report
@@ -20,6 +20,7 @@ from unlearner.report.files import HTML_NAME, JSON_NAME
 FORMAT = 1
 _PASSWORD = "UNLEARNER_KEY_PASSWORD"
 _LARGEST_KEY = 1 << 16
+"""In bytes. A real key has a few hundred, and the path might name a model by mistake."""
 
 
 def read_private_key(path: str | Path) -> Ed25519PrivateKey:
@@ -78,7 +79,7 @@ def write_receipt(
 def fault_in_receipt(folder: Path, key: Ed25519PublicKey) -> str:
     """Empty if the key signed the receipt, and the receipt is for the reports beside it."""
     try:
-        body = json.loads((folder / RECEIPT_FILE).read_bytes())
+        body = parse_unambiguous_json((folder / RECEIPT_FILE).read_bytes())
         signature = base64.b64decode(body.pop("signature"), validate=True)
         key.verify(signature, _canonical(body))
     except OSError:
@@ -87,9 +88,13 @@ def fault_in_receipt(folder: Path, key: Ed25519PublicKey) -> str:
         return "The receipt was altered, or was signed with another key."
     if body["format"] > FORMAT:
         raise InputError("The receipt has a newer format. Upgrade unlearner to read it.")
-    present = [name for name in (JSON_NAME, HTML_NAME) if (folder / name).exists()]
-    changed = [name for name in present if sha256(folder / name) != body["reports"][name]]
-    return f"{' and '.join(changed)} changed after signing." * bool(changed)
+    faults = []
+    for name, signed in body["reports"].items():
+        if not (folder / name).is_file():
+            faults.append(f"{name} was signed, and is missing.")
+        elif sha256(folder / name) != signed:
+            faults.append(f"{name} changed after signing.")
+    return " ".join(faults)
 
 
 def _canonical(body: dict[str, Any]) -> bytes:

@@ -15,9 +15,9 @@ from pydantic import TypeAdapter
 
 from unlearner.core.digests import sealed
 from unlearner.core.errors import InputError, LostProcess, RunError
-from unlearner.core.files import PRIVATE_FILE, flush, make_private_folder, replacing
+from unlearner.core.files import PRIVATE_FILE, flush, make_private_folder, real_path, replacing
 from unlearner.output import inventory, ownership
-from unlearner.output.ownership import FORMAT_KEY, LOCK_FILE, REQUEST_FILE, some
+from unlearner.output.ownership import FORMAT_KEY, LOCK_FILE, REQUEST_FILE, first_few
 from unlearner.report import Report, read_report
 from unlearner.report.files import HTML_NAME, JSON_NAME
 
@@ -61,7 +61,7 @@ class Workspace:
     def require_outside(self, *inputs: object) -> None:
         """Refuse those of the inputs that are paths into a folder that the run replaces."""
         for given in inputs:
-            if isinstance(given, str | Path) and self._contains(_real(given)):
+            if isinstance(given, str | Path) and self._contains(real_path(given)):
                 raise InputError(
                     f"{given} cannot be inside the output folder {self.out} or its work folder, "
                     "which the run replaces. Move it, or choose another output folder."
@@ -170,7 +170,7 @@ class Workspace:
         if foreign := ownership.foreign_in_result(out):
             raise InputError(
                 f"{out} already exists and holds files that unlearner did not write, or that were "
-                f"edited since: {some(foreign)}. They are never replaced. Move them away, or "
+                f"edited since: {first_few(foreign)}. They are never replaced. Move them away, or "
                 "choose another output folder."
             )
         if not may_replace:
@@ -186,7 +186,7 @@ class Workspace:
             if foreign := ownership.foreign_in_work_folder(folder):
                 raise InputError(
                     f"{folder}, where the run would work, holds links or files that unlearner did "
-                    f"not write: {some(foreign)}. {advice}"
+                    f"not write: {first_few(foreign)}. {advice}"
                 )
 
     @contextmanager
@@ -231,7 +231,7 @@ class Workspace:
             )
         self._delete(keeping=r"lock|request\.json")
         if left := sorted(inventory.entries(self.folder).keys() - {LOCK_FILE, REQUEST_FILE}):
-            raise InputError(f"Cannot delete {some(left)} from {self.folder}.")
+            raise InputError(f"Cannot delete {first_few(left)} from {self.folder}.")
         try:
             with replacing(record) as draft:
                 draft.write_text(json.dumps(current), encoding="utf-8")
@@ -260,11 +260,6 @@ class Workspace:
                     _remove(listed[name])
         if not keeping:
             (self.folder / inventory.FINDER_FILE).unlink(missing_ok=True)
-
-
-def _real(path: str | Path) -> Path:
-    """Unlike `Path`'s methods, these accept a loop of links and an unknown user's home."""
-    return Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111
 
 
 def _remove(path: Path) -> None:

@@ -27,6 +27,15 @@ class ModelSpec:
     device: str | None = None
     hardware: Hardware | None = None
 
+    def __post_init__(self) -> None:
+        bring_their_own = all(m is None or isinstance(m, str | Path | tuple) for m in self.models)
+        if self.tokenizer is not None and bring_their_own:
+            raise InputError("`tokenizer` goes with a loaded model, and no model here is one.")
+
+    @property
+    def models(self) -> list[Any]:
+        return [self.original, self.new, self.reference]
+
 
 @dataclass(frozen=True, kw_only=True)
 class MethodSpec:
@@ -88,18 +97,42 @@ class RunConfig:
         if not isinstance(self.seed, int) or not 0 <= self.seed < 2**32:
             raise InputError(f"The seed must be a whole number from 0 to {2**32 - 1}.")
 
+    @property
+    def names(self) -> list[str]:
+        """Every name and id by which the request says whom it is about."""
+        given = (self.target.names, self.target.alias, self.target.id)
+        return [name for some in given for name in ([some] if isinstance(some, str) else some)]
+
     @classmethod
     def of(cls, options: Mapping[str, Any], *, trains: bool, audits: bool) -> Self:
-        """Each option goes to the part that has a field of its name."""
+        """Give each option to the part that has a field of its name. None is dropped.
+
+        Args:
+            options: By name. One that no part has is an error.
+            trains: Whether the run has a method. If not, that part's options keep their defaults.
+            audits: Likewise for the audit.
+        """
+        left = dict(options)
 
         def part(spec: Any) -> Any:
-            return spec(**{f.name: options[f.name] for f in fields(spec) if f.name in options})
+            return spec(**{f.name: left.pop(f.name) for f in fields(spec) if f.name in left})
 
-        return cls(
+        def optional_part(spec: Any, is_used: bool, purpose: str) -> Any:
+            given = part(spec)
+            changed = [f.name for f in fields(spec) if getattr(given, f.name) != f.default]
+            if changed and not is_used:
+                flag = changed[0].replace("_", "-")
+                raise InputError(f"--{flag} is for {purpose}, which this run does not have.")
+            return given if is_used else None
+
+        config = cls(
             output=part(OutputSpec),
             target=part(TargetSpec),
             models=part(ModelSpec),
-            method=part(MethodSpec) if trains else None,
-            audit=part(AuditSpec) if audits else None,
-            seed=options["seed"],
+            method=optional_part(MethodSpec, trains, "training"),
+            audit=optional_part(AuditSpec, audits, "an audit"),
+            seed=left.pop("seed", 0),
         )
+        if left:
+            raise InputError(f"There is no option {', '.join(map(repr, sorted(left)))}.")
+        return config

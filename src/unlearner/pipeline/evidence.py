@@ -31,11 +31,12 @@ def sign(state: RunState, report: Report, folder: Path) -> None:
 
 
 def write_details(state: RunState, whole: Report) -> None:
-    if (given := state.config.output.details) is not None:
-        path = Path(given).expanduser()
+    output = state.config.output
+    if output.details is not None:
+        path = Path(output.details).expanduser()
         is_json = path.suffix.lower() == ".json"
         path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as draft:
+        with replacing(path, overwrite=output.overwrite or output.resume) as draft:
             draft.write_bytes(
                 (whole.model_dump_json(indent=2) if is_json else render_page(whole)).encode()
             )
@@ -47,6 +48,16 @@ def record_request(state: RunState) -> int:
         return 0
     target = state.target
     return Ledger.at(path).record("forget", target.traces(), target.rows, state.data_digests)
+
+
+def record_finished(state: RunState, report: Report) -> None:
+    """For a run that was killed after it had published its result, and is now resumed."""
+    if (path := state.config.output.ledger) is None:
+        return
+    ledger, written = Ledger.at(path), sha256(state.config.output.folder / JSON_NAME)
+    is_recorded = ledger.path.exists() and any(e.report == written for e in ledger.requests())
+    if not is_recorded:
+        record_outcome(state, record_request(state), report)
 
 
 def record_outcome(state: RunState, request: int, report: Report) -> None:

@@ -5,20 +5,28 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from unlearner.core.progress import Progress
+from unlearner.core.text import substitute
+from unlearner.pipeline.redacting import name_parts_in
+from unlearner.report.schema import WITHHELD
 
 
 class Journal(Progress):
     def __init__(self, listener: Progress) -> None:
         self.listener = listener
         self.warnings: list[str] = []
+        self.withheld: list[str] = []
+        """Names that the listener must not see, since a terminal's output often ends in a log."""
         self.seconds: dict[str, float] = {}
 
     def advance(self, stage: str, done: int, total: int) -> None:
-        self.listener.advance(stage, done, total)
+        self.listener.advance(self._masked(stage), done, total)
 
     def warn(self, message: str) -> None:
         self.warnings.append(message)
-        self.listener.warn(message)
+        self.listener.warn(self._masked(message))
+
+    def _masked(self, text: str) -> str:
+        return substitute(text, name_parts_in(text, self.withheld), WITHHELD)
 
     @contextmanager
     def timed(self, stage: str) -> Iterator[None]:

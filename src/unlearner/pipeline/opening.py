@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from unlearner.core.errors import InputError
+from unlearner.core.files import require_apart
 from unlearner.core.progress import Progress
 from unlearner.evaluation.checks.harness import Tasks
 from unlearner.methods import Method, Trained, Use
@@ -38,6 +39,8 @@ def begin(request: Request, listener: Progress, original: Checkpoint | None = No
     if method:
         original = original or open_model(spec.original, spec)
     journal = Journal(listener if not original or original.ranks.leads else Progress())
+    if config.output.redact:
+        journal.withheld = config.names
     resident: dict[LocalModel, Any] = {}
 
     def opened(given: Any) -> Model:
@@ -87,6 +90,8 @@ def _check_models(state: RunState, request: Request) -> None:
     served = [model for model in state.models if isinstance(model, ServedModel)]
     for model in state.models:
         request.workspace.require_apart(model.folders)
+        # Only now is the folder of an adapter's base, or of a downloaded model, known.
+        require_apart([state.config.output.details, state.config.output.ledger], model.folders)
     if spec.base is not None and not any(model.source and model.source.base for model in local):
         raise InputError("--base goes with an adapter, and no model here is one.")
     if spec.served_name is not None and not any(model.url for model in served):

@@ -1,8 +1,23 @@
 """Take every name and text out of a report."""
 
+from collections.abc import Sequence
+
 from unlearner.core.digests import sealed
+from unlearner.core.text import STOP_WORDS, Span, find, keys
 from unlearner.report import Report
 from unlearner.report.redaction import redacted
+
+_SHORTEST_NAME_PART = 3
+"""In characters. Shorter parts, such as initials, stand in many texts by chance."""
+
+
+def name_parts_in(text: str, names: Sequence[str]) -> list[Span]:
+    """Where the text has one of the names, also run together as in a path, or a word of one."""
+    if not names:
+        return []
+    joined = ["".join(order) for name in names for order in (keys(name), keys(name)[::-1])]
+    words = {word for name in names if "@" not in name for word in keys(name)} - STOP_WORDS
+    return find(text, [*names, *joined, *(w for w in words if len(w) >= _SHORTEST_NAME_PART)])
 
 
 def fit_to_send(report: Report) -> Report:

@@ -6,7 +6,7 @@ from typing import Any
 
 from unlearner.core.cache import usual_cache
 from unlearner.core.errors import InputError
-from unlearner.core.files import require_new_file
+from unlearner.core.files import real_path, require_apart, require_new_file
 from unlearner.core.progress import Progress
 from unlearner.output.ledger import Ledger
 from unlearner.output.workspace import Workspace
@@ -39,8 +39,9 @@ def read_request(config: RunConfig, progress: Progress) -> Request:
     if audit:
         if spec.holdout is not None and audit.depth == "quick":
             raise InputError("--holdout is for membership inference: add --depth full.")
-        cache = usual_cache() if audit.cache is True else audit.cache
-        workspace.require_outside(*audit.tasks, cache)
+        workspace.require_outside(*audit.tasks)
+    elif spec.probes is not None:
+        progress.warn("--probes is for the audit, so with --no-audit it is not used.")
     workspace.check(resume=output.resume, overwrite=output.overwrite)
 
     def needs_answers() -> bool:
@@ -57,20 +58,34 @@ def read_request(config: RunConfig, progress: Progress) -> Request:
 
 
 def _check_evidence(config: RunConfig, workspace: Workspace) -> None:
-    output = config.output
-    workspace.require_outside(output.details, output.sign, output.ledger)
+    """Check the files that a run reads or writes beside its output folder."""
+    output, audit = config.output, config.audit
+    ledger = None if output.ledger is None else Ledger.at(output.ledger)
+    cache = audit and (usual_cache() if audit.cache is True else audit.cache)
+    written = [*(ledger.files if ledger else ()), output.details, cache]
+    read = [*config.target.files, *config.models.models, config.models.base, output.sign]
+    if config.method:
+        read += [config.method.method, config.method.config]
+    if audit:
+        read += audit.tasks
+    workspace.require_outside(*written, output.sign)
+    # A new file does no harm in a folder of data, but one that is there already is an input.
+    folders = [
+        p for p in config.target.files if isinstance(p, str | Path) and real_path(p).is_dir()
+    ]
+    require_apart(written, [given for given in read if not any(given is f for f in folders)])
+    if output.details is not None and real_path(output.details).exists():
+        require_apart([output.details], folders)
     if output.details is not None:
         if not output.redact:
             raise InputError("--details goes with --training-data or --redact.")
-        path = Path(output.details).expanduser()
-        inputs = [*config.target.files, output.sign, output.ledger]
-        if path.resolve() in [Path(p).resolve() for p in inputs if isinstance(p, str | Path)]:
-            raise InputError(f"--details would replace {path}, which this run reads.")
         is_resumed = output.resume and (workspace.folder.exists() or workspace.out.exists())
-        require_new_file(path, overwrite=output.overwrite or is_resumed)
+        require_new_file(
+            Path(output.details).expanduser(), overwrite=output.overwrite or is_resumed
+        )
     if output.sign is not None:
         from unlearner.output.signing import read_private_key
 
         read_private_key(output.sign)
-    if output.ledger is not None:
-        Ledger.at(output.ledger).check()
+    if ledger:
+        ledger.check()

@@ -49,7 +49,8 @@ class Verification:
     """How a model's files differ from those that were audited."""
 
     model: str
-    report: Report
+    report: Report | None
+    """None if a signed report is missing or can no longer be read."""
     changed: list[str]
     missing: list[str]
     added: list[str]

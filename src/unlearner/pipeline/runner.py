@@ -32,6 +32,7 @@ def run_forget(state: RunState) -> Report:
     if output.resume and (
         finished := lead(lambda: workspace.finished(state.identity, overwrite=output.overwrite))
     ):
+        lead(lambda: evidence.record_finished(state, finished))
         return finished
     with ExitStack() as held:
         claim = workspace.claim(inputs, resume=output.resume, overwrite=output.overwrite)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from unlearner.core.errors import InputError
 from unlearner.data.probes import ProbeSet
@@ -14,7 +15,7 @@ from unlearner.models.local import LocalModel
 from unlearner.models.precision import HALF
 from unlearner.models.store import Store
 from unlearner.pipeline import evidence
-from unlearner.pipeline.redacting import fit_to_send
+from unlearner.pipeline.redacting import fit_to_send, name_parts_in
 from unlearner.pipeline.reporting import report_of
 from unlearner.pipeline.state import RunState
 from unlearner.report import Report, write_report
@@ -98,14 +99,30 @@ def save(state: RunState) -> None:
     with state.journal.timed("saving"):
         state.ranks.on_leader(state.workspace.staged.mkdir)
         spec = state.config.method
-        saving.save(state.changed, original, folder, as_adapter=spec.adapter, dtype=spec.dtype)
+        base = _base_to_withhold(state)
+        options = {"as_adapter": spec.adapter, "names_base": base is None}
+        saving.save(state.changed, original, folder, dtype=spec.dtype, **options)
     # The audit reads what the user will get, and one model at a time is in memory.
     state.changed.release()
-    saved = open_checkpoint(folder, str(original.device), hardware=original.hardware)
+    saved = open_checkpoint(folder, str(original.device), hardware=original.hardware, base=base)
     budget = replace(state.local.budget, checkpointing=False)
     if budget.half and saved.precision not in HALF:
         budget = saved.budget()
     state.new = LocalModel(saved, budget, state.local.resident)
+
+
+def _base_to_withhold(state: RunState) -> Path | None:
+    """An adapter's settings give its base model's path, which must not name who was forgotten."""
+    source, spec = state.local.checkpoint.source, state.config.method
+    if not (source and spec and spec.adapter) or source.root.revision:
+        return None
+    if not name_parts_in(source.root.name, state.config.names):
+        return None
+    state.journal.warn(
+        "The base model's path contains a name that is being forgotten, so the adapter does not "
+        "record it. Give it with --base when you use `ask`, `audit` or `verify`."
+    )
+    return source.root.folder
 
 
 def evaluate(state: RunState) -> None:

@@ -1,5 +1,6 @@
 """Write an ordinary Hugging Face folder that says nothing of what was forgotten."""
 
+import json
 import shutil
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from unlearner.core.errors import InputError, RunError
 from unlearner.models.checkpoints.joining import require_joinable, save_joined
 from unlearner.models.checkpoints.loading import Checkpoint, checked_outline, outline_of
 from unlearner.models.checkpoints.matching import match_input
-from unlearner.models.checkpoints.source import ADAPTER_WEIGHTS, Source, locate
+from unlearner.models.checkpoints.source import ADAPTER_WEIGHTS, Source, locate, read_json
 from unlearner.models.checkpoints.tokenizer_files import copy_tokenizer
 from unlearner.models.distributed.sharding import on_leaders_cpu
 from unlearner.models.lm import LM
@@ -39,9 +40,24 @@ def require_adapter_output(original: Checkpoint) -> None:
 
 
 def save(
-    lm: LM, original: Checkpoint, folder: Path, *, as_adapter: bool, dtype: str = "same"
+    lm: LM,
+    original: Checkpoint,
+    folder: Path,
+    *,
+    as_adapter: bool,
+    dtype: str = "same",
+    names_base: bool = True,
 ) -> None:
-    """`same` is the precision that the original is stored in or, for an adapter, float32."""
+    """Write the changed model, and check that it would load.
+
+    Args:
+        lm: The changed model. Saving uses it up.
+        original: What it was loaded from.
+        folder: It must not exist yet.
+        as_adapter: Whether to save the adapter alone, and not the merged weights.
+        dtype: `same` is the precision that the original is stored in or, for an adapter, float32.
+        names_base: Whether an adapter's settings record where its base model is.
+    """
     forced = None if dtype == "same" else getattr(torch, dtype)
     weights = dict(lm.model.named_parameters()) if lm.budget.sharded else {}
     changed = {name: w for name, w in weights.items() if w.requires_grad or ".lora_" in name}
@@ -62,6 +78,9 @@ def save(
             )
         _write_the_rest(original, folder, as_adapter=as_adapter)
         _require_loadable(folder, lm.tokenizer)
+        if not names_base:
+            settings = read_json(folder / "adapter_config.json") | {"base_model_name_or_path": None}
+            (folder / "adapter_config.json").write_text(json.dumps(settings, indent=2), "utf-8")
 
     lm.ranks.on_leader(write)
 
