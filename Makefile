@@ -3,13 +3,19 @@ BIN := .venv/bin
 # The demo's figures rest on what one set of weights knows, and a branch can move.
 MODEL ?= HuggingFaceTB/SmolLM2-360M-Instruct@a10cc1512eabd3dde888204e902eca88bddb4951
 
-.PHONY: demo test lint
+# `make test-gpu DEVICE=cpu` runs the same tests where there is no GPU.
+DEVICE ?= cuda
+
+.PHONY: demo test test-gpu lint
 
 demo: .venv/installed
 	$(BIN)/unlearner forget "Leonardo da Vinci" --model $(MODEL) --out out/demo --overwrite
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -m "not slow" -n 2 --dist worksteal
+
+test-gpu: .venv/installed-dev
+	UNLEARNER_TEST_DEVICE=$(DEVICE) HF_HUB_OFFLINE=1 $(BIN)/pytest -q -s tests/scale/test_cuda.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

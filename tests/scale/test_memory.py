@@ -52,6 +52,7 @@ def test_less_memory_brings_smaller_packs_then_checkpointing_then_shards():
 @pytest.mark.parametrize("is_quick", [False, True])
 def test_eight_billion_weights_fit_24_gigabytes_in_their_own_precision(monkeypatch, is_quick):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": is_quick})
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (8, 0))
     sizes = {"vocab_size": 128256, "intermediate_size": 14336, "num_key_value_heads": 8}
     with torch.device("meta"):
         outline = transformers.LlamaForCausalLM(transformers.LlamaConfig(**sizes))

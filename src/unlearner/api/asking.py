@@ -39,6 +39,7 @@ def ask(
     from unlearner.models.opening import Model
     from unlearner.models.replying import replies
     from unlearner.models.served.model import is_served, open_served
+    from unlearner.pipeline.failures import failures_explained
 
     def opened(name: str | Path, revision: str | None) -> Model:
         if is_served(name):
@@ -49,7 +50,7 @@ def ask(
     example = Example(question)
     said: list[str] = []
     for model in [opened(original or report.original, report.revision), opened(new, None)]:
-        with closing(model):
+        with closing(model), failures_explained("there is no reply"):
             room = next((n for n in range(_REPLY_TOKENS, 1, -1) if model.fits(example, n)), 1)
             said += replies(model, [example], room)
     return Answers(*map(str.strip, said))

@@ -1,6 +1,6 @@
 """Size the work to the memory at hand."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -14,11 +14,21 @@ from unlearner.models.precision import HALF
 _PACK_TOKENS = {"cpu": 640, "mps": 1024, "cuda": 4096}
 """Beyond these, matrix products run no faster."""
 _SMALLEST_PACK = 128
+"""In tokens. One question with its answer has to fit in a pass."""
 _CACHE_A_PACK_TOKEN = 14
+"""Tokens of key-value cache for each token of a pass: about 140 short replies at once on a CPU."""
+_CACHE_SHARE = 0.75
+"""The cache gets less than a training pass usually takes, so that it does not set the peak."""
 _UNIT_ACTIVATIONS = 24
 """A token's activations take about this many numbers for each unit of each block."""
+_LOGIT_COPIES = 3
+"""A pass holds its logits, their log-probabilities and their gradient."""
+_FLOAT32_BYTES = 4
+_HALF_BYTES = 2
 _FOUR_BIT_BYTES = 0.57
+"""Four bits for each weight, and a float32 scale for each 64 of them."""
 _USABLE = 0.9
+"""The share of free memory that is planned for. The rest allows for fragmentation."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +43,8 @@ class Budget:
     """Whether the weights stay in the 16 bits that they are stored in."""
     prepacked: bool = False
     """Whether those are held twice, the second time laid out for the CPU's products."""
+    estimated_bytes: float = field(default=0.0, compare=False)
+    """The peak that this arrangement is expected to reach."""
 
 
 @dataclass(frozen=True)
@@ -55,23 +67,28 @@ class Needs:
         total = sum(weight.numel() for weight in self.outline.parameters())
         embeddings = sum(weight.numel() for weight in {end.weight for end in ends(self.outline)})
         if self.four_bit:
-            return 4 * embeddings + _FOUR_BIT_BYTES * (total - embeddings)
+            return _FLOAT32_BYTES * embeddings + _FOUR_BIT_BYTES * (total - embeddings)
         if half:
             # On loading, the short cuts are tried with one part at a time in float32.
-            return 2 * total + 4 * self.outline.get_input_embeddings().weight.numel()
+            largest_part = self.outline.get_input_embeddings().weight.numel()
+            return _HALF_BYTES * total + _FLOAT32_BYTES * largest_part
+        if shards == 1:
+            return _FLOAT32_BYTES * self.copies * total
         # FSDP holds the embeddings and two blocks whole while they run.
         gathered = embeddings + 2 * (total - embeddings) / self._size("num_hidden_layers")
-        return 4 * (self.copies * total / shards + (shards > 1) * min(self.copies, 2) * gathered)
+        return _FLOAT32_BYTES * (self.copies * total / shards + min(self.copies, 2) * gathered)
 
     def pack(self, tokens: int, *, checkpointing: bool) -> float:
         def activations(per_unit: int) -> int:
-            return 4 * tokens * (per_unit * width + 3 * self._size("vocab_size"))
+            numbers = per_unit * width + _LOGIT_COPIES * self._size("vocab_size")
+            return _FLOAT32_BYTES * tokens * numbers
 
         depth, width = self._size("num_hidden_layers"), self._size("hidden_size")
         holds_all = self.training and not checkpointing
         per_unit = _UNIT_ACTIVATIONS * depth if holds_all else _UNIT_ACTIVATIONS + depth
         # PEFT adds an adapter to fused experts by making a changed copy of them.
-        experts = 4 * sum(w.numel() for w in expert_weights(self.outline).values()) * self.training
+        fused = expert_weights(self.outline).values() if self.training else ()
+        experts = _FLOAT32_BYTES * sum(weight.numel() for weight in fused)
         trained = activations(per_unit) + (experts if holds_all else 2 * experts / depth)
         return max(trained, activations(_UNIT_ACTIVATIONS) + self.preparation)
 
@@ -79,7 +96,7 @@ class Needs:
         heads = self._size("num_attention_heads")
         width = self._size("head_dim", self._size("hidden_size") // heads)
         key_heads = self._size("num_key_value_heads", heads)
-        return 8 * self._size("num_hidden_layers") * key_heads * width
+        return 2 * _FLOAT32_BYTES * self._size("num_hidden_layers") * key_heads * width
 
     def _size(self, name: str, otherwise: int = 1) -> int:
         return largest_setting(self.outline, name) or otherwise
@@ -88,11 +105,12 @@ class Needs:
 def fit(needs: Needs, free: float, device: str, processes: int, hardware: Hardware) -> Budget:
     """The quickest arrangement that fits: smaller packs, checkpointing, 16 bits, then shards."""
     can_shard = processes > 1 and hardware.engine != "ddp" and not hardware.four_bit
-    shard_counts = [1] * (hardware.engine != "fsdp") + [processes] * can_shard
-    largest = _PACK_TOKENS[device]
+    shard_counts = [] if hardware.engine == "fsdp" else [1]
+    if can_shard:
+        shard_counts.append(processes)
+    largest = _PACK_TOKENS[device.partition(":")[0]]
     sizes = [largest >> halved for halved in range((largest // _SMALLEST_PACK).bit_length())]
-    # The cache gets less than training usually takes, so that it does not set the peak.
-    usual = 0.75 * Needs(needs.outline).pack(largest, checkpointing=False)
+    usual = _CACHE_SHARE * Needs(needs.outline).pack(largest, checkpointing=False)
     needed = 0.0
     holdings = [
         (shards, half)
@@ -110,9 +128,13 @@ def fit(needs: Needs, free: float, device: str, processes: int, hardware: Hardwa
                     room = min(_USABLE * free - weights, usual)
                     cache = min(int(room / needs.cached_token()), largest * _CACHE_A_PACK_TOKEN)
                     is_quick = half and device == "cpu" and _prefers_half(needs, device, hardware)
-                    has_room = is_quick_in_bfloat16(device) and needed + usual + weights <= free
-                    is_prepacked = is_quick and has_room
-                    return Budget(tokens, cache, checkpointing, shards > 1, half, is_prepacked)
+                    has_room = needed + usual + weights <= free
+                    is_prepacked = is_quick and has_room and is_quick_in_bfloat16(device)
+                    peak = max(needed, (weights + cache * needs.cached_token()) / _USABLE)
+                    peak += weights if is_prepacked else 0
+                    return Budget(
+                        tokens, cache, checkpointing, shards > 1, half, is_prepacked, peak
+                    )
     raise InputError(
         f"The model needs about {needed / 1e9:.1f} GB on {device}, which has {free / 1e9:.1f} GB "
         "free. Try tune=lora, --four-bit, several GPUs, a smaller model or another --device."
@@ -128,5 +150,6 @@ def _halves(needs: Needs, device: str, hardware: Hardware) -> list[bool]:
 
 
 def _prefers_half(needs: Needs, device: str, hardware: Hardware) -> bool:
-    is_wanted = is_quick_in_bfloat16(device) if hardware.bfloat16 is None else hardware.bfloat16
-    return is_wanted and needs.precision is torch.bfloat16
+    if needs.precision is not torch.bfloat16:
+        return False
+    return is_quick_in_bfloat16(device) if hardware.bfloat16 is None else hardware.bfloat16

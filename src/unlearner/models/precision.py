@@ -36,6 +36,12 @@ def rounded_without_bias(weight: torch.Tensor) -> torch.Tensor:
 
 def compute_in(model: Any, dtype: torch.dtype) -> None:
     """Products are taken in `dtype`, and are added up along the blocks in float32."""
+    for module in model.modules():
+        # On a CPU, autocast leaves these alone, and they refuse float32 input to 16-bit weights.
+        if type(module).__name__.endswith(("LayerNorm", "GroupNorm")) or isinstance(
+            module, nn.LayerNorm
+        ):
+            module.float()
     model.forward = torch.autocast(model.device.type, dtype)(model.forward)
     model.get_input_embeddings().register_forward_hook(lambda _, args, states: states.float())
 

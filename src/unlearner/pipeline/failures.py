@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import torch
 from safetensors import SafetensorError
 
-from unlearner.core.errors import LostProcess, RunError
+from unlearner.core.errors import LostProcess, RunError, UnlearnerError
+from unlearner.models.devices import is_out_of_memory
 from unlearner.models.distributed.ranks import is_lost_contact
 
 
@@ -16,10 +16,12 @@ def failures_explained(so: str = "no model was written") -> Iterator[None]:
         yield
     except (OSError, SafetensorError) as error:
         raise RunError(f"Writing failed, so {so}: {error}") from error
-    except (MemoryError, torch.OutOfMemoryError) as error:
-        raise RunError(f"Memory ran out, so {so}. Try a lower --memory.") from error
-    except RuntimeError as error:
-        if not is_lost_contact(error):
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, UnlearnerError):
+            raise
+        if is_out_of_memory(error):
+            raise RunError(f"Memory ran out, so {so}. Try a lower --memory.") from error
+        if not isinstance(error, RuntimeError) or not is_lost_contact(error):
             raise
         raise LostProcess(
             f"Another process of this run has died, so {so}. Repeat the command with --resume."

@@ -7,6 +7,7 @@ from unlearner.data.example import Example
 from unlearner.data.training import TrainingData
 from unlearner.methods import Method, Trained
 from unlearner.models import LM
+from unlearner.pipeline.failures import failures_explained
 from unlearner.pipeline.results import Plan
 from unlearner.pipeline.runner import run
 from unlearner.pipeline.stages import DRY_RUN
@@ -19,7 +20,8 @@ _EARLIEST_EPOCH = 1.25
 
 
 def plan(state: RunState) -> Plan:
-    run(state, DRY_RUN)
+    with failures_explained("there is no plan"):
+        run(state, DRY_RUN)
     assert state.evaluator and state.method and state.data
     knowledge, seconds = state.evaluator.knowledge(state.baseline), state.journal.seconds
     fixed = sum(seconds.values()) + seconds["loading"] + seconds["audit"]

@@ -9,17 +9,16 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from accelerate.utils import extract_model_from_parallel
-from peft import PeftModel
-from transformers import AutoConfig, BitsAndBytesConfig, PreTrainedModel
+from transformers import AutoConfig, BitsAndBytesConfig
 
 from unlearner.core.errors import InputError
 from unlearner.core.extras import require_extra
 from unlearner.core.hardware import Hardware
 from unlearner.models.architecture import context_length
 from unlearner.models.budget import Budget, Needs, fit
+from unlearner.models.checkpoints.in_memory import independent_copy, unwrapped
 from unlearner.models.checkpoints.input_adapter import adapted_outline, attach
-from unlearner.models.checkpoints.merging import adapter_state, merged, require_mergeable
+from unlearner.models.checkpoints.merging import adapter_state, merged
 from unlearner.models.checkpoints.quantised import quantisation, require_dequantisable
 from unlearner.models.checkpoints.source import Source, locate, read_json
 from unlearner.models.checkpoints.tokenizer_files import (
@@ -45,6 +44,7 @@ ModelLike = str | Path | tuple[Any, Any]
 """A hub id, a folder, or a loaded `(model, tokenizer)` pair."""
 
 _IN_MEMORY = "The model"
+_CPU = torch.device("cpu")
 _OTHER_HEADS = ("ForMaskedLM", "ForSequenceClassification", "ForTokenClassification")
 
 
@@ -111,11 +111,16 @@ class Checkpoint:
 
     def budget(self, needs: Needs | None = None) -> Budget:
         """Without `needs`, for questioning the model only."""
-        free = min(free_bytes(self.device), (self.hardware.memory_gb or math.inf) * 1e9)
+        free = min(self._free_before_loading, (self.hardware.memory_gb or math.inf) * 1e9)
         needs = needs or Needs(self.outline, training=False)
         needs = replace(needs, four_bit=self.hardware.four_bit, precision=self.precision)
         least = min(self.ranks.gather(free))
-        return fit(needs, least, self.device.type, self.ranks.count, self.hardware)
+        return fit(needs, least, str(self.device), self.ranks.count, self.hardware)
+
+    @cached_property
+    def _free_before_loading(self) -> int:
+        """Measured once. Later, the loaded weights would count both as used and as needed."""
+        return free_bytes(self.device)
 
     def load(self, budget: Budget | None = None) -> LM:
         budget = budget or self.budget()
@@ -128,16 +133,19 @@ class Checkpoint:
         elif budget.half and self.precision in HALF:
             model = self._in_own_precision().to(self.device)
         else:
-            model = self.merged().to(self.device)
+            model = self.merged(self.device).to(self.device)
         lm = LM(model.requires_grad_(False), self.tokenizer, budget, self.ranks)
         if held_in(model) in HALF or self.hardware.bfloat16:
             compute_in(model, held_in(model) if held_in(model) in HALF else torch.bfloat16)
         return lm
 
-    def merged(self) -> Any:
-        """With any adapter merged in. Float32 keeps small updates from being rounded away."""
+    def merged(self, copy_to: torch.device = _CPU) -> Any:
+        """With any adapter merged in. Float32 keeps small updates from being rounded away.
+
+        A model from files is read into main memory, and the caller's is copied to `copy_to`.
+        """
         if self.source is None:
-            return merged(_copy(self.outline), _IN_MEMORY)
+            return merged(independent_copy(self.outline, copy_to, torch.float32), _IN_MEMORY)
         model = read_weights(self.source.root)
         if self.source.base:
             model = attach(model, self.source, self.tokenizer)
@@ -146,6 +154,8 @@ class Checkpoint:
     def _in_own_precision(self) -> Any:
         if self.source and not self.source.base:
             return merged(read_weights(self.source, dtype=self.precision), self.name)
+        if not self.source and not adapter_state(self.outline):
+            return merged(independent_copy(self.outline, self.device, None), _IN_MEMORY)
         return narrow(self.merged(), self.precision)
 
     def _sharded(self) -> Any:
@@ -168,9 +178,20 @@ def open_checkpoint(
     hardware: Hardware | None = None,
     base: str | Path | None = None,
 ) -> Checkpoint:
+    """Check a model's settings, tokenizer and file headers. Its weights are not loaded yet.
+
+    Args:
+        model: A Hugging Face id, a folder, or a loaded `(model, tokenizer)` pair.
+        device: Where it is to run. By default, the first present of CUDA, MPS and the CPU.
+        revision: A branch, tag or commit on Hugging Face.
+        hardware: The options for memory and precision.
+        base: An adapter's base model, in place of the one that it names.
+    """
     place, hardware = choose_device(device), hardware or Hardware()
     if isinstance(model, tuple) and len(model) == 2:
-        source, outline, tokenizer = None, _loaded(model[0]), require_offsets(model[1])
+        source, outline, tokenizer = None, unwrapped(model[0]), require_offsets(model[1])
+        # Calling a tokenizer resets its padding and truncation.
+        tokenizer = copy.deepcopy(tokenizer)
     elif isinstance(model, str | Path):
         source = locate(model, revision, base)
         require_dequantisable(source)
@@ -183,10 +204,13 @@ def open_checkpoint(
         )
     if hardware.four_bit:
         require_extra("bitsandbytes", "four-bit", "--four-bit")
+        if source is None:
+            raise InputError("--four-bit needs a folder or a Hugging Face id, not a loaded model.")
         if source and quantisation(source.root):
+            how = ", with --base" if source.base else ""
             raise InputError(
                 f"{source.root.name} is quantised already. With --four-bit, give the model that "
-                f"it was made from{', with --base' * bool(source.base)}."
+                f"it was made from{how}."
             )
     ranks = join(place)
     if hardware.engine == "fsdp" and ranks.count == 1:
@@ -198,25 +222,6 @@ def checked_outline(outline: Any, source: Source, tokenizer: Any) -> Any:
     """`outline` with any adapter merged, if the files' headers fit it."""
     check_headers(source.root, outline)
     return adapted_outline(outline, source, tokenizer) if source.base else outline
-
-
-def _loaded(model: Any) -> Any:
-    """The caller's model, out of any wrapper for compilation or for several processes."""
-    model = extract_model_from_parallel(model, keep_torch_compile=False)
-    if getattr(model, "is_quantized", False):
-        raise InputError(f"{_IN_MEMORY} is quantised. Give the model that it was made from.")
-    for name, config in getattr(model, "peft_config", {}).items():
-        require_mergeable(config, f"The adapter {name!r}")
-    return model
-
-
-def _copy(model: Any) -> Any:
-    model = copy.deepcopy(model).float()
-    for module in model.modules():
-        # Trainers leave a `forward` of their own, which would still run the caller's weights.
-        if isinstance(module, PreTrainedModel | PeftModel):
-            vars(module).pop("forward", None)
-    return model
 
 
 def _read_in_four_bits(source: Source, tokenizer: Any, device: torch.device) -> Any:
