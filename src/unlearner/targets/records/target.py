@@ -16,6 +16,7 @@ from unlearner.targets.factual import FactualTarget
 from unlearner.targets.records.common_text import divide_shared
 from unlearner.targets.records.keywords import KeyWords
 from unlearner.targets.records.probes import from_records, with_more_records
+from unlearner.targets.records.user_turns import user_statements
 
 if TYPE_CHECKING:
     from unlearner.models import LM
@@ -59,6 +60,9 @@ class RecordsTarget(FactualTarget):
         retain += [record for record in named if not record.forget_only]
         notes += moved
         check_disjoint(forget, retain)
+        if "conversation" in rows.layout and (said := user_statements(forget, retain)):
+            forget += said
+            notes.append(f"The users' own messages are forgotten too, as text: {len(said):,}.")
         if not retain:
             notes.append(
                 "Without --keep-records, nothing protects or checks similar records that should "
