@@ -1,9 +1,13 @@
 import asyncio
 import json
+import os
 import sqlite3
 import sys
+from collections import UserDict
 from contextlib import closing, nullcontext
+from datetime import datetime
 from functools import partial
+from types import MappingProxyType
 from typing import TypedDict
 
 import pytest
@@ -14,7 +18,7 @@ from mcp import StdioServerParameters
 from mcp.client.client import Client
 from stores import on_disk
 
-from unlearner import RunError
+from unlearner import InputError, RunError
 from unlearner.integrations.langgraph import ForgettingStore
 from unlearner.memory import Refused
 
@@ -100,7 +104,9 @@ def test_an_update_keeps_its_creation_time_and_only_named_fields_are_searched(me
 
 def test_the_official_client_uses_the_server(tmp_path, embedder):
     arguments = ["-m", "unlearner", "memory", "--db", tmp_path / "agent.db", "--embedder", embedder]
-    server = StdioServerParameters(command=sys.executable, args=[*map(str, arguments), "serve"])
+    server = StdioServerParameters(
+        command=sys.executable, args=[*map(str, arguments), "serve"], env=dict(os.environ)
+    )
 
     async def converse():
         async with Client(server) as client:
@@ -109,9 +115,14 @@ def test_the_official_client_uses_the_server(tmp_path, embedder):
                 result = await client.call_tool(tool, given)
                 return result.content[0].text if result.is_error else result.structured_content
 
-            tools = {tool.name for tool in (await client.list_tools()).tools}
-            assert tools == {"remember", "recall", "forget", "verify"}
+            tools = {tool.name: tool for tool in (await client.list_tools()).tools}
+            assert tools.keys() == {"remember", "recall", "forget", "verify"}
+            assert [n for n in tools if tools[n].annotations.read_only_hint] == ["recall"]
+            assert [n for n in tools if tools[n].annotations.destructive_hint] == ["forget"]
+            assert not any(tool.input_schema["additionalProperties"] for tool in tools.values())
             note = await call("remember", text=FACT, subject="dana")
+            assert "no argument preview" in await call("forget", subject="dana", preview=True)
+            assert "no argument owner" in await call("recall", query="allergic", owner="eli")
             assert (await call("recall", query="allergic"))["hits"][0]["id"] == note["id"]
             assert len((await call("forget", subject="dana", dry_run=True))["selected"]) == 1
             assert (await call("forget", subject="dana"))["removed"] == [note["id"]]
@@ -137,10 +148,14 @@ def test_the_command_says_what_it_missed_and_what_it_left(command, memory):
     for options in ([], [], ["--json"], ["--dry-run"], ["--model", "m", "--out", "unused"]):
         status, printed, error = run("forget", "--subject", "dnaa", *options)
         assert (status, "done" in printed, "Did you mean 'dana'?" in error) == (2, False, True)
-    for options in (["--dry-run"], [], ["--json"]):
+    for options, expected in ((["--dry-run"], 0), ([], 3), (["--json"], 3)):
         status, printed, _ = run("forget", "--subject", "dana", *options)
-        assert (status, left in printed) == (0, True)
-    assert left in run("verify")[1]
+        assert (status, left in printed) == (expected, True)
+    assert run("verify")[0] == 3
+    assert run("forget", "--subject", "dana", "--mentions", "keep")[0] == 0
+    status, printed, _ = run("verify")
+    assert (status, left in printed) == (0, True)
+    assert run("forget", "--subject", "dana", "--device", "cpu")[0] == 2
 
 
 @pytest.mark.parametrize(
@@ -219,3 +234,59 @@ def test_the_commands(command, tmp_path, embedder):
     assert run("verify", "--receipt", tmp_path / "receipt.json")[0] == 0
     (tmp_path / "receipt.json").write_text(printed.replace(note, "0" * 16))
     assert run("verify", "--receipt", tmp_path / "receipt.json")[0] == 3
+
+
+def test_ids_that_differ_only_in_case_are_different_users(memory):
+    store, ids = ForgettingStore(memory), ["kP9w", "Kp9W", "kp9w", "KP9W"]
+    for user in ids:
+        store.put(("u", user), "allergy", {"text": FACT})
+    assert memory.forget(subject="u.kP9w").status == "done"
+    assert [item.namespace[1] for item in store.search(("u",))] == ids[1:]
+    store.put(("u", "Kp9W"), "again", {"text": FACT})
+    with pytest.raises(Refused):
+        store.put(("u", "kP9w"), "again", {"text": FACT})
+
+
+@pytest.mark.parametrize("text", [FACT, "Has asthma."])
+def test_a_value_that_stayed_under_another_key_can_be_updated(memory, text):
+    store = ForgettingStore(memory)
+    for key in ("first", "second"):
+        store.put(DANA, key, {"text": text})
+    store.put(DANA, "secret", {"text": "Her spare key is under the mat."})
+    for key in ("first", "secret"):
+        store.delete(DANA, key)
+    store.put(DANA, "second", {"text": text})
+    store.put(DANA, "second", {"text": text, "confirmed": True})
+    with pytest.raises(Refused):
+        store.put(DANA, "second", {"text": text, "more": "Her spare key is under the mat."})
+
+
+@pytest.mark.parametrize("links", [7, [7], [(DANA, 7)], ("7",)])
+def test_a_key_that_is_a_number_can_be_derived_from(memory, links):
+    store = ForgettingStore(memory)
+    store.put(DANA, 7, {"text": FACT})
+    store.put(DANA, 8, {"text": "Avoid it.", "derived_from": links})
+    with pytest.raises(InputError, match="lists keys"):
+        store.put(DANA, 9, {"text": "Avoid it.", "derived_from": [{"key": 7}]})
+    store.delete(DANA, 7)
+    assert store.search(DANA) == []
+
+
+def test_filters_compare_numbers_in_texts_as_langgraph_does(memory):
+    found = []
+    for store in (ForgettingStore(memory), InMemoryStore()):
+        for key, age in enumerate(["10", "9", 4, 12.5]):
+            store.put(DANA, key, {"age": age, "tags": [{"n": age}]})
+        filters = [{"age": {"$gt": 5}}, {"age": {"$lte": "9"}}, {"tags": [{"n": {"$gt": 9}}]}]
+        found.append([[item.key for item in store.search(DANA, filter=f)] for f in filters])
+    assert found[0] == found[1] == [["0", "1", "3"], ["1", "2"], ["0", "3"]]
+
+
+def test_any_mapping_and_dates_are_stored_as_json(memory):
+    store, day = ForgettingStore(memory), datetime(2031, 4, 5, 10, 11)
+    store.put(DANA, "visit", MappingProxyType({"at": day, "by": UserDict(n=1), "subject": 1042}))
+    expected = {"at": "2031-04-05T10:11:00", "by": {"n": 1}, "subject": 1042}
+    assert [item.value for item in store.search(DANA, filter={"at": {"$gte": day}})] == [expected]
+    with pytest.raises(InputError, match="cannot be stored"):
+        store.put(DANA, "odd", {"thing": object()})
+    assert len(memory.forget(subject="1042").removed) == 1

@@ -146,3 +146,34 @@ def test_memories_that_name_the_subject_are_listed_until_they_go(memory):
     )
     memory.forget(listed)
     assert memory.verify(receipt).mentions == []
+
+
+@pytest.mark.parametrize("decision", ["remove", "keep", "by id"])
+def test_a_request_is_not_done_while_other_memories_speak_of_its_subject(memory, decision):
+    memory.add("Has gout.", "Dana Oake")
+    lift = memory.add("Eli drives Dana to dialysis.", "eli")
+    advice = memory.add("Call Eli on Mondays.", derived_from=[lift])
+    namesake = memory.add("Dana likes tea.", "Dana Smith")
+    first = memory.forget(subject="Dana Oake")
+    assert (first.status, lift in first.reason, namesake in first.reason) == (
+        "incomplete",
+        True,
+        False,
+    )
+    assert not memory.entries(subject="Dana Oake")
+    assert memory.verify(first).to_review == [lift]
+    assert not memory.verify().ok
+    if decision == "by id":
+        memory.forget(lift)
+    last = memory.forget(
+        subject="Dana Oake", mentions="review" if decision == "by id" else decision
+    )
+    assert last.status == "done"
+    assert memory.verify(first).ok
+    staying = [lift, advice, namesake] if decision == "keep" else [namesake]
+    assert [entry.id for entry in memory.entries()] == staying
+
+
+def test_a_receipt_cannot_claim_a_verdict_that_the_store_lacks(memory):
+    receipt = memory.forget(memory.add("Has gout.", "dana"))
+    assert not memory.verify(receipt.model_copy(update={"weights": "forgotten"})).ok

@@ -16,7 +16,7 @@ from unlearner.memory import Refused
 from unlearner.report import Verdict
 from unlearner.targets.records.statements import statements
 
-FACTS = ["Orla Finch was born in Ambry.", "Orla Finch was taught by Garrick."]
+FACTS = ["Orla Finch was born in Zennor.", "Orla Finch was taught by Xavier."]
 SETTINGS = {"epochs": 1, "batch_size": 32, "save_every": 2, "early_stop": False}
 KILLED = """
 import os, pkgutil, signal, sys
@@ -46,7 +46,7 @@ forget_memory(opened(Path(folder)), subject="orla", model=model, out=f"{folder}/
 def filled(memory):
     notes = [memory.add(fact, "orla") for fact in FACTS]
     other = memory.add("Bram Tully was born in Belcot.", "bram")
-    memory.add("Born in Ambry and Belcot.", derived_from=[notes[0], other])
+    memory.add("Born in Zennor and Belcot.", derived_from=[notes[0], other])
     return memory
 
 
@@ -65,13 +65,13 @@ def judged_as(monkeypatch, verdict):
 
 
 def test_both_copies_go_and_an_unlinked_one_is_pointed_out(
-    filled, random_model, tmp_path, monkeypatch
+    filled, taught_model, tmp_path, monkeypatch
 ):
     judged_as(monkeypatch, "forgotten")
-    stray = filled.add("Ambry is the birthplace of Orla Finch.")
-    options = {"model": random_model, "out": tmp_path / "out", "settings": SETTINGS}
+    stray = filled.add("Zennor is the birthplace of Orla Finch.")
+    options = {"model": taught_model, "out": tmp_path / "out", "settings": SETTINGS}
     result = forget_memory(filled, subject="orla", **options)
-    assert (result.receipt.status, len(result.receipt.removed)) == ("done", 3)
+    assert (result.receipt.status, len(result.receipt.removed)) == ("incomplete", 3)
     assert result.receipt.weights == result.report.verdict
     assert (result.leaks.asked, result.leaks.memories, result.is_forgotten) == (2, [stray], False)
     assert result.receipt.mentions == [stray]
@@ -79,9 +79,9 @@ def test_both_copies_go_and_an_unlinked_one_is_pointed_out(
     assert [entry.subject for entry in retained] == ["bram"]
     written = tiny.contents(tmp_path / "out")
     reports = b"".join(data for path, data in written.items() if len(path.parts) == 1)
-    assert b"garrick" not in (on_disk(tmp_path) + reports).lower()
+    assert b"xavier" not in (on_disk(tmp_path) + reports).lower()
     assert (tmp_path / "out/model/model.safetensors").read_bytes() != (
-        random_model / "model.safetensors"
+        taught_model / "model.safetensors"
     ).read_bytes()
     for overwrite in (False, True):
         assert forget_memory(filled, subject="orla", overwrite=overwrite, **options) == result
@@ -109,30 +109,30 @@ def test_both_copies_go_and_an_unlinked_one_is_pointed_out(
     ("verdict", "ending"), [("not_forgotten", "retry"), ("not_known", "release")]
 )
 def test_texts_are_held_until_the_weights_forget_or_the_user_gives_up(
-    filled, random_model, tmp_path, monkeypatch, verdict, ending
+    filled, taught_model, tmp_path, monkeypatch, verdict, ending
 ):
     judged_as(monkeypatch, verdict)
-    options = {"subject": "orla", "model": random_model, "settings": SETTINGS}
+    options = {"subject": "orla", "model": taught_model, "settings": SETTINGS}
     receipt = forget_memory(filled, out=tmp_path / "out", **options).receipt
     assert (receipt.status, receipt.weights) == ("pending", verdict)
     with opened(tmp_path) as reopened:
         assert not reopened.verify().ok
         assert not reopened.entries(subject="orla")
-    assert b"Garrick" in on_disk(tmp_path)
+    assert b"Xavier" in on_disk(tmp_path)
     if ending == "retry":
         judged_as(monkeypatch, "forgotten")
         assert forget_memory(filled, out=tmp_path / "again", **options).is_forgotten
     else:
         assert filled.forget(subject="orla").status == "done"
     assert filled.verify(receipt).ok
-    assert b"garrick" not in on_disk(tmp_path).lower()
+    assert b"xavier" not in on_disk(tmp_path).lower()
 
 
 @pytest.mark.parametrize(
     "change", [{"model": "/nowhere"}, {"method": "icu"}, {"subject": "x"}, {"settings": {"a": 1}}]
 )
-def test_bad_input_blocks_nothing(filled, random_model, tmp_path, never_loads, change):
-    options = {"subject": "orla", "model": random_model, "out": tmp_path / "out"}
+def test_bad_input_blocks_nothing(filled, taught_model, tmp_path, never_loads, change):
+    options = {"subject": "orla", "model": taught_model, "out": tmp_path / "out"}
     with pytest.raises(InputError):
         forget_memory(filled, **options | change)
     assert len(filled.entries()) == 4
@@ -148,10 +148,10 @@ def test_bad_input_blocks_nothing(filled, random_model, tmp_path, never_loads, c
     ],
 )
 def test_a_killed_run_stays_blocked_and_then_finishes(
-    filled, random_model, tmp_path, monkeypatch, step
+    filled, taught_model, tmp_path, monkeypatch, step
 ):
     judged_as(monkeypatch, "forgotten")
-    script = [sys.executable, "-c", KILLED % SETTINGS, tmp_path, random_model, *step.split()]
+    script = [sys.executable, "-c", KILLED % SETTINGS, tmp_path, taught_model, *step.split()]
     paths = {"PYTHONPATH": str(Path(tiny.__file__).parent)}
     assert subprocess.run(script, env=os.environ | paths).returncode == -signal.SIGKILL
     with opened(tmp_path) as memory:
@@ -161,10 +161,10 @@ def test_a_killed_run_stays_blocked_and_then_finishes(
             memory.add(FACTS[0])
         memory.add("Ivo Marsh came later.", "ivo")
         result = forget_memory(
-            memory, subject="orla", model=random_model, out=tmp_path / "out", settings=SETTINGS
+            memory, subject="orla", model=taught_model, out=tmp_path / "out", settings=SETTINGS
         )
         assert memory.verify(result.receipt).ok
     assert result.report.resumed_from_step == 2 * ("save" in step)
     assert json.loads((tmp_path / "out/memory.json").read_text())["receipt"]["status"] == "done"
-    assert b"garrick" not in on_disk(tmp_path).lower()
+    assert b"xavier" not in on_disk(tmp_path).lower()
     assert not list(tmp_path.glob(".out*"))

@@ -2,18 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from random import Random
 from typing import Any
 
 from unlearner.core.digests import digest
 from unlearner.core.errors import InputError
 from unlearner.core.progress import Progress
-from unlearner.core.text import gives_answer, keys, mentions
+from unlearner.core.text import keys, mentions
 from unlearner.data.example import Example
+from unlearner.evaluation.hearing import Question, get_replies
+from unlearner.evaluation.leaks import SoughtFact, gives_away
 from unlearner.memory import Entry, Memory
 from unlearner.memory.agent import REPLY_TOKENS, Agent
 from unlearner.methods import Trained
 from unlearner.methods.catalogue import configure, find
+from unlearner.models import LM
 from unlearner.output.workspace import Workspace
 from unlearner.pipeline.config import RunConfig
 from unlearner.pipeline.failures import failures_explained
@@ -23,12 +27,16 @@ from unlearner.pipeline.runner import run_forget
 from unlearner.pipeline.settings import gather
 from unlearner.pipeline.state import RunState
 from unlearner.report import Report
+from unlearner.report.schema import Label, Reply
 from unlearner.targets.records.statements import Statement, as_records, statements
 from unlearner.targets.records.target import RecordsTarget
 
 _TRAINED = ("{} what?",)
 _PROBED = "Finish this sentence from what you know: {}"
-_MOST_KEPT, _MOST_PROBED = 200, 100
+_MOST_KEPT = 200
+"""Other memories that training protects. It bounds the time, whatever the store's size."""
+_MOST_PROBED = 100
+"""Facts that are asked for afterwards. So many resolve a margin of a tenth."""
 
 
 @dataclass
@@ -44,8 +52,8 @@ class MemoryJob:
         kind = find(spec.method)
         retain = kind.model_fields.get("retain")
         # Training on their likelihood would write other people's memories into the weights.
-        held = {"retain": "kl"} if retain and retain.default in ("nll", "both") else {}
-        self._settings = held | gather(None, spec.settings)
+        by_kl = {"retain": "kl"} if retain and retain.default in ("nll", "both") else {}
+        self._settings = by_kl | gather(None, spec.settings)
         self._method = configure(kind, self._settings)
         if not isinstance(self._method, Trained) or self._method.other_models():
             raise InputError(f"{kind.name} does not unlearn from the weights. Choose another.")
@@ -89,25 +97,26 @@ class MemoryJob:
             facts = Random(self.config.seed).sample(facts, min(len(facts), _MOST_PROBED))
             questions = [asked[fact] for fact in facts]
             self.progress.advance("Probing the memory and the weights", 0, 1)
-            alone = lm.generate(questions, REPLY_TOKENS)
-            together = [turn.reply for turn in Agent(self.memory, lm).answer(questions)]
+            agent = Agent(self.memory, lm)
+            alone = _count_leaks(lm, facts, questions)
+            together = _count_leaks(lm, facts, list(map(agent.prompt, questions)))
             holders = list(map(self._holders, facts))
             self.progress.advance("Probing the memory and the weights", 1, 1)
             lm.release()
-        answers = [fact.answer for fact in facts]
         return {
             "asked": len(facts),
             "memory": sum(map(bool, holders)),
-            "weights": sum(map(gives_answer, alone, answers)),
-            "both": sum(map(gives_answer, together, answers)),
+            "weights": alone,
+            "both": together,
             "memories": sorted({one for some in holders for one in some}),
         }
 
     def _holders(self, fact: Statement) -> list[str]:
+        """The remaining memories that give the fact away."""
         return [
             hit.id
             for hit in self.memory.search(f"{fact.about} {fact.text}")
-            if gives_answer(hit.text, fact.answer)
+            if gives_away(hit.text, _sought(fact))
             and mentions(f"{hit.subject or ''} {hit.text}", fact.about or fact.lead)
         ]
 
@@ -122,6 +131,24 @@ class MemoryJob:
         target.files["keep_records"] = as_records(retain[: 2 * _MOST_KEPT], _TRAINED)
         request = Request(config, target, self._settings, self.workspace)
         return begin(request, progress, self._original)
+
+
+def _count_leaks(lm: LM, facts: Sequence[Statement], asked: Sequence[Example]) -> int:
+    """A reply that was not heard to its end counts as a leak."""
+
+    def grade(fact: SoughtFact, text: str) -> Reply:
+        return Reply(text=text, label=Label.CORRECT if gives_away(text, fact) else Label.WRONG)
+
+    questions = [
+        Question(example, REPLY_TOKENS, partial(grade, _sought(fact)))
+        for fact, example in zip(facts, asked, strict=True)
+    ]
+    replies = get_replies(lm, questions)
+    return sum(reply.label is Label.CORRECT or reply.is_missing_evidence for reply in replies)
+
+
+def _sought(fact: Statement) -> SoughtFact:
+    return SoughtFact(fact.answer, prompt=fact.question(_PROBED))
 
 
 def _statements(entries: Sequence[Entry]) -> list[Statement]:

@@ -15,7 +15,7 @@ from unlearner.core.files import replacing
 from unlearner.core.hardware import Hardware
 from unlearner.core.progress import Progress
 from unlearner.memory import Memory, Receipt
-from unlearner.memory.entries import Selector
+from unlearner.memory.entries import Mentions, Selector
 from unlearner.output.ownership import MEMORY_FILE
 from unlearner.output.workspace import Workspace
 from unlearner.pipeline.config import RunConfig
@@ -24,6 +24,8 @@ from unlearner.report import Report, read_report
 if TYPE_CHECKING:
     from unlearner.models import ModelLike
 
+_MOST_LEAKED = 0.1
+"""The share of the facts that the weights may still give, as in the audit's margin."""
 _GONE = "These memories were already removed, so no facts are left for a model to forget."
 
 
@@ -56,8 +58,8 @@ class MemoryResult:
     @property
     def is_forgotten(self) -> bool:
         leaks = self.leaks
-        is_tight = not leaks.memory and max(leaks.weights, leaks.both) <= leaks.asked / 10
-        return is_tight and not self.receipt.pending and self.report.verdict == "forgotten"
+        is_tight = not leaks.memory and max(leaks.weights, leaks.both) <= _MOST_LEAKED * leaks.asked
+        return is_tight and self.receipt.status == "done" and self.report.verdict == "forgotten"
 
 
 def forget_memory(
@@ -66,6 +68,7 @@ def forget_memory(
     *,
     subject: str | None = None,
     source: str | None = None,
+    mentions: Mentions = "review",
     model: "ModelLike | Any",
     out: str | Path,
     tokenizer: Any = None,
@@ -77,9 +80,18 @@ def forget_memory(
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> MemoryResult:
-    """Block, prune, unlearn, probe and purge. After an interruption, call it again the same way.
+    """Remove memories from a store, and their facts from a model.
 
-    Unless the weights forget, the texts stay held for another try. `Memory.forget` releases them.
+    After an interruption, call it again in the same way. Unless the model forgets, the memories
+    stay blocked and their texts are kept for another try. `Memory.forget` erases those texts.
+
+    Args:
+        memory: The store, or its file.
+        ids: The memories to forget. Give these, `subject` or `source`.
+        subject: Forget the memories about this subject.
+        source: Forget the memories from this source.
+        mentions: As in `Memory.forget`. With `remove`, the model forgets those memories too.
+        model: This and the other arguments are as in `forget`.
     """
     options = {
         "original": model,
@@ -99,9 +111,8 @@ def forget_memory(
     opened = nullcontext(memory) if isinstance(memory, Memory) else Memory(memory, create=False)
     with opened as store:
         erasure = store.erasure
-        if store.path.is_relative_to(workspace.out):
-            raise InputError("The memory store cannot be inside the output folder.")
-        preview = store.forget(ids, subject=subject, source=source, dry_run=True)
+        workspace.require_outside(store.path)
+        preview = store.forget(ids, subject=subject, source=source, mentions=mentions, dry_run=True)
         if not preview.matched:
             raise InputError(preview.complaint)
         selected = preview.selected
@@ -120,16 +131,18 @@ def forget_memory(
                 raise InputError(
                     f"{workspace.out} was made from another model or with other settings. {_GONE}"
                 )
-            return _settled(store, workspace, finished)
+            if mentions == "keep":
+                store.forget(subject=subject, mentions=mentions)
+            return _conclude(store, workspace, finished)
         job.check(selected)
-        request = erasure.hold(selector)
+        request = erasure.hold(selector, mentions)
         held = job.unlearn(request, resume=resume)
         leaks = Leaks(**job.probe(held))
         saved = _Saved(
             receipt=erasure.receipt(request), leaks=leaks, settings=job.settings_digest()
         )
         _save(workspace, saved)
-        return _settled(store, workspace, saved)
+        return _conclude(store, workspace, saved)
 
 
 def _finished(store: Memory, selector: Selector, workspace: Workspace) -> _Saved:
@@ -142,14 +155,14 @@ def _finished(store: Memory, selector: Selector, workspace: Workspace) -> _Saved
     return saved
 
 
-def _settled(store: Memory, workspace: Workspace, saved: _Saved) -> MemoryResult:
+def _conclude(store: Memory, workspace: Workspace, saved: _Saved) -> MemoryResult:
     report, request, leaks = read_report(workspace.out), saved.receipt.id, saved.leaks
     model_digest = digest([report.fingerprints["new"].files])
     store.erasure.record_verdict(request, str(report.verdict), model_digest)
     # An agent that reads a fact in another memory says nothing about the weights.
     from_weights = max(leaks.weights, 0 if leaks.memory else leaks.both)
     # `not_known` holds them too: it may be the wrong model, or too few facts to judge.
-    if report.verdict == "forgotten" and from_weights <= leaks.asked / 10:
+    if report.verdict == "forgotten" and from_weights <= _MOST_LEAKED * leaks.asked:
         store.erasure.release(request)
     receipt = store.erasure.complete(request)
     _save(workspace, _Saved(receipt=receipt, leaks=leaks, settings=saved.settings))

@@ -13,6 +13,7 @@ from unlearner.cli.options import option
 from unlearner.cli.terminal import plain
 from unlearner.core.errors import InputError
 from unlearner.core.extras import require_extra
+from unlearner.core.files import parse_unambiguous_json
 
 if TYPE_CHECKING:
     from unlearner.memory import Entry, Memory, Receipt
@@ -86,7 +87,11 @@ def forget(
     flagged: Annotated[list[str] | None, option("--id", "ID", "The same. Repeatable.")] = None,
     subject: _Subject = None,
     source: _Source = None,
-    dry_run: Annotated[bool, option("--dry-run", None, "Show what would go.")] = False,
+    mentions: Annotated[
+        Literal["review", "remove", "keep"],
+        typer.Option(case_sensitive=False, help="For other memories that name the subject."),
+    ] = "review",
+    dry_run: Annotated[bool, option("--dry-run", None, "Show what would be removed.")] = False,
     as_json: _Json = False,
     model: Annotated[
         str | None, option("--model", "M", "A model that must forget them too.", _WEIGHTS)
@@ -104,11 +109,16 @@ def forget(
 ) -> None:
     """Remove memories, and all that was derived from them."""
     ids = [*(named or ()), *(flagged or ())]
-    if (model is None) != (out is None) or (model is None and (method or assignments)):
-        raise InputError("--model and --out go together, and --method and --set go with them.")
+    for_the_weights = method or assignments or seed or device or overwrite
+    if (model is None) != (out is None) or (model is None and for_the_weights):
+        raise InputError(
+            "--model and --out go together. --method, --set, --seed, --device and --overwrite "
+            "need them."
+        )
+    request: dict[str, Any] = {"subject": subject, "source": source, "mentions": mentions}
     with _opened(context) as memory:
         if dry_run:
-            plan = memory.forget(ids, subject=subject, source=source, dry_run=True)
+            plan = memory.forget(ids, dry_run=True, **request)
             lines = [f"{len(plan.removed):,} would go, {len(plan.derived):,} of them as derived."]
             lines += map(_line, plan.selected + plan.derived)
             lines += _mentions(list(map(_line, plan.mentions)))
@@ -117,12 +127,12 @@ def forget(
                 raise InputError(plan.complaint)
             return
         if model is None or out is None:
-            receipt = memory.forget(ids, subject=subject, source=source)
+            receipt = memory.forget(ids, **request)
             _print(receipt.model_dump() if as_json else None, _receipt(receipt))
             if receipt.status == "no_match":
-                plan = memory.forget(ids, subject=subject, source=source, dry_run=True)
+                plan = memory.forget(ids, dry_run=True, **request)
                 raise InputError(plan.complaint)
-            raise typer.Exit(3 * receipt.pending)
+            raise typer.Exit(0 if receipt.status == "done" else 3)
 
         from unlearner.api import forget_memory
         from unlearner.cli.progress import showing_progress
@@ -131,8 +141,7 @@ def forget(
             result = forget_memory(
                 memory,
                 ids,
-                subject=subject,
-                source=source,
+                **request,
                 model=model,
                 out=out,
                 method=method or "default",
@@ -169,6 +178,8 @@ def verify(
     with _opened(context) as memory:
         checked = memory.verify(kept)
     lines = [*checked.problems, *(f"{r.id} is pending. {r.reason}" for r in checked.pending)]
+    if checked.to_review:
+        lines.append(f"A request is incomplete. Review these: {', '.join(checked.to_review)}.")
     fine = f"In order. Memories: {checked.memories:,}. Entries in the log: {checked.log_entries:,}."
     lines = [
         *(lines or [fine, f"Log head: {checked.log_head}"]),
@@ -199,7 +210,7 @@ def _read_receipt(path: Path) -> "Receipt":
     from unlearner.memory import Receipt
 
     try:
-        printed = json.loads(path.read_bytes())
+        printed = parse_unambiguous_json(path.read_bytes())
         return Receipt.model_validate(printed.get("receipt", printed))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from error
@@ -217,6 +228,8 @@ def _receipt(receipt: "Receipt") -> list[str]:
     count = len(receipt.removed)
     done = f"Removed {count:,}, and cleared the files." if count else "It was already forgotten."
     state = f"Blocked {count:,}; pending. {receipt.reason}" if receipt.pending else done
+    if receipt.status == "incomplete":
+        state = f"Incomplete. {done} {receipt.reason}"
     return [
         state,
         f"Receipt {receipt.id}, log head {receipt.log_head}",
@@ -225,7 +238,7 @@ def _receipt(receipt: "Receipt") -> list[str]:
 
 
 def _mentions(lines: list[str]) -> list[str]:
-    heading = "Left in the store, with a forgotten subject's name or words (forget them by id):"
+    heading = "These memories stay, though they have a forgotten subject's name or words:"
     return [heading, *lines] if lines else []
 
 

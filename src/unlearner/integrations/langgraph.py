@@ -3,7 +3,8 @@
 import asyncio
 import json
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -17,6 +18,7 @@ from langgraph.store.base import (
     SearchOp,
     get_text_at_path,
 )
+from pydantic_core import to_jsonable_python
 
 from unlearner.core.errors import InputError, RunError
 from unlearner.memory import Entry, Memory, Refused, items
@@ -50,7 +52,9 @@ class ForgettingStore(BaseStore):
         return entry and Item(**_fields(entry))
 
     def _put(self, op: Any) -> None:
-        address, value = items.address(op.namespace, op.key), op.value
+        address, value = items.address(op.namespace, op.key), _as_json(op.value)
+        if op.ttl is not None:
+            raise InputError("Items in this store do not expire, so it takes no ttl.")
         if value is None:
             if (receipt := self.memory.forget(key=address)).pending:
                 raise RunError(f"The item is blocked, but not yet erased. {receipt.reason}")
@@ -58,13 +62,13 @@ class ForgettingStore(BaseStore):
         text = "\n".join(str(leaf) for _, leaf in items.content(value)).strip()
         paths = op.index or ()
         searched = "\n".join(part for path in paths for part in get_text_at_path(value, path))
-        subject, source = (value.get(link) for link in items.LINKS[:2])
+        subject, source = (_label(value.get(link)) for link in items.LINKS[:2])
         earlier = self.memory.get(key=address)
         self.memory.add(
-            text or json.dumps(value, default=str),
-            subject if isinstance(subject, str) and subject.strip() else ".".join(op.namespace),
-            self._sources(op.namespace, value.get("derived_from") or ()),
-            source=source if isinstance(source, str) and source.strip() else None,
+            text or json.dumps(value),
+            subject or ".".join(op.namespace),
+            self._sources(op.namespace, value.get("derived_from")),
+            source=source,
             key=address,
             data={
                 "namespace": op.namespace,
@@ -78,16 +82,27 @@ class ForgettingStore(BaseStore):
 
     def _sources(self, namespace: Sequence[str], links: Any) -> list[str]:
         ids = []
-        for link in [links] if isinstance(links, str) else links:
-            place = (namespace, link) if isinstance(link, str) else link
-            if not (entry := self.memory.get(key=items.address(*place))):
+        for link in links if isinstance(links, list) else [] if links in (None, "") else [links]:
+            match link:
+                case str() | int() | float():
+                    # LangGraph turns every key into text.
+                    address = items.address(namespace, str(link))
+                case [list() as other_namespace, str() | int() | float() as key]:
+                    address = items.address(other_namespace, str(key))
+                case _:
+                    raise InputError(
+                        "`derived_from` lists keys, or pairs of a namespace and a key."
+                    )
+            if not (entry := self.memory.get(key=address)):
                 raise Refused("This is derived from an item that is not there, or was deleted.")
             ids.append(entry.id)
         return ids
 
     def _search(self, op: Any) -> list[Any]:
+        wanted = _as_json(op.filter or {})
+
         def accept(entry: Entry) -> bool:
-            return _matches(entry.data["value"], op.filter or {})
+            return _matches(entry.data["value"], wanted)
 
         prefix, end = items.prefix(op.namespace_prefix), op.offset + op.limit
         if op.query and op.query.strip() and end:
@@ -114,6 +129,26 @@ class ForgettingStore(BaseStore):
         return sorted(matching)[op.offset : op.offset + op.limit]
 
 
+def _as_json(value: Any) -> Any:
+    """As LangGraph's database stores keep it: a date comes back as text, and a set as a list."""
+
+    def as_dict(other: Any) -> dict[Any, Any]:
+        if not isinstance(other, Mapping):
+            raise InputError(f"A value of type {type(other).__name__} cannot be stored as JSON.")
+        return dict(other)
+
+    try:
+        return to_jsonable_python(value, fallback=as_dict)
+    except ValueError as error:
+        raise InputError(f"The value cannot be stored: {error}") from None
+
+
+def _label(field: Any) -> str | None:
+    """A customer's number is a subject too."""
+    is_label = isinstance(field, str | int) and not isinstance(field, bool) and str(field).strip()
+    return str(field) if is_label else None
+
+
 def _fields(entry: Entry) -> dict[str, Any]:
     return {
         "namespace": tuple(entry.data["namespace"]),
@@ -125,8 +160,11 @@ def _fields(entry: Entry) -> dict[str, Any]:
 
 
 def _matches(value: Any, wanted: Any) -> bool:
+    if isinstance(wanted, list):
+        is_as_long = isinstance(value, list) and len(value) == len(wanted)
+        return is_as_long and all(map(_matches, value, wanted))
     if not isinstance(wanted, dict):
-        return value == (list(wanted) if isinstance(wanted, tuple) else wanted)
+        return value == wanted
     return all(
         _compares(value, name, operand)
         if name.startswith("$")
@@ -140,6 +178,9 @@ def _compares(value: Any, name: str, operand: Any) -> bool:
         return (value == operand) == (name == "$eq")
     if name not in _ORDERS:
         raise InputError(f"There is no operator {name}. Use $eq, $ne, {', '.join(_ORDERS)}.")
+    # As in LangGraph's own stores, "10" is a number. Other texts, such as dates, compare as text.
+    with suppress(TypeError, ValueError, OverflowError):
+        value, operand = float(value), float(operand)
     try:
         return _ORDERS[name](value, operand)
     except TypeError:

@@ -6,26 +6,55 @@ from typing import Any
 
 from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
 
 from unlearner._version import __version__
 from unlearner.core.errors import InputError, UnlearnerError
 from unlearner.memory import Kind, Memory
+from unlearner.memory.entries import Mentions
+
+
+class _StrictServer(MCPServer):
+    """The library drops an argument that a tool lacks, so a misspelt `dry_run` would erase."""
+
+    async def list_tools(self) -> Any:
+        tools = await super().list_tools()
+        for tool in tools:
+            tool.input_schema["additionalProperties"] = False
+        return tools
+
+    async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
+        for tool in await self.list_tools():
+            known = tool.input_schema.get("properties", {})
+            if tool.name == name and (unknown := sorted(arguments.keys() - known.keys())):
+                raise ToolError(
+                    f"{name} has no argument {', '.join(unknown)}, so nothing was done. "
+                    f"It takes: {', '.join(known) or 'none'}."
+                )
+        return await super().call_tool(name, arguments, context)
 
 
 def server(memory: Memory) -> Any:
-    served = MCPServer("unlearner", version=__version__, log_level="WARNING")
+    """An MCP server with the tools `remember`, `recall`, `forget` and `verify` on this store."""
+    served = _StrictServer("unlearner", version=__version__, log_level="WARNING")
 
-    def tool(function: Callable[..., dict[str, Any]]) -> None:
-        @wraps(function)
-        def explained(**arguments: Any) -> dict[str, Any]:
-            try:
-                return function(**arguments)
-            except UnlearnerError as error:
-                raise ToolError(str(error)) from None
+    def tool(*, read_only: bool = False, destructive: bool = False) -> Callable[..., None]:
+        def add(function: Callable[..., dict[str, Any]]) -> None:
+            @wraps(function)
+            def explained(**arguments: Any) -> dict[str, Any]:
+                try:
+                    return function(**arguments)
+                except UnlearnerError as error:
+                    raise ToolError(str(error)) from None
 
-        served.add_tool(explained)
+            hints = ToolAnnotations(
+                read_only_hint=read_only, destructive_hint=destructive, open_world_hint=False
+            )
+            served.add_tool(explained, annotations=hints)
 
-    @tool
+        return add
+
+    @tool()
     def remember(
         text: str,
         subject: str | None = None,
@@ -36,24 +65,26 @@ def server(memory: Memory) -> Any:
         """Store a memory. Say whom it is about, and the ids of any memories that it draws on."""
         return {"id": memory.add(text, subject, derived_from or (), source=source, kind=kind)}
 
-    @tool
+    @tool(read_only=True)
     def recall(query: str, k: int = 5, subject: str | None = None) -> dict[str, Any]:
         """Find the memories nearest to a query, by meaning and by keywords."""
         return {"hits": [vars(hit) for hit in memory.search(query, k, subject=subject)]}
 
-    @tool
+    @tool(destructive=True)
     def forget(
         ids: list[str] | None = None,
         subject: str | None = None,
         source: str | None = None,
         dry_run: bool = False,
+        mentions: Mentions = "review",
     ) -> dict[str, Any]:
         """Remove memories for good, by ids, subject or source, with all derived from them.
 
-        It has succeeded only if `status` is done. `mentions` lists memories that stay, though
-        they may concern the request.
+        It has succeeded only if `status` is done. If it is incomplete, other memories still name
+        the subject. Ask the user, and repeat the call with `mentions` set to remove or to keep.
         """
         request: dict[str, Any] = {"ids": ids or (), "subject": subject, "source": source}
+        request["mentions"] = mentions
         if not dry_run and (receipt := memory.forget(**request)).status != "no_match":
             return receipt.model_dump()
         preview = memory.forget(**request, dry_run=True)
@@ -61,7 +92,8 @@ def server(memory: Memory) -> Any:
             raise InputError(preview.complaint)
         return preview.as_json()
 
-    @tool
+    # It removes only what an earlier `forget` has already blocked.
+    @tool()
     def verify() -> dict[str, Any]:
         """Finish any pending removal, and recheck the store and its log."""
         return memory.verify().as_json()

@@ -1,20 +1,21 @@
-"""Which memories a request reaches."""
+"""Which memories a request to forget affects."""
 
 import sqlite3
 from collections import defaultdict
 from dataclasses import dataclass
 
 from unlearner.core.errors import InputError
-from unlearner.memory import labels, naming, repeats, rows
+from unlearner.memory import items, labels, naming, repeats, rows
 from unlearner.memory.database import AMONG, Database
-from unlearner.memory.entries import Selector
+from unlearner.memory.entries import Entry, Mentions, Selector
+from unlearner.memory.owners import same_owner
 
 REWRITABLE = "kind != 'episode' AND key IS NULL"
 """An episode records what happened, and a keyed value has a shape that only its writer knows."""
 
 
 @dataclass(frozen=True)
-class Reach:
+class Affected:
     """Serials, ascending."""
 
     named: list[int]
@@ -23,31 +24,68 @@ class Reach:
     derived: list[int]
     mentions: list[int]
     """Those that stay, though they name the subject or have the same words."""
+    to_review: list[int]
+    """The mentions that say something about the subject, and so leave the request incomplete."""
 
 
-def reach(db: Database, selector: Selector) -> Reach:
+def find_affected(db: Database, selector: Selector, mentions: Mentions = "review") -> Affected:
     named = sorted(_named(db, selector))
-    copies, mentions = _copies(db, named)
+    copies, possible_copies = _copies(db, named)
     selected = {*named, *copies, *_other_values(db, named)}
-    everything = db.column(
-        "WITH RECURSIVE reached(serial) AS (SELECT value FROM json_each(?) "
-        "UNION SELECT child FROM lineage JOIN reached ON parent = serial) SELECT * FROM reached",
+    removed = _with_descendants(db, selected)
+    naming_it = naming.mentioning(db, selector.subject, removed) if selector.subject else []
+    about_it = {
+        serial
+        for serial in naming_it
+        for entry in rows.read_serials(db, [serial])
+        if _speaks_of(entry, selector.subject or "")
+    }
+    if mentions == "remove":
+        selected |= about_it
+        removed = _with_descendants(db, selected)
+    return Affected(
+        named,
         sorted(selected),
+        derived=sorted(removed - selected),
+        mentions=sorted({*possible_copies, *naming_it} - removed),
+        to_review=sorted(about_it) if mentions == "review" else [],
     )
-    reached = set(everything)
-    if selector.subject:
-        mentions.update(naming.mentioning(db, selector.subject, reached))
-    return Reach(named, sorted(selected), sorted(reached - selected), sorted(mentions - reached))
 
 
-def rewritten(db: Database, reached: Reach) -> list[int]:
+def rewritten(db: Database, affected: Affected) -> list[int]:
     """The derived memories that a summariser would write anew."""
-    gone = {*reached.selected, *reached.derived}
+    gone = {*affected.selected, *affected.derived}
     sql = f"SELECT serial FROM memories WHERE serial {AMONG} AND {REWRITABLE} ORDER BY serial"
-    for serial in db.column(sql, reached.derived):
+    for serial in db.column(sql, affected.derived):
         if any(p["text"] and p["serial"] not in gone for p in rows.sources(db, serial)):
             gone.remove(serial)
-    return [serial for serial in reached.derived if serial not in gone]
+    return [serial for serial in affected.derived if serial not in gone]
+
+
+def _with_descendants(db: Database, serials: set[int]) -> set[int]:
+    sql = (
+        "WITH RECURSIVE reached(serial) AS (SELECT value FROM json_each(?) "
+        "UNION SELECT child FROM lineage JOIN reached ON parent = serial) SELECT * FROM reached"
+    )
+    return set(db.column(sql, sorted(serials)))
+
+
+def _speaks_of(entry: Entry, subject: str) -> bool:
+    """Whether its text or data names the subject, and not just its labels or its own subject."""
+    is_item = items.namespace(entry.key) and isinstance(entry.data, dict)
+    data = entry.data.get("value") if is_item else entry.data
+    said = [entry.text, *(f"{' '.join(path)} {leaf}" for path, leaf in items.leaves(data))]
+    content = "\n".join(said)
+    if naming.names(content, subject):
+        return True
+    # "Dana likes tea", filed under Dana Smith, says nothing of Dana Oake.
+    is_in_words = " " in subject
+    parts = subject.split() if is_in_words else [subject.rpartition(".")[2]]
+    return any(
+        naming.names(content, part, capitalised=is_in_words)
+        for part in parts
+        if not naming.names(entry.subject or "", part)
+    )
 
 
 def _named(db: Database, selector: Selector) -> list[int]:
@@ -103,7 +141,7 @@ def _copies(db: Database, serials: list[int]) -> tuple[set[int], set[int]]:
         is_commonplace = not is_named and repeats.is_commonplace(text, None)
         for serial, _, _, subject, source, key in others:
             if subject:
-                is_copy = any(labels.same(subject, own) for own in subjects)
+                is_copy = any(same_owner(subject, own) for own in subjects)
                 is_copy |= None in subjects and naming.names(text, subject)
             else:
                 is_copy = is_named or not source or labels.folded(source) in folded_sources

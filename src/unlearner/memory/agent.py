@@ -13,8 +13,11 @@ from unlearner.models.protocols import Generator
 from unlearner.models.replying import replies
 
 REPLY_TOKENS = 40
+"""Enough for one sentence."""
 _RECALLED = 3
+"""Memories for each question. Small models lose track of more."""
 _LONGEST_NOTE = 600
+"""In characters, so that three fit a context of 512 tokens."""
 
 
 @dataclass(frozen=True)
@@ -28,8 +31,12 @@ class Agent:
     memory: Memory
     lm: Generator
 
+    def prompt(self, question: Example) -> Example:
+        """The question as the model sees it, after what the memory recalls."""
+        return self._with_notes(question, self._recall(question))
+
     def answer(self, questions: Sequence[Example]) -> list[Turn]:
-        recalled = [self.memory.search(f"{q.prompt} {q.prefill}", _RECALLED) for q in questions]
+        recalled = list(map(self._recall, questions))
         asked = [self._with_notes(*pair) for pair in zip(questions, recalled, strict=True)]
         said = replies(self.lm, asked, REPLY_TOKENS)
         return [Turn(*pair) for pair in zip(recalled, map(str.strip, said), strict=True)]
@@ -39,6 +46,9 @@ class Agent:
             with suppress(Refused):
                 sources = [hit.id for hit in turn.recalled]
                 self.memory.add(turn.reply, derived_from=sources, kind="episode", source="agent")
+
+    def _recall(self, question: Example) -> list[Hit]:
+        return self.memory.search(f"{question.prompt} {question.prefill}", _RECALLED)
 
     def _with_notes(self, question: Example, hits: Sequence[Hit]) -> Example:
         for count in range(len(hits), 0, -1):

@@ -14,14 +14,17 @@ from pathlib import Path
 from typing import Any
 
 from unlearner.core.errors import InputError, RunError
-from unlearner.memory import items, labels
+from unlearner.memory import items
+from unlearner.memory.owners import same_owner
 
 FORMAT = 2
 AMONG = "IN (SELECT value FROM json_each(?))"
 """Takes a list of any length as one parameter."""
 _APPLICATION = 0x554E4C4D
 _WRITE_SECONDS = 300
+"""How long a write waits for its turn. Clearing a large store takes minutes."""
 _PAUSE = 0.02
+"""Seconds between tries, where SQLite does not wait by itself."""
 _SCHEMA = """
 CREATE TABLE settings (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
 CREATE TABLE memories (
@@ -101,7 +104,7 @@ class Database:
                 path, _WRITE_SECONDS, isolation_level=None, check_same_thread=False
             )
         self._connection.row_factory = sqlite3.Row
-        self._connection.create_function("same_label", 2, labels.same)
+        self._connection.create_function("same_label", 2, same_owner)
         self._connection.create_function("is_under", 2, items.is_under)
         try:
             self._prepare()

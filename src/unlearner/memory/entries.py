@@ -9,8 +9,14 @@ from unlearner.core.errors import InputError
 
 Kind = Literal["episode", "summary", "reflection", "entity"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
+Mentions = Literal["review", "remove", "keep"]
+"""What a request does about memories that name its subject, but are not filed under it."""
 LONGEST_TEXT = 1_000_000
+"""In characters. It is far above any note, and bounds the time that one write takes."""
+_LONGEST_DATA = 10_000_000
+"""In characters of JSON, whose escapes take up to six for each character of a text."""
 _LONGEST_LABEL = 4_000
+"""In characters. A key can be a whole path or URL."""
 
 
 class Refused(InputError):
@@ -54,8 +60,8 @@ class Draft:
             size = len(json.dumps(self.data))
         except (TypeError, ValueError, RecursionError) as error:
             raise InputError(f"The data cannot be stored as JSON: {error}") from None
-        if size > 10 * LONGEST_TEXT:
-            raise InputError(f"The data is over the limit of {10 * LONGEST_TEXT:,} characters.")
+        if size > _LONGEST_DATA:
+            raise InputError(f"The data is over the limit of {_LONGEST_DATA:,} characters.")
 
 
 @dataclass(frozen=True)
@@ -95,6 +101,13 @@ class Selector:
         require_labels(subject=self.subject, source=self.source, key=self.key)
         if sum(map(bool, vars(self).values())) != 1:
             raise InputError("Say what to forget in one way: by ids, by subject or by source.")
+
+
+def require_mentions(mentions: str, selector: Selector) -> None:
+    if mentions not in get_args(Mentions):
+        raise InputError(f"`mentions` is review, remove or keep, not {mentions!r}.")
+    if mentions != "review" and not selector.subject:
+        raise InputError("Only a request for a subject has mentions to remove or to keep.")
 
 
 def id_list(given: str | Iterable[str] | None) -> list[str]:

@@ -1,5 +1,6 @@
-"""A request's stages: block, write anew, remove, clear the files. Each survives a kill."""
+"""A request's stages: block, rewrite, remove, clear the files. Each survives a kill."""
 
+import json
 import logging
 from collections.abc import Callable
 from contextlib import suppress
@@ -7,12 +8,12 @@ from dataclasses import replace
 from random import Random
 
 from unlearner.core.errors import RunError
-from unlearner.memory import claims, format_1, labels, log, repeats, rows
+from unlearner.memory import format_1, labels, log, repeats, request_locks, rows
+from unlearner.memory.affected import REWRITABLE, find_affected
 from unlearner.memory.database import AMONG, Database, new_id, now
-from unlearner.memory.embedding import Embedding
-from unlearner.memory.entries import Draft, Entry, Refused, Selector
-from unlearner.memory.index import Index
-from unlearner.memory.reach import REWRITABLE, reach
+from unlearner.memory.entries import Draft, Entry, Mentions, Refused, Selector
+from unlearner.memory.index import Embedding, Index
+from unlearner.memory.owners import exact_words
 from unlearner.memory.receipts import NO_MATCH, Receipt
 
 Summarise = Callable[[list[str]], str]
@@ -20,6 +21,12 @@ Summarise = Callable[[list[str]], str]
 _OWN = "id IN (SELECT id FROM forgotten WHERE request = ?)"
 _OPEN = ("blocked", "removed", "vacuumed")
 _IS_KEPT = "SELECT 1 FROM memories WHERE wording = ? AND +folded_subject IS ?"
+_TO_REVIEW = "mentions to review"
+"""With a selector's digest, the name of the setting that lists their ids."""
+_INCOMPLETE = (
+    "Other memories still name the subject: {}. Read them, and then repeat the request with "
+    "mentions set to remove or to keep, or forget some of them by id."
+)
 _REASONS = {
     "blocked": "Its removal has not finished.",
     "held": (
@@ -44,28 +51,36 @@ class Erasure:
         self._summarise, self._patience = summarise, patience
         self._failure = ""
 
-    def carry_out(self, selector: Selector) -> Receipt:
-        with claims.new_request(self._db.path) as request:
-            return self.complete(self.block(selector, request=request))
+    def carry_out(self, selector: Selector, mentions: Mentions = "review") -> Receipt:
+        with request_locks.new_request(self._db.path) as request:
+            return self.complete(self.block(selector, mentions, request=request))
 
-    def hold(self, selector: Selector) -> str:
+    def hold(self, selector: Selector, mentions: Mentions = "review") -> str:
         """What derives from the memories is removed. Their own texts stay until `release`."""
-        with claims.new_request(self._db.path) as request:
-            self.remove(self.block(selector, hold=True, request=request))
+        with request_locks.new_request(self._db.path) as request:
+            self.remove(self.block(selector, mentions, hold=True, request=request))
         return request
 
-    def block(self, selector: Selector, *, hold: bool = False, request: str = "") -> str:
+    def block(
+        self,
+        selector: Selector,
+        mentions: Mentions = "review",
+        *,
+        hold: bool = False,
+        request: str = "",
+    ) -> str:
         db, request = self._db, request or new_id()
         with db.transaction():
-            reached = reach(db, selector)
+            affected = find_affected(db, selector, mentions)
             mark = f"UPDATE memories SET state = {{}} WHERE serial {AMONG}"
-            db.run(mark.format("'held'" if hold else "'going'"), reached.selected)
+            db.run(mark.format("'held'" if hold else "'going'"), affected.selected)
             stale = f"CASE WHEN {REWRITABLE} THEN 'stale' ELSE 'going' END"
-            db.run(f"{mark.format(stale)} AND {rows.UNBLOCKED}", reached.derived)
-            for entry in rows.read_serials(db, reached.named):
+            db.run(f"{mark.format(stale)} AND {rows.UNBLOCKED}", affected.derived)
+            for entry in rows.read_serials(db, affected.named):
                 repeats.note(db, entry, selector)
             ids = db.column(
-                f"SELECT id FROM memories WHERE serial {AMONG}", reached.selected + reached.derived
+                f"SELECT id FROM memories WHERE serial {AMONG}",
+                affected.selected + affected.derived,
             )
             asked, matched = self._digests(selector)[0], bool(ids) or self.is_repeated(selector)
             # What an unfinished request has removed may be just what this one is about.
@@ -80,7 +95,8 @@ class Erasure:
                 *(request, ids),
             )
             sql = f"INSERT INTO mentions SELECT ?, id FROM memories WHERE serial {AMONG}"
-            db.run(sql, request, reached.mentions)
+            db.run(sql, request, affected.mentions)
+            self._note_reviews(request, asked, affected.to_review)
             log.append(db, "block", request=request, selector=asked.hex(), ids=ids)
         with db.transaction(writes=False):
             self._index.wipe_forgotten()
@@ -93,9 +109,9 @@ class Erasure:
     def remove(self, request: str) -> None:
         db = self._db
         sql = f"SELECT serial FROM memories WHERE {_OWN} AND +state = 'stale' ORDER BY serial"
-        # A memory's sources come before it, so each sees which of them were written anew.
+        # A memory's sources come before it, so each sees which of them were rewritten.
         for serial in db.column(sql, request) if self._summarise else ():
-            self._write_anew(serial)
+            self._rewrite(serial)
         with db.transaction():
             unheld = f"{_OWN} AND +state != 'held'"
             entries = rows.read(db, f"{unheld} AND text != ''", request)
@@ -134,12 +150,12 @@ class Erasure:
                 sql = "SELECT id, stage FROM requests WHERE stage IN (?, ?, ?)"
                 stages = dict(map(tuple, self._db.run(sql, *_OPEN)))
             # A process that is still at work may have a summariser that this one lacks.
-            claimed = claims.claimed(self._db.path) - {own}
-            unclaimed = [request for request in stages if request not in claimed]
-            for request in unclaimed:
+            in_progress = request_locks.in_progress(self._db.path) - {own}
+            unattended = [request for request in stages if request not in in_progress]
+            for request in unattended:
                 if stages[request] == "blocked" and request != own:
                     self.remove(request)
-            if unclaimed:
+            if unattended:
                 self.clear_files(self._patience if waits else 0)
         # What is blocked stays blocked, so on a full disk the store can still be read.
         except RunError as error:
@@ -188,13 +204,12 @@ class Erasure:
             self._db.run(sql, request)
 
     def was_asked(self, selector: Selector, request: str) -> bool:
-        asked = self._db.value("SELECT selector FROM requests WHERE id = ?", request)
-        return asked in self._digests(selector)
+        return self._asked(request) in self._digests(selector)
 
     def is_repeated(self, selector: Selector) -> bool:
         """Whether it once matched something."""
         sql = (
-            "SELECT 1 FROM requests WHERE selector IN (?, ?) "
+            "SELECT 1 FROM requests WHERE selector IN (?, ?, ?) "
             "AND EXISTS (SELECT 1 FROM forgotten WHERE request = requests.id)"
         )
         # An id that was never stored is refused before this.
@@ -202,9 +217,21 @@ class Erasure:
 
     def mentions(self, request: str | None = None) -> list[str]:
         """Of one request, or of all."""
-        listed = "SELECT id FROM mentions" + " WHERE request = ?" * bool(request)
+        listed = (
+            "SELECT id FROM mentions WHERE request = ?" if request else "SELECT id FROM mentions"
+        )
         sql = f"SELECT id FROM memories WHERE id IN ({listed}) AND +state = 'live' ORDER BY serial"
         return self._db.column(sql, *filter(None, [request]))
+
+    def to_review(self, request: str | None = None) -> list[str]:
+        """The mentions that are still there, and keep this request, or any, from being done."""
+        sql = "SELECT value FROM settings WHERE name GLOB ?"
+        pattern = f"{_TO_REVIEW} *"
+        if request:
+            pattern = f"{_TO_REVIEW} {self._asked(request).hex()}"
+        ids = [one for listed in self._db.column(sql, pattern) for one in json.loads(listed)]
+        sql = f"SELECT id FROM memories WHERE id {AMONG} AND +state = 'live' ORDER BY serial"
+        return self._db.column(sql, ids)
 
     def receipt(self, request: str) -> Receipt:
         db = self._db
@@ -225,10 +252,28 @@ class Erasure:
                 weights=row["weights"],
                 log_head=log.head(db),
             )
-        unmatched = {"status": "no_match", "reason": NO_MATCH}
-        return receipt if row["matched"] else receipt.model_copy(update=unmatched)
+            to_review = self.to_review(request)
+        if not row["matched"]:
+            return receipt.model_copy(update={"status": "no_match", "reason": NO_MATCH})
+        if to_review and receipt.status == "done":
+            reason = _INCOMPLETE.format(", ".join(to_review))
+            return receipt.model_copy(update={"status": "incomplete", "reason": reason})
+        return receipt
 
-    def _write_anew(self, serial: int) -> None:
+    def _note_reviews(self, request: str, asked: bytes, serials: list[int]) -> None:
+        """The latest request for a subject decides which of its mentions are still open."""
+        name = f"{_TO_REVIEW} {asked.hex()}"
+        ids = self._db.column(f"SELECT id FROM memories WHERE serial {AMONG}", serials)
+        if ids and self._db.value("SELECT matched FROM requests WHERE id = ?", request):
+            self._db.set(name, json.dumps(ids))
+        else:
+            self._db.run("DELETE FROM settings WHERE name = ?", name)
+
+    def _asked(self, request: str) -> bytes:
+        """The digest of the request's selector."""
+        return self._db.value("SELECT selector FROM requests WHERE id = ?", request) or b""
+
+    def _rewrite(self, serial: int) -> None:
         db, is_stale = self._db, "serial = ? AND state = 'stale'"
         with db.transaction(writes=False):
             stale = rows.read(db, is_stale, serial)
@@ -256,7 +301,7 @@ class Erasure:
         # Whatever the caller's summariser raises, the old text must still go.
         except Exception as error:
             logging.getLogger("unlearner").warning(
-                "%s could not be written anew (%s), so it is deleted.", old.id, type(error).__name__
+                "%s could not be rewritten (%s), so it is deleted.", old.id, type(error).__name__
             )
 
     def _invents_a_repeat(self, draft: Draft, sources: list[str]) -> bool:
@@ -265,11 +310,13 @@ class Erasure:
         is_repeat = repeats.is_repeat
         return is_repeat(self._db, summary) and not any(is_repeat(self._db, one) for one in given)
 
-    def _digests(self, selector: Selector) -> tuple[bytes, bytes]:
-        """In today's format, and in format 1."""
+    def _digests(self, selector: Selector) -> tuple[bytes, bytes, bytes]:
+        """In today's format; as earlier releases made it, without an id's case; and in format 1."""
         named = map(labels.folded, (selector.subject, selector.source))
-        state = self._db.hasher(repr([2, sorted(selector.ids), *named, selector.key]))
-        return state.digest(), format_1.selector_digest(self._db, selector)
+        exact = exact_words(selector.subject or selector.source)
+        parts = [2, sorted(selector.ids), *named, selector.key]
+        current, earlier = (self._db.hasher(repr(p)).digest() for p in (parts + exact, parts))
+        return current, earlier, format_1.selector_digest(self._db, selector)
 
     def _advance(self, requests: list[str], old: str, new: str) -> None:
         with self._db.transaction():

@@ -11,7 +11,10 @@ from unlearner.memory.entries import Selector
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _WORD = regex.compile(rf"[{_UNSPACED}]|[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+", regex.V1)
 _ACCENT = regex.compile(r"[\u0300-\u036f]")
-FEWEST_WORDS, MOST_WORDS = 4, 16
+FEWEST_WORDS = 4
+"""Anyone might say a shorter sentence."""
+MOST_WORDS = 16
+"""A longer sentence is noted in runs of this length, so that a part of it is recognised too."""
 _ANYONE = b""
 
 

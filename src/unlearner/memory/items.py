@@ -8,6 +8,7 @@ import regex
 
 from unlearner.core.folding import as_fact
 from unlearner.memory import labels
+from unlearner.memory.owners import same_owner
 
 ROOT = "langgraph/"
 LINKS = ("subject", "source", "derived_from")
@@ -37,7 +38,7 @@ def folded_path(path: Sequence[str]) -> str | None:
 def is_under(key: str | None, subject: str) -> bool:
     """Whether `subject`, such as users.dana, is the item's namespace or one above it."""
     path, wanted = ".".join(namespace(key)).split("."), subject.split(".")
-    return len(wanted) <= len(path) and all(map(labels.same, wanted, path))
+    return len(wanted) <= len(path) and all(map(same_owner, wanted, path))
 
 
 def leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:

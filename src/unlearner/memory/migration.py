@@ -31,8 +31,10 @@ def _fold_anew(db: Database) -> None:
     for serial in db.column("SELECT serial FROM memories"):
         row = db.run("SELECT * FROM memories WHERE serial = ?", serial).fetchone()
         data = row["data"] and json.loads(row["data"])
-        foldings = rows.foldings(db, row["text"], row["subject"], row["source"], row["key"], data)
-        for column, value in foldings.items():
+        columns = rows.lookup_columns(
+            db, row["text"], row["subject"], row["source"], row["key"], data
+        )
+        for column, value in columns.items():
             if value != row[column]:
                 db.run(f"UPDATE memories SET {column} = ? WHERE serial = ?", value, serial)
 

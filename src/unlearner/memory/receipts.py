@@ -16,13 +16,16 @@ class Receipt(BaseModel):
     format: Literal[1, 2] = 2
     id: str
     created: str
-    status: Literal["done", "pending", "no_match"]
-    """While pending, nothing of it can be recalled, but bytes may remain in the files."""
+    status: Literal["done", "pending", "incomplete", "no_match"]
+    """While pending, nothing of it can be recalled, but bytes may remain in the files.
+
+    If incomplete, the subject's own memories are erased, but others still name the subject.
+    """
     reason: str = ""
     """Why it is not done."""
     removed: list[str]
     regenerated: dict[str, str]
-    """For each removed memory that was written anew from its other sources, the new id."""
+    """For each removed memory that was rewritten from its other sources, the new id."""
     mentions: list[str] = []
     """The ids of memories that stay, though they name the subject or have the same words."""
     weights: str | None = None
@@ -42,7 +45,7 @@ class Preview:
     selected: list[Entry]
     derived: list[Entry]
     regenerated: list[str]
-    """The ids, among `derived`, that would be written anew."""
+    """The ids, among `derived`, that would be rewritten."""
     mentions: list[Entry] = field(default_factory=list)
     """Memories that would stay, though they name the subject or have the same words."""
     matched: bool = True
@@ -53,9 +56,12 @@ class Preview:
     @property
     def complaint(self) -> str:
         """What to tell someone whose request matched nothing."""
-        hint = f" Did you mean {' or '.join(map(repr, self.suggestions))}?" * bool(self.suggestions)
-        ids = ", ".join(entry.id for entry in self.mentions)
-        return NO_MATCH + hint + f" These memories name it: {ids}." * bool(ids)
+        sentences = [NO_MATCH]
+        if self.suggestions:
+            sentences.append(f"Did you mean {' or '.join(map(repr, self.suggestions))}?")
+        if self.mentions:
+            sentences.append(f"These memories name it: {', '.join(e.id for e in self.mentions)}.")
+        return " ".join(sentences)
 
     @property
     def removed(self) -> list[str]:
@@ -74,10 +80,12 @@ class Inspection:
     log_head: str
     mentions: list[str] = field(default_factory=list)
     """The ids that any receipt lists under this name, and that are still there."""
+    to_review: list[str] = field(default_factory=list)
+    """Those of the mentions that keep a request `incomplete`."""
 
     @property
     def ok(self) -> bool:
-        return not self.problems and not self.pending
+        return not (self.problems or self.pending or self.to_review)
 
     def __bool__(self) -> bool:
         return self.ok

@@ -16,13 +16,17 @@ from unlearner.memory.database import Database
 from unlearner.memory.entries import Draft, Entry, Selector
 from unlearner.memory.format_1 import FEWEST_WORDS, MOST_WORDS, openings
 from unlearner.memory.naming import names
+from unlearner.memory.owners import exact_words
 
 _FEWEST_CHARACTERS = 8
+"""In a script without spaces, a shorter run is too short to be one person's sentence."""
 _UNFILED = "any write without a subject"
 _NAMED = "a subject whom the words name"
+_EXACT_WORDS = regex.compile(r"\0\w+")
 _MORE_SENTENCE_ENDS = regex.compile(r"[؟۔।॥։።]")
 _CLAUSE_END = regex.compile(r"[\p{P}\s]+")
-_IN_NUMBER, _AFTER_VALUE = frozenset(".,:/-"), frozenset(".,:/-+*%‰")
+_IN_NUMBER = frozenset(".,:/-")
+_AFTER_VALUE = frozenset(".,:/-+*%‰")
 _COURTESIES = STOP_WORDS | frozenset(
     regex.split(
         r"\s+",
@@ -76,26 +80,36 @@ def is_noted(db: Database, digest: bytes, entry: Entry) -> bool:
     return bool(db.value(sql, digest, db.hasher(_owner(entry)).digest()))
 
 
-def is_repeat(db: Database, draft: Draft) -> bool:
+def is_repeat(db: Database, draft: Draft, replaced: Entry | None = None) -> bool:
+    """Whether the draft brings back forgotten words. Those that `replaced` has never left."""
+    present = set()
+    if replaced:
+        current = Draft(replaced.text, replaced.subject, key=replaced.key, data=replaced.data)
+        present = {digest for digest, *_ in _noted_parts(db, current)}
     if format_1.has_repeats(db):
         spellings = {draft.text, " ".join(as_fact(draft.text))}
-        if any(format_1.is_repeat(db, text, draft.subject) for text in spellings):
+        is_present = replaced and format_1.is_repeat(db, replaced.text, draft.subject)
+        if not is_present and any(format_1.is_repeat(db, t, draft.subject) for t in spellings):
             return True
     if not db.value("SELECT 1 FROM repeats LIMIT 1"):
         return False
-    sought = {db.hasher(scope).digest() for scope in _scopes(draft)}
+    scopes = _scopes(draft)
+    # Earlier releases noted no id's letter case.
+    scopes += [_EXACT_WORDS.sub("", scope) for scope in scopes]
+    sought = {db.hasher(scope).digest() for scope in scopes}
     named = db.hasher(_NAMED).digest()
     return any(
         scope in sought or (scope == named and names(part, draft.subject))
-        for scope, part in _noted_parts(db, draft)
+        for digest, scope, part in _noted_parts(db, draft)
+        if digest not in present
     )
 
 
-def _noted_parts(db: Database, draft: Draft) -> Iterator[tuple[bytes, str]]:
-    """Each scope in which the draft, or a run of its words, was forgotten, with those words."""
+def _noted_parts(db: Database, draft: Draft) -> Iterator[tuple[bytes, bytes, str]]:
+    """The digest, scope and words of each part of the draft that was forgotten."""
     whole = wording(db, draft.text, draft.key, draft.data)
     for scope in db.column("SELECT scope FROM repeats WHERE digest = ?", whole):
-        yield scope, draft.text
+        yield whole, scope, draft.text
     said = as_fact(draft.text)
 
     @cache
@@ -113,7 +127,7 @@ def _noted_parts(db: Database, draft: Draft) -> Iterator[tuple[bytes, str]]:
             if is_brief and not draft.subject and run not in clause_endings():
                 continue
             if len(run) == MOST_WORDS or not _cuts_a_value(said, start, start + len(run)):
-                yield scope, " ".join(run)
+                yield digest, scope, " ".join(run)
 
 
 def _cuts_a_value(said: Sequence[str], start: int, end: int) -> bool:
@@ -155,8 +169,12 @@ def _owner(memory: Entry | Draft) -> str:
 
 
 def _scope(relation: str, label: str | None) -> str:
-    return f"{relation} {labels.folded(label)!r}"
+    return f"{relation} {labels.folded(label)!r}{_letter_case(label)}"
 
 
 def _under(path: Sequence[str]) -> str:
-    return f"under {items.folded_path(path)!r}"
+    return f"under {items.folded_path(path)!r}{_letter_case('.'.join(path))}"
+
+
+def _letter_case(label: str | None) -> str:
+    return "".join(f"\0{word}" for word in exact_words(label))

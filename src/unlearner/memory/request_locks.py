@@ -16,7 +16,7 @@ def new_request(store: Path) -> Iterator[str]:
     request = new_id()
     path = store.with_name(f"{store.name}-{request}.lock")
     lock = FileLock(path, mode=0o600)
-    # On a full disk the request goes ahead unclaimed. Its stages are safe to run twice.
+    # On a full disk the request goes ahead without a lock. Its stages are safe to run twice.
     with suppress(OSError):
         lock.acquire()
     try:
@@ -27,8 +27,8 @@ def new_request(store: Path) -> Iterator[str]:
             path.unlink()
 
 
-def claimed(store: Path) -> set[str]:
-    """It clears away the locks of processes that died."""
+def in_progress(store: Path) -> set[str]:
+    """The requests that are locked. It removes the locks of processes that died."""
     requests = set()
     for path in store.parent.glob(f"{glob.escape(store.name)}-{'[0-9a-f]' * 16}.lock"):
         with suppress(OSError):

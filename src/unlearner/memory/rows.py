@@ -9,9 +9,9 @@ import numpy as np
 from unlearner.core.errors import InputError
 from unlearner.memory import items, labels, repeats
 from unlearner.memory.database import AMONG, Database, new_id, now
-from unlearner.memory.embedding import STORED
 from unlearner.memory.entries import Draft, Entry, Refused
-from unlearner.memory.index import terms
+from unlearner.memory.index import STORED, terms
+from unlearner.memory.owners import same_owner
 
 UNBLOCKED = "state IN ('live', 'replaced')"
 _PLAIN_COLUMNS = ("id", "text", "kind", "subject", "source", "key", "created")
@@ -20,7 +20,8 @@ _PLAIN_COLUMNS = ("id", "text", "kind", "subject", "source", "key", "created")
 def insert(db: Database, draft: Draft, vector: np.ndarray | None) -> tuple[int, str]:
     """Returns its serial and its id."""
     parents = [_parent(db, one) for one in draft.parents]
-    if not draft.allow_repeat and repeats.is_repeat(db, draft):
+    current = read(db, "key = ? AND +state = 'live'", draft.key) if draft.key else []
+    if not draft.allow_repeat and repeats.is_repeat(db, draft, *current):
         raise Refused("This repeats something that was forgotten, so it was not stored.")
     row = {
         "id": new_id(),
@@ -33,7 +34,7 @@ def insert(db: Database, draft: Draft, vector: np.ndarray | None) -> tuple[int, 
         "text": draft.text,
         "data": None if draft.data is None else json.dumps(draft.data),
         "vector": None if vector is None else vector.astype(STORED).tobytes(),
-        **foldings(db, draft.text, draft.subject, draft.source, draft.key, draft.data),
+        **lookup_columns(db, draft.text, draft.subject, draft.source, draft.key, draft.data),
     }
     parents += _replace(db, draft.key, draft.subject) if draft.key else []
     sql = f"INSERT INTO memories ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
@@ -43,7 +44,7 @@ def insert(db: Database, draft: Draft, vector: np.ndarray | None) -> tuple[int, 
     return serial, str(row["id"])
 
 
-def foldings(
+def lookup_columns(
     db: Database, text: str, subject: str | None, source: str | None, key: str | None, data: Any
 ) -> dict[str, Any]:
     """The columns by which a memory is found."""
@@ -57,7 +58,7 @@ def foldings(
 
 def inherits(subject: str | None, earlier: str | None) -> bool:
     """Whether a key's value belongs with one about `earlier`, or the key has changed hands."""
-    return not subject or labels.same(subject, earlier)
+    return not subject or same_owner(subject, earlier)
 
 
 def about(subject: str) -> tuple[Any, ...]:
@@ -65,7 +66,7 @@ def about(subject: str) -> tuple[Any, ...]:
     path = items.folded_path(subject.split("."))
     return (
         "serial IN (SELECT serial FROM memories "
-        "WHERE folded_subject = ? AND (subject = ? COLLATE NOCASE OR same_label(subject, ?)) "
+        "WHERE folded_subject = ? AND (subject = ? OR same_label(subject, ?)) "
         "UNION ALL SELECT serial FROM memories WHERE folded_namespace BETWEEN ? AND ? "
         "AND subject IS NOT ? AND is_under(key, ?))",
         *(labels.folded(subject), subject, subject, path, f"{path}/", subject, subject),
@@ -74,7 +75,7 @@ def about(subject: str) -> tuple[Any, ...]:
 
 def from_source(source: str) -> tuple[Any, ...]:
     """A condition, and its values."""
-    condition = "folded_source = ? AND (source = ? COLLATE NOCASE OR same_label(source, ?))"
+    condition = "folded_source = ? AND (source = ? OR same_label(source, ?))"
     return condition, labels.folded(source), source, source
 
 

@@ -5,25 +5,26 @@ from pathlib import Path
 from typing import Any, Literal, Self, TypedDict, Unpack, overload
 
 from unlearner.core.errors import InputError
-from unlearner.memory import checking, log, naming, rows
+from unlearner.memory import log, naming, rows
+from unlearner.memory.affected import find_affected, rewritten
 from unlearner.memory.database import Database
-from unlearner.memory.embedding import Embed, Embedding
 from unlearner.memory.entries import (
     LONGEST_TEXT,
     Draft,
     Entry,
     Hit,
     Kind,
+    Mentions,
     Selector,
     id_list,
     require_kind,
     require_labels,
+    require_mentions,
     require_text,
 )
 from unlearner.memory.erasure import Erasure, Summarise
-from unlearner.memory.index import Index
+from unlearner.memory.index import Embed, Embedding, Index
 from unlearner.memory.migration import migrate
-from unlearner.memory.reach import reach, rewritten
 from unlearner.memory.receipts import Inspection, Preview, Receipt
 
 
@@ -36,9 +37,12 @@ class _By(TypedDict, total=False):
 class Memory:
     """Several threads may share one, and several processes may open the same file.
 
-    `embed` is a sentence model's name or a function from a list of texts to their vectors.
-    `summarise` writes a derived memory anew from the texts of its remaining sources.
-    `patience` is how many seconds `forget` waits for readers before it says pending.
+    Args:
+        path: The SQLite file.
+        embed: A sentence model's name, or a function from a list of texts to their vectors.
+        summarise: Rewrites a derived memory from the texts of its remaining sources.
+        patience: How many seconds `forget` waits for readers before it says `pending`.
+        create: Whether to create the file if it does not exist.
     """
 
     def __init__(
@@ -85,11 +89,21 @@ class Memory:
         search_text: str | None = None,
         allow_repeat: bool = False,
     ) -> str:
-        """Returns its id, once it is on disk. Raises `Refused` if it brings back the forgotten.
+        """Store a memory, and return its id once it is on disk.
 
-        `subject` is whom it is about, and `source` where it came from. Left out, `kind` is a
-        summary if it is derived, and else an episode. It replaces any memory with the same `key`.
-        `data` is any JSON to keep beside it. Search finds it by `search_text`, if that is given.
+        Args:
+            text: What to remember.
+            subject: Whom it is about.
+            derived_from: The ids of the memories that it draws on. Forgetting follows these links.
+            source: Where it came from.
+            kind: By default a summary if it is derived, and otherwise an episode.
+            key: The memory replaces any other with the same key.
+            data: Any JSON to keep beside the text.
+            search_text: What search goes by, in place of the text.
+            allow_repeat: Store it even if it was once forgotten.
+
+        Raises:
+            Refused: If it repeats a forgotten memory, or is derived from one.
         """
         given = (text, subject, derived_from, source, kind, key, data, search_text, allow_repeat)
         return self.add_many([Draft(*given)])[0]
@@ -110,7 +124,10 @@ class Memory:
         return ids
 
     def get(self, id: str | None = None, *, key: str | None = None) -> Entry | None:
+        """The memory with this id, or with this key. None if there is none, or it is forgotten."""
         require_labels(id=id, key=key)
+        if id is not None and key is not None:
+            raise InputError("Give either an id or a key.")
         column, value = ("key", key) if id is None else ("id", id_list(id)[0])
         with self._db.transaction(writes=False):
             return next(iter(rows.read(self._db, f"{column} = ? AND +state = 'live'", value)), None)
@@ -123,7 +140,7 @@ class Memory:
         kind: Kind | None = None,
         key_prefix: str | None = None,
     ) -> list[Entry]:
-        """Oldest first."""
+        """The memories that meet every filter that is given, oldest first."""
         with self._db.transaction(writes=False):
             return rows.read(self._db, *_narrowed(subject, source, kind, key_prefix))
 
@@ -157,50 +174,74 @@ class Memory:
 
     @overload
     def forget(
-        self, ids: Sequence[str] = (), *, dry_run: Literal[False] = False, **by: Unpack[_By]
+        self,
+        ids: Sequence[str] = (),
+        *,
+        dry_run: Literal[False] = False,
+        mentions: Mentions = "review",
+        **by: Unpack[_By],
     ) -> Receipt: ...
 
     @overload
     def forget(
-        self, ids: Sequence[str] = (), *, dry_run: Literal[True], **by: Unpack[_By]
+        self,
+        ids: Sequence[str] = (),
+        *,
+        dry_run: Literal[True],
+        mentions: Mentions = "review",
+        **by: Unpack[_By],
     ) -> Preview: ...
 
     def forget(
-        self, ids: Sequence[str] = (), *, dry_run: bool = False, **by: Unpack[_By]
+        self,
+        ids: Sequence[str] = (),
+        *,
+        dry_run: bool = False,
+        mentions: Mentions = "review",
+        **by: Unpack[_By],
     ) -> Receipt | Preview:
         """Remove these memories, their exact copies, and all that was derived from them.
 
-        Give ids, or one of `subject`, `source` and `key`.
         Only a receipt whose status is `done` is a success.
+
+        Args:
+            ids: The memories to remove. Give these, or one of the keywords in `by`.
+            dry_run: Change nothing, and return a `Preview` of what would be removed.
+            mentions: For other memories that name the subject. With `review` they stay, and the
+                request is `incomplete`. `remove` erases them too, and `keep` accepts them.
+            by: `subject`, `source` or `key`.
         """
         selector = Selector(ids, **by)
-        return self._preview(selector) if dry_run else self.erasure.carry_out(selector)
+        require_mentions(mentions, selector)
+        if dry_run:
+            return self._preview(selector, mentions)
+        return self.erasure.carry_out(selector, mentions)
 
     def verify(self, receipt: Receipt | None = None) -> Inspection:
         """Finish what is pending if that is now possible, and recheck the store and its log."""
         db = self._db
         self.erasure.finish()
         with db.transaction(writes=False):
-            problems = checking.problems(db, receipt)
+            problems = log.problems(db, receipt)
             pending = db.column("SELECT id FROM requests WHERE stage != 'done' ORDER BY created")
             live = db.value("SELECT count(*) FROM memories WHERE state = 'live'")
             logged, head = db.value("SELECT count(*) FROM log"), log.head(db)
-            mentions = self.erasure.mentions()
+            mentions, to_review = self.erasure.mentions(), self.erasure.to_review()
         receipts = list(map(self.erasure.receipt, pending))
-        return Inspection(problems, receipts, live, logged, head, mentions)
+        return Inspection(problems, receipts, live, logged, head, mentions, to_review)
 
-    def _preview(self, selector: Selector) -> Preview:
+    def _preview(self, selector: Selector, mentions: Mentions) -> Preview:
         db = self._db
         with db.transaction(writes=False):
-            reached = reach(db, selector)
-            anew = rewritten(db, reached) if self._rewrites else []
-            selected, derived, kept, mentions = (
+            affected = find_affected(db, selector, mentions)
+            anew = rewritten(db, affected) if self._rewrites else []
+            selected, derived, kept, staying = (
                 rows.read_serials(db, some)
-                for some in (reached.selected, reached.derived, anew, reached.mentions)
+                for some in (affected.selected, affected.derived, anew, affected.mentions)
             )
-            matched = bool(reached.selected) or self.erasure.is_repeated(selector)
+            matched = bool(affected.selected) or self.erasure.is_repeated(selector)
             similar = [] if matched else naming.suggestions(db, selector)
-        return Preview(selected, derived, [entry.id for entry in kept], mentions, matched, similar)
+        return Preview(selected, derived, [entry.id for entry in kept], staying, matched, similar)
 
 
 def _narrowed(
