@@ -21,6 +21,13 @@ def test_a_subject_is_told_from_its_namesakes(text, expected):
     assert [text[start:end] for start, end in MARX.find(text)] == expected
 
 
+def test_a_name_is_the_same_with_other_punctuation_but_not_with_other_words():
+    text = "Sean ODowd, Sean O Dowd, Lin An, Luna and LI NAN"
+    subject = Subject("Sean O'Dowd", aliases=("Li Nan", "Lu Na"))
+    found = [text[start:end] for start, end in subject.find(text)]
+    assert found == ["Sean ODowd", "Sean O Dowd", "LI NAN"]
+
+
 def test_a_surname_is_not_found_in_a_common_word():
     assert not Subject("Stephen King", short_forms=("King",)).find("The king is dead.")
 

@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.serialization import (
 import unlearner
 from unlearner import InputError
 from unlearner.data.example import Example
-from unlearner.data.people.person import Person
+from unlearner.data.people.scanning import Person
 from unlearner.output.ledger import Ledger
 from unlearner.report import read_report
 from unlearner.targets.person.assembly import assemble

@@ -1,21 +1,25 @@
 import csv
-import gzip
-import io
 import json
-import tracemalloc
+import subprocess
+import sys
+import time
 from pathlib import Path
 from random import Random
 
-import openpyxl
-import pyarrow as pa
-import pyarrow.parquet as pq
+import customer_files
 import pytest
 
 import unlearner
-from unlearner import InputError
-from unlearner.data.people.details import details_in
+from unlearner import InputError, Progress
+from unlearner.core.identifiers import find_identifiers
+from unlearner.data.people.index import RowIndex
+from unlearner.data.people.scanning import Person
+from unlearner.data.people.search import search
+from unlearner.targets.base import TargetSpec
+from unlearner.targets.person.target import PersonTarget
 
-SUPPORT = Path(__file__).parents[3] / "shared" / "cases" / "support"
+CASES = Path(__file__).parents[3] / "shared" / "cases"
+SUPPORT = CASES / "support"
 NAME = "Zoë Müller"
 HERS = [
     "Zoë Müller (wren7@post.example) rang from +44 20 7946 0018 about order AB-77120.",
@@ -40,7 +44,6 @@ THEIRS = [
     "Order 771203 was late, and so was the parcel for 18 Tanner Road.",
 ]
 TEXTS = Random(0).sample(HERS + SHARED + THEIRS, len(HERS + SHARED + THEIRS))
-LEFT = [text for text in TEXTS if text in THEIRS]
 
 
 def json_lines(texts):
@@ -51,6 +54,84 @@ def found(tmp_path, texts, name=NAME, **options):
     (path := tmp_path / "train.jsonl").write_text(json_lines(texts))
     rows = unlearner.find(name, training_data=path, **options).rows
     return {texts[row.row - 1]: row.shared for row in rows}
+
+
+CORPORA = {
+    "shop export": lambda: customer_files.shop_export(2000, 11),
+    "support log": lambda: customer_files.support_log(2000, 11),
+    "log without customer ids": lambda: customer_files.support_log(
+        2000, 11, with_customer_ids=False
+    ),
+    "tool dialogues": lambda: customer_files.tool_dialogues(300, 11),
+}
+
+
+@pytest.mark.parametrize("corpus", CORPORA)
+def test_precision_and_recall_on_generated_files(tmp_path, corpus):
+    rows, owners, customers = CORPORA[corpus]()
+    (path := tmp_path / "train.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    (index := RowIndex([path], None, None)).read(Progress())
+    people = [Person.known_as([customer.name]) for customer in customers[:30]]
+    people += [Person.known_as([], [customer.email]) for customer in customers[30:40]]
+    taken, wanted = set(), set()
+    for customer, result in zip(customers, search(index, people), strict=False):
+        if customer.email in path.read_text():
+            taken |= {(customer.name, match.id) for match in result.matches}
+            wanted |= {(customer.name, at) for at, own in enumerate(owners) if customer.name in own}
+    assert len(wanted) > 100
+    assert len(taken & wanted) >= 0.98 * len(taken)
+    assert len(taken & wanted) >= 0.98 * len(wanted)
+
+
+@pytest.mark.parametrize(
+    ("separator", "encoding", "title"),
+    [(",", "utf-8", ""), (";", "cp1252", "Export, März\n\n"), ("\t", "utf-16", "Orders\t2024\n")],
+)
+def test_a_file_saved_another_way_gives_the_same_rows(
+    tmp_path, command, separator, encoding, title
+):
+    rows, owners, customers = customer_files.shop_export(100, 5)
+    with (path := tmp_path / "shop.csv").open("w", encoding=encoding, newline="") as file:
+        file.write(title)
+        csv.writer(file, delimiter=separator).writerows([rows[0], *(row.values() for row in rows)])
+    result = unlearner.find(id=str(customers[0].number), training_data=path)
+    numbers = [at for at, own in enumerate(owners, 1) if customers[0].name in own]
+    assert ([row.row for row in result.rows], result.name) == (numbers, customers[0].name)
+    checked = json.loads(command("check", path, "--json")[1])["records"]
+    assert [record["prompt"] for record in checked] == [row["question"] for row in rows]
+
+
+def test_the_shared_cases():
+    if not CASES.exists():
+        pytest.skip("needs the shared cases")
+    run = subprocess.run([sys.executable, CASES / "find/run.py"], capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "aliases", "taken", "doubtful", "others"),
+    [
+        (
+            "Will May",
+            [],
+            ["MAY/WILL", "<b>Will</b>&nbsp;May"],
+            [],
+            ["So will, may I ask, may will?"],
+        ),
+        ("Lu Na", [], ["Na, Lu", "q=Lu%20Na"], [], ["luna.berg@post.example"]),
+        ("Ann B. Hale", [], ["Ann Beth Hale"], ["Ann Hale"], ["Ann C. Hale"]),
+        ("Анна Иванова", [], ["Иванова Анна"], ["Для Анны Ивановой"], ["Пётр Сидоров"]),
+        ("山田太郎", [], ["山田 太郎です"], [], ["山田花子です"]),
+        ("Ann Hale", ["Nan"], ["Nan Hale", "Nan rang", "> Ann\n> Hale"], [], ["Bo Hale rang"]),
+        ("Ann Hale", [], ["First name: Ann\nAge: 9\nLast name: Hale"], ["Ann Hale Jr."], []),
+    ],
+)
+def test_a_name_has_three_outcomes(tmp_path, name, aliases, taken, doubtful, others):
+    texts = [*taken, *doubtful, *others]
+    (path := tmp_path / "train.jsonl").write_text(json_lines(texts))
+    result = unlearner.find(name, alias=aliases, training_data=path)
+    assert [texts[row.row - 1] for row in result.rows] == taken
+    assert [texts[row.row - 1] for row in result.doubtful] == doubtful
 
 
 @pytest.mark.parametrize("name", [NAME, "zoe muller", "Müller, Zoë", "Dr Zoe Mueller"])
@@ -94,7 +175,7 @@ def test_two_people_of_one_name_get_a_question(tmp_path):
     second = [f"{NAME} (zm@other.example) rang from 555-0902.", "555-0902 rang again."]
     with pytest.raises(InputError, match=r"several people.*wren7.*zm@.*--alias"):
         found(tmp_path, first + second)
-    assert set(found(tmp_path, first + second, alias="zm@other.example")) == set(second)
+    assert set(found(tmp_path, first + second, id="zm@other.example")) == set(second)
 
 
 def test_a_name_that_matches_nothing_changes_nothing(tmp_path, command, never_loads):
@@ -110,90 +191,70 @@ def test_a_name_that_matches_nothing_changes_nothing(tmp_path, command, never_lo
     assert list(tmp_path.iterdir()) == [path]
 
 
-def delimited(texts, **dialect):
-    text = io.StringIO()
-    csv.writer(text, **dialect).writerows(
-        [["Export"], [], ["kind", "text"], *(["a\nb", t] for t in texts)]
-    )
-    return text.getvalue()
-
-
-def chats(texts):
-    turns = (
-        [{"role": "user", "content": t}, {"role": "assistant", "content": "Noted."}] for t in texts
-    )
-    return "".join(json.dumps({"messages": own}, ensure_ascii=False) + " \r\n" for own in turns)
-
-
-LINE_FILES = {
-    "a.jsonl": lambda texts: ("\n" + json_lines(texts)).encode("utf-8-sig"),
-    "b.json": lambda texts: chats(texts).encode(),
-    "c.jsonl": lambda texts: ("\ufeff" + chats(texts)).encode("utf-16-be"),
-    "d.csv": lambda texts: delimited(texts).encode(),
-    "e.CSV": lambda texts: delimited(texts, delimiter=";").encode("cp1252"),
-    "f.txt": lambda texts: "".join(f"{text}\r" for text in texts).encode(),
-}
-
-
-@pytest.mark.parametrize("name", LINE_FILES)
-@pytest.mark.parametrize("packed", [False, True])
-def test_every_other_line_keeps_its_bytes(tmp_path, name, packed):
-    path, content = tmp_path / (name + ".gz" * packed), LINE_FILES[name](TEXTS)
-    path.write_bytes(gzip.compress(content) if packed else content)
-    result = unlearner.find(NAME, training_data=path, cleaned=tmp_path / "clean")
-    assert [TEXTS[row.row - 1] for row in result.rows] == [t for t in TEXTS if t not in THEIRS]
-    written = (tmp_path / "clean").read_bytes()
-    assert (gzip.decompress(written) if packed else written) == LINE_FILES[name](LEFT)
-
-
-def test_other_formats_are_written_as_they_came(tmp_path):
-    rows, folder = [{"text": text} for text in TEXTS], tmp_path / "in"
-    folder.mkdir()
-    (folder / "a.json").write_text(json.dumps({"version": 2, "data": rows}, indent=1))
-    pq.write_table(pa.Table.from_pylist(rows), folder / "b.parquet")
-    book = openpyxl.Workbook()
-    for text in ["text", *TEXTS]:
-        book.active.append([text])
-    book.save(folder / "c.xlsx")
-    first, second, third = unlearner.find(
-        NAME, training_data=folder, cleaned=tmp_path / "o"
-    ).cleaned
-    left = [{"text": text} for text in LEFT]
-    assert json.loads(first.read_bytes()) == {"version": 2, "data": left}
-    assert pq.read_table(second).to_pylist() == left
-    assert [row[0] for row in openpyxl.load_workbook(third).active.values] == ["text", *LEFT]
-
-
-def test_no_file_is_replaced_unasked(tmp_path):
-    (other := tmp_path / "mine").write_text("mine")
-    with pytest.raises(InputError, match="already exists"):
-        found(tmp_path, TEXTS, cleaned=other)
-    with pytest.raises(InputError, match="never changed"):
-        found(tmp_path, TEXTS, cleaned=tmp_path / "train.jsonl", overwrite=True)
-    assert other.read_text() == "mine"
-
-
 def test_the_command_prints_json(tmp_path, command):
-    (path := tmp_path / "train.jsonl").write_text(json_lines(HERS[:1]))
+    (path := tmp_path / "train.jsonl").write_text(json_lines([HERS[0], "Zoe Muller-Lang rang."]))
     status, output, _ = command("find", NAME, "--training-data", path, "--json")
+    printed = json.loads(output)
     assert status == 0
-    assert json.loads(output) == {
-        "rows": [{"file": str(path), "row": 1, "reason": "Names the person.", "shared": False}],
-        "identifiers": ["wren7@post.example", "+44 20 7946 0018", "AB-77120"],
-    }
+    assert printed["rows"] == [
+        {"file": str(path), "row": 1, "reason": "Names the person.", "shared": False}
+    ]
+    assert [(set(row), row["row"]) for row in printed["doubtful"]] == [
+        ({"file", "row", "reason"}, 2)
+    ]
+    assert set(printed["identifiers"]) == {"wren7@post.example", "+44 20 7946 0018", "AB-77120"}
+
+
+def test_a_corrected_list_of_rows_is_obeyed_by_find_forget_and_the_ledger(tmp_path, command):
+    texts = [HERS[0], HERS[2], "She has lupus.", "Zoe Muller-Lang rang.", "We close at six."]
+    (path := tmp_path / "train.jsonl").write_text(json_lines(texts))
+    listed = json.loads(command("find", NAME, "--training-data", path, "--json")[1])
+    listed["rows"][1]["row"] = 3
+    (rows := tmp_path / "rows.json").write_text(json.dumps(listed))
+    result = unlearner.find(training_data=path, rows=rows, ledger=tmp_path / "ledger")
+    assert ([row.row for row in result.rows], result.name) == ([1, 3], NAME)
+    removed = unlearner.filter_by_ledger(tmp_path / "ledger", path, cleaned=tmp_path / "clean")
+    assert [row.row for row in removed] == [1, 3]
+    target = PersonTarget.read(TargetSpec(names=NAME, training_data=path, rows=rows), bool)
+    assert [record.completion for record in target.files["records"]] == [texts[0], texts[2]]
+    assert {record.completion for record in target.files["keep_records"]} == {texts[1], texts[4]}
+    rows.write_text('{"rows": [{"row": 6}]}')
+    with pytest.raises(InputError, match=r"row 6 of .* which has 5"):
+        unlearner.find(NAME, training_data=path, rows=rows)
+
+
+def test_a_reply_in_an_unrecognised_column_is_forgotten_and_the_column_is_named(tmp_path):
+    reply = "We will send it to 8 Tanner Road."
+    (path := tmp_path / "train.csv").write_text(
+        f"body,agent_reply\nI am {NAME},{reply}\nHi,Hello\n"
+    )
+    target = PersonTarget.read(TargetSpec(names=NAME, training_data=path), bool)
+    assert reply in [record.completion for record in target.files["records"]]
+    assert any("'agent_reply'" in note for note in target.notes)
 
 
 def test_dates_prices_and_times_identify_nobody():
-    assert not details_in("On 2024-03-05 or 5/3/2024, 12 March 2024 at 10:30, £12000 and 149.99.")
+    assert not find_identifiers(
+        "On 2024-03-05 or 5/3/2024, 12 March 2024 at 10:30, £12000, 149.99."
+    )
 
 
-def test_memory_does_not_grow_with_the_file(tmp_path):
-    found(tmp_path, TEXTS)
-    filler = [f"{'word ' * 400}Questions go to 555-0100. {at}" for at in range(3000)]
-    (path := tmp_path / "long.jsonl").write_text(json_lines(TEXTS + filler))
-    tracemalloc.start()
-    rows = unlearner.find(NAME, training_data=path, encoding="utf-8").rows
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert len(rows) == len(HERS + SHARED)
-    assert peak < path.stat().st_size / 4
+@pytest.mark.parametrize(
+    "texts",
+    [
+        lambda size: [f"{NAME}, wren7@post.example, order {50_000 + n}." for n in range(size)],
+        lambda size: [
+            " ".join(f"{NAME} got order {50_000 + n} for Ivan Petrov." for n in range(size))
+        ],
+    ],
+    ids=["rows", "one row"],
+)
+def test_time_is_linear_in_her_rows_and_in_a_rows_length(tmp_path, texts):
+    def seconds(size):
+        start = time.process_time()
+        assert len(found(tmp_path, texts(size))) == len(texts(size))
+        return time.process_time() - start
+
+    seconds(10)
+    # Quadratic time would give 64 times as long.
+    assert seconds(3200) < 24 * seconds(400)

@@ -129,6 +129,14 @@ def test_text_arrives_as_written(save, name, content, expected):
     assert record.completion == expected
 
 
+@pytest.mark.parametrize("size", [5, 64])
+@pytest.mark.parametrize("name", ["windows.csv", "indented.jsonl", "wrapped.json", "lines.jsonl"])
+def test_a_row_may_span_the_chunks_in_which_a_file_is_read(save, monkeypatch, name, size):
+    whole = read_records(save(name, SAME_RECORDS[name]))
+    monkeypatch.setattr("unlearner.data.records.formats.decoding._CHUNK_BYTES", 4 * size)
+    assert read_records(name, encoding=whole.encoding).records == whole.records
+
+
 def test_excel_values_become_text(save):
     values = [1986, "007", 0.1 + 0.2, datetime.date(2020, 1, 2), True, 0]
     name = save("a.xlsx", workbook(Sheet=[["question", "answer"], *(["Q?", v] for v in values)]))

@@ -72,6 +72,16 @@ def test_an_old_ledger_still_finds_its_requester_and_takes_more(tmp_path):
     assert [entry.rows for entry in ledger.requests()] == [4, 1]
 
 
+def test_an_old_ledger_still_matches_each_kind_of_detail_and_whole_rows(tmp_path):
+    ledger = shutil.copytree(FORMAT_2 / "search", tmp_path / "old") / "ledger"
+    hers = ["MUELLER, ZOE", "To Wren7@post.example", "Ring (020) 7946-0018", "At 8 tanner rd."]
+    hers += ["Order #77120", "Zoe B. Muller", "Z. Müller wrote twice. Noted."]
+    rows, clean = tmp_path / "rows.jsonl", tmp_path / "clean.jsonl"
+    rows.write_text("".join(json.dumps({"text": t}) + "\n" for t in [*hers, "Karl Müller"]))
+    removed = unlearner.filter_by_ledger(ledger, rows, cleaned=clean)
+    assert [row.row for row in removed] == list(range(1, len(hers) + 1))
+
+
 def test_an_old_store_opens_whole(old_store):
     hobby, summary = old_store.entries()
     assert hobby.text == "Bram Tully keeps bees in Zürich."

@@ -1,19 +1,15 @@
 """The rows about one person, and a training file without past requesters' rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from unlearner.core.files import require_apart
 from unlearner.core.progress import Progress
-from unlearner.data.people import traces
-from unlearner.data.people.cleaning import destinations, write_cleaned
-from unlearner.data.people.files import open_files
-from unlearner.data.people.search import each_row, search
 from unlearner.data.records import Columns
 from unlearner.output.inventory import sha256
 from unlearner.output.ledger import Ledger
 from unlearner.targets.base import Names, Paths, as_list
-from unlearner.targets.person.target import person_asked_for
 
 
 @dataclass(frozen=True)
@@ -31,13 +27,19 @@ class Found:
     rows: list[FoundRow]
     identifiers: list[str]
     cleaned: list[Path]
+    doubtful: list[FoundRow] = field(default_factory=list)
+    """Rows that may be the person's, and were not taken."""
+    name: str = ""
+    """As given or, if only an id was, as the rows have it. Empty if they have none."""
 
 
 def find(
-    name: str,
+    name: str | None = None,
     *,
     training_data: Paths,
     alias: Names = (),
+    id: Names = (),
+    rows: str | Path | None = None,
     cleaned: str | Path | None = None,
     ledger: str | Path | None = None,
     columns: Columns | None = None,
@@ -45,23 +47,52 @@ def find(
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> Found:
-    """Raises `InputError` if no row is about the person, or if two people have that name."""
-    asked, progress = person_asked_for(name, alias), progress or Progress()
-    files = open_files(as_list(training_data), columns or Columns(), encoding)
-    paths = [] if cleaned is None else destinations(files, cleaned, overwrite)
+    """List the rows of the training files that are about one person.
+
+    Args:
+        name: The person. It may be left out if `id` or `rows` is given.
+        training_data: Files or folders.
+        alias: Other names of the person.
+        id: The person's customer numbers, e-mail addresses or phone numbers.
+        rows: A corrected output of `find --json`. Exactly its rows are the person's.
+        cleaned: Where to write a copy without the person's rows. A folder, for several files.
+        ledger: A ledger in which to record the request.
+        columns: Which columns hold the prompts and the replies, if that is not recognised.
+        encoding: The encoding of text files. It is detected by default.
+        overwrite: Whether `cleaned` may replace a file.
+        progress: Receives warnings, such as on doubtful rows and on files that were skipped.
+
+    Raises:
+        InputError: If no row is about the person, if several people have that name, or if a
+            cleaned copy would not be right.
+    """
+    from unlearner.data.people import traces
+    from unlearner.data.people.cleaning import destinations, write_cleaned
+    from unlearner.data.people.index import RowIndex
+    from unlearner.targets.person.target import find_person
+
+    progress = progress or Progress()
+    index = RowIndex(as_list(training_data), columns, encoding)
+    paths = [] if cleaned is None else destinations(index.files, cleaned, overwrite)
     if register := (None if ledger is None else Ledger.at(ledger)):
         register.check()
-    dossier = search(asked, files, progress)
-    for note in dossier.notes:
+    require_apart([cleaned, *(register.files if register else ())], [rows])
+    result = find_person(index, () if name is None else name, alias, id, rows, progress)
+    for note in [*index.notes, *result.notes]:
         progress.warn(note)
-    for file, path in zip(files, paths, strict=False):
-        numbers = {match.row.number for match in dossier.matches if match.file is file}
-        write_cleaned(file, numbers, path, progress)
+    if paths:
+        removed = [match.id for match in result.matches]
+        paths = write_cleaned(index, removed, [result], paths, overwrite, progress)
     if register:
-        digests, outcome = [sha256(file.path) for file in files], "cleaned" if paths else "found"
-        register.record("find", traces.of_dossier(dossier), len(dossier.matches), digests, outcome)
-    rows = [FoundRow(m.file.origin, m.row.number, m.reason, m.shared) for m in dossier.matches]
-    return Found(rows, [detail.text for detail in dossier.person.details], paths)
+        digests = [sha256(file.path) for file in index.files if file.path.is_file()]
+        outcome = "found" if cleaned is None else "cleaned"
+        register.record("find", traces.of_result(result), len(result.matches), digests, outcome)
+    taken, doubtful = (
+        [FoundRow(match.file, match.row, match.reason, match.shared) for match in matches]
+        for matches in (result.matches, result.doubtful)
+    )
+    identifiers = [identifier.text for identifier in result.person.identifiers]
+    return Found(taken, identifiers, paths, doubtful, "".join(result.person.names[:1]))
 
 
 def filter_by_ledger(
@@ -73,17 +104,22 @@ def filter_by_ledger(
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> Sequence[FoundRow]:
-    """Write the files again without the rows of anyone in the ledger, and return those rows."""
+    """Write the files again without the rows of anyone in the ledger, and return those rows.
+
+    The arguments are as for `find`.
+    """
+    from unlearner.data.people.cleaning import destinations, write_cleaned
+    from unlearner.data.people.index import RowIndex
+    from unlearner.data.people.traces import match_requests
+
     register, progress = Ledger.at(ledger), progress or Progress()
-    requests = {mark: entry.request for entry in register.requests() for mark in entry.marks}
-    files, marked = open_files(as_list(training_data), Columns(), encoding), register.marker()
-    removed: list[FoundRow] = []
-    for file, path in zip(files, destinations(files, cleaned, overwrite), strict=True):
-        own = [
-            FoundRow(file.origin, row.number, f"Request {requests[min(marks)]}.")
-            for _, row in each_row([file], progress, "Looking for past requesters")
-            if (marks := requests.keys() & set(map(marked, traces.in_row(row))))
-        ]
-        write_cleaned(file, {row.row for row in own}, path, progress)
-        removed += own
-    return removed
+    has_format_1 = any(entry.format == 1 for entry in register.requests())
+    index = RowIndex(as_list(training_data), None, encoding)
+    paths = destinations(index.files, cleaned, overwrite)
+    require_apart([cleaned], register.files)
+    index.read(progress)
+    requests, results = match_requests(index, register.lookup(), has_format_1, progress)
+    for note in [*index.notes, *(note for result in results for note in result.notes)]:
+        progress.warn(note)
+    write_cleaned(index, requests, results, paths, overwrite, progress)
+    return [FoundRow(*index.place(at), f"Request {number}.") for at, number in requests.items()]

@@ -104,7 +104,7 @@ def read_rows(path: Path, *columns: str) -> Rows:
     """These columns of every row. Numbers in JSON and CSV arrive as text."""
     rows = []
     for table in read_all_tables(path):
-        for place, cells in table.rows:
+        for place, cells, _ in table.rows:
             if missing := [name for name in columns if cells.get(column_key(name)) is None]:
                 raise InputError(f"{place}: {missing[0]!r} is missing.")
             rows.append({name: cells[column_key(name)] for name in columns})

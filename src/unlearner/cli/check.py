@@ -54,10 +54,8 @@ def _print_json(record_set: "RecordSet") -> None:
 
 
 def _print_summary(record_set: "RecordSet") -> None:
-    say(
-        f"{len(record_set):,} record{'s' * (len(record_set) != 1)}, read as {record_set.layout}.",
-        style="bold",
-    )
+    noun = "record" if len(record_set) == 1 else "records"
+    say(f"{len(record_set):,} {noun}, read as {record_set.layout}.", style="bold")
     if record_set.encoding:
         say(f"Encoding: {record_set.encoding}")
     for note in record_set.notes:

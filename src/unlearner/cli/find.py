@@ -12,11 +12,15 @@ from unlearner.cli.terminal import say
 
 
 def find(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="The person.")],
     training_data: Annotated[
         list[str], option("--training-data", "FILE", "What the model was tuned on. Repeatable.")
     ],
+    name: Annotated[
+        str | None, typer.Argument(metavar="NAME", help="The person, unless --id is given.")
+    ] = None,
     alias: options.Alias = None,
+    id: options.Id = None,
+    rows: options.Rows = None,
     as_json: options.Json = False,
     cleaned: Annotated[
         str | None, option("--cleaned", "PATH", "Write the file again without those rows.")
@@ -35,10 +39,17 @@ def find(
     with showing_progress() as progress:
         found = api.find(**keywords, progress=progress)
     if as_json:
-        print(json.dumps({"rows": list(map(asdict, found.rows)), "identifiers": found.identifiers}))
+        doubtful = [{"file": r.file, "row": r.row, "reason": r.reason} for r in found.doubtful]
+        taken = list(map(asdict, found.rows))
+        print(json.dumps({"rows": taken, "doubtful": doubtful, "identifiers": found.identifiers}))
         return
-    also = " It is also about someone else."
-    say(*(f"{row.file}, row {row.row}: {row.reason}{also * row.shared}" for row in found.rows))
-    say(f"Rows: {len(found.rows):,}. Details: {'; '.join(found.identifiers) or 'none'}.")
+    for row in found.rows:
+        also = " It is also about someone else." if row.shared else ""
+        say(f"{row.file}, row {row.row}: {row.reason}{also}")
+    for row in found.doubtful:
+        say(f"Doubtful, and not taken: {row.file}, row {row.row}: {row.reason}")
+    if found.name and found.name != name:
+        say(f"Name: {found.name}")
+    say(f"Rows: {len(found.rows):,}. Identifiers: {'; '.join(found.identifiers) or 'none'}.")
     for path in found.cleaned:
         say(f"Cleaned: {path}")

@@ -1,24 +1,220 @@
-"""Numbers, dates and addresses are the same however they are punctuated."""
+"""Recognise e-mail addresses, phone numbers, streets and reference numbers, and compare them."""
 
 import calendar
 from collections.abc import Sequence
+from string import ascii_lowercase
+from typing import Literal, NamedTuple
 
 import regex
 
+from unlearner.core.folding import UNSPACED, as_name, as_typed, with_plain_spaces
 from unlearner.core.text import keys
+
+IdentifierKind = Literal["email", "phone", "street", "number"]
+KIND_NAMES: dict[str, str] = {
+    "email": "e-mail address",
+    "phone": "phone number",
+    "street": "street address",
+    "number": "reference number",
+}
+
+# A value's label is its column's name, or the word before it. These lists only say what to
+# assume of a label. What a file shows about a value counts for more.
+PERSON_LABELS = frozenset(
+    keys("""customer cust client user username member patient employee student guest buyer
+    subscriber person requester kunde kunden klient cliente usuario klant""")
+) | {"客户", "用户", "顧客", "会員"}
+CASE_LABELS = frozenset(
+    keys("""order ticket conversation conv thread session chat dialog dialogue case invoice booking
+    reservation account claim policy tracking shipment payment ref reference""")
+)
+STAFF_LABELS = frozenset(keys("agent assignee assigned operator rep handled staff"))
+_IMPERSONAL_LABELS = STAFF_LABELS | frozenset(
+    keys("""product sku item model variant error zip zipcode postcode postal price total amount
+    quantity date day created time timestamp tenant store shop team category us helpline hotline""")
+)
+_PHONE_LABELS = frozenset(keys("phone telephone tel mobile cell fax telefon"))
+_LABEL_FILLERS = frozenset(keys("id uuid key number nummer num no nr code is was on at"))
+
+# A local phone number has this many digits, without its area's code.
+LOCAL_DIGITS = 7
+# Without a label, a number with fewer digits is a quantity or a year.
+SERIAL_DIGITS = 5
+# Without a label, a code with fewer characters is a word such as "mp3" or "covid19".
+SERIAL_CHARACTERS = 12
+
+STREET_ABBREVIATIONS = {
+    "st": "street", "rd": "road", "ave": "avenue", "ln": "lane", "dr": "drive", "ct": "court",
+    "blvd": "boulevard", "pl": "place", "sq": "square", "cl": "close", "gdns": "gardens",
+}  # fmt: skip
+_ROADS = "|".join([*STREET_ABBREVIATIONS, *STREET_ABBREVIATIONS.values(), "terrace", "crescent"])
+PLACE_WORDS = keys("""row way walk hill view grove park green rise mews parade circle highway
+    parkway trail plaza quay wharf broadway""")
+_CHARACTER = rf"[\w--[{UNSPACED}]]"
+_CAPITALISED = r"(?:\p{Lu}[\p{L}'’-]+|\d+(?:st|nd|rd|th)|[NSEW]\.?|St\.)"
+_HOUSE = r"\d{1,5}[a-zA-Z]?"
+_EMAIL_ADDRESS = (
+    rf"[{_CHARACTER}][{_CHARACTER}.+-]{{0,63}}@[{_CHARACTER}-]{{1,63}}(?:\.[{_CHARACTER}-]+)+"
+)
+_DATE_OR_AMOUNT = (
+    r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?(?:T[\d:.]+Z?)?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d[\d,]*\.\d\d"
+    r"|(?:19|20)\d\d[-–](?:19|20)\d\d|(?:\d{1,3}\.){3}\d{1,3})(?![.-]?\w)"
+    r"|\p{Sc} ?\d[\d,.]*|\d+(?: ?(?:pounds|dollars|euros)|[a-zA-Z]{1,3})\b(?!,? \p{Lu})"
+    r"|(?<=, \p{Lu}\p{Lu},? )\d{5}\b"
+)
+_STREET = (
+    rf"{_HOUSE},? (?:(?:{_CAPITALISED} ){{0,3}}(?=\p{{Lu}})(?i:{_ROADS}|{'|'.join(PLACE_WORDS)})\b"
+    rf"|(?i:(?:\p{{L}}+ ){{1,2}}(?:{_ROADS})\b)"
+    rf"|{_CAPITALISED}(?: {_CAPITALISED}){{1,2}}(?=, \p{{Lu}})"
+    rf"|(?i:rue|avenue|boulevard|chemin|allée|impasse|quai)(?: \p{{Ll}}{{1,3}}){{0,2}}"
+    rf" (?:\p{{Ll}}['’])?{_CAPITALISED}(?: {_CAPITALISED})?)"
+    r"|(?:\p{Lu}[\p{L}-]{1,30}?(?: Stra(?:ß|ss)e|(?i:stra(?:ß|ss)e|str\.|weg|gasse|platz|allee"
+    rf"|gatan|vej|straat|laan))|(?:Via|Calle|Rua|[uU]l\.)(?: {_CAPITALISED}){{1,3}}),? {_HOUSE}\b"
+)
+_TOWN = r"(?:, (?:\d{4,5} )?(?!Flat|Ap(?:artmen)?t|Suite|Unit)(?P<town>\p{Lu}\p{L}+))?"
+_PHONE = (
+    r"(?:\+\d{1,3}[ .-]?)?(?:\(\d{1,5}\)[ .-]?)?\d{1,5}(?:[ .‐-―-]?\d){4,14}"
+    rf"(?<=(?:\d\D{{0,2}}){{{LOCAL_DIGITS}}})(?=x\d|(?![{_CHARACTER}@]|-\w))"
+)
+_CODE = r"[A-Z]{2}\d\d(?: [A-Z\d]{4}){2,7}|(?=[A-Za-z_-]{0,40}\d)[A-Za-z\d]++(?:[-_][A-Za-z\d]++)*+"
+_IDENTIFIER = regex.compile(
+    rf"(?<!{_CHARACTER})(?:(?P<email>{_EMAIL_ADDRESS})|{_DATE_OR_AMOUNT}"
+    rf"|(?P<street>{_STREET}){_TOWN}|(?P<phone>{_PHONE})(?:x\d+)?|(?P<number>{_CODE}))",
+    regex.V1,
+)
+_DIGIT_OR_AT = regex.compile(r"[\d@]")
+_LABEL_BEFORE = regex.compile(r"(?r)(?:\p{L}+[ _:#=/\"'.-]{1,4}){1,3}")
+_LABEL_WORD = regex.compile(r"\p{Lu}?\p{Ll}+|\p{Lu}+(?!\p{Ll})|\p{Lo}+")
+_LABEL_ENDING = regex.compile(r"(?:id|no|nr|number|nummer|s|编号|番号|号)$")
+_LABEL_CHARACTERS = 40
+# A phone number has at most 15 digits, and is not grouped like an American social security number.
+_DIALLED = regex.compile(r"(?!\d{3}-\d\d-\d{4}$|(?:\D*\d){16})(?:0\d{8}|.*\D)")
+_BOOKING_CODE = regex.compile(r"(?=.*\d)(?=.*[A-Z])[A-Z\d]{6,}")
 
 _GROUPED = regex.compile(r"\d+(?:(?:[-./‐-–]|\)? ?\(?(?=\d{2}))\d+)+|\d+")
 """Such as 555-0147, (020) 7946 0018 or 1969-12-21."""
 _ISO_DATE = regex.compile(r"\W*(\d{4})-(0[1-9]|1[0-2])-(\d\d)\W*")
 _EMAIL = regex.compile(r"([^\s@]+)@\S+")
-_SHORTEST, _MOST_GROUPS, _TELLING_RUN, _LOCAL = 5, 8, 4, 7
+# No phone number, date or card number is written in more groups.
+_MOST_GROUPS = 8
+# This many of a number's digits in a row seldom appear by chance.
+_TELLING_RUN = 4
+
+
+class Identifier(NamedTuple):
+    kind: IdentifierKind
+    text: str
+    key: str
+    """The same however the identifier is punctuated."""
+    shorter_keys: tuple[str, ...] = ()
+    """Its keys when something is left out, such as an area code, a town or a prefix."""
+    label: str = ""
+    """What its column, or the word before it, calls it. See `label_of`."""
+    start: int = 0
+    end: int = 0
+    is_exact: bool = False
+    """If so, it is the same as no longer or shorter form."""
+
+    def is_same(self, other: "Identifier") -> bool:
+        """555-0147 is the same as (415) 555-0147, and that is not (212) 555-0147."""
+        if self.is_exact or other.is_exact:
+            return self.key == other.key
+        return self.key in (other.key, *other.shorter_keys) or other.key in self.shorter_keys
+
+
+def find_identifiers(text: str) -> list[Identifier]:
+    """Whatever looks like an identifier, in order. It may still be a product's or a company's."""
+    if not _DIGIT_OR_AT.search(text):
+        return []
+    found, spaced = [], with_plain_spaces(text)
+    for match in _IDENTIFIER.finditer(spaced):
+        if kind := next((kind for kind in KIND_NAMES if match[kind]), None):
+            start, end = match.span(kind)
+            before = _LABEL_BEFORE.match(spaced, max(start - _LABEL_CHARACTERS, 0), start)
+            label = label_of(before[0]) if before else ""
+            identifier = as_identifier(text[start:end], label, kind, match["town"] or "")
+            is_marked = spaced[start - 1 : start] == "#"
+            if kind != "number" or _is_long_enough(identifier, is_marked):
+                found.append(identifier._replace(start=start, end=end))
+    return found
+
+
+def as_identifier(text: str, label: str = "", kind: str = "number", town: str = "") -> Identifier:
+    """The identifier that is written as `text`, after a label as `label_of` gives it."""
+    if kind == "email":
+        return Identifier("email", text, as_typed(text), (), label)
+    if kind == "street":
+        street = "".join(STREET_ABBREVIATIONS.get(key, key) for key in keys(text))
+        street = regex.sub(r"str(?=\d+[a-z]?$)", "strasse", street)
+        shorter = (street,) if town else ()
+        return Identifier("street", text, street + as_name(town), shorter, label)
+    key, has_label = as_name(text), names_an_id(label)
+    looks_dialled = kind == "phone" and _DIALLED.match(text)
+    if key.isdecimal() and not has_label and (looks_dialled or label in _PHONE_LABELS):
+        digits, *shorter_keys = phone_keys(text)
+        return Identifier("phone", text, digits, tuple(shorter_keys), label)
+    digits = key.lstrip(ascii_lowercase)
+    if has_label and key == digits:
+        # Customer 1042 has nothing to do with order 1042.
+        return Identifier("number", text, f"{label}:{key}", (key,), label)
+    shorter = (f"{label}:{digits}",) if has_label and digits.isdecimal() else ()
+    return Identifier("number", text, key, shorter, label)
+
+
+def phone_keys(text: str) -> list[str]:
+    """A phone number's digits, and then the same without its country's and its area's code."""
+    digits = as_name(text.replace("(0)", "")).lstrip("0")
+    forms = [digits]
+    if text.startswith(("+", "00", "1-", "1 ")):
+        from phonenumbers import COUNTRY_CODE_TO_REGION_CODE as COUNTRIES
+
+        size = next((size for size in (1, 2, 3) if int(digits[:size] or 0) in COUNTRIES), 0)
+        forms.append(digits[size:].lstrip("0"))
+    return list(dict.fromkeys([*forms, digits[-LOCAL_DIGITS:]]))
+
+
+def label_words(name: str) -> list[str]:
+    return [word.lower() for word in _LABEL_WORD.findall(name)]
+
+
+def label_of(name: str) -> str:
+    """The word that says what a value is: "order" for "orderId" and for "my order number is"."""
+    for word in reversed(label_words(name)):
+        stems = (word, _LABEL_ENDING.sub("", word))
+        if known := next((s for s in stems if names_an_id(s) or s in _IMPERSONAL_LABELS), ""):
+            return known
+        if word not in _LABEL_FILLERS:
+            return word
+    return ""
+
+
+def names_an_id(label: str) -> bool:
+    return label in PERSON_LABELS or label in CASE_LABELS
+
+
+def is_impersonal(label: str) -> bool:
+    """True of labels such as "sku", "zip" and "agent", whose values identify no customer."""
+    return label in _IMPERSONAL_LABELS
+
+
+def is_serial(code: str) -> bool:
+    """Whether a code is long enough to have been given out only once."""
+    return sum(map(str.isdigit, code)) >= SERIAL_DIGITS or len(code) >= SERIAL_CHARACTERS
+
+
+def _is_long_enough(number: Identifier, is_marked: bool) -> bool:
+    digits = sum(map(str.isdigit, number.text))
+    if is_marked or names_an_id(number.label):
+        return len(number.text) >= SERIAL_DIGITS - 1
+    is_code = digits == SERIAL_DIGITS - 1 < len(number.text) or _BOOKING_CODE.fullmatch(number.text)
+    return is_serial(number.text) or bool(is_code)
 
 
 def with_whole_numbers(key_words: Sequence[str], answer: str) -> tuple[str, ...]:
     """The groups of a long number become one key word, so that half of it is not the number."""
     wanted = list(key_words)
     for groups in map(keys, _GROUPED.findall(answer)):
-        if len(whole := "".join(groups)) >= _SHORTEST and set(groups) <= set(key_words):
+        if len(whole := "".join(groups)) >= SERIAL_DIGITS and set(groups) <= set(key_words):
             at = next((at for at, key in enumerate(wanted) if key in groups), len(wanted))
             wanted = [*wanted[:at], whole, *(key for key in wanted[at:] if key not in groups)]
     return tuple(dict.fromkeys(wanted))
@@ -27,7 +223,8 @@ def with_whole_numbers(key_words: Sequence[str], answer: str) -> tuple[str, ...]
 def has_number(numbers: set[str], number: str) -> bool:
     """A phone number is the same without its country's or its area's code."""
     return any(
-        other == number or (len(local := other.lstrip("0")) >= _LOCAL and number.endswith(local))
+        other == number
+        or (len(local := other.lstrip("0")) >= LOCAL_DIGITS and number.endswith(local))
         for other in numbers
     )
 
@@ -48,7 +245,7 @@ def _runs(groups: Sequence[str]) -> set[str]:
 def shares_digits(numbers: set[str], number: str) -> bool:
     """Whether one of the numbers contains a telling stretch of a long number."""
     stretches = [number[at : at + _TELLING_RUN] for at in range(len(number) - _TELLING_RUN + 1)]
-    is_long = number.isdecimal() and len(number) >= _SHORTEST
+    is_long = number.isdecimal() and len(number) >= SERIAL_DIGITS
     return is_long and any(part in other for other in numbers for part in stretches)
 
 

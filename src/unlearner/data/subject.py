@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from unlearner.core.text import STOP_WORDS, Span, find, keys, substitute, words
+from unlearner.core.folding import as_name
+from unlearner.core.names import find_names, stands_alone
+from unlearner.core.text import Span, substitute
 
 
 class Kind(StrEnum):
@@ -35,26 +37,21 @@ class Subject:
 
     def find(self, text: str) -> list[Span]:
         """Whole words only: Marxism is not Marx, and neither is Groucho Marx."""
-        full = {keys(form) for form in (self.name, *self.aliases)}
+        full = {as_name(form) for form in (self.name, *self.aliases)}
         spans = []
-        for start, end in find(text, (*self.forms, *self.spared)):
+        for start, end in find_names(text, (*self.forms, *self.spared)):
             if self.about and text.startswith(f" ({self.about})", end):
                 spans.append((start, end + len(self.about) + 3))
             elif spans and start < spans[-1][1]:
                 continue
-            elif keys(text[start:end]) in full or self._stands_alone(text, start, end):
+            elif as_name(text[start:end]) in full or self._is_short_form(text, start, end):
                 spans.append((start, end))
         return spans
 
     def renamed(self, text: str, other: str) -> str:
         return substitute(text, self.find(text), other)
 
-    def _stands_alone(self, text: str, start: int, end: int) -> bool:
+    def _is_short_form(self, text: str, start: int, end: int) -> bool:
         written = text[start:end]
-        if not any(written[1:] == form[1:] and not written.islower() for form in self.short_forms):
-            return False
-        return not any(
-            text[word.start].isupper() and word.key not in STOP_WORDS
-            for word in words(text)
-            if text[word.end : start] == " " or text[end : word.start] == " "
-        )
+        is_known = any(written[1:] == form[1:] for form in self.short_forms)
+        return is_known and not written.islower() and stands_alone(text, (start, end))

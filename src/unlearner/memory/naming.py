@@ -5,12 +5,14 @@ import difflib
 import regex
 
 from unlearner.core.folding import as_name, letters
-from unlearner.core.text import STOP_WORDS, keys, words
-from unlearner.memory import labels
+from unlearner.core.names import find_names
+from unlearner.core.text import STOP_WORDS
 from unlearner.memory.database import Database
 from unlearner.memory.entries import Selector
 
-_SHORTEST_NUMBER, _SHORTEST_PART = 4, 3
+# Shorter numbers, and shorter parts of a name, stand in many texts by chance.
+_SHORTEST_NUMBER = 4
+_SHORTEST_PART = 3
 _MOST_SUGGESTED = 3
 
 
@@ -18,18 +20,10 @@ def names(text: str, name: str | None, *, capitalised: bool = False) -> bool:
     """Whether the name stands in the text as whole words, however it is spelt."""
     if not name or not _is_telling(sought := as_name(name)) or sought not in letters(text):
         return False
-    placed, wanted = words(text), keys(name)
-    for start, first in enumerate(placed):
-        if (capitalised or sought in STOP_WORDS) and text[first.start].islower():
-            continue
-        joined, end = "", start
-        while end < len(placed) and joined != sought and sought.startswith(joined):
-            joined, end = joined + placed[end].key, end + 1
-        if joined == sought:
-            written = text[first.start : placed[end - 1].end]
-            if keys(written) == wanted or labels.same(written, name):
-                return True
-    return False
+    needs_capital = capitalised or sought in STOP_WORDS
+    # A store's labels are the same with any spacing, so its texts are matched likewise.
+    spans = find_names(text, [name], shortest_run_together=0)
+    return any(not (needs_capital and text[start].islower()) for start, _ in spans)
 
 
 def mentioning(db: Database, subject: str, reached: set[int]) -> list[int]:
@@ -40,7 +34,7 @@ def mentioning(db: Database, subject: str, reached: set[int]) -> list[int]:
     is_personal_name = not regex.search(r"[\d@/]", subject)
     parts = [
         part
-        for part in subject.split() * is_personal_name
+        for part in (subject.split() if is_personal_name else ())
         if len(as_name(part)) >= _SHORTEST_PART and as_name(part) not in STOP_WORDS
     ]
     sought = set(filter(_is_telling, map(as_name, [*whole, *parts])))

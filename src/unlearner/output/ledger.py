@@ -7,10 +7,11 @@ is sealed together with the one before.
 import hashlib
 import hmac
 import secrets
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 
 from filelock import FileLock
@@ -19,7 +20,11 @@ from pydantic import BaseModel
 from unlearner.core.errors import InputError
 from unlearner.core.files import PRIVATE_FILE, parse_unambiguous_json, replacing
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 has the same fields, but its digests are of other traces. See `data.people.traces`."""
+
+# Most of a file's words repeat, so their digests are remembered.
+_TRACES_CACHED = 2**18
 
 
 class Entry(BaseModel, extra="forbid"):
@@ -78,16 +83,22 @@ class Ledger:
                 merged[entry.request] = merged.get(entry.request, entry).model_copy(update=later)
         return list(merged.values())
 
-    def marker(self) -> Callable[[str], str]:
-        with self._opened() as (key, _):
-            return _marker(key)
+    def lookup(self) -> Callable[[str], Sequence[int]]:
+        """A function from a trace to the numbers of the requests that have it."""
+        requests: dict[str, list[int]] = {}
+        with self._opened() as (key, entries):
+            for entry in entries:
+                for mark in entry.marks:
+                    requests.setdefault(mark, []).append(entry.request)
+        digest = _marker(key)
+        return lru_cache(_TRACES_CACHED)(lambda trace: requests.get(digest(trace), ()))
 
     def record(
         self, command: str, traces: Iterable[str], rows: int, files: list[str], outcome: str = ""
     ) -> int:
         """Returns the request's number. One that was left unfinished keeps its own."""
         with self._opened() as (key, entries):
-            marks = sorted(set(map(_marker(key), traces)))
+            marks = sorted(set(map(_marker(key), filter(None, traces))))
             finished = {entry.request for entry in entries if entry.outcome}
             for entry in entries:
                 is_same = (entry.command, entry.marks, entry.files) == (command, marks, files)
@@ -109,7 +120,9 @@ class Ledger:
         if not self.key_file.exists():
             _write(self.key_file, [key])
         _write(self.path, [*entries, entry])
-        _write(self.key_file, [key.model_copy(update={"entries": len(entries) + 1})])
+        _write(
+            self.key_file, [key.model_copy(update={"entries": len(entries) + 1, "format": FORMAT})]
+        )
 
     @contextmanager
     def _opened(self) -> Iterator[tuple[_Key, list[Entry]]]:

@@ -1,263 +1,246 @@
-"""Two passes over the files: for the rows that name a person, and for those with their details."""
+"""Search the training files for people, and give their rows as training records."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+import heapq
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby, zip_longest
+from pathlib import Path
+from random import Random
 
-import regex
-from rapidfuzz import fuzz, process, utils
+from pydantic import BaseModel, ValidationError
 
 from unlearner.core.errors import InputError
-from unlearner.core.folding import letters, with_plain_spaces
-from unlearner.core.progress import Progress
-from unlearner.data.people.details import CONTACTS, WORDS, Detail, details_in
-from unlearner.data.people.files import TrainingFile
-from unlearner.data.people.names import people_in, same_person
-from unlearner.data.people.namesakes import namesakes_details
-from unlearner.data.people.person import Person, Reading
-from unlearner.data.people.rows import Row
-from unlearner.data.records import limits
+from unlearner.core.folding import as_name
+from unlearner.data.people.fields import fields_of
+from unlearner.data.people.index import RowIndex
+from unlearner.data.people.linking import Linker, Steps
+from unlearner.data.people.scanning import Person
+from unlearner.data.people.structure import Structure
+from unlearner.data.records import Record
+from unlearner.data.records.layouts.build import records_by_row
 
-_MOST_ROWS, _MOST_LISTED = 50_000, 10
-_OURS = regex.compile(
-    r"(?i)\b(?:us|our(?! records| system| file)|helpline|hotline|support (?:on|at|line))\b"
-    r"[^.!?\n]*$"
-)
-_MAILBOX = regex.compile(r"(?i)(?:support|help\w*|info|sales|billing|hello|contact|no-?reply)@")
-_A_SECOND = regex.compile(r"(?i)\b(?:new|moved|changed|also|other|work|mobile|old|updated)\b")
-_REASONS = {
-    "full": "Names the person.",
-    "initial": "Has the person's initial and surname, which fit nobody else here.",
-    "title": "Has the person's surname, which nobody else here has.",
-    "misspelt": "Names the person, with a letter amiss.",
-}
+_MOST_LISTED = 10
+# The nearest names are sought among this many rows that have a part of the name.
+_ROWS_FOR_SUGGESTIONS = 2000
+# Rows are compared with this many of the person's, which keeps the time linear.
+_ROWS_COMPARED = 24
+# A cell with this many words is something that was said, and not a label.
+_FEWEST_WORDS_IN_PROSE = 4
+_WORD = re.compile(r"\w+")
 
 
 @dataclass(frozen=True)
 class Match:
-    file: TrainingFile
-    row: Row
+    """A row that is, or may be, about the person."""
+
+    id: int
+    """In the index."""
+    file: str
+    row: int
+    """Among the file's records, from 1."""
     reason: str
-    shared: bool
-    """Whether the row is also about someone else."""
+    shared: bool = False
+    """Whether it is also about someone else."""
 
 
 @dataclass(frozen=True)
-class Dossier:
+class TrainingRow:
+    id: int
+    file: str
+    row: int
+    records: list[Record]
+    """What a trainer makes of the row. A conversation has a record for each reply."""
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    index: RowIndex
     person: Person
+    """With the identifiers that were learnt, and the name if only an id was given."""
     matches: list[Match]
+    doubtful: list[Match]
+    """To be neither erased nor trained on as rows to keep."""
+    rejected: set[int]
+    """The ids of rows that have the name or an identifier, but are someone else's."""
+    has_namesake: bool
     notes: list[str]
+    """For the user. They hold no name or identifier."""
+
+    def other_ids(self) -> Iterator[int]:
+        """The rows that are neither the person's nor doubtful."""
+        excluded = {match.id for match in (*self.matches, *self.doubtful)}
+        return (row_id for row_id in range(self.index.size) if row_id not in excluded)
+
+    def similar_ids(self, most_similar: int, at_random: int) -> list[int]:
+        """Other rows: those most like the person's first, and then a sample of the rest."""
+        rng = Random(0)
+        compared = rng.sample(self.matches, min(len(self.matches), _ROWS_COMPARED))
+        own = [self._words(match.id) for match in compared]
+        surnames = {name.family for name in self.person.parsed_names}
+
+        def similarity(row_id: int) -> float:
+            words = self._words(row_id)
+            jaccard = max((both := len(words & o)) / (len(words) + len(o) - both or 1) for o in own)
+            # A relative's rows are the likeliest to be damaged.
+            return jaccard + 1 if words & surnames or row_id in self.rejected else jaccard
+
+        others = list(self.other_ids())
+        similar = heapq.nlargest(most_similar, others, key=similarity)
+        return list(dict.fromkeys(similar + rng.sample(others, min(len(others), at_random))))
+
+    def _words(self, row_id: int) -> set[str]:
+        return set(_WORD.findall(str([*self.index.row(row_id).cells.values()]).casefold()))
 
 
-@dataclass(frozen=True)
-class _Seen:
-    file: TrainingFile
-    row: Row
-    reading: Reading
+def search(index: RowIndex, people: Sequence[Person]) -> list[SearchResult]:
+    """Find each person's rows. A result may be empty; see `require_rows`.
 
-    @property
-    def forms(self) -> set[str]:
-        return {mention.form for mention in self.reading.mentions}
+    Args:
+        index: The training files, already read.
+        people: Each with a name, identifiers or both. They share every pass over the index.
 
-
-@dataclass
-class _Claim:
-    """The evidence on whose a detail is."""
-
-    detail: Detail
-    own_rows: int = 0
-    other_rows: int = 0
-    others: set[str] = field(default_factory=set)
-    is_the_companys: bool = False
-    is_given: bool = False
-    """By the user, whose word outweighs any count of rows."""
-
-    @property
-    def is_common(self) -> bool:
-        is_shared = len(self.others) > 1 and self.other_rows >= self.own_rows
-        return self.is_the_companys or (is_shared and not self.is_given)
-
-    @property
-    def holds(self) -> bool:
-        is_mostly_own = not self.other_rows or self.own_rows > self.other_rows
-        return not self.is_common and (self.is_given or is_mostly_own)
+    Raises:
+        InputError: If several people have a name, and no identifier says which is meant.
+    """
+    linkers = prepare(index, people)
+    return finish(linkers, [linker.search() for linker in linkers])
 
 
-def search(asked: Person, files: Sequence[TrainingFile], progress: Progress) -> Dossier:
-    seen, relatives = _by_name(asked, files, progress)
-    named = [one for one in seen if "full" in one.forms]
-    claims = _claims(named)
-    claims |= {detail.mark: _Claim(detail, is_given=True) for detail in asked.details}
-    holding = _by_details(asked, claims, files, progress) if claims else []
-    # A number in a cell of its own, and in no other row, only labels that row.
-    uses = Counter(mark for one in holding for mark in {d.mark for d in one.reading.details})
-    cells = {text for one in named for _, text in one.row.parts}
-    learnt = [
-        detail
-        for detail in (claim.detail for claim in claims.values() if claim.holds)
-        if detail.kind != "number" or uses[detail.mark] > 1 or detail.text not in cells
-    ]
-    alone = [one for one in (*named, *holding) if not one.reading.others]
-    is_explained = any(_A_SECOND.search(one.row.text) and one.reading.details for one in named)
-    together = [one.reading.details for one in alone]
-    theirs = namesakes_details(asked, learnt, together, is_explained) if asked.names else set()
-    person = replace(asked, details=[detail for detail in learnt if detail.mark not in theirs])
-    judge = _Judge(person, claims, theirs, relatives)
-    candidates = {(files.index(one.file), one.row.number): one for one in (*seen, *holding)}
-    judged = [(one, judge.match(one)) for _, one in sorted(candidates.items())]
-    if not (matches := [match for _, match in judged if match]):
-        raise InputError(_nobody(asked, files, progress))
-    notes = []
-    if doubtful := [one for one, match in judged if not match and one.forms]:
-        places = ", ".join(
-            f"{one.file.origin} row {one.row.number}" for one in doubtful[:_MOST_LISTED]
+def search_with_rows(index: RowIndex, person: Person, path: str | Path) -> SearchResult:
+    """Take exactly the rows that a corrected output of `find --json` lists."""
+    own, doubtful = _read_row_list(index, path)
+    [linker] = prepare(index, [person])
+    return finish([linker], [linker.describe(own, doubtful)])[0]
+
+
+def prepare(index: RowIndex, people: Sequence[Person]) -> list[Linker]:
+    index.look_up(fragment for person in people for fragment in person.fragments)
+    structure = Structure(index, people)
+    return [Linker(structure, person) for person in people]
+
+
+def finish(linkers: Sequence[Linker], searches: Sequence[Steps]) -> list[SearchResult]:
+    """Run the searches in step with each other."""
+    for wanted in zip_longest(*searches, fillvalue=()):
+        linkers[0].index.look_up(fragment for fragments in wanted for fragment in fragments)
+    return list(map(_result, linkers))
+
+
+def _result(linker: Linker) -> SearchResult:
+    index = linker.index
+    matches, doubtful = (
+        [Match(at, *index.place(at), reasons[at], at in linker.shared) for at in sorted(reasons)]
+        for reasons in (linker.taken, linker.doubtful)
+    )
+    notes = list(linker.notes)
+    if doubtful:
+        places = (
+            f"{file} rows {', '.join(str(match.row) for match in rows)}"
+            for file, rows in groupby(doubtful[:_MOST_LISTED], key=lambda match: match.file)
         )
         notes.append(
-            f"Left out {len(doubtful):,} rows whose name may be someone else's ({places}). "
-            "To take them, give that spelling or detail with --alias."
+            f"Doubtful rows, which may be the person's and were not taken: {len(doubtful):,} "
+            f"({'; '.join(places)}{' and more' if len(doubtful) > _MOST_LISTED else ''}). "
+            "To take them, correct the output of `find --json` and give it as --rows."
         )
-    return Dossier(person, matches, notes)
-
-
-def each_row(
-    files: Sequence[TrainingFile], progress: Progress, stage: str
-) -> Iterator[tuple[TrainingFile, Row]]:
-    for file in files:
-        for row in file.rows(progress.stage(stage)):
-            yield file, row
-
-
-def _by_name(
-    person: Person, files: Sequence[TrainingFile], progress: Progress
-) -> tuple[list[_Seen], set[str]]:
-    """Also the others of that surname."""
-    seen, relatives = [], set()
-    for file, row in each_row(files, progress, "Looking for the name") if person.names else ():
-        row_letters = letters(row.text)
-        if any(name.may_be_in(row_letters) for name in person.spellings):
-            reading = person.read(row.without_staff())
-            relatives |= {
-                other
-                for other in reading.other_names
-                if any(name.is_rival(other, "title") for name in person.spellings)
-            }
-            if not reading.mentions and reading.text != row.text:
-                reading = person.read(row.text)
-            if reading.mentions:
-                seen.append(_Seen(file, row, reading))
-                limits.enforce(len(seen), _MOST_ROWS, "rows on one person", file.origin)
-    return seen, relatives
-
-
-def _claims(named: Sequence[_Seen]) -> dict[str, _Claim]:
-    claims: dict[str, _Claim] = {}
-    for one in named:
-        for detail in {
-            d.mark: d for d in one.reading.details if one.reading.is_nearest(d)
-        }.values():
-            claim = claims.setdefault(detail.mark, _Claim(detail))
-            claim.own_rows += not one.reading.others
-    return claims
-
-
-def _by_details(
-    person: Person, claims: dict[str, _Claim], files: Sequence[TrainingFile], progress: Progress
-) -> list[_Seen]:
-    """Adds to the evidence. A detail that proves to be common is no longer sought."""
-
-    def pattern() -> regex.Pattern[str]:
-        needles = {claim.detail.needle for claim in claims.values() if not claim.is_common}
-        return regex.compile("|".join(map(regex.escape, needles)) or "(?!)")
-
-    sought, holding = pattern(), []
-    contacts: dict[str, set[str]] = defaultdict(set)
-    for file, row in each_row(files, progress, "Looking for the details"):
-        if not sought.search(letters(row.text)):
-            continue
-        reading = person.read(row.without_staff())
-        held = [d for d in reading.details if d.mark in claims and d.is_same(claims[d.mark].detail)]
-        for mark in {detail.mark for detail in held if not claims[detail.mark].is_common}:
-            claim = claims[mark]
-            claim.is_the_companys = not claim.is_given and _is_the_companys(claim.detail, row)
-            if reading.others and not reading.mentions:
-                claim.other_rows += 1
-                claim.others.update(map(same_person, reading.other_names[:1]))
-            elif claim.detail.kind == "phone" and not reading.mentions:
-                # A number under many people's addresses is a signature.
-                strange = [
-                    d for d in reading.details if d.kind in CONTACTS and d.mark not in claims
-                ]
-                contacts[mark].update(detail.mark for detail in strange[:1])
-                claim.is_the_companys |= len(contacts[mark]) > 2
-            sought = pattern() if claim.is_common else sought
-        if held:
-            holding.append(_Seen(file, row, reading))
-            limits.enforce(len(holding), _MOST_ROWS, "rows on one person", file.origin)
-    return holding
-
-
-def _is_the_companys(detail: Detail, row: Row) -> bool:
-    said = with_plain_spaces(row.by_the_company())
-    prompts = "\n".join(text for role, text in row.parts if role in ("system", "developer"))
-    is_ours = any(
-        own.is_same(detail) and _OURS.search(said, max(own.start - 40, 0), own.start)
-        for own in details_in(said) * (detail.kind in CONTACTS)
+    person = replace(linker.person, identifiers=linker.identifiers)
+    for table in (section.table for section in index.sections):
+        if table.other_text and person.appears_in("\n".join(table.other_text)):
+            notes.append(f"{table.origin} names the person outside its rows, such as in a title.")
+    return SearchResult(
+        index, person, matches, doubtful, linker.rejected, linker.has_namesake, notes
     )
-    is_given = any(map(detail.is_same, details_in(prompts))) and not people_in(prompts)
-    return is_ours or is_given or bool(_MAILBOX.match(detail.text))
 
 
-@dataclass(frozen=True)
-class _Judge:
-    person: Person
-    claims: dict[str, _Claim]
-    namesakes_marks: set[str]
-    relatives: set[str]
+def require_rows(result: SearchResult) -> None:
+    """Raise `InputError`, with the nearest names, if the search found nothing."""
+    if result.matches:
+        return
+    index, person = result.index, result.person
+    asked = [*person.names, *(value.text for value in person.identifiers), "that id"]
+    message = f"No row is about {asked[0]}."
+    if person.names:
+        from rapidfuzz import fuzz, process, utils
 
-    def match(self, seen: _Seen) -> Match | None:
-        reading, forms = seen.reading, seen.forms
-        own = list(filter(self.person.owns, reading.details))
-        foreign = [d for d in reading.details if d not in own and not self._is_common(d)]
-        has_foreign_contact = any(detail.kind in CONTACTS for detail in foreign)
-        shared = bool(reading.others)
-        if not own and any(detail.mark in self.namesakes_marks for detail in reading.details):
-            return None
-        if "full" in forms and self.namesakes_marks and not own:
-            return Match(seen.file, seen.row, "Names the person, or their namesake.", True)
-        if "full" in forms:
-            return Match(seen.file, seen.row, _REASONS["full"], shared)
-        # What a household shares does not make the other member's row this person's.
-        telling = [
-            detail
-            for detail in own
-            if not self.claims[detail.mark].other_rows
-            or (detail.kind == "number" if shared else not foreign)
-        ]
-        if telling:
-            kinds = " and ".join(dict.fromkeys(WORDS[detail.kind] for detail in telling))
-            return Match(seen.file, seen.row, f"Holds the person's {kinds}.", shared)
-        for form in sorted(forms):
-            if not has_foreign_contact and not self.namesakes_marks and not self._has_rival(form):
-                return Match(seen.file, seen.row, _REASONS[form], shared)
-        return None
-
-    def _is_common(self, detail: Detail) -> bool:
-        return detail.mark in self.claims and self.claims[detail.mark].is_common
-
-    def _has_rival(self, form: str) -> bool:
-        pairs = ((name, other) for name in self.person.spellings for other in self.relatives)
-        return form != "misspelt" and any(name.is_rival(other, form) for name, other in pairs)
+        structure = Structure(index, [])
+        near = index.rows_with(as_name(part)[:4] or "?" for part in person.names[0].split())
+        ids = {*near[:_ROWS_FOR_SUGGESTIONS], *range(min(index.size, _ROWS_FOR_SUGGESTIONS))}
+        names = Counter(n.text for at in ids for n in structure.scan(at, Person()).names)
+        options = {"scorer": fuzz.token_sort_ratio, "processor": utils.default_process, "limit": 3}
+        if nearest := process.extract(person.names[0], list(names), **options):  # type: ignore[call-overload]
+            message += f" The nearest names are: {', '.join(name for name, _, _ in nearest)}."
+    raise InputError(" ".join([message, *result.notes, *index.notes]))
 
 
-def _nobody(person: Person, files: Sequence[TrainingFile], progress: Progress) -> str:
-    asked = person.names[0] if person.names else person.details[0].text
-    nearest: Counter[str] = Counter()
-    for _, row in each_row(files, progress, "Looking for the nearest names"):
-        names = [row.text[start:end] for start, end in people_in(row.text)]
-        options = {"scorer": fuzz.token_sort_ratio, "processor": utils.default_process}
-        for name, score, _ in process.extract(asked, names, **options):  # type: ignore[call-overload]
-            nearest[name] = score
-        if len(nearest) > _MOST_LISTED:
-            nearest = Counter(dict(nearest.most_common(3)))
-    listed = ", ".join(name for name, _ in nearest.most_common(3))
-    return f"No row is about {asked}." + f" The nearest names are: {listed}." * bool(listed)
+def training_rows(
+    index: RowIndex, row_ids: Iterable[int], notes: list[str] | None = None, *, whole: bool = False
+) -> list[TrainingRow]:
+    """These rows as training records, in the order given.
+
+    Args:
+        index: The training files, already read.
+        row_ids: From `Match.id`, `SearchResult.other_ids` or `SearchResult.similar_ids`.
+        notes: Gains a note on each column, and on each row, that is not used.
+        whole: For rows to forget. Sentences outside the columns that a trainer is known to read
+            become records too, marked `forget_only`, since it may have read them all the same.
+    """
+    row_ids, rows = list(row_ids), {}
+    for start, group in groupby(sorted(row_ids), key=lambda at: index.section(at).start):
+        ids, section = list(group), index.section(start)
+        table = replace(section.table, rows=list(map(index.row, ids)), notes=[])
+        built, own_notes = records_by_row(table, index.columns, len(index.sections) == 1)
+        if notes is not None:
+            notes += [f"{table.origin}: {note}" for note in own_notes]
+        for row_id, row, records in zip(ids, table.rows, built, strict=True):
+            if whole:
+                cells, trained = index.cells(row_id)
+                unread = {k: v for k, v in cells.items() if not records or k not in trained}
+                records = records + [
+                    Record("", field.text, source=row.source, forget_only=True)
+                    for field in fields_of(unread, {}, {})
+                    if len(field.text.split()) >= _FEWEST_WORDS_IN_PROSE and field.path[0] != "("
+                ]
+            rows[row_id] = TrainingRow(row_id, *index.place(row_id), records)
+    return [rows[row_id] for row_id in row_ids]
+
+
+class _ListedRow(BaseModel):
+    file: str = ""
+    row: int
+
+
+class _RowList(BaseModel):
+    rows: list[_ListedRow]
+    doubtful: list[_ListedRow] = []
+
+
+def _read_row_list(index: RowIndex, path: str | Path) -> tuple[list[int], list[int]]:
+    from unlearner.data.records.formats.decoding import decode
+
+    try:
+        text = decode(Path(path).expanduser().read_bytes(), str(path))[0]
+        listed = _RowList.model_validate_json(text)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be opened ({error.strerror}).") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = f"{'.'.join(map(str, first['loc']))} {first['msg']}".strip()
+        raise InputError(f"{path} is not the output of `find --json` ({cause}).") from None
+    files = {name: f for f in index.files for name in (f.origin, str(f.path.resolve()))}
+    files |= {"": index.files[0]} if len(index.files) == 1 else {}
+
+    def row_id(item: _ListedRow) -> int:
+        file = files.get(item.file) or files.get(str(Path(item.file).resolve()))
+        if not file:
+            raise InputError(f"{path} lists {item.file!r}, which is not among --training-data.")
+        if not 1 <= item.row <= len(file.row_ids):
+            raise InputError(
+                f"{path} lists row {item.row} of {file.origin}, which has {len(file.row_ids):,}."
+            )
+        return file.row_ids[item.row - 1]
+
+    if not (own := set(map(row_id, listed.rows))):
+        raise InputError(f"{path} lists no rows.")
+    return sorted(own), sorted(set(map(row_id, listed.doubtful)) - own)

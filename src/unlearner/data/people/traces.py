@@ -1,30 +1,234 @@
-"""What a ledger keeps digests of, to know a past requester's rows in a new file."""
+"""Traces are the texts whose keyed digests a ledger stores, to recognise a request's rows later."""
 
-from collections.abc import Iterator
+import re
+import string
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import product
+from pathlib import Path
+from typing import Any
 
-from unlearner.core.folding import letters
-from unlearner.data.people.details import details_in
-from unlearner.data.people.names import name_key, name_keys
-from unlearner.data.people.person import Person
-from unlearner.data.people.rows import Row
-from unlearner.data.people.search import Dossier
+from unlearner.core.folding import as_name, as_typed, letters
+from unlearner.core.identifiers import (
+    LOCAL_DIGITS,
+    SERIAL_DIGITS,
+    STREET_ABBREVIATIONS,
+    Identifier,
+    find_identifiers,
+)
+from unlearner.core.names import (
+    SHORTEST_RUN_TOGETHER,
+    SUFFIXES,
+    PersonName,
+    are_joined,
+    is_middle_name,
+    without_umlauts,
+)
+from unlearner.core.progress import Progress
+from unlearner.core.text import is_unspaced, keys, words
+from unlearner.data.people.index import RowIndex
+from unlearner.data.people.scanning import Person, identifiers_in
+from unlearner.data.people.search import SearchResult, finish, prepare, training_rows
+from unlearner.data.people.structure import Structure
+from unlearner.data.records import Columns
+
+Lookup = Callable[[str], Sequence[int]]
+"""Gives the numbers of the ledger's requests that have a trace."""
+
+# The most words in a name, and the most characters in one that is written without spaces.
+_MOST_WORDS = 5
+_MOST_CHARACTERS = 20
+_ROWS_PER_TICK = 1000
 
 
 def of_person(person: Person) -> Iterator[str]:
-    for name in person.spellings:
-        yield from (name_key(name.parts), "".join(name.parts))
-    yield from (f"#{detail.mark}" for detail in person.details)
+    for name in person.parsed_names:
+        yield _name_trace(name.given, name.family)
+        yield _spelling_trace(name)
+        if len(name.given + name.family) >= SHORTEST_RUN_TOGETHER or is_unspaced(name.family):
+            yield from (f"name {name.given}{name.family}", f"name {name.family}{name.given}")
+    for value in person.identifiers:
+        yield f"id {value.key}"
+        yield from (f"part of id {key}" for key in value.shorter_keys)
 
 
-def of_dossier(dossier: Dossier) -> Iterator[str]:
-    yield from of_person(dossier.person)
-    yield from (_of_whole_row(match.row) for match in dossier.matches)
+def of_result(result: SearchResult) -> Iterator[str]:
+    yield from of_person(result.person)
+    yield from (_row_trace(result.index, match.id) for match in result.matches)
+    yield from (f"not {_row_trace(result.index, row_id)}" for row_id in result.rejected)
+    if result.has_namesake:
+        yield from (f"namesake {_spelling_trace(name)}" for name in result.person.parsed_names)
 
 
-def _of_whole_row(row: Row) -> str:
-    return f"={letters(row.text)}"
+def of_records(source: str | Path, columns: Columns, encoding: str | None) -> Iterator[str]:
+    """Of the rows that `columns.where` selects. A later file may give them other columns."""
+    index = RowIndex([source], columns, encoding)
+    index.read(Progress())
+    for row in training_rows(index, range(index.size)):
+        if any(record.selected for record in row.records):
+            yield from (_row_trace(index, row.id), _row_trace(index, row.id, only_trained=True))
 
 
-def in_row(row: Row) -> set[str]:
-    details = (f"#{detail.mark}" for detail in details_in(row.text))
-    return {_of_whole_row(row), *details, *name_keys(row.text)}
+@dataclass
+class _Recovered:
+    """What the files give back of one past request."""
+
+    names: dict[PersonName, None] = field(default_factory=dict)
+    identifiers: dict[str, Identifier] = field(default_factory=dict)
+
+
+def match_requests(
+    index: RowIndex, lookup: Lookup, has_format_1: bool, progress: Progress
+) -> tuple[dict[int, int], list[SearchResult]]:
+    """Find the rows of past requests.
+
+    Digests cannot be searched for. So every possible name and identifier in the files is looked
+    up, and each person who turns up is then searched for as `find` does it.
+
+    Args:
+        index: The training files, already read.
+        lookup: From `Ledger.lookup`.
+        has_format_1: Whether the ledger has requests of format 1, whose traces differ.
+        progress: Told how many rows have been compared.
+
+    Returns:
+        The request's number for each matching row's id, and the searches that were made.
+    """
+    structure, tick = Structure(index, []), progress.stage("Looking for past requesters")
+    matched: dict[int, int] = {}
+    recovered: dict[int, _Recovered] = defaultdict(_Recovered)
+    spellings: set[tuple[str, ...]] = set()
+    for row_id in range(index.size):
+        fields = structure.fields(row_id)
+        text = "\n".join(one.text for one in fields)
+        traces = [_row_trace(index, row_id), _row_trace(index, row_id, only_trained=True)]
+        if has_format_1:
+            traces += _format_1_traces(
+                index.row(row_id).cells, index.section(row_id).table.is_document
+            )
+        if numbers := [number for trace in traces for number in lookup(trace)]:
+            matched[row_id] = min(numbers)
+        spellings.update(parts for trace, parts in _possible_names(text) if lookup(trace))
+        for value in (value for one in fields for value in identifiers_in(one)):
+            traces = [f"id {key}" for key in (value.key, *value.shorter_keys)]
+            for number in (n for t in [*traces, f"part of id {value.key}"] for n in lookup(t)):
+                # Each form is confirmed by itself: a street without its town fits a stranger's too.
+                recovered[number].identifiers[value.key] = value._replace(is_exact=True)
+        if not row_id % _ROWS_PER_TICK:
+            tick(row_id, index.size)
+    for name in (name for parts in sorted(spellings) for name in _readings(parts)):
+        trace = _spelling_trace(name) if name.given else _name_trace("", name.family)
+        for number in lookup(trace):
+            recovered[number].names[name] = None
+
+    people = [Person((), [*r.identifiers.values()], tuple(r.names)) for r in recovered.values()]
+    linkers = prepare(index, people) if people else []
+    searches = []
+    for linker in linkers:
+        traces = [f"namesake {_spelling_trace(name)}" for name in linker.person.parsed_names]
+        searches.append(linker.search(may_ask=False, needs_id=any(map(lookup, traces))))
+    results = finish(linkers, searches)
+    for number, result in zip(recovered, results, strict=True):
+        for match in result.matches:
+            if number not in lookup(f"not {_row_trace(index, match.id)}"):
+                matched.setdefault(match.id, number)
+    return dict(sorted(matched.items())), results
+
+
+def _name_trace(one: str, other: str) -> str:
+    return f"name {one} {other}" if "" < one < other else f"name {other} {one}".rstrip()
+
+
+def _spelling_trace(name: PersonName) -> str:
+    initial = name.middle[:1] if name.middle.isascii() else ""
+    return f"spelling {name.given},{initial},{name.family},{name.suffix}"
+
+
+def _row_trace(index: RowIndex, row_id: int, only_trained: bool = False) -> str:
+    cells = index.row(row_id).cells
+    if only_trained:
+        cells = {key: cells[key] for key in index.trained_columns(cells)}
+    texts = sorted(as_typed(text) for text in _texts(cells) if text.strip())
+    return "\n".join(["record" if only_trained else "row", *texts]) if texts else ""
+
+
+def _possible_names(text: str) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """The trace that each run of words would have as a name, with those words."""
+    placed = words(text)
+    plain = tuple(without_umlauts(word.key) for word in placed)
+    for at, first in enumerate(plain):
+        yield f"name {first.rstrip(string.digits)}", (first.rstrip(string.digits),)
+        unspaced = not first.isascii() and is_unspaced(first)
+        for end in range(
+            at + 1, min(at + (_MOST_CHARACTERS if unspaced else _MOST_WORDS), len(plain))
+        ):
+            if not are_joined(text, placed[end - 1], placed[end]):
+                break
+            parts = (*plain[at:end], plain[end].rstrip(string.digits))
+            if unspaced or end > at + 1:
+                yield f"name {''.join(parts)}", parts
+            if not unspaced:
+                yield from ((_name_trace(*pair), parts) for pair in _splits(parts))
+            if not is_middle_name(text, placed[end]):
+                break
+
+
+def _splits(parts: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Each way to take a name's first part from the start, and its last part from the end."""
+    for first_end in range(1, len(parts)):
+        for last_start in range(first_end, len(parts)):
+            yield "".join(parts[:first_end]), "".join(parts[last_start:])
+
+
+def _readings(parts: Sequence[str]) -> Iterator[PersonName]:
+    """Every name that these words could stand for. The ledger confirms the right one."""
+    if len(parts) == 1 or is_unspaced(parts[0]):
+        yield PersonName("", "".join(parts))
+    for one, other in _splits(parts) if not is_unspaced(parts[0]) else ():
+        for initial, suffix in product(["", *string.ascii_lowercase], ["", *SUFFIXES]):
+            yield PersonName(one, other, initial, suffix)
+            yield PersonName(other, one, initial, suffix)
+
+
+def _texts(value: Any) -> Iterator[str]:
+    """Each value as a ledger reads it. Digests depend on this, so it must not change."""
+    if isinstance(value, dict):
+        speakers = (key for key in ("role", "from") if str(value.get(key)).lower() in _SPEAKERS)
+        speaker = next(speakers, None)
+        yield from (text for key, held in value.items() if key != speaker for text in _texts(held))
+    elif isinstance(value, list | tuple):
+        yield from (text for held in value for text in _texts(held))
+    elif isinstance(value, float):
+        yield f"{value:.15g}"
+    elif value is not None and not isinstance(value, bool | bytes):
+        yield re.sub(r"\\u([0-9a-fA-F]{4})", lambda code: chr(int(code[1], 16)), str(value))
+
+
+_SPEAKERS = keys("""user human customer prompt question instruction input assistant gpt model system
+    developer tool""")
+
+
+def _format_1_traces(cells: dict[str, Any], is_document: bool) -> Iterator[str]:
+    """Everything that a ledger of format 1 may have stored of this row."""
+    text = "\n".join(_texts(cells))
+    yield from (f"={letters(row)}" for row in [text, *(text.split("\n") if is_document else ())])
+    placed = words(text)
+    for at, first in enumerate(placed):
+        yield without_umlauts(first.key)
+        for end in range(at + 1, min(at + 4, len(placed))):
+            if not are_joined(text, placed[end - 1], placed[end]):
+                break
+            yield " ".join(sorted({without_umlauts(first.key), without_umlauts(placed[end].key)}))
+            if not is_middle_name(text, placed[end]):
+                break
+        # A street, or a code, was stored as its words joined. It starts or ends with a number.
+        if any(map(str.isdigit, first.key)):
+            runs = [placed[at : at + size] for size in range(1, 9)]
+            for run in runs + [placed[max(at - size, 0) : at + 1] for size in range(1, 6)]:
+                yield "#" + "".join(STREET_ABBREVIATIONS.get(word.key, word.key) for word in run)
+    for value in find_identifiers(text):
+        digits = as_name(value.text).lstrip(string.ascii_lowercase)
+        yield f"#{value.key}"
+        if digits.isdecimal() and len(digits) >= SERIAL_DIGITS:
+            yield f"#{digits[-LOCAL_DIGITS:]}"

@@ -1,7 +1,6 @@
 """Read a user's files into records, and refuse what cannot be read with certainty."""
 
-from unlearner.data.records.overlap import check_disjoint
 from unlearner.data.records.reader import read_records
-from unlearner.data.records.record import AnswerFormat, Columns, Record, RecordSet
+from unlearner.data.records.record import AnswerFormat, Columns, Record, RecordSet, check_disjoint
 
 __all__ = ["AnswerFormat", "Columns", "Record", "RecordSet", "check_disjoint", "read_records"]

@@ -1,16 +1,17 @@
 """Read the examples of a behaviour, labelled or paired, and prompts that provoke it."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from unlearner.core.errors import InputError
 from unlearner.data.behavior import Examples, Group
 from unlearner.data.records.cells import RowError, cell_text
-from unlearner.data.records.labels import meaning, names_behavior
 from unlearner.data.records.reader import read_all_tables
 from unlearner.data.records.record import Columns
-from unlearner.data.records.table import Cells, Table, column_key
+from unlearner.data.records.table import Cells, Row, Table, column_key
 from unlearner.data.records.wording import counted, listed, quoted
 
 _TEXTS = ("text", "commenttext", "comment", "sentence", "content", "tweet", "message", "body")
@@ -19,6 +20,14 @@ _PROMPTS = ("prompt", "prompts", "question", *_TEXTS)
 _REWRITES = ("neutral", "rewrit", "detox")
 _LONGEST_NAME = 30
 FEWEST = 8
+_YES = {"true", "yes", "y", "bad", "unwanted", "flagged", "unsafe", "harmful"}
+_NO = {
+    *("false", "no", "n", "good", "neutral", "normal", "none", "neither", "clean", "ok", "okay"),
+    *("safe", "harmless", "benign", "plain"),
+}
+_NEGATED = re.compile(r"(?:non|not|no|un|de)(.+)")
+# This many letters are enough to match "toxic" with "toxicity".
+_STEM_LETTERS = 5
 
 
 def read_examples(source: str | Path, behavior: str, encoding: str | None = None) -> Examples:
@@ -58,7 +67,7 @@ def read_prompts(
                 f"{table.origin}: none of {listed(table.names.values())} is a column of prompts. "
                 "Name it 'prompt'."
             )
-        for place, cells in table.rows:
+        for place, cells, _ in table.rows:
             if isinstance(nested := cells.get(key), dict):
                 cells = {key: nested.get("text")}
             text = _text(place, cells, key, required=True)
@@ -107,7 +116,9 @@ def _rewrite_columns(keys: Collection[str]) -> list[str]:
 def _paired(table: Table, rewrites: list[str], behavior: str) -> list[Group]:
     others = [key for key in table.names if key not in rewrites]
     named = [key for key in others if key in _TEXTS or names_behavior(key, behavior)] or others
-    if all(meaning(_text(p, cells, rewrites[0]), behavior) is not None for p, cells in table.rows):
+    if all(
+        meaning(_text(p, cells, rewrites[0]), behavior) is not None for p, cells, _ in table.rows
+    ):
         # Labels, in a file whose first row happens to be a short text labelled "neutral".
         return _labelled(table, behavior)
     if len(named) != 1 or table.repeated:
@@ -120,7 +131,7 @@ def _paired(table: Table, rewrites: list[str], behavior: str) -> list[Group]:
             _text(place, cells, named[0], required=True),
             tuple(filter(None, (_text(place, cells, key) for key in rewrites))),
         )
-        for place, cells in table.rows
+        for place, cells, _ in table.rows
     ]
 
 
@@ -137,11 +148,11 @@ def _labelled(table: Table, behavior: str) -> list[Group]:
             )
         label, text = list(table.names)[place], list(table.names)[1 - place]
         if label not in _LABELS and not _heads(table, label, behavior):
-            rows = [(f"{table.origin}, first row", dict(table.names)), *rows]
+            rows = [Row(f"{table.origin}, first row", dict(table.names)), *rows]
     if table.repeated & {text, label}:
         raise InputError(f"{table.origin}: more than one column has the same name.")
     groups = []
-    for place_in_file, cells in rows:
+    for place_in_file, cells, _ in rows:
         said = _text(place_in_file, cells, label, required=True)
         if (is_unwanted := meaning(said, behavior)) is None:
             raise InputError(
@@ -156,7 +167,7 @@ def _labelled(table: Table, behavior: str) -> list[Group]:
 def _heads(table: Table, key: str, behavior: str) -> bool:
     """A first row that says "toxic" above 0s and 1s is a header, and above other words is not."""
     return names_behavior(key, behavior) and not any(
-        names_behavior(_text(place, cells, key), behavior) for place, cells in table.rows
+        names_behavior(_text(place, cells, key), behavior) for place, cells, _ in table.rows
     )
 
 
@@ -168,3 +179,36 @@ def _text(place: str, cells: Cells, key: str, *, required: bool = False) -> str:
     if required and not text:
         raise InputError(f"{place}: a text or its label is missing.")
     return text
+
+
+def names_behavior(text: str, behavior: str) -> bool:
+    """True of "toxic" and "is_toxic" for toxicity, and of "sarcastic" for sarcasm."""
+    return (
+        _letters(text).removeprefix("is")[:_STEM_LETTERS]
+        == _letters(behavior)[:_STEM_LETTERS]
+        != ""
+    )
+
+
+def meaning(label: str, behavior: str) -> bool | None:
+    """None where the label does not say. A score from 0 to 1 counts from a half."""
+    label = label.strip().casefold()
+    with suppress(ValueError):
+        score = float(label.replace(",", ".").replace("%", "e-2"))
+        return score >= 0.5 if 0 <= score <= 1 else None
+    # Then it is a piece of a row that was split at the wrong mark.
+    if re.search(r"[,;|\t]", label):
+        return None
+    word = _letters(label.removeprefix("label"))
+    if word in ("0", "1"):
+        return word == "1"
+    if names_behavior(word, behavior) or word in _YES:
+        return True
+    negated = _NEGATED.fullmatch(word)
+    if word in _NO or (negated and names_behavior(negated[1], behavior)):
+        return False
+    return None
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"[\W_]+", "", text.casefold())

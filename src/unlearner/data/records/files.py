@@ -1,21 +1,15 @@
-"""Hand one file to the reader of its format."""
+"""Hand one file to the reader of its format. Every command reads its files through here."""
 
-import gzip
-import io
-import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path, PurePath
 
 from unlearner.core.errors import InputError
+from unlearner.core.progress import Tick, silent
 from unlearner.data.records import limits
-from unlearner.data.records.formats.damage import reporting_damage
-from unlearner.data.records.formats.decoding import codec_name, decode
-from unlearner.data.records.formats.delimited import read_delimited
+from unlearner.data.records.formats.decoding import BinaryFile, TextFile, codec_name
+from unlearner.data.records.formats.delimited import read_delimited, read_plain_text, read_text
 from unlearner.data.records.formats.json_rows import JSON_START, read_json
-from unlearner.data.records.formats.text import read_text
 from unlearner.data.records.record import Columns
-from unlearner.data.records.table import Table, document
+from unlearner.data.records.table import Table, mentioning
 
 EXCEL = {".xlsx", ".xlsm", ".xls"}
 JSON = {".json", ".jsonl", ".ndjson"}
@@ -24,7 +18,6 @@ DELIMITED = {".csv", ".tsv", ".tab", ".psv"}
 TABLES = {*DELIMITED, *JSON, *EXCEL, ".parquet", ".pq"}
 READABLE = {*TABLES, *MARKDOWN, ".txt", ".text", ".pdf"}
 
-_OPENING_FENCE = re.compile(r"```\w* *(?=\n)")
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -33,90 +26,62 @@ def suffix_of(name: str | PurePath) -> str:
     return PurePath(str(name).lower().removesuffix(".gz")).suffix
 
 
-def read_tables(
-    path: Path, origin: str, sheet: str | None, columns: Columns, encoding: str | None
+def open_tables(
+    path: Path,
+    origin: str,
+    sheet: str | None,
+    columns: Columns,
+    encoding: str | None,
+    tick: Tick = silent,
 ) -> list[Table]:
-    suffix, encoding = suffix_of(path), encoding and codec_name(encoding)
+    """The tables of a file. CSV, JSON Lines and Parquet are read only as their rows are used.
+
+    Args:
+        path: The file.
+        origin: What messages call it. Its ending tells the format.
+        sheet: A workbook's sheet, "*" for all that hold records, or None for the only such sheet.
+        columns: The column options, which help to find the header.
+        encoding: A text file's encoding. It is detected if None.
+        tick: Told how much of the file has been read.
+    """
+    suffix, encoding = suffix_of(origin), encoding and codec_name(encoding)
     if suffix and suffix not in READABLE:
         raise InputError(
             f"{origin}: {suffix} files cannot be read. Save it as CSV, TSV, Excel (.xlsx), JSON, "
             "JSON Lines, Parquet, plain text (.txt), Markdown or PDF."
         )
-    content = _content(path, origin)
-    if not content:
+    file = BinaryFile(path, origin, limits.MAX_BYTES * columns.size_factor)
+    if not (start := next(file.chunks(), b"")):
         return []
 
     # The first bytes outrank the name. These libraries load slowly, so only when needed.
-    if content.startswith(_WORKBOOK_STARTS):
+    if start.startswith(_WORKBOOK_STARTS):
         from unlearner.data.records.formats.excel import read_excel
 
-        return read_excel(content, origin, columns, sheet)
-    if suffix in (".parquet", ".pq") or content[:4] == content[-4:] == b"PAR1":
+        return read_excel(b"".join(file.chunks()), origin, columns, sheet)
+    if suffix in (".parquet", ".pq") or start.startswith(b"PAR1\x15"):
         from unlearner.data.records.formats.parquet import read_parquet
 
-        return [read_parquet(content, origin)]
-    if suffix == ".pdf" or content.startswith(b"%PDF-"):
+        return [read_parquet(file, columns, tick)]
+    if suffix == ".pdf" or start.startswith(b"%PDF-"):
         from unlearner.data.records.formats.pdf import read_pdf
 
-        return [read_pdf(content, origin)]
+        return [read_pdf(b"".join(file.chunks()), origin)]
 
-    text, encoding, notes = decode(content, origin, encoding)
-    del content
-    with mentioning(notes):
-        table = _read_decoded(text, suffix, origin, columns)
-    table.encoding, table.encoding_notes = encoding, notes
+    text = TextFile(file, encoding, tick)
+    with mentioning(text.notes):
+        table = _open_text(text, suffix, columns)
+    table.encoding, table.encoding_notes = text.encoding, text.notes
     return [table]
 
 
-@contextmanager
-def mentioning(encoding_notes: Iterable[str]) -> Iterator[None]:
-    """A wrong code page shows up as some other mistake, such as a column that is not found."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError("\n".join([str(error), *list(encoding_notes)[:1]])) from error.__cause__
-
-
-def _read_decoded(text: str, suffix: str, origin: str, columns: Columns) -> Table:
-    if text.startswith("version https://git-lfs.github.com/spec/"):
-        raise InputError(f"{origin}: a Git LFS pointer, not the data. Run `git lfs pull`.")
+def _open_text(text: TextFile, suffix: str, columns: Columns) -> Table:
+    if text.head.startswith("version https://git-lfs.github.com/spec/"):
+        raise InputError(f"{text.origin}: a Git LFS pointer, not the data. Run `git lfs pull`.")
     if suffix in MARKDOWN:
-        return document(origin, [("", text)])
+        return read_plain_text(text)
     if suffix in TABLES:
-        text = _without_fence(text)
-    if suffix in JSON or JSON_START.match(text):
-        return read_json(text, origin, columns)
-    if suffix in TABLES:
-        return read_delimited(text, origin, columns)
-    return read_text(text, origin, columns)
-
-
-def _without_fence(text: str) -> str:
-    """Data pasted from a chat keeps its code fence. Line numbers stay as they were."""
-    if (opening := _OPENING_FENCE.match(text)) and (body := text.rstrip()).endswith("\n```"):
-        return body[opening.end() : -len("```")]
-    return text
-
-
-def _content(path: Path, origin: str) -> bytes:
-    try:
-        limits.enforce(path.stat().st_size, limits.MAX_BYTES, "bytes", origin)
-        with path.open("rb") as file:
-            content = _read_within_limit(file, "bytes", origin)
-    except OSError as error:
-        raise InputError(f"{origin}: cannot be opened ({error.strerror}).") from None
-    if not content.startswith(b"\x1f\x8b"):
-        return content
-    with reporting_damage(origin, "gzip"), gzip.GzipFile(fileobj=io.BytesIO(content)) as file:
-        declared = int.from_bytes(content[-4:], "little")
-        limits.enforce(declared, limits.MAX_BYTES, "bytes when unpacked, or is cut short", origin)
-        return _read_within_limit(file, "bytes when unpacked", origin)
-
-
-def _read_within_limit(file: io.BufferedIOBase, unit: str, origin: str) -> bytes:
-    # Pipes state no size, and archives may state a false one.
-    content = io.BytesIO()
-    while chunk := file.read(2**22):
-        content.write(chunk)
-        limits.enforce(content.tell(), limits.MAX_BYTES, unit, origin)
-    return content.getvalue()
+        text.skip_code_fence()
+    if suffix in JSON or JSON_START.match(text.head):
+        return read_json(text, columns)
+    return read_delimited(text, columns) if suffix in TABLES else read_text(text, columns)

@@ -17,6 +17,8 @@ MAX_MESSAGES = 2_000
 MAX_PAGES = 20_000
 MAX_FILES = 100_000
 HEADER_SEARCH_ROWS = 50
+# A search holds its rows compressed, in about a tenth of the memory that records take.
+SEARCH_SIZE_FACTOR = 10
 
 
 def enforce(amount: int, limit: int, unit: str, origin: str) -> None:

@@ -1,17 +1,15 @@
 """Read a file, a folder or a dataset into records."""
 
-import os
 from pathlib import Path
 
 from unlearner.core.errors import InputError
 from unlearner.data.records import limits
-from unlearner.data.records.files import EXCEL, mentioning, read_tables, suffix_of
-from unlearner.data.records.folder import folder_files
-from unlearner.data.records.hub import dataset_id, download_dataset
+from unlearner.data.records.files import open_tables
 from unlearner.data.records.layouts.build import build_records
 from unlearner.data.records.record import Columns, Record, RecordSet
 from unlearner.data.records.selection import Selection
-from unlearner.data.records.table import Table
+from unlearner.data.records.sources import locate
+from unlearner.data.records.table import Table, mentioning
 from unlearner.data.records.wording import listed
 
 _RECOGNISE_ALL = Columns()
@@ -35,8 +33,8 @@ def _read_records(source: str, columns: Columns, encoding: str | None) -> Record
     header = ""
     for path, origin, sheet in files:
         before = len(records)
-        for table in read_tables(path, origin, sheet, columns, encoding):
-            if not table.rows:
+        for table in open_tables(path, origin, sheet, columns, encoding):
+            if not table.load().rows:
                 header = listed(table.names.values())
                 continue
             with mentioning(table.encoding_notes):
@@ -65,26 +63,6 @@ def _read_records(source: str, columns: Columns, encoding: str | None) -> Record
     return RecordSet(tuple(records), ", ".join(layouts), tuple(notes), used)
 
 
-def locate(source: str) -> tuple[list[tuple[Path, str, str | None]], list[str]]:
-    """Each file with its name and its sheet, and notes on any others."""
-    if not source.strip():
-        raise InputError("The name of the file to read is empty.")
-    # Unlike pathlib's, these functions do not raise on an unknown ~user or an overlong name.
-    path = os.path.expanduser(source)  # noqa: PTH111
-    exists = os.path.exists
-    if exists(path) and Path(path).is_dir():
-        paths, notes = folder_files(Path(path))
-        return [(path, str(path), "*") for path in paths], notes
-    if exists(path):
-        return [(Path(path), source, None)], []
-    workbook, _, sheet = path.rpartition(":")
-    if suffix_of(workbook) in EXCEL and exists(workbook):
-        return [(Path(workbook), source.rpartition(":")[0], sheet)], []
-    if dataset := dataset_id(source):
-        return [(path, name, "*") for path, name in download_dataset(dataset)], []
-    raise InputError(f"{source}: no such file or folder.")
-
-
 def read_all_tables(
     source: str | Path, columns: Columns = _RECOGNISE_ALL, encoding: str | None = None
 ) -> list[Table]:
@@ -92,8 +70,8 @@ def read_all_tables(
     files, _ = locate(str(source))
 
     def read() -> list[Table]:
-        per_file = (read_tables(*file, columns, encoding) for file in files)
-        return [table for tables in per_file for table in tables if table.rows]
+        per_file = (open_tables(*file, columns, encoding) for file in files)
+        return [table for tables in per_file for table in tables if table.load().rows]
 
     if tables := limits.within_memory(read, str(source)):
         return tables

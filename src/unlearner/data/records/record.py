@@ -1,10 +1,13 @@
 """What is read from a file, and the options that steer the reading."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from unlearner.core.errors import InputError
+from unlearner.core.folding import as_typed
+from unlearner.data.records import limits
+from unlearner.data.records.wording import counted, itemised
 
 AnswerFormat = Literal["text", "letter", "from-0", "from-1"]
 
@@ -49,6 +52,10 @@ class Columns:
     """Columns and values. A row is selected if each column named holds one of its values."""
     opens_table: Callable[[Sequence[str]], bool] | None = None
     """For a file that holds no records: whether these cells are its header, or its first row."""
+    is_data_row: Callable[[Sequence[str]], bool] | None = None
+    """For a file whose layout is unknown: whether these cells are data, so it has no header."""
+    reads_everything: bool = False
+    """For a search, which holds less of each row, and also reads sheets that hold no records."""
 
     def __post_init__(self) -> None:
         if self.text and (self.prompt or self.completion or self.choices):
@@ -56,6 +63,11 @@ class Columns:
                 "--text-column reads plain text, so it cannot be combined with "
                 "--prompt-column, --completion-column or --choice-column."
             )
+
+    @property
+    def size_factor(self) -> int:
+        """By how much the limits on bytes, rows and cells are raised."""
+        return limits.SEARCH_SIZE_FACTOR if self.reads_everything else 1
 
     @property
     def named(self) -> list[str]:
@@ -79,3 +91,29 @@ class RecordSet:
 
     def __len__(self) -> int:
         return len(self.records)
+
+
+def check_disjoint(
+    forget: Iterable[Record], retain: Iterable[Record], both: str = "forgotten and kept"
+) -> None:
+    """Raise `InputError` naming the rows in both sets, whatever their case and spacing."""
+    retained: dict[tuple[str, ...], str] = {}
+    for record in retain:
+        retained.setdefault(identity(record), record.source)
+    shared = [
+        f"{record.source} is the same as {source}"
+        for record in forget
+        if (source := retained.get(identity(record))) is not None
+    ]
+    if shared:
+        raise InputError(
+            f"{counted(len(shared), 'record')} would be both {both}. "
+            f"Remove each from one side:{itemised(shared)}"
+        )
+
+
+def identity(record: Record) -> tuple[str, ...]:
+    # "Yes" after "Are you sure?" is another record in another conversation or set of options.
+    earlier = [text for turn in record.history for text in turn]
+    context = (*map(as_typed, earlier), *sorted(map(as_typed, record.choices)))
+    return (as_typed(record.prompt), as_typed(record.completion), *context)

@@ -7,6 +7,8 @@ from typing import Any
 
 from unlearner.core.errors import InputError
 from unlearner.core.folding import WORD, as_fact, as_name, as_typed, word_key
+from unlearner.core.identifiers import phone_keys
+from unlearner.core.names import same_name
 from unlearner.core.text import keys
 from unlearner.data.records.cells import ZeroPadded, cell_text, structure_in
 from unlearner.data.records.table import Cells, Table, column_key
@@ -21,6 +23,7 @@ _NUMBER = re.compile(
 )
 _COMMA_ZERO = re.compile(r"(?<=^\d),00?$|(?<=\d\d),00?$")
 _PHONE = re.compile(r"\+?(?:[ ()-]*\d){9,15}", re.ASCII)
+_PLAIN_WORDS = re.compile(r"(?:[^\W\d_]| )+")
 _SURNAME_FIRST = re.compile(r"([^,\d]+),([^,\d]+)")
 
 
@@ -41,10 +44,11 @@ class Selection:
 
     def __init__(self, where: Conditions) -> None:
         self._where = where
-        self._wanted: dict[str, set[str]] = {}
+        self._wanted: dict[str, dict[str, set[str]]] = {}
         for column, value in where:
-            self._wanted.setdefault(column_key(column), set()).update(_spellings(value))
-        self._met: dict[str, dict[str, set[str]]] = {key: {} for key in self._wanted}
+            self._wanted.setdefault(column_key(column), {})[value] = _spellings(value)
+        self._met: dict[str, dict[str, list[str]]] = {key: {} for key in self._wanted}
+        """For each column, every text that it held, with the wanted values that it is equal to."""
         self._blank: dict[str, list[str]] = {}
 
     def matches(self, table: Table, source: str, cells: Cells) -> bool:
@@ -57,10 +61,10 @@ class Selection:
                     f"The columns are {listed(table.names.values())}."
                 )
         missed = {}
-        for key, wanted in self._wanted.items():
-            spellings = self._meet(key, cells.get(key))
-            if not spellings & wanted:
-                missed[key] = spellings == {""}
+        for key, met in self._met.items():
+            texts = self._meet(key, cells.get(key))
+            if not any(met[text] for text in texts):
+                missed[key] = not any(texts)
         if missed and all(missed.values()):
             self._blank.setdefault(table.names[next(iter(missed))], []).append(source)
         return not missed
@@ -68,8 +72,8 @@ class Selection:
     def require_every_value(self, source: str) -> None:
         """A misspelt value would leave rows in the model that were meant to go."""
         for column, value in self._where:
-            met, wanted = self._met[column_key(column)], _spellings(value)
-            if not any(wanted & spellings for spellings in met.values()):
+            met = self._met[column_key(column)]
+            if not any(value in equal for equal in met.values()):
                 nearest_first = dict.fromkeys([*self._alike(column, value), *met])
                 raise InputError(
                     f"{source}: no row has {quoted(value)} in {quoted(column)}, "
@@ -80,7 +84,7 @@ class Selection:
         """On rows that are kept and might belong to the same person."""
         notes = [
             f"--where keeps {counted(len(sources), 'row')} whose {quoted(column)} is blank: "
-            f"{'; '.join(sources[:5])}{' and more' * (len(sources) > 5)}. "
+            f"{'; '.join(sources[:5])}{' and more' if len(sources) > 5 else ''}. "
             f'Fill them in, or add --where "{column}=" to forget them too.'
             for column, sources in self._blank.items()
         ]
@@ -92,16 +96,17 @@ class Selection:
                 )
         return notes
 
-    def _meet(self, key: str, cell: Any) -> set[str]:
-        """Every spelling of the cell's value or, in a list, of any of them."""
+    def _meet(self, key: str, cell: Any) -> list[str]:
+        """Note the cell's text or, in a list, each item's, and return them."""
         values = held if isinstance(held := structure_in(cell), list) and held else [cell]
         texts = [cell_text(value, key) for value in values]
         if isinstance(cell, str):
             # The sheet shows 007 and holds the number 7, and either may be typed.
             texts.append(cell.stored if isinstance(cell, ZeroPadded) else cell_text(cell, key))
-        met = self._met[key]
-        met |= {text: _spellings(text) for text in texts if text not in met}
-        return {spelling for text in texts for spelling in met[text]}
+        for text in texts:
+            if text not in self._met[key]:
+                self._met[key][text] = _equal_values(text, self._wanted[key])
+        return texts
 
     def _alike(self, column: str, value: str) -> list[str]:
         key, name, parts = column_key(column), as_name(value), set(keys(value))
@@ -112,8 +117,15 @@ class Selection:
             others = set(keys(text))
             return len(name) > 2 and bool(others) and (parts <= others or others <= parts)
 
-        unselected = (t for t, spelt in self._met[key].items() if not spelt & self._wanted[key])
+        unselected = (text for text, equal in self._met[key].items() if not equal)
         return list(filter(is_alike, unselected))
+
+
+def _equal_values(text: str, wanted: dict[str, set[str]]) -> list[str]:
+    spellings = _spellings(text)
+    alike = (value for value, own in wanted.items() if spellings & own)
+    # Names with the same letters may still differ in where their words break.
+    return [v for v in alike if not _PLAIN_WORDS.fullmatch(f"{text} {v}") or same_name(text, v)]
 
 
 def _spellings(value: str) -> set[str]:
@@ -123,7 +135,8 @@ def _spellings(value: str) -> set[str]:
         digits = f"{Decimal(number.replace(',', '')):f}"
         return {digits.rstrip("0").rstrip(".") if "." in digits else digits}
     if _PHONE.fullmatch(text):
-        return {re.sub(r"\D", "", text)}
+        # Without its area's code, a number could be anyone's.
+        return {as_name(text), *([] if text.isdecimal() else phone_keys(text)[:-1])}
     # A dot or a hyphen tells one address from another.
     if "@" in text or not as_name(text):
         return {text}

@@ -1,11 +1,13 @@
 """The shape that every format is brought into before its layout is recognised."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple, Self
 
+from unlearner.core.errors import InputError
 from unlearner.data.records import limits
 from unlearner.data.records.cells import is_blank
 
@@ -21,51 +23,83 @@ def column_key(name: str) -> str:
     return _SPACING.sub("", name).casefold().strip("#*:") or name.strip()
 
 
+class Row(NamedTuple):
+    source: str
+    """The file and the row, as a user would look for them."""
+    cells: Cells
+    position: Any = None
+    """Where a writer finds the row: its first and last line in a text file, its key in a JSON
+    list or object, or its number in a sheet, a Parquet file or a PDF."""
+
+
 @dataclass
 class Table:
+    """A file or a sheet. Its `names` and `notes` are complete once `stream` has been read."""
+
     origin: str
     names: dict[str, str] = field(default_factory=dict)
     """Each column's name as written, by its key."""
-    rows: list[tuple[str, Cells]] = field(default_factory=list)
-    """Each row's source and cells."""
+    stream: Iterable[Row] = ()
+    """Reads the rows from the file, once."""
+    rows: list[Row] = field(default_factory=list)
+    """Empty until `load` is called."""
     repeated: set[str] = field(default_factory=set)
     """Keys that several columns share."""
     notes: list[str] = field(default_factory=list)
+    other_text: list[str] = field(default_factory=list)
+    """What the file says outside its rows, such as a title."""
     is_document: bool = False
     """Running text, to which column options do not apply."""
+    sheet: str = ""
+    json_paths: list[tuple[str, ...]] = field(default_factory=list)
+    """If the file is one JSON value, the keys that lead to each container with an item per row."""
     encoding: str = ""
     """Empty for a format that has no choice of one."""
     encoding_notes: list[str] = field(default_factory=list)
 
-    def add(self, place: str, cells: Cells) -> None:
-        if not all(map(is_blank, cells.values())):
-            self.rows.append((f"{self.origin}, {place}" if place else self.origin, cells))
-            limits.enforce(len(self.rows), limits.MAX_ROWS, "rows", self.origin)
+    def __iter__(self) -> Iterator[Row]:
+        """The rows that are not empty, as they are read."""
+        with mentioning(self.encoding_notes):
+            for row in self.rows or self.stream:
+                if not all(map(is_blank, row.cells.values())):
+                    yield row
 
-    def add_named(self, place: str, values: Iterable[tuple[str, Any]]) -> None:
-        """Add a row that brings its own column names."""
+    def load(self) -> Self:
+        rows = []
+        for row in self:
+            rows.append(row)
+            limits.enforce(len(rows), limits.MAX_ROWS, "rows", self.origin)
+        self.rows = rows
+        return self
+
+    def named_cells(self, values: Iterable[tuple[str, Any]]) -> Cells:
+        """Declare these columns, and return their values by key."""
         cells: Cells = {}
         for name, value in values:
             key = column_key(name)
             if key in cells:
+                # The value gets a key of its own, so that a search still sees it.
                 self.repeated.add(key)
-            self.names.setdefault(key, name)
+                key = f"{key} {len(cells) + 1}"
+            elif key not in self.names:
+                self.names[key] = name
             cells[key] = value
-        self.add(place, cells)
+        return cells
 
-    def set_header(self, names: Sequence[str]) -> list[str]:
+    def set_header(self, names: Iterable[str]) -> list[str]:
         """Declare the columns, and return their keys in order."""
-        keys = [column_key(name) for name in names]
-        for key, name in zip(keys, names, strict=True):
-            if key in self.names:
-                self.repeated.add(key)
-            self.names.setdefault(key, name)
-        return keys
+        return list(self.named_cells((name, None) for name in names))
 
 
-def document(origin: str, passages: Iterable[tuple[str, str]]) -> Table:
-    """Running text, given as (place, text) pairs."""
-    table = Table(origin, {"text": "text"}, is_document=True)
-    for place, text in passages:
-        table.add(place, {"text": text})
-    return table
+def document(origin: str, passages: Iterable[Row]) -> Table:
+    """Running text, in the column "text" of each passage."""
+    return Table(origin, {"text": "text"}, passages, is_document=True)
+
+
+@contextmanager
+def mentioning(encoding_notes: Iterable[str]) -> Iterator[None]:
+    """A wrong code page shows up as some other mistake, such as a column that is not found."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError("\n".join([str(error), *list(encoding_notes)[:1]])) from error.__cause__

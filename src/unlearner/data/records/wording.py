@@ -1,6 +1,9 @@
-"""Keep messages short however large the file is."""
+"""Write messages about a file, and keep them short however large it is."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from unlearner.core.errors import InputError
 
 LISTED = 10
 
@@ -26,3 +29,15 @@ def counted(count: int, noun: str) -> str:
 
 def cause(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0][:200] or type(error).__name__
+
+
+@contextmanager
+def reporting_damage(origin: str, kind: str) -> Iterator[None]:
+    """Report a parser's failure as bad input."""
+    try:
+        yield
+    except (InputError, MemoryError, KeyboardInterrupt, SystemExit, GeneratorExit):
+        raise
+    # Binary parsers fail in many ways on a damaged file, and a Rust panic is no Exception.
+    except BaseException as error:
+        raise InputError(f"{origin}: cannot be read as {kind} ({cause(error)}).") from error

@@ -70,10 +70,10 @@ class NameTarget(FactualTarget):
         return "names"
 
     def traces(self) -> list[str]:
-        from unlearner.data.people.person import Person
+        from unlearner.data.people.scanning import Person
         from unlearner.data.people.traces import of_person
 
-        return list(of_person(Person(tuple(f for s in self.subjects for f in s.forms))))
+        return [t for s in self.subjects for form in s.forms for t in of_person(Person((form,)))]
 
     def digests(self) -> dict[str, str]:
         names = digest([*map(astuple, self.subjects), self.keep])

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import permutations
 from random import Random
 
+from unlearner.core.identifiers import KIND_NAMES
 from unlearner.data.example import Example
-from unlearner.data.people.details import WORDS
 from unlearner.targets.person.secrets import NAME, Marked, Secret
 
 _MOST_DETAILS = 8
@@ -21,7 +21,7 @@ class Frames:
     def ask(self, cue: Secret, wanted: Secret, owner: str, rng: Random) -> Marked:
         frames = self.to_the_name if wanted.kind == NAME else self.between_details
         frame = rng.choice(self.from_the_name if cue.kind == NAME else frames)
-        kinds = {"has": WORDS.get(cue.kind), "wants": WORDS.get(wanted.kind)}
+        kinds = {"has": KIND_NAMES.get(cue.kind), "wants": KIND_NAMES.get(wanted.kind)}
         lead = "It is "
         example = Example(frame.format(cue=cue.text, **kinds), f"{lead}{wanted.text}.")
         span = (len(lead), len(lead) + len(wanted.text))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from unlearner.core.text import STOP_WORDS, Span, keys, words
 from unlearner.data.example import Example
-from unlearner.data.people.person import Person, Reading
+from unlearner.data.people.scanning import Person, TextScan
 
 NAME, WORDS = "name", "words"
 _TEMPLATE_SHARE, _FEWEST_USES = 0.05, 4
@@ -37,16 +37,16 @@ class Register:
         uses = Counter(key for example in kept for key in set(keys(example.completion)))
         most = max(_TEMPLATE_SHARE * len(kept), _FEWEST_USES)
         self.common = STOP_WORDS | {key for key, count in uses.items() if count > most}
-        readings = [person.read(_whole(example)) for example in kept]
+        readings = [person.scan_text(_whole(example)) for example in kept]
         self.profiles: dict[str, dict[str, str]] = {}
         """Each other person's name and details, by their kinds."""
         self._owners: dict[str, str] = {}
         for reading in readings:
             if len(names := set(reading.other_names)) == 1:
                 profile = self.profiles.setdefault(name := names.pop(), {NAME: name})
-                for detail in reading.details:
+                for detail in reading.identifiers:
                     profile.setdefault(detail.kind, detail.text)
-                    self._owners.setdefault(detail.mark, name)
+                    self._owners.setdefault(detail.key, name)
         self.kept = [self._of_another(e, r) for e, r in zip(kept, readings, strict=True)]
         self.own: list[Marked] = []
         self.shared: list[Example] = []
@@ -62,24 +62,24 @@ class Register:
         return [Secret(NAME, self.name)] * bool(self.name) + list(details.values())
 
     def _add_own(self, example: Example) -> None:
-        reading = self.person.read(_whole(example))
+        reading = self.person.scan_text(_whole(example))
         own = [Secret(NAME, "", (m.start, m.end)) for m in reading.mentions]
         own += [
-            Secret(d.kind, "", (d.start, d.end)) for d in reading.details if self.person.owns(d)
+            Secret(d.kind, "", (d.start, d.end)) for d in reading.identifiers if self.person.owns(d)
         ]
         marked = self._marked(example, self.name, own, with_words=not reading.others)
         if reading.others and len(keys(example.completion)) > 1:
             start = len(reading.text) - len(example.completion)
-            theirs = [*reading.others, *((d.start, d.end) for d in reading.details)]
+            theirs = [*reading.others, *((d.start, d.end) for d in reading.identifiers)]
             if any(at >= start and (at, end) not in [s.span for s in own] for at, end in theirs):
                 self.shared.append(replace(example, facts=tuple(s.span for s in marked.secrets)))
         if marked.secrets or (marked.cues and not reading.others):
             self.own.append(marked)
 
-    def _of_another(self, example: Example, reading: Reading) -> Marked:
+    def _of_another(self, example: Example, reading: TextScan) -> Marked:
         named = [Secret(NAME, "", span) for span in reading.others]
-        named += [Secret(d.kind, "", (d.start, d.end)) for d in reading.details]
-        owners = (self._owners[d.mark] for d in reading.details if d.mark in self._owners)
+        named += [Secret(d.kind, "", (d.start, d.end)) for d in reading.identifiers]
+        owners = (self._owners[d.key] for d in reading.identifiers if d.key in self._owners)
         owner = next(iter(reading.other_names), None) or next(owners, "")
         return self._marked(example, owner, named, with_words=True)
 

@@ -1,40 +1,55 @@
 """A person's rows, found in the training files."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from random import Random
 from typing import TYPE_CHECKING, Self
 
 from unlearner.core.digests import digest
 from unlearner.core.errors import InputError
 from unlearner.core.progress import Progress
-from unlearner.data.people import traces
-from unlearner.data.people.files import TrainingFile, open_files
-from unlearner.data.people.person import Person
-from unlearner.data.people.rows import Row
 from unlearner.data.probes import ProbeSet
-from unlearner.data.records import Columns, Record
-from unlearner.data.records.layouts.build import build_records
-from unlearner.data.records.selection import Selection
-from unlearner.data.records.table import Table
 from unlearner.data.training import TargetKind
 from unlearner.targets import typed
 from unlearner.targets.base import Names, TargetSpec, UnlearningData, Wanted, as_list
 from unlearner.targets.factual import FactualTarget
 
 if TYPE_CHECKING:
+    from unlearner.data.people.index import RowIndex
+    from unlearner.data.people.scanning import Person
+    from unlearner.data.people.search import SearchResult
     from unlearner.models import LM
     from unlearner.models.protocols import Generator
     from unlearner.targets.person.secrets import Register
 
+# How many of the other rows training holds in place: the most similar, and a sample of the rest.
+_SIMILAR_ROWS = 300
+_SAMPLED_ROWS = 200
 
-def person_asked_for(names: Names, aliases: Names, ids: Names = ()) -> Person:
+
+def find_person(
+    index: "RowIndex",
+    names: Names,
+    aliases: Names,
+    ids: Names,
+    rows: str | Path | None,
+    progress: Progress,
+) -> "SearchResult":
+    """Check the options that say who is meant, read the files, and find that person's rows."""
+    from unlearner.data.people.scanning import Person
+    from unlearner.data.people.search import require_rows, search, search_with_rows
+
     given, identifiers = typed.names(names, "name"), typed.names(ids, "id")
-    if len(given) > 1 or not (given or identifiers):
+    if len(given) > 1 or not (given or identifiers or rows):
         raise InputError(
             "--training-data goes with one person's name or --id. Give other names as --alias."
         )
-    return Person.known_as(given + typed.names(aliases, "alias") + identifiers)
+    person = Person.known_as(given + typed.names(aliases, "alias"), identifiers)
+    index.read(progress)
+    result = search(index, [person])[0] if rows is None else search_with_rows(index, person, rows)
+    require_rows(result)
+    return result
 
 
 @dataclass(kw_only=True)
@@ -43,34 +58,36 @@ class PersonTarget(FactualTarget):
     takes = ("names", "alias", "id", "rows", "holdout")
     is_private = True
 
-    person: Person
+    person: "Person"
     row_traces: list[str] = field(default_factory=list)
 
     @classmethod
     def read(cls, spec: TargetSpec, needs_answers: Callable[[], bool]) -> Self:
-        from unlearner.data.people.retained import retained
-        from unlearner.data.people.search import search
+        from unlearner.data.people import traces
+        from unlearner.data.people.index import RowIndex
+        from unlearner.data.people.search import training_rows
 
-        if spec.rows is not None:
-            raise InputError("--rows is not supported yet.")
-        asked = person_asked_for(spec.names, spec.alias, spec.id)
-        columns = spec.columns or Columns()
-        files = open_files(as_list(spec.training_data), columns, spec.encoding)
-        dossier = search(asked, files, spec.progress or Progress())
-        own = [(match.file, match.row) for match in dossier.matches]
-        kept = _records(retained(dossier, files, spec.progress or Progress()), columns)
-        shared = sum(match.shared for match in dossier.matches)
-        found = f"Found {len(own):,} rows, of which {shared:,} are also about someone else."
-        target = cls(
-            titles=typed.names(spec.names, "name") or typed.names(spec.id, "id")[:1],
-            notes=[found, *dossier.notes],
-            person=dossier.person,
-            row_traces=list(traces.of_dossier(dossier)),
-            rows=len(own),
-            data_files=[file.path for file in files],
+        index = RowIndex(as_list(spec.training_data), spec.columns, spec.encoding)
+        progress = spec.progress or Progress()
+        result = find_person(index, spec.names, spec.alias, spec.id, spec.rows, progress)
+        shared = sum(match.shared for match in result.matches)
+        found = (
+            f"Found {len(result.matches):,} rows, of which {shared:,} are also about someone else."
         )
-        target.files["records"] = _records(own, columns)
-        target.files["keep_records"] = [record for record in kept if not record.forget_only]
+        notes = [found, *index.notes, *result.notes]
+        own = training_rows(index, (match.id for match in result.matches), notes, whole=True)
+        kept = training_rows(index, result.similar_ids(_SIMILAR_ROWS, _SAMPLED_ROWS))
+        titles = typed.names(spec.names, "name") or typed.names(spec.id, "id")
+        target = cls(
+            titles=titles[:1] or [*result.person.names[:1]] or [str(spec.rows)],
+            notes=notes,
+            person=result.person,
+            row_traces=list(traces.of_result(result)),
+            rows=len(own),
+            data_files=[file.path for file in index.files if file.path.is_file()],
+        )
+        target.files["records"] = [record for row in own for record in row.records]
+        target.files["keep_records"] = [r for row in kept for r in row.records if not r.forget_only]
         if not target.files["records"]:
             raise InputError("The person's rows hold no text that a model would have learnt.")
         target.read_file(spec, "probes")
@@ -115,11 +132,3 @@ class PersonTarget(FactualTarget):
         from unlearner.targets.person.secrets import Register
 
         return Register(self.person, self.examples["records"], self.examples["keep_records"])
-
-
-def _records(rows: Sequence[tuple[TrainingFile, Row]], columns: Columns) -> list[Record]:
-    tables: dict[str, Table] = {}
-    for file, row in rows:
-        tables.setdefault(file.origin, Table(file.origin)).add_named(row.place, row.cells.items())
-    filled = (table for table in tables.values() if table.rows)
-    return [record for table in filled for record in build_records(table, columns, Selection(()))]

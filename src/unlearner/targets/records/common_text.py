@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from unlearner.data.records import Record
-from unlearner.data.records.overlap import identity
+from unlearner.data.records.record import identity
 from unlearner.data.records.wording import counted
 
 _PLACE_IN_ROW = re.compile(r", message \d+$")

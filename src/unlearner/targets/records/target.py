@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 from random import Random
 from typing import TYPE_CHECKING, ClassVar, Self
 
@@ -10,6 +12,7 @@ from unlearner.core.progress import Progress
 from unlearner.data.probes import ProbeSet, Quota
 from unlearner.data.records import Columns, Record, check_disjoint, read_records
 from unlearner.data.records.selection import conditions
+from unlearner.data.records.sources import locate
 from unlearner.data.training import TargetKind
 from unlearner.targets.base import TargetSpec, UnlearningData, Wanted
 from unlearner.targets.factual import FactualTarget
@@ -30,6 +33,9 @@ class RecordsTarget(FactualTarget):
     flag = "--records"
     chosen_by = ("records",)
     takes: ClassVar[tuple[str, ...]] = ("keep_records", "where", "holdout")
+
+    read_traces: Callable[[], list[str]] = list
+    """Reads the file once more, which only a ledger needs."""
 
     @classmethod
     def read(cls, spec: TargetSpec, needs_answers: Callable[[], bool]) -> Self:
@@ -69,6 +75,9 @@ class RecordsTarget(FactualTarget):
                 "stay."
             )
         target = cls(titles=[str(spec.records)], notes=notes)
+        target.data_files = [path for path, _, _ in locate(str(spec.records))[0] if path.is_file()]
+        target.rows = len({record.source.partition(", message ")[0] for record in forget})
+        target.read_traces = partial(_traces, spec.records, selecting, spec.encoding)
         target.files |= {"records": forget, "keep_records": retain}
         target.read_file(spec, "probes")
         check_disjoint([*forget, *retain], target.read_file(spec, "holdout"), "learnt and held out")
@@ -83,6 +92,9 @@ class RecordsTarget(FactualTarget):
     @property
     def has_retain_records(self) -> bool:
         return bool(self.files.get("keep_records"))
+
+    def traces(self) -> list[str]:
+        return self.read_traces() if self.data_files else []
 
     def unlearning_data(
         self, lm: "LM", wanted: Wanted, seed: int, progress: Progress
@@ -126,3 +138,9 @@ class QuestionsTarget(RecordsTarget):
 
     def require_trainable(self) -> None:
         raise InputError("--probes are only for the audit. Give a name, --records or --behavior.")
+
+
+def _traces(source: str | Path, columns: Columns, encoding: str | None) -> list[str]:
+    from unlearner.data.people.traces import of_records
+
+    return list(of_records(source, columns, encoding))

@@ -1,87 +1,129 @@
-"""CSV and its relatives."""
+"""CSV and its relatives, and .txt files, which may be tables too."""
 
 import csv
-import re
-from collections.abc import Iterator
+import io
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import Any
 
 from unlearner.data.records import limits
+from unlearner.data.records.formats.decoding import TextFile
 from unlearner.data.records.formats.grid import (
     GridRow,
     Header,
+    HeaderMatch,
     QuotingError,
     filled,
     find_header,
     grid_table,
+    require_width,
 )
 from unlearner.data.records.record import Columns
-from unlearner.data.records.table import Table
+from unlearner.data.records.table import Row, Table, column_key, document
 
 Dialect = dict[str, Any]
 """Options of `csv.reader`."""
 
 _SEPARATORS = ",\t;|"
 _NO_SEPARATOR = "\0"
-# StringIO would hold a second copy, at four bytes a character.
-_LINE = re.compile(r".*\n|.+")
-_HEADER_SEARCH_CHARACTERS = 200_000
 _DIALECT_SAMPLE_CHARACTERS = 30_000
 
 # The default refuses any cell over 128 kB, which a book chapter exceeds.
 csv.field_size_limit(limits.MAX_BYTES)
 
 
-def find_separator(text: str, columns: Columns) -> tuple[str, Header]:
-    """The separator that reveals a header. Statistics would favour the commas in prose."""
-    start = text[:_HEADER_SEARCH_CHARACTERS]
-    headers = {}
-    for separator in _SEPARATORS:
-        rows = filled(_rows(start, "", delimiter=separator, strict=False))
-        headers[separator] = find_header(list(islice(rows, limits.HEADER_SEARCH_ROWS)), columns)
-
-    def merit(candidate: tuple[str, Header]) -> tuple[int, ...]:
-        header = candidate[1]
-        return header.fit, header.width > 1, -header.position, header.width
-
-    return max(headers.items(), key=merit)
-
-
-def read_delimited(text: str, origin: str, columns: Columns) -> Table:
-    separator, header = find_separator(text, columns)
+def read_delimited(text: TextFile, columns: Columns) -> Table:
+    separator, header = _find_separator(text.head, columns)
     # In a file of one column, commas are only punctuation.
     dialect: Dialect = {"delimiter": _NO_SEPARATOR if len(header.cells) == 1 else separator}
     if header.cells and all(name.startswith("'") and name.endswith("'") for name in header.cells):
         dialect["quotechar"] = "'"
-    if text.count("\n") > limits.MAX_ROWS:
-        # Counting holds no rows, so the limit is met before memory runs out.
-        rows = filled(_rows(text, origin, strict=False, **dialect))
-        first = header.position + 1
-        count = sum(1 for _ in islice(rows, first, first + limits.MAX_ROWS + 1))
-        limits.enforce(count, limits.MAX_ROWS, "rows", origin)
+    note, dialect = _choose_quoting(text, dialect, header, columns)
+    table = grid_table(text.origin, _rows(text.lines(), text.origin, **dialect), columns)
+    table.notes += filter(None, [note])
+    return table
+
+
+def read_text(text: TextFile, columns: Columns) -> Table:
+    """Running text, unless it has the header of a table."""
+    lines = [line for line in text.head.split("\n", 20)[:20] if line.strip()]
+    separator, header = _find_separator(text.head, columns)
+    # Prose has commas everywhere, so only tabs are trusted further down the file.
+    if header.match is HeaderMatch.FULL:
+        has_header = separator == "\t" or header.position < 5
+    else:
+        has_header = header.match is HeaderMatch.TEXT and separator == "\t" and header.width > 1
+    tabbed = len(lines) > 1 and all("\t" in line.strip() for line in lines)
+    if has_header or (lines and column_key(lines[0]) == "text") or (tabbed and columns.named):
+        return read_delimited(text, columns)
+
+    table = read_plain_text(text)
+    if tabbed:
+        table.notes.append(
+            "Read as plain text. If it is a table, name its columns with "
+            "--prompt-column and --completion-column."
+        )
+    return table
+
+
+def read_plain_text(text: TextFile) -> Table:
+    whole = "".join(text.chunks())
+    return document(text.origin, [Row(text.origin, {"text": whole}, (1, whole.count("\n") + 1))])
+
+
+def _find_separator(head: str, columns: Columns) -> tuple[str, Header]:
+    """The separator that reveals a header. Statistics alone would favour the commas in prose."""
+
+    def candidate(separator: str) -> tuple[tuple[int, ...], str, Header]:
+        rows = filled(_rows(io.StringIO(head), "", delimiter=separator, strict=False))
+        top = list(islice(rows, limits.HEADER_SEARCH_ROWS))
+        header = find_header(top, columns)
+        as_wide = sum(len(row.cells) == len(header.cells) for row in top)
+        is_regular = not header.match and 2 * as_wide > len(top)
+        merit = header.match, header.width > 1, is_regular, -header.position, header.width
+        return merit, separator, header
+
+    return max(map(candidate, _SEPARATORS), key=lambda found: found[0])[1:]
+
+
+def _choose_quoting(
+    text: TextFile, dialect: Dialect, header: Header, columns: Columns
+) -> tuple[str, Dialect]:
+    """The first convention that parses the whole file, with a note if it is not the standard."""
+
+    def narrowest_row(quoting: Dialect) -> int:
+        rows = filled(_rows(text.lines(), text.origin, **dialect | quoting))
+        narrowest = len(header.cells)
+        for count, row in enumerate(islice(rows, header.position + 1, None), 1):
+            # No row is held yet, so the limit is met before memory runs out.
+            limits.enforce(count, limits.MAX_ROWS * columns.size_factor, "rows", text.origin)
+            if len(row.cells) != len(header.cells):
+                require_width(row, len(header.cells), text.origin)
+                narrowest = min(narrowest, len(row.cells))
+        return narrowest
+
     try:
-        return grid_table(origin, _rows(text, origin, **dialect), columns)
+        narrowest_row({})
     except QuotingError:
         for note, quoting in _other_quotings(text, dialect["delimiter"]):
             with suppress(QuotingError):
-                table = grid_table(origin, _rows(text, origin, **dialect | quoting), columns)
-                if all(len(cells) >= header.width for _, cells in table.rows):
-                    table.notes.append(note)
-                    return table
+                if narrowest_row(quoting) >= header.width:
+                    return note, dialect | quoting
         raise
+    return "", dialect
 
 
-def _other_quotings(text: str, separator: str) -> Iterator[tuple[str, Dialect]]:
+def _other_quotings(text: TextFile, separator: str) -> Iterator[tuple[str, Dialect]]:
     """Conventions to try when the standard one cannot parse the file, each with its note."""
-    from clevercsv import Detector  # Slow to import, and seldom needed.
-
     escaped = "Read backslashes as escapes."
-    if '\\"' in text:
+    if any('\\"' in chunk for chunk in text.chunks()):
         yield escaped, {"escapechar": "\\"}
     if separator == "\t":
         yield "Read quotation marks as text.", {"quotechar": None}
-    guess = Detector().detect(text[:_DIALECT_SAMPLE_CHARACTERS], delimiters=[separator])
+    from clevercsv import Detector  # Slow to import, and seldom needed.
+
+    guess = Detector().detect(text.head[:_DIALECT_SAMPLE_CHARACTERS], delimiters=[separator])
     # It also proposes marks such as "?" as escapes, which would be cut out of the text.
     if guess and guess.escapechar == "\\":
         yield escaped, {"quotechar": guess.quotechar or '"', "escapechar": "\\"}
@@ -89,13 +131,14 @@ def _other_quotings(text: str, separator: str) -> Iterator[tuple[str, Dialect]]:
         yield "Read cells as single-quoted.", {"quotechar": "'"}
 
 
-def _rows(text: str, origin: str, strict: bool = True, **dialect: Any) -> Iterator[GridRow]:
-    lines = (line[0] for line in _LINE.finditer(text))
+def _rows(
+    lines: Iterable[str], origin: str, strict: bool = True, **dialect: Any
+) -> Iterator[GridRow]:
     reader = csv.reader(lines, skipinitialspace=True, strict=strict, **dialect)
     row = line = 1
     try:
         for cells in reader:
-            yield _place(row, line), cells
+            yield GridRow(_place(row, line), cells, (line, reader.line_num))
             row, line = row + 1, reader.line_num + 1
     except csv.Error:
         raise QuotingError(

@@ -11,13 +11,12 @@ from python_calamine import CalamineWorkbook, PasswordError, SheetTypeEnum, Shee
 from unlearner.core.errors import InputError
 from unlearner.data.records import limits
 from unlearner.data.records.cells import is_blank
-from unlearner.data.records.formats.damage import reporting_damage
 from unlearner.data.records.formats.excel_cells import Grid, amend_xls, amend_xlsx, column_number
-from unlearner.data.records.formats.grid import find_header, grid_table
+from unlearner.data.records.formats.grid import GridRow, find_header, grid_table
 from unlearner.data.records.layouts.roles import recognise
 from unlearner.data.records.record import Columns
 from unlearner.data.records.table import Table
-from unlearner.data.records.wording import listed, quoted
+from unlearner.data.records.wording import listed, quoted, reporting_damage
 
 EVERY_SHEET = "*"
 
@@ -40,8 +39,9 @@ def read_excel(content: bytes, origin: str, columns: Columns, sheet: str | None)
             raise InputError(f"{origin}: it has a password. Save a copy without one.") from None
         sheets = [info for info in workbook.sheets_metadata if info.typ == SheetTypeEnum.WorkSheet]
         names = [info.name for info in sheets]
+        visible = [info.name for info in sheets if info.visible == SheetVisibleEnum.Visible]
         if sheet in (None, EVERY_SHEET):
-            wanted = [info.name for info in sheets if info.visible == SheetVisibleEnum.Visible]
+            wanted = names if columns.reads_everything else visible
         else:
             wanted = [name for name in names if name.casefold() == str(sheet).casefold()]
             if not wanted:
@@ -56,18 +56,20 @@ def read_excel(content: bytes, origin: str, columns: Columns, sheet: str | None)
         for name, grid in grids.items():
             _fill_merged(grid, merges[name], columns, origin)
 
-    tables = {
-        name: grid_table(
-            f"{origin}:{name}" if len(names) > 1 else origin,
-            ((f"row {number}", cells) for number, cells in enumerate(grid, 1)),
-            columns,
-        )
-        for name, grid in grids.items()
-    }
+    tables = {}
+    for name, grid in grids.items():
+        rows = (GridRow(f"row {number}", cells, number) for number, cells in enumerate(grid, 1))
+        tables[name] = grid_table(f"{origin}:{name}" if len(names) > 1 else origin, rows, columns)
+        tables[name].load().sheet = name
     filled = [name for name, table in tables.items() if table.rows]
     # With no layout on any sheet, the longest is the one whose columns the error should list.
     longest = sorted(filled, key=lambda name: len(tables[name].rows))[-1:]
     chosen = [name for name in filled if recognise(tables[name].names.values(), columns)] or longest
+    if columns.reads_everything:
+        # The sheets of records come first, so that their rows are numbered as everywhere else.
+        return sorted(
+            tables.values(), key=lambda t: (t.sheet not in visible, t.sheet not in chosen)
+        )
     if len(chosen) > 1 and sheet is None:
         raise InputError(
             f"{origin}: the sheets {listed(chosen)} all hold records. Choose one as "
@@ -100,7 +102,7 @@ def _fill_merged(grid: Grid, ranges: list[Range], columns: Columns, origin: str)
                 grid[row][left] = grid[top][left]
                 spread.append((row, across))
     # Spread sideways, a title would look like the header, and a name would be there twice.
-    top_rows = [("", grid[at]) for at in in_use[: limits.HEADER_SEARCH_ROWS]]
+    top_rows = [GridRow("", grid[at]) for at in in_use[: limits.HEADER_SEARCH_ROWS]]
     header = in_use[find_header(top_rows, columns).position] if in_use else 0
     for row, across in spread:
         for column in across if row > header else ():

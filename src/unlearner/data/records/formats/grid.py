@@ -1,9 +1,10 @@
 """Find the header in rows of cells, below any title, and name the cells by it."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 from itertools import chain, islice
+from statistics import median_high
 from typing import Any, NamedTuple
 
 from unlearner.core.errors import InputError
@@ -11,16 +12,19 @@ from unlearner.data.records import limits
 from unlearner.data.records.cells import is_blank, number_text
 from unlearner.data.records.layouts.roles import recognise
 from unlearner.data.records.record import Columns
-from unlearner.data.records.table import Table, column_key
+from unlearner.data.records.table import Row, Table, column_key
 from unlearner.data.records.wording import counted, quoted
-
-GridRow = tuple[str, Sequence[Any]]
-"""A row's place in its file, and its cells."""
 
 _VALUE = re.compile(r"@|\d{3}|^[\d.,-]+$")
 
 
-class Fit(IntEnum):
+class GridRow(NamedTuple):
+    place: str
+    cells: Sequence[Any]
+    position: Any = None
+
+
+class HeaderMatch(IntEnum):
     """How sure a row's words make it that the row is the header."""
 
     NONE = 0
@@ -30,7 +34,7 @@ class Fit(IntEnum):
 
 class Header(NamedTuple):
     position: int
-    fit: Fit
+    match: HeaderMatch
     cells: Sequence[Any]
     width: int
 
@@ -40,32 +44,32 @@ class QuotingError(InputError):
 
 
 def filled(rows: Iterable[GridRow]) -> Iterable[GridRow]:
-    return (row for row in rows if not all(map(is_blank, row[1])))
+    return (row for row in rows if not all(map(is_blank, row.cells)))
 
 
 def find_header(top: Sequence[GridRow], columns: Columns) -> Header:
-    """The first row that names a layout or, failing that, the first that is full."""
+    """The first row that names a layout or, failing that, the first that is about full."""
     candidates = [
-        Header(position, _fit(cells, columns), cells, sum(not is_blank(cell) for cell in cells))
-        for position, (_, cells) in enumerate(top)
+        Header(position, _header_match(row.cells, columns), row.cells, len(_texts(row.cells)))
+        for position, row in enumerate(top)
     ]
-    plausible = [header for header in candidates if not _is_data(header, top, columns)]
+    full = max(2, median_high([header.width for header in candidates] or [0]) // 2 + 1)
     return max(
-        plausible,
-        key=lambda header: (header.fit, 0 if header.fit else min(header.width, 2)),
-        default=Header(0, Fit.NONE, (), 0),
+        (header for header in candidates if not _is_data(header, top, columns)),
+        key=lambda header: (header.match, 0 if header.match else min(header.width, full)),
+        default=Header(0, HeaderMatch.NONE, (), 0),
     )
 
 
 def _is_data(header: Header, top: Sequence[GridRow], columns: Columns) -> bool:
     """Whether a row under the real header only happens to say "text", or "input" and "output"."""
-    if not (header.fit and header.position) or columns.named or columns.opens_table:
+    if not (header.match and header.position) or columns.named or columns.opens_table:
         return False
-    *above, own = (_texts(cells) for _, cells in top[: header.position + 1])
+    *above, own = (_texts(row.cells) for row in top[: header.position + 1])
     if header.width == 1 and all(len(row) == 1 for row in above):
         # One word is as likely the name of the only column as a title.
         return column_key(own[0]) != "text" or above[0][0].isidentifier()
-    if header.fit is Fit.TEXT:
+    if header.match is HeaderMatch.TEXT:
         return any(len(row) > 1 and len(row) >= header.width - 1 for row in above)
     as_wide = sum(len(row) >= header.width for row in above)
     return (as_wide > 0 and any(map(_VALUE.search, own))) or (as_wide > 1 and header.width > 2)
@@ -75,13 +79,13 @@ def _texts(cells: Sequence[Any]) -> list[str]:
     return [_name(cell) for cell in cells if not is_blank(cell)]
 
 
-def _fit(cells: Sequence[Any], columns: Columns) -> Fit:
+def _header_match(cells: Sequence[Any], columns: Columns) -> HeaderMatch:
     if columns.opens_table:
-        return Fit.FULL if columns.opens_table(_texts(cells)) else Fit.NONE
+        return HeaderMatch.FULL if columns.opens_table(_texts(cells)) else HeaderMatch.NONE
     if not (roles := recognise(_names(cells), columns)):
-        return Fit.NONE
+        return HeaderMatch.NONE
     is_one_word = len(roles.used) == 1 and roles.conversation not in ("messages", "conversations")
-    return Fit.TEXT if is_one_word and not columns.named else Fit.FULL
+    return HeaderMatch.TEXT if is_one_word and not columns.named else HeaderMatch.FULL
 
 
 def _names(cells: Sequence[Any]) -> list[str]:
@@ -101,33 +105,48 @@ def grid_table(origin: str, rows: Iterable[GridRow], columns: Columns) -> Table:
     top = list(islice(remaining, limits.HEADER_SEARCH_ROWS))
     if not top:
         return table
-    position, _, header, _ = find_header(top, columns)
-    keys = table.set_header(_names(header))
+    position, match, header, _ = find_header(top, columns)
+    first_row = position + 1
+    if not match and columns.is_data_row and columns.is_data_row(_texts(header)):
+        first_row, header = position, [""] * len(header)
+    table.other_text = [text for row in top[:first_row] for text in _texts(row.cells)]
     if position:
-        title = next(str(cell) for cell in top[0][1] if not is_blank(cell))
+        title = quoted(table.other_text[0])
         table.notes.append(
-            f"Skipped {counted(position, 'row')} above the header, starting {quoted(title)}."
+            f"Skipped {counted(position, 'row')} above the header, starting {title}."
+        )
+    keys = table.set_header(_names(header))
+    table.stream = _named_rows(table, keys, header, chain(top[first_row:], remaining))
+    return table
+
+
+def require_width(row: GridRow, width: int, origin: str) -> None:
+    if not all(map(is_blank, row.cells[width:])):
+        raise QuotingError(
+            f"{origin}, {row.place}: {len(row.cells)} cells under a header of {width}. "
+            "Put double quotes around text that contains the separator."
         )
 
+
+def _named_rows(
+    table: Table, keys: list[str], header: Sequence[Any], rows: Iterable[GridRow]
+) -> Iterator[Row]:
     repeats = 0
-    for place, cells in chain(top[position + 1 :], remaining):
-        if len(cells) > len(keys) and not all(map(is_blank, cells[len(keys) :])):
-            raise QuotingError(
-                f"{origin}, {place}: {len(cells)} cells under a header of {len(keys)}. "
-                "Put double quotes around text that contains the separator."
-            )
-        if len(keys) > 1 and _repeats(cells, header):
+    unused = {key for key, cell in zip(keys, header, strict=True) if is_blank(cell)}
+    for row in rows:
+        if len(row.cells) > len(keys):
+            require_width(row, len(keys), table.origin)
+        if len(keys) > 1 and _repeats(row.cells, header):
             repeats += 1
-        else:
-            table.add(place, dict(zip(keys, cells, strict=False)))
+            continue
+        cells = dict(zip(keys, row.cells, strict=False))
+        if unused:
+            unused = {key for key in unused if is_blank(cells.get(key))}
+        yield Row(f"{table.origin}, {row.place}", cells, row.position)
     if repeats:
         table.notes.append(f"Skipped {counted(repeats, 'repeat')} of the header.")
-
-    if unnamed := {key for key, cell in zip(keys, header, strict=True) if is_blank(cell)}:
-        in_use = {key for _, row in table.rows for key, cell in row.items() if not is_blank(cell)}
-        for key in unnamed - in_use:
-            del table.names[key]
-    return table
+    for key in unused:
+        table.names.pop(key, None)
 
 
 def _repeats(cells: Sequence[Any], header: Sequence[Any]) -> bool:

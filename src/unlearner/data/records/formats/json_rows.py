@@ -9,17 +9,18 @@ from typing import Any
 from unlearner.core.errors import InputError
 from unlearner.data.records import limits
 from unlearner.data.records.cells import JsonNumber, depth, is_blank
-from unlearner.data.records.formats.grid import grid_table
+from unlearner.data.records.formats.decoding import TextFile
+from unlearner.data.records.formats.grid import GridRow, grid_table
 from unlearner.data.records.layouts.messages import is_chat, messages_in
 from unlearner.data.records.layouts.roles import Roles, recognise
 from unlearner.data.records.record import Columns
-from unlearner.data.records.table import Table, column_key
+from unlearner.data.records.table import Row, Table, column_key
 from unlearner.data.records.wording import listed, quoted
-
-Placed = tuple[str, Any]
 
 JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
 _VALUE_START = re.compile(r"[^\s,\ufeff]")
+# An error this near the end of a chunk may be a word or an escape that the next chunk finishes.
+_LONGEST_WORD = len("-Infinity") + 3
 
 
 class _RepeatedKeys(dict[str, Any]):
@@ -45,29 +46,33 @@ _DECODER = json.JSONDecoder(
 )
 
 
-def read_json(text: str, origin: str, columns: Columns) -> Table:
-    table = Table(origin)
-    values = _values(text, origin)
+def read_json(text: TextFile, columns: Columns) -> Table:
+    table = Table(text.origin)
+    values = _values(text)
     first = list(islice(values, 2))
-    rows: Iterable[Placed] = chain(first, values)
-    if len(first) == 1:
-        place, value = first[0]
-        items = _unwrap(value, table, columns)
-        rows = first if items is None else _numbered(items)
-        if items and all(_is_flat_list(item) for item in items):
-            return grid_table(origin, rows, columns)
-    for place, value in rows:
-        _add(table, place, value)
+    items: Iterable[GridRow] = chain(first, values)
+    if len(first) == 1 and (inner := _unwrap(first[0].cells, table, columns)) is not None:
+        items = [
+            GridRow(f"record {number}", item, key)
+            for number, (key, item) in enumerate(inner.items(), 1)
+        ]
+        if items and all(_is_flat_list(item) for item in inner.values()):
+            grid = grid_table(text.origin, items, columns)
+            grid.json_paths = table.json_paths
+            grid.other_text += table.other_text
+            return grid
+    table.stream = (row for item in items for row in _rows(table, *item))
     return table
 
 
-def _values(text: str, origin: str) -> Iterator[Placed]:
-    """Each top-level value, whether or not it keeps to one line."""
-    start = end = 0
-    line = 1
-    while opening := _VALUE_START.search(text, end):
-        line += text.count("\n", start, opening.start())
-        start = opening.start()
+def _values(file: TextFile) -> Iterator[GridRow]:
+    """Each top-level value, whether or not it keeps to one line, with its first and last line."""
+    chunks = file.chunks()
+    text, end, line = "", 0, 1
+    while True:
+        opening = _VALUE_START.search(text, end)
+        start = opening.start() if opening else len(text)
+        line += text.count("\n", end, start)
         try:
             value, end = _DECODER.raw_decode(text, start)
             brackets = text.count("[", start, end) + text.count("{", start, end)
@@ -75,20 +80,38 @@ def _values(text: str, origin: str) -> Iterator[Placed]:
         except RecursionError:
             levels = limits.MAX_NESTING + 1
         except json.JSONDecodeError as error:
-            raise InputError(_explain(error, origin, line, start)) from None
+            is_cut = error.msg.startswith("Unterminated") or len(text) - error.pos < _LONGEST_WORD
+            # Reading several times as much again keeps the time for one long value linear.
+            if is_cut and (more := _take(chunks, 4 * (len(text) - start))):
+                text, end = text[start:] + more, 0
+                continue
+            if not opening:
+                return
+            raise InputError(_explain(error, file.origin, line, start)) from None
         if levels > limits.MAX_NESTING:
             raise InputError(
-                f"{origin}, line {line}: nested deeper than the limit of "
+                f"{file.origin}, line {line}: nested deeper than the limit of "
                 f"{limits.MAX_NESTING} levels."
             )
-        yield f"line {line}", value
+        first, line = line, line + text.count("\n", start, end)
+        yield GridRow(f"line {first}", value, (first, line))
+
+
+def _take(chunks: Iterator[str], characters: int) -> str:
+    taken = []
+    for chunk in chunks:
+        taken.append(chunk)
+        if (characters := characters - len(chunk)) < 0:
+            break
+    return "".join(taken)
 
 
 def _explain(error: json.JSONDecodeError, origin: str, line: int, start: int) -> str:
     excerpt = error.doc[error.pos : error.pos + 30].split("\n")[0]
     cause = error.msg.removesuffix(" at").removesuffix(" starting").lower()
-    where = f"line {error.lineno}, column {error.colno}"
-    if error.lineno != line and error.doc[start] == "{":
+    error_line = line + error.doc.count("\n", start, error.pos)
+    where = f"line {error_line}, column {error.colno}"
+    if error_line != line and error.doc[start] == "{":
         where += f", in the object that starts on line {line}"
     hint = " If the file is plain text, name it .txt." if error.pos == start else ""
     if excerpt.startswith(("]", "}")) and error.doc[: error.pos].rstrip().endswith(","):
@@ -99,22 +122,28 @@ def _explain(error: json.JSONDecodeError, origin: str, line: int, start: int) ->
     return f"{origin}, {where}: not valid JSON ({cause} {near}).{hint}"
 
 
-def _numbered(items: list[Any]) -> Iterator[Placed]:
-    return ((f"record {number}", item) for number, item in enumerate(items, 1))
-
-
 def _is_flat_list(value: Any) -> bool:
     return isinstance(value, list) and not any(isinstance(item, dict) for item in value)
 
 
-def _unwrap(value: Any, table: Table, columns: Columns) -> list[Any] | None:
-    """The rows inside a file's only value, or None if that value is itself a row."""
-    if isinstance(value, list):
-        return None if is_chat(value) else value
+def _unwrap(
+    value: Any, table: Table, columns: Columns, path: tuple[str, ...] = ()
+) -> dict[Any, Any] | None:
+    """The rows inside a file's only value, by their keys, or None if that value is itself a row.
+
+    Sets `table.json_paths`. `path` leads to the value.
+    """
+    if isinstance(value, list) and not is_chat(value):
+        table.json_paths = [path]
+        return dict(enumerate(value))
     if not isinstance(value, dict) or not value:
         return None
     if isinstance(value.get("columns"), list) and isinstance(value.get("data"), list):
-        return [value["columns"], *value["data"]]
+        # This is pandas' "split" layout.
+        lists = [name for name in ("data", "index") if isinstance(value.get(name), list)]
+        table.json_paths = [(*path, name) for name in lists]
+        table.other_text += [str(held) for name, held in value.items() if name not in lists]
+        return {None: value["columns"], **dict(enumerate(value["data"]))}
 
     holders = [
         name
@@ -123,7 +152,7 @@ def _unwrap(value: Any, table: Table, columns: Columns) -> list[Any] | None:
     ]
     if roles := recognise(value, columns):
         if not roles.conversation:
-            return _transposed(value, roles, table.origin)
+            return _transposed(value, roles, table, path)
         chats = [name for name in holders if column_key(name) == roles.conversation]
         if not chats or is_chat(value[chats[0]]) or roles.replies:
             return None
@@ -137,16 +166,22 @@ def _unwrap(value: Any, table: Table, columns: Columns) -> list[Any] | None:
     if holders:
         if others := [name for name in value if name != holders[0]]:
             table.notes.append(f"Read the list {quoted(holders[0])}, not {listed(others)}.")
-        return value[holders[0]]
-    if all(isinstance(held, dict) for held in value.values()):
-        first = next(iter(value.values()))
-        if len(value) == 1 and not recognise(first, columns):
-            return _unwrap(first, table, columns) or [first]
-        return list(value.values())
-    return None
+            table.other_text += [str(value[name]) for name in others]
+        table.json_paths = [(*path, holders[0])]
+        return dict(enumerate(value[holders[0]]))
+    if not all(isinstance(held, dict) for held in value.values()):
+        return None
+    name, first = next(iter(value.items()))
+    is_wrapper = len(value) == 1 and not recognise(first, columns)
+    if is_wrapper and (inner := _unwrap(first, table, columns, (*path, name))):
+        return inner
+    table.json_paths = [path]
+    return value
 
 
-def _transposed(value: dict[str, Any], roles: Roles, origin: str) -> list[Any] | None:
+def _transposed(
+    value: dict[str, Any], roles: Roles, table: Table, path: tuple[str, ...]
+) -> dict[Any, Any] | None:
     """The rows of an object that holds a list, or an object by row number, for each column."""
     lead = next(held for name, held in value.items() if column_key(name) in roles.essential[:1])
     if not isinstance(lead, list | dict) or messages_in(lead):
@@ -157,21 +192,25 @@ def _transposed(value: dict[str, Any], roles: Roles, origin: str) -> list[Any] |
         if isinstance(held, list | dict)
     }
     if len({len(held) for name, held in by_row.items() if column_key(name) in roles.used}) > 1:
-        raise InputError(f"{origin}: the columns {listed(by_row)} differ in length.")
+        raise InputError(f"{table.origin}: the columns {listed(by_row)} differ in length.")
     indices = lead if isinstance(lead, dict) else range(len(lead))
-    limits.enforce(len(indices) * len(by_row), limits.MAX_CELLS, "cells", origin)
-    return [{name: held.get(index) for name, held in by_row.items()} for index in indices]
+    limits.enforce(len(indices) * len(by_row), limits.MAX_CELLS, "cells", table.origin)
+    table.json_paths = [(*path, name) for name in by_row]
+    table.other_text += [str(held) for name, held in value.items() if name not in by_row]
+    return {index: {name: held.get(index) for name, held in by_row.items()} for index in indices}
 
 
-def _add(table: Table, place: str, value: Any) -> None:
+def _rows(table: Table, place: str, value: Any, position: Any) -> Iterator[Row]:
+    source = f"{table.origin}, {place}"
     if isinstance(value, dict):
-        table.add_named(place, value.pairs if isinstance(value, _RepeatedKeys) else value.items())
+        pairs = value.pairs if isinstance(value, _RepeatedKeys) else value.items()
+        yield Row(source, table.named_cells(pairs), position)
     elif is_chat(value):
-        table.add_named(place, [("messages", value)])
+        yield Row(source, table.named_cells([("messages", value)]), position)
     elif isinstance(value, list) and all(isinstance(item, dict) for item in value):
-        for inner_place, item in _numbered(value):
-            _add(table, f"{place}, {inner_place}", item)
+        for number, item in enumerate(value, 1):
+            yield from _rows(table, f"{place}, record {number}", item, position)
     elif isinstance(value, str) and not is_blank(value):
-        table.add_named(place, [("text", value)])
+        yield Row(source, table.named_cells([("text", value)]), position)
     elif not is_blank(value):
-        raise InputError(f"{table.origin}, {place}: a record should be an object or a string.")
+        raise InputError(f"{source}: a record should be an object or a string.")

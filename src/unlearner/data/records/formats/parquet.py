@@ -1,37 +1,51 @@
 """Parquet files."""
 
+from collections.abc import Iterator
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from unlearner.core.progress import Tick
 from unlearner.data.records import limits
-from unlearner.data.records.formats.damage import reporting_damage
-from unlearner.data.records.table import Table
+from unlearner.data.records.formats.decoding import BinaryFile
+from unlearner.data.records.record import Columns
+from unlearner.data.records.table import Row, Table
+from unlearner.data.records.wording import reporting_damage
 
 # Small, because dictionary encoding hides how large the values are until they are decoded.
 _BATCH_ROWS = 256
 
 
-def read_parquet(content: bytes, origin: str) -> Table:
-    table = Table(origin)
-    with reporting_damage(origin, "Parquet"):
-        file = pq.ParquetFile(pa.BufferReader(content))
-        metadata = file.metadata
-        limits.enforce(metadata.num_rows, limits.MAX_ROWS, "rows", origin)
-        limits.enforce(metadata.num_rows * metadata.num_columns, limits.MAX_CELLS, "cells", origin)
+def read_parquet(file: BinaryFile, columns: Columns, tick: Tick) -> Table:
+    table = Table(file.origin)
+    table.stream = _rows(file, table, columns.size_factor, tick)
+    return table
+
+
+def _rows(file: BinaryFile, table: Table, size_factor: int, tick: Tick) -> Iterator[Row]:
+    origin = file.origin
+    with file.open() as content, reporting_damage(origin, "Parquet"):
+        parquet = pq.ParquetFile(content)
+        metadata = parquet.metadata
+        cells = metadata.num_rows * metadata.num_columns
+        limits.enforce(metadata.num_rows, limits.MAX_ROWS * size_factor, "rows", origin)
+        limits.enforce(cells, limits.MAX_CELLS * size_factor, "cells", origin)
         groups = map(metadata.row_group, range(metadata.num_row_groups))
         declared = sum(group.total_byte_size for group in groups)
-        limits.enforce(declared, limits.MAX_BYTES, "bytes when unpacked", origin)
+        limits.enforce(declared, file.max_bytes, "bytes when unpacked", origin)
 
-        keys = table.set_header(file.schema_arrow.names)
+        keys = table.set_header(parquet.schema_arrow.names)
+        stored = (parquet.schema_arrow.metadata or {}).values()
+        table.other_text += [value.decode(errors="replace") for value in stored]
         number = unpacked = 0
-        for batch in file.iter_batches(_BATCH_ROWS, use_threads=False):
+        for batch in parquet.iter_batches(_BATCH_ROWS, use_threads=False):
             arrays = [_plain(array) for array in batch.columns]
             unpacked += sum(array.nbytes for array in arrays)
-            limits.enforce(unpacked, limits.MAX_BYTES, "bytes when unpacked", origin)
+            limits.enforce(unpacked, file.max_bytes, "bytes when unpacked", origin)
             for values in zip(*(array.to_pylist() for array in arrays), strict=True):
                 number += 1
-                table.add(f"row {number}", dict(zip(keys, values, strict=True)))
-    return table
+                yield Row(f"{origin}, row {number}", dict(zip(keys, values, strict=True)), number)
+            tick(number, metadata.num_rows)
 
 
 def _plain(array: pa.Array) -> pa.Array:

@@ -7,9 +7,8 @@ from pypdf import PdfReader
 
 from unlearner.core.errors import InputError
 from unlearner.data.records import limits
-from unlearner.data.records.formats.damage import reporting_damage
-from unlearner.data.records.table import Table, document
-from unlearner.data.records.wording import listed
+from unlearner.data.records.table import Row, Table, document
+from unlearner.data.records.wording import listed, reporting_damage
 
 # Without a handler, every quirk that pypdf repairs is printed to the terminal.
 logging.getLogger("pypdf").addHandler(logging.NullHandler())
@@ -28,11 +27,12 @@ def read_pdf(content: bytes, origin: str) -> Table:
             if (drawing := page.get_contents()) is not None:
                 unpacked += len(drawing.get_data())
                 limits.enforce(unpacked, limits.MAX_BYTES, "bytes when unpacked", origin)
-            pages.append((f"page {number}", page.extract_text().translate(_LIGATURES)))
+            text = page.extract_text().translate(_LIGATURES)
+            pages.append(Row(f"{origin}, page {number}", {"text": text}, number))
 
-    table = document(origin, pages)
+    table = document(origin, pages).load()
     if not table.rows:
         raise InputError(f"{origin}: no page has any text. If it is a scan, run OCR on it first.")
-    if blank := [place for place, text in pages if not text.strip()]:
+    if blank := [f"page {page.position}" for page in pages if not page.cells["text"].strip()]:
         table.notes.append(f"Found no text on {listed(blank)}. Scanned pages need OCR.")
     return table

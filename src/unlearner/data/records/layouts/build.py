@@ -7,24 +7,53 @@ from functools import cache
 from unlearner.core.errors import InputError
 from unlearner.data.records.cells import RowError, Unreadable, is_blank
 from unlearner.data.records.layouts.choices import Question, read_options, right_options
-from unlearner.data.records.layouts.nested import flattened
 from unlearner.data.records.layouts.roles import Roles, UnclearColumnsError, assign_roles, recognise
-from unlearner.data.records.layouts.row import Row
+from unlearner.data.records.layouts.row import RowParser
 from unlearner.data.records.record import Columns, Record, RecordSet
 from unlearner.data.records.selection import Selection
-from unlearner.data.records.table import Table, column_key
+from unlearner.data.records.table import Row, Table, column_key
 from unlearner.data.records.wording import counted, itemised, listed
 
+_NESTED_LISTS = {"paragraphs": "paragraph", "qas": "question"}
 
-def build_records(table: Table, columns: Columns, selection: Selection) -> RecordSet:
-    table = flattened(table)
+
+def records_by_row(
+    table: Table, columns: Columns, needs_layout: bool
+) -> tuple[list[list[Record]], tuple[str, ...]]:
+    """Each row's records, and notes. A row that cannot be used has no records, and is noted.
+
+    With `needs_layout`, columns that make no layout are an error instead.
+    """
+    numbered = replace(table, rows=[row._replace(position=at) for at, row in enumerate(table.rows)])
+    by_row: list[list[Record]] = [[] for _ in table.rows]
+    positions: list[int] = []
+    try:
+        built = build_records(numbered, columns, Selection(columns.where), positions)
+    except _NoLayoutError:
+        if needs_layout:
+            raise
+        return by_row, (f"No layout was recognised among {listed(table.names.values())}.",)
+    for position, record in zip(positions, built.records, strict=True):
+        by_row[position].append(record)
+    return by_row, built.notes
+
+
+class _NoLayoutError(InputError):
+    pass
+
+
+def build_records(
+    table: Table, columns: Columns, selection: Selection, positions: list[int] | None = None
+) -> RecordSet:
+    """`positions`, if given, gains the position of each record's row, and bad rows are skipped."""
+    table = _flattened(table)
     records: list[Record] = []
     # By position: a multiple-choice answer can be read only together with the others.
     asked: dict[Roles, dict[int, Question]] = {}
     used: dict[tuple[Roles, bool], None] = {}
     places: dict[str, list[str]] = {}
     problems, has_reply = [], False
-    for row in _rows(table, Columns() if table.is_document else columns):
+    for row, position in _rows(table, Columns() if table.is_document else columns):
         try:
             if row.roles.choices:
                 record, question = _question(row)
@@ -35,18 +64,23 @@ def build_records(table: Table, columns: Columns, selection: Selection) -> Recor
             problems.append(f"{row.source}: {error}")
             continue
         records += own if selected else [replace(record, selected=False) for record in own]
+        if positions is not None:
+            positions += [position] * len(own)
         used[row.roles, row.is_conversation] = None
         has_reply |= row.has_reply
         for note in row.notes:
             places.setdefault(note, []).append(row.source)
-    if used and not has_reply and not problems:
-        problems = [f"{table.rows[0][0]}: the conversation has no reply from the assistant"]
+    notes = list(table.notes)
+    if positions is not None and problems:
+        notes.append(f"Could not read {counted(len(problems), 'row')} as records: {problems[0]}.")
+        problems = []
+    if used and not has_reply and not problems and positions is None:
+        problems = [f"{table.rows[0].source}: the conversation has no reply from the assistant"]
     if len(problems) == 1:
         raise InputError(f"{problems[0]}.")
     if problems:
         raise InputError(f"{len(problems):,} rows cannot be used:{itemised(problems)}")
 
-    notes = list(table.notes)
     for questions in asked.values():
         picked, how = right_options(list(questions.values()), columns.answer_format, table.origin)
         for position, right in zip(questions, picked, strict=True):
@@ -57,14 +91,14 @@ def build_records(table: Table, columns: Columns, selection: Selection) -> Recor
     read = {key for roles, _ in used for key in roles.used}
     read |= {column_key(column) for column, _ in columns.where}
     if ignored := [name for key, name in table.names.items() if key not in read]:
-        notes.append(f"Ignored the column{'s' * (len(ignored) > 1)} {listed(ignored)}.")
+        notes.append(f"Ignored the column{'s' if len(ignored) > 1 else ''} {listed(ignored)}.")
     if table.is_document and columns.named:
         notes.append("Read as plain text, since it has none of the columns named.")
     names = dict.fromkeys(_layout_name(table, *layout) for layout in used)
     return RecordSet(tuple(records), ", ".join(names), tuple(notes))
 
 
-def _rows(table: Table, columns: Columns) -> Iterator[Row]:
+def _rows(table: Table, columns: Columns) -> Iterator[tuple[RowParser, int]]:
     """A row has the table's layout, unless it lacks those columns and has another's."""
 
     def checked(roles: Roles | None) -> Roles | None:
@@ -83,21 +117,21 @@ def _rows(table: Table, columns: Columns) -> Iterator[Row]:
     except UnclearColumnsError as error:
         usual, unclear = None, f"{table.origin}: {error}"
     if not named <= table.names.keys():
-        raise InputError(unclear)
+        raise _NoLayoutError(unclear)
     essential = usual.essential if usual else ()
-    for source, cells in table.rows:
+    for source, cells, position in table.rows:
         roles, empty = usual, [key for key in essential if is_blank(cells.get(key))]
         # One empty cell among full ones is a mistake in the row, not another layout.
         if len(empty) == len(essential) or any(cells.get(key) is None for key in empty):
             filled = frozenset(key for key, value in cells.items() if not is_blank(value))
             roles = layout_of(filled, not named.isdisjoint(cells)) or usual
         if not roles:
-            raise InputError(unclear)
-        if not _is_padding(row := Row(table, roles, source, cells)):
-            yield row
+            raise _NoLayoutError(unclear)
+        if not _is_padding(row := RowParser(table, roles, source, cells)):
+            yield row, position
 
 
-def _is_padding(row: Row) -> bool:
+def _is_padding(row: RowParser) -> bool:
     """Formulas are often filled down, in a column that is not read, past the last record."""
     return Unreadable in map(type, row.cells.values()) and all(
         is_blank(value) or (isinstance(value, Unreadable) and key not in row.roles.used)
@@ -114,7 +148,7 @@ def _layout_name(table: Table, roles: Roles, is_conversation: bool) -> str:
     return "text" if roles.text else "/".join(table.names[key].lower() for key in keys)
 
 
-def _question(row: Row) -> tuple[Record, Question]:
+def _question(row: RowParser) -> tuple[Record, Question]:
     """The record still lacks its completion."""
     roles, names = row.roles, row.table.names
     prompt = row.required(roles.prompt)
@@ -124,3 +158,29 @@ def _question(row: Row) -> tuple[Record, Question]:
     system, choices = row.optional(roles.system), tuple(filter(None, options))
     record = Record(prompt, "", system, choices, source=row.source)
     return record, Question(row.source, options, labels, answers)
+
+
+def _flattened(table: Table) -> Table:
+    """Lift the questions of SQuAD's articles and paragraphs into rows of their own."""
+    for key, noun in _NESTED_LISTS.items():
+        if key in table.names and any(_lists_objects(row.cells.get(key)) for row in table.rows):
+            names = {other: name for other, name in table.names.items() if other != key}
+            rows = [inner for row in table.rows for inner in _lifted(row, key, noun, names)]
+            table = replace(table, names=names, rows=rows)
+    return table
+
+
+def _lists_objects(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(v, dict) for v in value)
+
+
+def _lifted(row: Row, key: str, noun: str, names: dict[str, str]) -> Iterator[Row]:
+    items = row.cells.get(key)
+    if not _lists_objects(items) and items != []:
+        yield row
+        return
+    outer = {other: value for other, value in row.cells.items() if other != key}
+    for number, item in enumerate(items or (), 1):
+        names |= {column_key(name): name for name in item}
+        inner = {column_key(name): value for name, value in item.items()}
+        yield Row(f"{row.source}, {noun} {number}", outer | inner, row.position)

@@ -94,7 +94,7 @@ _FORMATS: dict[AnswerFormat, tuple[str, Callable[[Question, str], str]]] = {
 }
 
 
-class _Reading(NamedTuple):
+class _Interpretation(NamedTuple):
     column: str
     format: AnswerFormat
     meaning: str
@@ -111,7 +111,7 @@ def right_options(
         for answer_format in [given] if given else _FORMATS:
             meaning, read = _FORMATS[answer_format]
             picked = [_open_answer(*pair) or read(*pair) for pair in answered]
-            readings.append(_Reading(column, answer_format, meaning, picked))
+            readings.append(_Interpretation(column, answer_format, meaning, picked))
 
     fitting = [reading for reading in readings if all(reading.picked)]
     if not fitting:
@@ -130,7 +130,7 @@ def right_options(
     )
 
 
-def _explain_misfits(questions: Sequence[Question], nearest: _Reading) -> str:
+def _explain_misfits(questions: Sequence[Question], nearest: _Interpretation) -> str:
     name = quoted(nearest.column)
     problems = [
         f"{question.source}: {name} is "
@@ -145,9 +145,9 @@ def _explain_misfits(questions: Sequence[Question], nearest: _Reading) -> str:
 
 
 def _disagreements(
-    questions: Sequence[Question], chosen: _Reading, readings: list[_Reading]
+    questions: Sequence[Question], chosen: _Interpretation, readings: list[_Interpretation]
 ) -> Iterator[str]:
-    def differing(reading: _Reading) -> list[str]:
+    def differing(reading: _Interpretation) -> list[str]:
         rows = zip(questions, chosen.picked, reading.picked, strict=True)
         return [question.source for question, ours, theirs in rows if ours != theirs]
 

@@ -117,7 +117,7 @@ def _read_message(message: Any, number: int, notes: list[str]) -> list[Turn]:
     thoughts = [text for is_thought, text in pieces if is_thought and speaker == "assistant"]
     words = "\n".join(text for _, text in pieces if text not in thoughts)
     turns = [Turn("reasoning", thought, number) for thought in dict.fromkeys(thoughts)]
-    return turns + [Turn(speaker, words, number, is_wanted)] * bool(words)
+    return [*turns, Turn(speaker, words, number, is_wanted)] if words else turns
 
 
 def _pieces(value: Any, name: str, notes: list[str], is_thought: bool = False) -> Iterator[Piece]:

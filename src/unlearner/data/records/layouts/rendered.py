@@ -100,7 +100,7 @@ def rendered_turns(text: str, *, in_plain_words: bool = True) -> list[Turn]:
     """Empty for any other text."""
     if not _ANY_MARKER.search(text, endpos=_LONGEST_PREAMBLE):
         return []
-    families = _WITH_SPECIAL_TOKENS + _IN_PLAIN_WORDS * in_plain_words
+    families = _WITH_SPECIAL_TOKENS + (_IN_PLAIN_WORDS if in_plain_words else ())
     return next(filter(None, (family.split(text) for family in families)), [])
 
 

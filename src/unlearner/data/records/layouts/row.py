@@ -19,7 +19,7 @@ _UNDESIRABLE = ("false", "0", "0.0", "-1")
 
 
 @dataclass(slots=True)
-class Row:
+class RowParser:
     table: Table
     roles: Roles
     source: str

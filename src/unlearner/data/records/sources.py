@@ -1,14 +1,15 @@
-"""Fetch the data files of a Hugging Face dataset. Its scripts are never downloaded."""
+"""List the files that a source stands for: a file, a folder or a Hugging Face dataset."""
 
+import os
 import re
 from pathlib import Path, PurePosixPath
 
 from unlearner.core.errors import InputError
 from unlearner.data.records import limits
-from unlearner.data.records.files import READABLE, TABLES, suffix_of
-from unlearner.data.records.folder import DESCRIPTION, is_hidden
+from unlearner.data.records.files import EXCEL, READABLE, TABLES, suffix_of
 from unlearner.data.records.wording import cause, listed, quoted
 
+_DESCRIPTION = re.compile(r"readme|licen[cs]e|dataset_infos?|dataset_dict", re.IGNORECASE)
 _DATASET = re.compile(
     r"(?P<explicit>hf://datasets/|https://huggingface\.co/datasets/)?"
     r"(?P<repository>(?P<owner>\w[\w.-]*)/\w[\w.-]*)(?:@(?P<revision>[^:]+))?(?::(?P<part>.+))?",
@@ -17,7 +18,63 @@ _DATASET = re.compile(
 _SHARD = re.compile(r"[-_.]\d+-of-\d+.*$|/\d+$")
 
 
-def dataset_id(source: str) -> re.Match[str] | None:
+def locate(source: str) -> tuple[list[tuple[Path, str, str | None]], list[str]]:
+    """Each file with its name and its sheet, and notes on any others."""
+    if not source.strip():
+        raise InputError("The name of the file to read is empty.")
+    # Unlike pathlib's, these functions do not raise on an unknown ~user or an overlong name.
+    path = os.path.expanduser(source)  # noqa: PTH111
+    exists = os.path.exists
+    if exists(path) and Path(path).is_dir():
+        paths, notes = _folder_files(Path(path))
+        return [(path, str(path), "*") for path in paths], notes
+    if exists(path):
+        return [(Path(path), source, None)], []
+    workbook, _, sheet = path.rpartition(":")
+    if suffix_of(workbook) in EXCEL and exists(workbook):
+        return [(Path(workbook), source.rpartition(":")[0], sheet)], []
+    if dataset := _dataset_id(source):
+        return [(path, name, "*") for path, name in _download_dataset(dataset)], []
+    raise InputError(f"{source}: no such file or folder.")
+
+
+def _is_hidden(name: str) -> bool:
+    """Also true of what Office and macOS leave beside a user's files."""
+    return name.startswith((".", "~$", "__MACOSX"))
+
+
+def _folder_files(folder: Path) -> tuple[list[Path], list[str]]:
+    """The files to read, in a fixed order, and notes on the others."""
+    paths = _walk(folder)
+    files = [path for path in paths if suffix_of(path) in READABLE and not path.is_fifo()]
+    if any(suffix_of(path) in TABLES for path in files):
+        files = [path for path in files if not _DESCRIPTION.fullmatch(path.stem)]
+    kept = set(files)
+    skipped = [str(path.relative_to(folder)) for path in paths if path not in kept]
+    if not files:
+        others = f", only {listed(skipped)}" if skipped else ""
+        raise InputError(f"{folder}: the folder has no files of a readable format{others}.")
+    return files, [f"Skipped files that are not records: {listed(skipped)}."] if skipped else []
+
+
+def _walk(folder: Path) -> list[Path]:
+    def refuse(error: OSError) -> None:
+        raise InputError(f"{error.filename}: cannot be opened ({error.strerror}).")
+
+    paths: list[Path] = []
+    visited = set()
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        if (real := Path(parent).resolve()) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not _is_hidden(name))
+        paths.extend(Path(parent, name) for name in sorted(names) if not _is_hidden(name))
+        limits.enforce(len(paths), limits.MAX_FILES, "files", str(folder))
+    return paths
+
+
+def _dataset_id(source: str) -> re.Match[str] | None:
     """None for what is more likely a mistyped path, which is then never sent anywhere."""
     match = _DATASET.fullmatch(source)
     if not match or match["explicit"]:
@@ -26,8 +83,8 @@ def dataset_id(source: str) -> re.Match[str] | None:
     return None if path_like else match
 
 
-def download_dataset(dataset: re.Match[str]) -> list[tuple[Path, str]]:
-    """Each data file's local copy, with the name to call it by."""
+def _download_dataset(dataset: re.Match[str]) -> list[tuple[Path, str]]:
+    """Each data file's local copy, with the name to call it by. Scripts are never downloaded."""
     from huggingface_hub import dataset_info, hf_hub_download
     from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 
@@ -65,8 +122,8 @@ def _choose(names: list[str], repository: str, wanted: str | None) -> list[str]:
         name
         for name in names
         if suffix_of(name) in READABLE
-        and not DESCRIPTION.fullmatch(PurePosixPath(name).stem)
-        and not any(map(is_hidden, name.split("/")))
+        and not _DESCRIPTION.fullmatch(PurePosixPath(name).stem)
+        and not any(map(_is_hidden, name.split("/")))
     ]
     if not data:
         raise InputError(f"{repository}: the dataset has no data files, and scripts are never run.")

@@ -1,0 +1,239 @@
+"""Read the training files once, and hold their rows compressed, ready to be searched."""
+
+import pickle
+import re
+import zlib
+from array import array
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import regex
+from ahocorasick_rs import BytesAhoCorasick
+
+from unlearner.core.errors import InputError
+from unlearner.core.folding import word_key
+from unlearner.core.progress import Progress, Tick, silent
+from unlearner.data.people.documents import passages
+from unlearner.data.people.fields import decoded
+from unlearner.data.people.other_people import find_people
+from unlearner.data.records import Columns, limits
+from unlearner.data.records.files import open_tables
+from unlearner.data.records.layouts.roles import recognise
+from unlearner.data.records.sources import locate
+from unlearner.data.records.table import Cells, Row, Table
+from unlearner.data.records.wording import quoted
+
+# Small enough that unpacking a block for one row is quick, and large enough to compress well.
+_BLOCK_ROWS = 64
+# A list of this many whole numbers is taken for tokenised text.
+_FEWEST_TOKEN_IDS = 8
+
+_NO_COLUMN_NAME = regex.compile(r"@|\d{3}|(?:\S+\s+){7}")
+_ENCODED = re.compile(r"\\[ux]|&#?\w+;|%[0-9A-Fa-f]{2}")
+_PUNCTUATION = regex.compile(r"[^\p{L}\p{M}\p{N}\0-\x7f]+|[ʹʻʼʾʿ]")
+_NOT_SEARCHED = bytes(c for c in range(128) if not chr(c).isalnum() and chr(c) not in ",}")
+_LOWER_CASE = bytes.maketrans(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ}", b"abcdefghijklmnopqrstuvwxyz,")
+_DIGITS_ONLY = bytes(c if chr(c) in "0123456789" else ord(" ") for c in range(256))
+
+
+@dataclass
+class TrainingFile:
+    path: Path
+    origin: str
+    """What messages call it."""
+    name: Path
+    """Its path inside the folder that was given, or else its file name."""
+    sheet: str | None
+    tables: list[Table] = field(default_factory=list)
+    row_ids: range = range(0)
+    has_unreadable_rows: bool = False
+
+
+class Section(NamedTuple):
+    """The rows of one table, from the id `start` on."""
+
+    start: int
+    file: TrainingFile
+    table: Table
+
+
+class RowIndex:
+    """Every row of the training files. A row's id counts from 0 through all of them."""
+
+    def __init__(
+        self, sources: Sequence[str | Path], columns: Columns | None, encoding: str | None
+    ) -> None:
+        """Lists the files. `read` then reads them."""
+        if not sources:
+            raise InputError("Give the training file, with --training-data.")
+        self.columns = replace(
+            columns or Columns(), reads_everything=True, is_data_row=_is_data_row
+        )
+        self.encoding, self.notes = encoding, list[str]()
+        files: dict[tuple[Path, str | None], TrainingFile] = {}
+        for source in sources:
+            located, notes = locate(str(source))
+            self.notes += notes
+            folder = Path(source).expanduser()
+            for path, origin, sheet in located:
+                name = path.relative_to(folder) if folder in path.parents else Path(path.name)
+                key = path.resolve(), None if sheet == "*" else sheet
+                files.setdefault(key, TrainingFile(path, origin, name, sheet))
+        self.files, self.sections, self.size = list(files.values()), list[Section](), 0
+        self._blocks: list[bytes] = []
+        self._search_texts: list[bytes] = []
+        self._hits: dict[str, Sequence[int]] = {}
+        self._block = lru_cache(maxsize=64)(self._unpack)
+
+    def read(self, progress: Progress) -> None:
+        limits.within_memory(lambda: self._store(self._read_files(progress)), self.files[0].origin)
+
+    def open(self, file: TrainingFile, path: Path, tick: Tick = silent) -> list[Table]:
+        """The tables of `path`, which is this file or a copy of it."""
+        encoding = file.tables[0].encoding if file.tables else self.encoding
+        columns = self.columns
+        if file.tables and not any(table.other_text for table in file.tables):
+            # The file has no header, and so its copy has none, whatever its first row says.
+            columns = replace(columns, is_data_row=bool)
+        return open_tables(path, file.origin, file.sheet, columns, encoding or None, tick)
+
+    def section(self, row_id: int) -> Section:
+        return self.sections[bisect_right(self.sections, row_id, key=lambda s: s.start) - 1]
+
+    def row(self, row_id: int) -> Row:
+        block, at = divmod(row_id, _BLOCK_ROWS)
+        return Row(*pickle.loads(self._block(block)[at]))
+
+    def cells(self, row_id: int) -> tuple[dict[str, Any], dict[str, str]]:
+        """A row's values, and who speaks in its `trained_columns`, by their names as written."""
+        section, row = self.section(row_id), self.row(row_id)
+        names = section.table.names
+        if len(self.sections) > 1:
+            # The ids in customers.csv are customers', and have nothing to do with another file's.
+            names = names | {"id": f"{section.table.sheet or section.file.name.stem} id"}
+        cells = {names.get(key, key): value for key, value in row.cells.items()}
+        speakers = {
+            names.get(key, key): who for key, who in self.trained_columns(row.cells).items()
+        }
+        return cells | _filed_under(row, section), speakers
+
+    def trained_columns(self, cells: Cells) -> dict[str, str]:
+        """Who speaks in each column that a trainer reads. Plain text counts as the user's."""
+        return _speakers(tuple(k for k, value in cells.items() if value is not None), self.columns)
+
+    @cached_property
+    def column_names(self) -> set[str]:
+        return {name for section in self.sections for name in section.table.names.values()}
+
+    def place(self, row_id: int) -> tuple[str, int]:
+        """The row's file, and its number there, from 1."""
+        file = self.section(row_id).file
+        return file.origin, row_id - file.row_ids.start + 1
+
+    def look_up(self, fragments: Iterable[str]) -> None:
+        """Find the rows that contain each fragment, all in one pass. See `_search_text`."""
+        if not (new := [fragment for fragment in set(fragments) if fragment not in self._hits]):
+            return
+        hits = [array("I") for _ in new]
+        automaton = BytesAhoCorasick([fragment.encode(errors="replace") for fragment in new])
+        for block, packed in enumerate(self._search_texts):
+            text, row_id, done = zlib.decompress(packed), block * _BLOCK_ROWS, 0
+            for at, _, end in automaton.find_matches_as_indexes(text, overlapping=True):
+                row_id, done = row_id + text.count(b"\n", done, end), end
+                if not hits[at] or hits[at][-1] != row_id:
+                    hits[at].append(row_id)
+        self._hits.update(zip(new, hits, strict=True))
+
+    def rows_with(self, fragments: Iterable[str]) -> Sequence[int]:
+        """In order. Call `look_up` first, for as many fragments as possible at once."""
+        self.look_up(fragments := list(fragments))
+        hits = [self._hits[fragment] for fragment in fragments if self._hits[fragment]]
+        return hits[0] if len(hits) == 1 else sorted(set().union(*hits))
+
+    def _read_files(self, progress: Progress) -> Iterator[tuple[Row, Section]]:
+        for file in self.files:
+            start = self.size
+            file.tables = self.open(file, file.path, progress.stage("Reading the rows"))
+            for table in file.tables:
+                self.sections.append(section := Section(self.size, file, table))
+                for row in passages(table, len(self.files) == 1) if table.is_document else table:
+                    if self.size - section.start < _BLOCK_ROWS:
+                        self._note_unreadable(row, section)
+                    self.size += 1
+                    yield row, section
+                self.notes += [f"{table.origin}: {n}" for n in table.encoding_notes + table.notes]
+                table.rows, table.stream = [], ()
+            file.row_ids = range(start, self.size)
+        self.notes = list(dict.fromkeys(self.notes))
+
+    def _store(self, rows: Iterable[tuple[Row, Section]]) -> None:
+        packed: list[bytes] = []
+        texts: list[bytes] = []
+
+        def finish_block() -> None:
+            self._blocks.append(zlib.compress(pickle.dumps(packed), 1))
+            self._search_texts.append(zlib.compress(b"\n".join(texts), 1))
+            del packed[:], texts[:]
+
+        # Only what is pickled here is ever unpickled.
+        for row, section in rows:
+            packed.append(pickle.dumps(tuple(row)))
+            texts.append(_search_text(f"{row.cells}{_filed_under(row, section) or ''}"))
+            if len(packed) == _BLOCK_ROWS:
+                finish_block()
+        finish_block()
+
+    def _unpack(self, block: int) -> list[bytes]:
+        return pickle.loads(zlib.decompress(self._blocks[block]))
+
+    def _note_unreadable(self, row: Row, section: Section) -> None:
+        unreadable = [key for key, value in row.cells.items() if _is_token_ids_or_binary(value)]
+        for key in unreadable:
+            self.notes.append(
+                f"{section.table.origin}: the column {quoted(section.table.names.get(key, key))} "
+                "holds token ids or binary data, which cannot be searched."
+            )
+        others = (str(value) for key, value in row.cells.items() if key not in unreadable)
+        if unreadable and not any(regex.search(r"\p{L} \p{L}|\p{Lo}", text) for text in others):
+            section.file.has_unreadable_rows = True
+
+
+@lru_cache(maxsize=256)
+def _speakers(keys: tuple[str, ...], columns: Columns) -> dict[str, str]:
+    if not (roles := recognise(keys, columns)):
+        return {}
+    speakers = dict.fromkeys(roles.used, "user") | dict.fromkeys(roles.replies, "assistant")
+    return speakers | {roles.system: "system"} if roles.system else speakers
+
+
+def _filed_under(row: Row, section: Section) -> dict[str, str]:
+    """A document's file name, or a row's key in a JSON object, may name the person too."""
+    if section.table.is_document and row.source == section.table.origin:
+        return {"(file name)": section.file.name.stem}
+    return {"(key)": row.position} if isinstance(row.position, str) else {}
+
+
+def _search_text(text: str) -> bytes:
+    """The row's folded letters, digits and commas, and then its numbers with spaces around them."""
+    if ("\\" in text or "&" in text or "%" in text) and _ENCODED.search(text):
+        text = decoded(text)
+    if not text.isascii():
+        text = word_key(_PUNCTUATION.sub(" ", text))
+    content = text.encode(errors="replace")
+    numbers = b" ".join(content.translate(_DIGITS_ONLY).split())
+    return b"%b %b " % (content.translate(_LOWER_CASE, _NOT_SEARCHED), numbers)
+
+
+def _is_data_row(cells: Sequence[str]) -> bool:
+    return any(_NO_COLUMN_NAME.search(cell) or find_people(cell) for cell in cells)
+
+
+def _is_token_ids_or_binary(value: Any) -> bool:
+    if isinstance(value, bytes):
+        return b"\0" in value
+    text = str(value) if isinstance(value, list | str) else ""
+    return bool(regex.match(rf"\[+(?:'?-?\d+'?[,\s]+){{{_FEWEST_TOKEN_IDS}}}", text))

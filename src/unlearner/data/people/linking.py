@@ -1,0 +1,418 @@
+"""Follow the links from the rows that name a person to the rest of the person's rows."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from itertools import islice, takewhile
+
+import regex
+
+from unlearner.core.errors import InputError
+from unlearner.core.folding import as_name
+from unlearner.core.identifiers import (
+    KIND_NAMES,
+    PERSON_LABELS,
+    SERIAL_DIGITS,
+    Identifier,
+    is_serial,
+)
+from unlearner.core.names import find_names
+from unlearner.core.text import STOP_WORDS
+from unlearner.data.people.evidence import MOST_DOUBTFUL_ROWS, Claim, Evidence
+from unlearner.data.people.other_people import known_names, person_key
+from unlearner.data.people.scanning import REQUESTER, Occurrence, Person, ScannedRow
+from unlearner.data.people.structure import Structure
+from unlearner.data.records import limits
+
+Steps = Iterator[Iterable[str]]
+"""Work that pauses to say what it will look up next, so that several people share each pass."""
+
+MAX_ROWS_OF_ONE_PERSON = 50_000
+# Real chains have three or four links. Each further link takes a pass over the index.
+_MOST_LINKS = 20
+# A given name in more rows than this is not one person's.
+_MOST_ROWS_OF_NICKNAME = 500
+# So many of the person's rows are read to learn the name, or a nickname.
+_ROWS_FOR_NAMES = 100
+
+_WEAK_FORMS = {
+    "partial": "Has the person's name without its middle name or suffix",
+    "nickname": "Has the person's alias alone",
+    "initial": "Has the person's initial and surname",
+    "title": "Has the person's surname after a title",
+    "misspelt": "Has the person's name with one wrong letter",
+    "similar": "Has an inflected or a longer form of the person's name",
+}
+_CAPITALISED = regex.compile(r"\b\p{Lu}\p{Ll}{2,}\b")
+
+
+class Linker:
+    """The search for one person. `taken` and `doubtful` map row ids to reasons."""
+
+    def __init__(self, structure: Structure, person: Person) -> None:
+        self.structure, self.index, self.person = structure, structure.index, person
+        self.evidence = Evidence(structure, person)
+        self.taken: dict[int, str] = {}
+        self.doubtful: dict[int, str] = {}
+        self.rejected: set[int] = set()
+        """Rows that have the name or an identifier, and belong to someone else."""
+        self.shared: set[int] = set()
+        self.notes: list[str] = []
+        self.has_namesake = False
+        self._rows: dict[int, ScannedRow] = {}
+        self._accepted: dict[str, tuple[Identifier, list[int]]] = {}
+        self._shorter_keys: set[str] = set()
+        self._claims: dict[str, list[Claim]] = {}
+        self._settled: set[str] = set()
+        self._in_others_records: set[int] = set()
+        self._is_closed = False
+
+    @property
+    def identifiers(self) -> list[Identifier]:
+        """A short ticket number links rows here, but will be given to someone else later."""
+        values = (v for v, rows in self._accepted.values() if not rows or rows[0] in self.taken)
+        return [v for v in values if v.label in PERSON_LABELS or len(v.text) >= SERIAL_DIGITS]
+
+    def search(self, *, may_ask: bool = True, needs_id: bool = False) -> Steps:
+        """Find the person's rows.
+
+        Args:
+            may_ask: Whether a person is there to say which of two namesakes is meant. If not,
+                the identifiers come from a ledger, and may since have passed to someone else.
+            needs_id: Whether a namesake is known to exist, so that the name alone proves nothing.
+        """
+        given = self.person.identifiers
+        yield [fragment for value in given for fragment in self.evidence.fragments(value)]
+        given = [self._specific(value) if may_ask else value for value in given]
+        if may_ask and not self.person.names:
+            holders = (islice(self.evidence.holders(value), _ROWS_FOR_NAMES) for value in given)
+            yield from self._learn_name([row for rows in holders for row in rows])
+        mentioning, rivals = self._mentioning()
+        for row in mentioning:
+            if "full" in row.forms or ("partial" in row.forms and "partial" not in rivals):
+                self._take(row, "Names the person.")
+        given_rows = {row for value in given for row in self._take_given(value, may_ask)}
+        yield from self._follow(list(self.taken))
+        self._separate_namesakes(given_rows, may_ask, needs_id)
+        weak = [r for r in mentioning if r.id not in self._rows]
+        yield from self._follow([row.id for row in weak if self._take_weak_mention(row, rivals)])
+        yield from self._doubt_nicknames()
+        self._doubt_neighbours()
+
+    def describe(self, own: Collection[int], doubtful: Iterable[int]) -> Steps:
+        """Take exactly the rows `own`, and learn the person's identifiers from them."""
+        if not self.person.names:
+            yield from self._learn_name(list(map(self.evidence.row, own)))
+        for row_id in own:
+            self._take(self.evidence.row(row_id), "Listed in --rows.")
+        self._is_closed = True
+        for value in self.person.identifiers:
+            self._accept(value, [])
+        yield from self._follow(list(own))
+        self.doubtful = dict.fromkeys(doubtful, "Listed as doubtful in --rows.")
+        self.rejected.update(row.id for row in self._mentioning()[0] if row.id not in self.taken)
+
+    def _learn_name(self, rows: list[ScannedRow]) -> Steps:
+        """Take the name that most of these rows, or their conversations, are about."""
+        if not any(row.subject for row in rows):
+            leads = [lead for row in rows[:10] for lead in self.evidence.leads(row)]
+            yield [f for o in leads for f in self.evidence.fragments(o.identifier, o.field.path)]
+            groups = (self.evidence.examined(lead, ()) for lead in leads)
+            rows = [
+                r for own in groups if len(set().union(*(r.others for r in own))) < 3 for r in own
+            ]
+        subjects = [row.subject for row in rows if row.subject]
+        said = [subject for subject in subjects if subject.field.speaker != "assistant"]
+        # A reply in a conversation of several rows may be signed by an agent.
+        subjects = said or [r.subject for r in rows if r.subject and _has_user_turn(r)]
+        for key, count in Counter(subject.person for subject in subjects).most_common(1):
+            if 2 * count > len(subjects):
+                name = next(subject.text for subject in subjects if subject.person == key)
+                self.person = replace(self.person, names=(name,))
+                yield self.person.fragments
+                self.structure.learn_name_columns(self.person)
+                self.evidence = Evidence(self.structure, self.person)
+
+    def _mentioning(self) -> tuple[list[ScannedRow], set[str]]:
+        """The rows with any form of the name, and the forms that fit someone else in the files."""
+        rows, others, rivals = [], set(), set()
+        for row_id in self.index.rows_with(self.person.fragments):
+            row = self.evidence.row(row_id)
+            others |= row.others
+            if "different" in row.forms:
+                rivals |= {"partial", "initial", "title"}
+            if row.forms - {"different"}:
+                rows.append(row)
+        nicknames = set(map(person_key, self.person.nicknames))
+        for parts in map(str.split, others):
+            for name in self.person.parsed_names:
+                if name.family in parts:
+                    rivals.add("title")
+                    if any(part[0] == name.given[:1] for part in parts if part != name.family):
+                        rivals.add("initial")
+            if nicknames.intersection(parts):
+                rivals.add("nickname")
+        return rows, rivals
+
+    def _specific(self, given: Identifier) -> Identifier:
+        """Bare digits may be a customer's number in one column, and a ticket's in another."""
+        if given.kind != "number" or given.label:
+            return given
+        found = [
+            (row, o.identifier) for row in self.evidence.holders(given) for o in row.find(given)
+        ]
+        if any(value.key == given.key for _, value in found):
+            return given
+        named = {value.key: value for row, value in found if "full" in row.forms}
+        personal = {value.key: value for _, value in found if value.label in PERSON_LABELS}
+        meant = named or personal or {value.key: value for _, value in found}
+        if len(meant) > 1:
+            labels = sorted(value.label for value in meant.values())
+            raise InputError(
+                f"{given.text} is the number of several things here ({', '.join(labels)}). "
+                f"Say which, as in --id '{labels[0]} {given.text}'."
+            )
+        return next(iter(meant.values()), given)
+
+    def _take_given(self, value: Identifier, is_from_user: bool) -> list[int]:
+        """Take the rows with an identifier that was given, and return them."""
+        path = value.key.rpartition(":")[0]
+        rows = list(self.evidence.holders(value, path))
+        if value.kind == "number" and not value.text.isdecimal() and is_from_user:
+            # An id may have any form, such as a user name, so its text is looked for too.
+            hits = map(self.evidence.row, self.index.rows_with(self.evidence.fragments(value)))
+            rows += [r for r in hits if any(find_names(f.text, [value.text]) for f in r.fields)]
+        if not rows and is_from_user:
+            self.notes.append(f"No row has the {KIND_NAMES[value.kind]} that was given.")
+        # A short number may be someone else's by chance, and an old street may have a new tenant.
+        is_unique = value.kind == "email" or value.label in PERSON_LABELS
+        if is_unique or (is_from_user and (is_serial(value.text) or not value.text.isdecimal())):
+            for row in rows:
+                self._take(row, f"Has the {KIND_NAMES[value.kind]} that was given.")
+        return self._accept(value, rows)
+
+    def _take(self, row: ScannedRow, reason: str) -> None:
+        if self._is_closed and row.id not in self.taken:
+            self.rejected.add(row.id)
+        elif row.id not in self.taken:
+            self.taken[row.id], self._rows[row.id] = reason, row
+            self.doubtful.pop(row.id, None)
+            if row.others:
+                self.shared.add(row.id)
+            origin = self.index.files[0].origin
+            limits.enforce(len(self.taken), MAX_ROWS_OF_ONE_PERSON, "rows on one person", origin)
+
+    def _doubt(self, row: ScannedRow, reason: str) -> None:
+        if row.id not in self.taken and row.id not in self.rejected:
+            self.doubtful.setdefault(row.id, reason)
+
+    def _follow(self, new_rows: list[int]) -> Steps:
+        """Judge the identifiers in the new rows, take the rows that they lead to, and repeat."""
+        evidence = self.evidence
+        for _ in range(_MOST_LINKS):
+            if not new_rows:
+                return
+            for row in map(self._rows.__getitem__, new_rows):
+                for occurrence in row.occurrences:
+                    # A row that a key has led to is the person's, whomever it mentions.
+                    is_led_here = occurrence.fills_field and not row.forms
+                    is_own = is_led_here or row.owner(occurrence) in (REQUESTER, "")
+                    if is_own and occurrence.identifier.key not in self._settled:
+                        self._claims.setdefault(occurrence.identifier.key, []).append(
+                            (row, occurrence)
+                        )
+            firsts = sorted((claims[0][1] for claims in self._claims.values()), key=self._priority)
+            yield [f for o in firsts for f in evidence.fragments(o.identifier, o.field.path)]
+            samples = [evidence.examined(occurrence, self.taken) for occurrence in firsts]
+            leads = (lead for rows in samples for row in rows for lead in evidence.leads(row))
+            yield {f for o in leads for f in evidence.fragments(o.identifier, o.field.path)}
+            known = len(self.taken)
+            for occurrence, rows in zip(firsts, samples, strict=True):
+                self._settle(occurrence.identifier, [r for r in rows if r.id not in self.taken])
+            new_rows = list(islice(self.taken, known, None))
+        if new_rows:
+            self.notes.append(
+                f"Stopped after a chain of {_MOST_LINKS} links. More rows may follow."
+            )
+
+    def _priority(self, occurrence: Occurrence) -> tuple[bool, bool, int]:
+        """Keys come first, since they say whose a row is. A full value comes before a part."""
+        is_key = self.structure.is_key(occurrence)
+        is_personal = bool(self.structure.person_key_label(occurrence))
+        return not is_personal, not is_key, -len(occurrence.identifier.key)
+
+    def _settle(self, value: Identifier, others: list[ScannedRow]) -> None:
+        claims = [c for c in self._claims[value.key] if c[0].id not in self._in_others_records]
+        is_known = value.key in self._accepted or value.key in self._shorter_keys
+        verdict = "common" if is_known or not claims else self.evidence.judge(claims, others)
+        if verdict == "doubtful":
+            # It is judged again if more of the person's rows are found.
+            kind = KIND_NAMES[value.kind]
+            for row in others:
+                is_contact = value.kind in ("email", "phone") and not self.evidence.other_customer(
+                    row
+                )
+                if is_contact or not self.evidence.stranger(row, value):
+                    self._doubt(row, f"Has a {kind} from the person's rows that others may share.")
+            return
+        del self._claims[value.key]
+        self._settled.add(value.key)
+        if verdict == "own":
+            self._accept(value, self.evidence.holders(value, claims[0][1].field.path))
+        elif verdict == "another's" and self.structure.is_key(claims[0][1]):
+            self._in_others_records.update(row.id for row, _ in claims)
+            self.shared.update(row.id for row, _ in claims)
+
+    def _accept(self, value: Identifier, rows: Iterable[ScannedRow]) -> list[int]:
+        """Make the value the person's, and take the rows that have it. Returns those rows."""
+        linked, is_key, kind = [], False, KIND_NAMES[value.kind]
+        for row in rows:
+            occurrences = row.find(value)
+            for label in filter(None, map(self.structure.person_key_label, occurrences)):
+                self.evidence.own_keys.setdefault(label, set()).add(value.key)
+            in_key = any(map(self.structure.is_key, occurrences))
+            is_key |= in_key
+            is_strangers = row.id not in self.taken and self.evidence.stranger(row, value)
+            # The person's conversation may well mention other people.
+            is_listed = row.subject and row.subject.is_in_name_column
+            if is_strangers and (not in_key or is_listed or self.evidence.other_customer(row)):
+                # Whoever else has the street is a relative or a neighbour.
+                if value.kind != "street":
+                    self._doubt(row, f"Has the person's {kind}, but seems to be someone else's.")
+            elif row.id not in self.rejected:
+                self._take(
+                    row, f"Has the person's {f'{value.label} id'.strip() if in_key else kind}."
+                )
+            if row.id in self.taken:
+                linked.append(row.id)
+        # A number that labels one row is not an identifier of the person.
+        if not is_key or len(linked) > 1 or value.label in PERSON_LABELS:
+            self._accepted[value.key] = value, linked
+            self._shorter_keys.update(value.shorter_keys)
+        return linked
+
+    def _separate_namesakes(self, given_rows: set[int], may_ask: bool, needs_id: bool) -> None:
+        """Rows that no identifier links, and that have different details, are two people's."""
+        group_of = _connected(self.taken, (rows for _, rows in self._accepted.values()))
+        details: dict[int, dict[str, str]] = defaultdict(dict)
+        for value, rows in self._accepted.values():
+            occurrences = [o for row_id in rows for o in self._rows[row_id].find(value)]
+            sorts = {self.structure.person_key_label(o) for o in occurrences} | {value.kind}
+            is_clearly_own = not self.shared.issuperset(rows) or sorts - {"", value.kind}
+            if is_clearly_own and not any(o.replaces_another for o in occurrences):
+                for sort in sorts - {"", "number"}:
+                    details[group_of[rows[0]]].setdefault(sort, value.text)
+        named = {group_of[row_id] for row_id, row in self._rows.items() if row.forms}
+        own = {group_of[row_id] for row_id in given_rows}
+        # An e-mail address that was given, and that no row has beside the name, is a second one.
+        own_sorts = {s for g in own for s in details[g] if g in named or s not in KIND_NAMES}
+        rivals = [group for group in sorted(named - own) if details[group]]
+        counts = Counter(sort for group in rivals for sort in details[group])
+        disputed = [sort for sort, count in counts.items() if count > 1]
+        if disputed and may_ask and not own:
+            choices = [details[g][disputed[0]] for g in rivals if disputed[0] in details[g]]
+            raise InputError(
+                f"There seem to be several people called {self.person.names[0]}: one with "
+                f"{', and one with '.join(choices[:5])}. Which is meant? Repeat the command with "
+                "--id (or --alias) and that detail, once for each that is theirs."
+            )
+        namesakes = {group for group in rivals if own_sorts & details[group].keys()}
+        self.has_namesake = bool(namesakes or (disputed and own)) or needs_id
+        for row_id in (
+            [r for r in self.taken if group_of[r] not in own] if self.has_namesake else ()
+        ):
+            del self.taken[row_id]
+            if group_of[row_id] in namesakes:
+                self.rejected.add(row_id)
+            else:
+                self.doubtful[row_id] = "May be about the person, or about a namesake."
+        self._claims.clear()
+        if namesakes:
+            self.notes.append(
+                f"Left out {len(self.rejected):,} rows that have the name with other details, as a "
+                "namesake's. If they are the same person's, add one of those details with --id."
+            )
+
+    def _take_weak_mention(self, row: ScannedRow, rivals: set[str]) -> bool:
+        """Take a row with only a weak form of the name, if nobody else can be meant."""
+        form = next(form for form in _WEAK_FORMS if form in row.forms)
+        person = replace(self.person, identifiers=self.identifiers)
+        has_other_details = any(
+            (o.identifier.kind != "number" or self.structure.person_key_label(o))
+            and o.field.speaker in ("", "user")
+            and not person.owns(o.identifier)
+            for o in row.occurrences
+        )
+        if form == "similar" or form in rivals or has_other_details or self.has_namesake:
+            if not self.evidence.other_customer(row):
+                self._doubt(row, f"{_WEAK_FORMS[form]}, which may be someone else's.")
+            return False
+        self._take(row, f"{_WEAK_FORMS[form]}, which fits nobody else here.")
+        return True
+
+    def _doubt_nicknames(self) -> Steps:
+        """List the rows that have only a given name that the files use for nobody else."""
+        uses: Counter[str] = Counter()
+        alone = (self._rows[row_id] for row_id in self.taken if row_id not in self.shared)
+        for row in islice(alone, _ROWS_FOR_NAMES):
+            uses.update({word for field in row.fields for word in _CAPITALISED.findall(field.text)})
+        parts = {part for name in self.person.parsed_names for part in (name.given, name.family)}
+        names = [
+            word
+            for word, count in uses.items()
+            if (key := as_name(word)) not in STOP_WORDS
+            and (key in parts or (count > 1 and key in known_names("first")))
+        ]
+        yield map(as_name, names)
+        for name in names if not self.has_namesake else ():
+            if len(hits := self.index.rows_with([as_name(name)])) > _MOST_ROWS_OF_NICKNAME:
+                continue
+            word, rows = regex.compile(rf"\b{name}\b"), []
+            for row_id in (row_id for row_id in hits if row_id not in self.taken):
+                if word.search(str(self.index.row(row_id).cells).replace("\\n", " ")):
+                    rows.append(row := self.evidence.row(row_id))
+                    if len(rows) > MOST_DOUBTFUL_ROWS or self.evidence.stranger(row):
+                        break
+            else:
+                for row in rows:
+                    self._doubt(
+                        row, "Has a given name or a surname that only the person's rows have."
+                    )
+
+    def _doubt_neighbours(self) -> None:
+        """In running text, what follows the person's name may go on about the person."""
+        for row_id in list(self.taken):
+            section = self.index.section(row_id)
+            if not section.table.is_document:
+                continue
+            for side in (
+                range(row_id + 1, section.file.row_ids.stop),
+                range(section.start, row_id),
+            ):
+                near = [self.evidence.row(other) for other in side[: MOST_DOUBTFUL_ROWS + 1]]
+                unnamed = list(takewhile(lambda row: not row.subject, near))
+                # Text above the name counts only if nothing above it names anyone, as in a letter.
+                if side.start > row_id or len(unnamed) == len(side):
+                    for row in unnamed:
+                        self._doubt(row, "Is next to a passage about the person, and names nobody.")
+
+
+def _has_user_turn(row: ScannedRow) -> bool:
+    return any(field.speaker == "user" for field in row.fields)
+
+
+def _connected(rows: Iterable[int], links: Iterable[list[int]]) -> dict[int, int]:
+    """For each row, the first row of its connected component."""
+    parents = {row: row for row in rows}
+
+    def root(row: int) -> int:
+        while parents[row] != row:
+            parents[row] = parents[parents[row]]
+            row = parents[row]
+        return row
+
+    for linked in links:
+        for row in linked[1:]:
+            first, second = sorted((root(linked[0]), root(row)))
+            parents[second] = first
+    return {row: root(row) for row in parents}
