@@ -2,6 +2,7 @@
 
 import calendar
 from collections.abc import Sequence
+from functools import cache
 from string import ascii_lowercase
 from typing import Literal, NamedTuple
 
@@ -31,7 +32,7 @@ CASE_LABELS = frozenset(
 STAFF_LABELS = frozenset(keys("agent assignee assigned operator rep handled staff"))
 _IMPERSONAL_LABELS = STAFF_LABELS | frozenset(
     keys("""product sku item model variant error zip zipcode postcode postal price total amount
-    quantity date day created time timestamp tenant store shop team category us helpline hotline""")
+    quantity date day created time timestamp tenant store shop team category city country us helpline hotline""")
 )
 _PHONE_LABELS = frozenset(keys("phone telephone tel mobile cell fax telefon"))
 _LABEL_FILLERS = frozenset(keys("id uuid key number nummer num no nr code is was on at"))
@@ -48,8 +49,7 @@ STREET_ABBREVIATIONS = {
     "blvd": "boulevard", "pl": "place", "sq": "square", "cl": "close", "gdns": "gardens",
 }  # fmt: skip
 _ROADS = "|".join([*STREET_ABBREVIATIONS, *STREET_ABBREVIATIONS.values(), "terrace", "crescent"])
-PLACE_WORDS = keys("""row way walk hill view grove park green rise mews parade circle highway
-    parkway trail plaza quay wharf broadway""")
+PLACE_WORDS = keys("row way walk hill view grove park green rise mews parade highway quay wharf")
 _CHARACTER = rf"[\w--[{UNSPACED}]]"
 _CAPITALISED = r"(?:\p{Lu}[\p{L}'’-]+|\d+(?:st|nd|rd|th)|[NSEW]\.?|St\.)"
 _HOUSE = r"\d{1,5}[a-zA-Z]?"
@@ -63,12 +63,12 @@ _DATE_OR_AMOUNT = (
     r"|(?<=, \p{Lu}\p{Lu},? )\d{5}\b"
 )
 _STREET = (
-    rf"{_HOUSE},? (?:(?:{_CAPITALISED} ){{0,3}}(?=\p{{Lu}})(?i:{_ROADS}|{'|'.join(PLACE_WORDS)})\b"
+    rf"{_HOUSE},? (?:(?:{_CAPITALISED} ){{1,3}}\L<street_words>\b|Broadway\b"
     rf"|(?i:(?:\p{{L}}+ ){{1,2}}(?:{_ROADS})\b)"
     rf"|{_CAPITALISED}(?: {_CAPITALISED}){{1,2}}(?=, \p{{Lu}})"
     rf"|(?i:rue|avenue|boulevard|chemin|allée|impasse|quai)(?: \p{{Ll}}{{1,3}}){{0,2}}"
     rf" (?:\p{{Ll}}['’])?{_CAPITALISED}(?: {_CAPITALISED})?)"
-    r"|(?:\p{Lu}[\p{L}-]{1,30}?(?: Stra(?:ß|ss)e|(?i:stra(?:ß|ss)e|str\.|weg|gasse|platz|allee"
+    r"|(?:\p{Lu}[\p{L}-]{1,30}?(?: Stra(?:ß|ss)e|-Ring|(?i:stra(?:ß|ss)e|str\.|weg|gasse|platz|allee"
     rf"|gatan|vej|straat|laan))|(?:Via|Calle|Rua|[uU]l\.)(?: {_CAPITALISED}){{1,3}}),? {_HOUSE}\b"
 )
 _TOWN = r"(?:, (?:\d{4,5} )?(?!Flat|Ap(?:artmen)?t|Suite|Unit)(?P<town>\p{Lu}\p{L}+))?"
@@ -77,10 +77,9 @@ _PHONE = (
     rf"(?<=(?:\d\D{{0,2}}){{{LOCAL_DIGITS}}})(?=x\d|(?![{_CHARACTER}@]|-\w))"
 )
 _CODE = r"[A-Z]{2}\d\d(?: [A-Z\d]{4}){2,7}|(?=[A-Za-z_-]{0,40}\d)[A-Za-z\d]++(?:[-_][A-Za-z\d]++)*+"
-_IDENTIFIER = regex.compile(
+_IDENTIFIER = (
     rf"(?<!{_CHARACTER})(?:(?P<email>{_EMAIL_ADDRESS})|{_DATE_OR_AMOUNT}"
-    rf"|(?P<street>{_STREET}){_TOWN}|(?P<phone>{_PHONE})(?:x\d+)?|(?P<number>{_CODE}))",
-    regex.V1,
+    rf"|(?P<street>{_STREET}){_TOWN}|(?P<phone>{_PHONE})(?:x\d+)?|(?P<number>{_CODE}))"
 )
 _DIGIT_OR_AT = regex.compile(r"[\d@]")
 _LABEL_BEFORE = regex.compile(r"(?r)(?:\p{L}+[ _:#=/\"'.-]{1,4}){1,3}")
@@ -127,7 +126,7 @@ def find_identifiers(text: str) -> list[Identifier]:
     if not _DIGIT_OR_AT.search(text):
         return []
     found, spaced = [], with_plain_spaces(text)
-    for match in _IDENTIFIER.finditer(spaced):
+    for match in _identifier_pattern().finditer(spaced):
         if kind := next((kind for kind in KIND_NAMES if match[kind]), None):
             start, end = match.span(kind)
             before = _LABEL_BEFORE.match(spaced, max(start - _LABEL_CHARACTERS, 0), start)
@@ -137,6 +136,16 @@ def find_identifiers(text: str) -> list[Identifier]:
             if kind != "number" or _is_long_enough(identifier, is_marked):
                 found.append(identifier._replace(start=start, end=end))
     return found
+
+
+@cache
+def _identifier_pattern() -> regex.Pattern[str]:
+    # The US Postal Service's street suffixes. Faker is slow to import, so not before it is needed.
+    from faker.providers.address.en_US import Provider
+
+    ours = [*_ROADS.split("|"), *PLACE_WORDS]
+    street_words = {*Provider.street_suffixes, *map(str.title, ours), *map(str.upper, ours)}
+    return regex.compile(_IDENTIFIER, regex.V1, street_words=sorted(street_words))
 
 
 def as_identifier(text: str, label: str = "", kind: str = "number", town: str = "") -> Identifier:

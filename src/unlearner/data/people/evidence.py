@@ -113,6 +113,9 @@ class Evidence:
             return customer
         found = row.find(value) if value else []
         owner = row.owner(found[0]) if found else row.subject and row.subject.person
+        if found and found[0].fills_field and self.structure.name_columns:
+            # Where a column says whose each row is, a name in another cell does not.
+            owner = owner if row.subject and row.subject.is_in_name_column else ""
         # An e-mail address says more than a name elsewhere in the conversation does.
         if not owner and not (value and value.kind == "email"):
             owner = self._linked_owner(row, value)
@@ -127,7 +130,8 @@ class Evidence:
         """
         value = claims[0][1].identifier
         trust = [self.structure.identifies(o) for _, o in claims[:_ROWS_EXAMINED]]
-        if (False in trust and True not in trust) or _ROLE_MAILBOX.match(value.text):
+        is_shared_sort = False in trust and True not in trust
+        if (is_shared_sort and not is_serial(value.text)) or _ROLE_MAILBOX.match(value.text):
             return "common"
         if any(self.structure.is_key(occurrence) for _, occurrence in claims[:_ROWS_EXAMINED]):
             return self._judge_key(value, [row for row, _ in claims], others)
@@ -143,9 +147,8 @@ class Evidence:
         # A mailbox that writes to the person and to someone else is not clearly either's.
         if own < _CLEAR_LEAD * strangers.total() or (contacts and claims[0][1].fills_field):
             return "doubtful"
-        if True not in trust and (
-            not is_serial(value.text) or unnamed > _MOST_ROWS_OF_UNKNOWN_CODE
-        ):
+        may_be_serial = is_serial(value.text) and not is_shared_sort
+        if True not in trust and not (may_be_serial and unnamed <= _MOST_ROWS_OF_UNKNOWN_CODE):
             return "doubtful" if 0 < unnamed <= MOST_DOUBTFUL_ROWS else "common"
         if unnamed and self._may_be_the_companys(claims, others):
             return "doubtful" if unnamed <= MOST_DOUBTFUL_ROWS else "common"

@@ -253,7 +253,7 @@ class Linker:
                     row
                 )
                 if is_contact or not self.evidence.stranger(row, value):
-                    self._doubt(row, f"Has a {kind} from the person's rows that others may share.")
+                    self._doubt(row, f"Shares one {kind} with the person's rows, as others may.")
             return
         del self._claims[value.key]
         self._settled.add(value.key)

@@ -3,6 +3,8 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import product
 from statistics import median
 
 from unlearner.core.folding import as_name
@@ -28,6 +30,11 @@ _SAMPLE_CHARACTERS = 400_000
 _ENOUGH_PEOPLE = 8
 # Even a customer number is seen with a second name now and then, such as a relative's.
 _MOST_SHARING_IN_KEY = 0.1
+# Someone who is named again after this many rows has come back for another conversation.
+_CONVERSATION_ROWS = 20
+# Of those who come back, so many must keep one value for it to be theirs. Staff do not keep one.
+_FEWEST_CONSTANT = 3
+_CONSTANT_SHARE = 0.25
 # Staff meet several customers, and several times as many people as those customers do.
 _FEWEST_STAFF_CONTACTS = 3
 _STAFF_CONTACT_RATIO = 2.5
@@ -44,13 +51,15 @@ class Structure:
         for person in people:
             self.learn_name_columns(person)
         sample = self._sample()
-        self.staff = _staff(sample)
-        for row in sample:
-            row.names = [named for named in row.names if named.person not in self.staff]
+        self._one_per_person = _one_per_person(sample)
+        self.staff = _staff(sample, self._one_per_person)
+        sample = [
+            replace(row, names=[named for named in row.names if named.person not in self.staff])
+            for row in sample
+        ]
         self.system_prompts = sum(any(f.speaker == "system" for f in row.fields) for row in sample)
         owners = (map(_customer, sample), _names(sample), map(_address, sample))
         self._sharing = [_sharing(sample, each) for each in owners]
-        self._one_per_person = _one_per_person(sample) if len(sample) == index.size else set()
 
     def fields(self, row_id: int) -> list[Field]:
         return fields_of(*self.index.cells(row_id), self.name_pairs)
@@ -61,7 +70,7 @@ class Structure:
     def identifies(self, occurrence: Occurrence) -> bool | None:
         """Whether values of this category each belong to one person. None if that is unknown."""
         value, category = occurrence.identifier, occurrence.category
-        if value.kind != "number" or names_an_id(value.label):
+        if value.kind != "number" or names_an_id(value.label) or category in self._one_per_person:
             return True
         if not occurrence.fills_field and not is_serial(value.text):
             return None
@@ -121,13 +130,17 @@ class Structure:
         return rows
 
 
-def _staff(sample: Iterable[ScannedRow]) -> set[str]:
+def _staff(sample: Iterable[ScannedRow], person_columns: set[str]) -> set[str]:
     """The names that appear in the rows or the conversations of many different people."""
     groups: dict[object, set[str]] = defaultdict(set)
+    accounts: dict[tuple[str, str], set[str]] = defaultdict(set)
     customers, outside_replies = set(), set()
     for row in sample:
         customers |= {named.person for named in row.names if named.is_in_name_column}
         outside_replies |= {n.person for n in row.names if n.field.speaker != "assistant"}
+        for value, person in product(row.whole_values, row.others):
+            if value.identifier.label in PERSON_LABELS or value.category in person_columns:
+                accounts[person, value.category].add(value.identifier.key)
         for group in [row.id, *(o.identifier.key for o in row.whole_values)]:
             groups[group] |= row.others
     contacts: dict[str, set[str]] = defaultdict(set)
@@ -141,7 +154,11 @@ def _staff(sample: Iterable[ScannedRow]) -> set[str]:
         meets_many = len(met) >= max(_FEWEST_STAFF_CONTACTS, _STAFF_CONTACT_RATIO * usual)
         return meets_many or person not in outside_replies
 
-    return {p for p, met in contacts.items() if len(met) > 1 and is_staff(p, met)} - customers
+    staff = {person for person, met in contacts.items() if len(met) > 1 and is_staff(person, met)}
+    staff |= {
+        person for (person, _), keys in accounts.items() if len(keys) >= _FEWEST_STAFF_CONTACTS
+    }
+    return staff - customers
 
 
 def _sharing(sample: Iterable[ScannedRow], owners: Iterable[str]) -> dict[str, tuple[int, float]]:
@@ -186,15 +203,17 @@ def _address(row: ScannedRow) -> str:
 
 
 def _one_per_person(sample: Iterable[ScannedRow]) -> set[str]:
-    """The columns in which people who have several rows nearly always have one value."""
-    values: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    """The columns in which people who come back later have the same value, and each their own."""
+    seen: dict[str, dict[str, dict[int, str]]] = defaultdict(lambda: defaultdict(dict))
     for row in sample:
         if row.subject:
-            for occurrence in row.occurrences:
-                values[occurrence.category][row.subject.person].append(occurrence.identifier.key)
+            for value in row.whole_values:
+                seen[value.category][row.subject.person][row.id] = value.identifier.key
     columns = set()
-    for category, by_person in values.items():
-        varies = [len(set(own)) > 1 for own in by_person.values() if len(own) > 1]
-        if len(varies) >= _ENOUGH_PEOPLE and sum(varies) <= _MOST_SHARING_IN_KEY * len(varies):
+    for category, people in seen.items():
+        returning = [own for own in people.values() if max(own) - min(own) > _CONVERSATION_ROWS]
+        constant = [min(own.values()) for own in returning if len(set(own.values())) == 1]
+        are_enough = len(constant) >= max(_FEWEST_CONSTANT, _CONSTANT_SHARE * len(returning))
+        if are_enough and len(set(constant)) >= (1 - _MOST_SHARING_IN_KEY) * len(constant):
             columns.add(category)
     return columns
