@@ -32,7 +32,8 @@ CASE_LABELS = frozenset(
 STAFF_LABELS = frozenset(keys("agent assignee assigned operator rep handled staff"))
 _IMPERSONAL_LABELS = STAFF_LABELS | frozenset(
     keys("""product sku item model variant error zip zipcode postcode postal price total amount
-    quantity date day created time timestamp tenant store shop team category city country us helpline hotline""")
+    quantity date day created time timestamp tenant store shop team category city country
+    us helpline hotline""")
 )
 _PHONE_LABELS = frozenset(keys("phone telephone tel mobile cell fax telefon"))
 _LABEL_FILLERS = frozenset(keys("id uuid key number nummer num no nr code is was on at"))
@@ -68,8 +69,9 @@ _STREET = (
     rf"|{_CAPITALISED}(?: {_CAPITALISED}){{1,2}}(?=, \p{{Lu}})"
     rf"|(?i:rue|avenue|boulevard|chemin|allée|impasse|quai)(?: \p{{Ll}}{{1,3}}){{0,2}}"
     rf" (?:\p{{Ll}}['’])?{_CAPITALISED}(?: {_CAPITALISED})?)"
-    r"|(?:\p{Lu}[\p{L}-]{1,30}?(?: Stra(?:ß|ss)e|-Ring|(?i:stra(?:ß|ss)e|str\.|weg|gasse|platz|allee"
-    rf"|gatan|vej|straat|laan))|(?:Via|Calle|Rua|[uU]l\.)(?: {_CAPITALISED}){{1,3}}),? {_HOUSE}\b"
+    r"|(?:\p{Lu}[\p{L}-]{1,30}?(?: Stra(?:ß|ss)e|-Ring|(?i:stra(?:ß|ss)e|str\.|weg|gasse|platz"
+    rf"|allee|gatan|vej|straat|laan))"
+    rf"|(?:Via|Calle|Rua|[uU]l\.)(?: {_CAPITALISED}){{1,3}}),? {_HOUSE}\b"
 )
 _TOWN = r"(?:, (?:\d{4,5} )?(?!Flat|Ap(?:artmen)?t|Suite|Unit)(?P<town>\p{Lu}\p{L}+))?"
 _PHONE = (

@@ -40,7 +40,7 @@ _ROWS_CACHED = 4096
 
 # The mailboxes that companies have, after RFC 2142.
 _ROLE_MAILBOX = re.compile(
-    r"(?i)(?:support|help\w*|info|sales|orders|returns|service|billing|contact|no-?reply)@"
+    r"(?i)(?:support|help|helpdesk|info|sales|orders|returns|service|billing|contact|no-?reply)@"
 )
 
 
@@ -64,6 +64,8 @@ class Evidence:
         whole = as_name(value.text)
         if value.kind == "email":
             return {whole}
+        if "," in value.text:
+            return {value.text.lower(), whole}
         if whole.isdecimal() and len(whole) >= LOCAL_DIGITS:
             return {whole[-LOCAL_DIGITS:]}
         if len(whole) >= _SHORTEST_FRAGMENT:
@@ -131,7 +133,7 @@ class Evidence:
         value = claims[0][1].identifier
         trust = [self.structure.identifies(o) for _, o in claims[:_ROWS_EXAMINED]]
         is_shared_sort = False in trust and True not in trust
-        if (is_shared_sort and not is_serial(value.text)) or _ROLE_MAILBOX.match(value.text):
+        if is_shared_sort and not is_serial(value.text):
             return "common"
         if any(self.structure.is_key(occurrence) for _, occurrence in claims[:_ROWS_EXAMINED]):
             return self._judge_key(value, [row for row, _ in claims], others)
@@ -148,7 +150,8 @@ class Evidence:
         if own < _CLEAR_LEAD * strangers.total() or (contacts and claims[0][1].fills_field):
             return "doubtful"
         may_be_serial = is_serial(value.text) and not is_shared_sort
-        if True not in trust and not (may_be_serial and unnamed <= _MOST_ROWS_OF_UNKNOWN_CODE):
+        is_trusted = True in trust or (may_be_serial and unnamed <= _MOST_ROWS_OF_UNKNOWN_CODE)
+        if not is_trusted or _ROLE_MAILBOX.match(value.text):
             return "doubtful" if 0 < unnamed <= MOST_DOUBTFUL_ROWS else "common"
         if unnamed and self._may_be_the_companys(claims, others):
             return "doubtful" if unnamed <= MOST_DOUBTFUL_ROWS else "common"

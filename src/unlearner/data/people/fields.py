@@ -14,6 +14,7 @@ from unlearner.data.records.layouts.turns import SPEAKERS
 from unlearner.data.records.table import column_key
 
 _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|x([0-9a-f]{2})|([nrt])|[_/])")
+_COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
 _TAG = re.compile(r"</?[a-zA-Z][a-zA-Z0-9]*(\s[^<>]{0,2000})?/?>")
 _SPEAKER_KEYS = ("role", "from", "speaker", "sender")
 _MESSAGE_TEXT_KEYS = ("content", "value", "text", "parts", "message")
@@ -54,9 +55,11 @@ def fields_of(
 
 
 def decoded(text: str) -> str:
-    """Without backslash escapes, HTML and percent-encoding."""
+    """Without backslash escapes, colour codes, HTML and percent-encoding."""
     if "\\" in text:
         text = _ESCAPE.sub(_unescaped, text)
+    if "\x1b" in text:
+        text = _COLOUR_CODE.sub("", text)
     if "<" in text:
         # Attributes move to the end, since a link may hold an address.
         text = " ".join([_TAG.sub(" ", text), *filter(None, _TAG.findall(text))])

@@ -76,4 +76,4 @@ def known_names(part: str, locales: tuple[str, ...] = ()) -> frozenset[str]:
             # Some locales compute the list, which a class cannot do.
             with suppress(TypeError):
                 names.update(getattr(provider, listing, ()))
-    return frozenset(word_key("\n".join(names)).split("\n"))
+    return frozenset(word_key("\n".join(names)).split("\n")) - {""}

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 import regex
 
-from unlearner.core.folding import as_name, letters
+from unlearner.core.folding import as_name, letters, word_key
 from unlearner.core.identifiers import (
     LOCAL_DIGITS,
     PERSON_LABELS,
@@ -20,8 +20,8 @@ from unlearner.core.identifiers import (
     label_words,
     names_an_id,
 )
-from unlearner.core.names import SUFFIXES, TITLES, Mention, PersonName, find_names, stands_alone
-from unlearner.core.text import STOP_WORDS, Span, keys
+from unlearner.core.names import Mention, PersonName, find_names, stands_alone
+from unlearner.core.text import STOP_WORDS, Span, is_unspaced, keys
 from unlearner.data.people.fields import Field, column_label, decoded
 from unlearner.data.people.other_people import find_people, known_names, person_key
 
@@ -33,8 +33,10 @@ _DATE_OR_DECIMAL = regex.compile(r"\d+[-/.:]\d\d?[-/.:]\d.*|\d+[.:]\d+")
 _NOT_IN_A_NAME = regex.compile(r"[\d@_]")
 _SHAPES = str.maketrans(ascii_letters + digits, "A" * len(ascii_letters) + "9" * len(digits))
 _REST_OF_ADDRESS = regex.compile(r"[\w.+-]{0,64}@")
+_UNIX_TIME = regex.compile(r"1[4-9]\d{8}(?:\d{3}|\.\d+)?")
+_THOUSANDS = regex.compile(r"\d{1,3}(?:[,.'\s]\d{3})+")
 _HANDLE = regex.compile(r"(?![A-Z][a-z]+$)[\w.-]{4,}", regex.ASCII)
-_SEVERAL_NAMES = regex.compile(r"[;&/(<]|\band\b")
+
 _PLACEHOLDERS = {"", *keys("0 na none null nan unknown guest anonymous true false")}
 _REPLACES_ANOTHER = regex.compile(
     r"(?i)\b(?:new|old|other|second|work|moved|changed?|updated?|also)\b[^.!?\n,]{0,30}$"
@@ -252,11 +254,14 @@ def identifiers_in(one: Field) -> list[Identifier]:
         return found
     if len(found) == 1 and found[0].kind != "number" and len(found[0].text) == len(text):
         return [as_identifier(text, label, found[0].kind)._replace(end=len(text))]
+    if _UNIX_TIME.fullmatch(text) and not is_id_column(one.path):
+        return []
     is_token = _ONE_TOKEN.fullmatch(text) and not _DATE_OR_DECIMAL.fullmatch(text)
-    if not is_token or not (is_id_column(one.path) or _HANDLE.fullmatch(text) or text.isdecimal()):
+    is_number = text.isdecimal() or _THOUSANDS.fullmatch(text)
+    if not (is_number or (is_token and (is_id_column(one.path) or _HANDLE.fullmatch(text)))):
         return found
     value = as_identifier(text, label)._replace(end=len(text))
-    is_local = len(text) < LOCAL_DIGITS if text.isdecimal() else not found
+    is_local = len(value.key) < LOCAL_DIGITS if is_number else not found
     if is_local and not names_an_id(label):
         # Such a value means something only in its own column.
         value = value._replace(key=f"{one.path}:{value.key}", shorter_keys=(value.key,))
@@ -277,15 +282,11 @@ def _is_name_column(path: str) -> bool:
 
 
 def _is_longer_name(cell: str, mention: Mention) -> bool:
-    """Whether a name column has more than the mention, as 王伟明 is more than 王伟."""
-    rest = set(keys(f"{cell[: mention.start]} {cell[mention.end :]}")) - TITLES - set(SUFFIXES)
-    rest = {key for key in rest if len(key) > 1 or not key.isascii()}
-    return (
-        mention.form == "full"
-        and bool(rest)
-        and not _SEVERAL_NAMES.search(cell)
-        and "," not in cell
-    )
+    """Whether a name column has a longer name than the mention, as 王伟明 is longer than 王伟."""
+    before, after = cell[: mention.start], cell[mention.end :]
+    is_longer = word_key(before.strip()) in known_names("first")
+    is_longer |= word_key(after.strip()) in known_names("last") or is_unspaced(after)
+    return mention.form == "full" and bool(before or after) and is_longer
 
 
 def _other_people(text: str, own: list[Mention], identifiers: list[Identifier]) -> list[Span]:

@@ -3,9 +3,10 @@
 import re
 import string
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import product
+from functools import lru_cache
+from itertools import accumulate, product
 from pathlib import Path
 from typing import Any
 
@@ -27,11 +28,13 @@ from unlearner.core.names import (
 )
 from unlearner.core.progress import Progress
 from unlearner.core.text import is_unspaced, keys, words
+from unlearner.data.people.fields import Field
 from unlearner.data.people.index import RowIndex
 from unlearner.data.people.scanning import Person, identifiers_in
 from unlearner.data.people.search import SearchResult, finish, prepare, training_rows
 from unlearner.data.people.structure import Structure
 from unlearner.data.records import Columns
+from unlearner.data.records.table import Cells
 
 Lookup = Callable[[str], Sequence[int]]
 """Gives the numbers of the ledger's requests that have a trace."""
@@ -40,6 +43,12 @@ Lookup = Callable[[str], Sequence[int]]
 _MOST_WORDS = 5
 _MOST_CHARACTERS = 20
 _ROWS_PER_TICK = 1000
+_FIELDS_CACHED = 4096
+_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
+_SPEAKERS = frozenset(
+    keys("""user human customer prompt question instruction input assistant gpt
+    model system developer tool""")
+)
 
 
 def of_person(person: Person) -> Iterator[str]:
@@ -67,7 +76,8 @@ def of_records(source: str | Path, columns: Columns, encoding: str | None) -> It
     index.read(Progress())
     for row in training_rows(index, range(index.size)):
         if any(record.selected for record in row.records):
-            yield from (_row_trace(index, row.id), _row_trace(index, row.id, only_trained=True))
+            cells = index.row(row.id).cells
+            yield from _row_traces(cells, index.trained_columns(cells))
 
 
 @dataclass
@@ -99,22 +109,28 @@ def match_requests(
     matched: dict[int, int] = {}
     recovered: dict[int, _Recovered] = defaultdict(_Recovered)
     spellings: set[tuple[str, ...]] = set()
-    for row_id in range(index.size):
-        fields = structure.fields(row_id)
-        text = "\n".join(one.text for one in fields)
-        traces = [_row_trace(index, row_id), _row_trace(index, row_id, only_trained=True)]
-        if has_format_1:
-            traces += _format_1_traces(
-                index.row(row_id).cells, index.section(row_id).table.is_document
-            )
-        if numbers := [number for trace in traces for number in lookup(trace)]:
-            matched[row_id] = min(numbers)
-        spellings.update(parts for trace, parts in _possible_names(text) if lookup(trace))
-        for value in (value for one in fields for value in identifiers_in(one)):
+
+    # System prompts and standard replies repeat, and are examined once.
+    @lru_cache(_FIELDS_CACHED)
+    def examine(one: Field) -> None:
+        spellings.update(parts for trace, parts in _possible_names(one.text) if lookup(trace))
+        for value in identifiers_in(one):
             traces = [f"id {key}" for key in (value.key, *value.shorter_keys)]
             for number in (n for t in [*traces, f"part of id {value.key}"] for n in lookup(t)):
                 # Each form is confirmed by itself: a street without its town fits a stranger's too.
                 recovered[number].identifiers[value.key] = value._replace(is_exact=True)
+
+    for row_id in range(index.size):
+        fields, cells = structure.fields(row_id), index.row(row_id).cells
+        # A name may be divided between two short cells.
+        short = (one.text for one in fields if one.text.isalpha() and not one.speaker)
+        for one in (*fields, Field(" ".join(short), "")):
+            examine(one)
+        traces = _row_traces(cells, index.trained_columns(cells))
+        if has_format_1:
+            traces += _format_1_traces(cells, index.section(row_id).table.is_document)
+        if numbers := [number for trace in traces for number in lookup(trace)]:
+            matched[row_id] = min(numbers)
         if not row_id % _ROWS_PER_TICK:
             tick(row_id, index.size)
     for name in (name for parts in sorted(spellings) for name in _readings(parts)):
@@ -145,31 +161,38 @@ def _spelling_trace(name: PersonName) -> str:
     return f"spelling {name.given},{initial},{name.family},{name.suffix}"
 
 
-def _row_trace(index: RowIndex, row_id: int, only_trained: bool = False) -> str:
-    cells = index.row(row_id).cells
-    if only_trained:
-        cells = {key: cells[key] for key in index.trained_columns(cells)}
-    texts = sorted(as_typed(text) for text in _texts(cells) if text.strip())
-    return "\n".join(["record" if only_trained else "row", *texts]) if texts else ""
+def _row_trace(index: RowIndex, row_id: int) -> str:
+    return _row_traces(index.row(row_id).cells, ())[0]
+
+
+def _row_traces(cells: Cells, trained_columns: Collection[str]) -> list[str]:
+    """Of the whole row, and of the part that a trainer reads. The columns' order is ignored."""
+    texts = {key: as_typed(" ".join(_texts(value))) for key, value in cells.items()}
+    parts = {"row": texts.values(), "record": map(texts.__getitem__, trained_columns)}
+    joined = {kind: "\n".join(sorted(filter(None, own))) for kind, own in parts.items()}
+    return [f"{kind}\n{text}" if text else "" for kind, text in joined.items()]
 
 
 def _possible_names(text: str) -> Iterator[tuple[str, tuple[str, ...]]]:
     """The trace that each run of words would have as a name, with those words."""
     placed = words(text)
-    plain = tuple(without_umlauts(word.key) for word in placed)
+    plain = [without_umlauts(word.key).rstrip(string.digits) for word in placed]
     for at, first in enumerate(plain):
-        yield f"name {first.rstrip(string.digits)}", (first.rstrip(string.digits),)
+        if not first:
+            continue
+        yield f"name {first}", (first,)
         unspaced = not first.isascii() and is_unspaced(first)
-        for end in range(
-            at + 1, min(at + (_MOST_CHARACTERS if unspaced else _MOST_WORDS), len(plain))
-        ):
-            if not are_joined(text, placed[end - 1], placed[end]):
+        longest = _MOST_CHARACTERS if unspaced else _MOST_WORDS
+        for end in range(at + 1, min(at + longest, len(plain))):
+            if not plain[end] or not are_joined(text, placed[end - 1], placed[end]):
                 break
-            parts = (*plain[at:end], plain[end].rstrip(string.digits))
-            if unspaced or end > at + 1:
+            parts = tuple(plain[at : end + 1])
+            if end == at + 1 and not unspaced:
+                yield _name_trace(first, plain[end]), parts
+            else:
                 yield f"name {''.join(parts)}", parts
-            if not unspaced:
-                yield from ((_name_trace(*pair), parts) for pair in _splits(parts))
+                pairs = () if unspaced else _splits(parts)
+                yield from ((_name_trace(*pair), parts) for pair in pairs)
             if not is_middle_name(text, placed[end]):
                 break
 
@@ -193,20 +216,19 @@ def _readings(parts: Sequence[str]) -> Iterator[PersonName]:
 
 def _texts(value: Any) -> Iterator[str]:
     """Each value as a ledger reads it. Digests depend on this, so it must not change."""
-    if isinstance(value, dict):
-        speakers = (key for key in ("role", "from") if str(value.get(key)).lower() in _SPEAKERS)
-        speaker = next(speakers, None)
-        yield from (text for key, held in value.items() if key != speaker for text in _texts(held))
+    if isinstance(value, str):
+        yield _ESCAPE.sub(lambda code: chr(int(code[1], 16)), value) if "\\u" in value else value
+    elif isinstance(value, dict):
+        speaker = next((k for k in ("role", "from") if str(value.get(k)).lower() in _SPEAKERS), "")
+        for key, held in value.items():
+            if key != speaker:
+                yield from _texts(held)
     elif isinstance(value, list | tuple):
         yield from (text for held in value for text in _texts(held))
     elif isinstance(value, float):
         yield f"{value:.15g}"
     elif value is not None and not isinstance(value, bool | bytes):
-        yield re.sub(r"\\u([0-9a-fA-F]{4})", lambda code: chr(int(code[1], 16)), str(value))
-
-
-_SPEAKERS = keys("""user human customer prompt question instruction input assistant gpt model system
-    developer tool""")
+        yield str(value)
 
 
 def _format_1_traces(cells: dict[str, Any], is_document: bool) -> Iterator[str]:
@@ -214,6 +236,7 @@ def _format_1_traces(cells: dict[str, Any], is_document: bool) -> Iterator[str]:
     text = "\n".join(_texts(cells))
     yield from (f"={letters(row)}" for row in [text, *(text.split("\n") if is_document else ())])
     placed = words(text)
+    long_forms = [STREET_ABBREVIATIONS.get(word.key, word.key) for word in placed]
     for at, first in enumerate(placed):
         yield without_umlauts(first.key)
         for end in range(at + 1, min(at + 4, len(placed))):
@@ -223,12 +246,13 @@ def _format_1_traces(cells: dict[str, Any], is_document: bool) -> Iterator[str]:
             if not is_middle_name(text, placed[end]):
                 break
         # A street, or a code, was stored as its words joined. It starts or ends with a number.
-        if any(map(str.isdigit, first.key)):
-            runs = [placed[at : at + size] for size in range(1, 9)]
-            for run in runs + [placed[max(at - size, 0) : at + 1] for size in range(1, 6)]:
-                yield "#" + "".join(STREET_ABBREVIATIONS.get(word.key, word.key) for word in run)
+        if not first.key.isalpha():
+            after = long_forms[at : at + _MOST_WORDS]
+            before = long_forms[max(at + 1 - _MOST_WORDS, 0) : at + 1]
+            yield from (f"#{run}" for run in list(accumulate(after))[1:])
+            yield from (f"#{''.join(before[start:])}" for start in range(len(before) - 1))
     for value in find_identifiers(text):
         digits = as_name(value.text).lstrip(string.ascii_lowercase)
-        yield f"#{value.key}"
+        yield f"#{value.key if value.kind == 'email' else as_name(value.text)}"
         if digits.isdecimal() and len(digits) >= SERIAL_DIGITS:
             yield f"#{digits[-LOCAL_DIGITS:]}"
