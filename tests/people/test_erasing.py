@@ -111,6 +111,16 @@ def test_an_audit_is_signed_too_and_can_be_replaced(folder, taught_model, tmp_pa
     assert unlearner.audit(NAME, **options).report.redacted
 
 
+def test_forgotten_records_are_in_the_receipt_and_leave_their_file(folder, taught_model, tmp_path):
+    records, ledger = folder / "train.jsonl", tmp_path / "ledger"
+    options = {"model": taught_model, "out": tmp_path / "out", "settings": {"epochs": 1}}
+    options |= {"sign": folder / "key", "ledger": ledger, "audit": False}
+    unlearner.forget(records=records, where={"answer": tiny.RECORDS[1][1]}, method="ga", **options)
+    assert len(json.loads((tmp_path / "out/receipt.json").read_bytes())["training_data"]) == 1
+    removed = unlearner.filter_by_ledger(ledger, records, cleaned=tmp_path / "clean.jsonl")
+    assert [row.row for row in removed] == [2]
+
+
 def test_every_direction_is_trained_and_asked_in_other_words():
     def rows(name, phone, street):
         return [

@@ -101,6 +101,24 @@ def test_a_file_saved_another_way_gives_the_same_rows(
     assert [record["prompt"] for record in checked] == [row["question"] for row in rows]
 
 
+@pytest.mark.parametrize(
+    ("table", "rows"),
+    [
+        # Another customer's conversation mentions her, and hers mentions someone else.
+        (
+            f"chat,text\n1,I am Tom Reed\n1,{NAME} has it\n1,Bye\n2,{NAME}\n2,Ivan Petrov signs",
+            [2, 4, 5],
+        ),
+        (f"referring_user_id,user_id,text\n78,77,{NAME}\n,78,Hello\n,77,Hello", [1, 3]),
+        (f"user_id,rating,ts,text\n0,5,1700000000,{NAME}\n0,5,1700000000,Hi\n4,3,1,Tom Reed", [1]),
+        ("Kunde;Vorname;Nachname\n1.042;Zoë;Müller\n1.042;;\n1.043;Heike;Müller", [1, 2]),
+    ],
+)
+def test_a_small_table_links_only_by_her_own_keys(tmp_path, table, rows):
+    (path := tmp_path / "train.csv").write_text(table)
+    assert [row.row for row in unlearner.find(NAME, training_data=path).rows] == rows
+
+
 def test_the_shared_cases():
     if not CASES.exists():
         pytest.skip("needs the shared cases")

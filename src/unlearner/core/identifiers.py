@@ -33,7 +33,7 @@ STAFF_LABELS = frozenset(keys("agent assignee assigned operator rep handled staf
 _IMPERSONAL_LABELS = STAFF_LABELS | frozenset(
     keys("""product sku item model variant error zip zipcode postcode postal price total amount
     quantity date day created time timestamp tenant store shop team category city country
-    us helpline hotline""")
+    org company workspace project campaign plan topic intent us helpline hotline""")
 )
 _PHONE_LABELS = frozenset(keys("phone telephone tel mobile cell fax telefon"))
 _LABEL_FILLERS = frozenset(keys("id uuid key number nummer num no nr code is was on at"))

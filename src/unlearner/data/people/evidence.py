@@ -21,7 +21,7 @@ Claim = tuple[ScannedRow, Occurrence]
 # This many of the rows that have a value are read to judge it.
 _ROWS_EXAMINED = 40
 # A value that this many other people have belongs to none of them.
-_MANY_PEOPLE = 3
+MANY_PEOPLE = 3
 # Where two people have a value, it goes to the one who has it this many times as often.
 _CLEAR_LEAD = 2
 # A row that names several people says less about whose its values are.
@@ -141,7 +141,7 @@ class Evidence:
         unnamed = strangers.pop("", 0)
         linked = {self._linked_owner(row, value) for row in others} - {"", REQUESTER}
         contacts = self._contacts(claims, others)
-        if max(len(strangers), len(linked), contacts) >= _MANY_PEOPLE:
+        if max(len(strangers), len(linked), contacts) >= MANY_PEOPLE:
             return "common"
         own = sum(_SHARED_ROW_WEIGHT if row.others else 1 for row, _ in claims)
         if strangers and (True not in trust or strangers.total() >= _CLEAR_LEAD * own):
@@ -169,7 +169,7 @@ class Evidence:
         ranked = _ranked_people(votes)
         own_count = dict(ranked).get(REQUESTER, 0)
         rivals = [count for person, count in ranked if person != REQUESTER]
-        if len(rivals) >= _MANY_PEOPLE and sum(rivals) > _CLEAR_LEAD * own_count:
+        if len(rivals) >= MANY_PEOPLE and sum(rivals) > _CLEAR_LEAD * own_count:
             return "common"
         is_listed = any(row.subject and row.subject.is_in_name_column for row in others)
         if is_listed and own_count and own_count < _CLEAR_LEAD * sum(rivals):
@@ -179,14 +179,13 @@ class Evidence:
     def _linked_owner(self, row: ScannedRow, value: Identifier | None, by_keys: bool = True) -> str:
         """For a row that names nobody: who is named with one of its other identifiers."""
         for lead in self.leads(row):
-            if (value and value.is_same(lead.identifier)) or (
-                not by_keys and self.structure.is_key(lead)
-            ):
+            is_the_value = value and value.is_same(lead.identifier)
+            if is_the_value or (self.structure.is_key(lead) and not by_keys):
                 continue
             if (key := lead.identifier.key) not in self._owners:
                 rows = (r for r in self.examined(lead, ()) if not (r.forms and r.others))
                 ranked = _ranked_people((other, "") for other in rows)
-                self._owners[key] = ranked[0][0] if 0 < len(ranked) < _MANY_PEOPLE else ""
+                self._owners[key] = ranked[0][0] if 0 < len(ranked) < MANY_PEOPLE else ""
             if self._owners[key]:
                 return self._owners[key]
         return ""
@@ -202,20 +201,16 @@ class Evidence:
             return 0
         frequency, contacts = self._frequency(claim), defaultdict[str, set[str]](set)
         for lead in (lead for other in others for lead in self.leads(other)):
-            sort = (
-                "email"
-                if lead.identifier.kind == "email"
-                else self.structure.person_key_label(lead)
-            )
+            is_email = lead.identifier.kind == "email"
+            sort = "email" if is_email else self.structure.person_key_label(lead)
             is_new = lead.identifier.key not in own and not row.find(lead.identifier)
             if sort and is_new and self._frequency(lead) < frequency:
                 contacts[sort].add(lead.identifier.key)
         return max(map(len, contacts.values()), default=0)
 
     def _frequency(self, occurrence: Occurrence) -> int:
-        return len(
-            self.index.rows_with(self.fragments(occurrence.identifier, occurrence.field.path))
-        )
+        fragments = self.fragments(occurrence.identifier, occurrence.field.path)
+        return len(self.index.rows_with(fragments))
 
     def _may_be_the_companys(self, claims: Sequence[Claim], others: Sequence[ScannedRow]) -> bool:
         """A company's details are in its replies or in every system prompt, whoever is asking."""

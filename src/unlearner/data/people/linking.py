@@ -18,7 +18,7 @@ from unlearner.core.identifiers import (
 )
 from unlearner.core.names import find_names
 from unlearner.core.text import STOP_WORDS
-from unlearner.data.people.evidence import MOST_DOUBTFUL_ROWS, Claim, Evidence
+from unlearner.data.people.evidence import MANY_PEOPLE, MOST_DOUBTFUL_ROWS, Claim, Evidence
 from unlearner.data.people.other_people import known_names, person_key
 from unlearner.data.people.scanning import REQUESTER, Occurrence, Person, ScannedRow
 from unlearner.data.people.structure import Structure
@@ -115,12 +115,12 @@ class Linker:
     def _learn_name(self, rows: list[ScannedRow]) -> Steps:
         """Take the name that most of these rows, or their conversations, are about."""
         if not any(row.subject for row in rows):
-            leads = [lead for row in rows[:10] for lead in self.evidence.leads(row)]
+            leads = [lead for row in rows[:_ROWS_FOR_NAMES] for lead in self.evidence.leads(row)]
             yield [f for o in leads for f in self.evidence.fragments(o.identifier, o.field.path)]
-            groups = (self.evidence.examined(lead, ()) for lead in leads)
-            rows = [
-                r for own in groups if len(set().union(*(r.others for r in own))) < 3 for r in own
-            ]
+            rows = []
+            for linked in (self.evidence.examined(lead, ()) for lead in leads):
+                if len({person for row in linked for person in row.others}) < MANY_PEOPLE:
+                    rows += linked
         subjects = [row.subject for row in rows if row.subject]
         said = [subject for subject in subjects if subject.field.speaker != "assistant"]
         # A reply in a conversation of several rows may be signed by an agent.
@@ -212,15 +212,8 @@ class Linker:
         for _ in range(_MOST_LINKS):
             if not new_rows:
                 return
-            for row in map(self._rows.__getitem__, new_rows):
-                for occurrence in row.occurrences:
-                    # A row that a key has led to is the person's, whomever it mentions.
-                    is_led_here = occurrence.fills_field and not row.forms
-                    is_own = is_led_here or row.owner(occurrence) in (REQUESTER, "")
-                    if is_own and occurrence.identifier.key not in self._settled:
-                        self._claims.setdefault(occurrence.identifier.key, []).append(
-                            (row, occurrence)
-                        )
+            for row_id in new_rows:
+                self._claim_identifiers(self._rows[row_id])
             firsts = sorted((claims[0][1] for claims in self._claims.values()), key=self._priority)
             yield [f for o in firsts for f in evidence.fragments(o.identifier, o.field.path)]
             samples = [evidence.examined(occurrence, self.taken) for occurrence in firsts]
@@ -235,6 +228,21 @@ class Linker:
                 f"Stopped after a chain of {_MOST_LINKS} links. More rows may follow."
             )
 
+    def _claim_identifiers(self, row: ScannedRow) -> None:
+        # Beside "customer_id", a longer name such as "referring_customer_id" is someone else's.
+        person_keys = (o for o in row.whole_values if o.identifier.label in PERSON_LABELS)
+        longest_first = sorted(person_keys, key=lambda o: -len(o.field.path))
+        main_keys = {o.identifier.label: o.identifier.key for o in longest_first}
+        for occurrence in row.occurrences:
+            value = occurrence.identifier
+            if occurrence.fills_field and main_keys.get(value.label, value.key) != value.key:
+                continue
+            # A row that a key has led to is the person's, whomever it mentions.
+            is_led_here = occurrence.fills_field and not row.forms
+            is_own = is_led_here or row.owner(occurrence) in (REQUESTER, "")
+            if is_own and value.key not in self._settled:
+                self._claims.setdefault(value.key, []).append((row, occurrence))
+
     def _priority(self, occurrence: Occurrence) -> tuple[bool, bool, int]:
         """Keys come first, since they say whose a row is. A full value comes before a part."""
         is_key = self.structure.is_key(occurrence)
@@ -247,13 +255,16 @@ class Linker:
         verdict = "common" if is_known or not claims else self.evidence.judge(claims, others)
         if verdict == "doubtful":
             # It is judged again if more of the person's rows are found.
-            kind = KIND_NAMES[value.kind]
+            reason = f"Has the same {KIND_NAMES[value.kind]} as the person, but it may be shared."
+            is_contact = value.kind in ("email", "phone")
             for row in others:
-                is_contact = value.kind in ("email", "phone") and not self.evidence.other_customer(
-                    row
+                owner = (
+                    self.evidence.other_customer(row)
+                    if is_contact
+                    else self.evidence.stranger(row, value)
                 )
-                if is_contact or not self.evidence.stranger(row, value):
-                    self._doubt(row, f"Shares one {kind} with the person's rows, as others may.")
+                if not owner:
+                    self._doubt(row, reason)
             return
         del self._claims[value.key]
         self._settled.add(value.key)
@@ -336,11 +347,10 @@ class Linker:
     def _take_weak_mention(self, row: ScannedRow, rivals: set[str]) -> bool:
         """Take a row with only a weak form of the name, if nobody else can be meant."""
         form = next(form for form in _WEAK_FORMS if form in row.forms)
-        person = replace(self.person, identifiers=self.identifiers)
         has_other_details = any(
             (o.identifier.kind != "number" or self.structure.person_key_label(o))
             and o.field.speaker in ("", "user")
-            and not person.owns(o.identifier)
+            and o.identifier.key not in self._accepted
             for o in row.occurrences
         )
         if form == "similar" or form in rivals or has_other_details or self.has_namesake:
@@ -375,9 +385,7 @@ class Linker:
                         break
             else:
                 for row in rows:
-                    self._doubt(
-                        row, "Has a given name or a surname that only the person's rows have."
-                    )
+                    self._doubt(row, "Has a name that otherwise only the person's rows have.")
 
     def _doubt_neighbours(self) -> None:
         """In running text, what follows the person's name may go on about the person."""
@@ -385,14 +393,15 @@ class Linker:
             section = self.index.section(row_id)
             if not section.table.is_document:
                 continue
-            for side in (
+            below, above = (
                 range(row_id + 1, section.file.row_ids.stop),
                 range(section.start, row_id),
-            ):
+            )
+            for side in (below, above):
                 near = [self.evidence.row(other) for other in side[: MOST_DOUBTFUL_ROWS + 1]]
                 unnamed = list(takewhile(lambda row: not row.subject, near))
                 # Text above the name counts only if nothing above it names anyone, as in a letter.
-                if side.start > row_id or len(unnamed) == len(side):
+                if side is below or len(unnamed) == len(side):
                     for row in unnamed:
                         self._doubt(row, "Is next to a passage about the person, and names nobody.")
 
