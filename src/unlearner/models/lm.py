@@ -31,7 +31,9 @@ J = TypeVar("J")
 T = TypeVar("T")
 
 _LONGEST_IN_A_TREE = 1024
+"""In tokens. Longer rows share little of their length, and go in padded batches."""
 _MOST_REPLIES = 192
+"""In one batch. Each step holds a row of logits for each of them."""
 
 
 class LM:

@@ -7,6 +7,7 @@ from unlearner.models.architecture import weight_matrices
 from unlearner.models.lm import LM
 
 _GROUP = 32
+"""Weights that share one scale, as in the blocks of llama.cpp's simplest formats."""
 
 
 @torch.no_grad()

@@ -16,10 +16,12 @@ from unlearner.models.checkpoints.weights import SAFE_LOADING, reading
 from unlearner.models.fast.products import speed_up_products
 
 _BATCH = 64
+"""Texts in one pass. Larger batches are no faster on a CPU."""
 _LONGEST = 256
+"""In tokens. It is the length that the usual sentence models were trained on."""
 
 
-class _Reader:
+class _TextEncoder:
     """Its files are found at once. Its weights are loaded when the first text arrives."""
 
     kind: Any
@@ -54,7 +56,7 @@ class _Reader:
         return torch.cat(parts).numpy()[np.argsort(order)]
 
 
-class Embedder(_Reader):
+class Embedder(_TextEncoder):
     """The mean of a text's first 256 token states, at unit length, as Sentence-BERT takes it."""
 
     kind = AutoModel
@@ -66,7 +68,7 @@ class Embedder(_Reader):
         return self._read(texts, pooled)
 
 
-class Classifier(_Reader):
+class Classifier(_TextEncoder):
     kind = AutoModelForSequenceClassification
 
     def __init__(self, name: str | Path) -> None:

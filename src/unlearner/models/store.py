@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 _MOST_IN_MEMORY = 128 << 20
+"""In bytes. It is small enough to leave out of the estimate of a run's memory."""
 
 
 class Store:

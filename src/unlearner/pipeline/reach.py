@@ -2,8 +2,7 @@
 
 from unlearner.models import Checkpoint
 from unlearner.models.architecture import language_tower
-from unlearner.models.checkpoints.quantised import quantisation
-from unlearner.models.checkpoints.weights import spare_tensors
+from unlearner.models.checkpoints.weights import quantisation, spare_tensors
 
 
 def caveats(model: Checkpoint) -> list[str]:

@@ -12,9 +12,9 @@ from torch import Tensor
 
 from unlearner.core.errors import InputError
 from unlearner.models.architecture import ends, is_multimodal
-from unlearner.models.checkpoints.merging import folded, require_mergeable
+from unlearner.models.checkpoints.merging import merged_unchecked, require_mergeable
 from unlearner.models.checkpoints.source import ADAPTER_WEIGHTS, Source
-from unlearner.models.checkpoints.weights import UNREADABLE, gist, headers, reading
+from unlearner.models.checkpoints.weights import UNREADABLE, first_line, headers, reading
 
 PREFIX = "base_model.model."
 
@@ -23,7 +23,7 @@ _WRAPPERS = {"_orig_mod", "module", "_fsdp_wrapped_module", "_checkpoint_wrapped
 # These change the base model by data or by chance, so loading cannot repeat the change.
 _UNREPEATABLE = ("corda", "astra", "lora_ga", "pissa_niter")
 # Other kinds compute from the base's values as they are set up, and are checked on loading.
-_REHEARSED = ("LORA", "IA3")
+_CHECKED_WITHOUT_WEIGHTS = ("LORA", "IA3")
 
 
 def read_config(source: Source) -> Any:
@@ -62,13 +62,13 @@ def read_tensors(source: Source, *, values: bool = True) -> dict[str, Tensor]:
 def adapted_outline(outline: Any, source: Source, tokenizer: Any) -> Any:
     """The architecture once the adapter is merged, whose vocabulary or depth may have grown."""
     config = read_config(source)
-    if config.peft_type in _REHEARSED:
-        return folded(rehearsed(outline, source, tokenizer), source.name)
+    if config.peft_type in _CHECKED_WITHOUT_WEIGHTS:
+        return merged_unchecked(attach_without_weights(outline, source, tokenizer), source.name)
     _resize_vocabulary(outline, config, read_tensors(source, values=False), tokenizer)
     return outline
 
 
-def rehearsed(outline: Any, source: Source, tokenizer: Any) -> Any:
+def attach_without_weights(outline: Any, source: Source, tokenizer: Any) -> Any:
     """`attach` from the settings and the tensors' shapes alone."""
     return attach(copy.deepcopy(outline), source, tokenizer, values=False)
 
@@ -85,12 +85,12 @@ def attach(model: Any, source: Source, tokenizer: Any, *, values: bool = True) -
             _resize_vocabulary(model, config, tensors, tokenizer)
             adapted = PeftModel(model, config)
             outcome = set_peft_model_state_dict(adapted, tensors)
-            missing = _unfilled(adapted, set(outcome.missing_keys))
+            missing = _missing_tensors(adapted, set(outcome.missing_keys))
     except KeyError as error:
         raise InputError(f"{misfit}: it lacks the tensor {error}.") from error
     except (*UNREADABLE, IndexError, ImportError, re.error) as error:
         # For tensors of the wrong shape, the first line says only that there are errors.
-        cause = next(iter(re.findall(r"size mismatch.*", str(error))), gist(error))
+        cause = next(iter(re.findall(r"size mismatch.*", str(error))), first_line(error))
         raise InputError(f"{misfit}: {cause}") from error
     if unused := _unused(adapted, outcome.unexpected_keys):
         raise InputError(
@@ -148,7 +148,7 @@ def _unused(adapted: Any, unexpected: list[str]) -> list[str]:
     return sorted(set(unexpected) - copies)
 
 
-def _unfilled(adapted: Any, not_loaded: set[str]) -> list[str]:
+def _missing_tensors(adapted: Any, not_loaded: set[str]) -> list[str]:
     """The adapter's own tensors that the file gave under none of their names."""
     state = adapted.state_dict(keep_vars=True)
     own = get_peft_model_state_dict(adapted, state, save_embedding_layers=False)

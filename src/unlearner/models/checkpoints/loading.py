@@ -19,7 +19,6 @@ from unlearner.models.budget import Budget, Needs, fit
 from unlearner.models.checkpoints.in_memory import independent_copy, unwrapped
 from unlearner.models.checkpoints.input_adapter import adapted_outline, attach
 from unlearner.models.checkpoints.merging import adapter_state, merged
-from unlearner.models.checkpoints.quantised import quantisation, require_dequantisable
 from unlearner.models.checkpoints.source import Source, locate, read_json
 from unlearner.models.checkpoints.tokenizer_files import (
     read_tokenizer,
@@ -31,7 +30,9 @@ from unlearner.models.checkpoints.weights import (
     builder,
     check_headers,
     precision_of,
+    quantisation,
     read_weights,
+    require_dequantisable,
 )
 from unlearner.models.devices import choose_device, free_bytes
 from unlearner.models.distributed.ranks import Ranks, join

@@ -10,10 +10,11 @@ from torch import Tensor, nn
 
 from unlearner.core.errors import InputError
 from unlearner.models.architecture import ends, text_config
-from unlearner.models.checkpoints.weights import UNREADABLE, gist
+from unlearner.models.checkpoints.weights import UNREADABLE, first_line
 
 _ADAPTED = (BaseTunerLayer, AuxiliaryTrainingWrapper)
 _PROBE_TOKENS = 24
+"""The input on which a merge is checked. A wrong merge shows at every position."""
 _TOLERANCE = 5e-3
 """As a share of the logits' spread. Rounding in float32 stays far below it."""
 
@@ -52,12 +53,12 @@ def merged(model: Any, name: str) -> Any:
         return _with_true_tying(model)
     try:
         expected = _logits(model.eval())
-        plain = folded(model, name)
+        plain = merged_unchecked(model, name)
         gap = (_logits(plain) - expected).abs().max()
     except InputError:
         raise
     except (*UNREADABLE, IndexError) as error:
-        raise InputError(f"{name} cannot be run with its adapter: {gist(error)}") from error
+        raise InputError(f"{name} cannot be run with its adapter: {first_line(error)}") from error
     for path, weight in plain.named_parameters():
         if not weight.sum().isfinite():
             raise InputError(f"{name} leaves part of {path} without values, or with NaN.")
@@ -70,15 +71,15 @@ def merged(model: Any, name: str) -> Any:
 
 
 @torch.no_grad()
-def folded(model: Any, name: str) -> Any:
+def merged_unchecked(model: Any, name: str) -> Any:
     """The merge alone, which also works on an outline."""
     while isinstance(model, PeftModel | PeftMixedModel):
         model = model.base_model.model
     _unshare_weights(model)
     try:
-        _fold_children(model)
+        _merge_children(model)
     except (*UNREADABLE, AttributeError) as error:
-        cause = gist(error) or "PEFT has no way to merge its kind."
+        cause = first_line(error) or "PEFT has no way to merge its kind."
         raise InputError(f"{name} cannot be merged: {cause}") from error
     vars(model).pop("peft_config", None)
     # Transformers would save an adapter in place of the model, or use an adapter's names.
@@ -87,7 +88,7 @@ def folded(model: Any, name: str) -> Any:
     return model
 
 
-def _fold_children(parent: nn.Module) -> None:
+def _merge_children(parent: nn.Module) -> None:
     """PEFT's own merge ignores `disable_adapters`, and serves only a `PeftModel`."""
     child: Any
     for name, child in list(parent.named_children()):
@@ -100,7 +101,7 @@ def _fold_children(parent: nn.Module) -> None:
                     child.merge()
                 child = child.get_base_layer()
             setattr(parent, name, child)
-        _fold_children(child)
+        _merge_children(child)
 
 
 def _unshare_weights(model: Any) -> None:

@@ -11,9 +11,9 @@ from safetensors.torch import load_file, save_file
 
 from unlearner.core.companions import is_companion
 from unlearner.core.errors import InputError, RunError
-from unlearner.models.checkpoints.joining import require_joinable, save_joined
+from unlearner.models.checkpoints.joined_adapter import require_joinable, save_joined
 from unlearner.models.checkpoints.loading import Checkpoint, checked_outline, outline_of
-from unlearner.models.checkpoints.matching import match_input
+from unlearner.models.checkpoints.saved_layout import match_input
 from unlearner.models.checkpoints.source import ADAPTER_WEIGHTS, Source, locate, read_json
 from unlearner.models.checkpoints.tokenizer_files import copy_tokenizer
 from unlearner.models.distributed.sharding import on_leaders_cpu

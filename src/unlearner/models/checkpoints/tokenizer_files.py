@@ -35,7 +35,7 @@ def read_tokenizer(source: Source) -> Any:
         )
     with reading(f"The tokenizer of {source.name}"):
         tokenizer = AutoTokenizer.from_pretrained(source.tokenizer_folder, trust_remote_code=False)
-        if template := _lone_template(source):
+        if template := _adapters_own_template(source):
             tokenizer.chat_template = template.read_text(encoding="utf-8")
     if not tokenizer.decode(tokenizer("text")["input_ids"], skip_special_tokens=True):
         raise InputError(f"{source.name} has no tokenizer files. Save the tokenizer beside it.")
@@ -66,11 +66,11 @@ def copy_tokenizer(source: Source, folder: Path) -> None:
             target = folder / path.relative_to(source.tokenizer_folder)
             target.parent.mkdir(exist_ok=True)
             shutil.copyfile(path, target)
-    if template := _lone_template(source):
+    if template := _adapters_own_template(source):
         shutil.copyfile(template, folder / _TEMPLATE)
 
 
-def _lone_template(source: Source) -> Path | None:
+def _adapters_own_template(source: Source) -> Path | None:
     """An adapter may bring a chat template, and leave the rest of the tokenizer to its base."""
     path = source.folder / _TEMPLATE
     return path if source.tokenizer_folder != source.folder and path.exists() else None

@@ -1,4 +1,4 @@
-"""Read a full model's weights, and refuse files that do not match its settings."""
+"""Read a full model's weights, dequantised, and refuse files that do not match its settings."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -15,12 +15,14 @@ from transformers import (
     AutoConfig,
     AutoModelForCausalLM,
     AutoModelForMultimodalLM,
+    FineGrainedFP8Config,
+    Mxfp4Config,
     PreTrainedModel,
 )
 
 from unlearner.core.errors import InputError
+from unlearner.core.extras import require_extra
 from unlearner.core.hardware import DTYPES
-from unlearner.models.checkpoints.quantised import dequantised, loading_options, quantisation
 from unlearner.models.checkpoints.source import Source, read_json
 
 UNREADABLE = (OSError, ValueError, RuntimeError, KeyError, TypeError, SafetensorError)
@@ -31,13 +33,15 @@ SAFE_LOADING = {
     "output_loading_info": True,
 }
 INDEX = "model.safetensors.index.json"
+BITSANDBYTES = "bitsandbytes"
 
+_UNDONE_ON_LOADING = {"fp8": FineGrainedFP8Config, "mxfp4": Mxfp4Config}
 _HALF_TYPES = {"BF16": torch.bfloat16, "F16": torch.float16}
 # Older versions of Transformers saved these constants among the weights.
 _CONSTANTS = ("inv_freq", "masked_bias", "causal_mask", "attn.bias", "attention.bias")
 
 
-def gist(error: Exception) -> str:
+def first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0]
 
 
@@ -46,7 +50,7 @@ def reading(what: str) -> Iterator[None]:
     try:
         yield
     except UNREADABLE as error:
-        raise InputError(f"{what} cannot be read: {gist(error)}") from error
+        raise InputError(f"{what} cannot be read: {first_line(error)}") from error
 
 
 def headers(*files: Path) -> dict[str, torch.Tensor]:
@@ -96,7 +100,7 @@ def check_headers(source: Source, outline: Any) -> None:
         shapes = {name: tensor.shape for name, tensor in tensors.items()}
         if shapes == {name: weight.shape for name, weight in outline.named_parameters()}:
             return
-        # Transformers renames and fuses some tensors, so only a rehearsal of its loading can tell.
+        # Transformers renames and fuses some tensors, so only a trial load can tell.
         model, outcome = type(outline).from_pretrained(
             None,
             config=outline.config,
@@ -119,10 +123,10 @@ def spare_tensors(source: Source, outline: Any) -> list[str]:
 def read_weights(source: Source, **options: Any) -> Any:
     with reading(f"The weights of {source.name}"), _without_adapter(source.folder) as folder:
         kind = builder(AutoConfig.from_pretrained(folder, trust_remote_code=False))
-        options = SAFE_LOADING | loading_options(method := quantisation(source)) | options
+        options = SAFE_LOADING | _loading_options(method := quantisation(source)) | options
         model, outcome = kind.from_pretrained(folder, **options)
         _require_match(source, model, outcome)
-        return dequantised(model, method).to(options["dtype"]) if method else model
+        return _dequantised(model, method).to(options["dtype"]) if method else model
 
 
 def weight_files(folder: Path) -> list[Path]:
@@ -130,6 +134,51 @@ def weight_files(folder: Path) -> list[Path]:
     if single.exists() or not index.exists():
         return [single]
     return [folder / name for name in set(dict(read_json(index)["weight_map"]).values())]
+
+
+def quantisation(source: Source) -> str:
+    """The method's name; empty for plain weights."""
+    settings = read_json(source.folder / "config.json")
+    if not (own := settings.get("quantization_config")):
+        return ""
+    own = own if isinstance(own, dict) else {}
+    is_bitsandbytes = own.get("load_in_4bit") or own.get("load_in_8bit")
+    return BITSANDBYTES if is_bitsandbytes else str(own.get("quant_method", "an unnamed method"))
+
+
+def require_dequantisable(source: Source) -> None:
+    method = quantisation(source.root)
+    how = ", with --base" if source.base else ""
+    instead = f"Give the model that it was made from{how}"
+    if method == BITSANDBYTES:
+        try:
+            require_extra(BITSANDBYTES, "four-bit", f"{source.root.name} is quantised, and")
+        except InputError as error:
+            raise InputError(f"{error} Or: {instead}.") from error
+    elif method and method not in _UNDONE_ON_LOADING:
+        raise InputError(
+            f"{source.root.name} is quantised with {method}, which Transformers cannot undo. "
+            f"{instead}. To audit it as it is, serve it and give its URL."
+        )
+
+
+def _loading_options(method: str) -> dict[str, Any]:
+    if method == BITSANDBYTES:
+        return {"device_map": {"": "cpu"}}
+    return {"quantization_config": _UNDONE_ON_LOADING[method](dequantize=True)} if method else {}
+
+
+def _dequantised(model: Any, method: str) -> Any:
+    if method == BITSANDBYTES:
+        model.dequantize()
+    for owner in (model, model.config):
+        for mark in ("quantization_config", "hf_quantizer", "is_quantized", "quantization_method"):
+            vars(owner).pop(mark, None)
+    for mark in ("is_loaded_in_4bit", "is_loaded_in_8bit"):
+        vars(model).pop(mark, None)
+    # They would give the plain weights the names of quantised ones on saving.
+    vars(model).pop("_weight_conversions", None)
+    return model
 
 
 @contextmanager
@@ -159,14 +208,14 @@ def _require_match(source: Source, model: Any, outcome: dict[str, Any]) -> None:
             f"{source.name} holds {name} with the shape {tuple(saved)}, "
             f"but its config.json makes it {tuple(wanted)}."
         )
-    if unused := [name for name in unexpected if _would_shape_text(model, name)]:
+    if unused := [name for name in unexpected if _is_in_the_language_model(model, name)]:
         raise InputError(
             f"{source.name} holds {len(unused)} weights that its config.json has no place for, "
             f"such as {unused[0]}. Without them it would be another model."
         )
 
 
-def _would_shape_text(model: Any, name: str) -> bool:
+def _is_in_the_language_model(model: Any, name: str) -> bool:
     """A value head or a vision tower lies beside the language model's layers, and not in them."""
     layers = tuple(
         f"{path}."

@@ -13,7 +13,12 @@ from torch.nn.functional import pad
 
 from unlearner.core.errors import InputError
 from unlearner.models.architecture import blocks, expert_weights, text_config
-from unlearner.models.checkpoints.input_adapter import PREFIX, read_config, read_tensors, rehearsed
+from unlearner.models.checkpoints.input_adapter import (
+    PREFIX,
+    attach_without_weights,
+    read_config,
+    read_tensors,
+)
 from unlearner.models.checkpoints.loading import outline_of
 from unlearner.models.checkpoints.source import ADAPTER_WEIGHTS, Source
 
@@ -38,7 +43,7 @@ def require_joinable(source: Source, tokenizer: Any) -> None:
 def save_joined(new: Any, source: Source, tokenizer: Any, folder: Path) -> None:
     """Side by side, two low-rank factors make one whose product is the sum of theirs."""
     tensors = {name: tensor.float() for name, tensor in read_tensors(source).items()}
-    earlier = _layers(rehearsed(outline_of(source.root), source, tokenizer))
+    earlier = _layers(attach_without_weights(outline_of(source.root), source, tokenizer))
     added = _layers(new)
     factors: dict[tuple[str, str], list[tuple[Tensor, Tensor]]] = {}
     for path, layer in earlier.items():
@@ -82,7 +87,7 @@ def _obstacle(source: Source, tokenizer: Any) -> str | None:
     base = outline_of(source.root)
     if expert_weights(base):
         return "the new one changes fused experts"
-    adapted = rehearsed(base, source, tokenizer)
+    adapted = attach_without_weights(base, source, tokenizer)
     rows, base_rows = (text_config(model).vocab_size for model in (adapted, base))
     if rows not in (base_rows, max(base_rows, len(tokenizer))):
         return f"PEFT would not resize the base's vocabulary to its {rows} rows"

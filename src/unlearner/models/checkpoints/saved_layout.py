@@ -11,9 +11,8 @@ from safetensors.torch import load_file, save_file
 
 from unlearner.core.files import replacing
 from unlearner.models.architecture import ends
-from unlearner.models.checkpoints.quantised import quantisation
 from unlearner.models.checkpoints.source import Source, read_json
-from unlearner.models.checkpoints.weights import INDEX, headers, weight_files
+from unlearner.models.checkpoints.weights import INDEX, headers, quantisation, weight_files
 from unlearner.models.precision import rounded_without_bias
 
 
@@ -46,7 +45,7 @@ def match_input(
     for file in files:
         tensors = {as_stored(name): tensor for name, tensor in load_file(file).items()}
         if source and file == files[-1]:
-            tensors |= _left_behind(model, source, set(stored), written)
+            tensors |= _tensors_not_loaded(model, source, set(stored), written)
         tensors = {name: converted(name, tensor) for name, tensor in tensors.items()}
         places |= dict.fromkeys(tensors, file.name)
         size += sum(tensor.nbytes for tensor in tensors.values())
@@ -57,10 +56,10 @@ def match_input(
         index = read_json(folder / INDEX)
         index["weight_map"], index["metadata"]["total_size"] = places, size
         (folder / INDEX).write_text(json.dumps(index, indent=2), encoding="utf-8")
-    _declaring(copy.deepcopy(model.config), usual).save_pretrained(folder)
+    _with_dtype(copy.deepcopy(model.config), usual).save_pretrained(folder)
 
 
-def _left_behind(
+def _tensors_not_loaded(
     model: Any, source: Source, stored: set[str], written: set[str]
 ) -> dict[str, torch.Tensor]:
     """What Transformers has no place for, such as a head that predicts further tokens."""
@@ -82,8 +81,8 @@ def _left_behind(
     return tensors | shared
 
 
-def _declaring(config: Any, dtype: torch.dtype) -> Any:
+def _with_dtype(config: Any, dtype: torch.dtype) -> Any:
     config.dtype = dtype
     for part in filter(None, (getattr(config, name, None) for name in config.sub_configs)):
-        _declaring(part, dtype)
+        _with_dtype(part, dtype)
     return config
