@@ -49,10 +49,14 @@ class Evidence:
 
     def __init__(self, structure: Structure, person: Person) -> None:
         self.structure, self.index = structure, structure.index
-        self.row = lru_cache(_ROWS_CACHED)(lambda row_id: structure.scan(row_id, person))
+        self.own_rows: dict[int, ScannedRow] = {}
+        self._scan = lru_cache(_ROWS_CACHED)(lambda row_id: structure.scan(row_id, person))
         self.own_keys: dict[str, set[str]] = {}
         """The person's customer numbers and the like, by what they are called."""
         self._owners: dict[str, str] = {}
+
+    def row(self, row_id: int) -> ScannedRow:
+        return self.own_rows.get(row_id) or self._scan(row_id)
 
     def fragments(self, value: Identifier, path: str = "") -> set[str]:
         """What to look up in the index, to find every row that has the value."""

@@ -59,7 +59,6 @@ class Linker:
         self.shared: set[int] = set()
         self.notes: list[str] = []
         self.has_namesake = False
-        self._rows: dict[int, ScannedRow] = {}
         self._accepted: dict[str, tuple[Identifier, list[int]]] = {}
         self._shorter_keys: set[str] = set()
         self._claims: dict[str, list[Claim]] = {}
@@ -94,7 +93,7 @@ class Linker:
         given_rows = {row for value in given for row in self._take_given(value, may_ask)}
         yield from self._follow(list(self.taken))
         self._separate_namesakes(given_rows, may_ask, needs_id)
-        weak = [r for r in mentioning if r.id not in self._rows]
+        weak = [r for r in mentioning if r.id not in self.evidence.own_rows]
         yield from self._follow([row.id for row in weak if self._take_weak_mention(row, rivals)])
         yield from self._doubt_nicknames()
         self._doubt_neighbours()
@@ -195,7 +194,7 @@ class Linker:
         if self._is_closed and row.id not in self.taken:
             self.rejected.add(row.id)
         elif row.id not in self.taken:
-            self.taken[row.id], self._rows[row.id] = reason, row
+            self.taken[row.id], self.evidence.own_rows[row.id] = reason, row
             self.doubtful.pop(row.id, None)
             if row.others:
                 self.shared.add(row.id)
@@ -213,7 +212,7 @@ class Linker:
             if not new_rows:
                 return
             for row_id in new_rows:
-                self._claim_identifiers(self._rows[row_id])
+                self._claim_identifiers(self.evidence.row(row_id))
             firsts = sorted((claims[0][1] for claims in self._claims.values()), key=self._priority)
             yield [f for o in firsts for f in evidence.fragments(o.identifier, o.field.path)]
             samples = [evidence.examined(occurrence, self.taken) for occurrence in firsts]
@@ -307,13 +306,13 @@ class Linker:
         group_of = _connected(self.taken, (rows for _, rows in self._accepted.values()))
         details: dict[int, dict[str, str]] = defaultdict(dict)
         for value, rows in self._accepted.values():
-            occurrences = [o for row_id in rows for o in self._rows[row_id].find(value)]
+            occurrences = [o for row_id in rows for o in self.evidence.row(row_id).find(value)]
             sorts = {self.structure.person_key_label(o) for o in occurrences} | {value.kind}
             is_clearly_own = not self.shared.issuperset(rows) or sorts - {"", value.kind}
             if is_clearly_own and not any(o.replaces_another for o in occurrences):
                 for sort in sorts - {"", "number"}:
                     details[group_of[rows[0]]].setdefault(sort, value.text)
-        named = {group_of[row_id] for row_id, row in self._rows.items() if row.forms}
+        named = {group_of[row_id] for row_id, row in self.evidence.own_rows.items() if row.forms}
         own = {group_of[row_id] for row_id in given_rows}
         # An e-mail address that was given, and that no row has beside the name, is a second one.
         own_sorts = {s for g in own for s in details[g] if g in named or s not in KIND_NAMES}
@@ -363,7 +362,7 @@ class Linker:
     def _doubt_nicknames(self) -> Steps:
         """List the rows that have only a given name that the files use for nobody else."""
         uses: Counter[str] = Counter()
-        alone = (self._rows[row_id] for row_id in self.taken if row_id not in self.shared)
+        alone = (self.evidence.row(row_id) for row_id in self.taken if row_id not in self.shared)
         for row in islice(alone, _ROWS_FOR_NAMES):
             uses.update({word for field in row.fields for word in _CAPITALISED.findall(field.text)})
         parts = {part for name in self.person.parsed_names for part in (name.given, name.family)}
