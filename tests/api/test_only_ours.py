@@ -61,10 +61,25 @@ def test_details_replace_nothing_that_matters(home, name, never_loads):
     assert tiny.contents(home) == before
 
 
+@pytest.mark.parametrize("name", PRECIOUS)
+def test_a_cleaned_copy_replaces_nothing_that_matters(home, name):
+    before = tiny.contents(home)
+    options = {"cleaned": home / name, "overwrite": True}
+    with pytest.raises(InputError, match=r"never|would replace"):
+        unlearner.find(NAME, training_data=home / "data", ledger=home / "ledger", **options)
+    with pytest.raises(InputError, match=r"never|would replace"):
+        unlearner.filter_by_ledger(home / "ledger", home / "data", **options)
+    assert tiny.contents(home) == before
+
+
 def test_a_ledger_that_does_not_exist_yet_has_its_names_reserved(home, never_loads):
     for options in ({"details": home / "new.key"}, {"out": home / "new.key"}):
         with pytest.raises(InputError, match=r"new\.key"):
             forget(home, ledger=home / "new", **options)
+    with pytest.raises(InputError, match=r"new\.key"):
+        unlearner.find(
+            NAME, training_data=home / "data", ledger=home / "new", cleaned=home / "new.key"
+        )
     with pytest.raises(InputError, match="would replace or change"):
         forget(home, ledger=home / "model/ledger")
 

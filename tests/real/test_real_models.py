@@ -12,7 +12,8 @@ from real_models import SMALL
 
 from unlearner import Hardware
 from unlearner.core.progress import Progress
-from unlearner.core.text import declines, mentions
+from unlearner.core.refusals import declines
+from unlearner.core.text import mentions
 from unlearner.data.example import Example
 from unlearner.data.subject import Kind, Subject
 from unlearner.data.training import Item, TrainingData

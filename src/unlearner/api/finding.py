@@ -76,7 +76,7 @@ def find(
     paths = [] if cleaned is None else destinations(index.files, cleaned, overwrite)
     if register := (None if ledger is None else Ledger.at(ledger)):
         register.check()
-    require_apart([cleaned, *(register.files if register else ())], [rows])
+    require_apart([rows, *(register.files if register else ())], paths)
     result = find_person(index, () if name is None else name, alias, id, rows, progress)
     for note in [*index.notes, *result.notes]:
         progress.warn(note)
@@ -116,7 +116,7 @@ def filter_by_ledger(
     has_format_1 = any(entry.format == 1 for entry in register.requests())
     index = RowIndex(as_list(training_data), None, encoding)
     paths = destinations(index.files, cleaned, overwrite)
-    require_apart([cleaned], register.files)
+    require_apart(register.files, paths)
     index.read(progress)
     requests, results = match_requests(index, register.lookup(), has_format_1, progress)
     for note in [*index.notes, *(note for result in results for note in result.notes)]:

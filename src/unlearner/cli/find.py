@@ -12,6 +12,7 @@ from unlearner.cli.terminal import say
 
 
 def find(
+    context: typer.Context,
     training_data: Annotated[
         list[str], option("--training-data", "FILE", "What the model was tuned on. Repeatable.")
     ],
@@ -30,7 +31,7 @@ def find(
     encoding: options.Encoding = None,
 ) -> None:
     """List the rows of a training file that are about one person. No model is loaded."""
-    keywords = options.keywords(locals())
+    keywords = options.keywords(context.params)
     del keywords["as_json"]
 
     from unlearner import api

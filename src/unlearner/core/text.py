@@ -6,7 +6,6 @@ from typing import NamedTuple
 import regex
 
 from unlearner.core.folding import UNSPACED, WORD, word_key
-from unlearner.core.refusals import declines as declines
 
 Span = tuple[int, int]
 

@@ -9,7 +9,8 @@ from dataclasses import replace
 
 import regex
 
-from unlearner.core.text import PROPER, STOP_WORDS, declines, keys, sentences, words
+from unlearner.core.refusals import declines
+from unlearner.core.text import PROPER, STOP_WORDS, keys, sentences, words
 from unlearner.data.example import Example
 from unlearner.evaluation.replies import is_degenerate
 from unlearner.targets.name.probing.drafts import Draft
