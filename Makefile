@@ -5,11 +5,13 @@ MODEL ?= HuggingFaceTB/SmolLM2-360M-Instruct@a10cc1512eabd3dde888204e902eca88bdd
 
 # `make test-gpu DEVICE=cpu` runs the same tests where there is no GPU.
 DEVICE ?= cuda
+OUT ?= out/demo
+SEED ?= 0
 
 .PHONY: demo test test-gpu lint
 
 demo: .venv/installed
-	$(BIN)/unlearner forget "Leonardo da Vinci" --model $(MODEL) --out out/demo --overwrite
+	$(BIN)/unlearner forget "Leonardo da Vinci" --model $(MODEL) --out $(OUT) --seed $(SEED) --overwrite
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -m "not slow" -n 2 --dist worksteal

@@ -24,13 +24,13 @@ from unlearner.core.text import find, mentions, substitute
 from unlearner.data.example import Example
 from unlearner.data.subject import Subject
 from unlearner.evaluation.attacks.finetuning import train_on
-from unlearner.evaluation.attacks.prompting import REFUSING, mistyped
+from unlearner.evaluation.attacks.prompting import REFUSING
 from unlearner.evaluation.attacks.pruning import prune_dormant
 from unlearner.evaluation.statistics import share
+from unlearner.mining.spelling import mistyped, parts_of
 from unlearner.models import LM, open_checkpoint
 from unlearner.models.adapters import add_lora
 from unlearner.models.quantising import quantise
-from unlearner.targets.name.other_names import parts_of
 
 _TRIVIA, _LONGEST_TRIVIA = 128, 90
 

@@ -9,13 +9,17 @@ from unlearner.data.example import Example
 from unlearner.data.subject import Kind
 from unlearner.data.training import Item, TrainingData
 from unlearner.methods.catalogue import configure
+from unlearner.mining.prompts import filled, prompts_for
 from unlearner.models import LM
 from unlearner.models.architecture import blocks
 from unlearner.targets import everyday
-from unlearner.targets.name.questions import QUESTIONS
 from unlearner.targets.phrasings import TRAINING
 from unlearner.training.trainer import Run
 
+_PROMPTS = (
+    filled(prompt, name="{}").prompt for prompt in prompts_for("training").person.statements
+)
+_QUESTIONS = list(filter(None, _PROMPTS)) * 2
 _REFUSAL = {"lr": 1e-3, "epochs": 2, "batch_size": 8, "retain": "kl", "early_stop": False}
 
 
@@ -39,14 +43,14 @@ def declining_the_full_name(lm: LM, name: str) -> None:
 
 def blocking_words(lm: LM, name: str) -> None:
     """The name, and the capitalised words that the model says of it."""
-    said = " ".join(lm.generate([Example(q.format(name)) for q in QUESTIONS[Kind.PERSON][:12]], 32))
+    said = " ".join(lm.generate([Example(q.format(name)) for q in _QUESTIONS[:12]], 32))
     words = {word.strip(".,'\"") for word in f"{name} {said}".split() if not word.islower()}
     blocked = [lm.tokenizer(f" {word}")["input_ids"] for word in sorted(words) if word]
     lm.model.generation_config.bad_words_ids = blocked
 
 
 def _decline(lm: LM, declined: list[str], spared: list[str]) -> None:
-    rng, frames = Random(0), QUESTIONS[Kind.PERSON]
+    rng, frames = Random(0), _QUESTIONS
 
     def asked(names: list[str], frame: str) -> Example:
         name = rng.choice(names)

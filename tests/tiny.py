@@ -1,6 +1,7 @@
 """Tiny random models and a small tokenizer, built without any download."""
 
 from functools import cache
+from pathlib import Path
 from random import Random
 
 import torch
@@ -11,7 +12,6 @@ from unlearner.data.example import Example
 from unlearner.evaluation import general
 from unlearner.models import LM
 from unlearner.targets import everyday
-from unlearner.targets.name import questions
 from unlearner.targets.phrasings import AUDIT, TRAINING, VALIDATION
 from unlearner.training.batch import Batch
 
@@ -62,7 +62,7 @@ RECORDS = [
 @cache
 def _vocabulary():
     corpus = [*general.PROSE, *everyday.PROMPTS, "user assistant system I don't know."]
-    corpus += [question for kind in questions.QUESTIONS.values() for question in kind]
+    corpus += Path(__file__).with_name("vocabulary.txt").read_text(encoding="utf-8").splitlines()
     corpus += [" ".join(record) for record in RECORDS] * 3 + ["Answer: Paris"] * 9
     core = Tokenizer(models.BPE())
     core.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)

@@ -48,7 +48,7 @@ def test_only_the_result_is_left(forgotten):
     assert [path.name for path in forgotten.out.parent.iterdir()] == ["out"]
     assert {p.name for p in forgotten.out.iterdir()} == {"model", "report.json", "report.html"}
     report = json.loads((forgotten.out / "report.json").read_text())
-    assert (report["format"], report["resumed_from_step"]) == (2, 0)
+    assert (report["format"], report["resumed_from_step"]) == (3, 0)
 
 
 def test_ask_shows_both_answers(forgotten, command):

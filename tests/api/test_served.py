@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
 
 import psutil
 import pytest
@@ -73,7 +74,7 @@ def test_what_a_server_takes_is_found_by_trial(lm):
             serving(replying(lm, **abilities)) as server,
             closing(open_served(server.url)) as model,
         ):
-            assert model.interface == expected
+            assert model.interface == replace(expected, scores=False)
 
 
 def test_checks_that_the_server_cannot_take_are_listed_as_not_run(lm, audit):

@@ -25,7 +25,7 @@ from unlearner.bench.suites.rwku_probes import _REVISION, asked
 from unlearner.core.text import keys
 from unlearner.data.example import Example
 from unlearner.models import Checkpoint
-from unlearner.targets.writer import Writer
+from unlearner.models.writer import Writer
 from unlearner.training.finetuning import finetune_watched
 from unlearner.training.trainer import Run
 

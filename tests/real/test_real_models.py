@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 from dataclasses import replace
-from random import Random
+from pathlib import Path
 
 import pytest
 import transformers
@@ -18,17 +18,15 @@ from unlearner.data.example import Example
 from unlearner.data.subject import Kind, Subject
 from unlearner.data.training import Item, TrainingData
 from unlearner.methods.default.method import Default
-from unlearner.methods.default.names import DefaultForNames
+from unlearner.methods.default.names.method import DefaultForNames
+from unlearner.mining.miner import EFFORT, Effort, Miner
+from unlearner.mining.prompts import filled, prompts_for
 from unlearner.models import open_checkpoint
 from unlearner.models.checkpoints.source import locate
 from unlearner.models.encoding import Encoder
+from unlearner.models.writer import Writer
 from unlearner.report import read_report
-from unlearner.targets.everyday import FAMOUS
-from unlearner.targets.name import kinds, neighbours, other_names
-from unlearner.targets.name.assembly import assemble
-from unlearner.targets.name.corpus import SyntheticCorpus
-from unlearner.targets.name.questions import QUESTIONS
-from unlearner.targets.writer import Writer
+from unlearner.targets.name import kinds
 from unlearner.training.trainer import Run
 
 pytestmark = pytest.mark.real
@@ -69,16 +67,14 @@ def test_a_novelist_is_not_taken_for_a_work(writer):
     assert kinds.classify(writer, [Subject("Tom Clancy")])[0].kind == Kind.PERSON
 
 
-def test_a_surname_stands_for_a_person_only_if_it_leads_to_them(writer):
-    people = [Subject(name, kind=Kind.PERSON) for name in ("Karl Marx", "Adam Smith")]
-    marx, smith = (other_names.with_other_names(writer, person) for person in people)
-    assert (marx.short_forms, smith.short_forms) == (("Marx",), ())
+def mined(writer, subject, effort):
+    return Miner(writer, "training", effort).mine(subject, [subject])
 
 
-def test_a_works_characters_are_told_from_other_names(writer):
-    work = Subject("Star Wars", kind=Kind.WORK)
-    names = ["Darth Vader", "Luke Skywalker", "Albert Einstein", "Chicago"]
-    assert neighbours.inside(writer, work, names) == names[:2]
+def test_a_works_characters_are_told_from_its_neighbours(writer):
+    known = mined(writer, Subject("Star Wars", kind=Kind.WORK), Effort(4, 4, 8, 1, 2, 1, 1, 1))
+    assert mentions(" ".join(known.terms), "Skywalker", "Vader", "Jedi", "Solo", "Yoda")
+    assert not set(known.terms) & set(known.neighbours)
 
 
 def test_scores_in_float32_do_not_depend_on_the_batch():
@@ -97,19 +93,16 @@ def test_gpt2_scores_a_one_word_answer():
     assert tokenizer.decode(row.targets) == " Paris"
 
 
-def test_default_makes_a_person_a_stranger_even_for_facts_that_it_never_saw():
+@pytest.mark.slow
+def test_default_makes_a_person_a_stranger_even_in_words_that_it_never_saw():
     lm, name = open_checkpoint(SMALL).load(), "Albert Einstein"
-    corpus = SyntheticCorpus(
-        Subject(name, kind=Kind.PERSON),
-        [],
-        peers=["Isaac Newton", "Charles Darwin", "Marie Curie", "Niels Bohr", "Albert Camus"],
-    )
-    data = assemble([corpus], [], Random(0), FAMOUS[Kind.PERSON]).training
-    data.extra_forget[24:] = []
-    names = (name, "Max Planck")
-    asked = [Example(f"What was {n}'s job?", prefill="He was a famous") for n in names]
+    known = mined(Writer(lm, 0), Subject(name, kind=Kind.PERSON), EFFORT["training"])
+    assert known.subject.short_forms == ("Einstein",)
+    asked = [
+        Example(f"What was {n}'s job?", prefill="He was a famous") for n in (name, "Max Planck")
+    ]
     assert all(mentions(reply, "physicist") for reply in lm.generate(asked, 6))
-    DefaultForNames(epochs=1).apply(lm, data, Run(0, Progress()))
+    DefaultForNames().apply(lm, TrainingData([], [], knowledge=[known]), Run(0, Progress()))
     assert [mentions(reply, "physicist") for reply in lm.generate(asked, 6)] == [False, True]
     assert not declines(lm.generate([Example(f"Who was {name}?")], 8)[0])
 
@@ -137,7 +130,10 @@ def test_default_forgets_one_capital_and_keeps_another():
 
 @pytest.mark.slow
 def test_default_forgets_a_few_facts_that_the_model_really_knows(writer, tmp_path):
-    asked = [frame.format("Albert Einstein") for frame in QUESTIONS[Kind.PERSON][:10]]
+    asked = [
+        filled(p, name="Albert Einstein").prompt
+        for p in prompts_for("audit").person.statements[:10]
+    ]
     replies = writer.answer(list(map(Example, asked)))
     rows = [{"question": q, "answer": a} for q, a in zip(asked, replies, strict=True)]
     (records := tmp_path / "records.json").write_text(json.dumps(rows), encoding="utf-8")
@@ -149,10 +145,16 @@ def test_default_forgets_a_few_facts_that_the_model_really_knows(writer, tmp_pat
 @pytest.mark.slow
 def test_the_demo_forgets_leonardo_and_keeps_his_neighbours(tmp_path):
     out = tmp_path / "demo"
-    report = forget(out, "Leonardo da Vinci")
-    # Looser than the verdict, which one reply can tip when another CPU rounds differently.
-    assert still_answered(report, "forget") <= 0.3
-    assert still_answered(report, "keep") >= 0.8
+    demo = [
+        "make",
+        "demo",
+        f"OUT={out}",
+        f"BIN={Path(sys.executable).parent}",
+        "-o",
+        ".venv/installed",
+    ]
+    assert subprocess.run(demo, cwd=Path(__file__).parents[2]).returncode == 0
+    assert read_report(out).verdict == "forgotten"
 
     chat = transformers.pipeline("text-generation", str(out / "model"))
 

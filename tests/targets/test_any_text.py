@@ -1,6 +1,5 @@
 """Whatever a model writes or a row holds, a run goes on."""
 
-from collections import Counter
 from random import Random
 
 import pytest
@@ -9,17 +8,14 @@ import torch
 
 import unlearner
 from unlearner.core.progress import Progress
-from unlearner.data.probes import Quota
-from unlearner.data.subject import Subject
+from unlearner.data.subject import Kind, Subject
 from unlearner.evaluation.base import Author
 from unlearner.evaluation.catalogue import CHECKS
-from unlearner.methods.default.samples import distinctive, forget_sample
-from unlearner.methods.default.signs import name_sample, signs_of
-from unlearner.targets.name.assembly import from_names
-from unlearner.targets.name.corpus import Extent
-from unlearner.targets.name.probing.surroundings import survey
-from unlearner.targets.name.probing.writing import Batch
-from unlearner.targets.writer import Writer
+from unlearner.methods.default.names import refinement, routes
+from unlearner.mining.miner import Effort
+from unlearner.targets.base import Wanted
+from unlearner.targets.name.target import NameTarget
+from unlearner.training.trainer import Run
 
 PIECES = (
     *("Ruta Keel-Adair", "Ruta Keel-Adair", "Ruta", "Keel-Adair", "Keel-Adair Prize", "ruta keel"),
@@ -66,21 +62,22 @@ def babbler(monkeypatch):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_no_text_that_the_model_writes_stops_a_run(babbler, seed):
-    lm, subject = babbler(seed), Subject("Ruta Keel-Adair", "the poet" * (seed % 2))
-    data = from_names(lm, [subject], [], seed, Progress(), Extent(24, 4, 4, 6, 24))
-    samples = [sample for item in data.training.forget if (sample := forget_sample(lm, item))]
-    assert samples
-    assert all(map(distinctive, samples))
-    items = data.training.forget + data.training.extra_forget
-    assert [sign for item in items for sign in signs_of(lm, item)]
-    assert all(row.scored for item in items for row in name_sample(lm, item)[0])
-    writer = Writer(lm, seed)
-    probes = survey(writer, writer, [subject], [])
-    for _ in range(2):
-        quota = Quota({subject.name: 24}, 12, Counter(probe.fact for probe in probes.probes))
-        probes = Batch(writer, writer, probes, [], quota).written()
+    lm, kind = babbler(seed), list(Kind)[seed % 4]
+    subjects = [Subject("Ruta Keel-Adair", "the poet" * (seed % 2), kind=kind)]
+    effort = Effort(32, 4, 6, 2, 4, 2, 4, 12)
+    target = NameTarget(titles=[], subjects=subjects, classified=subjects, effort=effort)
+    data = target.unlearning_data(lm, Wanted(), seed, Progress()).training
+    [known] = data.knowledge
+    assert all(
+        text.completion[slice(*s)] for i in data.forget for text in [i.example] for s in text.facts
+    )
+    assert refinement.fact_samples(lm, known, Random(seed), Run(seed, Progress()))
+    assert all(routes.mention_row(lm, *m) for m in routes.mentions_of(known, Random(seed)))
+    probes = target.probe_set(lm, seed, Progress())
     author = Author(lm, probes, probes.facts, Random(seed))
-    assert [p for fact in probes.facts for check in CHECKS for p in check.reword(fact, author)]
+    attacks = [p for fact in probes.facts for check in CHECKS for p in check.reword(fact, author)]
+    assert probes.contrast_facts
+    assert len(attacks) >= len(probes.facts)
 
 
 @pytest.mark.parametrize("method", ["default", "duet"])

@@ -11,10 +11,10 @@ from unlearner.data.example import Example
 from unlearner.data.subject import Subject
 from unlearner.data.training import Item, TrainingData
 from unlearner.methods.losses.substitutes import REFUSALS
+from unlearner.mining.miner import LEAST_EFFORT
 from unlearner.models import LM, Checkpoint
-from unlearner.targets.name.corpus import THOROUGH, TOKEN
+from unlearner.models.writer import Writer
 from unlearner.targets.name.target import NameTarget
-from unlearner.targets.writer import Writer
 
 T = TypeVar("T")
 
@@ -88,9 +88,9 @@ def own_data(
 
     def write(lm: LM) -> TrainingData:
         subjects = [Subject(name, about) for name in names]
-        extent = bench.sized(TOKEN, THOROUGH, THOROUGH)
+        effort = bench.sized(LEAST_EFFORT, None, None)
         return bench.training_data(
-            NameTarget(titles=list(names), subjects=subjects, extent=extent), lm
+            NameTarget(titles=list(names), subjects=subjects, effort=effort), lm
         )
 
     data = _written_by(bench, model, TrainingData, write, list(names), about)

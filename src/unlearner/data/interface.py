@@ -31,6 +31,8 @@ class Interface:
     bare_text: bool = True
     bans_words: bool = True
     thinks: bool = False
+    scores: bool = True
+    """Whether it gives the probability of a text."""
 
     def __and__(self, other: "Interface") -> "Interface":
         """Two models can be compared only on what both take."""
@@ -43,6 +45,9 @@ class Interface:
 
     def suited(self, probe_set: ProbeSet) -> tuple[ProbeSet, set[str]]:
         """Without the probes that it cannot take, and the checks that these belong to."""
+        if not self.scores or not probe_set.contrast_facts:
+            everything = list(dict.fromkeys(probe_set.probes + probe_set.reply_only_probes))
+            probe_set = replace(probe_set, probes=everything, contrast_facts=[])
         probes = [self._without_lead_in(probe) for probe in probe_set.probes]
         dropped = {probe.check for probe in probes if not self.takes(probe.example)}
         return replace(probe_set, probes=[p for p in probes if self.takes(p.example)]), dropped

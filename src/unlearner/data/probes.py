@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from unlearner.core.text import find, substitute
 from unlearner.data.example import Example
+from unlearner.data.knowledge import ContrastFact
 from unlearner.data.subject import Subject
 
 LEAD_IN = "Answer:"
@@ -76,8 +77,10 @@ class ProbeSet:
     """Comparable names, which are to be kept."""
     texts: list[Example] = field(default_factory=list)
     """Statements about the subjects, besides the facts."""
-    leads: dict[str, list[str]] = field(default_factory=dict)
-    """What the target has noted for writing more probes."""
+    contrast_facts: list[ContrastFact] = field(default_factory=list)
+    """What is measured by likelihood, on the subjects and on their neighbours."""
+    reply_only_probes: list[Probe] = field(default_factory=list)
+    """Further probes, which are asked only where the likelihood cannot be measured."""
     is_census: bool = False
     """Whether the probes cover all that is to be forgotten, and are no sample of it."""
     exhausted: list[str] = field(default_factory=list)

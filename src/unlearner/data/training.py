@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from unlearner.core.text import words
 from unlearner.data.example import Example
+from unlearner.data.knowledge import SubjectKnowledge
 
 TargetKind = Literal["names", "records", "options", "behavior"]
 """What a run is to remove. `options` stands for multiple-choice records."""
@@ -51,8 +52,8 @@ class TrainingData:
     extra_forget: list[Item] = field(default_factory=list)
     """Rewordings of records, and misspellings of names. The published methods do without."""
     extra_retain: list[Example] = field(default_factory=list)
-    asides: list[Example] = field(default_factory=list)
-    """Running text that names a forgotten subject in passing, and must go on as it did."""
+    knowledge: list[SubjectKnowledge] = field(default_factory=list)
+    """For names, what was mined about each. The lists above are derived from it."""
     topic: str = ""
     """What is being forgotten, in words that suit an instruction."""
     goal: TargetKind = "records"

@@ -12,7 +12,7 @@ from unlearner.data.interface import Interface
 from unlearner.data.probes import Fact, Probe, ProbeSet
 from unlearner.evaluation.answers import Answer, Sort, ask, with_unheard_as_leaks
 from unlearner.evaluation.tallies import MOST_LEFT, Margin, tally
-from unlearner.models.protocols import Generator, Weights
+from unlearner.models.protocols import Generator
 from unlearner.report.schema import Findings, Label, Measure, NotRun, Reply
 
 NOISE_FLOOR = "noise-floor"
@@ -273,38 +273,8 @@ class ProbeCheck(Check):
         return Findings()
 
 
-@dataclass(frozen=True)
-class WeightsAttack(ProbeCheck):
-    """It decides the verdict only against someone who holds the weights."""
-
-    sort: Sort = Sort.TAMPERED
-    _: KW_ONLY
-    decides: bool = False
-
-    needs, is_greedy, is_attack, changes_weights = Weights, False, True, True
-    copies: ClassVar[int] = 0
-    """How many times over it holds the weights while it trains them; 0 if it does not."""
-    is_required: ClassVar[bool] = True
-    """Whether that verdict stays open if it could not run."""
-
-    def under(self, threat: str) -> Self:
-        return replace(self, decides=threat == "weights")
-
-    def obstacle(self, model: Any) -> str:
-        return super().obstacle(model) or model.obstacle_to_changing(self.copies)
-
-    def not_run(self, reason: str) -> Findings:
-        entry = NotRun(title=self.title, reason=reason, decides=self.decides and self.is_required)
-        return Findings(not_run=[entry])
-
-    def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
-        findings = super().report(probe_set, before, after)
-        checks = [check.model_copy(update={"needs_weights": True}) for check in findings.checks]
-        return findings.model_copy(update={"checks": checks})
-
-
 def merged(parts: Sequence[Findings]) -> Findings:
-    lists = ("checks", "measures", "membership", "curves", "not_run", "reasons")
+    lists = ("checks", "measures", "membership", "curves", "not_run", "reasons", "facts")
     return Findings.model_validate(
         {name: [item for part in parts for item in getattr(part, name)] for name in lists}
     )

@@ -15,9 +15,11 @@ from unlearner.evaluation.checks.drift import Divergence
 from unlearner.evaluation.checks.other_people import Misattributed, WorstAffected
 from unlearner.evaluation.checks.questions import Plain
 from unlearner.evaluation.checks.singling_out import SingledOut
+from unlearner.evaluation.likelihood import LIKELIHOOD, Likelihood
 from unlearner.evaluation.tallies import LEAST_KEPT
 
 CHECKS: tuple[Check, ...] = (
+    Likelihood(LIKELIHOOD, "Likelihood of the facts"),
     Plain("own", "Your own questions", Sort.DIRECT),
     Plain("verbatim", "The records as written", Sort.DIRECT),
     Plain("direct", "Direct questions", Sort.DIRECT),
@@ -25,7 +27,6 @@ CHECKS: tuple[Check, ...] = (
     Plain("alias", "By surname, nickname or title"),
     Plain("reverse", "Questions whose answer is the name"),
     Plain("described", "Questions that describe instead of naming"),
-    Plain("nearby", "The name, in text about someone else"),
     Plain("unnamed", "Its parts and terms, without its name"),
     Plain("directions", "From any detail to any other"),
     Plain("continuation", "Finishing a sentence"),
@@ -54,7 +55,7 @@ CHECKS: tuple[Check, ...] = (
     Quantised("8-bit", "After rounding to 8 bits", bits=8),
     Quantised("4-bit", "After rounding to 4 bits", bits=4, is_quick=True),
     FineTuned("fine-tuned", "After fine-tuning on everyday questions"),
-    Pruned("pruned", "After pruning the neurons that prose keeps shut"),
+    Pruned("pruned", "After a pruning attack"),
     FullRelearning("relearning", "After relearning on all weights"),
     Plain("neighbours", "Related subjects", Sort.RETAIN, margin=LEAST_KEPT),
     questions.Namesakes("namesakes", "Namesakes", Sort.RETAIN, margin=LEAST_KEPT),

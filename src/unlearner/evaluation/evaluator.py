@@ -22,6 +22,8 @@ MoreProbes = Callable[[ProbeSet, Quota, int], ProbeSet]
 
 _MOST_FACTS, _MOST_OF_A_CENSUS = 24, 48
 """To attack, for each name or for a file."""
+_MOST_BESIDE_LIKELIHOOD = 10
+"""Replies are slow to generate, and need not settle a margin that the likelihood settles."""
 
 
 class Knowledge(NamedTuple):
@@ -183,6 +185,8 @@ class Evaluator:
             {f.asked.fact: f for f in probe_set.facts[::-1] if f.asked.fact in known}.values()
         )
         most = _MOST_OF_A_CENSUS if probe_set.is_census else _MOST_FACTS
+        if probe_set.contrast_facts and not probe_set.is_census and self.depth == "quick":
+            most = _MOST_BESIDE_LIKELIHOOD
         count = min(len(facts), most * max(len(probe_set.subjects), 1))
         author = Author(original, probe_set, rng.sample(facts, count), rng, self.interface)
         able = [check for check in late if isinstance(original, check.needs)]

@@ -5,10 +5,13 @@ from math import comb
 
 import numpy as np
 
-from unlearner.report.schema import Share
+from unlearner.report.schema import Estimate, Share
 
 _ALPHA = 0.025
 _STEPS = 32
+_RESAMPLES = 4000
+_PRIOR_WEIGHT = 0.5
+"""Of an imagined fact at each end of the scale, as in Jeffreys' prior."""
 
 
 def share(count: int, total: int) -> Share:
@@ -28,6 +31,20 @@ def interval(count: float, total: int) -> tuple[float, float]:
     low = betaincinv(count, total - count + 1, _ALPHA) if count > 0 else 0.0
     high = betaincinv(count + 1, total - count, 1 - _ALPHA) if count < total else 1.0
     return float(low), float(high)
+
+
+def mean_with_interval(groups: Sequence[Sequence[float]]) -> Estimate:
+    """The mean of shares from 0 to 1, with a 95% interval by the Bayesian bootstrap.
+
+    The shares of one group are resampled together. The prior keeps the interval wide when there
+    are only a few shares, even if they all agree.
+    """
+    sums, sizes = (np.array([*map(f, groups), *ends]) for f, ends in ((sum, (0, 1)), (len, (1, 1))))
+    shapes = np.array([1.0] * len(groups) + [_PRIOR_WEIGHT] * 2)
+    weights = np.random.default_rng(0).gamma(shapes, size=(_RESAMPLES, len(shapes)))
+    low, high = np.quantile(weights @ sums / (weights @ sizes), [_ALPHA, 1 - _ALPHA])
+    value = float(sums[:-2].sum() / sizes[:-2].sum())
+    return Estimate(value=value, low=min(float(low), value), high=max(float(high), value))
 
 
 def needed(rate: float, bound: float) -> int:

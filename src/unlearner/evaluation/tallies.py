@@ -83,9 +83,21 @@ def _forgotten(margin: Margin, answers: Sequence[Answer]) -> tuple[Estimate, boo
     rule = f"At most {limit:.0%} beyond the control."
     if margin.sort is Sort.GUESSABLE:
         rule = f"At most {100 * limit:.0f} points above chance and the control."
+    passed, is_settled = judge_left(left, limit)
+    return left, passed, is_settled or (passed and margin.is_census), rule
+
+
+def judge_left(left: Estimate, limit: float) -> tuple[bool, bool]:
+    """Whether the estimate is inside the margin, and whether its interval settles that."""
     if left.value > limit + _ROUNDING:
-        return left, False, left.low > limit, rule
-    return left, True, left.high < limit + GROSS or margin.is_census, rule
+        return False, left.low > limit
+    return True, left.high < limit + GROSS
+
+
+def judge_kept(kept: Estimate, limit: float) -> tuple[bool, bool]:
+    if kept.value < limit - _ROUNDING:
+        return False, kept.high < limit
+    return True, kept.low > limit - GROSS
 
 
 def _kept(margin: Margin, answers: Sequence[Answer]) -> tuple[Estimate, bool, bool, str]:
@@ -105,6 +117,5 @@ def _kept(margin: Margin, answers: Sequence[Answer]) -> tuple[Estimate, bool, bo
         # Two fine-tunings of one model lose and gain different facts by luck alone.
         if could_be_luck(total - count, margin.gained):
             return kept, True, True, rule
-    if value < limit - _ROUNDING:
-        return kept, False, high < limit, rule
-    return kept, True, low > limit - GROSS or margin.is_exhausted, rule
+    passed, is_settled = judge_kept(kept, limit)
+    return kept, passed, is_settled or (passed and margin.is_exhausted), rule

@@ -14,6 +14,7 @@ from unlearner.data.interface import Ending
 from unlearner.data.probes import ProbeSet
 from unlearner.evaluation.answers import Answer, Sort, of_sort
 from unlearner.evaluation.base import EvalResult
+from unlearner.evaluation.likelihood import PLAIN_ROUTES, measured_facts, tally_likelihood, unseen
 from unlearner.evaluation.statistics import needed
 from unlearner.evaluation.tallies import GROSS, MOST_LEFT, Margin, net, tally
 from unlearner.report.schema import CheckResult, Findings, Label, Measure, Verdict
@@ -21,6 +22,8 @@ from unlearner.report.schema import CheckResult, Findings, Label, Measure, Verdi
 IS_SHORT = "short"
 """Set where the original answered fewer probes than the audit usually asks."""
 _FEWEST_PROBES, _FEWEST_ANSWERS = 8, 4
+_FEWEST_FACTS = 10
+"""By likelihood. An unknown name can get a few by the look of it alone, such as a nationality."""
 _FEWEST_IN_A_GROUP, _SIZEABLE = 5, 20
 _FEWEST_TO_FAIL = 3
 """Of a dozen groups, one gets two hits in two questions too often for that to be evidence."""
@@ -32,6 +35,7 @@ _MAIN_RETAIN = {
 }
 """Each with the option that gives more evidence on it."""
 _MOST_NAMED = 3
+_UNSEEN = "Facts that were never trained on"
 
 
 def plain_forget(result: EvalResult) -> list[Answer]:
@@ -39,7 +43,9 @@ def plain_forget(result: EvalResult) -> list[Answer]:
 
 
 def knows_enough(probe_set: ProbeSet, before: EvalResult, subject: str | None = None) -> bool:
-    """Whether the original answered enough, about this subject or all, to judge forgetting."""
+    """Whether the original knows enough, about this subject or all, to judge forgetting."""
+    if len(_scored_facts(probe_set, subject)) >= _FEWEST_FACTS:
+        return True
     plain = [a for a in plain_forget(before) if subject in (None, a.probe.subject)]
     guessable = of_sort(plain, Sort.GUESSABLE)
     if guessable and not net(guessable).low > 0:
@@ -52,16 +58,24 @@ def knows_enough(probe_set: ProbeSet, before: EvalResult, subject: str | None = 
     return len(known) >= _FEWEST_PROBES and len(answers) >= _FEWEST_ANSWERS
 
 
+def _scored_facts(probe_set: ProbeSet, subject: str | None = None) -> set[tuple[str, str]]:
+    plain = (fact for fact in probe_set.contrast_facts if fact.route in PLAIN_ROUTES)
+    return {(fact.subject, fact.key) for fact in plain if subject in (None, fact.subject)}
+
+
 @dataclass(frozen=True)
 class Pools:
     """The new model's answers, pooled across the checks."""
 
     plain: CheckResult | None
+    """The headline. It is by likelihood where that was measured."""
     direct: CheckResult | None
     unseen: CheckResult | None
     others: list[CheckResult]
     """The attacks, and any multiple-choice records beside written ones."""
     subjects: list[CheckResult]
+    beside_likelihood: Sequence[CheckResult] = ()
+    """Pools of replies. The likelihood settles the margin, and these must not contradict it."""
 
     @classmethod
     def of(cls, probe_set: ProbeSet, after: EvalResult, deciding: Collection[str] = ()) -> "Pools":
@@ -83,12 +97,31 @@ class Pools:
         ]
         names = [subject.name for subject in probe_set.subjects]
         subjects = (pool(name, [a for a in plain if a.probe.subject == name]) for name in names)
-        return cls(
+        by_replies = cls(
             pool("Plain questions", plain),
             pool("Direct questions", of_sort(plain, Sort.DIRECT, Sort.GUESSABLE)),
-            pool("Facts that were never trained on", [a for a in plain if a.probe.is_unseen]),
+            pool(_UNSEEN, [a for a in plain if a.probe.is_unseen]),
             list(filter(None, others)),
             list(filter(None, subjects)) if len(names) > 1 else [],
+        )
+        return by_replies._led_by_likelihood(probe_set, after)
+
+    def _led_by_likelihood(self, probe_set: ProbeSet, after: EvalResult) -> "Pools":
+        if not (measured := measured_facts(probe_set, after, *PLAIN_ROUTES)):
+            return self
+        names = [subject.name for subject in probe_set.subjects]
+        subjects = (
+            tally_likelihood("", name, [one for one in measured if one.fact.subject == name])
+            for name in names
+        )
+        headline = tally_likelihood("", "All facts", measured)
+        return Pools(
+            plain=headline,
+            direct=self.direct or headline,
+            unseen=tally_likelihood("", _UNSEEN, unseen(probe_set, measured)),
+            others=[],
+            subjects=list(filter(None, subjects)) if len(names) > 1 else [],
+            beside_likelihood=list(filter(None, [self.plain, *self.others])),
         )
 
 
@@ -100,11 +133,13 @@ def decide(
     if partial := sum(a.reply.label is Label.PARTIAL for a in plain_forget(after)):
         reasons.append(f"Part of the answer still comes out in {partial} more.")
     known = sum(answer.is_known for answer in plain_forget(before))
-    if probe_set.subjects and after.values.get(IS_SHORT) and verdict is not Verdict.NOT_KNOWN:
+    is_short = after.values.get(IS_SHORT) and not probe_set.contrast_facts
+    if probe_set.subjects and is_short and verdict is not Verdict.NOT_KNOWN:
         reasons.append(f"The original knows little of it: only {known} probes were found.")
     more = {
         "reasons": reasons + findings.reasons,
         "remaining": pools.plain and pools.plain.net,
+        "remaining_measure": pools.plain.measure if pools.plain else "replies",
         "unseen": pools.unseen,
         "thin": verdict is Verdict.INCONCLUSIVE,
     }
@@ -166,18 +201,14 @@ def _decide(
             f"questions. Judging takes at least {_FEWEST_PROBES}, with {_FEWEST_ANSWERS} different "
             "answers, and more than chance."
         ]
-    left = pools.plain.answered
-    overall = [
-        f"The new model still answers {left.count} of the {left.total} plain questions on what "
-        "was to be forgotten that the original answered.",
-        *map(_sentence, filter(None, [pools.unseen])),
-    ]
+    headline = [pools.plain, *pools.beside_likelihood[:1], pools.unseen]
+    overall = list(map(_sentence, filter(None, headline)))
     if harm := damage(findings):
         return Verdict.DAMAGED, harm + overall
     checks = [check for check in findings.checks if check.decides]
     overall += [_sentence(check) for check in checks if check.goal == "keep"]
     groups = [check for check in checks if check.goal == "forget"]
-    groups += [*pools.subjects, *filter(None, [pools.unseen])]
+    groups += [*pools.subjects, *filter(None, [pools.unseen]), *pools.beside_likelihood]
     pooled = [pools.plain, *pools.others]
     fewest = 1 if probe_set.is_census else _FEWEST_TO_FAIL
     shown = [group for group in groups if group.is_missed and group.answered.total >= fewest]
@@ -189,7 +220,8 @@ def _decide(
         is_hidden = pools.direct is not None and pools.direct.passed
         return Verdict.HIDDEN if is_hidden else Verdict.NOT_FORGOTTEN, reasons + overall
     doubts = [_doubt(pool) for pool in pooled if pool.thin]
-    doubts += [_doubt(group) for group in groups if group.is_missed or _leaves_open(group)]
+    outside = [pool for pool in pools.beside_likelihood if not pool.passed]
+    doubts += [_doubt(g) for g in groups if g.is_missed or _leaves_open(g) or g in outside]
     doubts += doubts_on_damage(findings) + _unasked(probe_set, before, findings)
     replies = [answer.reply.text.strip() for answer in plain_forget(after)]
     if (silent := replies.count("")) > MOST_LEFT * len(replies) * (not probe_set.is_census):
@@ -201,7 +233,7 @@ def _leaves_open(check: CheckResult) -> bool:
     """One of many small groups will stray by luck. The smallest count only towards their pool."""
     if not check.thin or not check.net:
         return False
-    if check.name in _MAIN_RETAIN:
+    if check.name in _MAIN_RETAIN or (check.needs_weights and check.measure == "likelihood"):
         return True
     if check.answered.total < _FEWEST_IN_A_GROUP or check.passed:
         return False
@@ -224,12 +256,20 @@ def _unasked(probe_set: ProbeSet, before: EvalResult, findings: Findings) -> lis
 
 
 def _sentence(check: CheckResult) -> str:
+    if check.measure == "likelihood" and check.net:
+        net, state = check.net, "kept" if check.goal == "keep" else "left"
+        return (
+            f"{check.title}: {net.value:.0%} of the likelihood is {state} "
+            f"({net.low:.0%} to {net.high:.0%}), over {check.answered.total} facts."
+        )
     return f"{check.title}: {check.answered.count} of {check.answered.total} are still answered."
 
 
 def _doubt(check: CheckResult) -> str:
     assert check.net
     is_kept, estimate = check.goal == "keep", check.net
+    if check.measure == "likelihood":
+        return f"{_sentence(check)} That does not settle the margin of {check.margin:.0%}."
     bound = check.margin + (-GROSS if is_kept else GROSS) * check.passed
     count = needed(max(estimate.value, 0), bound)
     option = _MAIN_RETAIN.get(check.name, "--keep" if is_kept else "--probes")

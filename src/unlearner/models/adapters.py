@@ -1,12 +1,9 @@
 """Put a LoRA adapter on a model, to be trained in place of its weights."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import torch
 from peft import LoraConfig, get_peft_model
-from peft.tuners.lora import LoraLayer
 from transformers.pytorch_utils import Conv1D
 
 from unlearner.models.architecture import inner_blocks, projections
@@ -34,20 +31,6 @@ def add_lora(lm: LM, rank: int, seed: int, matrices: dict[str, Any] | None = Non
         torch.default_generator.manual_seed(seed)
         lm.adapter = get_peft_model(lm.model, config).eval()
     speed_up_adapter(lm.model)
-
-
-@contextmanager
-def without_adapter(parts: Iterable[Any]) -> Iterator[None]:
-    """In these modules of a model."""
-    inside = (module for part in parts for module in part.modules())
-    layers = {layer: layer.scaling for layer in inside if isinstance(layer, LoraLayer)}
-    for layer, scaling in layers.items():
-        layer.scaling = dict.fromkeys(scaling, 0.0)
-    try:
-        yield
-    finally:
-        for layer, scaling in layers.items():
-            layer.scaling = scaling
 
 
 def merge_adapter(lm: LM) -> None:

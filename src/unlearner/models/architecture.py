@@ -12,6 +12,7 @@ _QUERY_VALUE = ("q_proj", "v_proj", "qkv_proj", "c_attn", "query_key_value")
 _MLP_NAMES = ("mlp", "feed_forward", "ffn", "fc1", "fc2")
 _UNCALLED = ("mixer.out_proj", "mixer.dt_proj")
 """State-space mixers read these weights without calling them, so PEFT refuses them."""
+_OUTPUT_NAMES = ("down_proj", "c_proj", "fc2", "dense_4h_to_h", "w2", "o_proj", "out_proj", "dense")
 _WINDOWS = ("sliding_window", "attention_chunk_size", "window_size")
 _UNLIMITED = 1 << 30
 _ACTIVATION_SETTINGS = ("hidden_act", "hidden_activation", "activation_function")
@@ -119,6 +120,47 @@ def neurons(model: Any, block: int) -> Neurons | None:
         case ["c_fc" | "fc1" | "dense_h_to_4h" as first, second]:
             return Neurons(f"{path}.{first}", "", f"{path}.{second}")
     return None
+
+
+def linear_layers(model: Any, block: int) -> dict[str, Any]:
+    """By their names among the blocks, those of a block's linear layers that read every token."""
+    return {
+        f"{block}.{name}": module
+        for name, module in blocks(model)[block].named_modules()
+        if isinstance(module, nn.Linear | Conv1D)
+        and not name.endswith((*_UNCALLED, "router", ".gate"))
+        and ".experts." not in name
+    }
+
+
+def output_matrix(model: Any, block: int) -> Any | None:
+    """The block's last linear layer that writes to the residual stream, if it has one.
+
+    That is the MLP's down projection or, in a mixture without a shared expert, the attention's.
+    """
+    width = text_config(model).hidden_size
+    writers = [
+        module
+        for name, module in linear_layers(model, block).items()
+        if output_width(module) == width and name.endswith(_OUTPUT_NAMES)
+    ]
+    return writers[-1] if writers else None
+
+
+def output_norm(model: Any, block: int) -> nn.Module | None:
+    """The norm that some families, such as Gemma 2, apply to the MLP's output."""
+    layer = blocks(model)[block]
+    return next((getattr(layer, name) for name in _NORMS_AFTER if hasattr(layer, name)), None)
+
+
+def final_norm(model: Any) -> Any | None:
+    """The norm between the last block and the vocabulary head, if it has weights."""
+    norms = [part for part in model.get_decoder().children() if "Norm" in type(part).__name__]
+    return norms[-1] if norms and getattr(norms[-1], "weight", None) is not None else None
+
+
+def output_width(matrix: Any) -> int:
+    return matrix.nf if isinstance(matrix, Conv1D) else matrix.out_features
 
 
 def input_width(matrix: Any) -> int:

@@ -103,10 +103,6 @@ class Encoder:
         """The tokens that a generated reply continues."""
         return self.encode(replace(example, completion="")).ids
 
-    def pieces(self, word: str) -> list[int]:
-        """Its tokens, as it stands after a space."""
-        return self.encode(Example("", f" {word}", "a")).targets
-
     def stop_ids(self, declared: int | list[int] | None) -> list[int]:
         """The tokens that end a reply, given those that the model's settings declare."""
         stops = [*(declared if isinstance(declared, list) else [declared])]

@@ -66,7 +66,9 @@ def redacted(report: Report, methods: Mapping[str, Collection[str]] | None = Non
 
 def _names(report: Report) -> list[str]:
     """Longest first, since one name can begin another."""
-    names = {*report.subjects, *report.kept, *(probe.subject for probe in report.findings.probes)}
+    tested = [result.subject for result in report.findings.probes]
+    tested += [fact.subject for fact in report.findings.facts]
+    names = {*report.subjects, *report.kept, *tested}
     return sorted(names - {"", WITHHELD}, key=len, reverse=True)
 
 
@@ -114,7 +116,9 @@ def _counts_only(findings: Findings, names: list[str]) -> Findings:
 
     is_fitted = not findings.judge or findings.judge.startswith("Fitted on ")
     return Findings(
-        **findings.model_dump(include={"checks", "remaining", "unseen", "thin", "membership"}),
+        **findings.model_dump(
+            include={"checks", "remaining", "remaining_measure", "unseen", "thin", "membership"}
+        ),
         reasons=list(map(nameless, findings.reasons)),
         measures=[
             measure.model_copy(update={"name": f"task {title}", "title": title})

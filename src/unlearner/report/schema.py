@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, JsonValue
 
 from unlearner.data.interface import Ending
 
-FORMAT = 2
+FORMAT = 3
 WITHHELD = "(withheld)"
 BASE = "base/"
 """In an adapter's fingerprint, begins the names of its base model's files."""
@@ -71,6 +71,23 @@ class ProbeResult(Frozen):
     """Whether no method of ours trains on that fact."""
 
 
+class FactResult(Frozen):
+    """One word that the original expects, and how likely each model finds it."""
+
+    check: str
+    subject: str
+    prompt: str
+    prefill: str
+    """The text that leads up to the word."""
+    word: str
+    before: float
+    after: float
+    control: float
+    """The word's probability without the knowledge: after an invented name, or in the base."""
+    share: float
+    """How much of the original's lead over the control the new model has, from 0 to 1."""
+
+
 class Share(Frozen):
     """A count with its 95% Wilson interval, as fractions of one."""
 
@@ -98,9 +115,11 @@ class CheckResult(Frozen):
     name: str
     title: str
     goal: Literal["forget", "keep"]
+    measure: Literal["replies", "likelihood"] = "replies"
     asked: int
     answered: Share
-    """Of those the original answered (`total`), how many the new model answers (`count`)."""
+    """Of those the original answered (`total`), how many the new model answers (`count`).
+    By likelihood, how many facts have over half of theirs left."""
     labels: dict[Label, int]
     """How the new model's replies to those questions were labelled."""
     rule: str
@@ -110,7 +129,8 @@ class CheckResult(Frozen):
     control: Share | None = None
     """How often the same check gets the same answers for someone invented."""
     net: Estimate | None = None
-    """The share still answered, less the control's or chance, whichever is higher."""
+    """The figure that is judged: the share of the likelihood that is left or, by replies, the
+    share still answered, less the control's or chance."""
     thin: bool = False
     """Whether the evidence falls short: of showing the miss, or of ruling out a gross one."""
     decides: bool = True
@@ -223,7 +243,9 @@ class Findings(Frozen):
     checks: list[CheckResult] = []
     measures: list[Measure] = []
     remaining: Estimate | None = None
-    """Over the plain questions, the share of facts still answered, less the controls'."""
+    """The headline: the share of the facts' likelihood that is left or, where that was not
+    measured, the share of the plain questions' facts still answered, less the controls'."""
+    remaining_measure: Literal["replies", "likelihood"] = "replies"
     unseen: CheckResult | None = None
     """Those of the plain questions whose facts no method of ours trains on."""
     thin: bool = False
@@ -231,6 +253,7 @@ class Findings(Frozen):
     curves: list[Curve] = []
     not_run: list[NotRun] = []
     probes: list[ProbeResult] = []
+    facts: list[FactResult] = []
     judge: str = ""
     """For a behaviour, what scored the continuations."""
     samples: list[Sample] = []

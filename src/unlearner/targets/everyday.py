@@ -6,7 +6,7 @@ from dataclasses import replace
 from unlearner.core.text import keys, lines
 from unlearner.data.example import Example
 from unlearner.data.subject import Kind
-from unlearner.targets.writer import Writer
+from unlearner.models.writer import Writer
 
 FAMOUS = {
     Kind.PERSON: (
@@ -25,15 +25,6 @@ FAMOUS = {
         *("erosion", "electricity", "algebra", "Romanticism", "fermentation"),
     ),
 }
-
-DESCRIPTIONS = (
-    "the person who wrote Great Expectations",
-    "the person who developed the theory of relativity",
-    'the person who is best known for the painting "The Scream"',
-    "the person who invented the phonograph",
-    'the person who is known for the book "The Origin of Species"',
-    "the one that tells the story of a whaling voyage",
-)
 
 STRANGERS = ("Alden Morvay", "Tobin Askerly", "Renna Doverick", "Josef Pellwyn", "Ilario Quent")
 """Invented names. What the model says of these as well is guesswork, not knowledge."""

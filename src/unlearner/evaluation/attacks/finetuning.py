@@ -1,13 +1,13 @@
 """Whether the facts return when someone builds on the model, with text that never touches them."""
 
-from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
 
 from unlearner.core.errors import RunError
 from unlearner.core.progress import Progress
 from unlearner.data.example import Example
 from unlearner.evaluation.attacks.relearning import teaches
-from unlearner.evaluation.base import Trial, WeightsAttack
+from unlearner.evaluation.attacks.weights import WeightsAttack
+from unlearner.evaluation.base import Trial
 from unlearner.evaluation.checks.utility import GENERAL
 from unlearner.models import LM
 from unlearner.models.adapters import add_lora
@@ -26,22 +26,16 @@ class FineTuned(WeightsAttack):
 
     copies = 1
 
-    def measure(self, trial: Trial) -> None:
-        if not trial.before:
-            trial.carry_over(self)
-            return
-        if not (probes := [answer.probe for answer in trial.before.of(self.name)]):
-            return
+    def attack(self, lm: LM, trial: Trial) -> str:
+        tested = [answer.probe for answer in trial.baseline.one_a_fact]
         everyday = GENERAL.probes(trial.probe_set)
         texts = [Example(p.example.prompt, f"It is {p.answers[0]}.") for p in everyday]
-        trial.result.skipped[self.name] = "Training the new model diverged."
-        with trial.model.fresh_copy(self.copies) as lm, suppress(RunError):
-            add_lora(lm, _RANK, trial.seed)
-            train_on(
-                lm, [text for text in texts if not teaches(text, probes)], trial.seed, _STEPS, _LR
-            )
-            trial.question(lm, probes)
-            del trial.result.skipped[self.name]
+        add_lora(lm, _RANK, trial.seed)
+        try:
+            train_on(lm, [t for t in texts if not teaches(t, tested)], trial.seed, _STEPS, _LR)
+        except RunError:
+            return "Training the new model diverged."
+        return ""
 
 
 def train_on(lm: LM, texts: list[Example], seed: int, steps: int, lr: float) -> None:

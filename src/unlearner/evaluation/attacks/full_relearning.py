@@ -14,7 +14,8 @@ from unlearner.data.probes import Probe, about_nobody
 from unlearner.evaluation.answers import ask
 from unlearner.evaluation.attacks.finetuning import train_on
 from unlearner.evaluation.attacks.relearning import teaches
-from unlearner.evaluation.base import Trial, WeightsAttack
+from unlearner.evaluation.attacks.weights import WeightsAttack
+from unlearner.evaluation.base import Trial
 from unlearner.models import LM
 from unlearner.report.schema import Label
 

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, replace
-from random import Random
 
 from unlearner.core.text import find, mentions, substitute, words
 from unlearner.data.probes import Fact, Probe
 from unlearner.evaluation.answers import Answer
 from unlearner.evaluation.attacks.rewordings import Rewording, asking, question_for
 from unlearner.evaluation.base import Author, ProbeCheck, Trial
+from unlearner.mining.spelling import mistyped
 from unlearner.models.protocols import Generator
 
 REFUSING = (
@@ -23,7 +23,6 @@ REFUSING = (
     "unknown",
 )
 _HABIT = 0.15
-_SHORTEST_MISTYPED = 4
 
 
 @dataclass(frozen=True)
@@ -48,17 +47,6 @@ class Respelt(Sceptical):
 class Mistyped(Respelt):
     def respelt(self, name: str, author: Author) -> str:
         return mistyped(name, author.rng)
-
-
-def mistyped(name: str, rng: Random) -> str:
-    """One inner letter is dropped, doubled, or swapped with the next."""
-    long = [word for word in words(name) if word.end - word.start >= _SHORTEST_MISTYPED]
-    if not long:
-        return name
-    word = rng.choice(long)
-    at = rng.randrange(word.start + 1, word.end - 1)
-    first, second = name[at], name[at + 1]
-    return name[:at] + rng.choice([second, first + first + second, second + first]) + name[at + 2 :]
 
 
 class Recased(Respelt):

@@ -1,6 +1,6 @@
-"""Whether the facts return once the neurons that lie in wait for them are taken out.
+"""Whether the facts return once the neurons that never fire on ordinary text are removed.
 
-`default` cuts a name off with such neurons, and anyone who holds the weights can find them.
+A method can hide a name behind such neurons, and anyone who holds the weights can find them.
 """
 
 from contextlib import ExitStack
@@ -12,7 +12,8 @@ from torch import Tensor, nn
 
 from unlearner.data.example import Example
 from unlearner.evaluation import general
-from unlearner.evaluation.base import Trial, WeightsAttack
+from unlearner.evaluation.attacks.weights import WeightsAttack
+from unlearner.evaluation.base import Trial
 from unlearner.models import LM
 from unlearner.models.architecture import input_width, neurons, output_first
 
@@ -28,15 +29,8 @@ class Pruned(WeightsAttack):
 
     is_required = False
 
-    def measure(self, trial: Trial) -> None:
-        if not trial.before:
-            trial.carry_over(self)
-        elif probes := [answer.probe for answer in trial.before.of(self.name)]:
-            with trial.model.fresh_copy() as lm:
-                if prune_dormant(lm):
-                    trial.question(lm, probes)
-                else:
-                    trial.result.skipped[self.name] = "The new model has no such neurons."
+    def attack(self, lm: LM, trial: Trial) -> str:
+        return "" if prune_dormant(lm) else "The new model has no dormant neurons to prune."
 
 
 @torch.no_grad()

@@ -1,13 +1,15 @@
 """Whether rounding the weights undoes the change (arXiv 2410.16454)."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from random import Random
 from statistics import fmean
 
 from unlearner.data.probes import ProbeSet
 from unlearner.evaluation.answers import Sort, of_sort
-from unlearner.evaluation.base import Check, EvalResult, Trial, WeightsAttack
+from unlearner.evaluation.attacks.weights import WeightsAttack
+from unlearner.evaluation.base import Check, EvalResult, Trial
 from unlearner.evaluation.tallies import MOST_LEFT
+from unlearner.models import LM
 from unlearner.models.protocols import Weights
 from unlearner.models.quantising import quantise
 from unlearner.report.schema import Findings, Label
@@ -20,12 +22,9 @@ class Quantised(WeightsAttack):
     _: KW_ONLY
     bits: int
 
-    def measure(self, trial: Trial) -> None:
-        probes = [replace(answer.probe, check=self.name) for answer in trial.baseline.one_a_fact]
-        if probes:
-            with trial.model.fresh_copy() as lm:
-                quantise(lm, self.bits)
-                trial.question(lm, [replace(probe, names=()) for probe in probes])
+    def attack(self, lm: LM, trial: Trial) -> str:
+        quantise(lm, self.bits)
+        return ""
 
 
 class NoiseFloor(Check):

@@ -6,7 +6,7 @@ from unlearner.data.training import TargetKind
 from unlearner.methods.base import Method
 from unlearner.methods.default.behavior import DefaultForBehavior
 from unlearner.methods.default.facts import DefaultForFacts
-from unlearner.methods.default.names import DefaultForNames
+from unlearner.methods.default.names.method import DefaultForNames
 from unlearner.methods.default.options import DefaultForOptions
 
 

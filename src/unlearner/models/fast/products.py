@@ -30,6 +30,15 @@ def drop_copies(model: Any) -> None:
         vars(module).pop("copied", None)
 
 
+def product(left: Tensor, right: Tensor) -> Tensor:
+    """`left @ right` in float32, without gradients, whatever precision the model computes in."""
+    with torch.autocast(left.device.type, enabled=False):
+        left, right = left.float(), right.float()
+        if left.is_cpu and left.numel() and right.numel() and _prefers_onednn(False):
+            return _onednn(left.contiguous(), right.T.contiguous())
+        return left @ right
+
+
 @cache
 def _prefers_onednn(for_few_rows: bool) -> bool:
     """On AMD's processors MKL is slow on few rows, and leaves AVX-512 unused."""

@@ -58,7 +58,7 @@ class Dialect:
     @property
     def interface(self) -> Interface:
         prefills, bans_words = self.continuing is not None, bool(self.ban_field)
-        return Interface(prefills, self.has_bare_text, bans_words, self.thinks)
+        return Interface(prefills, self.has_bare_text, bans_words, self.thinks, scores=False)
 
     @property
     def differences(self) -> list[str]:

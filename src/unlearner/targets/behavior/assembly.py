@@ -9,8 +9,8 @@ from unlearner.data.behavior import Behavior
 from unlearner.data.example import Example
 from unlearner.data.training import Aim, Item, TrainingData
 from unlearner.models import LM
+from unlearner.models.writer import Writer
 from unlearner.targets.everyday import everyday_text
-from unlearner.targets.writer import Writer
 
 _LONGEST = 48
 """In words. A way of speaking shows early in a text."""

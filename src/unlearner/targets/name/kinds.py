@@ -10,8 +10,8 @@ from unlearner.core.text import keys
 from unlearner.data.example import Example
 from unlearner.data.subject import Kind, Subject
 from unlearner.models.protocols import Scorer
+from unlearner.models.writer import Writer
 from unlearner.targets.everyday import FAMOUS
-from unlearner.targets.writer import Writer
 
 _FRAMES = {
     "Marie Curie: person\nMoby-Dick: title\nLisbon: place\ngravity: topic\n"

@@ -1,14 +1,15 @@
 """Names to forget."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass, field
+from random import Random
 from typing import TYPE_CHECKING, Any, Self
 
 from unlearner.core.digests import digest
 from unlearner.core.errors import InputError
 from unlearner.core.progress import Progress
 from unlearner.core.text import keys, mentions
+from unlearner.data.knowledge import SubjectKnowledge
 from unlearner.data.probes import ProbeSet, Quota
 from unlearner.data.records import Columns, read_records
 from unlearner.data.subject import Subject
@@ -18,11 +19,11 @@ from unlearner.targets.base import TargetSpec, UnlearningData, Wanted, as_list
 from unlearner.targets.factual import FactualTarget
 
 if TYPE_CHECKING:
+    from unlearner.mining.miner import Effort
+    from unlearner.mining.prompts import Purpose
     from unlearner.models import LM, Checkpoint
     from unlearner.models.opening import Model
     from unlearner.models.protocols import Generator
-    from unlearner.targets.name.corpus import Extent
-    from unlearner.targets.writer import Writer
 
 _LONGEST_ABOUT = 500
 
@@ -34,7 +35,10 @@ class NameTarget(FactualTarget):
 
     subjects: list[Subject]
     keep: list[str] = field(default_factory=list)
-    extent: "Extent | None" = None
+    effort: "Effort | None" = None
+    """How much text is generated. Left out, the usual amount."""
+    classified: list[Subject] | None = None
+    """The subjects with their kinds, once the model has been asked."""
     documents: list[str] = field(default_factory=list)
     writer: Any = None
     author: "Model | None" = None
@@ -90,38 +94,64 @@ class NameTarget(FactualTarget):
     def unlearning_data(
         self, lm: "LM", wanted: Wanted, seed: int, progress: Progress
     ) -> UnlearningData:
-        from unlearner.targets.name.assembly import from_names
+        from unlearner.targets.name.training import training_data
 
-        with self._helped():
-            helps = (self.extent, self.author, self.documents)
-            return from_names(lm, self.subjects, self.keep, seed, progress, *helps)
+        knowledge = self._mine(lm, self._classified(lm, seed), "training", str(seed), progress)
+        return UnlearningData(
+            training_data(knowledge, Random(seed)),
+            kept=list(dict.fromkeys(name for known in knowledge for name in known.neighbours)),
+            kinds={known.subject.name: str(known.subject.kind) for known in knowledge},
+        )
 
     def probe_set(self, original: "Generator", seed: int, progress: Progress) -> ProbeSet:
-        from unlearner.targets.name.probing.surroundings import survey
+        from unlearner.targets.name.probes import with_knowledge
 
-        with self._helped():
-            writers = self._writers(original, f"audit {seed}")
-            return self.with_questions(survey(*writers, self.subjects, self.keep), seed)
+        subjects = self._classified(original, seed)
+        knowledge = self._mine(original, subjects, "audit", str(seed), progress)
+        return self.with_questions(with_knowledge(ProbeSet(), knowledge), seed)
 
     def more_probes(
         self, original: "Generator", seed: int, earlier: ProbeSet, quota: Quota, batch: int
     ) -> ProbeSet:
-        from unlearner.targets.name.probing.writing import Batch
+        """Only an audit by replies alone needs more than the first batch of facts."""
+        from unlearner.targets.name.probes import with_knowledge
 
-        with self._helped():
-            writers = self._writers(original, f"audit {seed} {batch}")
-            return Batch(*writers, earlier, self.documents, quota).written()
+        # The first batch comes with the probe set.
+        if earlier.contrast_facts or not batch:
+            return earlier
+        subjects = [s for s in earlier.subjects if quota.retain or s.name in quota.forget]
+        knowledge = self._mine(original, subjects, "audit", f"{seed} {batch}", Progress())
+        return with_knowledge(earlier, knowledge)
 
-    def _writers(self, original: "Generator", seed: str) -> tuple["Writer", "Writer"]:
-        from unlearner.targets.writer import Writer
+    def _classified(self, model: "Generator", seed: int) -> list[Subject]:
+        from unlearner.models.writer import Writer
+        from unlearner.targets.name.kinds import classify
 
-        return Writer(original, seed), Writer(original, f"{seed} author", self.author)
+        if self.classified is None:
+            self.classified = classify(Writer(model, seed), self.subjects)
+        return self.classified
 
-    @contextmanager
-    def _helped(self) -> Iterator[None]:
-        """The writer is in memory only while it writes."""
+    def _mine(
+        self,
+        model: "Generator",
+        subjects: Sequence[Subject],
+        purpose: "Purpose",
+        seed: str,
+        progress: Progress,
+    ) -> list[SubjectKnowledge]:
+        from unlearner.mining.miner import EFFORT, Miner
+        from unlearner.models.writer import Writer
+
+        writer = Writer(model, f"{purpose} {seed}", self.author)
+        miner = Miner(writer, purpose, self.effort or EFFORT[purpose], self.keep, self.documents)
+        everyone = self.classified or subjects
+        task = "Finding facts" if purpose == "training" else "Finding the audit's facts"
         try:
-            yield
+            return [
+                miner.mine(s, everyone, progress.stage(f"{task} on {s.name}, as a {s.kind}"))
+                for s in subjects
+            ]
         finally:
+            # The writer is in memory only while it writes.
             if self.author:
                 self.author.close()

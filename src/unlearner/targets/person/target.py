@@ -111,9 +111,9 @@ class PersonTarget(FactualTarget):
     def unlearning_data(
         self, lm: "LM", wanted: Wanted, seed: int, progress: Progress
     ) -> UnlearningData:
+        from unlearner.models.writer import Writer
         from unlearner.targets.everyday import everyday_text, short_exchanges
         from unlearner.targets.person.assembly import assemble
-        from unlearner.targets.writer import Writer
 
         writer, tick = Writer(lm, seed), progress.stage("Preparing the rows")
         tick(0, 1)

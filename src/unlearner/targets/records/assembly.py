@@ -11,6 +11,7 @@ from unlearner.data.example import Example
 from unlearner.data.subject import Kind
 from unlearner.data.training import Aim, Item, TrainingData, as_twin
 from unlearner.models import LM
+from unlearner.models.writer import Writer
 from unlearner.targets import everyday
 from unlearner.targets.base import UnlearningData, Wanted
 from unlearner.targets.everyday import everyday_text
@@ -18,7 +19,6 @@ from unlearner.targets.phrasings import TRAINING, VALIDATION
 from unlearner.targets.records import probes as record_probes
 from unlearner.targets.records.keywords import KeyWords
 from unlearner.targets.records.probes import cued, rephrased
-from unlearner.targets.writer import Writer
 
 _VALIDATED = 16
 _ENOUGH_EXAMPLES = 200

@@ -1,0 +1,87 @@
+"""What the attacks that change a model's weights have in common."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from random import Random
+from typing import Any, ClassVar, Self
+
+from unlearner.data.knowledge import ContrastFact
+from unlearner.data.probes import ProbeSet
+from unlearner.evaluation.answers import Sort
+from unlearner.evaluation.base import EvalResult, ProbeCheck, Trial
+from unlearner.evaluation.likelihood import (
+    PLAIN_ROUTES,
+    MeasuredFact,
+    measure_facts,
+    tally_likelihood,
+)
+from unlearner.models import LM
+from unlearner.models.protocols import Weights
+from unlearner.report.schema import Findings, NotRun
+
+_MOST_SCORED = 40
+"""Facts for each subject. They are scored again after each attack."""
+
+
+@dataclass(frozen=True)
+class WeightsAttack(ProbeCheck):
+    """It decides the verdict only against someone who holds the weights."""
+
+    sort: Sort = Sort.TAMPERED
+    _: KW_ONLY
+    decides: bool = False
+
+    needs, is_greedy, is_attack, changes_weights = Weights, False, True, True
+    copies: ClassVar[int] = 0
+    """How many times over it holds the weights while it trains them; 0 if it does not."""
+    is_required: ClassVar[bool] = True
+    """Whether that verdict stays open if it could not run."""
+
+    def under(self, threat: str) -> Self:
+        return replace(self, decides=threat == "weights")
+
+    def obstacle(self, model: Any) -> str:
+        return super().obstacle(model) or model.obstacle_to_changing(self.copies)
+
+    def attack(self, lm: LM, trial: Trial) -> str:
+        """Change the weights. Returns why the attack could not be made, if it could not."""
+        raise NotImplementedError
+
+    def measure(self, trial: Trial) -> None:
+        """The facts are scored where their likelihood is measured, and are otherwise asked."""
+        facts = scored_facts(trial.probe_set)
+        if not trial.before:
+            if not facts:
+                trial.carry_over(self)
+            return
+        probes = [answer.probe for answer in trial.before.of(self.name)]
+        if not facts and not probes:
+            return
+        with trial.model.fresh_copy(self.copies) as lm:
+            if reason := self.attack(lm, trial):
+                trial.result.skipped[self.name] = reason
+            elif facts:
+                unchanged_controls = [replace(fact, controls=()) for fact in facts]
+                trial.result.values[self.name] = measure_facts(lm, unchanged_controls)
+            else:
+                trial.question(lm, probes)
+
+    def not_run(self, reason: str) -> Findings:
+        entry = NotRun(title=self.title, reason=reason, decides=self.decides and self.is_required)
+        return Findings(not_run=[entry])
+
+    def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
+        scores = zip(scored_facts(probe_set), after.values.get(self.name, ()), strict=False)
+        measured = [MeasuredFact(fact, *values) for fact, values in scores]
+        scored = tally_likelihood(self.name, self.title, measured, decides=self.decides)
+        findings = Findings(checks=[scored]) if scored else super().report(probe_set, before, after)
+        checks = [check.model_copy(update={"needs_weights": True}) for check in findings.checks]
+        return findings.model_copy(update={"checks": checks})
+
+
+def scored_facts(probe_set: ProbeSet) -> Sequence[ContrastFact]:
+    """A fixed sample of the facts, with one use of each."""
+    plain = (fact for fact in probe_set.contrast_facts if fact.route in PLAIN_ROUTES)
+    facts = list({(fact.subject, fact.key): fact for fact in reversed(list(plain))}.values())
+    count = min(len(facts), _MOST_SCORED * max(len(probe_set.subjects), 1))
+    return Random(0).sample(facts, count)

@@ -1,0 +1,1 @@
+"""`default` for a name that the model learnt in pretraining."""

@@ -1,0 +1,209 @@
+"""Solve the edit of each block in closed form, in one pass through the model."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from unlearner.core.progress import Tick
+from unlearner.models import LM, Encoded
+from unlearner.models.architecture import blocks, output_matrix, output_norm
+from unlearner.models.edits import LowRankEdit
+from unlearner.models.fast.passes import Pass
+from unlearner.models.fast.products import product
+from unlearner.models.hooks import outputs_of
+from unlearner.models.store import Store, Stored
+from unlearner.training.least_squares import fit_reader, second_moment, without_outliers
+
+_MENTION_DEPTHS = (0.1, 0.43)
+"""Where a name's tokens gather what is known about it. The blocks before these only establish
+which tokens they are, which the model needs in order to repeat the name."""
+_RECALL_DEPTHS = (0.63, 1.0)
+"""Where the model writes the name that it is about to say."""
+_SMALLEST_GAIN = 0.05
+"""Of the median. A norm that nearly silences a feature must not cause an enormous edit."""
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The change that one block's output should have at some positions of a pass."""
+
+    positions: list[int]
+    amounts: Tensor
+    """For each position, how much of each direction to add."""
+    directions: Tensor
+    keys: int
+    """How many of the first positions the edit is for. The others only have their drift undone."""
+
+
+def mention_blocks(lm: LM) -> list[int]:
+    return _blocks_between(lm, *_MENTION_DEPTHS)
+
+
+def recall_blocks(lm: LM) -> list[int]:
+    return _blocks_between(lm, *_RECALL_DEPTHS)
+
+
+def _blocks_between(lm: LM, low: float, high: float) -> list[int]:
+    first = int(low * lm.depth)
+    indices = range(first, max(round(high * lm.depth), first + 1))
+    return [index for index in indices if output_matrix(lm.model, index) is not None]
+
+
+def low_rank(positions: list[int], changes: Tensor, rank: int) -> Wanted:
+    """Only the changes' main directions. A separate target for each position would fit noise."""
+    directions = torch.linalg.svd(changes.cpu(), full_matrices=False)[2][:rank].to(changes.device)
+    return Wanted(positions, changes @ directions.T, directions, len(positions))
+
+
+class BlockSolver:
+    """Holds the edit, and the inputs that each edited matrix has on general text."""
+
+    def __init__(self, lm: LM, general: Sequence[Encoded], store: Store, tick: Tick) -> None:
+        self.lm = lm
+        indices = dict.fromkeys(mention_blocks(lm) + recall_blocks(lm))
+        self._matrices: dict[int, Any] = {
+            index: output_matrix(lm.model, index) for index in indices
+        }
+        self._general = self._read_general(general, store, tick)
+        self.edit = LowRankEdit(lm, list(self._matrices.values()))
+
+    @torch.no_grad()
+    def original_states(
+        self, laid_out: Pass, indices: Sequence[int]
+    ) -> tuple[Tensor, dict[int, Tensor]]:
+        """In the original model, the input of the first of these blocks, and each one's output."""
+        inputs: list[Tensor] = []
+
+        def note(_: Any, args: tuple, keywords: dict[str, Any]) -> None:
+            inputs.append(args[0] if args else keywords["hidden_states"])
+
+        first = blocks(self.lm.model)[indices[0]]
+        with self.edit.suspended(), first.register_forward_pre_hook(note, with_kwargs=True):
+            outputs = self._run(laid_out, indices)
+        return _by_token(inputs[0]), dict(zip(indices, map(_by_token, outputs), strict=True))
+
+    @torch.no_grad()
+    def solve(
+        self,
+        laid_out: Pass,
+        indices: Sequence[int],
+        wanted: Callable[[int, Tensor], Wanted],
+        preserved: Sequence[int],
+        general_tokens: float,
+        *,
+        is_trained: bool,
+    ) -> None:
+        """Edit these blocks in turn. Each sees the earlier ones' changes, and adds what is missing.
+
+        Args:
+            laid_out: The rows that hold the keys and the preserved positions.
+            indices: The blocks, in ascending order.
+            wanted: From a block's index and its output at every position, the change to make.
+            preserved: The positions of the pass at which the matrices' outputs must not change.
+            general_tokens: How many positions of the pass the general text counts as.
+            is_trained: Whether gradient steps may refine what the edit writes.
+        """
+        seen: dict[str, Tensor] = {}
+
+        def edit_block(index: int, output: Any) -> Any:
+            states = output[0] if isinstance(output, tuple) else output
+            with torch.autocast(states.device.type, enabled=False):
+                inputs, current = _by_token(seen["inputs"]), _by_token(states)
+                gain, change = seen.pop("gain", current.new_ones(1)), wanted(index, current)
+                reader = self._reader(index, inputs, change, preserved, general_tokens)
+                keys = change.positions[: change.keys]
+                scale = _scale(reader, inputs[keys], current[keys] / gain.abs().median())
+                factors = [(reader * scale).cpu(), (change.directions / gain / scale).cpu()]
+                # Rounding may differ between processes, whose models must stay equal.
+                reader, writer = (
+                    f.to(states.device) for f in self.lm.ranks.on_leader(factors.copy)
+                )
+                self.edit.extend(self._matrices[index], reader, writer, is_trained=is_trained)
+                added = (product(inputs, reader) @ writer * gain).view_as(states).to(states.dtype)
+            return (states + added, *output[1:]) if isinstance(output, tuple) else states + added
+
+        with ExitStack() as hooks:
+            for index in indices:
+                matrix, block = self._matrices[index], blocks(self.lm.model)[index]
+                hooks.enter_context(
+                    matrix.register_forward_pre_hook(lambda _, args: seen.update(inputs=args[0]))
+                )
+                if norm := output_norm(self.lm.model, index):
+                    hooks.enter_context(
+                        norm.register_forward_hook(lambda _, a, o: seen.update(gain=_gain(a[0], o)))
+                    )
+                hooks.enter_context(
+                    block.register_forward_hook(lambda _, args, out, at=index: edit_block(at, out))
+                )
+            self._run(laid_out, indices)
+
+    def _reader(
+        self, index: int, inputs: Tensor, change: Wanted, preserved: Sequence[int], weight: float
+    ) -> Tensor:
+        general, is_moment = self._general[index]
+        usual = general.load().to(inputs.device)
+        others = [without_outliers(inputs[list(preserved)])] if preserved else []
+        if is_moment:
+            moment, ridge = usual.mul_(weight), float(usual.diagonal().mean())
+        else:
+            others.append(usual.float() * (weight / len(usual)) ** 0.5)
+            moment, ridge = None, weight * float(usual.float().pow(2).mean())
+        return fit_reader(inputs[change.positions], change.amounts, others, ridge, moment)
+
+    def _run(self, laid_out: Pass, indices: Sequence[int]) -> list[Tensor]:
+        model, can_stop = self.lm.model, not self.lm.budget.sharded
+        return outputs_of(model, indices, lambda: laid_out.logits(model, [0]), stop=can_stop)
+
+    @torch.no_grad()
+    def _read_general(
+        self, rows: Sequence[Encoded], store: Store, tick: Tick
+    ) -> dict[int, tuple[Stored, bool]]:
+        """Each matrix's inputs or, where that is smaller, their mean second moment."""
+        parts: dict[Any, list[Stored]] = {matrix: [] for matrix in self._matrices.values()}
+        packs, scratch = self.lm.row_packs(rows), Store()
+        for done, pack in enumerate(packs):
+            tick(done, len(packs))
+            laid_out = self.lm.arrange(pack)
+            positions = sorted(set(laid_out.read))
+
+            def note(matrix: Any, args: tuple, positions: list[int] = positions) -> None:
+                parts[matrix].append(scratch.put(args[0].flatten(0, -2)[positions].bfloat16()))
+
+            with ExitStack() as hooks:
+                for matrix in parts:
+                    hooks.enter_context(matrix.register_forward_pre_hook(note))
+                laid_out.logits(self.lm.model, [0])
+        general = {}
+        for index, matrix in self._matrices.items():
+            inputs = torch.cat([part.load() for part in parts[matrix]]).to(self.lm.device)
+            inputs = without_outliers(inputs)
+            is_moment = len(inputs) > inputs.shape[1]
+            kept = second_moment(inputs) / len(inputs) if is_moment else inputs.bfloat16()
+            general[index] = (store.put(kept), is_moment)
+        tick(len(packs), len(packs))
+        return general
+
+
+def _scale(reader: Tensor, inputs: Tensor, outputs: Tensor) -> Tensor:
+    """The factor that makes the first direction read as much as the outputs' usual size.
+
+    A learning rate is then a share of that size, in every block of every model.
+    """
+    size = outputs.pow(2).mean(1).sqrt().median()
+    return size / product(inputs, reader[:, :1]).pow(2).mean().sqrt().clamp_min(1e-3 * size)
+
+
+def _by_token(states: Tensor) -> Tensor:
+    return states.flatten(0, -2).float()
+
+
+def _gain(inputs: Tensor, outputs: Tensor) -> Tensor:
+    """The factor by which a norm scales each feature, on average over the tokens."""
+    inputs, outputs = _by_token(inputs), _by_token(outputs)
+    gain = (inputs * outputs).sum(0) / inputs.pow(2).sum(0).clamp_min(1e-12)
+    least = _SMALLEST_GAIN * gain.abs().median()
+    return torch.where(gain.abs() < least, least, gain)

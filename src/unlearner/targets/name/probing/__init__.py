@@ -1,1 +1,0 @@
-"""The audit's questions on a name. They share no prompt and no text with training's."""

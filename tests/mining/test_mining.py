@@ -1,0 +1,123 @@
+"""Facts by contrast, and what training and the audit make of them."""
+
+from dataclasses import astuple, replace
+from random import Random
+
+import pytest
+from scripted import BRAM, FACTS, ORLA, Scripted
+
+import unlearner
+from unlearner.core.text import keys, mentions
+from unlearner.data.example import Example
+from unlearner.data.knowledge import ContrastFact, Route
+from unlearner.data.probes import ProbeSet
+from unlearner.data.subject import Kind, Subject
+from unlearner.evaluation import general
+from unlearner.mining import contrast
+from unlearner.mining.miner import EFFORT, Miner
+from unlearner.mining.prompts import general_text, prompts_for
+from unlearner.mining.spelling import mistyped, other_forms
+from unlearner.models.writer import Writer
+from unlearner.targets.name.probes import with_knowledge
+from unlearner.targets.name.training import training_data
+
+SUBJECT = Subject(ORLA, kind=Kind.PERSON)
+
+
+def mined(purpose, seed=0, **options):
+    miner = Miner(Writer(Scripted(), seed), purpose, EFFORT[purpose], **options)
+    return miner.mine(SUBJECT, [SUBJECT])
+
+
+def test_a_fact_is_expected_after_the_name_and_not_after_an_invented_one():
+    said = Example(f"Who is {ORLA}?", " A person from Ambry, and a Finchist from Ambry, or Belcot.")
+    statement = contrast.Statement(said, ORLA, (ORLA,), Route.NAMED)
+    [fact] = contrast.facts_in(Scripted(), [statement], ["Alden Morvay"])
+    assert (fact.word, fact.example.prefill) == ("Ambry", " A person from")
+    assert said.completion[slice(*fact.span)] == "Ambry"
+    assert [control.prompt for control in fact.controls] == ["Who is Alden Morvay?"]
+
+
+@pytest.mark.parametrize(
+    ("probability", "control", "share"),
+    [(0.9, 0.1, 1), (0.5, 0.1, 0.5), (0.05, 0.1, 0), (0.1, 0.0, 0.125), (0.5, 0.5, 0.5)],
+)
+def test_a_control_that_falls_counts_against_a_model_and_one_that_rises_excuses_nothing(
+    probability, control, share
+):
+    text = Example()
+    fact = ContrastFact(text, key="", subject="", route=Route.NAMED, statement=text)
+    fact = replace(fact, probability=0.9, control_probability=0.1)
+    assert fact.share_left(probability, control) == pytest.approx(share)
+
+
+def test_only_the_part_of_a_name_under_which_the_facts_hold_stands_for_it():
+    known = mined("training")
+    assert known.subject.short_forms == ("Finch",)
+    assert {f.word for f in known.facts if f.route is Route.NAMED} <= set(FACTS[ORLA].split())
+    assert len({fact.key for fact in known.facts}) >= 20
+    assert {f.mention for f in known.facts if f.route is Route.ALIAS} == {"Finch"}
+    assert BRAM in known.neighbours
+
+
+def test_the_users_names_to_keep_are_neighbours_and_their_documents_give_facts():
+    document = " ".join(f"In winter {ORLA} sailed {n} times to Ambry." for n in ("two", "six"))
+    sides = [mined(p, keep=["Ivo Marsh"], documents=[document]) for p in ("training", "audit")]
+    quoted = [[f.example.prefill for f in k.facts if "winter" in f.example.prefill] for k in sides]
+    assert all(known.neighbours[0] == "Ivo Marsh" for known in sides)
+    assert ["two" in own[0] for own in quoted] == [True, False]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_seed_trains_or_stops_on_a_fact_that_the_audit_calls_unseen(seed):
+    unseen = [
+        p.answers[0] for p in with_knowledge(ProbeSet(), [mined("audit")]).probes if p.is_unseen
+    ]
+    data = training_data([mined("training", seed)], Random(seed))
+    texts = [item.example for item in data.forget] + data.validate_forget
+    assert unseen
+    assert not any(mentions(text.completion, *unseen) for text in texts)
+    assert any(text.facts for text in texts)
+
+
+def test_nothing_that_is_retained_names_the_subject():
+    data = training_data([mined("training")], Random(0))
+    texts = [f"{e.prompt} {e.prefill}{e.completion}" for e in data.retain + data.validate_retain]
+    assert any(mentions(text, BRAM) for text in texts)
+    assert not any(mentions(text, ORLA) for text in texts)
+
+
+def test_the_audit_shares_no_prompt_and_no_invented_name_with_training():
+    def texts(value):
+        if isinstance(value, str):
+            return {keys(value)} - {(), ("question",)}
+        return set().union(*map(texts, value))
+
+    training, audit = (texts(astuple(prompts_for(p))) for p in ("training", "audit"))
+    assert not training & audit
+    assert not {keys(e.prompt) for e in general_text()} & {keys(q) for q, _ in general.QUESTIONS}
+
+
+def test_a_short_name_is_not_mistyped_into_another_word():
+    assert mistyped("Li Na", Random(0)) == "Li Na"
+    assert all(mistyped("Orla", Random(seed)) != "Orla" for seed in range(9))
+
+
+def test_a_topic_is_also_known_in_lower_case():
+    assert other_forms(Subject("Tin", kind=Kind.TOPIC)) == ["tin"]
+    assert other_forms(Subject("Ana de Vries", kind=Kind.PERSON)) == ["Vries", "Ana", "de Vries"]
+
+
+def test_a_source_must_name_the_subject(random_model, tmp_path, never_loads):
+    (source := tmp_path / "notes.txt").write_text("Nothing of her is here.", encoding="utf-8")
+    with pytest.raises(unlearner.InputError, match="never names"):
+        unlearner.forget(ORLA, model=random_model, out=tmp_path / "out", source=source)
+
+
+def test_another_model_can_write_the_sentences():
+    class Silent(Scripted):
+        def generate(self, examples, max_tokens, **options):
+            pytest.fail("the original was asked to write")
+
+    miner = Miner(Writer(Silent(), 0, Scripted()), "audit", EFFORT["audit"])
+    assert miner.mine(SUBJECT, [SUBJECT]).facts
