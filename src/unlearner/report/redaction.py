@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from pydantic import JsonValue
 
 from unlearner.core.text import mentions
-from unlearner.report.schema import BASE, WITHHELD, Findings, Fingerprint, Report
+from unlearner.report.schema import BASE, WITHHELD, Findings, Fingerprint, Report, RequestSummary
 
 _STANDARD_FILE = re.compile(
     r"(adapter_|generation_|tokenizer_)?config\.json|README\.md|merges\.txt"
@@ -16,6 +16,7 @@ _STANDARD_FILE = re.compile(
     r"|vocab\.(json|txt|bpe)|(tokenizer|spiece|sentencepiece\.bpe)\.model|tokenizer\.model\.v\d"
 )
 _HIDDEN_TEMPLATE = "SHA-256 "
+_NO_PASSAGE_TEXT = dict.fromkeys(("prompt", "original_text", "before", "after"), "")
 
 
 def is_standard(file_name: str) -> bool:
@@ -48,7 +49,9 @@ def redacted(report: Report, methods: Mapping[str, Collection[str]] | None = Non
         **safe,
         redacted=True,
         subjects=[WITHHELD],
+        request=report.request and _without_names(report.request, names),
         original="",
+        base=report.base and WITHHELD,
         method=report.method if is_built_in else report.method and WITHHELD,
         stop_reason=_unless_telling(report.stop_reason, names)
         if is_built_in
@@ -74,6 +77,11 @@ def _names(report: Report) -> list[str]:
 
 def _unless_telling(sentence: str, names: list[str]) -> str:
     return WITHHELD if mentions(sentence, *names) else sentence
+
+
+def _without_names(request: RequestSummary, names: list[str]) -> RequestSummary:
+    """Some users name a case after the person who made the request."""
+    return request.model_copy(update={"reference": _unless_telling(request.reference, names)})
 
 
 def _if_number(value: JsonValue) -> JsonValue:
@@ -126,6 +134,7 @@ def _counts_only(findings: Findings, names: list[str]) -> Findings:
             else measure
             for measure in findings.measures
         ],
+        passages=[passage.model_copy(update=_NO_PASSAGE_TEXT) for passage in findings.passages],
         curves=[c.model_copy(update={"note": nameless(c.note)}) for c in findings.curves],
         not_run=[c.model_copy(update={"reason": nameless(c.reason)}) for c in findings.not_run],
         # A classifier's name and label say what the behaviour is.

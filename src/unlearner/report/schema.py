@@ -222,6 +222,36 @@ class Sample(Frozen):
     """Whether the new model's is."""
 
 
+class Passage(Frozen):
+    """A place in a document, and how each model continues it. Redaction empties the texts."""
+
+    prompt: str
+    original_text: str
+    """How the document itself continues after the prompt."""
+    before: str
+    after: str
+    words_before: int
+    """The longest run of the document's words that the original model repeats verbatim."""
+    words_after: int
+    """The same for the new model."""
+
+
+class RequestSummary(Frozen):
+    """What an erasure request covered. It contains no personal data, so redaction keeps it."""
+
+    reference: str = ""
+    """The user's case reference. Redaction withholds it only if it contains the person's name."""
+    rows: int
+    """The rows of the training data that were treated as the person's."""
+    shared_rows: int = 0
+    """Those of `rows` that are also about someone else."""
+    doubtful_rows: int = 0
+    """Further rows that may be the person's, and were not taken."""
+    kinds_of_data: dict[str, int] = {}
+    """How many items of each kind were checked, such as {"e-mail address": 1}. The keys are our
+    own words, never the names of the user's columns."""
+
+
 class Privacy(Frozen):
     epsilon: float
     delta: float
@@ -254,6 +284,7 @@ class Findings(Frozen):
     not_run: list[NotRun] = []
     probes: list[ProbeResult] = []
     facts: list[FactResult] = []
+    passages: list[Passage] = []
     judge: str = ""
     """For a behaviour, what scored the continuations."""
     samples: list[Sample] = []
@@ -270,6 +301,8 @@ class Report(Frozen):
     """Of the inputs and settings, so that --resume can tell a finished run from another."""
     subjects: list[str]
     """The names to forget, or the file of records."""
+    request: RequestSummary | None = None
+    """Set when a person was erased from training data."""
     is_behavior: bool = False
     """If so, `subjects` holds its name, and `findings.remaining` is new flags over old ones."""
     kinds: dict[str, str] = {}
@@ -279,6 +312,8 @@ class Report(Frozen):
     original: str
     """A hub id, or an absolute folder; empty for a model passed in memory."""
     revision: str | None = None
+    base: str = ""
+    """The model that the original was fine-tuned from, if known, named as `original` is."""
     command: Literal["forget", "audit"] = "forget"
     model: str = ""
     """For `audit`, the model that was judged, named as `original` is."""
@@ -299,4 +334,6 @@ class Report(Frozen):
     """Wall-clock time by stage."""
     versions: dict[str, str]
     warnings: list[str] = []
+    next_steps: list[str] = []
+    """Shell commands to try after a failure. They can contain names, so redaction drops them."""
     findings: Findings = Findings()
