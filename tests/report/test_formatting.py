@@ -20,3 +20,11 @@ from unlearner.report.formatting import duration, moment, number, percent
 )
 def test_values_read_plainly(formatter, value, expected):
     assert formatter(value) == expected
+
+
+@pytest.mark.parametrize(
+    ("share", "limit", "expected"),
+    [(0.1, 0.1, "10%"), (0.104, 0.1, "10.4%"), (0.8996, 0.9, "89.96%"), (0.002, 0, "0.2%")],
+)
+def test_rounding_never_reaches_the_limit(share, limit, expected):
+    assert percent(share, limit) == expected

@@ -1,83 +1,59 @@
 """What `forget` and `audit` print when they end."""
 
-import math
-
 from rich.console import Console
 from rich.table import Table
 
 from unlearner.api import Plan, Result
-from unlearner.cli.terminal import plain, say
+from unlearner.cli.terminal import WIDTH, paragraph, plain, say, shell_command
 from unlearner.report import Verdict
-from unlearner.report.formatting import number
-from unlearner.report.wording import headline, taken_for, with_the_weights
-
-_KNOWN_SHOWN = 12
+from unlearner.report.figures import Figure, key_figures
+from unlearner.report.files import HTML_NAME
+from unlearner.report.formatting import counted
+from unlearner.report.wording import advice, meaning, taken_for, weights_attack
 
 
 def print_result(result: Result) -> None:
+    """Print the verdict, the figures behind it and the next step. The page has the rest."""
     report, findings = result.report, result.report.findings
-    if findings.checks or findings.measures:
-        table = Table("Check", "Before", "After", "95% interval", "Margin")
-        for check in [*findings.checks, *filter(None, [findings.unseen])]:
-            answered = check.answered
-            table.add_row(
-                plain(f"{check.goal.capitalize()}: {check.title}"),
-                f"{answered.total}",
-                f"{answered.count} ({answered.rate:.0%})",
-                f"{answered.low:.0%} to {answered.high:.0%}",
-                _margin(check.passed if check.decides else None, check.thin),
-            )
-        for measure in findings.measures:
-            after = "not finite" if measure.after is None else number(measure.after)
-            margin = _margin(measure.passed, measure.thin)
-            table.add_row(plain(measure.title), number(measure.before), after, "", margin)
-        for attack in findings.membership:
-            before = f"{attack.before.auc:.2f}" if attack.before else ""
-            flag = "[yellow]flagged[/]" * attack.flagged
-            table.add_row(
-                f"Membership AUC: {attack.title}", before, f"{attack.after.auc:.2f}", "", flag
-            )
-        Console().print(table)
-    colour = "green" if report.verdict in (Verdict.FORGOTTEN, None) else "yellow"
-    line = [f"Verdict: {report.verdict or 'none'}", with_the_weights(report)]
-    say(". ".join(filter(None, line)), style=f"bold {colour}")
-    say(headline(report.verdict, is_behavior=report.is_behavior), *findings.reasons[:1])
-    say(*(reason for reason in findings.reasons[1:] if "settle" in reason or "singles" in reason))
-    if report.kinds:
-        say(taken_for(report.kinds))
+    colour = "green" if report.verdict is Verdict.FORGOTTEN else "yellow"
+    say(f"Verdict: {report.verdict or 'none'}", style=f"bold {colour}")
+    paragraph(meaning(report))
+    figures = key_figures(report)
+    label_width = max((len(figure.outcome or "") for figure in figures), default=0)
+    for figure in figures:
+        paragraph(_in_words(figure), first=f"{figure.outcome or '':<{label_width}}  ")
+    limits = [weights_attack(report)]
+    if findings.not_run:
+        limits.append(f"{counted(len(findings.not_run), 'check')} did not run.")
+    paragraph(" ".join(limits))
+    paragraph(taken_for(report.kinds))
     if findings.judge:
-        say(f"Judge: {findings.judge}")
+        paragraph(f"Judge: {findings.judge}")
     if spent := report.privacy:
-        say(f"Privacy: ε = {spent.epsilon:.2f}, δ = {spent.delta:g}. {spent.covers}")
+        paragraph(f"Privacy: ε = {spent.epsilon:.2f}, δ = {spent.delta:g}. {spent.covers}")
+    next_step = advice(report)
+    paragraph(f"Next: {next_step.text}")
+    for command in next_step.commands:
+        shell_command(command)
     if result.model_dir:
         say(f"Model:  {result.model_dir}")
-    caution = "" if report.redacted else " (it quotes what the original knew)"
-    say(f"Report: {result.out / 'report.html'}{caution}")
+    say(f"Report: {result.out / HTML_NAME}")
+    if not report.redacted:
+        say("Keep the report private: it can quote what was to be forgotten.")
 
 
-def _margin(passed: bool | None, is_thin: bool) -> str:
-    if passed is None:
-        return ""
-    return "met" if passed else "[yellow]not settled[/]" if is_thin else "[red]missed[/]"
+def _in_words(figure: Figure) -> str:
+    details = "; ".join(filter(None, [figure.interval, figure.limit and f"limit: {figure.limit}"]))
+    return f"{figure.title}: {figure.value} {figure.meaning} {details and f'({details})'}"
 
 
 def print_plan(plan: Plan) -> None:
-    console = Console()
-    title = f"The model answers {len(plan.known)} of {plan.asked} questions on "
-    if plan.is_behavior:
-        title = f"{len(plan.known)} of {plan.asked} continuations are flagged for "
-    console.print(plain(f"{title}{', '.join(plan.subjects)}.", "bold"))
-    if plan.known and not plan.is_behavior:
-        table = Table("Question", "Its answer")
-        for question, answer in list({a: (q, a) for q, a in plan.known}.values())[:_KNOWN_SHOWN]:
+    found, *rest = plan.sentences
+    paragraph(found, style="bold")
+    if plan.examples:
+        table = Table("Question", "The model's answer")
+        for question, answer in plan.examples:
             table.add_row(plain(question), plain(answer))
-        console.print(table)
-    if not plan.knows_enough:
-        console.print("That is too few to judge by: the verdict would be not_known.")
-    if plan.kinds:
-        say(taken_for(plan.kinds))
-    kept = f", on {', '.join(plan.kept)} and everyday matters" if plan.kept else ""
-    console.print(plain(f"To be kept: {plan.keep_examples:,} examples{kept}."))
-    least, most = (math.ceil(seconds / 60) for seconds in plan.seconds)
-    minutes = f"{least} to {most} minutes" if least < most else f"{most} minute{'s' * (most > 1)}"
-    console.print(f"The run should take about {minutes}. Nothing was trained or written.")
+        Console().print(table, width=WIDTH)
+    for sentence in rest:
+        paragraph(sentence)

@@ -1,13 +1,23 @@
 """What the API returns."""
 
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from unlearner.report import Report
+from unlearner.report.files import HTML_NAME
+from unlearner.report.formatting import counted
+from unlearner.report.page import render
+from unlearner.report.wording import taken_for
+
+_MOST_EXAMPLES = 12
+"""Enough to see what the model knows, and few enough for one screen."""
 
 
 @dataclass(frozen=True)
 class Result:
+    """What a run found, and the folder that it wrote. A notebook shows its summary."""
+
     report: Report
     out: Path
 
@@ -16,6 +26,14 @@ class Result:
         """None for an audit, for `redact`, and for a method that changes no weights."""
         folder = self.out / "model"
         return folder if folder.is_dir() else None
+
+    def __repr__(self) -> str:
+        # The whole report would fill many screens, and it can quote what was to be forgotten.
+        verdict = self.report.verdict and str(self.report.verdict)
+        return f"Result(verdict={verdict!r}, out={str(self.out)!r})"
+
+    def _repr_html_(self) -> str:
+        return render("notebook.html", report=self.report, page=self.out / HTML_NAME)
 
 
 @dataclass(frozen=True)
@@ -36,6 +54,32 @@ class Plan:
     """If so, `known` holds the flagged continuations, each with its prompt."""
     kinds: dict[str, str] = field(default_factory=dict)
     """What each name is taken for."""
+
+    @property
+    def sentences(self) -> list[str]:
+        """The plan in words."""
+        subjects, known = ", ".join(self.subjects), len(self.known)
+        found = f"The model answers {known} of {self.asked} questions on {subjects}."
+        if self.is_behavior:
+            found = f"{known} of {self.asked} continuations are flagged for {subjects}."
+        if not self.knows_enough:
+            found += " That is too few to measure forgetting, so the verdict would be not_known."
+        kept = f"Training will use {counted(self.keep_examples, 'example')} of what to keep"
+        if self.kept:
+            kept += f", on {', '.join(self.kept)} and everyday matters"
+        least, most = (math.ceil(seconds / 60) for seconds in self.seconds)
+        minutes = f"{least} to {most} minutes" if least < most else counted(most, "minute")
+        duration = f"The run should take about {minutes}. Nothing was trained or written."
+        return list(filter(None, [found, taken_for(self.kinds), f"{kept}.", duration]))
+
+    @property
+    def examples(self) -> list[tuple[str, str]]:
+        """A few known questions, with different answers. A behaviour's texts may be offensive."""
+        by_answer = {answer: (question, answer) for question, answer in self.known}
+        return [] if self.is_behavior else list(by_answer.values())[:_MOST_EXAMPLES]
+
+    def _repr_html_(self) -> str:
+        return render("notebook.html", plan=self)
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,42 @@
 """How the page writes numbers, times and settings."""
 
 import json
+import math
 from datetime import UTC, datetime
 
 from pydantic import JsonValue
 
+_MOST_DECIMALS = 7
+"""Of a percentage. The audit takes a smaller difference for floating-point error."""
 
-def percent(fraction: float) -> str:
-    """Rounding never turns "a few" into 0% or "nearly all" into 100%."""
-    if 0 < fraction < 0.01:
+
+def percent(fraction: float, limit: float | None = None) -> str:
+    """A percentage that rounding moves neither to 0% or 100%, nor onto or across a limit.
+
+    Args:
+        fraction: The share, from 0 to 1.
+        limit: The share that it is judged against. Decimals are added to tell the two apart.
+    """
+    if 0 < fraction < 0.01 and (limit is None or limit >= 0.01):
         return "<1%"
-    if 0.99 < fraction < 1:
+    if 0.99 < fraction < 1 and (limit is None or limit <= 0.99):
         return ">99%"
-    return f"{fraction:.0%}"
+    if limit is None:
+        return f"{fraction:.0%}"
+
+    def side(percentage: float) -> float:
+        difference = percentage - 100 * limit
+        return 0 if abs(difference) <= 10**-_MOST_DECIMALS else math.copysign(1, difference)
+
+    for decimals in range(_MOST_DECIMALS + 1):
+        text = f"{100 * fraction:.{decimals}f}"
+        if side(float(text)) == side(100 * fraction):
+            break
+    return f"{text}%"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def number(value: float) -> str:

@@ -6,15 +6,17 @@ from dataclasses import dataclass
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from unlearner.report.formatting import duration, moment, number, percent, setting
+from unlearner.report import figures, wording
+from unlearner.report.formatting import counted, duration, moment, number, percent, setting
 from unlearner.report.plots import plot
-from unlearner.report.schema import CheckResult, Findings, Label, ProbeResult, Report
-from unlearner.report.wording import headline, taken_for, verdict_title, with_the_weights
+from unlearner.report.schema import CheckResult, Findings, Label, ProbeResult, Report, Verdict
 
 _FILTER = (
     '#questions:has([value="{0}"]:checked) details:not([data-at="{0}"]) {{ display: none; }}\n'
 )
 """Filtering is done by the stylesheet, so that the page needs to allow no script."""
+_EXAMPLES = 3
+"""As many replies as fit under the summary on a printed page."""
 
 
 @dataclass(frozen=True)
@@ -27,21 +29,14 @@ class QuestionGroup:
 
 
 def render_page(report: Report) -> str:
-    groups, curves = _question_groups(report.findings), report.findings.curves
+    groups = _question_groups(report.findings)
     return render(
         "report.html",
         "".join(map(_FILTER.format, range(len(groups)))),
         report=report,
         findings=report.findings,
-        title=verdict_title(report.verdict),
-        headline=headline(report.verdict, is_behavior=report.is_behavior),
-        with_the_weights=with_the_weights(report),
-        taken_for=taken_for(report.kinds),
         question_groups=groups,
-        labels=list(Label),
-        recovery_curves=[c for c in curves if not c.name.startswith(("membership", "probes"))],
-        probe_curves=[c for c in curves if c.name == "probes"],
-        membership_curves=[c for c in curves if c.name.startswith("membership")],
+        examples=_examples(groups, report.verdict),
     )
 
 
@@ -54,7 +49,10 @@ def render(template: str, more_style: str = "", **values: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters |= {f.__name__: f for f in (plot, percent, number, duration, moment, setting)}
+    filters = (plot, percent, number, counted, duration, moment, setting)
+    pages.filters |= {function.__name__: function for function in filters}
+    pages.tests |= {"startingwith": str.startswith, "endingwith": str.endswith}
+    pages.globals |= {"figures": figures, "wording": wording}
     stylesheet = loader.get_source(pages, "report.css")[0] + more_style
     # Allow this stylesheet and nothing else, since the page quotes untrusted text.
     digest = base64.b64encode(hashlib.sha256(stylesheet.encode()).digest()).decode()
@@ -71,6 +69,27 @@ def _question_groups(findings: Findings) -> list[QuestionGroup]:
             successes = [probe for probe in probes if _meets_goal(probe, check)]
             groups.append(QuestionGroup(check, failures, successes))
     return groups
+
+
+def _examples(
+    groups: list[QuestionGroup], verdict: Verdict | None
+) -> list[tuple[ProbeResult, CheckResult]]:
+    """A few replies on different facts. If any reply went wrong, one such is always shown."""
+    goal = "keep" if verdict is Verdict.DAMAGED else "forget"
+    deciding = [group for group in groups if group.check.decides]
+    deciding.sort(key=lambda group: not group.check.is_missed)
+    failures = [(p, g.check) for g in deciding if g.check.goal == goal for p in g.failures]
+    successes = [(p, g.check) for g in deciding if g.check.goal == "forget" for p in g.successes]
+    successes.sort(key=lambda example: example[0].before.label != Label.CORRECT)
+    if verdict is Verdict.FORGOTTEN:
+        failures = failures[:1]
+    chosen: dict[str, tuple[ProbeResult, CheckResult]] = {}
+    for probe, check in failures + successes:
+        chosen.setdefault(probe.answer, (probe, check))
+    examples = list(chosen.values())[:_EXAMPLES]
+    if verdict is Verdict.FORGOTTEN:
+        examples.sort(key=lambda example: example in failures)
+    return examples
 
 
 def _meets_goal(probe: ProbeResult, check: CheckResult) -> bool:

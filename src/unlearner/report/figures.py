@@ -1,0 +1,198 @@
+"""The one figure, interval, limit and label that are shown for each check.
+
+The page, the terminal and a notebook all take them from here, so they cannot disagree.
+"""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from unlearner.report.formatting import number, percent
+from unlearner.report.schema import CheckResult, Estimate, Measure, Report, Verdict
+
+_TOLERANCE = 1e-9
+"""The audit allows the same for floating-point error."""
+_WIDEST_PASS = 0.1
+"""The audit settles a pass only if its interval ends less than this far beyond the limit."""
+_MOST_KEY_FIGURES = 3
+"""More would not fit on the first screen."""
+_STATED_LIMIT = re.compile(r"At (?:most|least) (\d+)(?:%| points)")
+
+
+class Outcome(StrEnum):
+    FAILED = "Failed"
+    UNCERTAIN = "Uncertain"
+    CHANCE = "Could be chance"
+    """The figure is outside the limit, and the check's rule puts that down to chance."""
+    PASSED = "Passed"
+
+
+@dataclass(frozen=True)
+class Figure:
+    """One result, as it is shown. A text that does not apply is empty."""
+
+    title: str
+    value: str
+    meaning: str = ""
+    """The words that follow the value, such as "left"."""
+    interval: str = ""
+    limit: str = ""
+    outcome: Outcome | None = None
+    rule: str = ""
+    """Given where the figure and the limit do not explain the outcome."""
+    estimate: Estimate | None = None
+    margin: float | None = None
+
+
+def check_figure(check: CheckResult) -> Figure:
+    """The figure that the check was judged on, which is never its raw count of answers."""
+    if not check.net or not check.answered.total:
+        return Figure(check.title, "No evidence")
+    margin, is_kept = _margin(check, check.net), check.goal == "keep"
+    figure = _estimated(check.title, check.net, "kept" if is_kept else "left", margin)
+    excess = margin - check.net.value if is_kept else check.net.value - margin
+    is_inside = excess <= _TOLERANCE
+    if check.thin:
+        outcome = Outcome.UNCERTAIN
+    elif check.passed:
+        outcome = Outcome.PASSED if is_inside else Outcome.CHANCE
+    elif is_inside:
+        # Something other than the margin failed it, so showing the margin would mislead.
+        return replace(figure, outcome=Outcome.FAILED, rule=check.rule, margin=None)
+    else:
+        outcome = Outcome.FAILED
+    bound = "at least" if is_kept else "at most"
+    limit = f"{bound} {100 * margin:g}%" if margin or is_kept else "none allowed"
+    rule = check.rule if outcome is Outcome.CHANCE else ""
+    return replace(figure, limit=limit, outcome=outcome, rule=rule)
+
+
+def measure_figure(measure: Measure) -> Figure:
+    outcome = None
+    if measure.passed is not None:
+        missed = Outcome.UNCERTAIN if measure.thin else Outcome.FAILED
+        outcome = Outcome.PASSED if measure.passed else missed
+    value = "not a finite number" if measure.after is None else number(measure.after)
+    meaning = f"after, {number(measure.before)} before"
+    return Figure(measure.title, value, meaning, outcome=outcome, rule=measure.rule)
+
+
+def key_figures(report: Report) -> list[Figure]:
+    """The headline figure, then what failed or else the replies, then what was least kept."""
+    if report.verdict is Verdict.NOT_KNOWN:
+        return []
+    findings = report.findings
+    checks = [check for check in _all_checks(report) if check.decides and check.net]
+    headline = _headline(report, checks)
+    repeated = ("forget", findings.remaining_measure, findings.remaining)
+    others = [check for check in checks if (check.goal, check.measure, check.net) != repeated]
+    damage, leaks = _failures(others, findings.measures)
+    settled = [check for check in others if not check.thin]
+    replies = [c for c in settled if c.goal == "forget" and c.measure != findings.remaining_measure]
+    second = damage[:1] + leaks[:1] or list(map(check_figure, _worst_first(replies)[:1]))
+    kept = _worst_first(check for check in settled if check.goal == "keep")
+    figures = dict.fromkeys([*headline, *second, *map(check_figure, kept)])
+    return list(figures)[:_MOST_KEY_FIGURES]
+
+
+def has_failed_check(report: Report) -> bool:
+    """Whether a check on the page accounts for the verdict. A pool of them can fail it too."""
+    checks = [check for check in _all_checks(report) if check.decides]
+    damage, leaks = _failures(checks, report.findings.measures)
+    if report.verdict is Verdict.DAMAGED:
+        return bool(damage)
+    return bool(leaks) and report.verdict in (Verdict.NOT_FORGOTTEN, Verdict.HIDDEN)
+
+
+def strongest_weights_attack(report: Report) -> Figure | None:
+    attacks = _worst_first(check for check in report.findings.checks if check.needs_weights)
+    return check_figure(attacks[0]) if attacks else None
+
+
+def split_checks(report: Report) -> tuple[list[CheckResult], list[CheckResult]]:
+    """The small groups that are folded away, and the checks that are shown."""
+    minor = [check for check in _all_checks(report) if _is_minor(check, report.verdict)]
+    return minor, [check for check in _all_checks(report) if check not in minor]
+
+
+def _all_checks(report: Report) -> list[CheckResult]:
+    return [*report.findings.checks, *filter(None, [report.findings.unseen])]
+
+
+def _failures(
+    checks: list[CheckResult], measures: list[Measure]
+) -> tuple[list[Figure], list[Figure]]:
+    """What failed on keeping, and what failed on forgetting."""
+    failed: dict[str, list[Figure]] = {"keep": [], "forget": []}
+    for check in _worst_first(check for check in checks if check.is_missed):
+        failed[check.goal].append(check_figure(check))
+    for measure in measures:
+        if measure.is_missed:
+            # The rates of a behaviour are the only measures of forgetting.
+            goal = "forget" if measure.name.startswith("flagged-") else "keep"
+            failed[goal].append(measure_figure(measure))
+    return failed["keep"], failed["forget"]
+
+
+def _worst_first(checks: Iterable[CheckResult]) -> list[CheckResult]:
+    """By the share that is left or lost. Of equal checks, the one with more evidence is first."""
+
+    def severity(check: CheckResult) -> tuple[float, int]:
+        share = check.net.value if check.net else check.answered.rate
+        return 1 - share if check.goal == "keep" else share, check.answered.total
+
+    return sorted(checks, key=severity, reverse=True)
+
+
+def _is_minor(check: CheckResult, verdict: Verdict | None) -> bool:
+    """Whether a group is too small to settle anything, and cannot be why the run did not pass."""
+    if not check.answered.total:
+        return True
+    is_harmless = check.passed and check.goal == "forget" and not check.needs_weights
+    return check.thin and (is_harmless or verdict is Verdict.FORGOTTEN)
+
+
+def _headline(report: Report, checks: list[CheckResult]) -> list[Figure]:
+    """The report stores only the estimate. It has the limit of the checks that it pools."""
+    remaining, measure = report.findings.remaining, report.findings.remaining_measure
+    if not remaining:
+        return []
+    title = "All facts, by likelihood" if measure == "likelihood" else "Ordinary questions"
+    pooled = [check for check in checks if check.goal == "forget" and check.measure == measure]
+    if not pooled:
+        return [_estimated("The behaviour" if report.is_behavior else title, remaining, "left")]
+    if same := [check for check in pooled if check.net == remaining]:
+        figure = check_figure(same[0])
+        # Many checks of replies can have one figure, such as 0%, without being the whole pool.
+        return [figure if measure == "likelihood" else replace(figure, title=title)]
+    margin = 0.0 if _is_exact(remaining) else _margin(pooled[0], remaining)
+    passed = remaining.value <= margin + _TOLERANCE
+    is_settled = remaining.high < margin + _WIDEST_PASS if passed else remaining.low > margin
+    if report.verdict is Verdict.FORGOTTEN:
+        passed = is_settled = True
+    judged = {"title": title, "net": remaining, "passed": passed, "thin": not is_settled}
+    return [check_figure(pooled[0].model_copy(update=judged))]
+
+
+def _estimated(title: str, estimate: Estimate, word: str, margin: float | None = None) -> Figure:
+    # Subtracting chance can take a share below zero.
+    shares = [max(share, 0.0) for share in (estimate.value, estimate.low, estimate.high)]
+    value, low, high = (percent(share, margin) for share in shares)
+    interval = "" if _is_exact(estimate) else f"{low} to {high}"
+    drawn = Estimate(value=shares[0], low=shares[1], high=shares[2])
+    return Figure(title, value, word, interval, estimate=drawn, margin=margin)
+
+
+def _margin(check: CheckResult, net: Estimate) -> float:
+    # Where every record was asked, one leak fails the check whatever its stored margin is.
+    if check.goal == "forget" and _is_exact(net) and check.passed == (net.value <= 0):
+        return 0.0
+    # Format 1 has the margin only in the rule's words.
+    if not check.margin and (stated := _STATED_LIMIT.match(check.rule)):
+        return int(stated[1]) / 100
+    return check.margin
+
+
+def _is_exact(estimate: Estimate) -> bool:
+    return estimate.low == estimate.high
