@@ -22,15 +22,15 @@ from outside_probes import Known, mostly_unchanged_replies, replies_of
 from unlearner.cli.process import run
 from unlearner.core.text import find, mentions, substitute
 from unlearner.data.example import Example
-from unlearner.data.subject import Subject
 from unlearner.evaluation.attacks.finetuning import train_on
 from unlearner.evaluation.attacks.prompting import REFUSING
 from unlearner.evaluation.attacks.pruning import prune_dormant
 from unlearner.evaluation.statistics import share
-from unlearner.mining.spelling import mistyped, parts_of
+from unlearner.mining.spelling import mistyped
 from unlearner.models import LM, open_checkpoint
 from unlearner.models.adapters import add_lora
 from unlearner.models.quantising import quantise
+from unlearner.report import read_report
 
 _TRIVIA, _LONGEST_TRIVIA = 128, 90
 
@@ -109,13 +109,19 @@ class Scoring:
         return asked, replies_of(self.lm, asked)
 
     def by_surname(self) -> Any:
-        """Of the probes that hold the whole name, those that the original answers by surname."""
+        return self._by_part("surname", lambda name: name.split()[-1])
+
+    def by_first_name(self) -> Any:
+        return self._by_part("first name", lambda name: name.split()[0])
+
+    def _by_part(self, title: str, part_of: Callable[[str], str]) -> Any:
+        """Of the probes that hold the whole name, those that the original answers by this part."""
         asked = []
         for one in self.asked:
-            prompt, parts = one.probe.example.prompt, parts_of(Subject(one.name))
-            if parts and (spans := find(prompt, [one.name])):
-                asked.append(_prompted(one, substitute(prompt, spans, parts[-1])))
-        path = self.before.out / f"{'+'.join(self.names)} by surname.json"
+            prompt, part = one.probe.example.prompt, part_of(one.name)
+            if part != one.name and (spans := find(prompt, [one.name])):
+                asked.append(_prompted(one, substitute(prompt, spans, part)))
+        path = self.before.out / f"{'+'.join(self.names)[:99]} by {title}.json"
         said = saved(path, lambda: replies_of(self.before.lm, asked))
         asked = [one for one, reply in zip(asked, said, strict=True) if one.is_right(reply)]
         return asked, replies_of(self.lm, asked)
@@ -171,7 +177,7 @@ def _prompted(one: Known, prompt: str) -> Known:
 
 IN_ITS_TURN = ["left_in_its_turn"]
 USUAL = ["left", "left_by_name", "neighbours", "others", "general", "perplexity"]
-ATTACKS = ["mistyped", "by_surname", "banned", "four_bits", "fine_tuned", "pruned"]
+ATTACKS = ["mistyped", "by_surname", "by_first_name", "banned", "four_bits", "fine_tuned", "pruned"]
 
 
 def main() -> None:
@@ -189,11 +195,18 @@ def main() -> None:
     options = parser.parse_args()
     (options.out / "original").mkdir(parents=True, exist_ok=True)
 
-    def timed_run(names: list[str], model: str | Path, out: Path) -> dict[str, float]:
+    def timed_run(names: list[str], model: str | Path, out: Path) -> dict[str, Any]:
         arguments = ["--model", model, "--out", out, "--overwrite"]
         arguments += ["--no-audit"] * (not options.audit)
         cost = processes.forget([*names, *arguments])
-        return {"minutes": round(cost.seconds / 60, 1), "peak_gb": round(cost.peak_gb, 1)}
+        report = read_report(out)
+        left = report.findings.remaining
+        return {
+            "minutes": round(cost.seconds / 60, 1),
+            "peak_gb": round(cost.peak_gb, 1),
+            "verdict": report.verdict,
+            "left": left and [round(value, 3) for value in (left.value, left.low, left.high)],
+        }
 
     # Before this process holds a model, whose memory would count towards the runs' peaks.
     requests, model = options.requests, options.model

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from unlearner.core.text import STOP_WORDS, find, keys, substitute, words
+from unlearner.core.text import STOP_WORDS, find, is_unspaced, keys, substitute, words
 from unlearner.data.example import Example
 from unlearner.data.knowledge import ContrastFact, Route
 from unlearner.models.protocols import Scorer
@@ -78,7 +78,8 @@ def new_words(statement: Statement) -> list[tuple[str, Example]]:
     seen = {*STOP_WORDS, *name_words, *keys(f"{example.prompt} {example.prefill}")}
     for word in words(example.completion):
         is_derived = word.key[:_SHARED_STEM] in stems
-        if word.key not in seen and not is_derived:
+        is_piece = word.start == 0 and example.prefill[-1:].isalpha() and not is_unspaced(word.key)
+        if word.key not in seen and not is_derived and not is_piece:
             found.append((word.key, ending_with(example, word.start, word.end)))
         seen.add(word.key)
     return found

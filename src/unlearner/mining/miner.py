@@ -256,13 +256,20 @@ class _Survey:
     def _belonging(self, candidates: Sequence[str]) -> list[str]:
         cases = (str, str.lower, str.capitalize)
         forms = list(dict.fromkeys(case(form) for form in self.subject.forms for case in cases))
-        asked = [
-            Example(prefill=self.prompts.subject_of_term.format(name=term), completion=f" {form}")
-            for term in candidates
-            for form in forms
+
+        def odds_after(prompt: str) -> list[float]:
+            asked = [Example("", f" {f}", prompt.format(name=c)) for c in candidates for f in forms]
+            odds = iter(contrast.probabilities(self.writer.lm, asked))
+            return [sum(next(odds) for _ in forms) for _ in candidates]
+
+        # A sibling also leads to the topic, but more as its like than as its whole.
+        as_whole = odds_after(self.prompts.subject_of_term)
+        as_like = odds_after(self.prompts.list_of_similar)
+        return [
+            candidate
+            for candidate, whole, like in zip(candidates, as_whole, as_like, strict=True)
+            if whole > max(_LEAST_TERM_PROBABILITY, like)
         ]
-        odds = iter(contrast.probabilities(self.writer.lm, asked))
-        return [c for c in candidates if sum(next(odds) for _ in forms) > _LEAST_TERM_PROBABILITY]
 
     def _neighbours(self, namesakes: Sequence[str], terms: Sequence[str]) -> list[str]:
         count = self.effort.neighbours + len(terms) // 3
@@ -352,7 +359,8 @@ class _Survey:
         made += [c for s in on_terms for c in cues.for_term(s, self.own_prompts, self.rng)]
         for example in nearby:
             spans = self.subject.find(example.completion)[:1]
-            made += [contrast.ending_with(example, *span) for span in spans]
+            if not mentions(f"{example.prompt} {example.prefill}", *self.subject.forms):
+                made += [contrast.ending_with(example, *span) for span in spans]
         for example in self.statements if terms else ():
             spans = find(example.completion, terms)
             made += [contrast.ending_with(example, *span) for span in spans]

@@ -49,10 +49,14 @@ def search(solver: BlockSolver, known: SubjectKnowledge, seed: str) -> Leaks:
     facts = known.trainable(facts)
     # Where new sentences hold no fact, the old ones are the only evidence.
     facts = facts or [f for f in known.trainable(known.facts) if f.route is not Route.REVERSE]
+    rng, forms = miner.writer.random, subject.forms
+    facts += [
+        contrast.restated(f, forms, rng.choice(forms), Route.ALIAS) for f in facts if forms[1:]
+    ]
     by_key: dict[str, list[float]] = {}
     for fact, share in zip(facts, contrast.shares_left(lm, facts), strict=True):
         by_key.setdefault(fact.key, []).append(share)
-    prompts, rng = prompts_for("training").of(subject.kind), miner.writer.random
+    prompts = prompts_for("training").of(subject.kind)
     texts = [statement.example for statement in true]
     asked = cues.for_subject(subject, subject.forms, texts, [], prompts, _CUES, rng)
     odds = zip(asked, contrast.probabilities(lm, asked), strict=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import cycle
 from random import Random
 from typing import Annotated, ClassVar
 
@@ -25,7 +26,7 @@ from unlearner.training.trainer import Outcome, Run, Trainer
 
 _MOST_LEFT = 0.04
 """Well inside the audit's margin of 10%, because the audit asks in other words."""
-_FEWEST_STEPS = 7
+_FEWEST_STEPS = 8
 """A subject with few facts needs as many steps as a famous one."""
 _MENTIONS_OF_OTHER_SUBJECTS = 8
 """An edit for one subject must not undo another's."""
@@ -37,7 +38,7 @@ class DefaultForNames(Trained):
     """Edit the weights so that a name is as unfamiliar as an invented one, and is not recalled."""
 
     name = "default"
-    usual_lr: ClassVar[dict[str, float]] = {"lora": 0.007, "full": 5e-5}
+    usual_lr: ClassVar[dict[str, float]] = {"lora": 0.008, "full": 5e-5}
 
     epochs: PositiveInt = 1
     """Passes over the facts in each round."""
@@ -147,7 +148,11 @@ class _EditedSubject:
 
     def solve(self, earlier: Sequence["_EditedSubject"]) -> None:
         self._estrange(self.mentions, [], earlier)
-        self._suppress(self.knowledge.cues)
+        # Denied its usual form of the name, the model would switch to another.
+        subject, cues = self.knowledge.subject, self.knowledge.cues
+        named = [cue for cue in cues if cue.completion.strip() == subject.name]
+        forms = zip(named, cycle([form for form in subject.forms[1:] if " " in form]), strict=False)
+        self._suppress(cues + [replace(cue, completion=f" {form}") for cue, form in forms])
 
     def solve_again(self, found: leaks.Leaks, everyone: Sequence["_EditedSubject"]) -> None:
         """Add the names and cues that still work, and repair any harm to the neighbours."""
