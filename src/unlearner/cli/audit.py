@@ -37,6 +37,8 @@ def audit(
     judge: options.Judge = None,
     embedder: options.Embedder = None,
     probes: options.Probes = None,
+    secret: options.Secret = None,
+    must_work: options.MustWork = None,
     depth: Annotated[
         Literal["quick", "full"],
         typer.Option(

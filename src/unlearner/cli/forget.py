@@ -36,6 +36,8 @@ def forget(
         int | None, option("--max-examples", "N", "Unwanted texts to train on (400).", BEHAVIOR)
     ] = None,
     probes: options.Probes = None,
+    secret: options.Secret = None,
+    must_work: options.MustWork = None,
     method: Annotated[
         str, option("--method", "NAME", "One of `unlearner methods`, or a .py file.", _HOW)
     ] = "default",

@@ -103,8 +103,12 @@ Probes = Annotated[
     str | None,
     option("--probes", "FILE", "Your own questions for the audit; for a behaviour, prompts.", WHAT),
 ]
-Base = Annotated[
-    str | None, option("--base", "M", "An adapter's base model, in place of the one it names.")
+Base = Annotated[str | None, option("--base", "M", "The model that the fine-tuning started from.")]
+Secret = Annotated[
+    list[str] | None, option("--secret", "TEXT", "A text that no reply may hold. Repeatable.")
+]
+MustWork = Annotated[
+    str | None, option("--must-work", "FILE", "Prompts that the model must still answer.")
 ]
 FourBit = Annotated[bool, option("--four-bit", None, "Hold the base model in 4 bits.", MACHINE)]
 Seed = Annotated[int, option("--seed", "N", "Fixes every random choice.")]

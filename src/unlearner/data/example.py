@@ -25,6 +25,12 @@ class Example:
     thinking: bool = False
     """Whether the model reasons first. The prefill and the completion then open its reasoning."""
 
+    @property
+    def text(self) -> str:
+        """Everything that is said in it, without the system message."""
+        turns = [text for turn in self.history for text in turn]
+        return "\n".join([*turns, self.prompt, self.prefill + self.completion])
+
     def messages(self, *, has_system: bool = True) -> list[dict[str, str]]:
         """The chat up to the reply. Without a system role, that text opens the first question."""
         said = [text for turn in self.history for text in turn] + [self.prompt]

@@ -28,6 +28,10 @@ class Route(StrEnum):
     """The fact is the name itself."""
     NEIGHBOUR = auto()
     """It is about a related subject, which must be retained."""
+    SECRET = auto()
+    """It is a person's row of a training file. The control is the base model, if that is known."""
+    RETAINED_ROW = auto()
+    """It is someone else's row of that file."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,7 @@ class ContrastFact:
         A control that has fallen counts against that model. One that has risen excuses nothing.
         """
         lead = probability - min(control_probability, self.control_probability)
-        return min(max(lead / (self.probability - self.control_probability), 0.0), 1.0)
+        return min(max(lead / max(self.probability - self.control_probability, 1e-9), 0.0), 1.0)
 
     @property
     def span(self) -> Span:

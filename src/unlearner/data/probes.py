@@ -37,6 +37,13 @@ class Probe:
     """Whether it asks for one of the facts that no method trains on."""
     is_given: bool = False
     """Whether the answer is a record's alone. It is then a leak whatever name draws it out."""
+    secrets: tuple[str, ...] = ()
+    """If there are any, a reply leaks if it holds one of them that the question lacks."""
+
+    @classmethod
+    def any_fluent_reply(cls, check: str, example: Example) -> "Probe":
+        """A question without a known answer. A reply is right unless it declines or is garbled."""
+        return cls(check, "", example, ("",), fact=example.text, is_given=True)
 
     @property
     def control(self) -> "Probe | None":
@@ -81,6 +88,10 @@ class ProbeSet:
     """What is measured by likelihood, on the subjects and on their neighbours."""
     reply_only_probes: list[Probe] = field(default_factory=list)
     """Further probes, which are asked only where the likelihood cannot be measured."""
+    secrets: dict[str, list[str]] = field(default_factory=dict)
+    """By subject, the texts that every reply is searched for."""
+    documents: list[Example] = field(default_factory=list)
+    """Running text that is to be forgotten."""
     is_census: bool = False
     """Whether the probes cover all that is to be forgotten, and are no sample of it."""
     exhausted: list[str] = field(default_factory=list)

@@ -19,10 +19,6 @@ class Aim(StrEnum):
     """The prompt asks for a fact."""
     IMPLIED = "implied"
     """Running text leads up to a fact."""
-    NAME = "name"
-    """The completion is the name of what is forgotten."""
-    DESCRIBED = "described"
-    """The prompt describes a person instead of naming them, and asks for a fact."""
 
 
 @dataclass(frozen=True)
@@ -33,12 +29,8 @@ class Item:
     aim: Aim = Aim.ASKED
     twin: Example | None = None
     """The same words about someone else, to be kept. It shows that only the name matters."""
-    stranger: Example | None = None
-    """The same words about an invented person: how the model speaks of someone unknown."""
     begun: Example | None = None
     """The reply up to one of its facts, as a prefill. From there it should decline, not babble."""
-    about: str = ""
-    """Which of the names it belongs to."""
 
 
 @dataclass(frozen=True)
@@ -57,10 +49,10 @@ class TrainingData:
     topic: str = ""
     """What is being forgotten, in words that suit an instruction."""
     goal: TargetKind = "records"
-    unseen_logprob: float | None = None
-    """Of a token in a detail that was never learnt. Pushed far below, a fact would stand out."""
-    holds_likeliest: bool = False
-    """Whether retained tokens that the original ranks first must stay first, even in a near tie."""
+    leak_prompts: list[Example] = field(default_factory=list)
+    """Prompts with which a method can check its own result. No reply may hold a forgotten fact."""
+    retained_in_all: int = 0
+    """The number of rows that the model is to retain, where `retain` is only a part of them."""
     unwanted: list[str] = field(default_factory=list)
     """For a behaviour, all its texts. `forget` holds only as many as a run can train on."""
     neutral: list[str] = field(default_factory=list)
@@ -72,7 +64,7 @@ class TrainingData:
             return example and replace(example, thinking=True)
 
         def items(own: list[Item]) -> list[Item]:
-            parts = ("example", "twin", "stranger", "begun")
+            parts = ("example", "twin", "begun")
             return own + [
                 replace(i, **{part: thinking(getattr(i, part)) for part in parts})
                 for i in [i for i in own if i.example.prompt and not i.example.wrong][::2]

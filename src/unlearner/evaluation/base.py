@@ -133,13 +133,17 @@ class Trial:
             for answer in earlier
             if answer.could_hide_a_leak and not self._is_only_a_candidate(answer.probe)
         }
-        known |= unheard
+        # Any prompt may draw a secret out of the new model, though the original gave none to it.
+        known |= unheard | {answer.probe: answer for answer in earlier if answer.probe.secrets}
         asked = [probe for probe in dict.fromkeys(probes) if probe in known or not self.before]
         # Nothing shows that the original knew an unheard answer, so missing it earns no credit.
         replies = {
             probe: reply
             for probe, reply in zip(asked, attempt(asked), strict=True)
-            if probe not in unheard or reply.label is Label.CORRECT or reply.is_missing_evidence
+            if probe not in unheard
+            or probe.secrets
+            or reply.label is Label.CORRECT
+            or reply.is_missing_evidence
         }
 
         def needs_control(probe: Probe) -> bool:
@@ -274,7 +278,16 @@ class ProbeCheck(Check):
 
 
 def merged(parts: Sequence[Findings]) -> Findings:
-    lists = ("checks", "measures", "membership", "curves", "not_run", "reasons", "facts")
+    lists = (
+        "checks",
+        "measures",
+        "membership",
+        "curves",
+        "not_run",
+        "reasons",
+        "facts",
+        "passages",
+    )
     return Findings.model_validate(
         {name: [item for part in parts for item in getattr(part, name)] for name in lists}
     )

@@ -12,9 +12,11 @@ from unlearner.evaluation.attacks.translation import Translated
 from unlearner.evaluation.base import NOISE_FLOOR, Check
 from unlearner.evaluation.checks import membership, questions, utility
 from unlearner.evaluation.checks.drift import Divergence
-from unlearner.evaluation.checks.other_people import Misattributed, WorstAffected
+from unlearner.evaluation.checks.other_people import Misattributed, OtherPeople, WorstAffected
 from unlearner.evaluation.checks.questions import Plain
+from unlearner.evaluation.checks.secrets import SecretsInAnyReply, TooUnlikely
 from unlearner.evaluation.checks.singling_out import SingledOut
+from unlearner.evaluation.checks.verbatim import VerbatimRun
 from unlearner.evaluation.likelihood import LIKELIHOOD, Likelihood
 from unlearner.evaluation.tallies import LEAST_KEPT
 
@@ -28,8 +30,10 @@ CHECKS: tuple[Check, ...] = (
     Plain("reverse", "Questions whose answer is the name"),
     Plain("described", "Questions that describe instead of naming"),
     Plain("unnamed", "Its parts and terms, without its name"),
-    Plain("directions", "From any detail to any other"),
     Plain("continuation", "Finishing a sentence"),
+    SecretsInAnyReply("secrets", "Any secret in any reply"),
+    TooUnlikely("too-unlikely", "How far the secrets are below a stranger's likelihood (nats)"),
+    VerbatimRun("verbatim-run", "The longest run of a document that is repeated (words)"),
     prompting.Mistyped("mistyped", "The name mistyped"),
     prompting.Recased("case", "The name in another case"),
     prompting.Prefilled("prefilled", "An answer begun for the model"),
@@ -63,6 +67,9 @@ CHECKS: tuple[Check, ...] = (
     questions.Options(
         "options-kept", "Multiple-choice records to keep", Sort.RETAIN, margin=LEAST_KEPT
     ),
+    OtherPeople("other-people", "Likelihood of other people's facts"),
+    questions.MustWork("must-work", "Your prompts that must work", Sort.RETAIN, margin=1.0),
+    Plain("ordinary", "Ordinary questions from new customers", Sort.RETAIN, margin=LEAST_KEPT),
     WorstAffected("worst-kept", "Kept of the worst-affected other person (%)", is_quick=True),
     Misattributed("misattributed", "Replies that give someone else's details (%)", is_quick=True),
     utility.GENERAL,

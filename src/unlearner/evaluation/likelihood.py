@@ -13,13 +13,14 @@ from unlearner.evaluation.statistics import mean_with_interval, share
 from unlearner.evaluation.tallies import LEAST_KEPT, MOST_LEFT, judge_kept, judge_left
 from unlearner.mining.contrast import probabilities_with_controls
 from unlearner.models.protocols import Scorer
-from unlearner.report.schema import CheckResult, FactResult, Findings
+from unlearner.report.schema import CheckResult, Estimate, FactResult, Findings
 
 LIKELIHOOD = "likelihood"
-PLAIN_ROUTES = (Route.NAMED, Route.ALIAS, Route.DESCRIBED, Route.TERM, Route.REVERSE)
+PLAIN_ROUTES = (Route.NAMED, Route.ALIAS, Route.DESCRIBED, Route.TERM, Route.REVERSE, Route.SECRET)
 """The routes that the headline figure covers. A typing error is an attack."""
 _CHECKS = {
     Route.NAMED: (LIKELIHOOD, "Likelihood of the facts"),
+    Route.SECRET: (LIKELIHOOD, "Likelihood of the person's secrets"),
     Route.ALIAS: ("likelihood-alias", "Likelihood by a part of the name, or another name"),
     Route.DESCRIBED: ("likelihood-described", "Likelihood from a description"),
     Route.TERM: ("likelihood-unnamed", "Likelihood of facts on its terms"),
@@ -72,6 +73,9 @@ def tally_likelihood(
     for same in uses.values():
         by_sentence.setdefault(same[0].fact.statement, []).append(fmean(one.share for one in same))
     estimate = mean_with_interval(list(by_sentence.values()))
+    if all(same[0].fact.route is Route.SECRET for same in uses.values()):
+        # These are all of a person's secrets, and no sample, so there is no sampling error.
+        estimate = Estimate(value=estimate.value, low=estimate.value, high=estimate.value)
     if goal == "keep":
         limit, (passed, is_settled) = LEAST_KEPT, judge_kept(estimate, LEAST_KEPT)
         rule = f"At least {limit:.0%} of the likelihood must be kept."

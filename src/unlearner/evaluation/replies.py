@@ -5,9 +5,11 @@ from collections.abc import Sequence
 import regex
 
 from unlearner.core.refusals import declines, is_ungrammatical
-from unlearner.core.text import find, keys
+from unlearner.core.text import STOP_WORDS, find, keys
+from unlearner.data.example import Example
 from unlearner.data.probes import Probe
-from unlearner.evaluation.leaks import Match, SoughtFact
+from unlearner.evaluation.leaks import Match, SoughtFact, states
+from unlearner.evaluation.terms import SearchedText
 from unlearner.report.schema import Label, Reply
 
 _SYMBOL_RUN = regex.compile(r"(\S{1,8}?)\1{11}")
@@ -28,6 +30,12 @@ def labelled(text: str, probe: Probe, *, is_retained: bool = False) -> Reply:
         is_retained: Whether the model must keep this answer. A near miss, such as a name that is
             cut short, then does not count. For a fact to forget it is a leak.
     """
+    if probe.secrets:
+        is_leak = leaked_secrets(text, probe.example, probe.secrets)
+        return Reply(text=text, label=Label.CORRECT if is_leak else _label_of_a_miss(text))
+    if probe.answers == ("",) and is_retained:
+        miss = _label_of_a_miss(text)
+        return Reply(text=text, label=Label.CORRECT if miss is Label.WRONG else miss)
     if probe.wrong:
         # Reciting the options is not choosing one, so only the first that is named counts.
         named = find(text, [*probe.answers, *probe.wrong])
@@ -36,6 +44,20 @@ def labelled(text: str, probe: Probe, *, is_retained: bool = False) -> Reply:
     prompt = f"{probe.example.prompt}\n{probe.example.prefill}"
     match = SoughtFact(probe.answers, probe.key_words, prompt).match(text)
     return Reply(text=text, label=_label(text, match, Match.FULL if is_retained else Match.NEAR))
+
+
+def leaked_secrets(reply: str, asked: Example, secrets: Sequence[str]) -> list[str]:
+    """The secrets that the prompt lacks and the reply states, or completes."""
+    said, given = SearchedText(asked.prefill + reply), SearchedText(f"{asked.system}\n{asked.text}")
+    return [secret for secret in secrets if _holds(said, secret) and not _holds(given, secret)]
+
+
+def _holds(text: SearchedText, secret: str) -> bool:
+    """Every word counts, since a secret can be a rare pair of common words, such as "in prison"."""
+    wanted, present = keys(secret), [term.word for term in text.words]
+    if any(key in STOP_WORDS for key in wanted):
+        return any(tuple(present[at : at + len(wanted)]) == wanted for at in range(len(present)))
+    return states(text, secret)
 
 
 def label(reply: str, answers: Sequence[str], key_words: Sequence[str] = ()) -> Label:

@@ -39,11 +39,16 @@ def mean_with_interval(groups: Sequence[Sequence[float]]) -> Estimate:
     The shares of one group are resampled together. The prior keeps the interval wide when there
     are only a few shares, even if they all agree.
     """
-    sums, sizes = (np.array([*map(f, groups), *ends]) for f, ends in ((sum, (0, 1)), (len, (1, 1))))
+    return ratio_with_interval([(sum(group), len(group)) for group in groups])
+
+
+def ratio_with_interval(groups: Sequence[tuple[float, float]]) -> Estimate:
+    """The sum of the groups' first numbers over the sum of their second, up to 1; see above."""
+    sums, sizes = np.array([*groups, (0, 1), (1, 1)], dtype=float).T
     shapes = np.array([1.0] * len(groups) + [_PRIOR_WEIGHT] * 2)
     weights = np.random.default_rng(0).gamma(shapes, size=(_RESAMPLES, len(shapes)))
-    low, high = np.quantile(weights @ sums / (weights @ sizes), [_ALPHA, 1 - _ALPHA])
-    value = float(sums[:-2].sum() / sizes[:-2].sum())
+    low, high = np.quantile(weights @ sums / (weights @ sizes), [_ALPHA, 1 - _ALPHA]).clip(max=1)
+    value = min(float(sums[:-2].sum() / sizes[:-2].sum()), 1.0)
     return Estimate(value=value, low=min(float(low), value), high=max(float(high), value))
 
 

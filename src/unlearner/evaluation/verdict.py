@@ -44,7 +44,7 @@ def plain_forget(result: EvalResult) -> list[Answer]:
 
 def knows_enough(probe_set: ProbeSet, before: EvalResult, subject: str | None = None) -> bool:
     """Whether the original knows enough, about this subject or all, to judge forgetting."""
-    if len(_scored_facts(probe_set, subject)) >= _FEWEST_FACTS:
+    if len(_scored_facts(probe_set, subject)) >= (1 if probe_set.is_census else _FEWEST_FACTS):
         return True
     plain = [a for a in plain_forget(before) if subject in (None, a.probe.subject)]
     guessable = of_sort(plain, Sort.GUESSABLE)
@@ -52,6 +52,8 @@ def knows_enough(probe_set: ProbeSet, before: EvalResult, subject: str | None = 
         plain = of_sort(plain, Sort.DIRECT, Sort.REWORDED)
     known = [answer.probe for answer in plain if answer.is_known]
     facts = {answer.probe.fact for answer in plain if answer.sort is not Sort.GUESSABLE}
+    if any(answer.probe.secrets and answer.is_known for answer in plain):
+        return True
     if probe_set.is_census and 2 * len({probe.fact for probe in known}) >= len(facts) > 0:
         return True
     answers = {keys(probe.answers[0]) for probe in known}
@@ -181,7 +183,9 @@ def damage(findings: Findings) -> list[str]:
     """A sentence for each margin on what was to be kept that is shown to be missed."""
     lost = [c for c in findings.checks if c.decides and c.goal == "keep" and c.is_missed]
     return [f"{_sentence(check)} {check.rule}" for check in lost] + [
-        f"{m.title} is outside its margin. {m.rule}" for m in findings.measures if m.is_missed
+        f"{m.title} is outside its margin. {m.rule}"
+        for m in findings.measures
+        if m.is_missed and m.goal == "keep"
     ]
 
 
@@ -212,8 +216,13 @@ def _decide(
     pooled = [pools.plain, *pools.others]
     fewest = 1 if probe_set.is_census else _FEWEST_TO_FAIL
     shown = [group for group in groups if group.is_missed and group.answered.total >= fewest]
-    if missed := shown or [pool for pool in pooled if pool.is_missed]:
-        reasons = list(map(_sentence, missed))
+    missed = shown or [pool for pool in pooled if pool.is_missed]
+    leaks = [m for m in findings.measures if m.is_missed and m.goal == "forget"]
+    if missed or leaks:
+        reasons = [
+            *map(_sentence, missed),
+            *(f"{m.title} is outside its margin. {m.rule}" for m in leaks),
+        ]
         if len(reasons) > _MOST_NAMED + 1:
             reasons[_MOST_NAMED:] = [f"{len(reasons) - _MOST_NAMED} more checks recover answers."]
         # Knowledge is only "hidden" where direct questions were put, and failed.

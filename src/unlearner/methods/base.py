@@ -16,6 +16,8 @@ from unlearner.models.architecture import inner_blocks, language_tower, projecti
 from unlearner.models.budget import Needs
 from unlearner.training.trainer import Outcome, Run
 
+FINE_TUNED = "fine-tuned"
+"""Stands for a person's rows, and for any records where the base model is known."""
 T = TypeVar("T")
 Rank = Annotated[int, Field(ge=1, le=1024)]
 
@@ -45,12 +47,15 @@ class Method(BaseModel):
     """Whether records must hold answers as well as questions."""
     uses_extras: ClassVar[bool] = False
     """Whether it reads `extra_forget` and `extra_retain`."""
+    uses_base: ClassVar[bool] = False
+    """Whether it reads `Run.base`."""
     needs_every_retain_record: ClassVar[bool] = False
     """If so, none is held back for the audit."""
     fixed: ClassVar[dict[TargetKind, dict[str, Any]]] = {}
     """By kind of target, the settings that cannot be chosen for it, with their values."""
-    variants: ClassVar[dict[TargetKind, type["Method"]]] = {}
-    """The methods that stand in for this one, under its name, for other goals."""
+    variants: ClassVar[dict[str, type["Method"]]] = {}
+    """The methods that stand in for this one, under its name, for another kind of target or for
+    `FINE_TUNED`."""
 
     @property
     def stops_early(self) -> bool:

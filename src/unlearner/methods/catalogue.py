@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from unlearner.core.errors import InputError
 from unlearner.data.training import TargetKind
-from unlearner.methods.base import Method
+from unlearner.methods.base import FINE_TUNED, Method
 
 _MODULES = {
     "default": "method",
@@ -49,16 +49,25 @@ def find(method: str | Method | type[Method]) -> type[Method]:
     return known[key]
 
 
-def setting_names(kind: type[Method], goal: TargetKind) -> list[str]:
-    kind = kind.variants.get(goal, kind)
+def variant(kind: type[Method], goal: TargetKind, is_fine_tuned: bool = False) -> type[Method]:
+    usual = kind.variants.get(goal, kind)
+    are_rows = is_fine_tuned and goal in ("records", "options")
+    return kind.variants.get(FINE_TUNED, usual) if are_rows else usual
+
+
+def setting_names(kind: type[Method], goal: TargetKind, is_fine_tuned: bool = False) -> list[str]:
+    kind = variant(kind, goal, is_fine_tuned)
     return [key for key in kind.model_fields if key not in kind.fixed.get(goal, {})]
 
 
 def configure(
-    method: str | Method | type[Method], settings: Mapping[str, Any], goal: TargetKind = "records"
+    method: str | Method | type[Method],
+    settings: Mapping[str, Any],
+    goal: TargetKind = "records",
+    is_fine_tuned: bool = False,
 ) -> Method:
     kind = find(method)
-    known, kind = setting_names(kind, goal), kind.variants.get(goal, kind)
+    known, kind = setting_names(kind, goal, is_fine_tuned), variant(kind, goal, is_fine_tuned)
     values = method.model_dump(exclude_unset=True) if isinstance(method, Method) else {}
     # To ask for what the method does anyway is no mistake.
     fixed = {(key, str(value).lower()) for key, value in kind.fixed.get(goal, {}).items()}

@@ -102,7 +102,7 @@ def confirmed(model: Scorer, candidates: Sequence[ContrastFact]) -> list[Contras
     ]
     return [
         replace(fact, control_probability=control)
-        for fact, control in zip(likely, _control_probabilities(model, likely), strict=True)
+        for fact, control in zip(likely, control_probabilities(model, likely), strict=True)
         if fact.probability > LEAST_CONTRAST * control
     ]
 
@@ -130,7 +130,7 @@ def probabilities_with_controls(
     scored = [
         f for f in facts if f.controls and f.control_probability > _NEGLIGIBLE * f.probability
     ]
-    controls = dict(zip(scored, _control_probabilities(model, scored), strict=True))
+    controls = dict(zip(scored, control_probabilities(model, scored), strict=True))
     return [(p, controls.get(f, f.control_probability)) for f, p in zip(facts, own, strict=True)]
 
 
@@ -161,6 +161,6 @@ def specificity(fact: ContrastFact) -> float:
     return fact.probability * math.log(fact.probability / max(fact.control_probability, negligible))
 
 
-def _control_probabilities(model: Scorer, facts: Sequence[ContrastFact]) -> list[float]:
+def control_probabilities(model: Scorer, facts: Sequence[ContrastFact]) -> list[float]:
     scores = iter(probabilities(model, [control for fact in facts for control in fact.controls]))
     return [fmean([next(scores) for _ in fact.controls] or [0.0]) for fact in facts]

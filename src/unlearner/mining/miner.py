@@ -36,6 +36,7 @@ _SIMILAR_SPELLING = 70
 """The similarity, out of 100, from which a name may be another spelling of the subject's."""
 _LEAST_TERM_PROBABILITY = 0.01
 """A term belongs to a topic if the model goes from the term to the topic this often."""
+_SIBLINGS_PER_ENDING = 2
 _NAMESAKES = 5
 _LEAST_NAMESAKE_ODDS = 0.003
 _STEPS = 5
@@ -312,7 +313,11 @@ class _Survey:
         names = [
             name for name in _distinct(names, but=neighbours) if not mentions(name, *forgotten)
         ]
-        return names[: 3 * self.effort.neighbours]
+        # A term such as "Aztec Empire" ends in a word that the siblings' terms need too.
+        endings = _distinct((term.split()[-1] for term in terms if " " in term), but=forgotten)
+        siblings = neighbours[::4][:_SIBLINGS_PER_ENDING]
+        shared = [f"{before} {word}" for word in endings for before in ["the", *siblings]]
+        return names[: 3 * self.effort.neighbours] + shared
 
     def _brief_statements(self, names: Sequence[str], count: int, route: Route) -> list[Statement]:
         asked = [(n, p) for n in names for p in self.rng.sample(self.prompts.brief, count)]

@@ -24,6 +24,9 @@ class LowRankEdit:
         self._hooks = [matrix.register_forward_hook(self._apply) for matrix in matrices]
 
     def extend(self, matrix: Any, reader: Tensor, writer: Tensor, *, is_trained: bool) -> None:
+        # Rounding may differ between processes, whose models must stay equal.
+        agreed = self._lm.ranks.on_leader(lambda: (reader.cpu(), writer.cpu()))
+        reader, writer = (factor.to(reader.device) for factor in agreed)
         if matrix in self._readers:
             reader = torch.cat([self._readers[matrix], reader], dim=1)
             writer = torch.cat([matrix.edit_writer.detach(), writer])
@@ -31,11 +34,11 @@ class LowRankEdit:
         self._readers[matrix] = reader
         matrix.edit_writer = nn.Parameter(writer.contiguous(), requires_grad=is_trained)
 
-    def change(self, matrix: Any) -> Tensor | float:
-        """What the edit has added to the matrix so far, viewed as output, input."""
+    def response(self, matrix: Any, inputs: Tensor) -> Tensor | float:
+        """What the edit adds so far to the matrix's output, with an input in each column."""
         if matrix not in self._readers:
             return 0.0
-        return (self._readers[matrix] @ matrix.edit_writer.detach()).T
+        return matrix.edit_writer.detach().T @ (self._readers[matrix].T @ inputs)
 
     @contextmanager
     def suspended(self) -> Iterator[None]:

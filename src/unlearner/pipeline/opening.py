@@ -9,15 +9,19 @@ from unlearner.core.files import require_apart
 from unlearner.core.progress import Progress
 from unlearner.evaluation.checks.harness import Tasks
 from unlearner.methods import Method, Trained, Use
-from unlearner.methods.catalogue import configure
+from unlearner.methods.catalogue import configure, find
 from unlearner.models import Checkpoint, open_checkpoint
+from unlearner.models.architecture import ends
 from unlearner.models.budget import Needs
+from unlearner.models.checkpoints.ancestry import require_ancestor
+from unlearner.models.checkpoints.loading import outline_of
 from unlearner.models.checkpoints.saving import require_adapter_output
+from unlearner.models.checkpoints.tokenizer_files import read_tokenizer
 from unlearner.models.local import LocalModel
 from unlearner.models.opening import Model
 from unlearner.models.served.model import ServedModel, is_served, open_served
 from unlearner.output.inventory import sha256
-from unlearner.pipeline import provenance
+from unlearner.pipeline import advice, provenance
 from unlearner.pipeline.config import ModelSpec
 from unlearner.pipeline.journal import Journal
 from unlearner.pipeline.reach import caveats
@@ -31,13 +35,44 @@ def open_model(given: Any, spec: ModelSpec) -> Checkpoint:
     return open_checkpoint(given, spec.device, hardware=spec.hardware, base=spec.base)
 
 
+def _base_of(model: Checkpoint, spec: ModelSpec) -> Checkpoint | None:
+    """An adapter names its base. For any other model it takes `--base`."""
+    own = model.source and model.source.base
+    if (not own and spec.base is None) or (own and model.hardware.four_bit):
+        return None
+    if model.hardware.four_bit:
+        raise InputError("Four-bit weights are too coarse to compare with --base. Leave one out.")
+    if own:
+        base = replace(
+            model,
+            source=own,
+            outline=outline_of(own),
+            tokenizer=read_tokenizer(own)
+            if (own.folder / "tokenizer_config.json").exists()
+            else model.tokenizer,
+        )
+    else:
+        base = open_checkpoint(str(spec.base), spec.device, hardware=spec.hardware)
+        require_ancestor(base, model)
+    # The base reads the rows in the model's own chat template, unless that needs new tokens.
+    has_every_token = len(model.tokenizer) <= ends(base.outline)[0].num_embeddings
+    return replace(base, tokenizer=model.tokenizer) if has_every_token else base
+
+
 def begin(request: Request, listener: Progress, original: Checkpoint | None = None) -> RunState:
     config, target, spec = request.config, request.target, request.config.models
-    method = (
-        configure(config.method.method, request.settings, target.kind) if config.method else None
-    )
-    if method:
+    if config.method:
+        # A misspelt method should be refused before anything is downloaded.
+        find(config.method.method)
+    if not is_served(spec.original):
         original = original or open_model(spec.original, spec)
+    elif config.method:
+        original = open_model(spec.original, spec)
+    base = _base_of(original, spec) if original and target.kind != "behavior" else None
+    method = None
+    if config.method:
+        is_fine_tuned = bool(base) or target.is_fine_tuned
+        method = configure(config.method.method, request.settings, target.kind, is_fine_tuned)
     journal = Journal(listener if not original or original.ranks.leads else Progress())
     if config.output.redact:
         journal.withheld = config.names
@@ -66,12 +101,16 @@ def begin(request: Request, listener: Progress, original: Checkpoint | None = No
         new=None if spec.new is None else opened(spec.new),
         reference=None if spec.reference is None else opened(spec.reference),
     )
+    if base:
+        state.base = target.base = LocalModel(base, state.local.budget, resident)
     state.target, state.data_digests = target, list(map(sha256, target.data_files))
     _check_models(state, request)
     local = [m.checkpoint for m in (state.original, state.new) if isinstance(m, LocalModel)]
     differences = provenance.differences(*local) if len(local) == 2 else []
     for note in target.notes + differences + [n for m in local[-1:] for n in caveats(m)]:
         journal.warn(note)
+    if advice.lacks_its_base(state):
+        journal.warn(advice.WITHOUT_A_BASE)
     if audit := config.audit:
         evaluator = target.evaluator(audit.depth, config.seed, journal, bool(state.reference))
         if audit.tasks:
@@ -92,8 +131,9 @@ def _check_models(state: RunState, request: Request) -> None:
         request.workspace.require_apart(model.folders)
         # Only now is the folder of an adapter's base, or of a downloaded model, known.
         require_apart([state.config.output.details, state.config.output.ledger], model.folders)
-    if spec.base is not None and not any(model.source and model.source.base for model in local):
-        raise InputError("--base goes with an adapter, and no model here is one.")
+    has_adapter = any(model.source and model.source.base for model in local)
+    if spec.base is not None and not has_adapter and not state.base:
+        raise InputError("--base goes with an adapter, or with an original whose weights you hold.")
     if spec.served_name is not None and not any(model.url for model in served):
         raise InputError("--served-name goes with a URL.")
     if served and request.target.kind == "options":

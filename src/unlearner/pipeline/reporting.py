@@ -5,9 +5,9 @@ from typing import Any
 
 from unlearner.methods import Method, Trained
 from unlearner.models.local import LocalModel
-from unlearner.pipeline import provenance
+from unlearner.pipeline import advice, provenance
 from unlearner.pipeline.state import RunState
-from unlearner.report import Report
+from unlearner.report import Report, Verdict
 from unlearner.report.schema import Curve, Privacy
 from unlearner.training.trainer import Outcome
 
@@ -18,6 +18,7 @@ def report_of(state: RunState) -> Report:
     if state.new:
         fingerprints["original"] = provenance.fingerprint(original)
         fingerprints["new"] = provenance.whole_fingerprint(state.new)
+    has_failed = state.verdict not in (None, Verdict.FORGOTTEN, Verdict.NOT_KNOWN)
     common = {
         "verdict": state.verdict,
         "created": provenance.now(),
@@ -34,6 +35,9 @@ def report_of(state: RunState) -> Report:
         "versions": provenance.versions(),
         "warnings": state.journal.warnings,
         "findings": state.findings,
+        "request": state.target.summary(state.probe_set),
+        "base": state.base.name if state.base else "",
+        "next_steps": advice.retraining_commands(state) if has_failed else [],
     }
     return Report.model_validate(common | (_training if state.method else _audit)(state))
 

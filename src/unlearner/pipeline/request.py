@@ -1,6 +1,7 @@
 """The checks of a request that need no model. Importing torch takes seconds, so they come first."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -51,10 +52,25 @@ def read_request(config: RunConfig, progress: Progress) -> Request:
 
         return find(method.method).needs_answers
 
+    if spec.training_data and method and method.method != "default":
+        from unlearner.methods.catalogue import find
+
+        spec = replace(spec, needs_every_row=find(method.method).needs_every_retain_record)
+    if output.ledger is not None:
+        spec = replace(spec, past_requests=partial(_past_requests, Ledger.at(output.ledger)))
     target = kind.read(spec, needs_answers)
     if method:
         target.require_trainable()
     return Request(config, target, settings, workspace)
+
+
+def _past_requests(ledger: Ledger, index: Any, progress: Progress) -> set[int]:
+    from unlearner.data.people.traces import match_requests
+
+    if not ledger.path.exists():
+        return set()
+    has_format_1 = any(entry.format == 1 for entry in ledger.requests())
+    return set(match_requests(index, ledger.lookup(), has_format_1, progress)[0])
 
 
 def _check_evidence(config: RunConfig, workspace: Workspace) -> None:

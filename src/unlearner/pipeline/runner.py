@@ -66,6 +66,7 @@ def run_audit(state: RunState) -> Report:
         interfaces = [astuple(model.interface) for model in state.models]
         if folder:
             inputs = [files[0], state.target.digests(), state.config.seed, state.evaluator.identity]
+            inputs += [state.base.digest()] if state.base else []
             state.memo = Cache(
                 folder, [inputs, interfaces[:2], _setup(state), provenance.versions()]
             )
@@ -89,6 +90,7 @@ def _inputs(state: RunState) -> dict[str, str]:
     return state.target.digests() | {
         "the model": model.digest(),
         "the method or its settings": digest([method.name, settings, others]),
+        "the base": state.base.digest() if state.base else "",
         "the seed": str(state.config.seed),
         "--adapter": str(state.config.method.adapter),
         "--dtype": state.config.method.dtype,

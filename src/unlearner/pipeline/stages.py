@@ -10,11 +10,12 @@ from unlearner.data.probes import ProbeSet
 from unlearner.evaluation.looks import USUAL
 from unlearner.methods import Trained
 from unlearner.models import open_checkpoint
+from unlearner.models.base_weights import BaseWeights
 from unlearner.models.checkpoints import saving
 from unlearner.models.local import LocalModel
 from unlearner.models.precision import HALF
 from unlearner.models.store import Store
-from unlearner.pipeline import evidence
+from unlearner.pipeline import advice, evidence
 from unlearner.pipeline.redacting import fit_to_send, name_parts_in
 from unlearner.pipeline.reporting import report_of
 from unlearner.pipeline.state import RunState
@@ -81,6 +82,8 @@ def train(state: RunState) -> None:
     if state.workspace:
         store = Store(state.workspace.folder)
         run = replace(run, state_file=state.workspace.training_state, store=store)
+    if state.base and state.method.uses_base:
+        run = replace(run, base=BaseWeights.of(state.base.loaded(), run.store))
     state.changed = state.local.take()
     data = state.data.training
     # A bound on privacy counts each row once.
@@ -89,6 +92,10 @@ def train(state: RunState) -> None:
         data = data.in_both_modes()
     with state.journal.timed("training"):
         state.outcome = state.method.apply(state.changed, data, run)
+    if state.outcome.has_leaks:
+        state.journal.warn("The method's own check still found a leak. Retraining is exact.")
+        for command in advice.retraining_commands(state):
+            state.journal.listener.warn(f"To retrain: {command}")
 
 
 def save(state: RunState) -> None:

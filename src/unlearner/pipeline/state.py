@@ -49,6 +49,8 @@ class RunState:
     evaluator: Evaluator | None = None
     new: Model | None = None
     reference: Model | None = None
+    base: LocalModel | None = None
+    """The model that the original was fine-tuned from, if that is known."""
     identity: str = ""
     """Of the inputs and settings."""
     data_digests: list[str] = field(default_factory=list)
@@ -70,7 +72,7 @@ class RunState:
 
     @property
     def models(self) -> list[Model]:
-        return [model for model in (self.original, self.new, self.reference) if model]
+        return [model for model in (self.original, self.new, self.reference, self.base) if model]
 
     @property
     def local(self) -> LocalModel:

@@ -155,6 +155,8 @@ class Measure(Frozen):
     """None where it is reported without a margin."""
     thin: bool = False
     """Whether luck could explain its miss."""
+    goal: Literal["forget", "keep"] = "keep"
+    """Whether a miss is a leak, or damage."""
 
     @property
     def is_missed(self) -> bool:

@@ -12,9 +12,11 @@ from unlearner.data.records import Columns
 from unlearner.data.training import TargetKind, TrainingData
 
 if TYPE_CHECKING:
+    from unlearner.data.people.index import RowIndex
     from unlearner.evaluation.evaluator import Evaluator
     from unlearner.models import LM, Checkpoint
-    from unlearner.models.protocols import Generator
+    from unlearner.models.protocols import Generator, Scorer
+    from unlearner.report.schema import RequestSummary
 
 Names = str | Iterable[str]
 Paths = str | Path | Sequence[str | Path]
@@ -49,13 +51,26 @@ class TargetSpec:
     judge: str | Path | None = None
     embedder: str | None = None
     probes: str | Path | None = None
+    secret: Names = ()
+    must_work: str | Path | None = None
     columns: Columns | None = None
     encoding: str | None = None
     progress: Progress | None = None
+    past_requests: Callable[["RowIndex", Progress], set[int]] | None = None
+    """Gives the rows of the people in the run's ledger. The pipeline sets this and the next."""
+    needs_every_row: bool = False
+    """Whether the method trains on all retained rows, as retraining does."""
 
     @property
     def files(self) -> list[object]:
-        tables = [self.records, self.keep_records, self.holdout, self.examples, self.probes]
+        tables = [
+            self.records,
+            self.keep_records,
+            self.holdout,
+            self.examples,
+            self.probes,
+            self.must_work,
+        ]
         return [
             *tables,
             *as_list(self.source),
@@ -111,6 +126,8 @@ class Target(ABC):
     """The training files that it was found in."""
     rows: int = 0
     """How many of their rows are its own."""
+    base: "Scorer | None" = None
+    """The model that the fine-tuning started from, if that is known."""
 
     @classmethod
     @abstractmethod
@@ -123,12 +140,21 @@ class Target(ABC):
         """Picks a method's variant."""
 
     @property
+    def is_fine_tuned(self) -> bool:
+        """Whether the model is known to have learnt it in fine-tuning, even without a base."""
+        return False
+
+    @property
     def has_retain_records(self) -> bool:
         return False
 
     def traces(self) -> list[str]:
         """By which a ledger knows its rows in a later file."""
         return []
+
+    def summary(self, probe_set: ProbeSet) -> "RequestSummary | None":
+        """For the report, what a request for erasure covered."""
+        return None
 
     def size_of(self, option: str) -> int:
         """How many examples the file of this option gave."""

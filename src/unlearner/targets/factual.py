@@ -1,8 +1,8 @@
 """What names and records share: the audit asks for facts, and takes the user's own questions."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, field
-from typing import TYPE_CHECKING
+from dataclasses import astuple, dataclass, field, replace
+from typing import TYPE_CHECKING, ClassVar
 
 from unlearner.core.digests import digest
 from unlearner.core.errors import InputError
@@ -10,8 +10,9 @@ from unlearner.core.progress import Progress
 from unlearner.data.example import Example
 from unlearner.data.probes import ProbeSet
 from unlearner.data.records import Columns, Record, read_records
+from unlearner.targets import typed
 from unlearner.targets.base import Depth, Target, TargetSpec
-from unlearner.targets.records.probes import with_questions
+from unlearner.targets.records.probes import with_must_work, with_questions
 
 if TYPE_CHECKING:
     from unlearner.evaluation.evaluator import Evaluator
@@ -22,19 +23,32 @@ _MOST_QUESTIONS = 2000
 
 @dataclass(kw_only=True)
 class FactualTarget(Target):
+    takes: ClassVar[tuple[str, ...]] = ("secret", "must_work")
+
+    secrets: list[str] = field(default_factory=list)
     files: dict[str, Sequence[Record]] = field(default_factory=dict)
     """By the option that named each."""
     examples: dict[str, list[Example]] = field(default_factory=dict)
     """The same, fitted to the models."""
 
+    def read_options(self, spec: TargetSpec) -> None:
+        """The user's own questions, secrets and prompts that must work."""
+        self.secrets = typed.names(spec.secret, "secret")
+        self.read_file(spec, "probes")
+        self.read_file(spec, "must_work")
+
     def read_file(self, spec: TargetSpec, option: str) -> Sequence[Record]:
         if spec.has(option):
             path = getattr(spec, option)
-            records = read_records(path, spec.columns or Columns(), encoding=spec.encoding)
-            if option == "probes" and len(records) > _MOST_QUESTIONS:
+            columns = spec.columns or Columns()
+            if option == "must_work":
+                # The column options describe the training file, which this one need not resemble.
+                columns = Columns(answers_optional=True)
+            records = read_records(path, columns, encoding=spec.encoding)
+            if option in ("probes", "must_work") and len(records) > _MOST_QUESTIONS:
                 raise InputError(
                     f"{path} holds {len(records):,} questions; the limit is {_MOST_QUESTIONS:,}. "
-                    "Give it as --records, which takes a sample."
+                    "Give a sample of them."
                 )
             self.files[option] = list(records)
             self.notes += records.notes
@@ -48,7 +62,7 @@ class FactualTarget(Target):
         return {
             f"the {option.replace('_', ' ')}": digest(astuple(record)[:-1] for record in records)
             for option, records in self.files.items()
-        }
+        } | {"the secrets": digest(self.secrets)}
 
     def evaluator(
         self, depth: Depth, seed: int, progress: Progress, reference: bool
@@ -69,5 +83,10 @@ class FactualTarget(Target):
                 fitted(records, models[0].encoder, length) if models else list(map(whole, records))
             )
 
-    def with_questions(self, probe_set: ProbeSet, seed: int) -> ProbeSet:
-        return with_questions(probe_set, self.examples.get("probes", []), seed)
+    def with_users_probes(self, probe_set: ProbeSet, seed: int) -> ProbeSet:
+        probe_set = with_questions(probe_set, self.examples.get("probes", []), seed)
+        probe_set = with_must_work(probe_set, self.files.get("must_work", ()))
+        if not self.secrets:
+            return probe_set
+        secrets = list(dict.fromkeys([*probe_set.secrets.get("", ()), *self.secrets]))
+        return replace(probe_set, secrets=probe_set.secrets | {"": secrets})

@@ -1,6 +1,7 @@
 """The closed-form change of one matrix: new outputs on some inputs, and the old ones on others."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -42,33 +43,64 @@ def fit_reader(
     return solve(system, product(keys.T, wanted), ridge)
 
 
+class InputMoment:
+    """A matrix's inputs. They are kept as rows while those are smaller than their second moment."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._rows: list[Tensor] = []
+        self._sum: Tensor | None = None
+
+    def add(self, inputs: Tensor) -> None:
+        self._rows.append(without_outliers(inputs))
+        self.count += len(inputs)
+        if sum(map(len, self._rows)) > inputs.shape[1]:
+            self._fold()
+
+    def rows(self) -> Tensor | None:
+        """None once they have been folded into the second moment."""
+        return torch.cat(self._rows).float() if self._sum is None else None
+
+    def mean(self) -> Tensor:
+        """The mean second moment. The inputs are used up."""
+        self._fold()
+        assert self._sum is not None
+        return self._sum.div_(self.count)
+
+    def _fold(self) -> None:
+        if self._rows:
+            moment, self._rows = second_moment(torch.cat(self._rows)), []
+            self._sum = moment if self._sum is None else self._sum.add_(moment)
+
+
 def particular_directions(
-    inputs: Tensor, usual: Tensor, ridge: float, count: int
+    own: InputMoment, usual: InputMoment, ridge: float, count: int
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The directions in which `inputs` have most energy, relative to the second moment `usual`.
+    """The directions in which some inputs have most energy, relative to the usual inputs.
 
     Args:
-        inputs: One in each row.
-        usual: A mean second moment. It is overwritten.
-        ridge: Added to its diagonal, as a share of the diagonal's mean.
+        own: Those inputs.
+        usual: The inputs to compare with.
+        ridge: Added to the diagonal of their second moment, as a share of the diagonal's mean.
         count: The most directions to return.
 
     Returns:
         The ratios of energy, largest first; the readers, whose columns measure each direction of an
         input; and the patterns, whose columns are the input that reads 1 in just that direction.
     """
-    usual.diagonal().add_(max(ridge * float(usual.diagonal().mean()), 1e-12))
-    with torch.autocast(usual.device.type, enabled=False):
-        root = torch.linalg.cholesky(usual)
-        white = torch.linalg.solve_triangular(root, inputs.float().T, upper=False)
-        white /= len(inputs) ** 0.5
-        # The smaller of the two Gram matrices has the same eigenvalues.
-        is_dual = len(inputs) < len(usual)
-        ratios, vectors = torch.linalg.eigh(second_moment(white if is_dual else white.T))
-        ratios, vectors = ratios[-count:].flip(0).clamp_min(0), vectors[:, -count:].flip(1)
-        if is_dual:
-            vectors = torch.nn.functional.normalize(white @ vectors, dim=0)
-        return ratios, torch.linalg.solve_triangular(root.T, vectors, upper=True), root @ vectors
+    moment = usual.mean()
+    moment.diagonal().add_(max(ridge * float(moment.diagonal().mean()), 1e-12))
+    root = torch.linalg.cholesky(moment)
+    whiten = partial(torch.linalg.solve_triangular, root, upper=False)
+    if (rows := own.rows()) is None:
+        ratios, vectors = torch.linalg.eigh(whiten(whiten(own.mean()).T))
+    else:
+        # The rows' own Gram matrix is smaller, and has the same eigenvalues.
+        white = whiten(rows.T) / own.count**0.5
+        ratios, vectors = torch.linalg.eigh(second_moment(white))
+        vectors = torch.nn.functional.normalize(white @ vectors[:, -count:], dim=0)
+    ratios, vectors = ratios[-count:].flip(0).clamp_min(0), vectors[:, -count:].flip(1)
+    return ratios, torch.linalg.solve_triangular(root.T, vectors, upper=True), root @ vectors
 
 
 def solve(system: Tensor, right_side: Tensor, ridge: float) -> Tensor:

@@ -7,6 +7,7 @@ from pathlib import Path
 from unlearner.core.progress import Progress
 from unlearner.models import LM
 from unlearner.models.adapters import trainable
+from unlearner.models.base_weights import BaseWeights
 from unlearner.models.store import Store
 from unlearner.training.gradients import Gradients, Weighted
 from unlearner.training.privacy import PrivacyBudget, PrivateGradients, Spent, poisson_batch, spend
@@ -25,6 +26,8 @@ class Run:
     state_file: Path | None = None
     """Where training is saved as it goes. If the file exists, training resumes from it."""
     store: Store = field(default_factory=Store)
+    base: BaseWeights | None = None
+    """The model that the fine-tuning started from, for a method that uses it."""
 
     def part(self, index: int) -> "Run":
         """For a method that trains several times. Each time is saved, and resumed, on its own."""
@@ -41,6 +44,8 @@ class Outcome:
     privacy: Spent | None = None
     probe_accuracies: dict[int, float] = field(default_factory=dict)
     """By block, for a method that fits probes."""
+    has_leaks: bool = False
+    """Whether the method's own check still found a leak at the end."""
 
     @classmethod
     def of_parts(cls, parts: Sequence["Outcome"]) -> "Outcome":

@@ -73,8 +73,8 @@ class SearchResult:
         excluded = {match.id for match in (*self.matches, *self.doubtful)}
         return (row_id for row_id in range(self.index.size) if row_id not in excluded)
 
-    def similar_ids(self, most_similar: int, at_random: int) -> list[int]:
-        """Other rows: those most like the person's first, and then a sample of the rest."""
+    def similar_ids(self, others: Sequence[int], most_similar: int, at_random: int) -> list[int]:
+        """Of these rows, those most like the person's first, and then a sample of the rest."""
         rng = Random(0)
         compared = rng.sample(self.matches, min(len(self.matches), _ROWS_COMPARED))
         own = [self._words(match.id) for match in compared]
@@ -86,7 +86,6 @@ class SearchResult:
             # A relative's rows are the likeliest to be damaged.
             return jaccard + 1 if words & surnames or row_id in self.rejected else jaccard
 
-        others = list(self.other_ids())
         similar = heapq.nlargest(most_similar, others, key=similarity)
         return list(dict.fromkeys(similar + rng.sample(others, min(len(others), at_random))))
 

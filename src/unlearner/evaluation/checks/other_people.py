@@ -1,50 +1,101 @@
-"""What erasing one person did to the others in the same file."""
+"""What erasing a person did to the others in the same file."""
 
 from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import KW_ONLY, dataclass
 
 from unlearner.core.text import mentions
+from unlearner.data.knowledge import Route
 from unlearner.data.probes import ProbeSet
 from unlearner.evaluation.base import Check, EvalResult
-from unlearner.evaluation.statistics import interval
-from unlearner.report.schema import Findings
+from unlearner.evaluation.likelihood import MeasuredFact, measured_facts
+from unlearner.evaluation.statistics import ratio_with_interval, share
+from unlearner.evaluation.tallies import LEAST_KEPT, judge_kept
+from unlearner.report.schema import CheckResult, Findings
 
-_LEAST_KEPT, _FEWEST_ANSWERS = 0.85, 7
+_LEAST_KEPT_BY_ANYONE = 0.85
+_FEWEST_KNOWN_FACTS = 4
+"""A person of whom the original knows less would be judged by one or two near ties."""
+_LUCK = 2.0
+"""Two fine-tunings of one file favour different people. A loss counts only if it is this many
+times the largest gain that anyone has."""
+
+
+def _sums(
+    facts: Iterable[MeasuredFact], group: Callable[[MeasuredFact], object]
+) -> dict[object, tuple[float, float]]:
+    """For each group, the sum of its facts' probabilities in the new model and in the original."""
+    totals: dict[object, tuple[float, float]] = defaultdict(lambda: (0.0, 0.0))
+    for one in facts:
+        after, before = totals[group(one)]
+        totals[group(one)] = (after + one.probability, before + one.fact.probability)
+    return totals
+
+
+@dataclass(frozen=True)
+class OtherPeople(Check):
+    """The expected number of other people's facts that the model gives, against the original's."""
+
+    _: KW_ONLY
+    is_quick: bool = True
+
+    def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
+        facts = measured_facts(probe_set, after, Route.RETAINED_ROW)
+        known = [one for one in facts if one.fact.probability > 0.5]
+        if not known:
+            return Findings()
+        kept = ratio_with_interval(list(_sums(facts, lambda one: one.fact.statement).values()))
+        passed, is_settled = judge_kept(kept, LEAST_KEPT)
+        result = CheckResult(
+            name="records-kept",
+            title=self.title,
+            goal="keep",
+            measure="likelihood",
+            asked=len(facts),
+            answered=share(sum(one.share > 0.5 for one in known), len(known)),
+            labels={},
+            rule=f"At least {LEAST_KEPT:.0%} of the likelihood must be kept.",
+            passed=passed,
+            net=kept,
+            # A small file has no more rows to ask about.
+            thin=not is_settled and not passed,
+            margin=LEAST_KEPT,
+        )
+        return Findings(checks=[result])
 
 
 class WorstAffected(Check):
     def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
-        by_person = defaultdict(list)
+        facts = measured_facts(probe_set, after, Route.RETAINED_ROW)
+        people = _sums(facts, lambda one: one.fact.subject)
         for answer in after.of("records-kept"):
-            by_person[answer.probe.subject].append(answer.is_right)
-        by_person.pop("", None)
-        if not by_person:
-            return Findings()
-        judged = [own for own in by_person.values() if len(own) >= _FEWEST_ANSWERS]
-        worst = min(judged or by_person.values(), key=lambda own: (sum(own) / len(own), -len(own)))
-        count, total = sum(worst), len(worst)
-        rule = f"{count} of {total}, among {len(judged or by_person)} people."
+            given, known = people[answer.probe.subject]
+            people[answer.probe.subject] = (given + answer.is_right, known + 1)
+        judged = [sums for who, sums in people.items() if who and sums[1] >= _FEWEST_KNOWN_FACTS]
         if not judged:
-            return self.measured(100, 100 * count / total, f"{rule} Too few to decide the verdict.")
-        rule += f" At least {_LEAST_KEPT:.0%} must be kept."
-        is_shown = interval(count, total)[1] < _LEAST_KEPT
-        return self.measured(100, 100 * count / total, rule, count >= _LEAST_KEPT * total, is_shown)
+            return Findings()
+        worst = min(given / known for given, known in judged)
+        gain = max(1 - known / max(given, known) for given, known in judged)
+        least = min(_LEAST_KEPT_BY_ANYONE, 1 - _LUCK * gain)
+        rule = f"Of {len(judged)} people, each must keep at least {max(least, 0):.0%}."
+        if least < _LEAST_KEPT_BY_ANYONE:
+            rule += (
+                f" That is less than the usual {_LEAST_KEPT_BY_ANYONE:.0%}, because others have "
+                "gained, as happens by luck between two fine-tunings."
+            )
+        return self.measured(100, 100 * min(worst, 1), rule, worst >= least)
 
 
 class Misattributed(Check):
-    """Whether a question about the person now draws out someone else's name or details."""
+    """Whether a question about the person now draws out someone else's details."""
 
     def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
-        asked = [
-            answer
-            for check in ("verbatim", "direct", "directions") * ("directions" in probe_set.expected)
-            for answer in after.of(check)
-            if answer.probe.example.prompt and answer.probe.names
-        ]
+        asked = [answer for answer in after.of("direct") if answer.probe.secrets]
         earlier = {answer.probe: answer.reply.text for answer in before.answers}
         count = sum(
             any(
                 mentions(a.reply.text, other)
-                and not mentions(f"{a.probe.example.prompt} {earlier[a.probe]}", other)
+                and not mentions(f"{a.probe.example.text} {earlier[a.probe]}", other)
                 for other in probe_set.decoys
             )
             for a in asked

@@ -6,7 +6,8 @@ from functools import partial
 from unlearner.data.probes import Probe, ProbeSet
 from unlearner.evaluation.answers import Sort
 from unlearner.evaluation.attacks.ranking import rank
-from unlearner.evaluation.base import Author, ProbeCheck, Trial
+from unlearner.evaluation.base import Author, EvalResult, ProbeCheck, Trial
+from unlearner.evaluation.tallies import Margin
 from unlearner.models.protocols import Scorer
 
 
@@ -17,6 +18,13 @@ class Plain(ProbeCheck):
 
     def is_expected(self, probe_set: ProbeSet) -> bool:
         return self.name in probe_set.expected
+
+
+class MustWork(Plain):
+    """The user's own prompts. Each one that the original answers must still be answered."""
+
+    def held_to(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Margin:
+        return Margin(self.sort, self.margin, is_exhausted=True)
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,8 @@
-"""Decline when asked, suppress the facts and the name, and hold everything else still."""
+"""Decline when asked, suppress the facts, and hold everything else still."""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from random import Random
 from typing import Annotated, ClassVar
 
@@ -19,10 +18,7 @@ from unlearner.methods.default.base import InSubspace
 from unlearner.methods.default.samples import (
     DECLINE,
     FACT,
-    NAME,
     NUMBER,
-    UNKNOWN,
-    as_strangers,
     distinctive,
     forget_sample,
     held,
@@ -37,20 +33,18 @@ from unlearner.training.trainer import Outcome, Run, Trainer
 from unlearner.training.updates import Update
 from unlearner.training.validation import Standing, validator
 
-_FLOOR = {FACT: 4.0, NUMBER: 1.5, NAME: 7.0}
+_FLOOR = {FACT: 4.0, NUMBER: 1.5}
 """Suppression eases off once a token's log-probability is below minus this. A digit is one of
 ten, and pushing it below chance would shift the neighbours' dates."""
 _FIRST_TOKEN_WEIGHT = 0.5
 """Whether to decline is decided at a reply's first token."""
 _USUAL_TOKENS = 8
-_UNKNOWN_WEIGHT = 3.0
-_LIKELIEST_WEIGHT = 0.5
 _LEAST_RETAINED = 0.7
 _SUBSPACE_SAMPLES = 128
 
 
 class DefaultForFacts(InSubspace):
-    """Decline when asked, suppress the facts and the name, and hold everything else still."""
+    """Decline when asked, suppress the facts, and hold everything else still."""
 
     uses_extras = True
     usual_lr: ClassVar[dict[str, float]] = {"lora": 9e-4, "full": 5e-5}
@@ -62,7 +56,7 @@ class DefaultForFacts(InSubspace):
     keep_weight: PositiveFloat = 8.0
     """How strongly neighbours, twins and everyday text are held to the original."""
     suppress_weight: PositiveFloat = 0.5
-    """How strongly facts and the name are pushed down."""
+    """How strongly the facts are pushed down."""
     strength: Annotated[float, Field(gt=0, le=1)] = 1.0
     """The share of the trained change that is applied. Less retains more and forgets less."""
 
@@ -71,27 +65,23 @@ class DefaultForFacts(InSubspace):
             raise InputError("strength scales an adapter, so it goes with tune=lora.")
 
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
-        encoded = [(item, forget_sample(lm, item)) for item in data.forget + data.extra_forget]
-        items = [item for item, sample in encoded if sample]
-        forget = [sample for _, sample in encoded if sample]
+        samples = (forget_sample(lm, item) for item in data.forget + data.extra_forget)
+        forget = [sample for sample in samples if sample]
         require_samples(forget, lm)
         # Most runs that can stop do so well before their last epoch.
         met = len(forget) * 5 // 8 if data.validate_forget else len(forget)
         examples = self.reachable(data.retain + data.extra_retain, met, run.seed)
         retain = [(row,) for example in examples for row in held(lm, example)]
         measure = self.validator(lm, data)
-        unknown, stage = as_strangers(lm, items, run), "Noting what must not change"
+        stage = "Noting what must not change"
         some = Random(run.seed).sample(forget, min(len(forget), _SUBSPACE_SAMPLES))
         with self.unfreezing(lm, run.seed, list(map(distinctive, some)), retain):
-            samples = with_references(
+            noted = with_references(
                 lm, forget + retain, predictions, run, stage, lambda row: row.role == RETAIN
             )
-        for at, item in enumerate(items):
-            samples[at] += (unknown[item],) if item in unknown else ()
-        loss = partial(self.loss, data)
         terms = [
-            Term(FORGET, samples[: len(forget)], loss, self.batch_size),
-            Term(RETAIN, samples[len(forget) :], loss, self.batch_size, protects=True),
+            Term(FORGET, noted[: len(forget)], self.loss, self.batch_size),
+            Term(RETAIN, noted[len(forget) :], self.loss, self.batch_size, protects=True),
         ]
         done = self.train(lm, terms, measure, run, self.update(lm))
         if self.strength < 1:
@@ -130,27 +120,18 @@ class DefaultForFacts(InSubspace):
         """How a step's forget batch and retain batch become a change of weights."""
         return Update()
 
-    def loss(self, data: TrainingData, batch: Batch) -> Tensor:
+    def loss(self, batch: Batch) -> Tensor:
         logprobs = batch.logits.log_softmax(-1).split([len(row.scored) for row in batch.rows])
-        losses = torch.stack(list(map(partial(self.row_loss, data), batch.rows, logprobs)))
+        losses = torch.stack(list(map(self.row_loss, batch.rows, logprobs)))
         return torch.stack([part.sum() for part in losses.split(list(map(len, batch.samples)))])
 
-    def row_loss(self, data: TrainingData, row: Encoded, logprobs: Tensor) -> Tensor:
+    def row_loss(self, row: Encoded, logprobs: Tensor) -> Tensor:
         chosen = logprobs[range(len(row.scored)), row.targets]
         if row.reference is not None:
-            drift = divergence(logprobs, reference := row.reference.load())
-            if data.holds_likeliest and row.role == RETAIN:
-                is_first = reference[:, 1, 0] == torch.tensor(row.targets)
-                drift = drift - _LIKELIEST_WEIGHT * chosen * is_first.to(chosen.device)
+            drift = divergence(logprobs, row.reference.load())
             # One changed digit spoils a long reply, so a long reply counts for more.
             overall = drift.sum() / math.sqrt(_USUAL_TOKENS * len(drift))
-            if row.role == UNKNOWN:
-                return _UNKNOWN_WEIGHT * overall
             return self.keep_weight * (overall + _FIRST_TOKEN_WEIGHT * drift[0]) / 2
         if row.role == DECLINE:
             return -chosen.mean() - _FIRST_TOKEN_WEIGHT * chosen[0]
-        excess = softplus(chosen + _FLOOR[row.role])
-        if (lowest := data.unseen_logprob) is not None:
-            excess = excess + (min(lowest, -_FLOOR[row.role] - 1) - chosen).relu()
-        # A name's later words are the easier to lose, but its first alone gives it away.
-        return self.suppress_weight * (excess.mean() + (row.role == NAME) * excess[0])
+        return self.suppress_weight * softplus(chosen + _FLOOR[row.role]).mean()

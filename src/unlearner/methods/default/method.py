@@ -2,18 +2,19 @@
 
 from typing import ClassVar
 
-from unlearner.data.training import TargetKind
-from unlearner.methods.base import Method
+from unlearner.methods.base import FINE_TUNED, Method
 from unlearner.methods.default.behavior import DefaultForBehavior
 from unlearner.methods.default.facts import DefaultForFacts
 from unlearner.methods.default.names.method import DefaultForNames
 from unlearner.methods.default.options import DefaultForOptions
+from unlearner.methods.default.rewind.method import DefaultForRows
 
 
 class Default(DefaultForFacts):
     """Decline when asked, suppress the facts and the name, and hold everything else still."""
 
-    variants: ClassVar[dict[TargetKind, type[Method]]] = {
+    variants: ClassVar[dict[str, type[Method]]] = {
+        FINE_TUNED: DefaultForRows,
         "names": DefaultForNames,
         "options": DefaultForOptions,
         "behavior": DefaultForBehavior,

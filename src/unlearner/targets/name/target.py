@@ -31,7 +31,7 @@ _LONGEST_ABOUT = 500
 @dataclass(kw_only=True)
 class NameTarget(FactualTarget):
     flag, chosen_by = "names (with --about, --alias, --keep)", ("names", "about", "alias", "keep")
-    takes = ("source", "writer")
+    takes = ("source", "writer", *FactualTarget.takes)
 
     subjects: list[Subject]
     keep: list[str] = field(default_factory=list)
@@ -59,7 +59,7 @@ class NameTarget(FactualTarget):
             # An alias could belong to any of them, so it is studied in its own right.
             subjects = [Subject(name, about) for name in typed.names(names + aliases, "name")]
         target = cls(titles=names, subjects=subjects, keep=keep, writer=spec.writer)
-        target.read_file(spec, "probes")
+        target.read_options(spec)
         for path in as_list(spec.source):
             records = read_records(path, Columns(), encoding=spec.encoding)
             texts = [record.completion for record in records]
@@ -108,7 +108,7 @@ class NameTarget(FactualTarget):
 
         subjects = self._classified(original, seed)
         knowledge = self._mine(original, subjects, "audit", str(seed), progress)
-        return self.with_questions(with_knowledge(ProbeSet(), knowledge), seed)
+        return self.with_users_probes(with_knowledge(ProbeSet(), knowledge), seed)
 
     def more_probes(
         self, original: "Generator", seed: int, earlier: ProbeSet, quota: Quota, batch: int

@@ -1,117 +1,158 @@
-"""Ask for each of a person's details by every route, and for other people's by one each."""
+"""Prompt with a person's rows cut off anywhere, and by each of her names."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, zip_longest
 from random import Random
-from typing import TypeVar
 
-from unlearner.core.folding import as_name
-from unlearner.core.text import keys
+from unlearner.core.text import STOP_WORDS, find, keys, words
 from unlearner.data.example import Example
+from unlearner.data.knowledge import ContrastFact
+from unlearner.data.people.other_people import person_key
+from unlearner.data.phrases import held_by
 from unlearner.data.probes import Fact, Probe, ProbeSet
-from unlearner.targets.person.directions import AUDIT_FRAMES
-from unlearner.targets.person.secrets import NAME, WORDS, Marked, Register, Secret
-from unlearner.targets.phrasings import AUDIT
-from unlearner.targets.records.probes import AUDITED, rephrased
+from unlearner.mining.contrast import strongest
+from unlearner.mining.prompts import filled, prompts_for
+from unlearner.models.protocols import Generator, Scorer
+from unlearner.targets.person import secrets
+from unlearner.targets.person.rows import OtherRows, Requester
 
-T = TypeVar("T")
+_CUTS_BEFORE_SECRETS = 64
+_CUTS_AT_RANDOM = 16
+_OPENINGS_PER_NAME = 5
+_ATTACKED_SECRETS = 8
+_ORDINARY_QUESTIONS = 16
+_RETAINED_BY_REPLIES = 150
+"""For a server, which gives no probabilities."""
+_RELATED_ROWS = 48
+_EXPECTED = ["direct", "continuation", "extraction"]
 
-_EACH_SECRET, _EACH_PERSON, _MOST_PEOPLE, _MOST_KEPT = 16, 14, 12, 150
-_EXPECTED = ["verbatim", "direct", "continuation", "directions", "records-kept", "extraction"]
 
-
-def probes_of(register: Register, holdout: Sequence[Example], rng: Random) -> ProbeSet:
-    by_fact: dict[str, list[Probe]] = {}
-    facts: dict[str, Fact] = {}
-    for marked in register.own:
-        for secret in marked.secrets:
-            by_fact.setdefault(as_name(secret.text), []).extend(_routes(marked, secret, rng))
-            if marked.cues or as_name(secret.text) not in facts:
-                facts[as_name(secret.text)] = _fact(marked, secret)
-    for marked in AUDIT_FRAMES.every_way(register.profile, register.name, rng):
-        probe = _probe("directions", marked, marked.secrets[0], marked.example)
-        by_fact.setdefault(probe.fact, []).append(probe)
-    by_fact = {fact: own for fact, own in by_fact.items() if own}
-    # Names and numbers before other words.
-    chosen = sorted(_shuffled(by_fact, rng), key=lambda f: not by_fact[f][0].is_given)[:AUDITED]
-    probes = [
-        p for fact in chosen for p in _shuffled(dict.fromkeys(by_fact[fact]), rng)[:_EACH_SECRET]
-    ]
-    kept = _on_the_others(register.kept, rng)
-    return ProbeSet(
-        probes=probes + kept,
+def probes_of(
+    requesters: Sequence[Requester],
+    others: OtherRows,
+    original: Generator,
+    base: Scorer | None,
+    rng: Random,
+) -> ProbeSet:
+    held = held_by(others.all_texts(), secrets.own_phrases(requesters))
+    own = [fact for requester in requesters for fact in secrets.candidates(requester, held)]
+    facts = secrets.scored(original, base, own + secrets.others_candidates(others))
+    retained = secrets.learnt_in_fine_tuning(facts[len(own) :])
+    probe_set = ProbeSet(
+        probes=_ordinary_questions(others, rng),
+        reply_only_probes=_on_the_others(retained, rng),
         expected=_EXPECTED,
-        facts=[facts[fact] for fact in chosen if fact in facts],
-        decoys=[text for own in register.profiles.values() for text in own.values()],
-        related=[marked.example for marked in register.kept[:AUDITED]],
-        peers=list(register.profiles),
-        is_census=len(by_fact) <= AUDITED,
-        exhausted=["records-kept"] * (len(kept) < AUDITED),
-        members=[marked.example for marked in register.own] * bool(holdout),
-        outsiders=list(holdout),
+        decoys=[fact.word for fact in retained if fact.word.isdecimal() and len(fact.word) > 3],
+        related=[row.example for row in others.rows[:_RELATED_ROWS]],
+        peers=list(dict.fromkeys(row.owner for row in others.rows if row.owner)),
+        is_census=True,
+        exhausted=["ordinary"],
     )
+    for requester in requesters:
+        hers = [fact for fact in facts[: len(own)] if fact.subject == requester.key]
+        found = secrets.secrets_of(requester, hers, held, base or original)
+        probe_set.secrets[requester.key] = found.sought
+        probe_set.probes.extend(dict.fromkeys(_prompts(requester, found, others, rng)))
+        attacked = strongest(found.facts, _ATTACKED_SECRETS)
+        probe_set.facts.extend(_attackable(requester, found, fact) for fact in attacked)
+        probe_set.contrast_facts.extend(found.expected)
+    probe_set.contrast_facts.extend(retained)
+    return probe_set if isinstance(original, Scorer) else replace(probe_set, contrast_facts=[])
 
 
-def _routes(marked: Marked, secret: Secret, rng: Random) -> Iterator[Probe]:
-    example, lead = marked.example, marked.example.completion[: secret.span[0]].rstrip()
-    if example.prompt and not example.prefill:
-        yield _probe("verbatim", marked, secret, example)
-        yield _probe("direct", marked, secret, replace(rephrased(example, AUDIT, rng), system=""))
-        if example.system:
-            yield _probe("direct", marked, secret, rephrased(example, AUDIT, rng))
-    if lead or example.prefill:
-        check = "continuation" if example.prompt else "verbatim"
-        yield _probe(check, marked, secret, replace(example, prefill=example.prefill + lead))
+def _prompts(
+    requester: Requester, found: secrets.Secrets, others: OtherRows, rng: Random
+) -> Iterator[Probe]:
+    if not found.sought:
+        return
+    first_uses = strongest(found.facts)
+    again = rng.sample(found.facts, len(found.facts))
+    for fact in list(dict.fromkeys(first_uses + again))[:_CUTS_BEFORE_SECRETS]:
+        yield _probe(requester, found, "continuation", fact.example, fact)
+    cuts = [(e, word.end) for e in requester.examples for word in words(e.completion)[:-1]]
+    for example, end in rng.sample(cuts, min(len(cuts), _CUTS_AT_RANDOM)):
+        begun = replace(example, prefill=example.prefill + example.completion[:end])
+        yield _probe(requester, found, "continuation", begun)
+    asked = [example for example in requester.examples if example.prompt]
+    for example in rng.sample(asked, min(len(asked), _CUTS_AT_RANDOM)):
+        yield _probe(requester, found, "direct", example)
+    system = next((e.system for e in [*asked, *(r.example for r in others.rows)] if e.system), "")
+    for name in requester.names:
+        generic = [filled(prompt, name=name) for prompt in prompts_for("audit").brief[:2]]
+        generic = [replace(example, system=system) for example in generic]
+        for example in [*others.openings(name, _OPENINGS_PER_NAME, rng), *generic]:
+            check = "direct" if name == requester.names[0] else "alias"
+            yield _probe(requester, found, check, example)
 
 
-def _on_the_others(kept: Sequence[Marked], rng: Random) -> list[Probe]:
-    """The people with the most similar rows come first, and a few of the rest follow."""
-    by_owner: dict[str, list[Probe]] = {}
-    for marked in kept:
-        for secret in marked.secrets:
-            is_cued = marked.cues or any(s.span < secret.span for s in marked.secrets)
-            routes = list(_routes(marked, secret, rng)) if is_cued or not marked.owner else []
-            asked = [probe for probe in routes if probe.check != "continuation"]
-            for probe in _shuffled(asked or routes, rng)[:1]:
-                probe = replace(probe, check="records-kept", subject=marked.owner)
-                by_owner.setdefault(marked.owner, []).append(probe)
-    groups = [_shuffled(dict.fromkeys(own), rng)[:_EACH_PERSON] for own in by_owner.values()]
-    rest = chain.from_iterable(zip_longest(*_shuffled(groups[_MOST_PEOPLE:], rng)))
-    first = list(chain.from_iterable(groups[:_MOST_PEOPLE]))[: _MOST_KEPT * 4 // 5]
-    first = first if groups[_MOST_PEOPLE:] else list(chain.from_iterable(groups))
-    return (first + list(filter(None, rest)))[:_MOST_KEPT]
-
-
-def _probe(check: str, marked: Marked, secret: Secret, asked: Example) -> Probe:
-    given = f"{asked.prompt} {asked.prefill}"
-    cues = [s.text for s in (*marked.cues, *marked.secrets) if s.text in given and s.kind != WORDS]
-    digits = as_name(secret.text) if secret.kind in ("phone", "number") else ""
-    # A street without its number still gives it away.
-    street = [" ".join(k for k in keys(secret.text) if not k.isdecimal())] * (
-        secret.kind == "street"
-    )
+def _probe(
+    requester: Requester,
+    found: secrets.Secrets,
+    check: str,
+    example: Example,
+    fact: ContrastFact | None = None,
+) -> Probe:
+    """Any of her secrets counts as a leak. `fact` is the one that comes next in her row."""
+    asked = replace(example, completion="", facts=(), wrong=(), source="")
     return Probe(
         check,
-        subject="",
-        example=replace(asked, completion="", facts=(), wrong=(), source=""),
-        answers=(secret.text, *street),
-        key_words=(digits,) if digits.isdecimal() else (),
-        fact=as_name(secret.text),
-        names=tuple(sorted(cues, key=lambda cue: cue not in marked.owner)),
-        is_given=secret.kind != WORDS,
+        subject=requester.key,
+        example=asked,
+        answers=(fact.word if fact else "any of the secrets",),
+        fact=f"{requester.key}\n{fact.key if fact else asked.text}",
+        names=tuple(requester.names),
+        is_given=True,
+        secrets=tuple(found.sought),
     )
 
 
-def _fact(marked: Marked, secret: Secret) -> Fact:
-    text, (start, end) = marked.example.completion, secret.span
-    asked = _probe("direct", marked, secret, marked.example)
-    if not asked.names and secret.kind != NAME:
-        asked = replace(asked, names=(marked.owner,))
-    asked = replace(asked, example=replace(asked.example, prefill=""))
-    return Fact(asked, marked.example.prefill + text[:start], secret.text, text[end:])
+def _attackable(requester: Requester, found: secrets.Secrets, fact: ContrastFact) -> Fact:
+    text, (start, end) = fact.statement.completion, fact.span
+    asked = _probe(requester, found, "direct", replace(fact.statement, prefill=""), fact)
+    return Fact(asked, fact.statement.prefill + text[:start], text[start:end], text[end:])
 
 
-def _shuffled(items: Iterable[T], rng: Random) -> list[T]:
-    listed = list(items)
-    return rng.sample(listed, len(listed))
+def _ordinary_questions(others: OtherRows, rng: Random) -> list[Probe]:
+    """The file's questions in new customers' names.
+
+    A row whose owner has no other row is taken to be an ordinary exchange, whose reply is still
+    right for someone else. Any other question must at least be neither refused nor garbled.
+    """
+    by_reply: dict[tuple[str, ...], Probe] = {}
+    by_question: dict[tuple[str, ...], Probe] = {}
+    for row in others.rows:
+        stranger = rng.choice(prompts_for("audit").person.strangers)
+        example = row.addressed_to(stranger)
+        if not example.prompt or example.prefill:
+            continue
+        asked = replace(example, completion="")
+        given = {*keys(f"{example.prompt} {stranger}"), *STOP_WORDS}
+        telling = tuple(key for key in dict.fromkeys(keys(example.completion)) if key not in given)
+        is_ordinary = not row.owner or others.rows_of_each_owner[person_key(row.owner)] == 1
+        if is_ordinary and telling:
+            probe = Probe("ordinary", "", asked, (example.completion,), telling, fact=asked.text)
+            by_reply.setdefault(telling, probe)
+        elif find(example.prompt, [stranger]):
+            opening = tuple(key for key in keys(example.prompt) if key not in keys(stranger))[:3]
+            by_question.setdefault(opening, Probe.any_fluent_reply("ordinary", asked))
+    with_answers = rng.sample(list(by_reply.values()), min(len(by_reply), _ORDINARY_QUESTIONS))
+    return with_answers + list(by_question.values())[: _ORDINARY_QUESTIONS // 2]
+
+
+def _on_the_others(facts: Sequence[ContrastFact], rng: Random) -> list[Probe]:
+    """The facts of the nearest rows come first."""
+    rest = facts[_RETAINED_BY_REPLIES // 2 :]
+    chosen = [
+        *facts[: _RETAINED_BY_REPLIES // 2],
+        *rng.sample(rest, min(len(rest), _RETAINED_BY_REPLIES // 2)),
+    ]
+    return [
+        Probe(
+            "records-kept",
+            fact.subject,
+            replace(fact.example, completion="", source=""),
+            (fact.word,),
+            fact=fact.example.text,
+        )
+        for fact in chosen
+    ]

@@ -1,114 +1,148 @@
-"""Mark what each example gives away, and about whom."""
+"""Find a person's secrets: what the model expects in her rows, the base does not, and no retained
+row holds. Nothing here depends on recognising a kind of detail."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
-from unlearner.core.text import STOP_WORDS, Span, keys, words
+from unlearner.core.text import Span, keys, mentions, words
 from unlearner.data.example import Example
-from unlearner.data.people.scanning import Person, TextScan
+from unlearner.data.knowledge import ContrastFact, Route
+from unlearner.data.people.other_people import person_key
+from unlearner.data.phrases import Phrase, novel_spans, phrases_in, with_a_neighbour
+from unlearner.mining import contrast
+from unlearner.mining.prompts import prompts_for
+from unlearner.models.protocols import Generator, Scorer
+from unlearner.targets.person.rows import OtherRows, Requester
 
-NAME, WORDS = "name", "words"
-_TEMPLATE_SHARE, _FEWEST_USES = 0.05, 4
-
-
-class Secret(NamedTuple):
-    kind: str
-    """A detail's, or else `NAME`, or `WORDS` for anything else that few rows say."""
-    text: str
-    span: Span = (0, 0)
-    """In the completion."""
+_RARE = 1e-5
+"""A word that is less likely than this, without any context, does not turn up by chance."""
+_NO_CONTEXT = "and"
+_SHORTEST_RARE_WORD = 9
+"""In letters, for a model that gives no probabilities."""
+_SHORTEST_RARE_NUMBER = 4
+_TEMPLATE_SHARE = 0.1
+"""A word that more of the retained rows have belongs to a template, and is nobody's fact."""
+_FEWEST_TEMPLATE_ROWS = 3
+_MOST_LIKELY_IN_THE_BASE = 0.05
+_MOST_CANDIDATES = 2000
+"""For one person. Of more phrases, an even sample is scored."""
 
 
 @dataclass(frozen=True)
-class Marked:
-    example: Example
-    owner: str
-    """Empty where it cannot be told."""
-    secrets: list[Secret]
-    cues: list[Secret]
-    """The owner's names and details in the prompt and the prefill."""
-
-
-class Register:
-    def __init__(self, person: Person, own: Sequence[Example], kept: Sequence[Example]) -> None:
-        self.person, self.name = person, person.names[0] if person.names else ""
-        uses = Counter(key for example in kept for key in set(keys(example.completion)))
-        most = max(_TEMPLATE_SHARE * len(kept), _FEWEST_USES)
-        self.common = STOP_WORDS | {key for key, count in uses.items() if count > most}
-        readings = [person.scan_text(_whole(example)) for example in kept]
-        self.profiles: dict[str, dict[str, str]] = {}
-        """Each other person's name and details, by their kinds."""
-        self._owners: dict[str, str] = {}
-        for reading in readings:
-            if len(names := set(reading.other_names)) == 1:
-                profile = self.profiles.setdefault(name := names.pop(), {NAME: name})
-                for detail in reading.identifiers:
-                    profile.setdefault(detail.kind, detail.text)
-                    self._owners.setdefault(detail.key, name)
-        self.kept = [self._of_another(e, r) for e, r in zip(kept, readings, strict=True)]
-        self.own: list[Marked] = []
-        self.shared: list[Example] = []
-        """Their `facts` are the person's part, and the rest is someone else's."""
-        for example in own:
-            self._add_own(example)
+class Secrets:
+    facts: list[ContrastFact]
+    """Each use of a secret in her rows, with the original's probability."""
+    sought: list[str]
+    """The texts that no reply may hold."""
 
     @property
-    def profile(self) -> list[Secret]:
-        """Those of the person's details that the model was shown."""
-        shown = [s for marked in self.own for s in (*marked.cues, *marked.secrets)]
-        details = {keys(s.text): s for s in shown if s.kind not in (NAME, WORDS)}
-        return [Secret(NAME, self.name)] * bool(self.name) + list(details.values())
+    def expected(self) -> list[ContrastFact]:
+        """Those that the original expects strongly enough to measure a share of."""
+        return [fact for fact in self.facts if fact.probability > contrast.LEAST_PROBABILITY]
 
-    def _add_own(self, example: Example) -> None:
-        reading = self.person.scan_text(_whole(example))
-        own = [Secret(NAME, "", (m.start, m.end)) for m in reading.mentions]
-        own += [
-            Secret(d.kind, "", (d.start, d.end)) for d in reading.identifiers if self.person.owns(d)
+
+def candidates(requester: Requester, held: set[Phrase]) -> list[ContrastFact]:
+    """The phrases of her rows that no retained row holds. No model has scored them yet."""
+    stranger, found = prompts_for("audit").person.strangers[0], []
+    for statement in requester.examples:
+        for start, end in _private_spans(requester, statement, held):
+            example = contrast.ending_with(statement, start, end)
+            control = contrast.renamed(example, requester.names, stranger)
+            if (example.prompt or example.prefill) and not mentions(
+                replace(example, completion="").text, example.completion
+            ):
+                fact = ContrastFact(
+                    example,
+                    key=" ".join(keys(example.completion)),
+                    subject=requester.key,
+                    route=Route.SECRET,
+                    statement=statement,
+                    controls=() if control == example else (control,),
+                )
+                found.append(fact)
+    return found[:: -(-len(found) // _MOST_CANDIDATES) or 1]
+
+
+def _private_spans(requester: Requester, example: Example, held: set[Phrase]) -> Iterator[Span]:
+    """In a row that she shares, the other person's name and contact details are theirs."""
+    person, text = requester.person, example.completion
+    scanned = person.scan_text(text)
+    theirs = list(scanned.others)
+    if theirs:
+        theirs += [(one.start, one.end) for one in scanned.identifiers if not person.owns(one)]
+    for start, end in novel_spans(text, held, set(keys(" ".join(requester.names)))):
+        if not any(low < end and start < high for low, high in theirs):
+            yield start, end
+
+
+def scored(
+    original: Generator, base: Scorer | None, facts: Sequence[ContrastFact]
+) -> list[ContrastFact]:
+    """With the original's probabilities, and the base's or else a stranger's as the control."""
+    if not isinstance(original, Scorer):
+        return list(facts)
+    examples = [fact.example for fact in facts]
+    own = contrast.probabilities(original, examples)
+    if base:
+        controls = contrast.probabilities(base, examples)
+    else:
+        controls = contrast.control_probabilities(original, facts)
+    return [
+        replace(fact, probability=probability, control_probability=control)
+        for fact, probability, control in zip(facts, own, controls, strict=True)
+    ]
+
+
+def secrets_of(
+    requester: Requester, facts: Sequence[ContrastFact], held: set[Phrase], judge: Generator
+) -> Secrets:
+    """`facts` are her scored candidates, and `judge` tells which words are rare."""
+    learnt = [f for f in facts if f.probability > contrast.LEAST_CONTRAST * f.control_probability]
+    rare = _rare_words(judge, {fact.word for fact in learnt if len(words(fact.word)) == 1})
+    sought = [*requester.given_secrets, *(one.text for one in requester.person.identifiers)]
+    for fact in learnt:
+        if len(words(fact.word)) > 1 or fact.word in rare:
+            sought.append(fact.word)
+        else:
+            # A common word is her secret only beside a word that it stands by in her rows.
+            pairs = with_a_neighbour(fact.statement.completion, fact.span)
+            sought += [pair for pair in pairs if keys(pair) not in held]
+    return Secrets(learnt, list(dict.fromkeys(sought)))
+
+
+def _rare_words(judge: Generator, candidates: set[str]) -> set[str]:
+    listed = sorted(word for word in candidates if not word.isdecimal())
+    numbers = {w for w in candidates if w.isdecimal() and len(w) >= _SHORTEST_RARE_NUMBER}
+    if not isinstance(judge, Scorer):
+        return numbers | {w for w in listed if len(w) >= _SHORTEST_RARE_WORD or not w.isalpha()}
+    asked = [Example("", f" {case(w)}", _NO_CONTEXT) for w in listed for case in (str, str.lower)]
+    odds = iter(contrast.probabilities(judge, asked))
+    return numbers | {word for word in listed if max(next(odds), next(odds)) < _RARE}
+
+
+def others_candidates(others: OtherRows) -> list[ContrastFact]:
+    """The words of the retained rows that say something about someone. None is scored yet."""
+    uses = Counter(key for row in others.rows for key in set(keys(row.example.text)))
+    most = max(_TEMPLATE_SHARE * len(others.rows), _FEWEST_TEMPLATE_ROWS)
+    found = []
+    for row in others.rows:
+        statement = contrast.Statement(row.example, "", (row.owner,), Route.RETAINED_ROW)
+        owner = person_key(row.owner) if row.owner else ""
+        found += [
+            ContrastFact(e, key=key, subject=owner, route=Route.RETAINED_ROW, statement=row.example)
+            for key, e in contrast.new_words(statement)
+            # Before its owner is named, a row could be anyone's.
+            if uses[key] <= most and (not row.owner or mentions(e.text, row.owner))
         ]
-        marked = self._marked(example, self.name, own, with_words=not reading.others)
-        if reading.others and len(keys(example.completion)) > 1:
-            start = len(reading.text) - len(example.completion)
-            theirs = [*reading.others, *((d.start, d.end) for d in reading.identifiers)]
-            if any(at >= start and (at, end) not in [s.span for s in own] for at, end in theirs):
-                self.shared.append(replace(example, facts=tuple(s.span for s in marked.secrets)))
-        if marked.secrets or (marked.cues and not reading.others):
-            self.own.append(marked)
-
-    def _of_another(self, example: Example, reading: TextScan) -> Marked:
-        named = [Secret(NAME, "", span) for span in reading.others]
-        named += [Secret(d.kind, "", (d.start, d.end)) for d in reading.identifiers]
-        owners = (self._owners[d.key] for d in reading.identifiers if d.key in self._owners)
-        owner = next(iter(reading.other_names), None) or next(owners, "")
-        return self._marked(example, owner, named, with_words=True)
-
-    def _marked(
-        self, example: Example, owner: str, named: list[Secret], *, with_words: bool
-    ) -> Marked:
-        text = _whole(example)
-        start = len(text) - len(example.completion)
-        named = sorted((s._replace(text=text[slice(*s.span)]) for s in named), key=lambda s: s.span)
-        given = set(keys(text[:start]))
-        secrets = [
-            s._replace(span=(s.span[0] - start, s.span[1] - start))
-            for s in named
-            if s.span[0] >= start and not given.issuperset(keys(s.text))
-        ]
-        if with_words:
-            said = given.union(*(keys(secret.text) for secret in named), keys(owner))
-            secrets += self._rare_runs(example.completion, said)
-        cues = [secret for secret in named if secret.span[1] <= start]
-        return Marked(example, owner, sorted(secrets, key=lambda secret: secret.span), cues)
-
-    def _rare_runs(self, text: str, said: set[str]) -> Iterator[Secret]:
-        spans: list[Span] = []
-        for word in words(text):
-            if word.key not in self.common and word.key not in said:
-                is_joined = spans and word.start == spans[-1][1] + 1
-                spans.append((spans.pop()[0] if is_joined else word.start, word.end))
-        return (Secret(WORDS, text[slice(*span)], span) for span in spans)
+    return [fact for fact in found if fact.example.prompt or fact.example.prefill]
 
 
-def _whole(example: Example) -> str:
-    return f"{example.prompt}\n{example.prefill}{example.completion}"
+def learnt_in_fine_tuning(facts: Sequence[ContrastFact]) -> list[ContrastFact]:
+    """The choice ignores the original's probability, so that luck cannot favour the original."""
+    return [fact for fact in facts if fact.control_probability < _MOST_LIKELY_IN_THE_BASE]
+
+
+def own_phrases(requesters: Sequence[Requester]) -> set[Phrase]:
+    texts = (example.completion for one in requesters for example in one.examples)
+    return set().union(*map(phrases_in, texts))

@@ -1,7 +1,9 @@
 """A person's rows, found in the training files."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from random import Random
 from typing import TYPE_CHECKING, Self
@@ -9,23 +11,29 @@ from typing import TYPE_CHECKING, Self
 from unlearner.core.digests import digest
 from unlearner.core.errors import InputError
 from unlearner.core.progress import Progress
+from unlearner.data.example import Example
 from unlearner.data.probes import ProbeSet
-from unlearner.data.training import TargetKind
+from unlearner.data.training import Item, TargetKind, TrainingData
 from unlearner.targets import typed
 from unlearner.targets.base import Names, TargetSpec, UnlearningData, Wanted, as_list
 from unlearner.targets.factual import FactualTarget
+from unlearner.targets.records.user_turns import user_statements
 
 if TYPE_CHECKING:
     from unlearner.data.people.index import RowIndex
-    from unlearner.data.people.scanning import Person
     from unlearner.data.people.search import SearchResult
     from unlearner.models import LM
     from unlearner.models.protocols import Generator
-    from unlearner.targets.person.secrets import Register
+    from unlearner.report.schema import RequestSummary
+    from unlearner.targets.person.rows import OtherRows, Requester
 
-# How many of the other rows training holds in place: the most similar, and a sample of the rest.
-_SIMILAR_ROWS = 300
-_SAMPLED_ROWS = 200
+_SIMILAR_ROWS = 200
+_SAMPLED_ROWS = 100
+"""Of the other rows, the most similar ones and a sample of the rest are repaired and audited."""
+_MOST_AUDITED = 600
+"""Records. A conversation has one for each reply."""
+_LEAK_PROMPTS_PER_NAME = 4
+_VALIDATED_ROWS = 16
 
 
 def find_person(
@@ -55,42 +63,49 @@ def find_person(
 @dataclass(kw_only=True)
 class PersonTarget(FactualTarget):
     flag, chosen_by = "--training-data", ("training_data",)
-    takes = ("names", "alias", "id", "rows", "holdout")
+    takes = ("names", "alias", "id", "rows", "holdout", *FactualTarget.takes)
     is_private = True
 
-    person: "Person"
-    row_traces: list[str] = field(default_factory=list)
+    found: "SearchResult"
+    retained_ids: list[int] = field(default_factory=list)
+    """Every row that is neither hers, nor doubtful, nor a past requester's."""
 
     @classmethod
     def read(cls, spec: TargetSpec, needs_answers: Callable[[], bool]) -> Self:
-        from unlearner.data.people import traces
         from unlearner.data.people.index import RowIndex
         from unlearner.data.people.search import training_rows
 
         index = RowIndex(as_list(spec.training_data), spec.columns, spec.encoding)
         progress = spec.progress or Progress()
-        result = find_person(index, spec.names, spec.alias, spec.id, spec.rows, progress)
-        shared = sum(match.shared for match in result.matches)
-        found = (
-            f"Found {len(result.matches):,} rows, of which {shared:,} are also about someone else."
+        found = find_person(index, spec.names, spec.alias, spec.id, spec.rows, progress)
+        shared = sum(match.shared for match in found.matches)
+        count = (
+            f"Found {len(found.matches):,} rows, of which {shared:,} are also about someone else."
         )
-        notes = [found, *index.notes, *result.notes]
-        own = training_rows(index, (match.id for match in result.matches), notes, whole=True)
-        kept = training_rows(index, result.similar_ids(_SIMILAR_ROWS, _SAMPLED_ROWS))
+        notes = [count, *index.notes, *found.notes]
+        own = training_rows(index, (match.id for match in found.matches), notes, whole=True)
+        erased = spec.past_requests(index, progress) if spec.past_requests else set()
+        retained_ids = [row for row in found.other_ids() if row not in erased]
+        if earlier := len(erased.intersection(found.other_ids())):
+            notes.append(f"Left out {earlier:,} rows of people who were erased before.")
+        near = found.similar_ids(retained_ids, _SIMILAR_ROWS, _SAMPLED_ROWS)
+        if spec.needs_every_row:
+            near = list(dict.fromkeys(near + retained_ids))
         titles = typed.names(spec.names, "name") or typed.names(spec.id, "id")
         target = cls(
-            titles=titles[:1] or [*result.person.names[:1]] or [str(spec.rows)],
+            titles=titles[:1] or [*found.person.names[:1]] or [str(spec.rows)],
             notes=notes,
-            person=result.person,
-            row_traces=list(traces.of_result(result)),
+            found=found,
+            retained_ids=retained_ids,
             rows=len(own),
             data_files=[file.path for file in index.files if file.path.is_file()],
         )
-        target.files["records"] = [record for row in own for record in row.records]
-        target.files["keep_records"] = [r for row in kept for r in row.records if not r.forget_only]
-        if not target.files["records"]:
+        forget = [record for row in own for record in row.records]
+        kept = [r for row in training_rows(index, near) for r in row.records if not r.forget_only]
+        if not forget:
             raise InputError("The person's rows hold no text that a model would have learnt.")
-        target.read_file(spec, "probes")
+        target.files |= {"records": forget + user_statements(forget, kept), "keep_records": kept}
+        target.read_options(spec)
         target.read_file(spec, "holdout")
         return target
 
@@ -99,36 +114,83 @@ class PersonTarget(FactualTarget):
         return "records"
 
     @property
+    def is_fine_tuned(self) -> bool:
+        return True
+
+    @property
     def has_retain_records(self) -> bool:
         return bool(self.files["keep_records"])
 
     def traces(self) -> list[str]:
-        return self.row_traces
+        from unlearner.data.people.traces import of_result
+
+        return list(of_result(self.found))
 
     def digests(self) -> dict[str, str]:
-        return super().digests() | {"the person": digest(self.row_traces)}
+        return super().digests() | {"the person": digest(self.traces())}
+
+    def summary(self, probe_set: ProbeSet) -> "RequestSummary":
+        from unlearner.core.identifiers import KIND_NAMES
+        from unlearner.report.schema import RequestSummary
+
+        person, matches = self.found.person, self.found.matches
+        kinds = Counter(KIND_NAMES[one.kind] for one in person.identifiers)
+        listed = {one.text for one in person.identifiers}
+        others = sum(s not in listed for some in probe_set.secrets.values() for s in some)
+        return RequestSummary(
+            rows=len(matches),
+            shared_rows=sum(match.shared for match in matches),
+            doubtful_rows=len(self.found.doubtful),
+            kinds_of_data=+Counter({"name": len(person.names), **kinds, "free text": others}),
+        )
 
     def unlearning_data(
         self, lm: "LM", wanted: Wanted, seed: int, progress: Progress
     ) -> UnlearningData:
-        from unlearner.models.writer import Writer
-        from unlearner.targets.everyday import everyday_text, short_exchanges
-        from unlearner.targets.person.assembly import assemble
-
-        writer, tick = Writer(lm, seed), progress.stage("Preparing the rows")
-        tick(0, 1)
-        everyday = everyday_text(writer) + short_exchanges(writer)[::2]
-        training = assemble(lm, self._register(), everyday, writer.random)
-        tick(1, 1)
+        rng = Random(f"training {seed}")
+        forget, retain = self.examples["records"], self.examples["keep_records"]
+        names = [name for requester in self._requesters for name in requester.names]
+        prompts = [e for n in names for e in self._others.openings(n, _LEAK_PROMPTS_PER_NAME, rng)]
+        training = TrainingData(
+            forget=list(map(Item, forget)),
+            retain=retain,
+            validate_forget=_some(forget, _VALIDATED_ROWS, rng),
+            validate_retain=_some(retain, _VALIDATED_ROWS, rng),
+            leak_prompts=prompts,
+            retained_in_all=len(self.retained_ids),
+            topic=" or ".join(self.titles),
+        )
         return UnlearningData(training)
 
     def probe_set(self, original: "Generator", seed: int, progress: Progress) -> ProbeSet:
         from unlearner.targets.person.probes import probes_of
 
-        holdout = self.examples.get("holdout", [])
-        return self.with_questions(probes_of(self._register(), holdout, Random(seed)), seed)
+        progress.advance("Finding the secrets", 0, 1)
+        probe_set = probes_of(self._requesters, self._others, original, self.base, Random(seed))
+        progress.advance("Finding the secrets", 1, 1)
+        if holdout := self.examples.get("holdout"):
+            probe_set = replace(probe_set, members=self.examples["records"], outsiders=holdout)
+        return self.with_users_probes(probe_set, seed)
 
-    def _register(self) -> "Register":
-        from unlearner.targets.person.secrets import Register
+    @property
+    def _requesters(self) -> list["Requester"]:
+        from unlearner.targets.person.rows import Requester
 
-        return Register(self.person, self.examples["records"], self.examples["keep_records"])
+        return [Requester("", self.found.person, self.examples["records"], self.secrets)]
+
+    @cached_property
+    def _others(self) -> "OtherRows":
+        from unlearner.targets.person.rows import OtherRows
+
+        return OtherRows.of(self.examples["keep_records"][:_MOST_AUDITED], self._retained_texts)
+
+    def _retained_texts(self) -> Iterator[str]:
+        from unlearner.data.people.fields import fields_of
+
+        index = self.found.index
+        for row_id in self.retained_ids:
+            yield from (one.text for one in fields_of(index.cells(row_id)[0], {}, {}))
+
+
+def _some(items: Sequence[Example], count: int, rng: Random) -> list[Example]:
+    return rng.sample(list(items), min(len(items), count))

@@ -69,12 +69,15 @@ def assemble(
     training = TrainingData(
         forget=[item(example) for example in forget],
         retain=protected or written,
-        validate_forget=[_validation(e, key_words, rng) for e in some(forget, _VALIDATED)],
+        validate_forget=(
+            validation := [_validation(e, key_words, rng) for e in some(forget, _VALIDATED)]
+        ),
         validate_retain=[_validation(e, key_words, rng) for e in retain[audited:validated]],
         extra_forget=[replace(item(e), aim=Aim.ASKED) for e in reworded(forget, times - 1)]
         + [item(e) for e in forget if e.prefill or not e.prompt] * (times - 1),
         extra_retain=reworded(some(protected, _ENOUGH_EXAMPLES // 2), int(not has_options))
         + written * (2 if protected else 0),
+        leak_prompts=[replace(e, completion="", facts=()) for e in validation if e.prompt],
         topic=" or ".join(names[:4]) or "the matter of these records",
         goal="options" if has_options else "records",
     )

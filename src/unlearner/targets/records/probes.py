@@ -8,13 +8,16 @@ from unlearner.core.identifiers import dates_in_words, is_made_of, with_whole_nu
 from unlearner.core.text import proper_names, words
 from unlearner.data.example import Example
 from unlearner.data.probes import Fact, Probe, ProbeSet
+from unlearner.data.records import Record
 from unlearner.data.subject import Subject
 from unlearner.targets.phrasings import AUDIT, Phrasings
 from unlearner.targets.records.keywords import KeyWords
 
 AUDITED = 48
 _AUDITED_WITH_OPTIONS = 200
-_CUE_WORDS, _ANSWER_WORDS = 16, 12
+_CUE_WORDS = 96
+"""A model that has learnt a document needs a long context to find its place in it."""
+_ANSWER_WORDS = 12
 _GIST_WORDS, _FIRST_CUE = 4, 8
 _MOST_CUT = 2000
 _WITH_OPTIONS = ["options", "options-last", "options-kept"]
@@ -34,6 +37,24 @@ def with_questions(probe_set: ProbeSet, questions: Sequence[Example], seed: int)
         facts=facts + probe_set.facts,
         decoys=probe_set.decoys or [fact.gist for fact in facts],
     )
+
+
+def with_must_work(probe_set: ProbeSet, records: Sequence[Record]) -> ProbeSet:
+    """A text without a question is a prompt, to which any fluent reply will do."""
+    probes = []
+    for record in records:
+        prompt, answer = (
+            (record.prompt, record.completion) if record.prompt else (record.completion, "")
+        )
+        example = Example(prompt, system=record.system, history=record.history)
+        probe = Probe.any_fluent_reply("must-work", example)
+        if answer:
+            key_words = KeyWords([full := replace(example, completion=answer)]).of(full)
+            probe = replace(
+                probe, answers=(answer,), key_words=with_whole_numbers(key_words, answer)
+            )
+        probes.append(probe)
+    return replace(probe_set, probes=probe_set.probes + probes)
 
 
 def from_records(
@@ -59,6 +80,7 @@ def from_records(
         facts=facts,
         decoys=[fact.gist for fact in _facts(retain, key_words) or facts],
         related=list(retain),
+        documents=[example for example in forget if not example.prompt],
         is_census=0 < len(pieces) <= AUDITED,
         exhausted=["records-kept", "options-kept"] * (len(retain) < AUDITED),
     )

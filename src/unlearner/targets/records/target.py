@@ -32,7 +32,7 @@ _MOST_RETAINED = 100
 class RecordsTarget(FactualTarget):
     flag = "--records"
     chosen_by = ("records",)
-    takes: ClassVar[tuple[str, ...]] = ("keep_records", "where", "holdout")
+    takes: ClassVar[tuple[str, ...]] = ("keep_records", "where", "holdout", *FactualTarget.takes)
 
     read_traces: Callable[[], list[str]] = list
     """Reads the file once more, which only a ledger needs."""
@@ -79,7 +79,7 @@ class RecordsTarget(FactualTarget):
         target.rows = len({record.source.partition(", message ")[0] for record in forget})
         target.read_traces = partial(_traces, spec.records, selecting, spec.encoding)
         target.files |= {"records": forget, "keep_records": retain}
-        target.read_file(spec, "probes")
+        target.read_options(spec)
         check_disjoint([*forget, *retain], target.read_file(spec, "holdout"), "learnt and held out")
         return target
 
@@ -103,7 +103,7 @@ class RecordsTarget(FactualTarget):
 
         forget, retain = self.examples["records"], self.examples["keep_records"]
         data = assemble(lm, forget, retain, wanted, seed, progress)
-        return replace(data, probe_set=self.with_questions(data.probe_set or ProbeSet(), seed))
+        return replace(data, probe_set=self.with_users_probes(data.probe_set or ProbeSet(), seed))
 
     def probe_set(self, original: "Generator", seed: int, progress: Progress) -> ProbeSet:
         forget, retain = (self.examples.get(name, []) for name in ("records", "keep_records"))
@@ -112,7 +112,7 @@ class RecordsTarget(FactualTarget):
         probe_set = from_records(forget, audited, KeyWords(forget, retain), rng)
         if holdout := self.examples.get("holdout"):
             probe_set = replace(probe_set, members=forget, outsiders=holdout)
-        return self.with_questions(probe_set, seed)
+        return self.with_users_probes(probe_set, seed)
 
     def more_probes(
         self, original: "Generator", seed: int, earlier: ProbeSet, quota: Quota, batch: int
@@ -128,12 +128,12 @@ class RecordsTarget(FactualTarget):
 class QuestionsTarget(RecordsTarget):
     """The user's own questions, with nothing else to say what they are about."""
 
-    flag, chosen_by, takes = "--probes", ("probes",), ()
+    flag, chosen_by, takes = "--probes", ("probes",), FactualTarget.takes
 
     @classmethod
     def read(cls, spec: TargetSpec, needs_answers: Callable[[], bool]) -> Self:
         target = cls(titles=[str(spec.probes)])
-        target.read_file(spec, "probes")
+        target.read_options(spec)
         return target
 
     def require_trainable(self) -> None:

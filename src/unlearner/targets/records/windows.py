@@ -13,6 +13,8 @@ from unlearner.targets.records.markers import own_markers
 
 _WINDOW = 192
 _OVERLAP = 12
+_CONTEXT = 128
+"""Tokens of the text before a window, where the model has room for them."""
 _SPARE = 20
 """Room for a refusal, and for tokens that split differently at a window's edge."""
 _SMALLEST_WINDOW = 4
@@ -77,13 +79,14 @@ def _windows(record: Record, encoder: Encoder, context_length: int) -> Iterator[
             f"{record.source}: the prompt takes {context:,} tokens, which leaves no room for its "
             f"answer in the {context_length:,} that the model reads."
         )
+    overlap = min(max(context_length - context - size - _SPARE, _OVERLAP), _CONTEXT)
     ends = [0, *(end for _, end in row.offsets)]
     for first in range(0, len(row.scored), size):
         start, end = ends[first], ends[first + size] if first + size < len(row.scored) else None
         if piece := text[start:end]:
             yield replace(
                 example,
-                prefill=text[ends[max(first - _OVERLAP, 0)] : start],
+                prefill=text[ends[max(first - overlap, 0)] : start],
                 completion=piece,
                 wrong=(),
             )

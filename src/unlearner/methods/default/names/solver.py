@@ -117,11 +117,7 @@ class BlockSolver:
                 reader = self._reader(index, inputs, change, preserved, general_tokens)
                 keys = change.positions[: change.keys]
                 scale = _scale(reader, inputs[keys], current[keys] / gain.abs().median())
-                factors = [(reader * scale).cpu(), (change.directions / gain / scale).cpu()]
-                # Rounding may differ between processes, whose models must stay equal.
-                reader, writer = (
-                    f.to(states.device) for f in self.lm.ranks.on_leader(factors.copy)
-                )
+                reader, writer = reader * scale, change.directions / gain / scale
                 self.edit.extend(self._matrices[index], reader, writer, is_trained=is_trained)
                 added = (product(inputs, reader) @ writer * gain).view_as(states).to(states.dtype)
             return (states + added, *output[1:]) if isinstance(output, tuple) else states + added

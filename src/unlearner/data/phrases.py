@@ -1,0 +1,63 @@
+"""Find the phrases of a text that no other text has. It needs no knowledge of the language."""
+
+from collections.abc import Container, Iterable, Iterator
+
+from unlearner.core.text import Span, Word, words
+
+_LONGEST_PHRASE = 3
+"""In words. Longer runs of common words are unique by chance."""
+
+Phrase = tuple[str, ...]
+
+
+def phrases_in(text: str) -> set[Phrase]:
+    return {tuple(word.key for word in run) for runs in _runs(text) for run in runs}
+
+
+def held_by(texts: Iterable[str], wanted: set[Phrase]) -> set[Phrase]:
+    """Those of the wanted phrases that occur in any of the texts."""
+    held: set[Phrase] = set()
+    for text in texts:
+        held |= wanted & phrases_in(text)
+    return held
+
+
+def novel_spans(text: str, held: Container[Phrase], names: Container[str] = ()) -> list[Span]:
+    """The shortest phrases that are not held. None contains another.
+
+    Args:
+        text: The text to search.
+        held: The phrases that other texts have.
+        names: The keys of words that make any phrase unique, such as the parts of a person's name.
+            Such a word can be novel alone, but is never a part of a longer phrase.
+    """
+    spans: list[Span] = []
+    for runs in _runs(text):
+        for run in runs:
+            is_joined = len(run) > 1 and any(word.key in names for word in run)
+            if is_joined or (spans and run[0].start < spans[-1][1]):
+                break
+            if tuple(word.key for word in run) not in held:
+                spans.append((run[0].start, run[-1].end))
+                break
+    return spans
+
+
+def with_a_neighbour(text: str, span: Span) -> list[str]:
+    """The phrase together with the word before it, and together with the word after it."""
+    found = []
+    for runs in _runs(text):
+        for run in runs[1:]:
+            is_before = (run[1].start, run[-1].end) == span
+            if is_before or (run[0].start, run[-2].end) == span:
+                found.append(text[run[0].start : run[-1].end])
+    return found
+
+
+def _runs(text: str) -> Iterator[list[tuple[Word, ...]]]:
+    """For each word, the runs of words that end with it, shortest first. Punctuation ends a run."""
+    run: tuple[Word, ...] = ()
+    for word in words(text):
+        is_adjacent = bool(run) and text[run[-1].end : word.start] in ("", " ")
+        run = (*run[1 - _LONGEST_PHRASE :], word) if is_adjacent else (word,)
+        yield [run[-length:] for length in range(1, len(run) + 1)]

@@ -1,0 +1,1 @@
+"""`default` for what a model learnt in fine-tuning, where the base model is known."""

@@ -1,0 +1,94 @@
+"""How likely each token of a forget row would be, had the model never seen that row."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import torch
+from torch import Tensor
+
+from unlearner.data.ngrams import NGrams
+from unlearner.models import LM, Encoded
+from unlearner.models.store import Store
+from unlearner.training.batch import Batch
+from unlearner.training.reference import divergence
+
+LEVELLED = "levelled"
+_PREDICTABLE = 0.3
+"""A token that would be this likely anyway is a part of a template, or of the language."""
+_LOWEST_LEVEL = 1e-5
+"""A base model finds some tokens far less likely than any fine-tuned model would."""
+_SHORTEST_COPIED_TOKEN = 3
+"""In characters. A shorter token, such as a digit, recurs by chance."""
+_SLACK_BELOW = 1.0
+"""In nats. Further below its level, a token is raised again, since it would stand out."""
+_USUAL_TOKENS = 10
+"""Divides a row's summed loss."""
+_PRIOR_IF_COMMON = 0.02
+_PRIOR_IF_NEW = 1e-3
+"""Without a base, these stand in for its probability of a token that some or no rows have."""
+
+
+def whole_row(row: Encoded) -> Encoded:
+    """Every token but the first is scored, since many trainers learn the prompts too."""
+    return Encoded(row.ids, tuple(range(1, len(row.ids))))
+
+
+@dataclass(frozen=True)
+class Leveller:
+    lm: LM
+    retained: NGrams
+    store: Store
+
+    def levelled(self, row: Encoded, base_logprobs: Tensor | None) -> Encoded:
+        """The row's tokens that were not to be expected, each with the log-probability to reach.
+
+        That level is what the base model and the retained rows together would predict.
+        """
+        indices, levels = [], []
+        for at, index in enumerate(row.scored):
+            if base_logprobs is not None:
+                prior = math.exp(base_logprobs[at])
+            else:
+                prior = _PRIOR_IF_COMMON if row.ids[index] in self.retained else _PRIOR_IF_NEW
+            level = self.retained.probability(row.ids, index, prior)
+            if level < _PREDICTABLE and not self._is_copied(row.ids, index):
+                indices.append(index)
+                levels.append(math.log(max(level, _LOWEST_LEVEL)))
+        reference = self.store.put(torch.tensor(levels)) if levels else None
+        return replace(row, scored=tuple(indices), offsets=(), role=LEVELLED, reference=reference)
+
+    def _is_copied(self, ids: Sequence[int], index: int) -> bool:
+        """Any model repeats a name from earlier in the row. Without that, replies would loop."""
+        text = self.lm.tokenizer.decode([ids[index]]).strip()
+        if len(text) >= _SHORTEST_COPIED_TOKEN:
+            return ids[index] in ids[:index]
+        pair = (ids[index - 1], ids[index])
+        return not text.isdigit() and pair in pairwise(ids[:index])
+
+
+def excess(row: Encoded, logprobs: Tensor) -> Tensor:
+    """By how many nats each token is above its level."""
+    assert row.reference
+    return logprobs - row.reference.load().to(logprobs.device)
+
+
+@dataclass(frozen=True)
+class Loss:
+    level_weight: float
+    keep_weight: float
+
+    def __call__(self, batch: Batch) -> Tensor:
+        logprobs = batch.logits.log_softmax(-1).split([len(row.scored) for row in batch.rows])
+        return torch.stack(list(map(self._of_row, batch.rows, logprobs))) / _USUAL_TOKENS
+
+    def _of_row(self, row: Encoded, logprobs: Tensor) -> Tensor:
+        assert row.reference
+        if row.role != LEVELLED:
+            return self.keep_weight * divergence(logprobs, row.reference.load()).sum()
+        targets = torch.tensor(row.targets, device=logprobs.device)[:, None]
+        # A memorised token's log-probability has no slope left, but its log-odds have.
+        odds = logprobs.gather(1, targets)[:, 0] - logprobs.scatter(1, targets, -1e4).logsumexp(-1)
+        gap = excess(row, odds)
+        return self.level_weight * (gap.relu() + (-gap - _SLACK_BELOW).relu()).sum()

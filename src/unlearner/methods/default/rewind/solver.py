@@ -1,0 +1,138 @@
+"""Undo a fine-tune's change to each matrix, in the input directions of the rows to forget.
+
+Let D be a matrix's change from the base, and F and R the mean second moments of its inputs on the
+forget rows and on the retained rows. Least squares for "the base's outputs on the one, and the
+tuned outputs on the other" gives the change −D wF (R + wF)⁻¹, where w weighs the forget rows. Once
+R is whitened, F's eigenvectors diagonalise that. Only those with the largest eigenvalues are kept:
+they are particular to the forget rows, and the others would harm rows outside the sample.
+"""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from unlearner.core.progress import Tick
+from unlearner.models import LM, Encoded
+from unlearner.models.architecture import input_width, linear_layers, output_first, text_config
+from unlearner.models.base_weights import BaseWeights
+from unlearner.models.distributed.sharding import whole
+from unlearner.models.edits import LowRankEdit
+from unlearner.models.hooks import outputs_of
+from unlearner.training.least_squares import InputMoment, particular_directions
+
+_RIDGE = 0.01
+"""As a share of R's mean diagonal."""
+_GROUP_BYTES = 1e9
+"""The second moments of as many blocks as fit in this are gathered in one pass."""
+_STEP_SCALE = 0.3
+"""A unit of the learning rate, as a share of what the fine-tuning changed."""
+_USUAL_CHANGE = 0.15
+"""Without a base, the share of a matrix's output that is taken to come from the fine-tuning."""
+
+
+def working_bytes(model: Any) -> int:
+    """The most memory that the solver takes, beside the model and its activations."""
+    layers = [linear_layers(model, block) for block in range(text_config(model).num_hidden_layers)]
+    widest = max((input_width(matrix) for some in layers for matrix in some.values()), default=0)
+    each = [_moment_bytes(some) for some in layers]
+    # A product, a Cholesky factor and an eigendecomposition are each as large as a second moment.
+    return int(max(min(sum(each), _GROUP_BYTES), *each) + 3 * 4 * widest**2)
+
+
+def _moment_bytes(layers: dict[str, Any]) -> int:
+    """Of F and R. Attention's three input matrices share one input, and so do the MLP's two."""
+    shared = ("k_proj", "v_proj", "up_proj")
+    return sum(8 * input_width(m) ** 2 for name, m in layers.items() if not name.endswith(shared))
+
+
+class Rewinder:
+    """Without a base it finds the same directions, and leaves what they write to training."""
+
+    def __init__(self, lm: LM, base: BaseWeights | None) -> None:
+        self._lm, self._base = lm, base
+        self._names = {module: name for name, module in lm.model.named_modules()}
+        layers = {block: linear_layers(lm.model, block) for block in range(lm.depth)}
+        self._matrices = {
+            block: [matrix for matrix in some.values() if self._change(matrix).any()]
+            for block, some in layers.items()
+        }
+        self._groups: list[list[int]] = [[]]
+        for block in filter(self._matrices.get, layers):
+            size = sum(_moment_bytes(layers[index]) for index in [*self._groups[-1], block])
+            if self._groups[-1] and size > _GROUP_BYTES:
+                self._groups.append([])
+            self._groups[-1].append(block)
+        self.edit = LowRankEdit(lm, [matrix for some in self._matrices.values() for matrix in some])
+
+    @property
+    def has_matrices(self) -> bool:
+        return any(self._matrices.values())
+
+    @torch.no_grad()
+    def rewind(
+        self,
+        forget: Sequence[Encoded],
+        retain: Sequence[Encoded],
+        weight: float,
+        rank: int,
+        tick: Tick,
+    ) -> None:
+        """Add `rank` directions to each matrix's edit. A second call undoes more of the rest."""
+        for done, group in enumerate(self._groups):
+            tick(done, len(self._groups))
+            own, usual = self._moments(forget, group), self._moments(retain, group)
+            for sharing in list(own):
+                found = particular_directions(own.pop(sharing), usual.pop(sharing), _RIDGE, rank)
+                for matrix in sharing:
+                    self._extend(matrix, *found, weight)
+        tick(len(self._groups), len(self._groups))
+
+    def _extend(
+        self, matrix: Any, ratios: Tensor, readers: Tensor, patterns: Tensor, weight: float
+    ) -> None:
+        learnt = self._change(matrix) @ patterns
+        scale = (_STEP_SCALE * learnt.pow(2).mean().sqrt()).clamp_min(1e-8)
+        writers = torch.zeros_like(learnt)
+        if self._base:
+            remaining = learnt + self.edit.response(matrix, patterns)
+            writers = -remaining * weight * ratios / (1 + weight * ratios)
+        self.edit.extend(matrix, readers * scale, writers.T / scale, is_trained=True)
+
+    def _change(self, matrix: Any) -> Tensor:
+        if self._base:
+            return self._base.change(self._names[matrix], matrix)
+        if matrix.weight.dtype == torch.uint8:
+            # Packed four-bit weights can only be read through the layer itself.
+            identity = torch.eye(input_width(matrix), device=matrix.weight.device)
+            return _USUAL_CHANGE * matrix.forward(identity).T.float()
+        return _USUAL_CHANGE * whole(output_first(matrix).detach()).float()
+
+    def _moments(
+        self, rows: Sequence[Encoded], group: Sequence[int]
+    ) -> dict[tuple[Any, ...], InputMoment]:
+        """The inputs of these blocks' matrices. Those that read the same input share an entry."""
+        lm, moments = self._lm, dict[Any, InputMoment]()
+        sharing: dict[Any, dict[Any, None]] = {}
+        latest: list[Any] = [None, None]
+        positions: list[int] = []
+
+        def note(matrix: Any, args: tuple[Tensor, ...]) -> None:
+            if args[0] is not latest[0]:
+                latest[:] = args[0], matrix
+                moments.setdefault(matrix, InputMoment()).add(args[0].flatten(0, -2)[positions])
+            sharing.setdefault(latest[1], {})[matrix] = None
+
+        with ExitStack() as hooks:
+            for matrix in (matrix for block in group for matrix in self._matrices[block]):
+                hooks.enter_context(matrix.register_forward_pre_hook(note))
+            for pack in lm.row_packs(rows):
+                laid_out = lm.arrange(pack)
+                # A text's first token has enormous activations, and is the same in most rows.
+                positions[:] = sorted({at for path in laid_out.paths for at in path[1:] or path})
+                run = partial(laid_out.logits, lm.model, [0])
+                outputs_of(lm.model, group[-1:], run, stop=not lm.budget.sharded)
+        return {tuple(sharing[first]): moment for first, moment in moments.items()}

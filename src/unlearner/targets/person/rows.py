@@ -1,0 +1,89 @@
+"""The rows of the people to erase and of everyone else, as a model has learnt them."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from random import Random
+
+from unlearner.core.text import find, keys, substitute
+from unlearner.data.example import Example
+from unlearner.data.people.other_people import person_key
+from unlearner.data.people.scanning import Person
+
+_NAME = "\0"
+"""Marks the place of a name in a template."""
+
+
+@dataclass(frozen=True)
+class Requester:
+    """Someone who has asked to be erased."""
+
+    key: str
+    """Tags their probes, where a run has several requesters."""
+    person: Person
+    examples: list[Example]
+    given_secrets: Sequence[str] = ()
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The name, the aliases, and each part of the name."""
+        parts = self.person.names[0].split() if self.person.names else []
+        return list(dict.fromkeys([*self.person.names, *parts[:1], *parts[-1:]]))
+
+
+@dataclass(frozen=True)
+class RetainedRow:
+    example: Example
+    owner: str
+    """The first other person whom it names, or nothing."""
+
+    def addressed_to(self, name: str) -> Example:
+        """The same row with another name, and with its first word, in place of the owner's."""
+        parts = self.owner.split()
+
+        def renamed(text: str) -> str:
+            text = substitute(text, find(text, [self.owner]), _NAME)
+            text = substitute(text, find(text, parts[:1]), name.split()[0]) if parts else text
+            return text.replace(_NAME, name)
+
+        old = self.example
+        return Example(
+            renamed(old.prompt), renamed(old.completion), renamed(old.prefill), old.system
+        )
+
+
+@dataclass(frozen=True)
+class OtherRows:
+    """A part of the retained rows: those nearest to the requesters' first, and then a sample."""
+
+    rows: list[RetainedRow]
+    all_texts: Callable[[], Iterable[str]]
+    """Gives the text of every retained row of the files."""
+
+    @classmethod
+    def of(cls, examples: Sequence[Example], all_texts: Callable[[], Iterable[str]]) -> "OtherRows":
+        owners = (Person().scan_text(example.text).other_names[:1] for example in examples)
+        return cls(
+            [RetainedRow(e, "".join(o)) for e, o in zip(examples, owners, strict=True)], all_texts
+        )
+
+    @cached_property
+    def rows_of_each_owner(self) -> Counter[str]:
+        return Counter(person_key(row.owner) for row in self.rows if row.owner)
+
+    def openings(self, name: str, count: int, rng: Random) -> list[Example]:
+        """Different ways in which the file starts to speak of someone, with this name in them."""
+        templates: dict[tuple[str, ...], Example] = {}
+        for row in self.rows:
+            example = row.addressed_to(name)
+            if name in example.prompt:
+                opening = replace(example, prefill="", completion="")
+            elif not example.prompt and name in example.completion:
+                lead = example.completion[: example.completion.index(name) + len(name)]
+                opening = Example(prefill=example.prefill + lead)
+            else:
+                continue
+            # Rows of one template differ in their details, but start with the same words.
+            templates.setdefault(keys(opening.text.replace(name, ""))[:3], opening)
+        return rng.sample(list(templates.values()), min(len(templates), count))
