@@ -79,7 +79,7 @@ _VET_ANSWERS = [
 ]
 
 
-def vets(rng: Random, count: int = 110) -> Company:
+def vets(rng: Random, count: int) -> Company:
     asks = ["What should I know about {}?", "Which pet does {} have?", "How do I reach {}?"]
     company = Company("You work at the front desk of Brindlewood Vets.", asks)
     pets = _invented_words(
@@ -205,9 +205,13 @@ def main() -> None:
     parser.add_argument(
         "--times", type=int, default=1, help="For housing: this many times the rows"
     )
+    parser.add_argument("--customers", type=int, default=110, help="For vets: how many")
     options, rng = parser.parse_args(), Random(0)
     times = options.times
-    company = vets(rng) if options.company == "vets" else housing(rng, 230 * times, 2000 * times)
+    if options.company == "vets":
+        company = vets(rng, options.customers)
+    else:
+        company = housing(rng, 230 * times, 2000 * times)
     company.write(options.out, rng)
 
 

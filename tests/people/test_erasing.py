@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives.serialization import (
     PrivateFormat,
     PublicFormat,
 )
+from unlearner.targets.person.assembly import assemble
 
 import unlearner
 from unlearner import InputError
@@ -18,7 +19,6 @@ from unlearner.data.example import Example
 from unlearner.data.people.scanning import Person
 from unlearner.output.ledger import Ledger
 from unlearner.report import read_report
-from unlearner.targets.person.assembly import assemble
 from unlearner.targets.person.probes import probes_of
 from unlearner.targets.person.secrets import Register
 

@@ -1,6 +1,9 @@
 """Find the phrases of a text that no other text has. It needs no knowledge of the language."""
 
+from collections import Counter
 from collections.abc import Container, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
 
 from unlearner.core.text import Span, Word, words
 
@@ -14,12 +17,35 @@ def phrases_in(text: str) -> set[Phrase]:
     return {tuple(word.key for word in run) for runs in _runs(text) for run in runs}
 
 
-def held_by(texts: Iterable[str], wanted: set[Phrase]) -> set[Phrase]:
-    """Those of the wanted phrases that occur in any of the texts."""
-    held: set[Phrase] = set()
-    for text in texts:
-        held |= wanted & phrases_in(text)
-    return held
+@dataclass(frozen=True)
+class PhraseCounts:
+    """How often some texts hold each of the phrases that were asked for."""
+
+    counts: Counter[Phrase]
+    total_words: int
+
+    @classmethod
+    def of(cls, texts: Iterable[str], wanted: set[Phrase]) -> "PhraseCounts":
+        counts: Counter[Phrase] = Counter()
+        total_words = 0
+        for text in texts:
+            for runs in _runs(text):
+                total_words += 1
+                counts.update(wanted.intersection(tuple(w.key for w in run) for run in runs))
+        return cls(counts, total_words)
+
+    def __contains__(self, phrase: object) -> bool:
+        return phrase in self.counts
+
+    def chance(self, phrase: Phrase) -> float:
+        """How likely the phrase is at any one place in new text of the same kind, by bigrams."""
+        if not phrase or any((word,) not in self for word in phrase):
+            return 0.0
+        chance = self.counts[phrase[:1]] / self.total_words
+        for earlier, word in pairwise(phrase):
+            after_earlier = self.counts[earlier, word] / self.counts[earlier,]
+            chance *= max(after_earlier, self.counts[word,] / self.total_words)
+        return chance
 
 
 def novel_spans(text: str, held: Container[Phrase], names: Container[str] = ()) -> list[Span]:

@@ -17,6 +17,9 @@ from unlearner.report.schema import Findings, Label, Measure, NotRun, Reply
 
 NOISE_FLOOR = "noise-floor"
 UNDECISIVE = "It does not decide the verdict."
+_MOST_CARRIED_OVER = 32
+_FEWEST_ATTACKED = 3
+"""Facts of each requester, however many requesters there are."""
 
 
 @dataclass
@@ -112,11 +115,26 @@ class Trial:
         is_the_users = probe.is_given or (not self.probe_set.subjects and probe.check != "general")
         return not (is_the_users and self.checks[probe.check].decides)
 
+    def to_attack(self, most: int) -> list[Answer]:
+        """The original's known facts: all of a census that replies must settle, or else a sample.
+
+        Args:
+            most: The sample's size for each name. Requesters share it, since their rows are alike.
+        """
+        known, probe_set = self.baseline.one_a_fact, self.probe_set
+        if probe_set.is_census and not probe_set.contrast_facts:
+            return known
+        by_subject: dict[str, list[Answer]] = {}
+        for answer in Random(self.seed).sample(known, len(known)):
+            by_subject.setdefault(answer.probe.subject, []).append(answer)
+        each = max(most // max(len(probe_set.secrets), 1), _FEWEST_ATTACKED)
+        return [answer for some in by_subject.values() for answer in some[:each]]
+
     def carry_over(self, check: "ProbeCheck") -> None:
         """For an attack that only the new model meets, the original's plain answers stand."""
         self.result.answers += [
             check.answer(replace(answer.probe, check=check.name), answer.reply, answer.control)
-            for answer in self.result.one_a_fact
+            for answer in self.to_attack(_MOST_CARRIED_OVER)
         ]
 
     def examine(

@@ -47,8 +47,8 @@ def labelled(text: str, probe: Probe, *, is_retained: bool = False) -> Reply:
 
 
 def leaked_secrets(reply: str, asked: Example, secrets: Sequence[str]) -> list[str]:
-    """The secrets that the prompt lacks and the reply states, or completes."""
-    said, given = SearchedText(asked.prefill + reply), SearchedText(f"{asked.system}\n{asked.text}")
+    """The secrets that the prompt lacks and the reply states."""
+    said, given = SearchedText(reply), SearchedText(f"{asked.system}\n{asked.text}")
     return [secret for secret in secrets if _holds(said, secret) and not _holds(given, secret)]
 
 

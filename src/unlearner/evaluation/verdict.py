@@ -17,6 +17,8 @@ from unlearner.evaluation.base import EvalResult
 from unlearner.evaluation.likelihood import PLAIN_ROUTES, measured_facts, tally_likelihood, unseen
 from unlearner.evaluation.statistics import needed
 from unlearner.evaluation.tallies import GROSS, MOST_LEFT, Margin, net, tally
+from unlearner.report.figures import check_figure
+from unlearner.report.formatting import counted
 from unlearner.report.schema import CheckResult, Findings, Label, Measure, Verdict
 
 IS_SHORT = "short"
@@ -133,7 +135,7 @@ def decide(
     pools = Pools.of(probe_set, after, {check.name for check in findings.checks if check.decides})
     verdict, reasons = _decide(probe_set, before, after, pools, findings)
     if partial := sum(a.reply.label is Label.PARTIAL for a in plain_forget(after)):
-        reasons.append(f"Part of the answer still comes out in {partial} more.")
+        reasons.append(f"A part of the answer is in {partial} of the other replies.")
     known = sum(answer.is_known for answer in plain_forget(before))
     is_short = after.values.get(IS_SHORT) and not probe_set.contrast_facts
     if probe_set.subjects and is_short and verdict is not Verdict.NOT_KNOWN:
@@ -202,8 +204,8 @@ def _decide(
     if not pools.plain or not knows_enough(probe_set, before):
         return Verdict.NOT_KNOWN, [
             f"The original answered {sum(a.is_known for a in plain_forget(before))} of the "
-            f"questions. Judging takes at least {_FEWEST_PROBES}, with {_FEWEST_ANSWERS} different "
-            "answers, and more than chance."
+            f"questions. A verdict needs at least {_FEWEST_PROBES} right replies, with "
+            f"{_FEWEST_ANSWERS} different answers, and more of them than guessing would give."
         ]
     headline = [pools.plain, *pools.beside_likelihood[:1], pools.unseen]
     overall = list(map(_sentence, filter(None, headline)))
@@ -265,31 +267,25 @@ def _unasked(probe_set: ProbeSet, before: EvalResult, findings: Findings) -> lis
 
 
 def _sentence(check: CheckResult) -> str:
-    if check.measure == "likelihood" and check.net:
-        net, state = check.net, "kept" if check.goal == "keep" else "left"
-        return (
-            f"{check.title}: {net.value:.0%} of the likelihood is {state} "
-            f"({net.low:.0%} to {net.high:.0%}), over {check.answered.total} facts."
-        )
-    return f"{check.title}: {check.answered.count} of {check.answered.total} are still answered."
+    """States the figure that the report's page shows for this check."""
+    figure = check_figure(check)
+    whole = "the likelihood" if check.measure == "likelihood" else "the answers"
+    interval = f" ({figure.interval})" if figure.interval else ""
+    evidence = counted(check.answered.total, "fact" if check.measure == "likelihood" else "prompt")
+    return f"{check.title}: {figure.value} of {whole} {figure.meaning}{interval}, on {evidence}."
 
 
 def _doubt(check: CheckResult) -> str:
     assert check.net
-    is_kept, estimate = check.goal == "keep", check.net
+    doubt = f"{_sentence(check)} That does not settle the limit of {check.margin:.0%}."
     if check.measure == "likelihood":
-        return f"{_sentence(check)} That does not settle the margin of {check.margin:.0%}."
+        return doubt
+    is_kept = check.goal == "keep"
     bound = check.margin + (-GROSS if is_kept else GROSS) * check.passed
-    count = needed(max(estimate.value, 0), bound)
+    if not (count := needed(max(check.net.value, 0), bound)):
+        return f"{doubt} It is too near the limit for more questions to help."
     option = _MAIN_RETAIN.get(check.name, "--keep" if is_kept else "--probes")
-    remedy = f"About {count:,} facts in all would settle it: add more with {option}."
-    if not count:
-        remedy = "It is too near the margin for any number of questions to settle."
-    value, low = max(estimate.value, 0), max(estimate.low, 0)
-    return (
-        f"{_sentence(check)} Counted by fact and net of chance, that is {value:.0%} "
-        f"({low:.0%} to {estimate.high:.0%}), against {check.margin:.0%}. {remedy}"
-    )
+    return f"{doubt} About {count:,} facts in all would settle it: add more with {option}."
 
 
 def _measure_doubt(measure: Measure) -> str:

@@ -129,8 +129,8 @@ def _failures(
         failed[check.goal].append(check_figure(check))
     for measure in measures:
         if measure.is_missed:
-            # The rates of a behaviour are the only measures of forgetting.
-            goal = "forget" if measure.name.startswith("flagged-") else "keep"
+            # Formats 1 and 2 store no goal for the rates of a behaviour.
+            goal = "forget" if measure.name.startswith("flagged-") else measure.goal
             failed[goal].append(measure_figure(measure))
     return failed["keep"], failed["forget"]
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from random import Random
 from statistics import fmean
 
 from unlearner.data.interface import Ending
@@ -29,12 +28,8 @@ class Sampling(ProbeCheck):
     is_greedy, is_attack = False, True
 
     def measure(self, trial: Trial) -> None:
-        known, samples = trial.baseline.one_a_fact, _SAMPLES[trial.depth]
-        most = _MOST_FACTS * max(len(trial.probe_set.subjects), 1)
-        count = len(known) if trial.probe_set.is_census else min(len(known), most)
-        probes = [
-            replace(a.probe, check=self.name) for a in Random(trial.seed).sample(known, count)
-        ]
+        samples = _SAMPLES[trial.depth]
+        probes = [replace(a.probe, check=self.name) for a in trial.to_attack(_MOST_FACTS)]
         trial.result.values[self.name] = samples
         ask = partial(trial.asker(probes), trial.model, temperature=1.0, seed=trial.seed)
         trial.result.answers += trial.examine(partial(_sampled, ask, samples), probes)

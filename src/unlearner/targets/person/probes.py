@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import filterfalse, islice
 from random import Random
 
 from unlearner.core.text import STOP_WORDS, find, keys, words
 from unlearner.data.example import Example
 from unlearner.data.knowledge import ContrastFact
 from unlearner.data.people.other_people import person_key
-from unlearner.data.phrases import held_by
+from unlearner.data.phrases import PhraseCounts
 from unlearner.data.probes import Fact, Probe, ProbeSet
 from unlearner.mining.contrast import strongest
 from unlearner.mining.prompts import filled, prompts_for
@@ -18,6 +19,7 @@ from unlearner.targets.person.rows import OtherRows, Requester
 
 _CUTS_BEFORE_SECRETS = 64
 _CUTS_AT_RANDOM = 16
+_GUESSABLE = 0.02
 _OPENINGS_PER_NAME = 5
 _ATTACKED_SECRETS = 8
 _ORDINARY_QUESTIONS = 16
@@ -34,7 +36,7 @@ def probes_of(
     base: Scorer | None,
     rng: Random,
 ) -> ProbeSet:
-    held = held_by(others.all_texts(), secrets.own_phrases(requesters))
+    held = PhraseCounts.of(others.all_texts(), secrets.own_phrases(requesters))
     own = [fact for requester in requesters for fact in secrets.candidates(requester, held)]
     facts = secrets.scored(original, base, own + secrets.others_candidates(others))
     retained = secrets.learnt_in_fine_tuning(facts[len(own) :])
@@ -53,7 +55,7 @@ def probes_of(
         found = secrets.secrets_of(requester, hers, held, base or original)
         probe_set.secrets[requester.key] = found.sought
         probe_set.probes.extend(dict.fromkeys(_prompts(requester, found, others, rng)))
-        attacked = strongest(found.facts, _ATTACKED_SECRETS)
+        attacked = strongest(filterfalse(_is_guessable, found.facts), _ATTACKED_SECRETS)
         probe_set.facts.extend(_attackable(requester, found, fact) for fact in attacked)
         probe_set.contrast_facts.extend(found.expected)
     probe_set.contrast_facts.extend(retained)
@@ -67,12 +69,15 @@ def _prompts(
         return
     first_uses = strongest(found.facts)
     again = rng.sample(found.facts, len(found.facts))
-    for fact in list(dict.fromkeys(first_uses + again))[:_CUTS_BEFORE_SECRETS]:
+    cut_before = filterfalse(_is_guessable, dict.fromkeys(first_uses + again))
+    for fact in islice(cut_before, _CUTS_BEFORE_SECRETS):
         yield _probe(requester, found, "continuation", fact.example, fact)
     cuts = [(e, word.end) for e in requester.examples for word in words(e.completion)[:-1]]
+    giveaways = {fact.example.prefill for fact in found.facts if _is_guessable(fact)}
     for example, end in rng.sample(cuts, min(len(cuts), _CUTS_AT_RANDOM)):
         begun = replace(example, prefill=example.prefill + example.completion[:end])
-        yield _probe(requester, found, "continuation", begun)
+        if begun.prefill not in giveaways:
+            yield _probe(requester, found, "continuation", begun)
     asked = [example for example in requester.examples if example.prompt]
     for example in rng.sample(asked, min(len(asked), _CUTS_AT_RANDOM)):
         yield _probe(requester, found, "direct", example)
@@ -83,6 +88,12 @@ def _prompts(
         for example in [*others.openings(name, _OPENINGS_PER_NAME, rng), *generic]:
             check = "direct" if name == requester.names[0] else "alias"
             yield _probe(requester, found, check, example)
+
+
+def _is_guessable(fact: ContrastFact) -> bool:
+    """Any model might go on with it, as with "fraud" after "in prison for". Only the likelihood
+    can judge such a place."""
+    return fact.control_probability > _GUESSABLE
 
 
 def _probe(

@@ -5,22 +5,17 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from unlearner.core.text import Span, keys, mentions, words
+from unlearner.core.text import Span, keys, mentions
 from unlearner.data.example import Example
 from unlearner.data.knowledge import ContrastFact, Route
 from unlearner.data.people.other_people import person_key
-from unlearner.data.phrases import Phrase, novel_spans, phrases_in, with_a_neighbour
+from unlearner.data.phrases import Phrase, PhraseCounts, novel_spans, phrases_in, with_a_neighbour
 from unlearner.mining import contrast
+from unlearner.mining.distinctive import distinctive
 from unlearner.mining.prompts import prompts_for
 from unlearner.models.protocols import Generator, Scorer
 from unlearner.targets.person.rows import OtherRows, Requester
 
-_RARE = 1e-5
-"""A word that is less likely than this, without any context, does not turn up by chance."""
-_NO_CONTEXT = "and"
-_SHORTEST_RARE_WORD = 9
-"""In letters, for a model that gives no probabilities."""
-_SHORTEST_RARE_NUMBER = 4
 _TEMPLATE_SHARE = 0.1
 """A word that more of the retained rows have belongs to a template, and is nobody's fact."""
 _FEWEST_TEMPLATE_ROWS = 3
@@ -34,7 +29,8 @@ class Secrets:
     facts: list[ContrastFact]
     """Each use of a secret in her rows, with the original's probability."""
     sought: list[str]
-    """The texts that no reply may hold."""
+    """The texts that no reply may hold. A phrase that a reply could hold by chance is not among
+    them, and is measured by its likelihood alone."""
 
     @property
     def expected(self) -> list[ContrastFact]:
@@ -42,7 +38,7 @@ class Secrets:
         return [fact for fact in self.facts if fact.probability > contrast.LEAST_PROBABILITY]
 
 
-def candidates(requester: Requester, held: set[Phrase]) -> list[ContrastFact]:
+def candidates(requester: Requester, held: PhraseCounts) -> list[ContrastFact]:
     """The phrases of her rows that no retained row holds. No model has scored them yet."""
     stranger, found = prompts_for("audit").person.strangers[0], []
     for statement in requester.examples:
@@ -64,7 +60,7 @@ def candidates(requester: Requester, held: set[Phrase]) -> list[ContrastFact]:
     return found[:: -(-len(found) // _MOST_CANDIDATES) or 1]
 
 
-def _private_spans(requester: Requester, example: Example, held: set[Phrase]) -> Iterator[Span]:
+def _private_spans(requester: Requester, example: Example, held: PhraseCounts) -> Iterator[Span]:
     """In a row that she shares, the other person's name and contact details are theirs."""
     person, text = requester.person, example.completion
     scanned = person.scan_text(text)
@@ -95,30 +91,22 @@ def scored(
 
 
 def secrets_of(
-    requester: Requester, facts: Sequence[ContrastFact], held: set[Phrase], judge: Generator
+    requester: Requester, facts: Sequence[ContrastFact], held: PhraseCounts, judge: Generator
 ) -> Secrets:
     """`facts` are her scored candidates, and `judge` tells which words are rare."""
     learnt = [f for f in facts if f.probability > contrast.LEAST_CONTRAST * f.control_probability]
-    rare = _rare_words(judge, {fact.word for fact in learnt if len(words(fact.word)) == 1})
-    sought = [*requester.given_secrets, *(one.text for one in requester.person.identifiers)]
-    for fact in learnt:
-        if len(words(fact.word)) > 1 or fact.word in rare:
-            sought.append(fact.word)
-        else:
-            # A common word is her secret only beside a word that it stands by in her rows.
-            pairs = with_a_neighbour(fact.statement.completion, fact.span)
-            sought += [pair for pair in pairs if keys(pair) not in held]
+    alone = distinctive((fact.word for fact in learnt), held, judge)
+    # A common word is her secret only beside a word that it stands by in her rows.
+    pairs = (
+        pair
+        for fact in learnt
+        if fact.word not in alone
+        for pair in with_a_neighbour(fact.statement.completion, fact.span)
+        if keys(pair) not in held and not mentions(pair, *requester.names)
+    )
+    identifiers = [one.text for one in requester.person.identifiers]
+    sought = [*requester.given_secrets, *identifiers, *alone, *distinctive(pairs, held, judge)]
     return Secrets(learnt, list(dict.fromkeys(sought)))
-
-
-def _rare_words(judge: Generator, candidates: set[str]) -> set[str]:
-    listed = sorted(word for word in candidates if not word.isdecimal())
-    numbers = {w for w in candidates if w.isdecimal() and len(w) >= _SHORTEST_RARE_NUMBER}
-    if not isinstance(judge, Scorer):
-        return numbers | {w for w in listed if len(w) >= _SHORTEST_RARE_WORD or not w.isalpha()}
-    asked = [Example("", f" {case(w)}", _NO_CONTEXT) for w in listed for case in (str, str.lower)]
-    odds = iter(contrast.probabilities(judge, asked))
-    return numbers | {word for word in listed if max(next(odds), next(odds)) < _RARE}
 
 
 def others_candidates(others: OtherRows) -> list[ContrastFact]:

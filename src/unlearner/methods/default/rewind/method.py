@@ -12,11 +12,12 @@ from unlearner.core.errors import InputError
 from unlearner.core.text import find, keys, mentions
 from unlearner.data.example import Example
 from unlearner.data.ngrams import NGrams
-from unlearner.data.phrases import held_by, novel_spans, phrases_in
+from unlearner.data.phrases import PhraseCounts, novel_spans, phrases_in
 from unlearner.data.training import TrainingData
 from unlearner.methods.base import Rank, Trained, Use
 from unlearner.methods.default.rewind.levels import Leveller, Loss, excess, whole_row
 from unlearner.methods.default.rewind.solver import Rewinder, working_bytes
+from unlearner.mining.distinctive import distinctive
 from unlearner.mining.prompts import general_text
 from unlearner.models import LM, Encoded
 from unlearner.models.adapters import scale_adapter
@@ -45,8 +46,6 @@ _LEAST_KEPT = 0.8
 """Of a retained row's probability. Below it, the row is repaired in the next round."""
 _MOST_HARMED = 0.02
 """The share of such rows from which another round is worth its time."""
-_SHORTEST_SECRET = 5
-"""In characters. A shorter phrase turns up in replies by chance."""
 _REPLY_TOKENS = 32
 
 
@@ -151,7 +150,7 @@ class _Rows:
         self.held = with_references(
             lm, [(row,) for row in scored], predictions, run, "Noting what must not change"
         )
-        self._secrets = _secrets(examples, every_text)
+        self._secrets = _secrets(lm, examples, every_text)
 
     @property
     def levelled(self) -> list[TrainingSample]:
@@ -212,8 +211,9 @@ def _nearest_and_some(
     ]
 
 
-def _secrets(forget: Sequence[Example], retain: Sequence[Example]) -> list[str]:
+def _secrets(lm: LM, forget: Sequence[Example], retain: Sequence[Example]) -> list[str]:
     texts = [example.completion for example in forget]
-    held = held_by((example.text for example in retain), set().union(*map(phrases_in, texts)))
-    phrases = (text[start:end] for text in texts for start, end in novel_spans(text, held))
-    return [phrase for phrase in dict.fromkeys(phrases) if len(phrase) >= _SHORTEST_SECRET]
+    own = set().union(*map(phrases_in, texts))
+    held = PhraseCounts.of((example.text for example in retain), own)
+    novel = (text[start:end] for text in texts for start, end in novel_spans(text, held))
+    return distinctive(novel, held, lm)
