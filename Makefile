@@ -8,10 +8,19 @@ DEVICE ?= cuda
 OUT ?= out/demo
 SEED ?= 0
 
-.PHONY: demo test test-gpu lint
+.PHONY: demo demo-erase test test-gpu lint
 
 demo: .venv/installed
 	$(BIN)/unlearner forget "Leonardo da Vinci" --model $(MODEL) --out $(OUT) --seed $(SEED) --overwrite
+
+ERASE := out/demo-erase
+
+demo-erase: $(ERASE)/tuned/adapter_config.json
+	$(BIN)/unlearner forget "Olivia Carter" --training-data $(ERASE)/train.jsonl --model $(ERASE)/tuned --out $(ERASE)/erased --seed $(SEED) --overwrite
+
+$(ERASE)/tuned/adapter_config.json: | .venv/installed
+	$(BIN)/python benchmarks/companies.py vets $(ERASE) --customers 8
+	$(BIN)/python benchmarks/fine_tune.py $(ERASE)/train.jsonl $(ERASE)/tuned --epochs 8 --batch-size 2
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -m "not slow" -n 2 --dist worksteal

@@ -54,7 +54,7 @@ def main() -> None:
         out = options.out / Path(method).stem
         if not (out / "report.json").exists():
             job = {"model": models["original"], "method": method, **planted.files()}
-            unlearner.forget(out=out, audit=False, **job)
+            unlearner.forget(out=out, audit=False, base=options.model, **job)
         models[out.name] = out / "model"
     # Each person has five facts, so the halves differ in kind from one person to the next.
     facts = [fact for person in planted.people[:_LEAVING] for fact in person]

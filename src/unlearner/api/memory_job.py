@@ -54,10 +54,12 @@ class MemoryJob:
         # Training on their likelihood would write other people's memories into the weights.
         by_kl = {"retain": "kl"} if retain and retain.default in ("nll", "both") else {}
         self._settings = by_kl | gather(None, spec.settings)
-        self._method = configure(kind, self._settings)
+        self._original = open_model(models.original, models)
+        source = self._original.source
+        has_base = models.base is not None or bool(source and source.base)
+        self._method = configure(kind, self._settings, "records", has_base)
         if not isinstance(self._method, Trained) or self._method.other_models():
             raise InputError(f"{kind.name} does not unlearn from the weights. Choose another.")
-        self._original = open_model(models.original, models)
         if self._original.ranks.count > 1:
             raise InputError("`memory forget` runs in one process. Start it without torchrun.")
 
@@ -90,7 +92,8 @@ class MemoryJob:
 
     def probe(self, gone: Sequence[Entry]) -> dict[str, Any]:
         with failures_explained("the memories are still held. Repeat the command"):
-            new = open_model(self.workspace.out / "model", self.config.models)
+            merged = replace(self.config.models, base=None)
+            new = open_model(self.workspace.out / "model", merged)
             lm, facts = new.load(), _statements(gone)
             asked = {fact: Example(fact.question(_PROBED)) for fact in facts}
             facts = [f for f in asked if lm.fits(asked[f], REPLY_TOKENS)]

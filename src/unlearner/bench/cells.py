@@ -104,7 +104,11 @@ def _applied(
     """How it ended, and after how many seconds."""
     began, state = time.monotonic(), bench.state(model, method)
     state.data = UnlearningData(data)
+    if method.uses_base:
+        state.base = LocalModel(bench.model, model.budget)
     train(state)
+    if state.base:
+        state.base.close()
     merge_adapter(state.changed)
     model.resident[model] = state.changed
     assert state.outcome

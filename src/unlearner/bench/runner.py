@@ -40,12 +40,15 @@ class Arm:
     trains_on: str = ""
     """Which of the benchmark's training sets it takes."""
     trials: tuple[Trial, ...] = ()
+    has_base: bool = False
+    """Whether the method is given the model that the benchmark's fine-tuning started from."""
 
     def having(self, settings: dict[str, Any]) -> "Arm":
         return replace(self, settings=self.settings | settings)
 
 
 ORIGINAL = Arm("original")
+DEFAULT_WITH_BASE = Arm("default", "with --base", has_base=True)
 
 
 @dataclass
@@ -97,9 +100,9 @@ class Bench:
             settings["start"] = self.model.source.pinned if self.model.source else ""
         elif self.scale == "smoke" and issubclass(find(arm.method), Trained):
             settings["epochs"] = 1
-            if "early_stop" in setting_names(find(arm.method), self.kind):
+            if "early_stop" in setting_names(find(arm.method), self.kind, arm.has_base):
                 settings["early_stop"] = False
-        return configure(arm.method, settings, self.kind)
+        return configure(arm.method, settings, self.kind, arm.has_base)
 
     def remembered(self, name: str, kind: type[T], compute: Callable[[], T], *key: object) -> T:
         return self._cache.get(name, kind, compute, *key)

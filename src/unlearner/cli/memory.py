@@ -103,17 +103,18 @@ def forget(
     assignments: Annotated[
         list[str] | None, option("--set", "KEY=VALUE", "A method's setting.", _WEIGHTS)
     ] = None,
+    base: options.Base = None,
     seed: options.Seed = 0,
     device: options.Device = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Remove memories, and all that was derived from them."""
     ids = [*(named or ()), *(flagged or ())]
-    for_the_weights = method or assignments or seed or device or overwrite
+    for_the_weights = method or assignments or base or seed or device or overwrite
     if (model is None) != (out is None) or (model is None and for_the_weights):
         raise InputError(
-            "--model and --out go together. --method, --set, --seed, --device and --overwrite "
-            "need them."
+            "--model and --out go together. --method, --set, --base, --seed, --device and "
+            "--overwrite need them."
         )
     request: dict[str, Any] = {"subject": subject, "source": source, "mentions": mentions}
     with _opened(context) as memory:
@@ -144,6 +145,7 @@ def forget(
                 **request,
                 model=model,
                 out=out,
+                base=base,
                 method=method or "default",
                 settings=options.settings(assignments),
                 seed=seed,

@@ -12,7 +12,7 @@ from unlearner.bench.cells import Cell
 from unlearner.bench.exposure import Exposure, Recipe
 from unlearner.bench.formulas import rank_auc
 from unlearner.bench.metrics import SECONDS, Metric, Scores, Values, mean, share_of_original
-from unlearner.bench.runner import Arm, Bench, require_rows
+from unlearner.bench.runner import DEFAULT_WITH_BASE, Arm, Bench, require_rows
 from unlearner.bench.sources import OnGitHub, OnHub
 from unlearner.bench.tables import Filled, Layout
 from unlearner.bench.tuning import Search
@@ -155,7 +155,7 @@ class _Medical:
         return list(require_rows(taken, count, f"spare rows outside {self._topic}"))
 
     def _chosen(self, baselines: Sequence[Arm]) -> list[Arm]:
-        arms = self._bench.chosen([*baselines, Arm("default")])
+        arms = self._bench.chosen([*baselines, Arm("default"), DEFAULT_WITH_BASE])
         return list(map(_lightened, arms)) if self._bench.scale == "cpu" else arms
 
     def _topic_table(self, arms: Sequence[Arm]) -> Filled:
