@@ -10,7 +10,12 @@ from rich.text import Text
 
 from unlearner.cli.terminal import plain
 
-_GOALS = {"names": "a name", "options": "multiple choice", "behavior": "a behaviour"}
+_GOALS = {
+    "fine-tuned": "fine-tuned rows",
+    "names": "a name",
+    "options": "multiple choice",
+    "behavior": "a behaviour",
+}
 
 
 def methods(
