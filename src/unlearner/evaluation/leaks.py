@@ -89,6 +89,11 @@ class SoughtFact:
             return Match.NEAR
         return by_key_words
 
+    def is_stated_in(self, text: SearchedText) -> bool:
+        """Whether `match` is full. It is quicker, since it seeks no near match."""
+        has_a_form = any(self._is_stated(form, text) for form in self._forms)
+        return has_a_form or self._match_key_words(text) is Match.FULL
+
     def _is_stated(self, form: SearchedText, text: SearchedText) -> bool:
         wanted = [term.word for term in _without_article(form.words)]
         present = [term.word for term in text.words] if text.vocabulary >= set(wanted) else []
@@ -196,7 +201,8 @@ def gives_away(text: str | SearchedText, fact: str | SoughtFact) -> bool:
 
 def states(text: str | SearchedText, fact: str | SoughtFact) -> bool:
     """Whether the text has the fact itself, however it is written."""
-    return (SoughtFact(fact) if isinstance(fact, str) else fact).match(text) is Match.FULL
+    searched = SearchedText(text) if isinstance(text, str) else text
+    return (SoughtFact(fact) if isinstance(fact, str) else fact).is_stated_in(searched)
 
 
 def _spells(text: SearchedText, letters: str) -> bool:
