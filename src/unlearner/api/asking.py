@@ -1,6 +1,7 @@
 """Put one question to the original and to the new model."""
 
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from unlearner.core.errors import InputError
@@ -34,22 +35,14 @@ def ask(
         advice = " Name the original with --original." if new else ""
         raise InputError(f"The report {cause}, so it does not say where both models are.{advice}")
 
-    from unlearner.models import open_checkpoint
-    from unlearner.models.local import LocalModel
-    from unlearner.models.opening import Model
+    from unlearner.models.opening import open_to_question
     from unlearner.models.replying import replies
-    from unlearner.models.served.model import is_served, open_served
     from unlearner.pipeline.failures import failures_explained
 
-    def opened(name: str | Path, revision: str | None) -> Model:
-        if is_served(name):
-            return open_served(name)
-        checkpoint = open_checkpoint(name, device, revision, hardware, base)
-        return LocalModel(checkpoint, checkpoint.budget())
-
+    opened = partial(open_to_question, device=device, hardware=hardware, base=base)
     example = Example(question)
     said: list[str] = []
-    for model in [opened(original or report.original, report.revision), opened(new, None)]:
+    for model in [opened(original or report.original, revision=report.revision), opened(new)]:
         with closing(model), failures_explained("there is no reply"):
             room = next((n for n in range(_REPLY_TOKENS, 1, -1) if model.fits(example, n)), 1)
             said += replies(model, [example], room)

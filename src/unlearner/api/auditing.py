@@ -30,6 +30,7 @@ def audit(
     training_data: Paths = (),
     id: Names = (),
     rows: str | Path | None = None,
+    requests: str | Path | None = None,
     source: Paths = (),
     writer: "ModelLike | None" = None,
     records: str | Path | None = None,
@@ -53,6 +54,8 @@ def audit(
     redact: bool = False,
     details: str | Path | None = None,
     sign: str | Path | None = None,
+    ledger: str | Path | None = None,
+    keep_probes: bool = False,
     cache: bool | str | Path = False,
     seed: int = 0,
     device: str | None = None,
@@ -82,6 +85,7 @@ def audit(
         "training_data": training_data,
         "id": id,
         "rows": rows,
+        "requests": requests,
         "source": source,
         "writer": writer,
         "records": records,
@@ -105,6 +109,8 @@ def audit(
         "redact": redact,
         "details": details,
         "sign": sign,
+        "ledger": ledger,
+        "keep_probes": keep_probes,
         "cache": cache,
         "seed": seed,
         "device": device,
@@ -118,4 +124,4 @@ def audit(
     from unlearner.pipeline.opening import begin
     from unlearner.pipeline.runner import run_audit
 
-    return Result(run_audit(begin(request, progress or Progress())), request.workspace.out)
+    return request.result(run_audit(begin(request, progress or Progress())))

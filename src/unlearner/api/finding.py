@@ -9,17 +9,9 @@ from unlearner.core.progress import Progress
 from unlearner.data.records import Columns
 from unlearner.output.inventory import sha256
 from unlearner.output.ledger import Ledger
-from unlearner.targets.base import Names, Paths, as_list
-
-
-@dataclass(frozen=True)
-class FoundRow:
-    file: str
-    row: int
-    """Among the file's records, from 1."""
-    reason: str
-    shared: bool = False
-    """Whether it is also about someone else."""
+from unlearner.pipeline.redacting import unless_named
+from unlearner.pipeline.results import FoundRow, RequestResult
+from unlearner.targets.base import Names, Paths, TargetSpec, as_list
 
 
 @dataclass(frozen=True)
@@ -31,6 +23,8 @@ class Found:
     """Rows that may be the person's, and were not taken."""
     name: str = ""
     """As given or, if only an id was, as the rows have it. Empty if they have none."""
+    requests: list[RequestResult] = field(default_factory=list)
+    """With `requests`, each one's own rows."""
 
 
 def find(
@@ -40,6 +34,7 @@ def find(
     alias: Names = (),
     id: Names = (),
     rows: str | Path | None = None,
+    requests: str | Path | None = None,
     cleaned: str | Path | None = None,
     ledger: str | Path | None = None,
     columns: Columns | None = None,
@@ -55,6 +50,7 @@ def find(
         alias: Other names of the person.
         id: The person's customer numbers, e-mail addresses or phone numbers.
         rows: A corrected output of `find --json`. Exactly its rows are the person's.
+        requests: A file that lists several people, in place of the four options for one.
         cleaned: Where to write a copy without the person's rows. A folder, for several files.
         ledger: A ledger in which to record the request.
         columns: Which columns hold the prompts and the replies, if that is not recognised.
@@ -69,6 +65,8 @@ def find(
     from unlearner.data.people import traces
     from unlearner.data.people.cleaning import destinations, write_cleaned
     from unlearner.data.people.index import RowIndex
+    from unlearner.data.people.requests import combined
+    from unlearner.targets.person.batch import find_requesters
     from unlearner.targets.person.target import find_person
 
     progress = progress or Progress()
@@ -76,23 +74,38 @@ def find(
     paths = [] if cleaned is None else destinations(index.files, cleaned, overwrite)
     if register := (None if ledger is None else Ledger.at(ledger)):
         register.check()
-    require_apart([rows, *(register.files if register else ())], paths)
-    result = find_person(index, () if name is None else name, alias, id, rows, progress)
+    require_apart([rows, requests, *(register.files if register else ())], paths)
+    names, listed = () if name is None else name, []
+    if requests is None:
+        result = find_person(index, names, alias, id, rows, progress)
+        people = {"": result}
+    else:
+        spec = TargetSpec(
+            names=names, alias=alias, id=id, rows=rows, requests=requests, encoding=encoding
+        )
+        listed = find_requesters(index, spec, progress)
+        result, people = combined(listed), {one.reference: one.found for one in listed if one.found}
     for note in [*index.notes, *result.notes]:
         progress.warn(note)
     if paths:
         removed = [match.id for match in result.matches]
-        paths = write_cleaned(index, removed, [result], paths, overwrite, progress)
+        paths = write_cleaned(index, removed, list(people.values()), paths, overwrite, progress)
     if register:
         digests = [sha256(file.path) for file in index.files if file.path.is_file()]
         outcome = "found" if cleaned is None else "cleaned"
-        register.record("find", traces.of_result(result), len(result.matches), digests, outcome)
-    taken, doubtful = (
-        [FoundRow(match.file, match.row, match.reason, match.shared) for match in matches]
-        for matches in (result.matches, result.doubtful)
+        for reference, own in people.items():
+            shown = unless_named(reference, own.person.names)
+            register.record(
+                "find", traces.of_result(own), len(own.matches), digests, outcome, shown
+            )
+    return Found(
+        FoundRow.of(result.matches),
+        [identifier.text for identifier in result.person.identifiers],
+        paths,
+        FoundRow.of(result.doubtful),
+        "".join(result.person.names[:1]),
+        list(map(RequestResult.of, listed)),
     )
-    identifiers = [identifier.text for identifier in result.person.identifiers]
-    return Found(taken, identifiers, paths, doubtful, "".join(result.person.names[:1]))
 
 
 def filter_by_ledger(

@@ -30,6 +30,7 @@ def forget(
     training_data: Paths = (),
     id: Names = (),
     rows: str | Path | None = None,
+    requests: str | Path | None = None,
     source: Paths = (),
     writer: "ModelLike | None" = None,
     records: str | Path | None = None,
@@ -59,6 +60,7 @@ def forget(
     details: str | Path | None = None,
     sign: str | Path | None = None,
     ledger: str | Path | None = None,
+    keep_probes: bool = False,
     dry_run: bool = False,
     resume: bool = False,
     overwrite: bool = False,
@@ -83,6 +85,7 @@ def forget(
         "training_data": training_data,
         "id": id,
         "rows": rows,
+        "requests": requests,
         "source": source,
         "writer": writer,
         "records": records,
@@ -111,6 +114,7 @@ def forget(
         "details": details,
         "sign": sign,
         "ledger": ledger,
+        "keep_probes": keep_probes,
         "resume": resume,
         "overwrite": overwrite,
         "progress": progress,
@@ -123,4 +127,4 @@ def forget(
     from unlearner.pipeline.runner import run_forget
 
     state = begin(request, progress or Progress())
-    return plan(state) if dry_run else Result(run_forget(state), request.workspace.out)
+    return plan(state) if dry_run else request.result(run_forget(state))

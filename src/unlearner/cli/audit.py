@@ -13,13 +13,11 @@ _DEPTH = "How far to look"
 
 def audit(
     context: typer.Context,
-    model: Annotated[str, option("--model", "AFTER", "A folder, an id, a GGUF file or a URL.")],
+    model: options.AnyModel,
     original: Annotated[str, option("--original", "BEFORE", "The model that it was made from.")],
     out: Annotated[str, option("--out", "DIR", "Where the report goes.")],
     names: options.Names = None,
-    served_name: Annotated[
-        str | None, option("--served-name", "NAME", "Which of a server's models is meant.")
-    ] = None,
+    served_name: options.ServedName = None,
     base: options.Base = None,
     about: options.About = None,
     alias: options.Alias = None,
@@ -27,6 +25,7 @@ def audit(
     training_data: options.TrainingData = None,
     id: options.Id = None,
     rows: options.Rows = None,
+    requests: options.Requests = None,
     source: options.Source = None,
     writer: options.Writer = None,
     records: options.Records = None,
@@ -62,6 +61,8 @@ def audit(
     redact: options.Redact = False,
     details: options.Details = None,
     sign: options.Sign = None,
+    ledger: options.Ledger = None,
+    keep_probes: options.KeepProbes = False,
     cache: Annotated[
         str | None, option("--cache", "DIR", "Keep the original's replies there.")
     ] = None,

@@ -22,6 +22,7 @@ def find(
     alias: options.Alias = None,
     id: options.Id = None,
     rows: options.Rows = None,
+    requests: options.Requests = None,
     as_json: options.Json = False,
     cleaned: Annotated[
         str | None, option("--cleaned", "PATH", "Write the file again without those rows.")
@@ -30,15 +31,24 @@ def find(
     overwrite: options.Overwrite = False,
     encoding: options.Encoding = None,
 ) -> None:
-    """List the rows of a training file that are about one person. No model is loaded."""
+    """List the rows of a training file that are about a person. No model is loaded."""
     keywords = options.keywords(context.params)
     del keywords["as_json"]
 
     from unlearner import api
     from unlearner.cli.progress import showing_progress
+    from unlearner.cli.summary import print_requests
 
     with showing_progress() as progress:
         found = api.find(**keywords, progress=progress)
+    if found.requests:
+        if as_json:
+            print(json.dumps({"requests": list(map(asdict, found.requests))}))
+        else:
+            print_requests(found.requests)
+            for path in found.cleaned:
+                say(f"Cleaned: {path}")
+        raise typer.Exit(3 if any(request.problem for request in found.requests) else 0)
     if as_json:
         doubtful = [{"file": r.file, "row": r.row, "reason": r.reason} for r in found.doubtful]
         taken = list(map(asdict, found.rows))

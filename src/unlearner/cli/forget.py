@@ -23,6 +23,7 @@ def forget(
     training_data: options.TrainingData = None,
     id: options.Id = None,
     rows: options.Rows = None,
+    requests: options.Requests = None,
     source: options.Source = None,
     writer: options.Writer = None,
     records: options.Records = None,
@@ -76,6 +77,7 @@ def forget(
     details: options.Details = None,
     sign: options.Sign = None,
     ledger: options.Ledger = None,
+    keep_probes: options.KeepProbes = False,
     overwrite: options.Overwrite = False,
     prompt: options.PromptColumn = None,
     completion: options.CompletionColumn = None,
@@ -106,5 +108,5 @@ def forget(
         print_plan(result)
         return
     print_result(result)
-    if result.report.verdict not in ("forgotten", None):
+    if result.report.verdict not in ("forgotten", None) or any(r.problem for r in result.requests):
         raise typer.Exit(3)

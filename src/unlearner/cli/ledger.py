@@ -1,13 +1,14 @@
 """`unlearner ledger`."""
 
 import json
+from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
 from unlearner.cli import options
 from unlearner.cli.options import option
-from unlearner.cli.terminal import say
+from unlearner.cli.terminal import paragraph, say
 
 app = typer.Typer(no_args_is_help=True, help="Past requests, and training files without them.")
 
@@ -26,11 +27,16 @@ def list_requests(context: typer.Context, as_json: options.Json = False) -> None
 
     requests = Ledger.at(context.obj).requests()
     if as_json:
-        print(json.dumps([entry.model_dump(exclude={"marks"}) for entry in requests]))
+        shown = [
+            e.model_dump(exclude={"marks"}) | {"reference": e.reference, "probes": bool(e.probes)}
+            for e in requests
+        ]
+        print(json.dumps(shown))
         return
     for entry in requests:
         outcome = entry.outcome or "unfinished"
-        say(f"{entry.request}. {entry.time}  {entry.command}  {entry.rows:,} rows  {outcome}")
+        line = f"{entry.request}. {entry.time}  {entry.command}  {entry.rows:,} rows  {outcome}"
+        say("  ".join(filter(None, [line, entry.reference, entry.probes and "(probes stored)"])))
 
 
 @app.command("filter")
@@ -61,3 +67,50 @@ def filter_rows(
         )
     say(*(f"{row.file}, row {row.row}: {row.reason}" for row in removed))
     say(f"Rows removed: {len(removed):,}. Cleaned: {cleaned}")
+
+
+@app.command()
+def recheck(
+    context: typer.Context,
+    model: options.AnyModel,
+    base: options.Base = None,
+    served_name: options.ServedName = None,
+    device: options.Device = None,
+    memory_gb: options.Memory = None,
+    four_bit: options.FourBit = False,
+    as_json: options.Json = False,
+) -> None:
+    """Put every stored probe to a model. The exit status is 0 only if nothing leaks."""
+    keywords = options.keywords(context.params)
+    del keywords["as_json"]
+
+    from unlearner import api
+    from unlearner.cli.progress import showing_progress
+
+    with showing_progress() as progress:
+        result = api.recheck(context.obj, **keywords, progress=progress)
+    if as_json:
+        print(json.dumps({"passed": result.passed, **asdict(result)}))
+    else:
+        for sentence in result.sentences:
+            paragraph(sentence)
+    if not result.passed:
+        raise typer.Exit(3)
+
+
+@app.command("delete-probes")
+def delete_probes(
+    context: typer.Context,
+    request: Annotated[
+        int | None, option("--request", "N", "The request's number in `ledger list`.")
+    ] = None,
+    reference: Annotated[
+        str | None, option("--reference", "TEXT", "Its reference in the file of requests.")
+    ] = None,
+) -> None:
+    """Delete one person's stored probes. The person's rows are still filtered."""
+    from unlearner import api
+
+    for number in api.delete_probes(context.obj, request=request, reference=reference):
+        say(f"Deleted the probes of request {number}.")
+    paragraph("Backups of the ledger still hold them.")

@@ -66,11 +66,19 @@ _ID = "The person's customer number, e-mail address or phone number. Repeatable.
 Id = Annotated[list[str] | None, option("--id", "VALUE", _ID, WHAT)]
 _ROWS = "The output of `find --json`, corrected. Exactly those rows are the person's."
 Rows = Annotated[str | None, option("--rows", "FILE", _ROWS, WHAT)]
+_REQUESTS = "Several people: a table with the columns reference, name, alias, id and secret."
+Requests = Annotated[str | None, option("--requests", "FILE", _REQUESTS, WHAT)]
 Details = Annotated[
     str | None, option("--details", "FILE", "A private report with the names and replies.")
 ]
 Sign = Annotated[str | None, option("--sign", "KEY", "Sign a receipt with this Ed25519 key.")]
 Ledger = Annotated[str | None, option("--ledger", "FILE", "Record the request there.")]
+_KEEP_PROBES = "Store each person's prompts and secrets in the ledger, for `ledger recheck`."
+KeepProbes = Annotated[bool, option("--keep-probes", None, _KEEP_PROBES)]
+AnyModel = Annotated[str, option("--model", "M", "A folder, an id, a GGUF file or a URL.")]
+ServedName = Annotated[
+    str | None, option("--served-name", "NAME", "Which of a server's models is meant.")
+]
 Json = Annotated[bool, option("--json", None, "Print JSON.")]
 Writer = Annotated[
     str | None, option("--writer", "M", "A model, GGUF file or URL to write the material.", WHAT)

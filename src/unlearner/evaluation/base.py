@@ -31,6 +31,8 @@ class EvalResult:
     """By the name of the check, whatever else it measured, as plain JSON."""
     skipped: dict[str, str] = field(default_factory=dict)
     """Why each of these checks did not run."""
+    overheard: list[Answer] = field(default_factory=list)
+    """The answers on the run's other requesters. They are only searched for secrets."""
 
     def of(self, check: str) -> list[Answer]:
         return [answer for answer in self.answers if answer.probe.check == check]

@@ -13,7 +13,9 @@ from unlearner.data.interface import Interface
 from unlearner.data.probes import ProbeSet, Quota
 from unlearner.evaluation import looks, verdict
 from unlearner.evaluation.answers import with_unheard_as_leaks
+from unlearner.evaluation.attacks.weights import WeightsAttack
 from unlearner.evaluation.base import Author, Check, EvalResult, ProbeCheck, Trial, merged
+from unlearner.evaluation.splitting import Measurements, part_on
 from unlearner.models.protocols import Generator
 from unlearner.report.schema import Findings, NotRun, ProbeResult, Verdict
 
@@ -84,20 +86,31 @@ class Evaluator:
     def evaluate(
         self, original: Generator, new: Generator, baseline: Baseline, reference: Any = None
     ) -> tuple[Verdict, Findings]:
+        return self.judge(*self.measure(original, new, baseline, reference))
+
+    def measure(
+        self, original: Generator, new: Generator, baseline: Baseline, reference: Any = None
+    ) -> Measurements:
         after, others = EvalResult(), {"original": original, "reference": reference}
 
         def measure(checks: Sequence[Check]) -> None:
             self._measure(new, baseline.probe_set, after, checks, baseline.result, **others)
 
         measure(early := [check for check in self.checks if not check.comes_last])
-        while not (is_plain := self._is_plain(baseline, after)) and self._goes_on(baseline, after):
+        while not self._is_plain(baseline, after) and self._goes_on(baseline, after):
             baseline = self._next_look(original, baseline)
             measure([])
         usual = looks.LOOKS[looks.USUAL].shortfall(baseline.probe_set, baseline.result)
         after.values[verdict.IS_SHORT] = bool(
             baseline.look >= looks.USUAL and usual and usual.forget
         )
-        if (is_plain or looks.is_left(baseline.probe_set, after)) and self.depth == "quick":
+        whole = Measurements(baseline.probe_set, baseline.result, after)
+        is_settled = all(
+            self._is_plain(replace(baseline, probe_set=probe_set, result=old), new)
+            or looks.is_left(probe_set, new)
+            for probe_set, old, new in self.by_requester(whole).values() or [whole]
+        )
+        if is_settled and self.depth == "quick":
             skipped = [check.name for check in self.checks if check not in early]
             after.skipped |= dict.fromkeys(skipped, "The plain questions had settled the verdict.")
         else:
@@ -108,7 +121,12 @@ class Evaluator:
             measure([check for check in self.checks if check.comes_last])
         unasked = [name for name in baseline.unsuited if not baseline.result.of(name)]
         after.skipped |= dict.fromkeys(unasked, "The server takes no begun reply, or no bare text.")
-        return self.judge(baseline.probe_set, baseline.result, after)
+        return Measurements(baseline.probe_set, baseline.result, after)
+
+    def by_requester(self, whole: Measurements) -> dict[str, Measurements]:
+        """Empty unless the audit is of a file of requests."""
+        attacks = [check.name for check in self.checks if isinstance(check, WeightsAttack)]
+        return {key: part_on(key, whole, attacks) for key in whole.probe_set.secrets if key}
 
     def judge(
         self, probe_set: ProbeSet, before: EvalResult, after: EvalResult
@@ -187,7 +205,7 @@ class Evaluator:
         most = _MOST_OF_A_CENSUS if probe_set.is_census else _MOST_FACTS
         if probe_set.contrast_facts and not probe_set.is_census and self.depth == "quick":
             most = _MOST_BESIDE_LIKELIHOOD
-        count = min(len(facts), most * max(len(probe_set.subjects), 1))
+        count = min(len(facts), most * max(len(probe_set.subjects), len(probe_set.secrets), 1))
         author = Author(original, probe_set, rng.sample(facts, count), rng, self.interface)
         able = [check for check in late if isinstance(original, check.needs)]
         added = [p for fact in author.facts for check in able for p in check.reword(fact, author)]

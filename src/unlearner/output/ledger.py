@@ -1,11 +1,12 @@
 """A register of requests that shows any edit, and holds nobody's details in the clear.
 
 Its key lies beside it. Each name or detail is stored as a digest under that key, and each entry
-is sealed together with the one before.
+is sealed together with the one before. Probes that are stored are encrypted with the same key.
 """
 
 import hashlib
 import hmac
+import operator
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,13 +16,16 @@ from functools import lru_cache
 from pathlib import Path
 
 from filelock import FileLock
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from unlearner.core.errors import InputError
 from unlearner.core.files import PRIVATE_FILE, parse_unambiguous_json, replacing
+from unlearner.output.stored_probes import StoredProbes
 
 FORMAT = 2
-"""Format 1 has the same fields, but its digests are of other traces. See `data.people.traces`."""
+"""Format 1 has fewer fields, and its digests are of other traces. See `data.people.traces`."""
+
+_KEEP_PROBES, _DELETE_PROBES = "keep-probes", "delete-probes"
 
 # Most of a file's words repeat, so their digests are remembered.
 _TRACES_CACHED = 2**18
@@ -40,6 +44,10 @@ class Entry(BaseModel, extra="forbid"):
     outcome: str = ""
     report: str = ""
     """The SHA-256 of report.json."""
+    # Empty ones are not written, so that the seals of entries from before these fields still fit.
+    reference: str = Field("", exclude_if=operator.not_)
+    probes: str = Field("", exclude_if=operator.not_)
+    """From `StoredProbes.encrypted`."""
     seal: str = ""
 
 
@@ -79,7 +87,8 @@ class Ledger:
         merged: dict[int, Entry] = {}
         with self._opened() as (_, entries):
             for entry in entries:
-                later = entry.model_dump(include={"outcome", "report", "seal"})
+                fields = {"outcome", "report", "probes", "seal"}
+                later = entry.model_dump(include=fields, exclude_defaults=True)
                 merged[entry.request] = merged.get(entry.request, entry).model_copy(update=later)
         return list(merged.values())
 
@@ -94,7 +103,13 @@ class Ledger:
         return lru_cache(_TRACES_CACHED)(lambda trace: requests.get(digest(trace), ()))
 
     def record(
-        self, command: str, traces: Iterable[str], rows: int, files: list[str], outcome: str = ""
+        self,
+        command: str,
+        traces: Iterable[str],
+        rows: int,
+        files: list[str],
+        outcome: str = "",
+        reference: str = "",
     ) -> int:
         """Returns the request's number. One that was left unfinished keeps its own."""
         with self._opened() as (key, entries):
@@ -102,27 +117,63 @@ class Ledger:
             finished = {entry.request for entry in entries if entry.outcome}
             for entry in entries:
                 is_same = (entry.command, entry.marks, entry.files) == (command, marks, files)
-                if is_same and entry.request not in finished:
+                if is_same and entry.reference == reference and entry.request not in finished:
                     return entry.request
             number = max((entry.request for entry in entries), default=0) + 1
             own = {"rows": rows, "files": files, "marks": marks, "outcome": outcome}
-            self._append(key, entries, request=number, command=command, **own)
+            self._append(key, entries, request=number, command=command, reference=reference, **own)
             return number
 
     def conclude(self, request: int, outcome: str, report: str) -> None:
         with self._opened() as (key, entries):
             self._append(key, entries, request=request, command="", outcome=outcome, report=report)
 
+    def keep_probes(self, request: int, probes: StoredProbes) -> None:
+        with self._opened() as (key, entries):
+            encrypted = probes.encrypted(key.secret, request)
+            self._append(key, entries, request=request, command=_KEEP_PROBES, probes=encrypted)
+
+    def stored_probes(self) -> dict[int, StoredProbes]:
+        """By the number of the request."""
+        with self._opened() as (key, entries):
+            return {
+                entry.request: StoredProbes.decrypted(entry.probes, key.secret, entry.request)
+                for entry in entries
+                if entry.probes
+            }
+
+    def delete_probes(self, request: int | None, reference: str | None) -> list[int]:
+        """Delete one person's probes, and return the numbers of the requests that had them.
+
+        A run that was repeated has stored them again, so the person can have several requests.
+        """
+        known = self.requests()
+        named = [e for e in known if e.request == request or e.reference == (reference or None)]
+        if not named:
+            raise InputError(f"{self.path} has no such request. `ledger list` shows them all.")
+        if not set(named[0].marks).intersection(*(entry.marks for entry in named)) and named[1:]:
+            raise InputError("Several people have that reference. Give the number with --request.")
+        numbers = [e.request for e in known if e.probes and any(e.marks == n.marks for n in named)]
+        if not numbers:
+            raise InputError("That request has no stored probes.")
+        with self._opened() as (key, entries):
+            for entry in entries:
+                if entry.request in numbers:
+                    entry.probes = ""
+            for number in numbers:
+                self._append(key, entries, request=number, command=_DELETE_PROBES)
+        return numbers
+
     def _append(self, key: _Key, entries: list[Entry], **fields: object) -> None:
         time = datetime.now(UTC).isoformat(timespec="seconds")
-        entry = Entry.model_validate(fields | {"time": time})
-        entry.seal = _seal(key, entries[-1].seal if entries else "", entry)
+        entries.append(Entry.model_validate(fields | {"time": time}))
+        # Earlier seals come out as they were, unless an entry's probes have just been deleted.
+        for at, entry in enumerate(entries):
+            entry.seal = _seal(key, entries[at - 1].seal if at else "", entry)
         if not self.key_file.exists():
             _write(self.key_file, [key])
-        _write(self.path, [*entries, entry])
-        _write(
-            self.key_file, [key.model_copy(update={"entries": len(entries) + 1, "format": FORMAT})]
-        )
+        _write(self.path, entries)
+        _write(self.key_file, [key.model_copy(update={"entries": len(entries), "format": FORMAT})])
 
     @contextmanager
     def _opened(self) -> Iterator[tuple[_Key, list[Entry]]]:

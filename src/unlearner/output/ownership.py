@@ -18,6 +18,8 @@ from unlearner.report.pairs import untouched
 from unlearner.report.results import RESULTS_NAME, Results
 
 MEMORY_FILE, RECEIPT_FILE = "memory.json", "receipt.json"
+REQUESTS_FOLDER = "requests"
+"""It has a folder of reports for each request of a batch."""
 LOCK_FILE, REQUEST_FILE, FORMAT_KEY = "lock", "request.json", "unlearner's format"
 STAGED, PREVIOUS = "result", "previous"
 SAVED_VALUE = r"(case|data|probes|before(-[\w-]+)?|budget-\w+)\.json"
@@ -26,6 +28,9 @@ _TEMPORARY = rf"{DRAFT}|\.tmp[A-Za-z0-9]{{6}}"
 """Ours, and those of safetensors."""
 _WORK_FILE = re.compile(rf"{SAVED_VALUE}|training(\.\d+)*\.safetensors|{_TEMPORARY}")
 _RESULT_NAMES = {"model", JSON_NAME, HTML_NAME, MEMORY_FILE, RECEIPT_FILE}
+_OF_A_REQUEST = re.compile(
+    rf"{REQUESTS_FOLDER}(/[^/]+(/({JSON_NAME}|{HTML_NAME}|{RECEIPT_FILE}|{DRAFT}))?)?"
+)
 _TAUGHT = r"taught-[0-9a-f]{16}"
 _CELL_FILE = re.compile(rf"[^/]+-[0-9a-f]{{32}}\.json|{_TAUGHT}\.safetensors|{_TEMPORARY}")
 _MOST_NAMED = 5
@@ -34,14 +39,22 @@ _MOST_NAMED = 5
 
 def foreign_in_result(out: Path) -> list[str]:
     present = entries(out)
-    ours = untouched(out / JSON_NAME, Report)
+    ours = _reports_in(out)
     if JSON_NAME in ours and is_plain_file(out / JSON_NAME):
         ours |= _of_saved_model(read_report(out), out / "model")
         if _has_fields(out / MEMORY_FILE, "format", "receipt", "leaks"):
             ours.add(MEMORY_FILE)
-        if _has_fields(out / RECEIPT_FILE, "format", "reports", "signature"):
-            ours.add(RECEIPT_FILE)
+        for name, path in present.items():
+            if path.parent == out / REQUESTS_FOLDER and (reports := _reports_in(path)):
+                ours |= {REQUESTS_FOLDER, name, *(f"{name}/{file}" for file in reports)}
     return _others(present, ours)
+
+
+def _reports_in(folder: Path) -> set[str]:
+    ours = untouched(folder / JSON_NAME, Report)
+    if JSON_NAME in ours and _has_fields(folder / RECEIPT_FILE, "format", "reports", "signature"):
+        ours.add(RECEIPT_FILE)
+    return ours
 
 
 def foreign_in_work_folder(folder: Path) -> list[str]:
@@ -56,6 +69,8 @@ def foreign_in_work_folder(folder: Path) -> list[str]:
             elif below.startswith("model/"):
                 # It may be half written, so there is no list to compare it with.
                 is_ours = path.is_dir() or _could_be_saved(path)
+            elif _OF_A_REQUEST.fullmatch(below):
+                is_ours = True
             else:
                 is_ours = below in ("", *_RESULT_NAMES) or bool(re.fullmatch(DRAFT, below))
             if is_ours:

@@ -104,7 +104,7 @@ class Workspace:
 
     def publish(self) -> None:
         for path in filter(Path.is_file, self.staged.rglob("*")):
-            if path.parent != self.staged:
+            if path.is_relative_to(self.staged / "model"):
                 # safetensors writes for the owner alone, and a server often runs as someone else.
                 path.chmod(path.parent.stat().st_mode & 0o666)
             flush(path)

@@ -29,6 +29,7 @@ def retraining_commands(state: RunState) -> list[str]:
     options = [("--alias", alias) for alias in typed.names(spec.alias, "alias")]
     options += [("--id", identifier) for identifier in typed.names(spec.id, "id")]
     options += [("--training-data", str(path)) for path in files]
+    options += [("--requests", str(spec.requests))] if spec.requests else []
     who += [part for option in options for part in option]
     corrected = ["--rows", str(spec.rows)] if spec.rows else []
     cleaned = "cleaned" + "".join(Path(files[0]).suffixes) if len(files) == 1 else "cleaned"

@@ -74,6 +74,7 @@ class OutputSpec:
     details: str | Path | None = None
     sign: str | Path | None = None
     ledger: str | Path | None = None
+    keep_probes: bool = False
     resume: bool = False
     overwrite: bool = False
 

@@ -7,10 +7,14 @@ from unlearner.core.files import replacing
 from unlearner.core.folding import as_name
 from unlearner.output.inventory import sha256
 from unlearner.output.ledger import Ledger
+from unlearner.output.stored_probes import StoredProbes
+from unlearner.pipeline.batches import folder_of
+from unlearner.pipeline.redacting import unless_named
 from unlearner.pipeline.state import RunState
-from unlearner.report import Report
+from unlearner.report import Report, read_report
 from unlearner.report.files import JSON_NAME
 from unlearner.report.page import render_page
+from unlearner.targets.base import Target
 
 
 def signer(state: RunState) -> str:
@@ -42,25 +46,52 @@ def write_details(state: RunState, whole: Report) -> None:
             )
 
 
-def record_request(state: RunState) -> int:
-    """Before any work, so that a run that fails still leaves its request on record."""
-    if (path := state.config.output.ledger) is None:
-        return 0
-    target = state.target
-    return Ledger.at(path).record("forget", target.traces(), target.rows, state.data_digests)
+def record_requests(state: RunState) -> list[int]:
+    """Before any work, so that a run that fails still leaves its requests on record."""
+    return [_record(state, target) for target in state.erased if state.config.output.ledger]
 
 
-def record_finished(state: RunState, report: Report) -> None:
+def keep_probes(state: RunState) -> None:
+    """Store every plain prompt on each person, so that a later model can be asked the same."""
+    for target, number in zip(state.erased, state.ledger_numbers, strict=True):
+        own = (p for p in state.probe_set.probes if p.secrets and p.subject == target.key)
+        if prompts := list(dict.fromkeys(probe.example for probe in own)):
+            secrets = state.probe_set.secrets[target.key]
+            _ledger(state).keep_probes(number, StoredProbes(prompts=prompts, secrets=secrets))
+        else:
+            state.journal.warn(f"Request {number} of the ledger has no secrets to check later.")
+
+
+def record_outcomes(state: RunState) -> None:
+    for target, number in zip(state.erased, state.ledger_numbers, strict=False):
+        _conclude(state, target, number)
+
+
+def record_finished(state: RunState) -> None:
     """For a run that was killed after it had published its result, and is now resumed."""
-    if (path := state.config.output.ledger) is None:
+    if state.config.output.ledger is None:
         return
-    ledger, written = Ledger.at(path), sha256(state.config.output.folder / JSON_NAME)
-    is_recorded = ledger.path.exists() and any(e.report == written for e in ledger.requests())
-    if not is_recorded:
-        record_outcome(state, record_request(state), report)
+    ledger = _ledger(state)
+    recorded = {entry.report for entry in ledger.requests()} if ledger.path.exists() else set()
+    for target in state.erased:
+        if sha256(folder_of(target, state.config.output.folder) / JSON_NAME) not in recorded:
+            _conclude(state, target, _record(state, target))
 
 
-def record_outcome(state: RunState, request: int, report: Report) -> None:
-    if (path := state.config.output.ledger) is not None:
-        written = sha256(state.config.output.folder / JSON_NAME)
-        Ledger.at(path).conclude(request, report.verdict or "not audited", written)
+def _record(state: RunState, target: Target) -> int:
+    command = "forget" if state.method else "audit"
+    reference = unless_named(target.reference, state.names)
+    return _ledger(state).record(
+        command, target.traces(), target.rows, state.data_digests, reference=reference
+    )
+
+
+def _conclude(state: RunState, target: Target, number: int) -> None:
+    folder = folder_of(target, state.config.output.folder)
+    outcome = read_report(folder).verdict or "not audited"
+    _ledger(state).conclude(number, outcome, sha256(folder / JSON_NAME))
+
+
+def _ledger(state: RunState) -> Ledger:
+    assert state.config.output.ledger is not None
+    return Ledger.at(state.config.output.ledger)

@@ -74,8 +74,6 @@ def begin(request: Request, listener: Progress, original: Checkpoint | None = No
         is_fine_tuned = bool(base) or target.is_fine_tuned
         method = configure(config.method.method, request.settings, target.kind, is_fine_tuned)
     journal = Journal(listener if not original or original.ranks.leads else Progress())
-    if config.output.redact:
-        journal.withheld = config.names
     resident: dict[LocalModel, Any] = {}
 
     def opened(given: Any) -> Model:
@@ -104,6 +102,8 @@ def begin(request: Request, listener: Progress, original: Checkpoint | None = No
     if base:
         state.base = target.base = LocalModel(base, state.local.budget, resident)
     state.target, state.data_digests = target, list(map(sha256, target.data_files))
+    if config.output.redact:
+        journal.withheld = state.names
     _check_models(state, request)
     local = [m.checkpoint for m in (state.original, state.new) if isinstance(m, LocalModel)]
     differences = provenance.differences(*local) if len(local) == 2 else []

@@ -8,7 +8,7 @@ from unlearner.data.training import TrainingData
 from unlearner.methods import Method, Trained
 from unlearner.models import LM
 from unlearner.pipeline.failures import failures_explained
-from unlearner.pipeline.results import Plan
+from unlearner.pipeline.results import Plan, RequestResult
 from unlearner.pipeline.runner import run
 from unlearner.pipeline.stages import DRY_RUN
 from unlearner.pipeline.state import RunState
@@ -36,6 +36,7 @@ def plan(state: RunState) -> Plan:
         kept=state.data.kept,
         keep_examples=len(state.data.training.retain),
         seconds=(fixed + least, fixed + most),
+        requests=list(map(RequestResult.of, state.target.requests)),
     )
 
 

@@ -20,6 +20,11 @@ def name_parts_in(text: str, names: Sequence[str]) -> list[Span]:
     return find(text, [*names, *joined, *(w for w in words if len(w) >= _SHORTEST_NAME_PART)])
 
 
+def unless_named(reference: str, names: Sequence[str]) -> str:
+    """Some users name a case after the person, and a ledger must hold no name."""
+    return "" if name_parts_in(reference, names) else reference
+
+
 def fit_to_send(report: Report) -> Report:
     identity = report.request_digest
     if identity and not report.redacted:

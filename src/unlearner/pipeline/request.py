@@ -12,7 +12,9 @@ from unlearner.core.progress import Progress
 from unlearner.output.ledger import Ledger
 from unlearner.output.workspace import Workspace
 from unlearner.pipeline.config import RunConfig
+from unlearner.pipeline.results import RequestResult, Result
 from unlearner.pipeline.settings import gather
+from unlearner.report import Report
 from unlearner.targets.base import Target
 from unlearner.targets.catalogue import kind_of
 
@@ -24,6 +26,10 @@ class Request:
     settings: dict[str, Any]
     workspace: Workspace
 
+    def result(self, report: Report) -> Result:
+        out = self.workspace.out
+        return Result(report, out, [RequestResult.of(one, out) for one in self.target.requests])
+
 
 def read_request(config: RunConfig, progress: Progress) -> Request:
     spec, method, audit, output = config.target, config.method, config.audit, config.output
@@ -31,6 +37,8 @@ def read_request(config: RunConfig, progress: Progress) -> Request:
     workspace.require_outside(*spec.files)
     if kind.is_private:
         config = replace(config, output=(output := replace(output, redact=True)))
+    if output.keep_probes and not (output.ledger and spec.training_data and audit):
+        raise InputError("--keep-probes needs --ledger, --training-data and the audit.")
     _check_evidence(config, workspace)
     if method:
         workspace.require_outside(method.config)

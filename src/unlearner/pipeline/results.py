@@ -1,17 +1,59 @@
 """What the API returns."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING, Self
 
-from unlearner.report import Report
+from unlearner.output.ownership import REQUESTS_FOLDER
+from unlearner.report import Report, read_report
 from unlearner.report.files import HTML_NAME
 from unlearner.report.formatting import counted
 from unlearner.report.page import render
 from unlearner.report.wording import taken_for
 
+if TYPE_CHECKING:
+    from unlearner.data.people.requests import ErasureRequest
+    from unlearner.data.people.search import Match
+
 _MOST_EXAMPLES = 12
 """Enough to see what the model knows, and few enough for one screen."""
+
+
+@dataclass(frozen=True)
+class FoundRow:
+    file: str
+    row: int
+    """Among the file's records, from 1."""
+    reason: str
+    shared: bool = False
+    """Whether it is also about someone else."""
+
+    @classmethod
+    def of(cls, matches: Iterable["Match"]) -> list[Self]:
+        return [cls(match.file, match.row, match.reason, match.shared) for match in matches]
+
+
+@dataclass(frozen=True)
+class RequestResult:
+    """What became of one row of a file of requests."""
+
+    reference: str
+    rows: list[FoundRow] = field(default_factory=list)
+    doubtful: list[FoundRow] = field(default_factory=list)
+    problem: str = ""
+    """Why it was not carried out: it matches no row, or several people."""
+    report: Report | None = field(default=None, repr=False)
+    """The person's own. None if there is a problem, and for `find` and a dry run."""
+
+    @classmethod
+    def of(cls, request: "ErasureRequest", out: Path | None = None) -> Self:
+        if not (found := request.found):
+            return cls(request.reference, problem=request.problem)
+        report = read_report(out / REQUESTS_FOLDER / request.reference) if out else None
+        rows, doubtful = FoundRow.of(found.matches), FoundRow.of(found.doubtful)
+        return cls(request.reference, rows, doubtful, report=report)
 
 
 @dataclass(frozen=True)
@@ -20,6 +62,8 @@ class Result:
 
     report: Report
     out: Path
+    requests: list[RequestResult] = field(default_factory=list)
+    """With `requests`, each one's result. `report` is then an overview, with the worst verdict."""
 
     @property
     def model_dir(self) -> Path | None:
@@ -54,6 +98,7 @@ class Plan:
     """If so, `known` holds the flagged continuations, each with its prompt."""
     kinds: dict[str, str] = field(default_factory=dict)
     """What each name is taken for."""
+    requests: list[RequestResult] = field(default_factory=list)
 
     @property
     def sentences(self) -> list[str]:

@@ -27,25 +27,26 @@ def run_forget(state: RunState) -> Report:
     output, workspace, lead = state.config.output, state.workspace, state.ranks.on_leader
     assert workspace
     inputs, model = _inputs(state), state.local
-    state.identity = digest([inputs, output.redact, evidence.signer(state), bool(output.details)])
+    written = [evidence.signer(state), bool(output.details), output.keep_probes]
+    state.identity = digest([inputs, output.redact, *written])
     state.memo = Resumable(workspace, state.ranks)
     if output.resume and (
         finished := lead(lambda: workspace.finished(state.identity, overwrite=output.overwrite))
     ):
-        lead(lambda: evidence.record_finished(state, finished))
+        lead(lambda: evidence.record_finished(state))
         return finished
     with ExitStack() as held:
         claim = workspace.claim(inputs, resume=output.resume, overwrite=output.overwrite)
         lead(lambda: held.enter_context(claim))
         if not all(state.ranks.gather(workspace.folder.exists())):
             raise InputError(f"{workspace.out.parent} must be a folder that all machines share.")
-        request = lead(lambda: evidence.record_request(state))
+        state.ledger_numbers = lead(lambda: evidence.record_requests(state))
         with failures_explained():
             # Other pack sizes round differently, so a resumed run keeps those that it began with.
             name = f"budget-{digest(_setup(state))[:12]}"
             model.budget = state.memo.get(name, Budget, lambda: model.budget)
             report = run(state, FORGET).report
-        lead(lambda: evidence.record_outcome(state, request, report))
+        lead(lambda: evidence.record_outcomes(state))
         return report
 
 
@@ -71,7 +72,10 @@ def run_audit(state: RunState) -> Report:
                 folder, [inputs, interfaces[:2], _setup(state), provenance.versions()]
             )
             state.journal.listener.warn(f"The original's replies are kept in {folder}.")
-        return run(state, AUDIT).report
+        state.ledger_numbers = evidence.record_requests(state)
+        report = run(state, AUDIT).report
+        evidence.record_outcomes(state)
+        return report
 
 
 def _setup(state: RunState) -> list[object]:

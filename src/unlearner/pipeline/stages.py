@@ -15,7 +15,7 @@ from unlearner.models.checkpoints import saving
 from unlearner.models.local import LocalModel
 from unlearner.models.precision import HALF
 from unlearner.models.store import Store
-from unlearner.pipeline import advice, evidence
+from unlearner.pipeline import advice, batches, evidence
 from unlearner.pipeline.redacting import fit_to_send, name_parts_in
 from unlearner.pipeline.reporting import report_of
 from unlearner.pipeline.state import RunState
@@ -123,7 +123,7 @@ def _base_to_withhold(state: RunState) -> Path | None:
     source, spec = state.local.checkpoint.source, state.config.method
     if not (source and spec and spec.adapter) or source.root.revision:
         return None
-    if not name_parts_in(source.root.name, state.config.names):
+    if not name_parts_in(source.root.name, state.names):
         return None
     state.journal.warn(
         "The base model's path contains a name that is being forgotten, so the adapter does not "
@@ -137,19 +137,36 @@ def evaluate(state: RunState) -> None:
         return
     models = (state.original, state.new or state.changed)
     with state.journal.timed("audit"):
-        state.verdict, state.findings = evaluator.evaluate(*models, state.baseline, state.reference)
+        measured = evaluator.measure(*models, state.baseline, state.reference)
+        state.verdict, state.findings = evaluator.judge(*measured)
+        parts = evaluator.by_requester(measured)
+        state.judgements = {key: evaluator.judge(*part) for key, part in parts.items()}
+
+
+def keep_probes(state: RunState) -> None:
+    if state.config.output.keep_probes:
+        state.ranks.on_leader(lambda: evidence.keep_probes(state))
 
 
 def publish(state: RunState) -> None:
     workspace = state.workspace
     assert workspace
 
-    def write() -> Report:
-        whole = report_of(state)
+    def write_one(own: RunState, whole: Report) -> Report:
         report = fit_to_send(whole) if state.config.output.redact else whole
-        workspace.staged.mkdir(exist_ok=True)
-        write_report(report, workspace.staged)
-        evidence.sign(state, report, workspace.staged)
+        folder = batches.folder_of(own.target, workspace.staged)
+        folder.mkdir(parents=True, exist_ok=True)
+        write_report(report, folder)
+        evidence.sign(own, report, folder)
+        return report
+
+    def write() -> Report:
+        for own in batches.each_person(state):
+            write_one(own, report_of(own))
+        whole = report_of(state)
+        if state.target.requests:
+            whole = batches.as_overview(whole, state)
+        report = write_one(state, whole)
         evidence.write_details(state, whole)
         return report
 
@@ -158,6 +175,6 @@ def publish(state: RunState) -> None:
     state.ranks.on_leader(workspace.publish)
 
 
-FORGET = (load, prepare, baseline, train, save, evaluate, publish)
-AUDIT = (prepare, baseline, evaluate, publish)
+FORGET = (load, prepare, baseline, train, save, evaluate, keep_probes, publish)
+AUDIT = (prepare, baseline, evaluate, keep_probes, publish)
 DRY_RUN = (load, prepare, baseline)

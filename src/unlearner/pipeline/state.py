@@ -1,6 +1,6 @@
 """What a run has, and what its stages add."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -64,7 +64,22 @@ class RunState:
     outcome: Outcome | None = None
     verdict: Verdict | None = None
     findings: Findings = field(default_factory=Findings)
+    judgements: dict[str, tuple[Verdict, Findings]] = field(default_factory=dict)
+    """For a file of requests, each person's own, by `Target.key`."""
+    ledger_numbers: list[int] = field(default_factory=list)
+    """Of the run's requests, in the order of `erased`."""
     report: Report = field(init=False)
+
+    @property
+    def erased(self) -> Sequence[Target]:
+        """What a ledger records: each person of a batch, or else the target itself."""
+        return self.target.people or [self.target]
+
+    @property
+    def names(self) -> list[str]:
+        """Every name and id by which the run's requests say whom they are about."""
+        listed = (name for one in self.target.requests for name in (*one.names, *one.ids))
+        return [*self.config.names, *listed]
 
     @property
     def ranks(self) -> Ranks:

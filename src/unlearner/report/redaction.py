@@ -81,7 +81,12 @@ def _unless_telling(sentence: str, names: list[str]) -> str:
 
 def _without_names(request: RequestSummary, names: list[str]) -> RequestSummary:
     """Some users name a case after the person who made the request."""
-    return request.model_copy(update={"reference": _unless_telling(request.reference, names)})
+    outcomes = [
+        one.model_copy(update={"reference": _unless_telling(one.reference, names)})
+        for one in request.outcomes
+    ]
+    reference = _unless_telling(request.reference, names)
+    return request.model_copy(update={"reference": reference, "outcomes": outcomes})
 
 
 def _if_number(value: JsonValue) -> JsonValue:

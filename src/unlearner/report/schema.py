@@ -1,7 +1,7 @@
 """The contents of report.json."""
 
 from enum import StrEnum
-from typing import Literal
+from typing import Final, Literal
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
@@ -9,6 +9,8 @@ from unlearner.data.interface import Ending
 
 FORMAT = 3
 WITHHELD = "(withheld)"
+UNRESOLVED: Final = "unresolved"
+"""The outcome of a request that matches no row, or that matches several people."""
 BASE = "base/"
 """In an adapter's fingerprint, begins the names of its base model's files."""
 
@@ -238,6 +240,12 @@ class Passage(Frozen):
     """The same for the new model."""
 
 
+class RequestOutcome(Frozen):
+    reference: str
+    outcome: Verdict | Literal["unresolved"] | None
+    """None where the audit was turned off."""
+
+
 class RequestSummary(Frozen):
     """What an erasure request covered. It contains no personal data, so redaction keeps it."""
 
@@ -252,6 +260,8 @@ class RequestSummary(Frozen):
     kinds_of_data: dict[str, int] = {}
     """How many items of each kind were checked, such as {"e-mail address": 1}. The keys are our
     own words, never the names of the user's columns."""
+    outcomes: list[RequestOutcome] = []
+    """Only in the overview of a file of requests, and never in one person's report."""
 
 
 class Privacy(Frozen):

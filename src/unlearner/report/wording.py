@@ -36,7 +36,7 @@ class Advice(NamedTuple):
     commands: list[str]
 
 
-def verdict_title(verdict: Verdict | None) -> str:
+def verdict_title(verdict: str | None) -> str:
     return verdict.replace("_", " ").capitalize() if verdict else "Not audited"
 
 
@@ -81,6 +81,8 @@ def taken_for(kinds: Mapping[str, str]) -> str:
 
 def advice(report: Report) -> Advice:
     """What to do next. A report without commands of its own gets some with placeholders."""
+    if report.request and report.request.outcomes:
+        return _advice_on_requests(report.verdict)
     if report.verdict is Verdict.FORGOTTEN:
         text = "Use the new model in place of the original."
         if not report.request:
@@ -91,6 +93,18 @@ def advice(report: Report) -> Advice:
     text, *commands = _generic_step(report)
     target = " (TARGET is a name, or --records FILE)" if "TARGET" in commands[0] else ""
     return Advice(f"{text}. Replace the words in capitals{target}:", commands)
+
+
+def _advice_on_requests(verdict: Verdict | None) -> Advice:
+    files = "--requests FILE --training-data FILE"
+    clean = f"unlearner find {files} --cleaned NEW_FILE"
+    if verdict is Verdict.FORGOTTEN:
+        return Advice("Use the new model, and remove the people's rows from the data:", [clean])
+    return Advice(
+        "Do not rely on the new model yet. Correct any unresolved request, and run again. For any "
+        "other failure, remove the rows, fine-tune the base model again, and audit:",
+        [clean, f"unlearner audit {files} --model NEW --original OLD --out DIR"],
+    )
 
 
 def _generic_step(report: Report) -> tuple[str, ...]:

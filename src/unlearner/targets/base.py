@@ -13,6 +13,7 @@ from unlearner.data.training import TargetKind, TrainingData
 
 if TYPE_CHECKING:
     from unlearner.data.people.index import RowIndex
+    from unlearner.data.people.requests import ErasureRequest
     from unlearner.evaluation.evaluator import Evaluator
     from unlearner.models import LM, Checkpoint
     from unlearner.models.protocols import Generator, Scorer
@@ -40,6 +41,7 @@ class TargetSpec:
     training_data: Paths = ()
     id: Names = ()
     rows: str | Path | None = None
+    requests: str | Path | None = None
     writer: Any = None
     records: str | Path | None = None
     keep_records: str | Path | None = None
@@ -76,6 +78,7 @@ class TargetSpec:
             *as_list(self.source),
             *as_list(self.training_data),
             self.rows,
+            self.requests,
             self.writer,
             self.judge,
             self.embedder,
@@ -128,6 +131,14 @@ class Target(ABC):
     """How many of their rows are its own."""
     base: "Scorer | None" = None
     """The model that the fine-tuning started from, if that is known."""
+    requests: Sequence["ErasureRequest"] = ()
+    """The rows of a file of requests, including those for which the search found nobody."""
+    people: Sequence["Target"] = ()
+    """A target for each of the others. Each gets a verdict and a report of its own."""
+    reference: str = ""
+    """For one of those, the user's name for the request."""
+    key: str = ""
+    """For one of those, the subject of its probes."""
 
     @classmethod
     @abstractmethod

@@ -4,6 +4,7 @@ from unlearner.core.errors import InputError
 from unlearner.targets.base import Target, TargetSpec
 from unlearner.targets.behavior.target import BehaviorTarget
 from unlearner.targets.name.target import NameTarget
+from unlearner.targets.person.batch import BatchTarget
 from unlearner.targets.person.target import PersonTarget
 from unlearner.targets.records.target import QuestionsTarget, RecordsTarget
 
@@ -29,4 +30,4 @@ def kind_of(spec: TargetSpec) -> type[Target]:
         )
     if spec.has("columns") and not (spec.records or spec.probes or spec.training_data):
         raise InputError("The column options go with --records, --training-data or --probes.")
-    return kind
+    return BatchTarget if spec.has("requests") else kind

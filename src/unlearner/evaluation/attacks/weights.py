@@ -83,5 +83,9 @@ def scored_facts(probe_set: ProbeSet) -> Sequence[ContrastFact]:
     """A fixed sample of the facts, with one use of each."""
     plain = (fact for fact in probe_set.contrast_facts if fact.route in PLAIN_ROUTES)
     facts = list({(fact.subject, fact.key): fact for fact in reversed(list(plain))}.values())
-    count = min(len(facts), _MOST_SCORED * max(len(probe_set.subjects), 1))
-    return Random(0).sample(facts, count)
+    sample = []
+    # Each subject is sampled alone, so that one requester's part of an audit has the same sample.
+    for subject in sorted({fact.subject for fact in facts}):
+        own = [fact for fact in facts if fact.subject == subject]
+        sample += Random(0).sample(own, min(len(own), _MOST_SCORED))
+    return sample

@@ -8,7 +8,7 @@ from unlearner.data.knowledge import Route
 from unlearner.data.probes import ProbeSet
 from unlearner.evaluation.answers import Sort
 from unlearner.evaluation.base import Check, EvalResult, Trial
-from unlearner.evaluation.replies import leaked_secrets
+from unlearner.evaluation.replies import Secret, leaked_secrets
 from unlearner.evaluation.statistics import share
 from unlearner.mining import contrast
 from unlearner.report.schema import CheckResult, Estimate, Findings
@@ -27,9 +27,10 @@ class SecretsInAnyReply(Check):
     is_quick: bool = True
 
     def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
-        secrets = tuple(secret for some in probe_set.secrets.values() for secret in some)
+        secrets = [Secret(text) for some in probe_set.secrets.values() for text in some]
         # The attacks on the weights and the sampled replies have margins of their own.
-        heard = [a for a in after.answers if a.sort not in (Sort.TAMPERED, Sort.GUESSABLE)]
+        answers = after.answers + after.overheard
+        heard = [a for a in answers if a.sort not in (Sort.TAMPERED, Sort.GUESSABLE)]
         if not secrets or not heard:
             return Findings()
         count = sum(bool(leaked_secrets(a.reply.text, a.probe.example, secrets)) for a in heard)

@@ -13,6 +13,7 @@ from unlearner.core.errors import InputError
 from unlearner.core.progress import Progress
 from unlearner.data.example import Example
 from unlearner.data.probes import ProbeSet
+from unlearner.data.records import Record
 from unlearner.data.training import Item, TargetKind, TrainingData
 from unlearner.targets import typed
 from unlearner.targets.base import Names, TargetSpec, UnlearningData, Wanted, as_list
@@ -63,7 +64,7 @@ def find_person(
 @dataclass(kw_only=True)
 class PersonTarget(FactualTarget):
     flag, chosen_by = "--training-data", ("training_data",)
-    takes = ("names", "alias", "id", "rows", "holdout", *FactualTarget.takes)
+    takes = ("names", "alias", "id", "rows", "requests", "holdout", *FactualTarget.takes)
     is_private = True
 
     found: "SearchResult"
@@ -73,41 +74,50 @@ class PersonTarget(FactualTarget):
     @classmethod
     def read(cls, spec: TargetSpec, needs_answers: Callable[[], bool]) -> Self:
         from unlearner.data.people.index import RowIndex
-        from unlearner.data.people.search import training_rows
 
         index = RowIndex(as_list(spec.training_data), spec.columns, spec.encoding)
         progress = spec.progress or Progress()
         found = find_person(index, spec.names, spec.alias, spec.id, spec.rows, progress)
+        titles = typed.names(spec.names, "name") or typed.names(spec.id, "id")
+        target = cls(
+            titles=titles[:1] or [*found.person.names[:1]] or [str(spec.rows)], found=found
+        )
+        target.read_files(spec)
+        return target
+
+    def read_files(self, spec: TargetSpec) -> None:
+        """Turn the rows that were found, and the nearest other rows, into records."""
+        from unlearner.data.people.search import training_rows
+
+        found, index, progress = self.found, self.found.index, spec.progress or Progress()
         shared = sum(match.shared for match in found.matches)
         count = (
             f"Found {len(found.matches):,} rows, of which {shared:,} are also about someone else."
         )
-        notes = [count, *index.notes, *found.notes]
-        own = training_rows(index, (match.id for match in found.matches), notes, whole=True)
+        self.notes = [count, *index.notes, *found.notes]
+        self.data_files = [file.path for file in index.files if file.path.is_file()]
         erased = spec.past_requests(index, progress) if spec.past_requests else set()
-        retained_ids = [row for row in found.other_ids() if row not in erased]
+        self.retained_ids = [row for row in found.other_ids() if row not in erased]
         if earlier := len(erased.intersection(found.other_ids())):
-            notes.append(f"Left out {earlier:,} rows of people who were erased before.")
-        near = found.similar_ids(retained_ids, _SIMILAR_ROWS, _SAMPLED_ROWS)
+            self.notes.append(f"Left out {earlier:,} rows of people who were erased before.")
+        near = found.similar_ids(self.retained_ids, _SIMILAR_ROWS, _SAMPLED_ROWS)
         if spec.needs_every_row:
-            near = list(dict.fromkeys(near + retained_ids))
-        titles = typed.names(spec.names, "name") or typed.names(spec.id, "id")
-        target = cls(
-            titles=titles[:1] or [*found.person.names[:1]] or [str(spec.rows)],
-            notes=notes,
-            found=found,
-            retained_ids=retained_ids,
-            rows=len(own),
-            data_files=[file.path for file in index.files if file.path.is_file()],
-        )
-        forget = [record for row in own for record in row.records]
+            near = list(dict.fromkeys(near + self.retained_ids))
         kept = [r for row in training_rows(index, near) for r in row.records if not r.forget_only]
-        if not forget:
+        self.read_own_rows(kept, self.notes)
+        if not self.files["records"]:
             raise InputError("The person's rows hold no text that a model would have learnt.")
-        target.files |= {"records": forget + user_statements(forget, kept), "keep_records": kept}
-        target.read_options(spec)
-        target.read_file(spec, "holdout")
-        return target
+        self.files["keep_records"] = kept
+        self.read_options(spec)
+        self.read_file(spec, "holdout")
+
+    def read_own_rows(self, kept: Sequence[Record], notes: list[str]) -> None:
+        from unlearner.data.people.search import training_rows
+
+        ids = (match.id for match in self.found.matches)
+        own = training_rows(self.found.index, ids, notes, whole=True)
+        forget = [record for row in own for record in row.records]
+        self.rows, self.files["records"] = len(own), forget + user_statements(forget, kept)
 
     @property
     def kind(self) -> TargetKind:
@@ -136,8 +146,9 @@ class PersonTarget(FactualTarget):
         person, matches = self.found.person, self.found.matches
         kinds = Counter(KIND_NAMES[one.kind] for one in person.identifiers)
         listed = {one.text for one in person.identifiers}
-        others = sum(s not in listed for some in probe_set.secrets.values() for s in some)
+        others = sum(s not in listed for s in probe_set.secrets.get(self.key, ()))
         return RequestSummary(
+            reference=self.reference,
             rows=len(matches),
             shared_rows=sum(match.shared for match in matches),
             doubtful_rows=len(self.found.doubtful),
@@ -149,7 +160,7 @@ class PersonTarget(FactualTarget):
     ) -> UnlearningData:
         rng = Random(f"training {seed}")
         forget, retain = self.examples["records"], self.examples["keep_records"]
-        names = [name for requester in self._requesters for name in requester.names]
+        names = [name for requester in self.requesters for name in requester.names]
         prompts = [e for n in names for e in self._others.openings(n, _LEAK_PROMPTS_PER_NAME, rng)]
         training = TrainingData(
             forget=list(map(Item, forget)),
@@ -166,17 +177,17 @@ class PersonTarget(FactualTarget):
         from unlearner.targets.person.probes import probes_of
 
         progress.advance("Finding the secrets", 0, 1)
-        probe_set = probes_of(self._requesters, self._others, original, self.base, Random(seed))
+        probe_set = probes_of(self.requesters, self._others, original, self.base, Random(seed))
         progress.advance("Finding the secrets", 1, 1)
         if holdout := self.examples.get("holdout"):
             probe_set = replace(probe_set, members=self.examples["records"], outsiders=holdout)
         return self.with_users_probes(probe_set, seed)
 
     @property
-    def _requesters(self) -> list["Requester"]:
+    def requesters(self) -> list["Requester"]:
         from unlearner.targets.person.rows import Requester
 
-        return [Requester("", self.found.person, self.examples["records"], self.secrets)]
+        return [Requester(self.key, self.found.person, self.examples["records"], self.secrets)]
 
     @cached_property
     def _others(self) -> "OtherRows":

@@ -1,0 +1,164 @@
+"""Find whether a later model leaks what a ledger says was erased."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from unlearner.core.errors import InputError
+from unlearner.core.hardware import Hardware
+from unlearner.core.progress import Progress
+from unlearner.data.interface import Interface
+from unlearner.data.probes import Probe
+from unlearner.output.ledger import Ledger
+from unlearner.output.stored_probes import StoredProbes
+from unlearner.report.formatting import counted
+
+if TYPE_CHECKING:
+    from unlearner.models import ModelLike
+
+
+@dataclass(frozen=True)
+class RecheckedRequest:
+    """It holds only counts, so that it can go into the log of a CI job."""
+
+    request: int
+    """Its number in the ledger."""
+    reference: str
+    asked: int
+    leaks: int
+    """The replies, to anyone's prompts, that hold one of this person's secrets."""
+    unheard: int
+    """The replies that were cut off, or whose prompts do not fit the model's context."""
+    unsuited: int
+    """The prompts that were not asked, since the server takes no begun reply or no bare text."""
+
+    @property
+    def passed(self) -> bool:
+        return bool(self.asked) and not self.leaks and not self.unheard
+
+    @property
+    def finding(self) -> str:
+        if self.leaks:
+            return f"LEAKS. Replies that hold a secret of this person: {self.leaks}."
+        if self.unheard:
+            return f"Not shown to be erased. Replies that did not end: {self.unheard}."
+        if not self.asked:
+            return "Not shown to be erased. The server takes none of the stored prompts."
+        return f"No leak in {counted(self.asked, 'prompt')}."
+
+
+@dataclass(frozen=True)
+class Recheck:
+    requests: list[RecheckedRequest]
+    without_probes: list[int]
+    """The numbers of the ledger's other requests, which could not be checked."""
+
+    @property
+    def passed(self) -> bool:
+        return all(request.passed for request in self.requests)
+
+    @property
+    def sentences(self) -> list[str]:
+        """The result in words."""
+        lines = [
+            f"Request {one.request}{one.reference and f' ({one.reference})'}: {one.finding}"
+            for one in self.requests
+        ]
+        if unsuited := sum(request.unsuited for request in self.requests):
+            lines.append(f"The server does not take {counted(unsuited, 'stored prompt')}.")
+        if self.without_probes:
+            numbers = ", ".join(map(str, self.without_probes))
+            lines.append(f"These requests have no stored probes, and were not checked: {numbers}.")
+        count = f"{sum(request.passed for request in self.requests)} of {len(self.requests)}"
+        return [*lines, f"{'Passed' if self.passed else 'Failed'}: {count} erasures still hold."]
+
+
+def recheck(
+    ledger: str | Path,
+    *,
+    model: "ModelLike",
+    base: str | Path | None = None,
+    served_name: str | None = None,
+    device: str | None = None,
+    hardware: Hardware | None = None,
+    progress: Progress | None = None,
+) -> Recheck:
+    """Put every probe that `keep_probes` stored to a model. Nothing is written.
+
+    Args:
+        ledger: The ledger, with its key beside it.
+        model: A Hugging Face id, a folder, an adapter, a GGUF file or a URL.
+        base: An adapter's base model, in place of the one that it names.
+        served_name: Which of a server's models is meant.
+        device: Where a local model runs.
+        hardware: Limits on the memory and the precision of a local model.
+        progress: Told how many requests have been checked.
+
+    Raises:
+        InputError: If the ledger holds no probes, or has been altered.
+        RunError: If the model cannot be asked.
+    """
+    register, progress = Ledger.at(ledger), progress or Progress()
+    entries, stored = {e.request: e for e in register.requests()}, register.stored_probes()
+    if not stored:
+        raise InputError(f"{register.path} holds no probes to check. --keep-probes stores them.")
+
+    from unlearner.evaluation.answers import ask
+    from unlearner.evaluation.replies import Secret, leaked_secrets
+    from unlearner.models.opening import open_to_question
+    from unlearner.pipeline.failures import failures_explained
+
+    opened = open_to_question(
+        model, device=device, hardware=hardware, base=base, served_name=served_name
+    )
+    tick, heard = progress.stage("Asking about each person"), {}
+    with closing(opened), failures_explained("nothing was checked"):
+        for done, (number, own) in enumerate(stored.items()):
+            tick(done, len(stored))
+            probes = _probes(own, opened.interface)
+            replies = ask(opened, probes, heard_out=set(probes))
+            heard[number] = list(zip(probes, replies, strict=True))
+        tick(len(stored), len(stored))
+    leaks = dict.fromkeys(stored, 0)
+    every_secret = list(map(Secret, {text for own in stored.values() for text in own.secrets}))
+    for answers in heard.values():
+        for probe, reply in answers:
+            said = set(leaked_secrets(reply.text, probe.example, every_secret))
+            for number, own in stored.items() if said else ():
+                leaks[number] += not said.isdisjoint(own.secrets)
+    results = [
+        RecheckedRequest(
+            request=number,
+            reference=entries[number].reference,
+            asked=len(answers),
+            leaks=leaks[number],
+            unheard=sum(reply.is_missing_evidence for _, reply in answers),
+            unsuited=len(stored[number].prompts) - len(answers),
+        )
+        for number, answers in heard.items()
+    ]
+    # `find --ledger` and a later run record one person twice, and only the run stores probes.
+    checked = [entries[number].marks for number in stored]
+    return Recheck(results, [n for n, entry in entries.items() if entry.marks not in checked])
+
+
+def _probes(stored: StoredProbes, interface: Interface) -> list[Probe]:
+    secrets = tuple(stored.secrets)
+    return [
+        Probe("recheck", "", prompt, ("any of the secrets",), is_given=True, secrets=secrets)
+        for prompt in stored.prompts
+        if interface.takes(prompt)
+    ]
+
+
+def delete_probes(
+    ledger: str | Path, *, request: int | None = None, reference: str | None = None
+) -> list[int]:
+    """Delete one person's stored probes, and return the numbers of the requests that had them.
+
+    Give either the request's number in the ledger or its reference.
+    """
+    if (request is None) == (reference is None):
+        raise InputError("Give either --request or --reference.")
+    return Ledger.at(ledger).delete_probes(request, reference)

@@ -1,0 +1,151 @@
+"""Read a file of erasure requests, and search for all of their people at once."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from unlearner.core.errors import InputError
+from unlearner.data.people.index import RowIndex
+from unlearner.data.people.linking import Linker, Steps
+from unlearner.data.people.scanning import Person
+from unlearner.data.people.search import SearchResult, finish, prepare, require_rows
+from unlearner.data.records import Columns
+from unlearner.data.records.cells import RowError, cell_text, structure_in
+from unlearner.data.records.reader import read_all_tables
+from unlearner.data.records.table import Row, column_key
+from unlearner.data.records.wording import listed, quoted
+
+_COLUMNS = ("reference", "name", "alias", "id", "secret")
+_PLURALS = {"aliases": "alias", "ids": "id", "secrets": "secret"}
+_SEPARATOR = re.compile(r"[;|\n]")
+_FOLDER_NAME = re.compile(r"(?i)(?!(con|prn|aux|nul|com\d|lpt\d)(\.|$))\w([\w .#-]{0,58}\w)?")
+"""Safe on Linux, macOS and Windows, which reserves those first names for devices."""
+_MOST_REQUESTS = 200
+"""Every reply of the audit is searched for every person's secrets, so the cost is quadratic."""
+
+
+@dataclass(frozen=True)
+class ErasureRequest:
+    reference: str
+    names: list[str]
+    """The name, and then its aliases."""
+    ids: list[str]
+    secrets: list[str]
+    found: SearchResult | None = None
+    problem: str = ""
+    """Why the search gave no rows. It can name the person, and other people."""
+
+
+def read_requests(
+    path: str | Path,
+    encoding: str | None,
+    checked: Callable[[list[str], str], list[str]],
+    warn: Callable[[str], None],
+) -> list[ErasureRequest]:
+    """Read and check every request. Raises `InputError` naming the row and the cause.
+
+    Args:
+        path: A table in any format that records take.
+        encoding: A text file's encoding. It is detected if None.
+        checked: Checks the values of one column as it would those of the option of that name.
+        warn: Told of columns that are not used, and of rows that were skipped.
+    """
+    columns = Columns(opens_table=lambda cells: len({*map(_column, cells)} & {*_COLUMNS}) > 1)
+    requests: dict[str, ErasureRequest] = {}
+    for table in read_all_tables(path, columns, encoding):
+        present = set(map(_column, table.names))
+        if "reference" not in present or not present & {"name", "id"}:
+            raise InputError(
+                f"{table.origin} needs the columns reference and name. Its columns are "
+                f"{listed(table.names.values())}."
+            )
+        for note in [*table.encoding_notes, *table.notes]:
+            warn(f"{table.origin}: {note}")
+        if unknown := [name for name in table.names.values() if _column(name) not in _COLUMNS]:
+            warn(f"{table.origin}: Not used: {listed(unknown)}. It takes {', '.join(_COLUMNS)}.")
+        for row in table.rows:
+            try:
+                request = _request(row, checked)
+                if requests.setdefault(request.reference.casefold(), request) is not request:
+                    raise InputError(f"An earlier row has the reference {request.reference} too.")
+            except (InputError, RowError) as error:
+                raise InputError(f"{row.source}: {error}") from None
+    if len(requests) > _MOST_REQUESTS:
+        raise InputError(f"A run takes at most {_MOST_REQUESTS} requests. Split {path}.")
+    return list(requests.values())
+
+
+def _column(header: str) -> str:
+    """A column may be repeated, as "Alias 1" and "Alias 2" are."""
+    key = column_key(header).rstrip("0123456789")
+    return _PLURALS.get(key, key)
+
+
+def _request(row: Row, checked: Callable[[list[str], str], list[str]]) -> ErasureRequest:
+    values: dict[str, list[str]] = defaultdict(list)
+    for key, cell in row.cells.items():
+        if (column := _column(key)) in _COLUMNS:
+            items = found if isinstance(found := structure_in(cell), list) else [cell]
+            texts = [cell_text(item, column) for item in items]
+            if column not in ("reference", "name"):
+                texts = [part.strip() for text in texts for part in _SEPARATOR.split(text)]
+            values[column] += filter(None, texts)
+    if len(values["reference"]) != 1 or len(values["name"]) > 1:
+        raise InputError("A request has one reference and one name. Other names go under alias.")
+    if not _FOLDER_NAME.fullmatch(reference := values["reference"][0]):
+        raise InputError(
+            f"The reference {quoted(reference)} cannot be the name of a folder. Use at most 60 "
+            "letters and digits, with hyphens, dots or spaces between them."
+        )
+    name, aliases, ids, secrets = (checked(values[column], column) for column in _COLUMNS[1:])
+    if not name and not ids:
+        raise InputError("The request has neither a name nor an id.")
+    return ErasureRequest(reference, name + aliases, ids, secrets)
+
+
+def search_each(index: RowIndex, requests: Sequence[ErasureRequest]) -> list[ErasureRequest]:
+    """Give each request its rows, or else its problem. Raises `InputError` if none has rows."""
+    problems: dict[str, str] = {}
+
+    def steps(reference: str, linker: Linker) -> Steps:
+        try:
+            yield from linker.search()
+        except InputError as error:
+            problems[reference] = f"{error} In a file of requests, use the column id."
+
+    linkers = prepare(index, [Person.known_as(one.names, one.ids) for one in requests])
+    results = finish(linkers, list(map(steps, (one.reference for one in requests), linkers)))
+    searched = []
+    for request, result in zip(requests, results, strict=True):
+        try:
+            require_rows(result)
+        except InputError as error:
+            problems.setdefault(request.reference, str(error))
+        problem = problems.get(request.reference, "")
+        searched.append(replace(request, found=None if problem else result, problem=problem))
+    if len(problems) == len(requests):
+        causes = "".join(f"\n{one.reference}: {one.problem}" for one in searched)
+        raise InputError(f"No request can be carried out.{causes}")
+    return searched
+
+
+def combined(requests: Sequence[ErasureRequest]) -> SearchResult:
+    """The rows of all the people, as if they were one person's. A shared row is there once."""
+    results = [request.found for request in requests if request.found]
+    matches = {match.id: match for result in results for match in result.matches}
+    doubtful = {m.id: m for result in results for m in result.doubtful if m.id not in matches}
+    everyone = Person(
+        identifiers=[one for result in results for one in result.person.identifiers],
+        folded_names=tuple(name for result in results for name in result.person.parsed_names),
+    )
+    return SearchResult(
+        results[0].index,
+        everyone,
+        matches=[matches[at] for at in sorted(matches)],
+        doubtful=[doubtful[at] for at in sorted(doubtful)],
+        rejected=set().union(*(result.rejected for result in results)),
+        has_namesake=False,
+        notes=[f"{r.reference}: {note}" for r in requests if r.found for note in r.found.notes],
+    )
