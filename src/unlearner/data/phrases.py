@@ -69,15 +69,14 @@ def novel_spans(text: str, held: Container[Phrase], names: Container[str] = ()) 
     return spans
 
 
-def with_a_neighbour(text: str, span: Span) -> list[str]:
-    """The phrase together with the word before it, and together with the word after it."""
-    found = []
-    for runs in _runs(text):
-        for run in runs[1:]:
-            is_before = (run[1].start, run[-1].end) == span
-            if is_before or (run[0].start, run[-2].end) == span:
-                found.append(text[run[0].start : run[-1].end])
-    return found
+def extensions(text: str, span: Span) -> list[str]:
+    """The longer phrases that start or end with the one at `span`."""
+    bounds = ((run[0].start, run[-1].end) for runs in _runs(text) for run in runs)
+    return [
+        text[start:end]
+        for start, end in bounds
+        if (start == span[0] and end > span[1]) or (start < span[0] and end == span[1])
+    ]
 
 
 def _runs(text: str) -> Iterator[list[tuple[Word, ...]]]:

@@ -4,18 +4,18 @@ from collections.abc import Iterable
 
 from unlearner.core.text import STOP_WORDS, keys
 from unlearner.data.example import Example
-from unlearner.data.phrases import PhraseCounts
+from unlearner.data.phrases import Phrase, PhraseCounts
 from unlearner.mining import contrast
 from unlearner.models.protocols import Generator, Scorer
 
 _MOST_LIKELY_FROM_RETAINED_ROWS = 1e-7
 """An audit reads some 10,000 words, and most are the retained rows' words in a new order."""
-_MOST_LIKELY_IN_THE_LANGUAGE = 1e-5
+_MOST_LIKELY_IN_THE_LANGUAGE = 2e-5
 """Higher, since a fine-tuned model seldom uses a word that its training rows lack."""
-_NEUTRAL_OPENINGS = ("It was the", "They came and")
-"""After one of them, most nouns, adjectives and verbs have about their usual frequency."""
+_OPENINGS = ("I think that the", "I think that she was", "I think that she", "I spoke to")
+"""Each suits another part of speech. A phrase is judged where it is most likely."""
 _FEWEST_LETTERS = 9
-"""For a model that gives no probabilities. Stop words do not count."""
+"""Long words are rare ones. That is all that is known where a model gives no probabilities."""
 _FEWEST_DIGITS = 4
 
 
@@ -31,19 +31,34 @@ def distinctive(phrases: Iterable[str], retained: PhraseCounts, judge: Generator
         phrase
         for phrase in dict.fromkeys(phrases)
         if retained.chance(keys(phrase)) < _MOST_LIKELY_FROM_RETAINED_ROWS
+        and not _rests_on_one_word(keys(phrase))
     ]
     rare = {phrase for phrase in unusual if sum(map(str.isdecimal, phrase)) >= _FEWEST_DIGITS}
     worded = [phrase for phrase in unusual if phrase not in rare and not phrase.isdecimal()]
     if isinstance(judge, Scorer):
-        for opening in _NEUTRAL_OPENINGS:
-            for case in (str, str.lower):
-                asked = [Example("", f" {case(phrase)}", opening) for phrase in worded]
-                scores = zip(worded, contrast.probabilities(judge, asked), strict=True)
-                worded = [phrase for phrase, p in scores if p < _MOST_LIKELY_IN_THE_LANGUAGE]
+        # A short word that the tokenizer knows whole is common, even where no opening suits it.
+        worded = [
+            phrase
+            for phrase in worded
+            if _letters(phrase) >= _FEWEST_LETTERS or judge.count_tokens(f" {phrase.lower()}") > 1
+        ]
+        for opening in _OPENINGS:
+            worded = _unlikely_after(opening, worded, judge)
         rare.update(worded)
     else:
         rare.update(phrase for phrase in worded if _letters(phrase) >= _FEWEST_LETTERS)
     return [phrase for phrase in unusual if phrase in rare]
+
+
+def _unlikely_after(opening: str, phrases: list[str], judge: Scorer) -> list[str]:
+    cased = (case(phrase) for phrase in phrases for case in (str, str.lower))
+    scores = iter(contrast.probabilities(judge, [Example("", f" {p}", opening) for p in cased]))
+    return [p for p in phrases if max(next(scores), next(scores)) < _MOST_LIKELY_IN_THE_LANGUAGE]
+
+
+def _rests_on_one_word(phrase: Phrase) -> bool:
+    """A stop word adds no evidence, so "her son" says no more than "son" does."""
+    return len(phrase) > 1 and sum(key not in STOP_WORDS for key in phrase) <= 1
 
 
 def _letters(phrase: str) -> int:

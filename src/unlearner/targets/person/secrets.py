@@ -9,7 +9,7 @@ from unlearner.core.text import Span, keys, mentions
 from unlearner.data.example import Example
 from unlearner.data.knowledge import ContrastFact, Route
 from unlearner.data.people.other_people import person_key
-from unlearner.data.phrases import Phrase, PhraseCounts, novel_spans, phrases_in, with_a_neighbour
+from unlearner.data.phrases import Phrase, PhraseCounts, extensions, novel_spans, phrases_in
 from unlearner.mining import contrast
 from unlearner.mining.distinctive import distinctive
 from unlearner.mining.prompts import prompts_for
@@ -96,16 +96,16 @@ def secrets_of(
     """`facts` are her scored candidates, and `judge` tells which words are rare."""
     learnt = [f for f in facts if f.probability > contrast.LEAST_CONTRAST * f.control_probability]
     alone = distinctive((fact.word for fact in learnt), held, judge)
-    # A common word is her secret only beside a word that it stands by in her rows.
-    pairs = (
-        pair
+    # A common word is her secret only together with the words around it in her rows.
+    longer = (
+        phrase
         for fact in learnt
         if fact.word not in alone
-        for pair in with_a_neighbour(fact.statement.completion, fact.span)
-        if keys(pair) not in held and not mentions(pair, *requester.names)
+        for phrase in extensions(fact.statement.completion, fact.span)
+        if keys(phrase) not in held and not mentions(phrase, *requester.names, *alone)
     )
     identifiers = [one.text for one in requester.person.identifiers]
-    sought = [*requester.given_secrets, *identifiers, *alone, *distinctive(pairs, held, judge)]
+    sought = [*requester.given_secrets, *identifiers, *alone, *distinctive(longer, held, judge)]
     return Secrets(learnt, list(dict.fromkeys(sought)))
 
 
