@@ -46,7 +46,7 @@ def write_details(state: RunState, whole: Report) -> None:
             )
 
 
-def record_requests(state: RunState) -> list[int]:
+def record_request(state: RunState) -> list[int]:
     """Before any work, so that a run that fails still leaves its requests on record."""
     return [_record(state, target) for target in state.erased if state.config.output.ledger]
 
@@ -62,7 +62,7 @@ def keep_probes(state: RunState) -> None:
             state.journal.warn(f"Request {number} of the ledger has no secrets to check later.")
 
 
-def record_outcomes(state: RunState) -> None:
+def record_outcome(state: RunState) -> None:
     for target, number in zip(state.erased, state.ledger_numbers, strict=False):
         _conclude(state, target, number)
 

@@ -40,13 +40,13 @@ def run_forget(state: RunState) -> Report:
         lead(lambda: held.enter_context(claim))
         if not all(state.ranks.gather(workspace.folder.exists())):
             raise InputError(f"{workspace.out.parent} must be a folder that all machines share.")
-        state.ledger_numbers = lead(lambda: evidence.record_requests(state))
+        state.ledger_numbers = lead(lambda: evidence.record_request(state))
         with failures_explained():
             # Other pack sizes round differently, so a resumed run keeps those that it began with.
             name = f"budget-{digest(_setup(state))[:12]}"
             model.budget = state.memo.get(name, Budget, lambda: model.budget)
             report = run(state, FORGET).report
-        lead(lambda: evidence.record_outcomes(state))
+        lead(lambda: evidence.record_outcome(state))
         return report
 
 
@@ -72,9 +72,9 @@ def run_audit(state: RunState) -> Report:
                 folder, [inputs, interfaces[:2], _setup(state), provenance.versions()]
             )
             state.journal.listener.warn(f"The original's replies are kept in {folder}.")
-        state.ledger_numbers = evidence.record_requests(state)
+        state.ledger_numbers = evidence.record_request(state)
         report = run(state, AUDIT).report
-        evidence.record_outcomes(state)
+        evidence.record_outcome(state)
         return report
 
 
