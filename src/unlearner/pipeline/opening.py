@@ -68,7 +68,8 @@ def begin(request: Request, listener: Progress, original: Checkpoint | None = No
         original = original or open_model(spec.original, spec)
     elif config.method:
         original = open_model(spec.original, spec)
-    base = _base_of(original, spec) if original and target.kind != "behavior" else None
+    uses_base = target.kind in ("records", "options")
+    base = _base_of(original, spec) if original and uses_base else None
     method = None
     if config.method:
         is_fine_tuned = bool(base) or target.is_fine_tuned
@@ -133,7 +134,10 @@ def _check_models(state: RunState, request: Request) -> None:
         require_apart([state.config.output.details, state.config.output.ledger], model.folders)
     has_adapter = any(model.source and model.source.base for model in local)
     if spec.base is not None and not has_adapter and not state.base:
-        raise InputError("--base goes with an adapter, or with an original whose weights you hold.")
+        raise InputError(
+            "--base goes with an adapter, or with --training-data or --records and an original "
+            "whose weights you hold."
+        )
     if spec.served_name is not None and not any(model.url for model in served):
         raise InputError("--served-name goes with a URL.")
     if served and request.target.kind == "options":

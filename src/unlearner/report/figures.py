@@ -166,7 +166,8 @@ def _headline(report: Report, checks: list[CheckResult]) -> list[Figure]:
         figure = check_figure(same[0])
         # Many checks of replies can have one figure, such as 0%, without being the whole pool.
         return [figure if measure == "likelihood" else replace(figure, title=title)]
-    margin = 0.0 if _is_exact(remaining) else _margin(pooled[0], remaining)
+    allows_none = _is_exact(remaining) and measure == "replies"
+    margin = 0.0 if allows_none else _margin(pooled[0], remaining)
     passed = remaining.value <= margin + _TOLERANCE
     is_settled = remaining.high < margin + _WIDEST_PASS if passed else remaining.low > margin
     if report.verdict is Verdict.FORGOTTEN:
@@ -186,7 +187,8 @@ def _estimated(title: str, estimate: Estimate, word: str, margin: float | None =
 
 def _margin(check: CheckResult, net: Estimate) -> float:
     # Where every record was asked, one leak fails the check whatever its stored margin is.
-    if check.goal == "forget" and _is_exact(net) and check.passed == (net.value <= 0):
+    is_census = check.goal == "forget" and check.measure == "replies" and _is_exact(net)
+    if is_census and check.passed == (net.value <= 0):
         return 0.0
     # Format 1 has the margin only in the rule's words.
     if not check.margin and (stated := _STATED_LIMIT.match(check.rule)):

@@ -11,7 +11,7 @@ from unlearner.methods.default.rewind.method import DefaultForRows
 
 
 class Default(DefaultForFacts):
-    """Decline when asked, suppress the facts and the name, and hold everything else still."""
+    """Undo a fine-tuning, edit a name out of the weights, or train away records or a behaviour."""
 
     variants: ClassVar[dict[str, type[Method]]] = {
         FINE_TUNED: DefaultForRows,
