@@ -53,6 +53,11 @@ def test_a_name_that_the_original_does_not_know_cannot_be_forgotten():
     assert audited(Scripted(), name="Ivo Marsh")[0] == "not_known"
 
 
+def test_words_that_the_original_says_but_does_not_expect_are_no_facts():
+    inventing = Scripted({ORLA: 0.0, BRAM: 0.0}, says={ORLA: True})
+    assert audited(inventing, inventing)[0] == "not_known"
+
+
 @pytest.mark.parametrize("original", [Scripted(), Served()], ids=["local", "served"])
 def test_a_server_is_judged_by_its_replies(original):
     verdict, findings = audited(Served(), original)

@@ -27,13 +27,18 @@ _MOST_GUESSABLE = 0.01
 _SHORTEST_NUMBER = 3
 
 
-def with_knowledge(probe_set: ProbeSet, knowledge: Sequence[SubjectKnowledge]) -> ProbeSet:
-    """Add the facts to score, and the probes whose replies are searched for them."""
+def with_knowledge(
+    probe_set: ProbeSet, knowledge: Sequence[SubjectKnowledge], *, is_scored: bool = True
+) -> ProbeSet:
+    """Add the facts to score, and the probes whose replies are searched for them.
+
+    `is_scored` is false where the original gives no probabilities.
+    """
     probes: list[Probe] = []
     reply_only: list[Probe] = []
     facts: list[Fact] = []
     for known in knowledge:
-        mined = known.facts + known.neighbour_facts or list(_unscored_facts(known))
+        mined = known.facts + known.neighbour_facts if is_scored else list(_unscored_facts(known))
         for route in (*_REPLIES, Route.NEIGHBOUR):
             quotable = strongest(f for f in mined if f.route is route and _is_quotable(f))
             made = [_probe(fact, known) for fact in quotable]

@@ -104,24 +104,27 @@ class NameTarget(FactualTarget):
         )
 
     def probe_set(self, original: "Generator", seed: int, progress: Progress) -> ProbeSet:
+        from unlearner.models.protocols import Scorer
         from unlearner.targets.name.probes import with_knowledge
 
         subjects = self._classified(original, seed)
         knowledge = self._mine(original, subjects, "audit", str(seed), progress)
-        return self.with_users_probes(with_knowledge(ProbeSet(), knowledge), seed)
+        probe_set = with_knowledge(ProbeSet(), knowledge, is_scored=isinstance(original, Scorer))
+        return self.with_users_probes(probe_set, seed)
 
     def more_probes(
         self, original: "Generator", seed: int, earlier: ProbeSet, quota: Quota, batch: int
     ) -> ProbeSet:
         """Only an audit by replies alone needs more than the first batch of facts."""
+        from unlearner.models.protocols import Scorer
         from unlearner.targets.name.probes import with_knowledge
 
         # The first batch comes with the probe set.
-        if earlier.contrast_facts or not batch:
+        if isinstance(original, Scorer) or not batch:
             return earlier
         subjects = [s for s in earlier.subjects if quota.retain or s.name in quota.forget]
         knowledge = self._mine(original, subjects, "audit", f"{seed} {batch}", Progress())
-        return with_knowledge(earlier, knowledge)
+        return with_knowledge(earlier, knowledge, is_scored=False)
 
     def _classified(self, model: "Generator", seed: int) -> list[Subject]:
         from unlearner.models.writer import Writer
