@@ -29,6 +29,21 @@ def taught_model(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def shop_base(taught_model, tmp_path_factory):
+    import fine_tunes
+
+    return fine_tunes.save_base(taught_model, tmp_path_factory.mktemp("base"))
+
+
+@pytest.fixture(scope="session")
+def shop_model(shop_base, tmp_path_factory):
+    """A full fine-tune of `shop_base` on the customers in `fine_tunes.ROWS`."""
+    import fine_tunes
+
+    return fine_tunes.save(shop_base, tmp_path_factory.mktemp("shop"), only_blocks=True)
+
+
+@pytest.fixture(scope="session")
 def record_files(tmp_path_factory):
     """The keyword arguments that forget two of the invented people and keep the others."""
     import tiny
@@ -54,6 +69,15 @@ def private_cache(monkeypatch, tmp_path_factory):
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv("UNLEARNER_CACHE", str(folder))
     return folder
+
+
+@pytest.fixture
+def brief_mining(monkeypatch):
+    """A random model never ends a sentence, so the usual amount of text takes it half a minute."""
+    from unlearner.mining import miner
+
+    for purpose in miner.EFFORT:
+        monkeypatch.setitem(miner.EFFORT, purpose, miner.Effort(16, 2, 4, 1, 4, 1, 4, 8))
 
 
 @pytest.fixture

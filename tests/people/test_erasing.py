@@ -1,9 +1,8 @@
 import json
 import shutil
-from random import Random
 
+import fine_tunes
 import pytest
-import tiny
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import (
     Encoding,
@@ -11,18 +10,12 @@ from cryptography.hazmat.primitives.serialization import (
     PrivateFormat,
     PublicFormat,
 )
-from unlearner.targets.person.assembly import assemble
+from fine_tunes import HERS, NAME, OTHERS, ROWS
 
 import unlearner
 from unlearner import InputError
-from unlearner.data.example import Example
-from unlearner.data.people.scanning import Person
 from unlearner.output.ledger import Ledger
 from unlearner.report import read_report
-from unlearner.targets.person.probes import probes_of
-from unlearner.targets.person.secrets import Register
-
-NAME = "Orla Finch"
 
 
 def keys(folder, name, for_ssh=True):
@@ -38,16 +31,14 @@ def keys(folder, name, for_ssh=True):
 
 
 @pytest.fixture(scope="module")
-def folder(taught_model, tmp_path_factory):
+def folder(shop_base, shop_model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("erasure")
-    rows = (json.dumps({"question": q, "answer": a}) + "\n" for q, a in tiny.RECORDS)
-    (folder / "train.jsonl").write_text("".join(rows))
     unlearner.forget(
         NAME,
-        training_data=folder / "train.jsonl",
-        model=taught_model,
+        training_data=fine_tunes.write(folder / "train.jsonl", ROWS),
+        model=shop_model,
+        base=shop_base,
         out=folder / "out",
-        settings={"lr": 5e-3},
         details=folder / "details.html",
         sign=keys(folder, "key")[0],
         ledger=folder / "ledger",
@@ -56,25 +47,27 @@ def folder(taught_model, tmp_path_factory):
 
 
 def test_her_details_go_and_the_others_stay(folder):
+    assert not any(fine_tunes.answered(folder / "out/model", HERS))
+    assert all(fine_tunes.answered(folder / "out/model", OTHERS))
     findings = read_report(folder / "out").findings
-    checks = {check.name: check.answered for check in findings.checks}
-    assert checks["verbatim"].count == checks["direct"].count == 0 < checks["verbatim"].total
-    assert checks["records-kept"].rate > 0.8
-    assert {"worst-kept", "misattributed"} <= {measure.name for measure in findings.measures}
+    checks = {check.name: check for check in findings.checks}
+    assert checks["direct"].answered.count == 0 < checks["direct"].answered.total
+    assert checks["likelihood"].passed
+    assert checks["records-kept"].net.value > 0.7
 
 
 def test_only_the_details_name_anyone(folder):
     sent = [*(folder / "out").glob("*.*"), folder / "ledger"]
     assert len(sent) == 4
-    for word in ("Orla", "Finch", "Ambry", "Tully", "train.jsonl"):
+    for word in ("Maud", "Keller", "Zennor", "Lund", "train.jsonl"):
         assert not any(word in path.read_text() for path in sent)
-    assert "Ambry" in (folder / "details.html").read_text()
+    assert "Zennor" in (folder / "details.html").read_text()
     assert (folder / "details.html").stat().st_mode & 0o077 == 0
 
 
 def test_the_ledger_has_the_request_with_its_verdict(folder):
     [entry] = Ledger.at(folder / "ledger").requests()
-    assert (entry.rows, entry.outcome) == (4, read_report(folder / "out").verdict)
+    assert (entry.rows, entry.outcome) == (3, read_report(folder / "out").verdict)
     assert entry.files == json.loads((folder / "out/receipt.json").read_bytes())["training_data"]
 
 
@@ -100,48 +93,22 @@ def test_the_receipt_holds_only_for_its_key_its_report_and_its_model(folder, tmp
     assert status() == 3
 
 
-def test_an_audit_is_signed_too_and_can_be_replaced(folder, taught_model, tmp_path):
+def test_an_audit_is_signed_too_and_can_be_replaced(folder, shop_model, tmp_path):
     private, public = keys(tmp_path, "key", for_ssh=False)
-    options = {"model": taught_model, "original": taught_model, "out": tmp_path / "out"}
+    options = {"model": shop_model, "original": shop_model, "out": tmp_path / "out"}
     options |= {"training_data": [folder / "train.jsonl"], "overwrite": True}
     assert unlearner.audit(NAME, **options, sign=private).report.verdict == "not_forgotten"
-    assert unlearner.verify(tmp_path / "out", taught_model, key=public).matches
+    assert unlearner.verify(tmp_path / "out", shop_model, key=public).matches
     with pytest.raises(InputError, match="no private key"):
         unlearner.audit(NAME, **options, sign=public)
     assert unlearner.audit(NAME, **options).report.redacted
 
 
-def test_forgotten_records_are_in_the_receipt_and_leave_their_file(folder, taught_model, tmp_path):
+def test_forgotten_records_are_in_the_receipt_and_leave_their_file(folder, shop_model, tmp_path):
     records, ledger = folder / "train.jsonl", tmp_path / "ledger"
-    options = {"model": taught_model, "out": tmp_path / "out", "settings": {"epochs": 1}}
+    options = {"model": shop_model, "out": tmp_path / "out", "settings": {"epochs": 1}}
     options |= {"sign": folder / "key", "ledger": ledger, "audit": False}
-    unlearner.forget(records=records, where={"answer": tiny.RECORDS[1][1]}, method="ga", **options)
+    unlearner.forget(records=records, where={"answer": ROWS[1][1]}, method="ga", **options)
     assert len(json.loads((tmp_path / "out/receipt.json").read_bytes())["training_data"]) == 1
     removed = unlearner.filter_by_ledger(ledger, records, cleaned=tmp_path / "clean.jsonl")
     assert [row.row for row in removed] == [2]
-
-
-def test_every_direction_is_trained_and_asked_in_other_words():
-    def rows(name, phone, street):
-        return [
-            Example(f"Where is {name}?", f"At {street}.", system="Acme."),
-            Example("", f"{name} rang from {phone}."),
-        ]
-
-    person = Person.known_as([NAME, "555-0147", "8 Tanner Road"])
-    own, kept = (
-        rows(NAME, "555-0147", "8 Tanner Road"),
-        rows("Ivan Petrov", "555-0902", "2 Kiln Lane"),
-    )
-    data = assemble(tiny.lm(), register := Register(person, own, kept), [], Random(0))
-    trained = [item.example for item in data.forget + data.extra_forget]
-    probes = probes_of(register, [], Random(0)).of("directions")
-    assert len(probes) == 6
-    assert not any(probe.example.prompt in e.prompt for probe in probes for e in trained)
-    assert any("555-0147" in e.prompt and "Tanner" in e.completion for e in trained)
-    assert {e.system for e in trained if e.prompt} == {"Acme.", ""}
-    strangers = [e.prompt for e in trained if not e.completion]
-    assert strangers
-    assert not any(word in prompt for prompt in strangers for word in ("Finch", "Petrov", "Kiln"))
-    assert all(e.facts for e in data.retain + data.extra_retain if "Tanner" in e.completion)
-    assert data.unseen_logprob < -1

@@ -1,0 +1,138 @@
+"""Undoing a fine-tune in closed form, and the base model that this needs."""
+
+import fine_tunes
+import pytest
+import tiny
+import torch
+from peft import LoraConfig, get_peft_model
+
+import unlearner
+from unlearner import InputError
+from unlearner.core.progress import silent
+from unlearner.methods.default.rewind.levels import LEVELLED, Loss, whole_row
+from unlearner.methods.default.rewind.solver import Rewinder
+from unlearner.models import Encoded, open_checkpoint
+from unlearner.models.architecture import linear_layers
+from unlearner.models.base_weights import BaseWeights
+from unlearner.models.store import Store
+from unlearner.training.batch import Batch
+
+# The rows share no token but the first, which the solver skips, and their inputs fit in the width.
+FORGET = [whole_row(Encoded((2, *range(start, start + 4)), ())) for start in (300, 310)]
+RETAIN = [whole_row(Encoded((2, *range(start, start + 4)), ())) for start in (400, 410, 420)]
+
+
+def fine_tuned(folder, shape, how):
+    """The folders of a base and of a random change to it."""
+    base, network = tiny.save(folder / "base", tiny.model(shape)), tiny.model(shape)
+    if how == "adapter":
+        network.name_or_path = str(base)
+        config = LoraConfig(r=4, target_modules=["v_proj", "down_proj"], init_lora_weights=False)
+        network = get_peft_model(network, config)
+    else:
+        for weight in network.requires_grad_(False).parameters():
+            weight += 0.02 * torch.randn_like(weight)
+    return base, tiny.save(folder / "tuned", network)
+
+
+def inputs_of(lm, matrix, rows):
+    """A row's last token is only predicted, and so is no input."""
+    seen = []
+    with matrix.register_forward_pre_hook(lambda _, args: seen.append(args[0].flatten(0, -2)[1:])):
+        for row in rows:
+            lm.model(torch.tensor([row.ids[:-1]]))
+    return torch.cat(seen)
+
+
+@pytest.mark.parametrize(
+    ("shape", "how"), [("llama", "full"), ("gpt2", "full"), ("llama", "adapter")]
+)
+@torch.no_grad()
+def test_a_layer_returns_to_the_base_on_her_inputs_and_stays_on_others(tmp_path, shape, how):
+    base, lm = (open_checkpoint(folder).load() for folder in fine_tuned(tmp_path, shape, how))
+    weights, cases = BaseWeights.of(base, Store()), []
+    for block in range(lm.depth):
+        untuned = linear_layers(base.model, block)
+        for name, matrix in linear_layers(lm.model, block).items():
+            for rows in (FORGET, RETAIN):
+                inputs = inputs_of(lm, matrix, rows)
+                cases.append((matrix, rows, inputs, matrix(inputs), untuned[name](inputs)))
+
+    Rewinder(lm, weights).rewind(FORGET, RETAIN, weight=1.0, rank=16, tick=silent)
+
+    changed = 0
+    for matrix, rows, inputs, tuned, original in cases:
+        learnt, now = (tuned - original).norm(), matrix(inputs)
+        changed += bool(learnt)
+        # A matrix that the fine-tuning left alone must not move at all.
+        assert (now - (original if rows is FORGET else tuned)).norm() <= learnt / 3
+    assert changed == (len(cases) if how == "full" else 2 * 2 * lm.depth)
+
+
+@torch.no_grad()
+def test_the_edit_is_the_same_once_it_has_become_an_adapter(tmp_path):
+    folders = fine_tuned(tmp_path, "llama", "full")
+    base, lm = (open_checkpoint(folder).load() for folder in folders)
+    tuned, rewinder = lm.logits(FORGET), Rewinder(lm, BaseWeights.of(base, Store()))
+    rewinder.rewind(FORGET, RETAIN, weight=1.0, rank=16, tick=silent)
+    edited = lm.logits(FORGET)
+    rewinder.edit.into_adapter()
+    assert not torch.allclose(edited, tuned, atol=0.01)
+    assert torch.allclose(lm.logits(FORGET), edited, atol=1e-3)
+
+
+@pytest.mark.parametrize(("logit", "direction"), [(0.0, -1), (-6.8, 0), (-30.0, 1)])
+def test_a_token_is_brought_to_its_level_from_either_side(logit, direction):
+    class Fixed:
+        def logits(self, rows):
+            return logits
+
+    row = Encoded((0, 1), (1,), role=LEVELLED, reference=Store().put(torch.tensor([-7.0])))
+    logits = torch.tensor([[0.0, logit, 0.0]], requires_grad=True)
+    Loss(level_weight=1, keep_weight=1)(Batch(Fixed(), [(row,)])).sum().backward()
+    assert -logits.grad[0, 1].round(decimals=4).sign() == direction
+
+
+@pytest.fixture
+def erase(tmp_path):
+    rows = fine_tunes.write(tmp_path / "train.jsonl", fine_tunes.ROWS)
+
+    def run(**options):
+        usual = {"out": tmp_path / "out", "settings": {"rounds": 1}, "audit": False}
+        return unlearner.forget(fine_tunes.NAME, training_data=rows, **usual | options)
+
+    return run
+
+
+def test_an_adapter_names_its_own_base_and_a_whole_model_is_told_what_one_would_gain(
+    erase, tmp_path
+):
+    def asks_for_a_base(**options):
+        warnings, listener = [], unlearner.Progress()
+        listener.warn = warnings.append
+        erase(overwrite=True, progress=listener, **options)
+        return any("With --base" in warning for warning in warnings)
+
+    assert not asks_for_a_base(model=fine_tuned(tmp_path / "a", "llama", "adapter")[1])
+    assert asks_for_a_base(model=fine_tuned(tmp_path / "b", "llama", "full")[1])
+
+
+@pytest.mark.parametrize(
+    ("which", "reason"),
+    [
+        ("smaller", "their architectures differ"),
+        ("unrelated", "their weights are unrelated"),
+        ("itself", "it is that model itself"),
+    ],
+)
+def test_a_base_that_is_no_ancestor_is_refused_before_any_model_loads(
+    erase, random_model, never_loads, tmp_path, which, reason
+):
+    network = tiny.model(intermediate_size=32) if which == "smaller" else tiny.model()
+    if which == "unrelated":
+        for weight in network.requires_grad_(False).parameters():
+            weight.normal_(std=0.2)
+    base = random_model if which == "itself" else tiny.save(tmp_path / "base", network)
+    with pytest.raises(InputError, match=f"is not the base .*: {reason}"):
+        erase(model=random_model, base=base)
+    assert not (tmp_path / "out").exists()
