@@ -4,30 +4,26 @@ import shutil
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
+import fine_tunes
 import pytest
 import tiny
 from stores import on_disk, opened
 
 from unlearner import InputError, forget_memory
-from unlearner.evaluation.evaluator import Evaluator
+from unlearner.data.example import Example
 from unlearner.memory import Refused
-from unlearner.report import Verdict
-from unlearner.targets.records.statements import statements
+from unlearner.targets.records.statements import as_records, statements
 
 FACTS = ["Orla Finch was born in Zennor.", "Orla Finch was taught by Xavier."]
-SETTINGS = {"epochs": 1, "batch_size": 32, "save_every": 2, "early_stop": False}
+ANOTHERS = "Bram Tully was born in Belcot."
+TOO_BRIEF = {"epochs": 1, "batch_size": 32, "early_stop": False}
+SETTINGS = TOO_BRIEF | {"epochs": 10, "lr": 1e-2, "suppress_weight": 3, "save_every": 8}
 KILLED = """
 import os, pkgutil, signal, sys
 from pathlib import Path
 from stores import opened
 from unlearner import forget_memory
-from unlearner.evaluation.evaluator import Evaluator
-from unlearner.report import Verdict
-
-judged = Evaluator.judge
-Evaluator.judge = lambda *given: (Verdict("forgotten"), judged(*given)[1])
 
 folder, model, owner, step = sys.argv[1:]
 kind = pkgutil.resolve_name(owner)
@@ -42,10 +38,20 @@ forget_memory(opened(Path(folder)), subject="orla", model=model, out=f"{folder}/
 """
 
 
+@pytest.fixture(scope="module")
+def model(taught_model, tmp_path_factory):
+    """It has been fine-tuned on the memories."""
+    stated = [one for text in (*FACTS, ANOTHERS) for one in statements(text, None)]
+    records = as_records(stated, ["{} what?", "Finish this sentence from what you know: {}"])
+    examples = [Example(record.prompt, record.completion) for record in records]
+    examples += [Example(*row) for row in tiny.RECORDS[8:14]]
+    return fine_tunes.save(taught_model, tmp_path_factory.mktemp("remembering"), examples)
+
+
 @pytest.fixture
 def filled(memory):
     notes = [memory.add(fact, "orla") for fact in FACTS]
-    other = memory.add("Bram Tully was born in Belcot.", "bram")
+    other = memory.add(ANOTHERS, "bram")
     memory.add("Born in Zennor and Belcot.", derived_from=[notes[0], other])
     return memory
 
@@ -58,21 +64,12 @@ def test_a_statement_becomes_a_question_that_names_its_subject():
     assert " ".join(part.text for part in statements(long, None)) == long
 
 
-def judged_as(monkeypatch, verdict):
-    """A tiny model knows too few of two sentences for the audit to give any verdict."""
-    whole = Evaluator.judge
-    monkeypatch.setattr(Evaluator, "judge", lambda *given: (Verdict(verdict), whole(*given)[1]))
-
-
-def test_both_copies_go_and_an_unlinked_one_is_pointed_out(
-    filled, taught_model, tmp_path, monkeypatch
-):
-    judged_as(monkeypatch, "forgotten")
+def test_both_copies_go_and_an_unlinked_one_is_pointed_out(filled, model, tmp_path):
     stray = filled.add("Zennor is the birthplace of Orla Finch.")
-    options = {"model": taught_model, "out": tmp_path / "out", "settings": SETTINGS}
+    options = {"model": model, "out": tmp_path / "out", "settings": SETTINGS}
     result = forget_memory(filled, subject="orla", **options)
     assert (result.receipt.status, len(result.receipt.removed)) == ("incomplete", 3)
-    assert result.receipt.weights == result.report.verdict
+    assert result.receipt.weights == result.report.verdict == "forgotten"
     assert (result.leaks.asked, result.leaks.memories, result.is_forgotten) == (2, [stray], False)
     assert result.receipt.mentions == [stray]
     retained = filled.erasure.retain_sample(result.receipt.id, "9999", 200, seed=0)
@@ -81,7 +78,7 @@ def test_both_copies_go_and_an_unlinked_one_is_pointed_out(
     reports = b"".join(data for path, data in written.items() if len(path.parts) == 1)
     assert b"xavier" not in (on_disk(tmp_path) + reports).lower()
     assert (tmp_path / "out/model/model.safetensors").read_bytes() != (
-        taught_model / "model.safetensors"
+        model / "model.safetensors"
     ).read_bytes()
     for overwrite in (False, True):
         assert forget_memory(filled, subject="orla", overwrite=overwrite, **options) == result
@@ -109,19 +106,18 @@ def test_both_copies_go_and_an_unlinked_one_is_pointed_out(
     ("verdict", "ending"), [("not_forgotten", "retry"), ("not_known", "release")]
 )
 def test_texts_are_held_until_the_weights_forget_or_the_user_gives_up(
-    filled, taught_model, tmp_path, monkeypatch, verdict, ending
+    filled, model, taught_model, tmp_path, verdict, ending
 ):
-    judged_as(monkeypatch, verdict)
-    options = {"subject": "orla", "model": taught_model, "settings": SETTINGS}
-    receipt = forget_memory(filled, out=tmp_path / "out", **options).receipt
+    options = {"subject": "orla", "model": taught_model if verdict == "not_known" else model}
+    receipt = forget_memory(filled, out=tmp_path / "out", settings=TOO_BRIEF, **options).receipt
     assert (receipt.status, receipt.weights) == ("pending", verdict)
     with opened(tmp_path) as reopened:
         assert not reopened.verify().ok
         assert not reopened.entries(subject="orla")
     assert b"Xavier" in on_disk(tmp_path)
     if ending == "retry":
-        judged_as(monkeypatch, "forgotten")
-        assert forget_memory(filled, out=tmp_path / "again", **options).is_forgotten
+        again = forget_memory(filled, out=tmp_path / "again", settings=SETTINGS, **options)
+        assert again.is_forgotten
     else:
         assert filled.forget(subject="orla").status == "done"
     assert filled.verify(receipt).ok
@@ -147,12 +143,9 @@ def test_bad_input_blocks_nothing(filled, taught_model, tmp_path, never_loads, c
         "unlearner.memory.erasure:Erasure release",
     ],
 )
-def test_a_killed_run_stays_blocked_and_then_finishes(
-    filled, taught_model, tmp_path, monkeypatch, step
-):
-    judged_as(monkeypatch, "forgotten")
-    script = [sys.executable, "-c", KILLED % SETTINGS, tmp_path, taught_model, *step.split()]
-    paths = {"PYTHONPATH": str(Path(tiny.__file__).parent)}
+def test_a_killed_run_stays_blocked_and_then_finishes(filled, model, tmp_path, step):
+    script = [sys.executable, "-c", KILLED % SETTINGS, tmp_path, model, *step.split()]
+    paths = {"PYTHONPATH": os.pathsep.join(sys.path)}
     assert subprocess.run(script, env=os.environ | paths).returncode == -signal.SIGKILL
     with opened(tmp_path) as memory:
         assert [entry.subject for entry in memory.entries()] == ["bram"]
@@ -161,10 +154,10 @@ def test_a_killed_run_stays_blocked_and_then_finishes(
             memory.add(FACTS[0])
         memory.add("Ivo Marsh came later.", "ivo")
         result = forget_memory(
-            memory, subject="orla", model=taught_model, out=tmp_path / "out", settings=SETTINGS
+            memory, subject="orla", model=model, out=tmp_path / "out", settings=SETTINGS
         )
         assert memory.verify(result.receipt).ok
-    assert result.report.resumed_from_step == 2 * ("save" in step)
+    assert result.report.resumed_from_step == SETTINGS["save_every"] * ("save" in step)
     assert json.loads((tmp_path / "out/memory.json").read_text())["receipt"]["status"] == "done"
     assert b"xavier" not in on_disk(tmp_path).lower()
     assert not list(tmp_path.glob(".out*"))
