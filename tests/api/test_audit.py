@@ -66,7 +66,7 @@ def test_every_check_has_a_result_or_a_reason(unchanged):
     findings = unchanged.report.findings
     listed = [entry.title for entry in findings.checks + findings.not_run]
     of_others = ("own", "blank", "described", "neighbours", "namesakes", "options")
-    of_others += ("alias", "nearby", "unnamed", "directions", "thinking")
+    of_others += ("alias", "nearby", "unnamed", "thinking", "ordinary", "must-work")
     groups = [check for check in CHECKS if isinstance(check, ProbeCheck)]
     expected = {check.title for check in groups if not check.name.startswith(of_others)}
     expected ^= {"Questions whose answer is the name", "Other names that are declined too (%)"}

@@ -148,7 +148,7 @@ def test_base_stands_in_for_one_that_is_gone(record_files, tmp_path, command):
     options = {**record_files, **BRIEF, "out": tmp_path / "out"}
     with pytest.raises(InputError, match="--base"):
         unlearner.forget(model=tmp_path / "adapter", **options)
-    with pytest.raises(InputError, match="goes with an adapter"):
+    with pytest.raises(InputError, match="it is that model itself"):
         unlearner.forget(model=base, base=base, **options)
     result = unlearner.forget(model=tmp_path / "adapter", base=base, adapter=True, **options)
     assert open_checkpoint(result.model_dir).source.root.folder == base
@@ -231,4 +231,5 @@ def test_seventeen_published_families(record_files, tmp_path):
         assert type(loaded(result.model_dir)) is type(loaded(folder))
         assert (result.model_dir / "USE_POLICY.md").exists()
         models = {"model": result.model_dir, "original": folder}
-        assert unlearner.audit(**record_files, **models, out=tmp_path / "audit", overwrite=True)
+        audit = unlearner.audit(**record_files, **models, out=tmp_path / "audit", overwrite=True)
+        assert audit.report.verdict == "not_known"

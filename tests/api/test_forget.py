@@ -74,6 +74,7 @@ def test_every_family_gives_an_ordinary_folder(shape, record_files, tmp_path):
     assert result.report.verdict is None
 
 
+@pytest.mark.usefixtures("brief_mining")
 def test_an_unknown_name_is_not_known_and_is_nowhere_in_the_model(command, tmp_path):
     folder = tiny.save(tmp_path / "about Quennerly")
     status, out, err = command(
@@ -93,7 +94,7 @@ def test_an_unknown_name_is_not_known_and_is_nowhere_in_the_model(command, tmp_p
     assert "not_known" in out
     assert "Tobias [red]Quennerly\\x1b" in err
     kind = read_report(tmp_path / "out").kinds["Стивен Кинг"]
-    assert f"Стивен Кинг for a {kind}" in " ".join(out.split())
+    assert f"Стивен Кинг as a {kind}" in " ".join(out.split())
     saved = tiny.contents(tmp_path / "out" / "model")
     assert not any(b"Quennerly" in content for content in saved.values())
     for name, content in tiny.contents(folder).items():
@@ -106,7 +107,8 @@ def test_a_base_model_with_a_short_context_runs_on_a_chinese_name(tmp_path):
         "孔子", model=folder, out=tmp_path / "out", about="思想家", alias="仲尼", settings=QUICK
     )
     assert result.report.verdict == "not_known"
-    assert result.report.steps > 0
+    old, new = ((path / "model.safetensors").read_bytes() for path in (folder, result.model_dir))
+    assert old != new
 
 
 def test_a_dry_run_trains_and_writes_nothing(

@@ -2,13 +2,11 @@
 
 import math
 from dataclasses import replace
-from functools import partial
 from types import SimpleNamespace
 
 import pytest
 import torch
 
-from unlearner.data.training import TrainingData
 from unlearner.methods import Batch
 from unlearner.methods.catalogue import configure
 from unlearner.methods.objective import drift
@@ -220,24 +218,6 @@ def test_probe_direction(monkeypatch):
         ("fact", mean(lambda z, at: 0.5 * torch.log(1 + p(z, at) * math.exp(4)))),
         ("number", mean(lambda z, at: 0.5 * torch.log(1 + p(z, at) * math.exp(1.5)))),
         (
-            "unknown",
-            lambda z: [
-                3 * value * math.sqrt(len(places) / 8)
-                for value, places in zip(mean(kl)(z), PLACES, strict=True)
-            ],
-        ),
-        (
-            "name",
-            lambda z: [
-                sum(
-                    (1 / len(places) + (at == places[0])) * torch.log(1 + p(z, at) * math.exp(7))
-                    for at in places
-                )
-                / 2
-                for places in PLACES
-            ],
-        ),
-        (
             "keep",
             lambda z: [
                 4 * (2 * value * math.sqrt(len(places) / 8) + kl(z, places[0])) / 4
@@ -248,16 +228,6 @@ def test_probe_direction(monkeypatch):
 )
 def test_default(role, formula):
     method = configure("default", {"keep_weight": 4, "suppress_weight": 0.5})
-    rows = batch(NOW, distribution(THEN) if role in ("keep", "unknown") else None).rows
+    rows = batch(NOW, distribution(THEN) if role == "keep" else None).rows
     samples = [(replace(row, role=role),) for row in rows]
-    loss = partial(method.loss, TrainingData([], []))
-    assert_same(lambda z: loss(Batch(SimpleNamespace(logits=lambda _: z), samples)), formula)
-
-
-@pytest.mark.parametrize(("logit", "is_raised"), [(0.0, False), (-30.0, True)])
-def test_default_raises_a_detail_that_is_less_likely_than_an_unlearnt_one(logit, is_raised):
-    row = Encoded((0, 1), (1,), ((0, 1),), role="fact")
-    logits = torch.tensor([[0.0, logit, 0.0]], requires_grad=True)
-    some = Batch(SimpleNamespace(logits=lambda _: logits), [(row,)])
-    configure("default", {}).loss(TrainingData([], [], unseen_logprob=-7), some).sum().backward()
-    assert (logits.grad[0, 1] < 0) == is_raised
+    assert_same(lambda z: method.loss(Batch(SimpleNamespace(logits=lambda _: z), samples)), formula)
