@@ -48,7 +48,7 @@ def probes_of(
         related=[row.example for row in others.rows[:_RELATED_ROWS]],
         peers=list(dict.fromkeys(row.owner for row in others.rows if row.owner)),
         is_census=True,
-        exhausted=["ordinary"],
+        exhausted=["ordinary"] + ["records-kept"] * (len(retained) <= _RETAINED_BY_REPLIES),
     )
     for requester in requesters:
         hers = [fact for fact in facts[: len(own)] if fact.subject == requester.key]
