@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from unlearner.core.text import keys, mentions
-from unlearner.data.phrases import PhraseCounts, novel_spans, phrases_in
+from unlearner.data.phrases import PhraseCounts, extensions, novel_spans, phrases_in
 
 quick = settings(max_examples=100, derandomize=True, database=None, deadline=None)
 # With so few words, most phrases recur, and the novel ones are often two or three words long.
@@ -66,3 +66,8 @@ def test_a_phrase_has_a_chance_only_if_each_of_its_words_is_held(text, retained)
 )
 def test_the_shortest_novel_phrases_are_found_in_any_script(text, retained, expected):
     assert [text[slice(*span)] for span in novel_spans(text, counts(text, retained))] == expected
+
+
+def test_a_phrase_is_not_extended_beyond_punctuation():
+    assert extensions("a bad debt", (2, 5)) == ["a bad", "bad debt"]
+    assert extensions("a bad, debt", (2, 5)) == ["a bad"]
