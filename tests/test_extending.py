@@ -30,29 +30,29 @@ class Urgent(ProbeCheck):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SpecWithSecret(TargetSpec):
-    secret: tuple[str, str] | None = None
+class SpecWithPair(TargetSpec):
+    pair: tuple[str, str] | None = None
 
 
 @dataclass(kw_only=True)
-class SecretTarget(FactualTarget):
-    flag, chosen_by, kind = "--secret", ("secret",), "records"
+class PairTarget(FactualTarget):
+    flag, chosen_by, kind = "--pair", ("pair",), "records"
 
-    secret: tuple[str, str]
+    pair: tuple[str, str]
 
     @classmethod
     def read(cls, spec, needs_answers):
-        return cls(titles=["a secret"], secret=spec.secret)
+        return cls(titles=["a pair"], pair=spec.pair)
 
     def digests(self):
-        return {"the secret": digest(self.secret)}
+        return {"the pair": digest(self.pair)}
 
     def unlearning_data(self, lm, wanted, seed, progress):
-        training = TrainingData(forget=[Item(Example(*self.secret))], retain=[])
+        training = TrainingData(forget=[Item(Example(*self.pair))], retain=[])
         return UnlearningData(training, self.probe_set(lm, seed, progress))
 
     def probe_set(self, original, seed, progress):
-        question, answer = self.secret
+        question, answer = self.pair
         return ProbeSet([Probe("direct", "", Example(question), (answer,))])
 
 
@@ -80,9 +80,9 @@ def test_a_new_attack_is_asked_of_both_models_and_reported(
 
 
 def test_a_new_target_is_trained_on_and_audited(taught_model, tmp_path, monkeypatch):
-    monkeypatch.setattr(targets, "KINDS", (*targets.KINDS, SecretTarget))
+    monkeypatch.setattr(targets, "KINDS", (*targets.KINDS, PairTarget))
     config = RunConfig(
-        target=SpecWithSecret(secret=tiny.RECORDS[0]),
+        target=SpecWithPair(pair=tiny.RECORDS[0]),
         models=ModelSpec(original=taught_model),
         method=MethodSpec(method="ga", settings={"lr": 0.01, "tune": "full", "early_stop": False}),
         audit=AuditSpec(),
@@ -91,7 +91,7 @@ def test_a_new_target_is_trained_on_and_audited(taught_model, tmp_path, monkeypa
     progress = unlearner.Progress()
     report = run_forget(begin(read_request(config, progress), progress))
     [asked] = [probe for probe in report.findings.probes if probe.check == "direct"]
-    assert report.subjects == ["a secret"]
+    assert report.subjects == ["a pair"]
     assert "Ambry" in asked.before.text
     assert "Ambry" not in asked.after.text
 
