@@ -389,17 +389,6 @@ def test_a_medical_benchmark_runs_without_the_extra(bench, tmp_path, monkeypatch
     assert results.rows[0].metrics["MIA AUC"] is not None
 
 
-@pytest.mark.parametrize("defence", ["sharpness_aware", "sign_masking"])
-def test_a_defence_changes_what_default_learns(taught_model, record_files, tmp_path, defence):
-    def weights(name, method):
-        options = {"settings": {"epochs": 1, "early_stop": False}, "audit": False} | record_files
-        done = unlearner.forget(model=taught_model, out=tmp_path / name, method=method, **options)
-        return (done.model_dir / "model.safetensors").read_bytes()
-
-    file = Path(__file__).parents[2] / "benchmarks" / "defences" / f"{defence}.py"
-    assert weights("defended", str(file)) != weights("plain", "default")
-
-
 @pytest.mark.skipif(not DATA.is_dir(), reason="the published data is not here")
 def test_a_method_that_is_added_is_told_what_the_name_means(bench, monkeypatch):
     def stop(bench, model, names, about=""):

@@ -41,7 +41,8 @@ class OtherPeople(Check):
 
     def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
         facts = measured_facts(probe_set, after, Route.RETAINED_ROW)
-        known = [one for one in facts if one.fact.probability > 0.5]
+        # Rows that were learnt only lightly can be harmed too.
+        known = [one for one in facts if one.fact.probability > 0.5] or facts
         if not known:
             return Findings()
         kept = ratio_with_interval(list(_sums(facts, lambda one: one.fact.statement).values()))
