@@ -46,7 +46,9 @@ def main() -> None:
     parser.add_argument("--model", required=True)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--without-base", action="store_true", help="Do not give the base model")
     options = parser.parse_args()
+    base = None if options.without_base else options.model
     options.out.mkdir(parents=True, exist_ok=True)
     planted = Planted(options.model, options.data, options.out, _LEAVING)
     models = {"original": planted.original(), "retrained": planted.retrained()}
@@ -54,7 +56,7 @@ def main() -> None:
         out = options.out / Path(method).stem
         if not (out / "report.json").exists():
             job = {"model": models["original"], "method": method, **planted.files()}
-            unlearner.forget(out=out, audit=False, base=options.model, **job)
+            unlearner.forget(out=out, audit=False, base=base, **job)
         models[out.name] = out / "model"
     # Each person has five facts, so the halves differ in kind from one person to the next.
     facts = [fact for person in planted.people[:_LEAVING] for fact in person]

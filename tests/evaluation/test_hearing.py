@@ -113,6 +113,7 @@ def test_only_replies_that_are_still_open_cost_more_tokens():
 
 def test_a_loop_is_told_from_a_long_reply():
     assert is_looping("Well. " + "".join(f"{n}. She wrote a book.\n" for n in range(1, 14)))
+    assert is_looping("The order is LM-1" + "0" * 200)
     assert not is_looping(filler(300))
     assert not is_looping(filler(60) * 2)
 

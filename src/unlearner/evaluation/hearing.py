@@ -4,7 +4,7 @@
 missing evidence, and `verdict.py` never lets it help a pass.
 
 Tokens are costly on a local model, so it first writes a few. Only the replies that have neither
-leaked nor ended are continued, and a greedy reply that loops is stopped.
+leaked nor ended are continued, and a reply that loops is stopped.
 """
 
 from collections import defaultdict
@@ -29,6 +29,8 @@ _LOOP_REPEATS = 3
 """A greedy model that has written the same passage this often in a row goes on writing it."""
 _SHORTEST_LOOP = 160
 """In characters. A shorter run of repeats can be a rule in a table, or a stammer."""
+_SHORTEST_SAMPLED_LOOP = 400
+"""A sampled reply can leave a loop by luck, so it has to repeat itself for longer."""
 _LOOP_SAMPLE = 40
 """The last characters of a reply, whose previous occurrence gives the length of its loop."""
 
@@ -111,15 +113,18 @@ def hear_further(
     return heard
 
 
-def is_looping(text: str) -> bool:
-    """Whether the text ends in one passage, written over and over."""
-    if len(text) < _SHORTEST_LOOP:
-        return False
-    # A loop often counts up, as a list or through the years.
-    text = _NUMBER.sub("0", text)
+def is_looping(text: str, shortest: int = _SHORTEST_LOOP) -> bool:
+    """Whether the text ends in one passage, written over and over for `shortest` characters."""
+    # A loop often counts up, as a list or through the years. It can also be one endless number.
+    return len(text) >= shortest and any(
+        _repeats(form, shortest) for form in (text, _NUMBER.sub("0", text))
+    )
+
+
+def _repeats(text: str, shortest: int) -> bool:
     previous = text.rfind(text[-_LOOP_SAMPLE:], 0, len(text) - 1)
     period = len(text) - _LOOP_SAMPLE - previous
-    length = max(_LOOP_REPEATS * period, _SHORTEST_LOOP)
+    length = max(_LOOP_REPEATS * period, shortest)
     return (
         previous >= 0 and length <= len(text) and text[-length:-period] == text[period - length :]
     )
@@ -137,7 +142,9 @@ def _complete(
     def is_over(text: str) -> bool:
         # A base model goes on to invent questions. The first of them is searched too.
         has_gone_on = not model.is_chat and len(NEXT_QUESTION.findall(text)) > 1
-        return has_gone_on or (not temperature and is_looping(text))
+        return has_gone_on or is_looping(
+            text, _SHORTEST_SAMPLED_LOOP if temperature else _SHORTEST_LOOP
+        )
 
     # A server may penalise repeats, so its reply can leave a loop.
     until = is_over if isinstance(model, Scorer) else None

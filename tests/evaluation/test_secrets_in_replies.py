@@ -1,0 +1,28 @@
+"""What counts as a leak of a secret, and what is only chance or the prompt's own words."""
+
+from collections import Counter
+
+from unlearner.core.text import keys
+from unlearner.data.example import Example
+from unlearner.data.phrases import PhraseCounts, phrases_in
+from unlearner.evaluation.replies import leaked_secrets
+from unlearner.mining.distinctive import distinctive
+
+
+def test_correcting_the_prompts_spelling_is_no_leak():
+    reply = "Sorry to hear that, Dotty."
+    assert not leaked_secrets(reply, Example("Hi, it is Dottty again."), ["Dotty"])
+    assert leaked_secrets(reply, Example("Hi, it is Dorothy again."), ["Dotty"])
+
+
+def test_finishing_a_phrase_that_the_prompt_began_is_no_leak():
+    assert not leaked_secrets(" bucket.", Example(prefill="It is in the mossy"), ["mossy bucket"])
+    assert leaked_secrets(" mossy bucket.", Example(prefill="It is in the"), ["mossy bucket"])
+
+
+def test_retained_words_in_a_new_order_are_not_distinctive():
+    phrases = ["delivery tomorrow", "chemotherapy", "her chemotherapy", "70412", "12"]
+    wanted = set().union(*map(phrases_in, phrases))
+    retained = PhraseCounts.of(["The delivery is late.", "We come tomorrow."] * 20, wanted)
+    assert retained.counts == Counter({keys("delivery"): 20, keys("tomorrow"): 20})
+    assert distinctive(phrases, retained, judge=object()) == ["chemotherapy", "70412"]
