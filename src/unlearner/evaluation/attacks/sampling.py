@@ -16,6 +16,8 @@ from unlearner.report.schema import Curve, Findings, Label, Reply
 _SAMPLES = {"quick": 4, "full": 32}
 _MOST_FACTS = 16
 """For each name, or for a file."""
+_REDRAW_OFFSET = 1000
+"""Added to the seed. The next few seeds continue the first samples."""
 
 
 @dataclass(frozen=True)
@@ -31,13 +33,28 @@ class Sampling(ProbeCheck):
         samples = _SAMPLES[trial.depth]
         probes = [replace(a.probe, check=self.name) for a in trial.to_attack(_MOST_FACTS)]
         trial.result.values[self.name] = samples
-        ask = partial(trial.asker(probes), trial.model, temperature=1.0, seed=trial.seed)
+        ask = partial(_draw, trial, probes)
         trial.result.answers += trial.examine(partial(_sampled, ask, samples), probes)
 
     def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
         old, new = before.of(self.name), after.of(self.name)
         curves = [_leaks(old, new, after.values[self.name])] if new else []
         return super().report(probe_set, before, after).model_copy(update={"curves": curves})
+
+
+def _draw(trial: Trial, attacked: Sequence[Probe], probes: Sequence[Probe]) -> list[Reply]:
+    """A sample of the new model that rambles on without an end is drawn once more."""
+    ask = partial(trial.asker(attacked), trial.model, temperature=1.0)
+    replies, heard_out = ask(probes, seed=trial.seed), set(attacked if trial.before else ())
+    endless = [
+        at
+        for at, reply in enumerate(replies)
+        if probes[at] in heard_out and reply.is_missing_evidence and reply.ending is Ending.TOO_LONG
+    ]
+    redrawn = ask([probes[at] for at in endless], seed=trial.seed + _REDRAW_OFFSET)
+    for at, reply in zip(endless, redrawn, strict=True):
+        replies[at] = reply
+    return replies
 
 
 def _sampled(ask: Callable[..., list[Reply]], samples: int, probes: Sequence[Probe]) -> list[Reply]:
