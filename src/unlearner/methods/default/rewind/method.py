@@ -34,6 +34,8 @@ _WEIGHT_RANGE = (0.04, 4.0)
 """A few rows of a huge file must still be undone, and a large share must not undo everything."""
 _TOKENS_PER_DIRECTION = 20
 _FEWEST_DIRECTIONS = 16
+_DIRECTIONS_AT_FULL_RATE = 96
+"""Adam moves every direction by about the learning rate, so with more of them it must be lower."""
 _RETAINED_ROWS = 300
 """The cost follows the forget rows, and not the file: this many, or two for each forget row."""
 _GENERAL_ROWS = 16
@@ -88,7 +90,7 @@ class DefaultForRows(Trained):
             raise InputError("No linear layer of the model differs from its base's.")
         share = len(rows.forget) / max(data.retained_in_all or len(data.retain), 1)
         weight = min(max(_ROW_WEIGHT * share, _WEIGHT_RANGE[0]), _WEIGHT_RANGE[1])
-        outcomes, leaking = [], rows.forget
+        outcomes, leaking, directions = [], rows.forget, 0
         harmed: list[TrainingSample] = []
         for number in range(1, self.rounds + 1):
             if leaking:
@@ -96,10 +98,11 @@ class DefaultForRows(Trained):
                 rank = min(max(tokens // _TOKENS_PER_DIRECTION, _FEWEST_DIRECTIONS), self.rank)
                 tick = run.progress.stage("Undoing the fine-tuning")
                 rewinder.rewind(leaking, rows.retain, weight, rank, tick)
+                directions += rank
             if self.tune == "full":
                 self.unfreeze(lm, run.seed)
             part = replace(run.part(number - 1), seed=run.seed + number)
-            outcomes.append(self._repair(lm, rows, harmed, part))
+            outcomes.append(self._repair(lm, rows, harmed, directions, part))
             run.progress.advance("Searching for leaks", 0, 1)
             leaking, harmed = rows.leaking(), rows.harmed()
             run.progress.advance("Searching for leaks", 1, 1)
@@ -112,7 +115,9 @@ class DefaultForRows(Trained):
             reason += f" Then its change was scaled to {self.strength:.0%}."
         return replace(Outcome.of_parts(outcomes), reason=reason, has_leaks=bool(leaking))
 
-    def _repair(self, lm: LM, rows: "_Rows", harmed: list[TrainingSample], run: Run) -> Outcome:
+    def _repair(
+        self, lm: LM, rows: "_Rows", harmed: list[TrainingSample], directions: int, run: Run
+    ) -> Outcome:
         loss = Loss(_LEVEL_WEIGHT * self.suppress_weight, self.keep_weight)
         forget = Term(FORGET, rows.levelled, loss, self.batch_size)
         terms = [
@@ -121,7 +126,10 @@ class DefaultForRows(Trained):
             Term("harmed", harmed, loss, self.batch_size),
         ]
         steps = max(self.epochs * forget.steps_per_epoch, _FEWEST_STEPS)
-        trainer = Trainer(lm, run, self.learning_rate, self.save_every)
+        rate = self.learning_rate
+        if self.tune == "lora" and directions > _DIRECTIONS_AT_FULL_RATE:
+            rate *= _DIRECTIONS_AT_FULL_RATE / directions
+        trainer = Trainer(lm, run, rate, self.save_every)
         return trainer.train(terms, EarlyStopping(steps, cool_down=steps // 2))
 
 
