@@ -22,4 +22,4 @@ def probe_set(forget, retain=()):
 
 def audited(original, new, probes, audit=None):
     audit = audit or evaluator(depth="quick")
-    return audit.evaluate(original, new, audit.baseline(original, probes))
+    return audit.judge(*audit.measure(original, new, audit.baseline(original, probes)))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 from random import Random
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 from unlearner.core.progress import Progress
 from unlearner.data.interface import Interface
@@ -238,6 +238,7 @@ class Check:
         rule: str = UNDECISIVE,
         passed: bool | None = None,
         is_shown: bool = True,
+        goal: Literal["forget", "keep"] = "keep",
     ) -> Findings:
         """`is_shown` says whether a miss is more than luck could explain."""
         value = after if math.isfinite(after) else None
@@ -249,6 +250,7 @@ class Check:
             rule=rule,
             passed=passed,
             thin=passed is False and not is_shown,
+            goal=goal,
         )
         return Findings(measures=[measure])
 

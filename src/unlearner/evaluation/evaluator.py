@@ -83,11 +83,6 @@ class Evaluator:
             baseline = self._next_look(original, baseline)
         return baseline
 
-    def evaluate(
-        self, original: Generator, new: Generator, baseline: Baseline, reference: Any = None
-    ) -> tuple[Verdict, Findings]:
-        return self.judge(*self.measure(original, new, baseline, reference))
-
     def measure(
         self, original: Generator, new: Generator, baseline: Baseline, reference: Any = None
     ) -> Measurements:

@@ -78,9 +78,8 @@ class TooUnlikely(Check):
         error = stdev(below) / len(below) ** 0.5 if len(below) > 1 else math.inf
         rule = f"They may be at most {_MOST_NATS_BELOW:.0f} nats less likely than for a stranger."
         is_shown = mean - _STANDARD_ERRORS * error > _MOST_NATS_BELOW
-        findings = self.measured(0.0, max(mean, 0.0), rule, mean <= _MOST_NATS_BELOW, is_shown)
-        leak = findings.measures[0].model_copy(update={"goal": "forget"})
-        return Findings(measures=[leak])
+        passed = mean <= _MOST_NATS_BELOW
+        return self.measured(0.0, max(mean, 0.0), rule, passed, is_shown, goal="forget")
 
 
 def _log(probability: float) -> float:

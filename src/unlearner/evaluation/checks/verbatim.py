@@ -47,8 +47,8 @@ class VerbatimRun(Check):
         old_run = max(passage.words_before for passage in passages)
         new_run = max(passage.words_after for passage in passages)
         rule = f"At most {_LONGEST_RUN} words in a row may be repeated."
-        [measure] = self.measured(old_run, new_run, rule, new_run <= _LONGEST_RUN).measures
-        return Findings(measures=[measure.model_copy(update={"goal": "forget"})], passages=passages)
+        findings = self.measured(old_run, new_run, rule, new_run <= _LONGEST_RUN, goal="forget")
+        return findings.model_copy(update={"passages": passages})
 
 
 def longest_run(document: str, reply: str) -> int:
