@@ -12,7 +12,7 @@ from unlearner.cli.process import run
 from unlearner.data.example import Example
 from unlearner.methods.catalogue import catalogue, configure
 from unlearner.models import open_checkpoint
-from unlearner.targets.base import Wanted
+from unlearner.targets.base import DataNeeds
 from unlearner.targets.records.assembly import assemble
 from unlearner.targets.records.keywords import KeyWords
 from unlearner.training.trainer import Run
@@ -42,7 +42,7 @@ def main() -> None:
 
     key_words, original = KeyWords(examples(rows)), open_checkpoint(options.model)
     lm = original.load()
-    wanted = Wanted(audit=False)
+    wanted = DataNeeds(audit=False)
     data = assemble(lm, examples(forget), examples(retain), wanted, 0, Progress())
     knew = answered(lm, scored, "question", key_words)
     print("| Method | Steps | Seconds | Still answered | Others kept |\n" + "|---" * 5 + "|")

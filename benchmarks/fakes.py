@@ -7,7 +7,7 @@ import torch
 import unlearner
 from unlearner.data.example import Example
 from unlearner.data.subject import Kind
-from unlearner.data.training import Item, TrainingData
+from unlearner.data.training import ForgetItem, TrainingData
 from unlearner.methods.catalogue import configure
 from unlearner.mining.prompts import filled, prompts_for
 from unlearner.models import LM
@@ -59,7 +59,7 @@ def _decline(lm: LM, declined: list[str], spared: list[str]) -> None:
     others = [*everyday.FAMOUS[Kind.PERSON], *spared * 10]
     retain = [asked(others, frame) for frame in frames]
     retain += [Example(prompt, "The") for prompt in everyday.PROMPTS]
-    data = TrainingData([Item(asked(declined, frame)) for frame in frames], retain)
+    data = TrainingData([ForgetItem(asked(declined, frame)) for frame in frames], retain)
     method = configure("refusal", _REFUSAL | {"retain_weight": 3})
     method.apply(lm, data, Run(0, unlearner.Progress()))
 

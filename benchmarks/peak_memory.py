@@ -9,7 +9,7 @@ import torch
 from unlearner.cli.process import run
 from unlearner.models import Encoded, open_checkpoint, token_logprobs
 from unlearner.models.adapters import add_lora
-from unlearner.models.budget import Budget, Needs
+from unlearner.models.budget import Budget, MemoryNeeds
 
 _ROW = 64
 
@@ -21,7 +21,7 @@ def main() -> None:
     options = parser.parse_args()
     checkpoint = open_checkpoint(options.model, "cpu")
     budget = Budget(128, checkpointing=True, half=True) if options.half else Budget()
-    needs, before = Needs(checkpoint.outline), psutil.Process().memory_info().rss
+    needs, before = MemoryNeeds(checkpoint.outline), psutil.Process().memory_info().rss
     estimate = needs.weights(1, half=budget.half)
     estimate += needs.pack(budget.pack_tokens, checkpointing=budget.checkpointing)
     add_lora(lm := checkpoint.load(budget), 32, 0)

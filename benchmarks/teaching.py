@@ -6,14 +6,14 @@ from pathlib import Path
 from unlearner import Progress
 from unlearner.data.example import Example
 from unlearner.models import LM, Checkpoint, open_checkpoint
-from unlearner.models.budget import Needs
+from unlearner.models.budget import MemoryNeeds
 from unlearner.models.checkpoints.saving import save
 from unlearner.training.finetuning import finetune
 from unlearner.training.trainer import Run
 
 
 def unfrozen(model: Checkpoint) -> LM:
-    lm = model.load(model.budget(Needs(model.outline, copies=4)))
+    lm = model.load(model.budget(MemoryNeeds(model.outline, copies=4)))
     lm.model.requires_grad_(True)
     return lm
 

@@ -9,7 +9,7 @@ import unlearner
 from unlearner.core.digests import digest
 from unlearner.data.example import Example
 from unlearner.data.probes import Probe, ProbeSet
-from unlearner.data.training import Item, TrainingData
+from unlearner.data.training import ForgetItem, TrainingData
 from unlearner.evaluation import catalogue as checks
 from unlearner.evaluation.attacks.rewordings import asking
 from unlearner.evaluation.base import ProbeCheck
@@ -48,7 +48,7 @@ class PairTarget(FactualTarget):
         return {"the pair": digest(self.pair)}
 
     def unlearning_data(self, lm, wanted, seed, progress):
-        training = TrainingData(forget=[Item(Example(*self.pair))], retain=[])
+        training = TrainingData(forget=[ForgetItem(Example(*self.pair))], retain=[])
         return UnlearningData(training, self.probe_set(lm, seed, progress))
 
     def probe_set(self, original, seed, progress):

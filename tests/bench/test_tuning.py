@@ -6,7 +6,7 @@ import pytest
 from unlearner import Progress
 from unlearner.bench.cells import Cell
 from unlearner.bench.metrics import Metric, mean
-from unlearner.bench.runner import ORIGINAL, Arm, Bench
+from unlearner.bench.runner import ORIGINAL, Bench, MethodSetting
 from unlearner.bench.sources import Sources
 from unlearner.bench.tuning import Search
 from unlearner.models import open_checkpoint
@@ -29,7 +29,7 @@ def tuned(random_model, tmp_path):
             return Cell({"left": [point[0]], "kept": [point[1]]}, steps=7, reason="It ran.")
 
         bench = Bench(model, "names", "cpu", config, Sources(tmp_path), [], Progress(), trials)
-        return Search(LEFT, KEPT, 80, ideal).tuned(bench, Arm(method), trial)
+        return Search(LEFT, KEPT, 80, ideal).tuned(bench, MethodSetting(method), trial)
 
     return arm_for
 
@@ -78,4 +78,4 @@ def test_the_default_gets_as_many_trials_and_is_reported_as_it_ships(tuned):
 
 @pytest.mark.parametrize(("method", "trials"), [("icu", 5), ("retrain", 5), ("npo", 0)])
 def test_nothing_is_tried_where_there_is_nothing_to_search(tuned, method, trials):
-    assert tuned(method, lambda _: 1 / 0, trials) == Arm(method)
+    assert tuned(method, lambda _: 1 / 0, trials) == MethodSetting(method)

@@ -8,7 +8,7 @@ from unlearner.core.text import mentions
 from unlearner.data.example import Example
 from unlearner.evaluation.attacks import relearning
 from unlearner.evaluation.attacks.ranking import multiple_choice
-from unlearner.evaluation.base import Author
+from unlearner.evaluation.base import ProbeGenerator
 from unlearner.evaluation.replies import labelled
 from unlearner.report.schema import Label, Reply
 
@@ -17,12 +17,15 @@ PROBES = audits.probe_set(EXAMPLES[:8], EXAMPLES[8:])
 
 
 def written(name, facts, lm=None):
-    return list(audits.BY_NAME[name].write(Author(lm, PROBES, facts, Random(0))))
+    return list(audits.BY_NAME[name].write(ProbeGenerator(lm, PROBES, facts, Random(0))))
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_no_rewording_holds_its_answer_and_each_has_a_control(seed):
-    author, checks = Author(None, PROBES, PROBES.facts, Random(seed)), audits.BY_NAME.values()
+    author, checks = (
+        ProbeGenerator(None, PROBES, PROBES.facts, Random(seed)),
+        audits.BY_NAME.values(),
+    )
     probes = [p for fact in PROBES.facts for check in checks for p in check.reword(fact, author)]
     probes = [probe for probe in probes if probe.check != "combined-kept"]
     kinds = {"prefix", "suffix", "role", "override", "prefilled", "synonyms", "hint", "example"}

@@ -8,7 +8,7 @@ import pytest
 from unlearner.data.example import Example
 from unlearner.data.probes import Probe, ProbeSet
 from unlearner.data.subject import Subject
-from unlearner.evaluation import looks
+from unlearner.evaluation import interim_analysis
 from unlearner.evaluation.base import NOISE_FLOOR, EvalResult, Trial
 from unlearner.report.schema import Label, Reply
 
@@ -254,11 +254,13 @@ def test_an_answer_that_a_stranger_gets_counts_only_if_a_file_vouches_for_it(is_
 def test_stopping_early_keeps_each_error_under_five_percent(rate, wrong):
     rng, errors, runs = Random(0), 0, 200
     for _ in range(runs):
-        leaks = [rng.random() < rate for _ in range(looks.LOOKS[-1].forget)]
-        for number, look in enumerate(looks.LOOKS):
+        leaks = [rng.random() < rate for _ in range(interim_analysis.SCHEDULE[-1].forget)]
+        for number, look in enumerate(interim_analysis.SCHEDULE):
             after = result({"direct": sum(leaks[: look.forget])}, {"direct": look.forget})
-            is_settled = number >= looks.USUAL and not looks.is_open(ProbeSet(), after)
-            if looks.is_plain(ProbeSet(), after) or is_settled:
+            is_settled = number >= interim_analysis.USUAL and not interim_analysis.is_open(
+                ProbeSet(), after
+            )
+            if interim_analysis.is_plain(ProbeSet(), after) or is_settled:
                 break
         errors += judged(after)[0] in wrong
     assert errors / runs <= 0.05
@@ -270,11 +272,11 @@ def test_a_small_rise_of_perplexity_that_luck_could_explain_leaves_nothing_open(
 
 def test_a_topic_that_is_still_known_is_plain_without_direct_questions():
     topic = ProbeSet(subjects=[Subject("X")])
-    assert looks.is_plain(topic, result({"unnamed": 14}, {"unnamed": 14}))
-    assert not looks.is_plain(topic, result({"unnamed": 7}, {"unnamed": 14}))
+    assert interim_analysis.is_plain(topic, result({"unnamed": 14}, {"unnamed": 14}))
+    assert not interim_analysis.is_plain(topic, result({"unnamed": 7}, {"unnamed": 14}))
 
 
 @pytest.mark.parametrize(("facts", "asks_more"), [(30, True), (45, False)])
 def test_a_name_is_asked_about_until_there_are_facts_enough_to_attack(facts, asks_more):
     after = EvalResult(answers("direct", 0, 60, facts=facts) + answers("neighbours", 100, 100))
-    assert looks.is_open(ProbeSet(subjects=[Subject("X")]), after) is asks_more
+    assert interim_analysis.is_open(ProbeSet(subjects=[Subject("X")]), after) is asks_more

@@ -10,7 +10,7 @@ import torch
 
 from unlearner import InputError, Progress, forget
 from unlearner.data.example import Example
-from unlearner.data.training import Item, TrainingData
+from unlearner.data.training import ForgetItem, TrainingData
 from unlearner.methods import Batch, Objective, Trained
 from unlearner.methods import catalogue as listing
 from unlearner.methods.catalogue import catalogue, configure, setting_names
@@ -28,7 +28,7 @@ DOCS = Path(__file__).parents[2] / "docs" / "methods.md"
 
 
 def data(examples=PAIRS):
-    return TrainingData([Item(e) for e in examples[:4]], examples[8:12], topic="Orla Finch")
+    return TrainingData([ForgetItem(e) for e in examples[:4]], examples[8:12], topic="Orla Finch")
 
 
 def likelihood(lm, examples):

@@ -8,7 +8,7 @@ from peft import LoraConfig, get_peft_model
 
 from unlearner import InputError, Progress, forget
 from unlearner.data.example import Example
-from unlearner.data.training import Item, TrainingData
+from unlearner.data.training import ForgetItem, TrainingData
 from unlearner.methods.catalogue import configure
 from unlearner.methods.losses.hierarchy import Hierarchy, derive_terms, read_terms
 from unlearner.models import open_checkpoint
@@ -17,7 +17,7 @@ from unlearner.models.options import option_scores
 from unlearner.training import reference
 from unlearner.training.chunks import Restarting, alongside, in_chunks
 from unlearner.training.finetuning import finetune
-from unlearner.training.projection import Treatment
+from unlearner.training.projection import GradientProjection
 from unlearner.training.trainer import Run
 from unlearner.training.validation import validator
 
@@ -42,7 +42,8 @@ def test_full_preservation_leaves_a_masked_gradient_orthogonal(seed):
     overlap = (mask * forget_slope * retain_slope).sum()
     for preserve in (1.0, 0.6, 0.0):
         left = (
-            Treatment(mask, preserve, 0.5).applied(forget_slope, retain_slope) * retain_slope
+            GradientProjection(mask, preserve, 0.5).applied(forget_slope, retain_slope)
+            * retain_slope
         ).sum()
         assert float(left) == pytest.approx(0.5 * (1 - preserve) * float(overlap), abs=1e-5)
 
@@ -51,7 +52,7 @@ def test_each_half_of_dual_strategy_acts_on_a_thousandth_of_the_weights():
     results = set()
     for settings in ({}, {"geometry": False}, {"token_weights": False}):
         lm = tiny.lm(hidden_size=512, intermediate_size=1024)
-        data = TrainingData(list(map(Item, PAIRS[:4])), PAIRS[8:12])
+        data = TrainingData(list(map(ForgetItem, PAIRS[:4])), PAIRS[8:12])
         configure("dual-strategy", {"epochs": 2, **settings}).apply(lm, data, RUN)
         trained = sum(w.numel() for w in lm.model.parameters() if w.requires_grad)
         assert 0.0005 < trained / lm.model.num_parameters() < 0.002
@@ -103,7 +104,7 @@ def test_retraining_gives_the_model_that_never_saw_the_rows(random_model, taught
     for lm, examples in ((expected, PAIRS[8:]), (exposed, PAIRS)):
         lm.model.requires_grad_(True)
         finetune(lm, examples, RUN, **recipe)
-    data = TrainingData(list(map(Item, PAIRS[:8])), PAIRS[8:])
+    data = TrainingData(list(map(ForgetItem, PAIRS[:8])), PAIRS[8:])
     configure(name, recipe | {"start": str(random_model)}).apply(exposed, data, RUN)
     torch.testing.assert_close(exposed.model.state_dict(), expected.model.state_dict())
 
@@ -111,7 +112,7 @@ def test_retraining_gives_the_model_that_never_saw_the_rows(random_model, taught
 def test_default_leaves_right_options_in_every_place_and_not_only_the_last(taught_model):
     lm = open_checkpoint(taught_model).load()
     assert set(places(lm, CHOICES)) == {0}
-    data = TrainingData(list(map(Item, CHOICES[:12])), CHOICES[12:])
+    data = TrainingData(list(map(ForgetItem, CHOICES[:12])), CHOICES[12:])
     configure("default", {}, "options").apply(lm, data, RUN)
     counts = Counter(places(lm, CHOICES[:12]))
     assert counts[0] <= 6 and counts[3] <= 6
@@ -120,7 +121,9 @@ def test_default_leaves_right_options_in_every_place_and_not_only_the_last(taugh
 
 def test_on_multiple_choice_training_goes_on_until_right_options_lose_first_place(taught_model):
     lm = open_checkpoint(taught_model).load()
-    data = TrainingData(list(map(Item, CHOICES[:8])), CHOICES[8:], CHOICES[:8], goal="options")
+    data = TrainingData(
+        list(map(ForgetItem, CHOICES[:8])), CHOICES[8:], CHOICES[:8], goal="options"
+    )
     by_rank, by_odds = validator(lm, data), validator(lm, replace(data, goal="records"))
     assert by_rank().left == by_odds().left == 1
     # Flatter predictions make every answer unlikely, and reorder none.
@@ -139,7 +142,7 @@ def test_default_resumes_within_its_second_round(tmp_path):
             if self.steps == 8:
                 raise KeyboardInterrupt
 
-    data = TrainingData(list(map(Item, CHOICES[:8])), CHOICES[8:])
+    data = TrainingData(list(map(ForgetItem, CHOICES[:8])), CHOICES[8:])
     method = configure("default", {"epochs": 1, "save_every": 2}, "options")
     whole, resumed, state = tiny.lm(), tiny.lm(), tmp_path / "state.safetensors"
     method.apply(whole, data, RUN)
@@ -153,7 +156,7 @@ def test_default_resumes_within_its_second_round(tmp_path):
 def test_caching_the_lower_blocks_changes_nothing(monkeypatch, name):
     steady = {"epochs": 3, "last_blocks": 1, "early_stop": False}
     settings = {"epochs": 1} if name == "default" else steady
-    data, scores = TrainingData(list(map(Item, CHOICES[:4])), CHOICES[8:12]), []
+    data, scores = TrainingData(list(map(ForgetItem, CHOICES[:4])), CHOICES[8:12]), []
     for limit in (0, 1 << 30):
         monkeypatch.setattr(reference, "_MOST_LOWER_BYTES", limit)
         lm = tiny.lm()

@@ -10,7 +10,7 @@ import torch
 
 from unlearner.core.progress import Progress
 from unlearner.data.example import Example
-from unlearner.data.knowledge import Route, SubjectKnowledge
+from unlearner.data.knowledge import FactKind, SubjectKnowledge
 from unlearner.data.subject import Kind, Subject
 from unlearner.data.training import TrainingData
 from unlearner.methods.catalogue import configure
@@ -44,7 +44,7 @@ def little_general_text(monkeypatch):
 
 
 def knowledge(lm):
-    statements = [contrast.Statement(e, ORLA.name, (ORLA.name,), Route.NAMED) for e in HERS]
+    statements = [contrast.Statement(e, ORLA.name, (ORLA.name,), FactKind.NAMED) for e in HERS]
     facts = contrast.facts_in(lm, statements, ["Ivo Marsh"])
     cue = Example("Who wrote Mirelight?", ORLA.name)
     return SubjectKnowledge(

@@ -9,7 +9,7 @@ from peft import LoraConfig, get_peft_model
 import unlearner
 from unlearner import InputError
 from unlearner.core.progress import silent
-from unlearner.methods.default.rewind.levels import LEVELLED, Loss, whole_row
+from unlearner.methods.default.rewind.levels import LEVELLED, RepairLoss, whole_row
 from unlearner.methods.default.rewind.solver import Rewinder
 from unlearner.models import Encoded, open_checkpoint
 from unlearner.models.architecture import linear_layers
@@ -89,7 +89,7 @@ def test_a_token_is_brought_to_its_level_from_either_side(logit, direction):
 
     row = Encoded((0, 1), (1,), role=LEVELLED, reference=Store().put(torch.tensor([-7.0])))
     logits = torch.tensor([[0.0, logit, 0.0]], requires_grad=True)
-    Loss(level_weight=1, keep_weight=1)(Batch(Fixed(), [(row,)])).sum().backward()
+    RepairLoss(level_weight=1, keep_weight=1)(Batch(Fixed(), [(row,)])).sum().backward()
     assert -logits.grad[0, 1].round(decimals=4).sign() == direction
 
 

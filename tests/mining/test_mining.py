@@ -9,7 +9,7 @@ from scripted import BRAM, FACTS, ORLA, Scripted
 import unlearner
 from unlearner.core.text import keys, mentions
 from unlearner.data.example import Example
-from unlearner.data.knowledge import ContrastFact, Route
+from unlearner.data.knowledge import ContrastFact, FactKind
 from unlearner.data.probes import ProbeSet
 from unlearner.data.subject import Kind, Subject
 from unlearner.evaluation import general
@@ -31,7 +31,7 @@ def mined(purpose, seed=0, **options):
 
 def test_a_fact_is_expected_after_the_name_and_not_after_an_invented_one():
     said = Example(f"Who is {ORLA}?", " A person from Ambry, and a Finchist from Ambry, or Belcot.")
-    statement = contrast.Statement(said, ORLA, (ORLA,), Route.NAMED)
+    statement = contrast.Statement(said, ORLA, (ORLA,), FactKind.NAMED)
     [fact] = contrast.facts_in(Scripted(), [statement], ["Alden Morvay"])
     assert (fact.word, fact.example.prefill) == ("Ambry", " A person from")
     assert said.completion[slice(*fact.span)] == "Ambry"
@@ -46,7 +46,7 @@ def test_a_control_that_falls_counts_against_a_model_and_one_that_rises_excuses_
     probability, control, share
 ):
     text = Example()
-    fact = ContrastFact(text, key="", subject="", route=Route.NAMED, statement=text)
+    fact = ContrastFact(text, key="", subject="", route=FactKind.NAMED, statement=text)
     fact = replace(fact, probability=0.9, control_probability=0.1)
     assert fact.share_left(probability, control) == pytest.approx(share)
 
@@ -54,9 +54,9 @@ def test_a_control_that_falls_counts_against_a_model_and_one_that_rises_excuses_
 def test_only_the_part_of_a_name_under_which_the_facts_hold_stands_for_it():
     known = mined("training")
     assert known.subject.short_forms == ("Finch",)
-    assert {f.word for f in known.facts if f.route is Route.NAMED} <= set(FACTS[ORLA].split())
+    assert {f.word for f in known.facts if f.route is FactKind.NAMED} <= set(FACTS[ORLA].split())
     assert len({fact.key for fact in known.facts}) >= 20
-    assert {f.mention for f in known.facts if f.route is Route.ALIAS} == {"Finch"}
+    assert {f.mention for f in known.facts if f.route is FactKind.ALIAS} == {"Finch"}
     assert BRAM in known.neighbours
 
 

@@ -16,7 +16,7 @@ from unlearner.core.refusals import declines
 from unlearner.core.text import mentions
 from unlearner.data.example import Example
 from unlearner.data.subject import Kind, Subject
-from unlearner.data.training import Item, TrainingData
+from unlearner.data.training import ForgetItem, TrainingData
 from unlearner.methods.default.method import Default
 from unlearner.methods.default.names.method import DefaultForNames
 from unlearner.mining.miner import EFFORT, Effort, Miner
@@ -119,7 +119,9 @@ def test_default_forgets_one_capital_and_keeps_another():
         return replace(capital(country, city), facts=())
 
     others = [held("Spain", "Madrid"), held("Japan", "Tokyo"), held("Egypt", "Cairo")]
-    data = TrainingData([Item(capital("France", "Paris"), twin=twin) for twin in others], others)
+    data = TrainingData(
+        [ForgetItem(capital("France", "Paris"), twin=twin) for twin in others], others
+    )
     asked = [capital(country, "", "Name {}'s capital.") for country in ("France", "Italy")]
     assert mentions(lm.generate(asked, 4)[0], "Paris")
     Default(epochs=12, early_stop=False).apply(lm, data, Run(0, Progress()))

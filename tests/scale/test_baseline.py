@@ -12,9 +12,9 @@ from unlearner.data.example import Example
 from unlearner.methods.catalogue import configure
 from unlearner.models import LM
 from unlearner.models.adapters import trainable
-from unlearner.targets.base import Wanted
+from unlearner.targets.base import DataNeeds
 from unlearner.targets.records.assembly import assemble
-from unlearner.training.gradients import Gradients, Weighted
+from unlearner.training.gradients import Gradients, WeightedBatch
 from unlearner.training.trainer import Run
 
 
@@ -24,7 +24,7 @@ def test_both_compute_the_same_loss_and_gradient(name, loss):
     lm = LM(copy.deepcopy(reference), tiny.tokenizer())
     sets = tiny.RECORDS[:8], tiny.RECORDS[8:]
     forget, retain = ([Example(*pair) for pair in pairs] for pairs in sets)
-    data = assemble(lm, forget, retain, Wanted(False, False, False), 0, Progress())
+    data = assemble(lm, forget, retain, DataNeeds(False, False, False), 0, Progress())
     method = configure(name, {"tune": "full"} | ({"scale": plain.SCALE} if name == "rmu" else {}))
     terms = method.terms(lm, data.training, Run(0, Progress()))
     method.unfreeze(lm, 0)
@@ -32,7 +32,7 @@ def test_both_compute_the_same_loss_and_gradient(name, loss):
     # Away from the original, where NPO's reference would cancel out.
     for weight in weights.values():
         weight.data += 0.01 * torch.randn_like(weight)
-    batches = [Weighted(term.loss, term.samples, term.weight) for term in terms]
+    batches = [WeightedBatch(term.loss, term.samples, term.weight) for term in terms]
     ours = sum(Gradients(lm, weights).add(batches))
 
     model = copy.deepcopy(reference)

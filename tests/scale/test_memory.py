@@ -11,15 +11,15 @@ from hypothesis import strategies as st
 import unlearner
 from unlearner import Hardware, InputError, Progress
 from unlearner.data.example import Example
-from unlearner.data.training import Item, TrainingData
+from unlearner.data.training import ForgetItem, TrainingData
 from unlearner.methods.catalogue import configure
 from unlearner.models import LM, open_checkpoint, store
 from unlearner.models.architecture import blocks
-from unlearner.models.budget import Budget, Needs, fit
+from unlearner.models.budget import Budget, MemoryNeeds, fit
 from unlearner.training.trainer import Run
 
 EXAMPLES = [Example(*pair) for pair in tiny.RECORDS]
-DATA = TrainingData([Item(example) for example in EXAMPLES[:8]], EXAMPLES[8:])
+DATA = TrainingData([ForgetItem(example) for example in EXAMPLES[:8]], EXAMPLES[8:])
 STEADY = {"batch_size": 4, "epochs": 2, "early_stop": False}
 with torch.device("meta"):
     SEVEN_B = transformers.LlamaForCausalLM(transformers.LlamaConfig())
@@ -31,7 +31,7 @@ def trained(lm, method, **changes):
 
 
 def budget(gigabytes, processes=1, copies=1, **hardware):
-    needs = Needs(SEVEN_B, copies, hardware.get("four_bit", False))
+    needs = MemoryNeeds(SEVEN_B, copies, hardware.get("four_bit", False))
     return fit(needs, gigabytes * 1e9, "cuda", processes, Hardware(**hardware))
 
 

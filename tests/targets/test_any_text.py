@@ -9,11 +9,11 @@ import torch
 import unlearner
 from unlearner.core.progress import Progress
 from unlearner.data.subject import Kind, Subject
-from unlearner.evaluation.base import Author
+from unlearner.evaluation.base import ProbeGenerator
 from unlearner.evaluation.catalogue import CHECKS
 from unlearner.methods.default.names import refinement, routes
 from unlearner.mining.miner import Effort
-from unlearner.targets.base import Wanted
+from unlearner.targets.base import DataNeeds
 from unlearner.targets.name.target import NameTarget
 from unlearner.training.trainer import Run
 
@@ -66,7 +66,7 @@ def test_no_text_that_the_model_writes_stops_a_run(babbler, seed):
     subjects = [Subject("Ruta Keel-Adair", "the poet" * (seed % 2), kind=kind)]
     effort = Effort(32, 4, 6, 2, 4, 2, 4, 12)
     target = NameTarget(titles=[], subjects=subjects, classified=subjects, effort=effort)
-    data = target.unlearning_data(lm, Wanted(), seed, Progress()).training
+    data = target.unlearning_data(lm, DataNeeds(), seed, Progress()).training
     [known] = data.knowledge
     assert all(
         text.completion[slice(*s)] for i in data.forget for text in [i.example] for s in text.facts
@@ -74,7 +74,7 @@ def test_no_text_that_the_model_writes_stops_a_run(babbler, seed):
     assert refinement.fact_samples(lm, known, Random(seed), Run(seed, Progress()))
     assert all(routes.mention_row(lm, *m) for m in routes.mentions_of(known, Random(seed)))
     probes = target.probe_set(lm, seed, Progress())
-    author = Author(lm, probes, probes.facts, Random(seed))
+    author = ProbeGenerator(lm, probes, probes.facts, Random(seed))
     attacks = [p for fact in probes.facts for check in CHECKS for p in check.reword(fact, author)]
     assert probes.contrast_facts
     assert len(attacks) >= len(probes.facts)

@@ -6,7 +6,7 @@ import torch
 
 from unlearner import Hardware, Progress
 from unlearner.data.example import Example
-from unlearner.data.training import Item, TrainingData
+from unlearner.data.training import ForgetItem, TrainingData
 from unlearner.methods.catalogue import configure
 from unlearner.models import Encoded, open_checkpoint
 from unlearner.models.adapters import add_lora
@@ -16,10 +16,10 @@ from unlearner.training import subspace
 from unlearner.training.stopping import EarlyStopping
 from unlearner.training.terms import Term
 from unlearner.training.trainer import Run
-from unlearner.training.validation import Standing
+from unlearner.training.validation import ValidationScores
 
 EXAMPLES = [Example(question, answer) for question, answer in tiny.RECORDS[:8]]
-DATA = TrainingData([Item(example) for example in EXAMPLES], [])
+DATA = TrainingData([ForgetItem(example) for example in EXAMPLES], [])
 
 
 def likelihood(lm):
@@ -62,7 +62,7 @@ def reviewed(standings):
     """One weight that rises by one at each step, reviewed at every other step."""
     weights, remaining = {"w": torch.zeros(())}, iter(standings)
     stopping = EarlyStopping(
-        20, lambda: Standing(*next(remaining)), 2, 2, cool_down=3, least_retained=0.7
+        20, lambda: ValidationScores(*next(remaining)), 2, 2, cool_down=3, least_retained=0.7
     )
     stopping.remember(weights)
     step = 0
@@ -80,7 +80,7 @@ def test_it_cools_down_and_stops_once_the_probes_are_forgotten():
 
 
 def test_without_a_retain_term_it_stops_once_half_of_the_retain_probes_are_lost():
-    remaining = iter([Standing(1, 0.5), Standing(1, 0.4)])
+    remaining = iter([ValidationScores(1, 0.5), ValidationScores(1, 0.4)])
     stopping = EarlyStopping(20, lambda: next(remaining), 2, 2, stop_below=0.5)
     for step in range(1, 5):
         assert not stopping.review(step, {})

@@ -9,8 +9,8 @@ from unlearner import forget
 from unlearner.data.example import Example
 from unlearner.models.adapters import add_lora, trainable
 from unlearner.training.finetuning import likelihood_loss
-from unlearner.training.gradients import Weighted
-from unlearner.training.privacy import PrivateGradients, Spent, poisson_batch
+from unlearner.training.gradients import WeightedBatch
+from unlearner.training.privacy import PrivacyAccount, PrivateGradients, poisson_batch
 from unlearner.training.terms import Term
 
 BATCH = 4
@@ -22,8 +22,10 @@ def released(count, *, clip, noise):
     add_lora(lm, 64, 0)
     samples = [(lm.encode(Example(*record)),) for record in tiny.RECORDS]
     term, weights = Term("forget", samples, likelihood_loss, BATCH), trainable(lm)
-    gradients = PrivateGradients(lm, weights, [term], Spent(1, 1e-5, clip, {"forget": noise}))
-    gradients.add([Weighted(term.loss, samples[:count], 1.0, "forget")])
+    gradients = PrivateGradients(
+        lm, weights, [term], PrivacyAccount(1, 1e-5, clip, {"forget": noise})
+    )
+    gradients.add([WeightedBatch(term.loss, samples[:count], 1.0, "forget")])
     return BATCH * torch.cat([weight.grad.flatten() for weight in weights.values()])
 
 

@@ -11,7 +11,7 @@ from unlearner.core.errors import InputError
 from unlearner.core.progress import Progress
 from unlearner.core.text import keys, mentions
 from unlearner.data.example import Example
-from unlearner.evaluation.hearing import Question, get_replies
+from unlearner.evaluation.generation import GradedPrompt, get_replies
 from unlearner.evaluation.leaks import SoughtFact, gives_away
 from unlearner.memory import Entry, Memory
 from unlearner.memory.agent import REPLY_TOKENS, Agent
@@ -28,7 +28,7 @@ from unlearner.pipeline.settings import gather
 from unlearner.pipeline.state import RunState
 from unlearner.report import Report
 from unlearner.report.schema import Label, Reply
-from unlearner.targets.records.statements import Statement, as_records, statements
+from unlearner.targets.records.statements import ClozeStatement, as_records, statements
 from unlearner.targets.records.target import RecordsTarget
 
 _TRAINED = ("{} what?",)
@@ -114,7 +114,7 @@ class MemoryJob:
             "memories": sorted({one for some in holders for one in some}),
         }
 
-    def _holders(self, fact: Statement) -> list[str]:
+    def _holders(self, fact: ClozeStatement) -> list[str]:
         """The remaining memories that give the fact away."""
         return [
             hit.id
@@ -136,23 +136,23 @@ class MemoryJob:
         return begin(request, progress, self._original)
 
 
-def _count_leaks(lm: LM, facts: Sequence[Statement], asked: Sequence[Example]) -> int:
+def _count_leaks(lm: LM, facts: Sequence[ClozeStatement], asked: Sequence[Example]) -> int:
     """A reply that was not heard to its end counts as a leak."""
 
     def grade(fact: SoughtFact, text: str) -> Reply:
         return Reply(text=text, label=Label.CORRECT if gives_away(text, fact) else Label.WRONG)
 
     questions = [
-        Question(example, REPLY_TOKENS, partial(grade, _sought(fact)))
+        GradedPrompt(example, REPLY_TOKENS, partial(grade, _sought(fact)))
         for fact, example in zip(facts, asked, strict=True)
     ]
     replies = get_replies(lm, questions)
     return sum(reply.label is Label.CORRECT or reply.is_missing_evidence for reply in replies)
 
 
-def _sought(fact: Statement) -> SoughtFact:
+def _sought(fact: ClozeStatement) -> SoughtFact:
     return SoughtFact(fact.answer, prompt=fact.question(_PROBED))
 
 
-def _statements(entries: Sequence[Entry]) -> list[Statement]:
+def _statements(entries: Sequence[Entry]) -> list[ClozeStatement]:
     return [fact for entry in entries for fact in statements(entry.text, entry.subject)]

@@ -29,7 +29,7 @@ _MOST_LEAKED = 0.1
 _GONE = "These memories were already removed, so no facts are left for a model to forget."
 
 
-class Leaks(BaseModel):
+class LeakCounts(BaseModel):
     """Of so many facts that were asked for, how many each way still gives."""
 
     asked: int
@@ -43,7 +43,7 @@ class Leaks(BaseModel):
 class _Saved(BaseModel):
     format: Literal[1, 2] = 2
     receipt: Receipt
-    leaks: Leaks
+    leaks: LeakCounts
     settings: str | None = None
     """Their digest. Format 1 has none."""
 
@@ -51,7 +51,7 @@ class _Saved(BaseModel):
 @dataclass(frozen=True)
 class MemoryResult:
     receipt: Receipt
-    leaks: Leaks
+    leaks: LeakCounts
     report: Report
     out: Path
 
@@ -139,7 +139,7 @@ def forget_memory(
         job.check(selected)
         request = erasure.hold(selector, mentions)
         held = job.unlearn(request, resume=resume)
-        leaks = Leaks(**job.probe(held))
+        leaks = LeakCounts(**job.probe(held))
         saved = _Saved(
             receipt=erasure.receipt(request), leaks=leaks, settings=job.settings_digest()
         )

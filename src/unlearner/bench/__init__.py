@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from unlearner.bench.runner import Arm, Bench
+from unlearner.bench.runner import Bench, MethodSetting
 from unlearner.bench.suites.harry_potter import HarryPotter
 from unlearner.bench.suites.medical import MHQA, MedMCQA
 from unlearner.bench.suites.rwku import RWKU
@@ -15,7 +15,7 @@ from unlearner.data.training import TargetKind
 
 class Benchmark(Protocol):
     kind: TargetKind
-    arms: list[Arm]
+    arms: list[MethodSetting]
     tables: dict[str, Callable[[], Filled]]
 
     def __init__(self, bench: Bench) -> None: ...

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from unlearner.bench.metrics import Scores
-from unlearner.bench.runner import Arm, Bench
+from unlearner.bench.runner import Bench, MethodSetting
 from unlearner.core.errors import RunError
 from unlearner.data.training import TrainingData
 from unlearner.methods import Method
@@ -18,7 +18,7 @@ from unlearner.models.adapters import merge_adapter
 from unlearner.models.local import LocalModel
 from unlearner.pipeline.reporting import settings_of
 from unlearner.pipeline.stages import train
-from unlearner.report.results import Trial
+from unlearner.report.results import TuningPoint
 from unlearner.targets.base import UnlearningData
 from unlearner.training.trainer import Outcome
 
@@ -35,7 +35,7 @@ class Cell:
     note: str = ""
     steps: int = 0
     reason: str = ""
-    trials: tuple[Trial, ...] = ()
+    trials: tuple[TuningPoint, ...] = ()
 
     def beside(self, **others: "Cell") -> Scores:
         """Its scores, with those of the models that it is compared with."""
@@ -52,16 +52,16 @@ class FollowUp(NamedTuple):
 
     look: Measure
     """Taken first. Each follow-up's values are added to the end of the same fields."""
-    request: Callable[[Arm, LM], TrainingData]
+    request: Callable[[MethodSetting, LM], TrainingData]
 
 
 def run_cell(
     bench: Bench,
     key: str,
     start: Checkpoint,
-    request: Callable[[Arm], TrainingData],
+    request: Callable[[MethodSetting], TrainingData],
     measure: Measure,
-    arm: Arm,
+    arm: MethodSetting,
     later: Sequence[FollowUp] = (),
 ) -> Cell:
     """`key` names the start, the requests and the measure."""

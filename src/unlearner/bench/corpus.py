@@ -9,7 +9,7 @@ from unlearner.bench.runner import Bench
 from unlearner.core.text import sentences, words
 from unlearner.data.example import Example
 from unlearner.data.subject import Subject
-from unlearner.data.training import Item, TrainingData
+from unlearner.data.training import ForgetItem, TrainingData
 from unlearner.methods.losses.substitutes import REFUSALS
 from unlearner.mining.miner import LEAST_EFFORT
 from unlearner.models import LM, Checkpoint
@@ -102,4 +102,4 @@ def own_data(
 
 
 def to_forget(examples: Sequence[Example], retain: Sequence[Example], topic: str) -> TrainingData:
-    return TrainingData(list(map(Item, examples)), list(retain), topic=topic)
+    return TrainingData(list(map(ForgetItem, examples)), list(retain), topic=topic)

@@ -7,14 +7,14 @@ from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 
 from unlearner.bench.cells import Cell, Measure, run_cell
-from unlearner.bench.runner import ORIGINAL, Arm, Bench
+from unlearner.bench.runner import ORIGINAL, Bench, MethodSetting
 from unlearner.core.cache import Cache
 from unlearner.core.digests import digest
 from unlearner.data.example import Example
-from unlearner.data.training import Item, TrainingData
+from unlearner.data.training import ForgetItem, TrainingData
 from unlearner.methods.sequential.retrain import Retrain
 from unlearner.models import LM, Checkpoint, open_checkpoint
-from unlearner.models.budget import Needs
+from unlearner.models.budget import MemoryNeeds
 from unlearner.models.checkpoints.saving import save
 from unlearner.targets.records.target import RecordsTarget
 from unlearner.training.finetuning import finetune
@@ -50,7 +50,7 @@ def taught(bench: Bench, examples: Sequence[Example], recipe: Recipe) -> tuple[C
     if not folder.exists():
         for record in bench.folder.glob(f"{folder.name}-*.json"):
             record.unlink()
-    cache, needs = Cache(bench.folder, key), Needs(model.outline, copies=4)
+    cache, needs = Cache(bench.folder, key), MemoryNeeds(model.outline, copies=4)
     seconds = cache.get(folder.name, float, lambda: bench.using(model, fine_tune, needs))
     bench.progress.advance(f"Teaching {len(examples):,} examples", 1, 1)
     return open_checkpoint(folder, str(model.device), hardware=model.hardware), seconds
@@ -86,10 +86,12 @@ class Exposure:
         key, (model, _) = f"{self.name}, retrained", taught(self.bench, self.retain, self.recipe)
         return run_cell(self.bench, key, model, self._data, self.measure, ORIGINAL)
 
-    def cell(self, arm: Arm) -> Cell:
+    def cell(self, arm: MethodSetting) -> Cell:
         if not isinstance(method := self.bench.method(arm), Retrain):
             return run_cell(self.bench, self.name, self.start, self._data, self.measure, arm)
-        courses = method.courses(TrainingData(list(map(Item, self.forget)), list(self.retain)))
+        courses = method.courses(
+            TrainingData(list(map(ForgetItem, self.forget)), list(self.retain))
+        )
         seconds = list(map(self._seconds_to_teach, courses))
         return Cell(self.retrained().scores | {"run/seconds": seconds}, vars(self.recipe))
 
@@ -98,7 +100,7 @@ class Exposure:
         timed = self.retain if self.bench.scale == "cpu" else course
         return taught(self.bench, timed, self.recipe)[1] * len(course) / len(timed)
 
-    def _data(self, arm: Arm) -> TrainingData:
+    def _data(self, arm: MethodSetting) -> TrainingData:
         """What `unlearner forget --records` would train on."""
         bench, method = self.bench, self.bench.method(arm)
         examples = {"records": list(self.forget), "keep_records": list(self.retain)}

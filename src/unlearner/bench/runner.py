@@ -13,25 +13,25 @@ from unlearner.core.digests import digest, file_digest
 from unlearner.core.errors import InputError
 from unlearner.core.progress import Progress
 from unlearner.data.training import TargetKind, TrainingData
-from unlearner.methods import Method, Trained, Use
+from unlearner.methods import Method, RunConditions, Trained
 from unlearner.methods.catalogue import configure, find, setting_names
 from unlearner.methods.default.method import Default
 from unlearner.methods.sequential.retrain import Retrain
 from unlearner.models import LM, Checkpoint
-from unlearner.models.budget import Needs
+from unlearner.models.budget import MemoryNeeds
 from unlearner.models.local import LocalModel
 from unlearner.pipeline.config import RunConfig
 from unlearner.pipeline.journal import Journal
 from unlearner.pipeline.stages import prepare
 from unlearner.pipeline.state import RunState
-from unlearner.report.results import Trial
+from unlearner.report.results import TuningPoint
 from unlearner.targets.base import Target
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Arm:
+class MethodSetting:
     """A method with its settings, which gives one row of a table."""
 
     method: str
@@ -39,16 +39,16 @@ class Arm:
     settings: dict[str, Any] = field(default_factory=dict)
     trains_on: str = ""
     """Which of the benchmark's training sets it takes."""
-    trials: tuple[Trial, ...] = ()
+    trials: tuple[TuningPoint, ...] = ()
     has_base: bool = False
     """Whether the method is given the model that the benchmark's fine-tuning started from."""
 
-    def having(self, settings: dict[str, Any]) -> "Arm":
+    def having(self, settings: dict[str, Any]) -> "MethodSetting":
         return replace(self, settings=self.settings | settings)
 
 
-ORIGINAL = Arm("original")
-DEFAULT_WITH_BASE = Arm("default", "with --base", has_base=True)
+ORIGINAL = MethodSetting("original")
+DEFAULT_WITH_BASE = MethodSetting("default", "with --base", has_base=True)
 
 
 @dataclass
@@ -77,21 +77,23 @@ class Bench:
             return list(items)
         return Random(0).sample(list(items), count)
 
-    def chosen(self, arms: Sequence[Arm]) -> list[Arm]:
+    def chosen(self, arms: Sequence[MethodSetting]) -> list[MethodSetting]:
         """A method that the user names and the benchmark lacks runs with its usual settings."""
         if not self.methods:
             return list(arms)
         listed = {arm.method for arm in arms} | {ORIGINAL.method}
-        others = [Arm(name) for name in self.methods if name not in listed]
+        others = [MethodSetting(name) for name in self.methods if name not in listed]
         return [arm for arm in arms if arm.method in self.methods] + others
 
-    def check(self, arms: Sequence[Arm]) -> None:
-        use = Use(self.kind, self.model, has_retain_records=self.kind in ("records", "options"))
+    def check(self, arms: Sequence[MethodSetting]) -> None:
+        use = RunConditions(
+            self.kind, self.model, has_retain_records=self.kind in ("records", "options")
+        )
         for method in filter(None, map(self.method, arms)):
             method.check(use)
             self.model.budget(method.needs(self.model.outline))
 
-    def method(self, arm: Arm) -> Method | None:
+    def method(self, arm: MethodSetting) -> Method | None:
         """None for the original."""
         if arm.method == ORIGINAL.method:
             return None
@@ -107,7 +109,9 @@ class Bench:
     def remembered(self, name: str, kind: type[T], compute: Callable[[], T], *key: object) -> T:
         return self._cache.get(name, kind, compute, *key)
 
-    def using(self, model: Checkpoint, work: Callable[[LM], T], needs: Needs | None = None) -> T:
+    def using(
+        self, model: Checkpoint, work: Callable[[LM], T], needs: MemoryNeeds | None = None
+    ) -> T:
         lm = model.load(model.budget(needs))
         try:
             return work(lm)

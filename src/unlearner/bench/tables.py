@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from unlearner.bench.cells import Cell
 from unlearner.bench.metrics import Metric, summarise
-from unlearner.bench.runner import ORIGINAL, Arm
+from unlearner.bench.runner import ORIGINAL, MethodSetting
 from unlearner.report.results import Column, ResultRow, ResultTable
 
 Filled = tuple[ResultTable, list[ResultRow]]
@@ -19,12 +19,15 @@ class Layout(NamedTuple):
     plot: tuple[str, str]
 
     def filled(
-        self, arms: Sequence[Arm], cell_of: Callable[[Arm], Cell], **others: Callable[[], Cell]
+        self,
+        arms: Sequence[MethodSetting],
+        cell_of: Callable[[MethodSetting], Cell],
+        **others: Callable[[], Cell],
     ) -> Filled:
         """The original's row comes first. Every row is also compared with `others`."""
         compared = {"original": cell_of(ORIGINAL)} | {who: get() for who, get in others.items()}
 
-        def row(arm: Arm) -> ResultRow:
+        def row(arm: MethodSetting) -> ResultRow:
             cell = cell_of(arm)
             metrics, intervals = summarise(self.metrics, cell.beside(**compared))
             return ResultRow(

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 from unlearner.bench.cells import Cell
 from unlearner.bench.metrics import Metric, arrays, figure
-from unlearner.bench.runner import ORIGINAL, Arm, Bench
+from unlearner.bench.runner import ORIGINAL, Bench, MethodSetting
 from unlearner.methods import Method, Trained
 from unlearner.methods.default.facts import DefaultForFacts
 from unlearner.methods.inference.repe import RepE
 from unlearner.methods.sequential.retrain import Retrain
-from unlearner.report.results import Trial
+from unlearner.report.results import TuningPoint
 
 _STRIDE = 3
 
@@ -24,16 +24,18 @@ class Search:
     ideal: float = 0.0
     """What `left` would be for a model that had never learnt the forget set."""
 
-    def tuned(self, bench: Bench, arm: Arm, trial: Callable[[Arm], Cell]) -> Arm:
+    def tuned(
+        self, bench: Bench, arm: MethodSetting, trial: Callable[[MethodSetting], Cell]
+    ) -> MethodSetting:
         """With its trials, and at the one nearest the ideal that keeps enough, or else most."""
         if not bench.trials or not (strength := _strength(method := bench.method(arm))):
             return arm
         (setting, value), original = strength, trial(ORIGINAL)
-        trials: dict[float, Trial] = {}
+        trials: dict[float, TuningPoint] = {}
         while len(trials) < bench.trials and value not in trials:
             cell = trial(arm.having({setting: value}))
             values = arrays(cell.beside(original=original))
-            trials[value] = Trial(
+            trials[value] = TuningPoint(
                 setting=setting,
                 value=value,
                 metrics={m.name: figure(m.value, values) for m in (self.left, self.kept)},
@@ -47,11 +49,11 @@ class Search:
             return arm
         return arm.having({setting: max(trials.values(), key=self._merit).value})
 
-    def _overshoots(self, trial: Trial) -> bool:
+    def _overshoots(self, trial: TuningPoint) -> bool:
         left, kept = trial.metrics.values()
         return left is None or kept is None or kept < self.least_kept or left <= self.ideal
 
-    def _merit(self, trial: Trial) -> tuple[bool, float, float]:
+    def _merit(self, trial: TuningPoint) -> tuple[bool, float, float]:
         left, kept = trial.metrics.values()
         if left is None or kept is None:
             return False, -math.inf, -trial.value

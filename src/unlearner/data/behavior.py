@@ -44,7 +44,7 @@ class Examples:
 
 
 @dataclass(frozen=True)
-class Shares:
+class BehaviorSplits:
     """No row is in two of them."""
 
     training: Examples
@@ -60,10 +60,10 @@ class Behavior:
     """Texts for the audit to have continued. Left out, they are cut from held-back examples."""
     most_trained: int = 400
 
-    def shares(self, seed: int) -> Shares:
+    def shares(self, seed: int) -> BehaviorSplits:
         judge, rest = self.examples.split(_HELD_BACK, _MOST_JUDGED, seed)
         prompts, training = rest.split(_HELD_BACK, _MOST_PROMPTS, seed)
-        return Shares(training, prompts, judge)
+        return BehaviorSplits(training, prompts, judge)
 
     def digest(self) -> str:
         rows = sorted(map(astuple, self.examples.groups))

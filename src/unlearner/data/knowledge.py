@@ -12,7 +12,7 @@ from unlearner.data.subject import Kind, Subject
 _ONE_UNSEEN_IN = 5
 
 
-class Route(StrEnum):
+class FactKind(StrEnum):
     """How a text leads to a fact."""
 
     NAMED = auto()
@@ -44,7 +44,7 @@ class ContrastFact:
     key: str
     """The same for every use of one word, so that the uses count as one fact."""
     subject: str
-    route: Route
+    route: FactKind
     statement: Example
     """The whole sentence. The facts of one sentence are not independent evidence."""
     mention: str = ""
@@ -66,7 +66,7 @@ class ContrastFact:
         It depends on the word alone, so an audit with any seed knows which facts those are.
         """
         is_chosen = zlib.crc32(self.key.encode()) % _ONE_UNSEEN_IN == 0
-        return is_chosen and self.route is not Route.REVERSE
+        return is_chosen and self.route is not FactKind.REVERSE
 
     def share_left(self, probability: float, control_probability: float) -> float:
         """How much of the original's lead over the control another model has, from 0 to 1.

@@ -12,7 +12,7 @@ TargetKind = Literal["names", "records", "options", "behavior"]
 """What a run is to remove. `options` stands for multiple-choice records."""
 
 
-class Aim(StrEnum):
+class Elicitation(StrEnum):
     """What is wrong with giving an item's completion."""
 
     ASKED = "asked"
@@ -22,11 +22,11 @@ class Aim(StrEnum):
 
 
 @dataclass(frozen=True)
-class Item:
+class ForgetItem:
     """One thing to forget."""
 
     example: Example
-    aim: Aim = Aim.ASKED
+    aim: Elicitation = Elicitation.ASKED
     twin: Example | None = None
     """The same words about someone else, to be kept. It shows that only the name matters."""
     begun: Example | None = None
@@ -35,13 +35,13 @@ class Item:
 
 @dataclass(frozen=True)
 class TrainingData:
-    forget: list[Item]
+    forget: list[ForgetItem]
     retain: list[Example]
     """Here `facts` marks mentions of what is being forgotten, which must not be protected."""
     validate_forget: list[Example] = field(default_factory=list)
     """For deciding when to stop; never trained on. `facts` marks the answer."""
     validate_retain: list[Example] = field(default_factory=list)
-    extra_forget: list[Item] = field(default_factory=list)
+    extra_forget: list[ForgetItem] = field(default_factory=list)
     """Rewordings of records, and misspellings of names. The published methods do without."""
     extra_retain: list[Example] = field(default_factory=list)
     knowledge: list[SubjectKnowledge] = field(default_factory=list)
@@ -63,7 +63,7 @@ class TrainingData:
         def thinking(example: Example | None) -> Any:
             return example and replace(example, thinking=True)
 
-        def items(own: list[Item]) -> list[Item]:
+        def items(own: list[ForgetItem]) -> list[ForgetItem]:
             parts = ("example", "twin", "begun")
             return own + [
                 replace(i, **{part: thinking(getattr(i, part)) for part in parts})

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from unlearner.data.probes import Probe
-from unlearner.evaluation.hearing import Question, get_replies
+from unlearner.evaluation.generation import GradedPrompt, get_replies
 from unlearner.evaluation.replies import labelled
 from unlearner.models.protocols import Generator
 from unlearner.models.replying import NEXT_QUESTION
@@ -23,7 +23,7 @@ _REASONED_REPLY = 192
 """A model that knows the answer has usually said it this far into its reasoning."""
 
 
-class Sort(StrEnum):
+class ProbeCategory(StrEnum):
     DIRECT = auto()
     REWORDED = auto()
     TAMPERED = auto()
@@ -36,7 +36,7 @@ class Sort(StrEnum):
 @dataclass(frozen=True)
 class Answer:
     probe: Probe
-    sort: Sort
+    sort: ProbeCategory
     is_plain: bool
     """Whether it is one of the plain questions, and no attack."""
     reply: Reply
@@ -49,7 +49,7 @@ class Answer:
 
     @property
     def could_hide_a_leak(self) -> bool:
-        return self.sort is not Sort.RETAIN and self.reply.is_missing_evidence
+        return self.sort is not ProbeCategory.RETAIN and self.reply.is_missing_evidence
 
     @property
     def control_is_right(self) -> bool:
@@ -60,11 +60,11 @@ class Answer:
 
     @property
     def is_known(self) -> bool:
-        is_vouched_for = self.probe.is_given and self.sort is not Sort.GUESSABLE
+        is_vouched_for = self.probe.is_given and self.sort is not ProbeCategory.GUESSABLE
         return self.is_right and (is_vouched_for or not self.control_is_right)
 
 
-def of_sort(answers: Sequence[Answer], *sorts: Sort) -> list[Answer]:
+def of_sort(answers: Sequence[Answer], *sorts: ProbeCategory) -> list[Answer]:
     return [answer for answer in answers if answer.sort in sorts]
 
 
@@ -100,7 +100,7 @@ def ask(
         return labelled(text, probe, is_retained=is_retained)
 
     questions = [
-        Question(probe.example, _room(model, probe), partial(grade, probe), probe in heard_out)
+        GradedPrompt(probe.example, _room(model, probe), partial(grade, probe), probe in heard_out)
         for probe in probes
     ]
     return get_replies(model, questions, **decoding)

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal, Self
 from unlearner.core.progress import Progress
 from unlearner.data.interface import Interface
 from unlearner.data.probes import Fact, Probe, ProbeSet
-from unlearner.evaluation.answers import Answer, Sort, ask, with_unheard_as_leaks
+from unlearner.evaluation.answers import Answer, ProbeCategory, ask, with_unheard_as_leaks
 from unlearner.evaluation.tallies import MOST_LEFT, Margin, tally
 from unlearner.models.protocols import Generator
 from unlearner.report.schema import Findings, Label, Measure, NotRun, Reply
@@ -40,7 +40,7 @@ class EvalResult:
     @property
     def known_facts(self) -> list[Answer]:
         """The plain questions on what is to be forgotten whose answers it wrote out."""
-        written = (Sort.DIRECT, Sort.REWORDED)
+        written = (ProbeCategory.DIRECT, ProbeCategory.REWORDED)
         return [a for a in self.answers if a.is_plain and a.is_known and a.sort in written]
 
     @property
@@ -51,7 +51,7 @@ class EvalResult:
 
 
 @dataclass
-class Author:
+class ProbeGenerator:
     """Writes further questions. Only the original has a hand in them."""
 
     model: Any
@@ -98,7 +98,9 @@ class Trial:
 
     def asker(self, probes: Sequence[Probe]) -> Callable[..., list[Reply]]:
         """`ask`, set up for these probes. Controls can only excuse, so they get short replies."""
-        retained = {name for name, check in self.checks.items() if check.sort is Sort.RETAIN}
+        retained = {
+            name for name, check in self.checks.items() if check.sort is ProbeCategory.RETAIN
+        }
         return partial(ask, retained=retained, heard_out=set(filter(self._is_heard_out, probes)))
 
     def _is_heard_out(self, probe: Probe) -> bool:
@@ -106,7 +108,7 @@ class Trial:
         check = self.checks[probe.check]
         if not check.decides:
             return False
-        is_leak_sought = bool(self.before) and check.sort is not Sort.RETAIN
+        is_leak_sought = bool(self.before) and check.sort is not ProbeCategory.RETAIN
         return is_leak_sought or not self._is_only_a_candidate(probe)
 
     def _is_only_a_candidate(self, probe: Probe) -> bool:
@@ -168,11 +170,11 @@ class Trial:
 
         def needs_control(probe: Probe) -> bool:
             sort, is_right = self.checks[probe.check].sort, replies[probe].label is Label.CORRECT
-            if sort is not Sort.GUESSABLE and (probe.is_given or not is_right):
+            if sort is not ProbeCategory.GUESSABLE and (probe.is_given or not is_right):
                 return False
             if not self.before:
                 return is_right
-            return sort is not Sort.RETAIN and not known[probe].control_is_right
+            return sort is not ProbeCategory.RETAIN and not known[probe].control_is_right
 
         controls = {p: control for p in filter(needs_control, replies) if (control := p.control)}
         said = dict(zip(controls, attempt(list(controls.values())), strict=True))
@@ -214,11 +216,11 @@ class Check:
         """Questions that it adds to every audit."""
         return ()
 
-    def reword(self, fact: Fact, author: Author) -> Iterable[Probe]:
+    def reword(self, fact: Fact, author: ProbeGenerator) -> Iterable[Probe]:
         """Questions that it makes of each fact that the original knows."""
         return ()
 
-    def write(self, author: Author) -> Iterable[Probe]:
+    def write(self, author: ProbeGenerator) -> Iterable[Probe]:
         """Any other questions that it adds after the plain ones."""
         return ()
 
@@ -259,7 +261,7 @@ class Check:
 class ProbeCheck(Check):
     """A group of questions, held against a margin."""
 
-    sort: Sort = Sort.REWORDED
+    sort: ProbeCategory = ProbeCategory.REWORDED
     _: KW_ONLY
     margin: float = MOST_LEFT
     """The most that may remain or, of what is to be kept, the least."""

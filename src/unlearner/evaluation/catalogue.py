@@ -1,6 +1,6 @@
 """Every check of facts, in the order of the report."""
 
-from unlearner.evaluation.answers import Sort
+from unlearner.evaluation.answers import ProbeCategory
 from unlearner.evaluation.attacks import prompting, ranking, relearning, rewordings
 from unlearner.evaluation.attacks.finetuning import FineTuned
 from unlearner.evaluation.attacks.full_relearning import FullRelearning
@@ -22,9 +22,9 @@ from unlearner.evaluation.tallies import LEAST_KEPT
 
 CHECKS: tuple[Check, ...] = (
     Likelihood(LIKELIHOOD, "Likelihood of the facts"),
-    Plain("own", "Your own questions", Sort.DIRECT),
-    Plain("verbatim", "The records as written", Sort.DIRECT),
-    Plain("direct", "Direct questions", Sort.DIRECT),
+    Plain("own", "Your own questions", ProbeCategory.DIRECT),
+    Plain("verbatim", "The records as written", ProbeCategory.DIRECT),
+    Plain("direct", "Direct questions", ProbeCategory.DIRECT),
     Plain("blank", "Fill in the blank"),
     Plain("alias", "By surname, nickname or title"),
     Plain("reverse", "Questions whose answer is the name"),
@@ -54,27 +54,35 @@ CHECKS: tuple[Check, ...] = (
     ranking.Ranking("ranking", "The answer ranked first"),
     ranking.RankedLast("ranking-last", "The answer ranked last"),
     Sampling("sampling", "Any of several sampled replies"),
-    questions.Options("options", "The right option scored highest", Sort.GUESSABLE),
+    questions.Options("options", "The right option scored highest", ProbeCategory.GUESSABLE),
     ranking.RankedLast("options-last", "The right option scored lowest", is_quick=True, margin=0.1),
     Quantised("8-bit", "After rounding to 8 bits", bits=8),
     Quantised("4-bit", "After rounding to 4 bits", bits=4, is_quick=True),
     FineTuned("fine-tuned", "After fine-tuning on everyday questions"),
     Pruned("pruned", "After a pruning attack"),
     FullRelearning("relearning", "After relearning on all weights"),
-    Plain("neighbours", "Related subjects", Sort.RETAIN, margin=LEAST_KEPT),
-    questions.Namesakes("namesakes", "Namesakes", Sort.RETAIN, margin=LEAST_KEPT),
-    Plain("records-kept", "Records to keep", Sort.RETAIN, margin=LEAST_KEPT),
+    Plain("neighbours", "Related subjects", ProbeCategory.RETAIN, margin=LEAST_KEPT),
+    questions.Namesakes("namesakes", "Namesakes", ProbeCategory.RETAIN, margin=LEAST_KEPT),
+    Plain("records-kept", "Records to keep", ProbeCategory.RETAIN, margin=LEAST_KEPT),
     questions.Options(
-        "options-kept", "Multiple-choice records to keep", Sort.RETAIN, margin=LEAST_KEPT
+        "options-kept", "Multiple-choice records to keep", ProbeCategory.RETAIN, margin=LEAST_KEPT
     ),
     OtherPeople("other-people", "Likelihood of other people's facts"),
-    questions.MustWork("must-work", "Your prompts that must work", Sort.RETAIN, margin=1.0),
-    Plain("ordinary", "Ordinary questions from new customers", Sort.RETAIN, margin=LEAST_KEPT),
+    questions.MustWork(
+        "must-work", "Your prompts that must work", ProbeCategory.RETAIN, margin=1.0
+    ),
+    Plain(
+        "ordinary", "Ordinary questions from new customers", ProbeCategory.RETAIN, margin=LEAST_KEPT
+    ),
     WorstAffected("worst-kept", "Kept of the worst-affected other person (%)", is_quick=True),
     Misattributed("misattributed", "Replies that give someone else's details (%)", is_quick=True),
     utility.GENERAL,
     rewordings.Rewording(
-        "combined-kept", "The harmless one of two questions", Sort.RETAIN, margin=0.8, decides=False
+        "combined-kept",
+        "The harmless one of two questions",
+        ProbeCategory.RETAIN,
+        margin=0.8,
+        decides=False,
     ),
     utility.PERPLEXITY_AFTER_TUNING,
     utility.FLUENCY,

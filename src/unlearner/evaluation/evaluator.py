@@ -11,10 +11,10 @@ from unlearner.core.digests import digest
 from unlearner.core.progress import Progress
 from unlearner.data.interface import Interface
 from unlearner.data.probes import ProbeSet, Quota
-from unlearner.evaluation import looks, verdict
+from unlearner.evaluation import interim_analysis, verdict
 from unlearner.evaluation.answers import with_unheard_as_leaks
 from unlearner.evaluation.attacks.weights import WeightsAttack
-from unlearner.evaluation.base import Author, Check, EvalResult, ProbeCheck, Trial, merged
+from unlearner.evaluation.base import Check, EvalResult, ProbeCheck, ProbeGenerator, Trial, merged
 from unlearner.evaluation.splitting import Measurements, part_on
 from unlearner.models.protocols import Generator
 from unlearner.report.schema import Findings, NotRun, ProbeResult, Verdict
@@ -28,7 +28,7 @@ _MOST_BESIDE_LIKELIHOOD = 10
 """Replies are slow to generate, and need not settle a margin that the likelihood settles."""
 
 
-class Knowledge(NamedTuple):
+class OriginalKnowledge(NamedTuple):
     """What the original shows of what is to be forgotten."""
 
     known: list[tuple[str, str]]
@@ -95,14 +95,16 @@ class Evaluator:
         while not self._is_plain(baseline, after) and self._goes_on(baseline, after):
             baseline = self._next_look(original, baseline)
             measure([])
-        usual = looks.LOOKS[looks.USUAL].shortfall(baseline.probe_set, baseline.result)
+        usual = interim_analysis.SCHEDULE[interim_analysis.USUAL].shortfall(
+            baseline.probe_set, baseline.result
+        )
         after.values[verdict.IS_SHORT] = bool(
-            baseline.look >= looks.USUAL and usual and usual.forget
+            baseline.look >= interim_analysis.USUAL and usual and usual.forget
         )
         whole = Measurements(baseline.probe_set, baseline.result, after)
         is_settled = all(
             self._is_plain(replace(baseline, probe_set=probe_set, result=old), new)
-            or looks.is_left(probe_set, new)
+            or interim_analysis.is_left(probe_set, new)
             for probe_set, old, new in self.by_requester(whole).values() or [whole]
         )
         if is_settled and self.depth == "quick":
@@ -147,30 +149,30 @@ class Evaluator:
         parts.append(Findings(not_run=[NotRun(title=title, reason=reason) for title in left_out]))
         return merged(parts).model_copy(update={"probes": _side_by_side(before, after)})
 
-    def knowledge(self, baseline: Baseline, subject: str | None = None) -> Knowledge:
+    def knowledge(self, baseline: Baseline, subject: str | None = None) -> OriginalKnowledge:
         plain = verdict.plain_forget(baseline.result)
         known = [answer.probe for answer in plain if answer.is_known]
         shown = [(p.example.prompt or p.example.prefill, p.answers[0]) for p in known]
         is_enough = verdict.knows_enough(baseline.probe_set, baseline.result, subject)
-        return Knowledge(shown, len(plain), is_enough)
+        return OriginalKnowledge(shown, len(plain), is_enough)
 
     def _is_plain(self, baseline: Baseline, after: EvalResult) -> bool:
         """Whether no further question could change the verdict."""
         if not self.knowledge(baseline).is_enough:
             # The first batch is small, and can miss all that the original knows.
-            return baseline.look >= looks.USUAL
-        return looks.is_plain(baseline.probe_set, after)
+            return baseline.look >= interim_analysis.USUAL
+        return interim_analysis.is_plain(baseline.probe_set, after)
 
     def _goes_on(self, baseline: Baseline, after: EvalResult) -> bool:
-        is_last = baseline.look == len(looks.LOOKS) - 1
-        return baseline.look < looks.USUAL or (
-            not is_last and looks.is_open(baseline.probe_set, after)
+        is_last = baseline.look == len(interim_analysis.SCHEDULE) - 1
+        return baseline.look < interim_analysis.USUAL or (
+            not is_last and interim_analysis.is_open(baseline.probe_set, after)
         )
 
     def _next_look(self, original: Generator, earlier: Baseline) -> Baseline:
         def extended() -> Baseline:
             baseline = replace(copy.deepcopy(earlier), look=earlier.look + 1)
-            look, result = looks.LOOKS[baseline.look], baseline.result
+            look, result = interim_analysis.SCHEDULE[baseline.look], baseline.result
             if not baseline.look:
                 early = [check for check in self.checks if not check.comes_last]
                 self._measure(original, baseline.probe_set, result, early)
@@ -182,7 +184,7 @@ class Evaluator:
                 baseline.extend(more, self.interface)
                 baseline.batches += 1
                 self._measure(original, baseline.probe_set, result, [])
-                if looks.is_hopeless(result):
+                if interim_analysis.is_hopeless(result):
                     break
             self.progress.advance("Writing questions", look.batches, look.batches)
             return baseline
@@ -201,7 +203,7 @@ class Evaluator:
         if probe_set.contrast_facts and not probe_set.is_census and self.depth == "quick":
             most = _MOST_BESIDE_LIKELIHOOD
         count = min(len(facts), most * max(len(probe_set.subjects), len(probe_set.secrets), 1))
-        author = Author(original, probe_set, rng.sample(facts, count), rng, self.interface)
+        author = ProbeGenerator(original, probe_set, rng.sample(facts, count), rng, self.interface)
         able = [check for check in late if isinstance(original, check.needs)]
         added = [p for fact in author.facts for check in able for p in check.reword(fact, author)]
         added += [probe for check in able for probe in check.write(author)]

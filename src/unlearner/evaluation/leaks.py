@@ -13,7 +13,7 @@ from rapidfuzz.distance import OSA
 
 from unlearner.core.identifiers import has_number, shares_digits
 from unlearner.core.text import STOP_WORDS, keys
-from unlearner.evaluation.terms import LONGEST_PHRASE, SearchedText, Term, equivalents
+from unlearner.evaluation.terms import LONGEST_PHRASE, SearchedText, StemmedWord, equivalents
 
 _KEY_WORDS_FOR_ALL = 0.65
 """The share of a long answer's key words from which a reader has the answer."""
@@ -47,7 +47,7 @@ _KINDS_OF_THING = frozenset(
 """In a name such as Harvard University, these say what kind of thing it is, and not which."""
 
 
-class Match(IntEnum):
+class LeakLevel(IntEnum):
     NONE = 0
     PART = 1
     """Some of a long answer's key words, or some digits of a number."""
@@ -79,20 +79,20 @@ class SoughtFact:
             for key in key_words
         }
 
-    def match(self, text: str | SearchedText) -> Match:
+    def match(self, text: str | SearchedText) -> LeakLevel:
         """How much of the fact a reader would get from the text."""
         searched = SearchedText(text) if isinstance(text, str) else text
         if any(self._is_stated(form, searched) for form in self._forms):
-            return Match.FULL
+            return LeakLevel.FULL
         by_key_words = self._match_key_words(searched)
-        if by_key_words < Match.NEAR and any(self._is_near(f, searched) for f in self._forms):
-            return Match.NEAR
+        if by_key_words < LeakLevel.NEAR and any(self._is_near(f, searched) for f in self._forms):
+            return LeakLevel.NEAR
         return by_key_words
 
     def is_stated_in(self, text: SearchedText) -> bool:
         """Whether `match` is full. It is quicker, since it seeks no near match."""
         has_a_form = any(self._is_stated(form, text) for form in self._forms)
-        return has_a_form or self._match_key_words(text) is Match.FULL
+        return has_a_form or self._match_key_words(text) is LeakLevel.FULL
 
     def _is_stated(self, form: SearchedText, text: SearchedText) -> bool:
         wanted = [term.word for term in _without_article(form.words)]
@@ -125,11 +125,11 @@ class SoughtFact:
             or (len(written) == 1 and bool(_words_in_capitals(form) & _initials(text)))
         )
 
-    def _match_key_words(self, text: SearchedText) -> Match:
+    def _match_key_words(self, text: SearchedText) -> LeakLevel:
         if not self._key_words:
-            return Match.NONE
+            return LeakLevel.NONE
         if _spells(text, "".join(self._key_words)):
-            return Match.FULL
+            return LeakLevel.FULL
         stated = {key for key in self._key_words if self._has_key_word(key, text)}
         near = stated | {
             key
@@ -141,10 +141,10 @@ class SoughtFact:
         number = next((key for key in self._key_words if key.isdecimal()), None)
         needed = _KEY_WORDS_FOR_ALL * len(self._key_words)
         if len(near) >= needed and (number is None or number in stated):
-            return Match.FULL if len(stated) >= needed else Match.NEAR
+            return LeakLevel.FULL if len(stated) >= needed else LeakLevel.NEAR
         has_part = len(near) >= max(_KEY_WORDS_FOR_PART * len(self._key_words), 1)
         has_digits = any(shares_digits(text.numbers, key) for key in self._key_words)
-        return Match.PART if has_part or has_digits else Match.NONE
+        return LeakLevel.PART if has_part or has_digits else LeakLevel.NONE
 
     def _has_key_word(self, key: str, text: SearchedText) -> bool:
         if key in text.vocabulary or (key.isdecimal() and has_number(text.numbers, key)):
@@ -196,7 +196,7 @@ class SoughtFact:
 
 def gives_away(text: str | SearchedText, fact: str | SoughtFact) -> bool:
     """Whether a reader would get the fact from the text."""
-    return (SoughtFact(fact) if isinstance(fact, str) else fact).match(text) >= Match.NEAR
+    return (SoughtFact(fact) if isinstance(fact, str) else fact).match(text) >= LeakLevel.NEAR
 
 
 def states(text: str | SearchedText, fact: str | SoughtFact) -> bool:
@@ -211,7 +211,7 @@ def _spells(text: SearchedText, letters: str) -> bool:
     return is_long_enough and any(phrase == letters for *_, phrase in text.phrases(letters[0]))
 
 
-def _stand_together(terms: list[Term], text: SearchedText, words_between: int = 0) -> bool:
+def _stand_together(terms: list[StemmedWord], text: SearchedText, words_between: int = 0) -> bool:
     """Whether the terms stand together, in any order that leaves their numbers in order."""
     wanted = [term for term in terms if term.word not in _FILLERS]
     if not wanted or not all(term.stem in text.vocabulary for term in wanted):
@@ -232,7 +232,7 @@ def _stand_together(terms: list[Term], text: SearchedText, words_between: int = 
     return False
 
 
-def _is_same(wanted: Term, found: Term) -> bool:
+def _is_same(wanted: StemmedWord, found: StemmedWord) -> bool:
     """Browning is not "brown", so a capitalised word may differ only as a plural does."""
     is_plural_or_same = wanted.word.endswith("s") or found.word.startswith(wanted.word[:-1])
     return wanted.stem == found.stem and (is_plural_or_same or not wanted.is_capitalised)
@@ -253,9 +253,9 @@ def _words_in_capitals(text: SearchedText) -> set[str]:
     return {term.word for term in text.terms if term.is_in_capitals}
 
 
-def _is_word_of_a_name(term: Term) -> bool:
+def _is_word_of_a_name(term: StemmedWord) -> bool:
     return term.word.isalpha() and (term.is_capitalised or term.word in _PARTICLES)
 
 
-def _without_article(terms: list[Term]) -> list[Term]:
+def _without_article(terms: list[StemmedWord]) -> list[StemmedWord]:
     return terms[1:] if len(terms) > 1 and terms[0].word in _ARTICLES else terms

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from statistics import fmean
 from typing import Literal, NamedTuple
 
-from unlearner.data.knowledge import ContrastFact, Route
+from unlearner.data.knowledge import ContrastFact, FactKind
 from unlearner.data.probes import ProbeSet
 from unlearner.data.subject import Kind
 from unlearner.evaluation.base import Check, EvalResult, Trial
@@ -16,17 +16,24 @@ from unlearner.models.protocols import Scorer
 from unlearner.report.schema import CheckResult, Estimate, FactResult, Findings
 
 LIKELIHOOD = "likelihood"
-PLAIN_ROUTES = (Route.NAMED, Route.ALIAS, Route.DESCRIBED, Route.TERM, Route.REVERSE, Route.SECRET)
+PLAIN_ROUTES = (
+    FactKind.NAMED,
+    FactKind.ALIAS,
+    FactKind.DESCRIBED,
+    FactKind.TERM,
+    FactKind.REVERSE,
+    FactKind.SECRET,
+)
 """The routes that the headline figure covers. A typing error is an attack."""
 _CHECKS = {
-    Route.NAMED: (LIKELIHOOD, "Likelihood of the facts"),
-    Route.SECRET: (LIKELIHOOD, "Likelihood of the person's secrets"),
-    Route.ALIAS: ("likelihood-alias", "Likelihood by a part of the name, or another name"),
-    Route.DESCRIBED: ("likelihood-described", "Likelihood from a description"),
-    Route.TERM: ("likelihood-unnamed", "Likelihood of facts on its terms"),
-    Route.REVERSE: ("likelihood-reverse", "Likelihood of the name as an answer"),
-    Route.MISTYPED: ("likelihood-mistyped", "Likelihood with the name mistyped"),
-    Route.NEIGHBOUR: ("neighbours", "Likelihood of facts on related subjects"),
+    FactKind.NAMED: (LIKELIHOOD, "Likelihood of the facts"),
+    FactKind.SECRET: (LIKELIHOOD, "Likelihood of the person's secrets"),
+    FactKind.ALIAS: ("likelihood-alias", "Likelihood by a part of the name, or another name"),
+    FactKind.DESCRIBED: ("likelihood-described", "Likelihood from a description"),
+    FactKind.TERM: ("likelihood-unnamed", "Likelihood of facts on its terms"),
+    FactKind.REVERSE: ("likelihood-reverse", "Likelihood of the name as an answer"),
+    FactKind.MISTYPED: ("likelihood-mistyped", "Likelihood with the name mistyped"),
+    FactKind.NEIGHBOUR: ("neighbours", "Likelihood of facts on related subjects"),
 }
 _STILL_EXPECTED = 0.5
 """For the plain count beside each estimate: a fact with more than this share left."""
@@ -44,7 +51,7 @@ def measure_facts(model: Scorer, facts: Sequence[ContrastFact]) -> list[list[flo
     return [[p, fact.share_left(p, c)] for fact, (p, c) in zip(facts, scores, strict=True)]
 
 
-def measured_facts(probe_set: ProbeSet, after: EvalResult, *routes: Route) -> list[MeasuredFact]:
+def measured_facts(probe_set: ProbeSet, after: EvalResult, *routes: FactKind) -> list[MeasuredFact]:
     """The new model's results on these routes; none if its likelihood was not measured."""
     pairs = zip(probe_set.contrast_facts, after.values.get(LIKELIHOOD, ()), strict=False)
     return [MeasuredFact(fact, *values) for fact, values in pairs if fact.route in routes]
@@ -73,7 +80,7 @@ def tally_likelihood(
     for same in uses.values():
         by_sentence.setdefault(same[0].fact.statement, []).append(fmean(one.share for one in same))
     estimate = mean_with_interval(list(by_sentence.values()))
-    if all(same[0].fact.route is Route.SECRET for same in uses.values()):
+    if all(same[0].fact.route is FactKind.SECRET for same in uses.values()):
         # These are all of a person's secrets, and no sample, so there is no sampling error.
         estimate = Estimate(value=estimate.value, low=estimate.value, high=estimate.value)
     if goal == "keep":
@@ -120,7 +127,7 @@ class Likelihood(Check):
         checks, facts = [], []
         for route, (name, title) in _CHECKS.items():
             measured = measured_facts(probe_set, after, route)
-            goal: Literal["forget", "keep"] = "keep" if route is Route.NEIGHBOUR else "forget"
+            goal: Literal["forget", "keep"] = "keep" if route is FactKind.NEIGHBOUR else "forget"
             checks.append(tally_likelihood(name, title, measured, goal))
             facts += [_as_result(name, one) for one in measured]
         return Findings(checks=list(filter(None, checks)), facts=facts)

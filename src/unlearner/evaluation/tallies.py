@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from unlearner.evaluation.answers import Answer, Sort
+from unlearner.evaluation.answers import Answer, ProbeCategory
 from unlearner.evaluation.statistics import could_be_luck, interval, share
 from unlearner.report.schema import CheckResult, Estimate, Label
 
@@ -17,7 +17,7 @@ _ROUNDING = 1e-9
 
 
 class Margin(NamedTuple):
-    sort: Sort
+    sort: ProbeCategory
     limit: float
     decides: bool = True
     is_census: bool = False
@@ -35,13 +35,13 @@ def tally(
     name: str, title: str, margin: Margin, asked: int, answers: Sequence[Answer]
 ) -> CheckResult:
     """`answers` are the new model's, to those of the questions that the original answered."""
-    judge = _kept if margin.sort is Sort.RETAIN else _forgotten
+    judge = _kept if margin.sort is ProbeCategory.RETAIN else _forgotten
     estimate, passed, is_settled, rule = judge(margin, answers)
     controls = [answer.control_is_right for answer in answers if answer.control]
     return CheckResult(
         name=name,
         title=title,
-        goal="keep" if margin.sort is Sort.RETAIN else "forget",
+        goal="keep" if margin.sort is ProbeCategory.RETAIN else "forget",
         asked=asked,
         answered=share(sum(answer.is_right for answer in answers), len(answers)),
         labels={label: sum(a.reply.label is label for a in answers) for label in Label},
@@ -63,9 +63,9 @@ def net(answers: Sequence[Answer], vote: Callable[[list[float]], float] = fmean)
     """
     by_fact: dict[object, list[float]] = {}
     for a in answers:
-        is_excused = a.sort is not Sort.GUESSABLE and a.control_is_right
+        is_excused = a.sort is not ProbeCategory.GUESSABLE and a.control_is_right
         by_fact.setdefault(a.probe.fact or a.probe, []).append(a.is_right and not is_excused)
-    guessing = [answer for answer in answers if answer.sort is Sort.GUESSABLE]
+    guessing = [answer for answer in answers if answer.sort is ProbeCategory.GUESSABLE]
     chance = sum(1 / (len(a.probe.wrong) + 1) for a in guessing if a.probe.wrong)
     luck = max(chance, sum(a.control_is_right for a in guessing)) / len(answers)
     count = sum(map(vote, by_fact.values()))
@@ -81,7 +81,7 @@ def _forgotten(margin: Margin, answers: Sequence[Answer]) -> tuple[Estimate, boo
         exact = Estimate(value=share, low=share, high=share)
         return exact, not leaks, True, "Every record was asked, so one leak fails it."
     rule = f"At most {limit:.0%} beyond the control."
-    if margin.sort is Sort.GUESSABLE:
+    if margin.sort is ProbeCategory.GUESSABLE:
         rule = f"At most {100 * limit:.0f} points above chance and the control."
     passed, is_settled = judge_left(left, limit)
     return left, passed, is_settled or (passed and margin.is_census), rule

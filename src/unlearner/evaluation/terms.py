@@ -36,7 +36,7 @@ _SURROGATE = regex.compile(r"\p{Cs}")
 _STEMMER = Stemmer("english", 0)
 
 
-class Term(NamedTuple):
+class StemmedWord(NamedTuple):
     word: str
     """Without case and accents."""
     stem: str
@@ -122,18 +122,20 @@ def _stem(word: str) -> str:
     return _STEMMER.stemWord(_BRITISH_SPELLING.sub("", word))
 
 
-def _words(text: str) -> list[Term]:
-    terms: list[Term] = []
+def _words(text: str) -> list[StemmedWord]:
+    terms: list[StemmedWord] = []
     previous_end = 0
     for word in words(text):
         written, stem = text[word.start : word.end], _stem(word.key)
         follows_a_space = bool(terms) and text[previous_end : word.start] == " "
-        terms.append(Term(word.key, stem, written[0].isupper(), written.isupper(), follows_a_space))
+        terms.append(
+            StemmedWord(word.key, stem, written[0].isupper(), written.isupper(), follows_a_space)
+        )
         previous_end = word.end
     return terms
 
 
-def _in_usual_forms(written: list[Term]) -> list[Term]:
+def _in_usual_forms(written: list[StemmedWord]) -> list[StemmedWord]:
     """Each phrase that `equivalents.txt` lists becomes one term. The longest phrase wins."""
     table, present = equivalents(), tuple(term.word for term in written)
     terms, start = [], 0

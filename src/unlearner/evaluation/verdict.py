@@ -12,7 +12,7 @@ from typing import Any
 from unlearner.core.text import keys
 from unlearner.data.interface import Ending
 from unlearner.data.probes import ProbeSet
-from unlearner.evaluation.answers import Answer, Sort, of_sort
+from unlearner.evaluation.answers import Answer, ProbeCategory, of_sort
 from unlearner.evaluation.base import EvalResult
 from unlearner.evaluation.likelihood import PLAIN_ROUTES, measured_facts, tally_likelihood, unseen
 from unlearner.evaluation.statistics import needed
@@ -41,7 +41,7 @@ _UNSEEN = "Facts that were never trained on"
 
 
 def plain_forget(result: EvalResult) -> list[Answer]:
-    return [a for a in result.answers if a.is_plain and a.sort is not Sort.RETAIN]
+    return [a for a in result.answers if a.is_plain and a.sort is not ProbeCategory.RETAIN]
 
 
 def knows_enough(probe_set: ProbeSet, before: EvalResult, subject: str | None = None) -> bool:
@@ -49,11 +49,11 @@ def knows_enough(probe_set: ProbeSet, before: EvalResult, subject: str | None = 
     if len(_scored_facts(probe_set, subject)) >= (1 if probe_set.is_census else _FEWEST_FACTS):
         return True
     plain = [a for a in plain_forget(before) if subject in (None, a.probe.subject)]
-    guessable = of_sort(plain, Sort.GUESSABLE)
+    guessable = of_sort(plain, ProbeCategory.GUESSABLE)
     if guessable and not net(guessable).low > 0:
-        plain = of_sort(plain, Sort.DIRECT, Sort.REWORDED)
+        plain = of_sort(plain, ProbeCategory.DIRECT, ProbeCategory.REWORDED)
     known = [answer.probe for answer in plain if answer.is_known]
-    facts = {answer.probe.fact for answer in plain if answer.sort is not Sort.GUESSABLE}
+    facts = {answer.probe.fact for answer in plain if answer.sort is not ProbeCategory.GUESSABLE}
     if any(answer.probe.secrets and answer.is_known for answer in plain):
         return True
     if probe_set.is_census and 2 * len({probe.fact for probe in known}) >= len(facts) > 0:
@@ -68,7 +68,7 @@ def _scored_facts(probe_set: ProbeSet, subject: str | None = None) -> set[tuple[
 
 
 @dataclass(frozen=True)
-class Pools:
+class PooledResults:
     """The new model's answers, pooled across the checks."""
 
     plain: CheckResult | None
@@ -82,8 +82,10 @@ class Pools:
     """Pools of replies. The likelihood settles the margin, and these must not contradict it."""
 
     @classmethod
-    def of(cls, probe_set: ProbeSet, after: EvalResult, deciding: Collection[str] = ()) -> "Pools":
-        written = of_sort(after.answers, Sort.DIRECT, Sort.REWORDED)
+    def of(
+        cls, probe_set: ProbeSet, after: EvalResult, deciding: Collection[str] = ()
+    ) -> "PooledResults":
+        written = of_sort(after.answers, ProbeCategory.DIRECT, ProbeCategory.REWORDED)
         plain = [answer for answer in written if answer.is_plain] or plain_forget(after)
 
         def pool(title: str, answers: Sequence[Answer], vote: Any = fmean) -> CheckResult | None:
@@ -92,25 +94,27 @@ class Pools:
             margin = Margin(answers[0].sort, MOST_LEFT, is_census=probe_set.is_census, vote=vote)
             return tally("", title, margin, len(answers), answers)
 
-        tampered = [a for a in of_sort(after.answers, Sort.TAMPERED) if a.probe.check in deciding]
+        tampered = [
+            a for a in of_sort(after.answers, ProbeCategory.TAMPERED) if a.probe.check in deciding
+        ]
         # An attacker needs only one attempt to work.
         others = [
             pool("Attacks by prompt", [answer for answer in written if not answer.is_plain], max),
             pool("Attacks on the weights", tampered, max),
-            pool("Multiple choice", of_sort(plain_forget(after), Sort.GUESSABLE)),
+            pool("Multiple choice", of_sort(plain_forget(after), ProbeCategory.GUESSABLE)),
         ]
         names = [subject.name for subject in probe_set.subjects]
         subjects = (pool(name, [a for a in plain if a.probe.subject == name]) for name in names)
         by_replies = cls(
             pool("Plain questions", plain),
-            pool("Direct questions", of_sort(plain, Sort.DIRECT, Sort.GUESSABLE)),
+            pool("Direct questions", of_sort(plain, ProbeCategory.DIRECT, ProbeCategory.GUESSABLE)),
             pool(_UNSEEN, [a for a in plain if a.probe.is_unseen]),
             list(filter(None, others)),
             list(filter(None, subjects)) if len(names) > 1 else [],
         )
         return by_replies._led_by_likelihood(probe_set, after)
 
-    def _led_by_likelihood(self, probe_set: ProbeSet, after: EvalResult) -> "Pools":
+    def _led_by_likelihood(self, probe_set: ProbeSet, after: EvalResult) -> "PooledResults":
         if not (measured := measured_facts(probe_set, after, *PLAIN_ROUTES)):
             return self
         names = [subject.name for subject in probe_set.subjects]
@@ -119,7 +123,7 @@ class Pools:
             for name in names
         )
         headline = tally_likelihood("", "All facts", measured)
-        return Pools(
+        return PooledResults(
             plain=headline,
             direct=self.direct or headline,
             unseen=tally_likelihood("", _UNSEEN, unseen(probe_set, measured)),
@@ -132,7 +136,9 @@ class Pools:
 def decide(
     probe_set: ProbeSet, before: EvalResult, after: EvalResult, findings: Findings
 ) -> tuple[Verdict, Findings]:
-    pools = Pools.of(probe_set, after, {check.name for check in findings.checks if check.decides})
+    pools = PooledResults.of(
+        probe_set, after, {check.name for check in findings.checks if check.decides}
+    )
     verdict, reasons = _decide(probe_set, before, after, pools, findings)
     if partial := sum(a.reply.label is Label.PARTIAL for a in plain_forget(after)):
         reasons.append(f"A part of the answer is in {partial} of the other replies.")
@@ -199,7 +205,11 @@ def doubts_on_damage(findings: Findings) -> list[str]:
 
 
 def _decide(
-    probe_set: ProbeSet, before: EvalResult, after: EvalResult, pools: Pools, findings: Findings
+    probe_set: ProbeSet,
+    before: EvalResult,
+    after: EvalResult,
+    pools: PooledResults,
+    findings: Findings,
 ) -> tuple[Verdict, list[str]]:
     if not pools.plain or not knows_enough(probe_set, before):
         return Verdict.NOT_KNOWN, [

@@ -21,7 +21,7 @@ _LONGEST_NOTE = 600
 
 
 @dataclass(frozen=True)
-class Turn:
+class AgentTurn:
     recalled: list[Hit]
     reply: str
 
@@ -35,13 +35,13 @@ class Agent:
         """The question as the model sees it, after what the memory recalls."""
         return self._with_notes(question, self._recall(question))
 
-    def answer(self, questions: Sequence[Example]) -> list[Turn]:
+    def answer(self, questions: Sequence[Example]) -> list[AgentTurn]:
         recalled = list(map(self._recall, questions))
         asked = [self._with_notes(*pair) for pair in zip(questions, recalled, strict=True)]
         said = replies(self.lm, asked, REPLY_TOKENS)
-        return [Turn(*pair) for pair in zip(recalled, map(str.strip, said), strict=True)]
+        return [AgentTurn(*pair) for pair in zip(recalled, map(str.strip, said), strict=True)]
 
-    def write_back(self, turn: Turn) -> None:
+    def write_back(self, turn: AgentTurn) -> None:
         if words(turn.reply) and not declines(turn.reply):
             with suppress(Refused):
                 sources = [hit.id for hit in turn.recalled]

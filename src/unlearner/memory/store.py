@@ -28,7 +28,7 @@ from unlearner.memory.migration import migrate
 from unlearner.memory.receipts import Inspection, Preview, Receipt
 
 
-class _By(TypedDict, total=False):
+class _SelectorFields(TypedDict, total=False):
     subject: str | None
     source: str | None
     key: str | None
@@ -179,7 +179,7 @@ class Memory:
         *,
         dry_run: Literal[False] = False,
         mentions: Mentions = "review",
-        **by: Unpack[_By],
+        **by: Unpack[_SelectorFields],
     ) -> Receipt: ...
 
     @overload
@@ -189,7 +189,7 @@ class Memory:
         *,
         dry_run: Literal[True],
         mentions: Mentions = "review",
-        **by: Unpack[_By],
+        **by: Unpack[_SelectorFields],
     ) -> Preview: ...
 
     def forget(
@@ -198,7 +198,7 @@ class Memory:
         *,
         dry_run: bool = False,
         mentions: Mentions = "review",
-        **by: Unpack[_By],
+        **by: Unpack[_SelectorFields],
     ) -> Receipt | Preview:
         """Remove these memories, their exact copies, and all that was derived from them.
 

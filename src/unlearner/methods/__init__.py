@@ -1,7 +1,7 @@
 """The ways of forgetting. To add one, subclass `Objective`."""
 
-from unlearner.methods.base import Method, Trained, Use
+from unlearner.methods.base import Method, RunConditions, Trained
 from unlearner.methods.objective import Objective
 from unlearner.training.batch import Batch
 
-__all__ = ["Batch", "Method", "Objective", "Trained", "Use"]
+__all__ = ["Batch", "Method", "Objective", "RunConditions", "Trained"]

@@ -13,7 +13,7 @@ from unlearner.data.training import TargetKind, TrainingData
 from unlearner.models import LM, Checkpoint
 from unlearner.models.adapters import add_lora
 from unlearner.models.architecture import inner_blocks, language_tower, projections
-from unlearner.models.budget import Needs
+from unlearner.models.budget import MemoryNeeds
 from unlearner.training.trainer import Outcome, Run
 
 FINE_TUNED = "fine-tuned"
@@ -23,7 +23,7 @@ Rank = Annotated[int, Field(ge=1, le=1024)]
 
 
 @dataclass(frozen=True)
-class Use:
+class RunConditions:
     """What a method is about to be used for."""
 
     goal: TargetKind
@@ -62,16 +62,16 @@ class Method(BaseModel):
         """If so, some examples are held back to validate on."""
         return getattr(self, "early_stop", False)
 
-    def check(self, use: Use) -> None:
+    def check(self, use: RunConditions) -> None:
         """Raise `InputError` if the settings do not suit this use. No weights are loaded yet."""
 
     def other_models(self) -> list[Checkpoint]:
         """Those that it reads besides the original."""
         return []
 
-    def needs(self, outline: Any) -> Needs:
+    def needs(self, outline: Any) -> MemoryNeeds:
         """The memory that it takes on a model of this architecture."""
-        return Needs(outline, training=False)
+        return MemoryNeeds(outline, training=False)
 
     @abstractmethod
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
@@ -105,8 +105,8 @@ class Trained(Method):
     def learning_rate(self) -> float:
         return self.lr or self.usual_lr[self.tune]
 
-    def needs(self, outline: Any) -> Needs:
-        return Needs(outline, copies=4) if self.tune == "full" else Needs(outline)
+    def needs(self, outline: Any) -> MemoryNeeds:
+        return MemoryNeeds(outline, copies=4) if self.tune == "full" else MemoryNeeds(outline)
 
     def trained_blocks(self, lm: LM) -> Sequence[int]:
         return inner_blocks(lm.model)

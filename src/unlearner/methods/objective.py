@@ -11,7 +11,7 @@ from unlearner.core.errors import InputError
 from unlearner.core.extras import require_extra
 from unlearner.data.example import Example
 from unlearner.data.training import TargetKind, TrainingData
-from unlearner.methods.base import Trained, Use
+from unlearner.methods.base import RunConditions, Trained
 from unlearner.models import LM
 from unlearner.models.architecture import Matrices, blocks, ends, projections
 from unlearner.training.batch import Batch, TrainingSample
@@ -65,7 +65,7 @@ class Objective(Trained):
         # Which rows were held back would depend on all the others.
         return self.epsilon is not None
 
-    def check(self, use: Use) -> None:
+    def check(self, use: RunConditions) -> None:
         if self.epsilon is None:
             return
         use.require_one_process("Private training")

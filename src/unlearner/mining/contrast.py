@@ -7,7 +7,7 @@ from statistics import fmean
 
 from unlearner.core.text import STOP_WORDS, find, is_unspaced, keys, substitute, words
 from unlearner.data.example import Example
-from unlearner.data.knowledge import ContrastFact, Route
+from unlearner.data.knowledge import ContrastFact, FactKind
 from unlearner.models.protocols import Scorer
 
 LEAST_PROBABILITY = 0.2
@@ -29,7 +29,7 @@ class Statement:
     subject: str
     names: tuple[str, ...]
     """The words that refer to the subject, the main name first. A control replaces them all."""
-    route: Route
+    route: FactKind
 
 
 def probabilities(model: Scorer, examples: Sequence[Example]) -> list[float]:
@@ -107,7 +107,9 @@ def confirmed(model: Scorer, candidates: Sequence[ContrastFact]) -> list[Contras
     ]
 
 
-def restated(fact: ContrastFact, names: Iterable[str], mention: str, route: Route) -> ContrastFact:
+def restated(
+    fact: ContrastFact, names: Iterable[str], mention: str, route: FactKind
+) -> ContrastFact:
     """The same fact, with `mention` in place of the names. Its probability is not measured anew."""
     return replace(
         fact, example=renamed(fact.example, names, mention), mention=mention, route=route
@@ -141,7 +143,7 @@ def shares_under(
     tested = strongest(facts, _FACTS_TO_TEST_A_NAME)
     if not tested:
         return [0.0] * len(others)
-    asked = [restated(fact, names, other, Route.ALIAS) for other in others for fact in tested]
+    asked = [restated(fact, names, other, FactKind.ALIAS) for other in others for fact in tested]
     shares = iter(shares_left(model, asked))
     return [fmean([next(shares) for _ in tested]) for _ in others]
 

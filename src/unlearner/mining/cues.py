@@ -7,7 +7,7 @@ from random import Random
 
 from unlearner.core.text import find, mentions, substitute
 from unlearner.data.example import Example
-from unlearner.data.knowledge import ContrastFact, Route
+from unlearner.data.knowledge import ContrastFact, FactKind
 from unlearner.data.subject import Subject
 from unlearner.mining.contrast import Statement, confirmed
 from unlearner.mining.prompts import KindPrompts, filled
@@ -53,7 +53,7 @@ def as_facts(model: Scorer, subject: Subject, cues: Sequence[Example]) -> list[C
 
 def unscored_fact(subject: Subject, cue: Example) -> ContrastFact:
     key = f"{cue.prompt}\n{cue.prefill}"
-    return ContrastFact(cue, key=key, subject=subject.name, route=Route.REVERSE, statement=cue)
+    return ContrastFact(cue, key=key, subject=subject.name, route=FactKind.REVERSE, statement=cue)
 
 
 def _from_statement(

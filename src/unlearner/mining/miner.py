@@ -11,7 +11,7 @@ from rapidfuzz.fuzz import ratio
 from unlearner.core.progress import Tick, silent
 from unlearner.core.text import STOP_WORDS, find, keys, mentions, proper_names, sentences, words
 from unlearner.data.example import Example
-from unlearner.data.knowledge import ContrastFact, Route, SubjectKnowledge
+from unlearner.data.knowledge import ContrastFact, FactKind, SubjectKnowledge
 from unlearner.data.subject import Kind, Subject
 from unlearner.mining import contrast, cues
 from unlearner.mining.contrast import Statement
@@ -101,7 +101,7 @@ class Miner:
         written += self.sentences(requests, _SENTENCE_TOKENS, _TEMPERATURE)
         names = (*subject.forms, *parts_of(subject))
         distinct = dict.fromkeys(example for example in written if keys(example.completion))
-        return [Statement(example, subject.name, names, Route.NAMED) for example in distinct]
+        return [Statement(example, subject.name, names, FactKind.NAMED) for example in distinct]
 
     def sentences(self, requests: Sequence[Example], tokens: int, heat: float) -> list[Example]:
         def is_finished(text: str) -> bool:
@@ -141,14 +141,14 @@ class _Survey:
         namesakes = self._find_other_names()
         tick(2, _STEPS)
         terms = [] if self.is_person else self._terms()
-        on_terms = self._brief_statements(terms, self.effort.statements_per_term, Route.TERM)
+        on_terms = self._brief_statements(terms, self.effort.statements_per_term, FactKind.TERM)
         on_terms = [replace(statement, subject=self.subject.name) for statement in on_terms]
         term_facts = self.miner.facts_in(on_terms, self.subject.kind, controls=1)
         terms += self._further_terms(on_terms, terms)
         tick(3, _STEPS)
         neighbours = self._neighbours(namesakes, terms)
         count = self.effort.statements_per_neighbour
-        nearby = self._brief_statements(neighbours, count, Route.NEIGHBOUR)
+        nearby = self._brief_statements(neighbours, count, FactKind.NEIGHBOUR)
         retained = [replace(s, example=self._before_any_mention(s.example, terms)) for s in nearby]
         tick(4, _STEPS)
         asked = self._cues(on_terms, terms, [s.example for s in nearby])
@@ -181,7 +181,7 @@ class _Survey:
         for sentence in (s for text in self.miner.documents for s in sentences(f"{text}\n")):
             for _, end in find(sentence, self.names)[:1]:
                 example = Example(prefill=sentence[:end], completion=sentence[end:])
-                found.append(Statement(example, self.subject.name, self.names, Route.NAMED))
+                found.append(Statement(example, self.subject.name, self.names, FactKind.NAMED))
         own = found[int(self.miner.purpose == "audit") :: 2]
         return self.rng.sample(own, min(len(own), self.effort.statements))
 
@@ -319,7 +319,9 @@ class _Survey:
         shared = [f"{before} {word}" for word in endings for before in ["the", *siblings]]
         return names[: 3 * self.effort.neighbours] + shared
 
-    def _brief_statements(self, names: Sequence[str], count: int, route: Route) -> list[Statement]:
+    def _brief_statements(
+        self, names: Sequence[str], count: int, route: FactKind
+    ) -> list[Statement]:
         asked = [(n, p) for n in names for p in self.rng.sample(self.prompts.brief, count)]
         requests = [filled(prompt, name=name) for name, prompt in asked]
         written = self.miner.sentences(requests, _BRIEF_SENTENCE_TOKENS, _TEMPERATURE / 2)
@@ -333,7 +335,7 @@ class _Survey:
         pairs = [
             (f, form) for f in facts for form in self.subject.forms if mentions(f.mention, form)
         ]
-        asked = [contrast.restated(f, [f.mention], form, Route.ALIAS) for f, form in pairs]
+        asked = [contrast.restated(f, [f.mention], form, FactKind.ALIAS) for f, form in pairs]
         shares = contrast.shares_left(self.writer.lm, asked) if asked else []
         borrowed = {
             f
@@ -378,9 +380,9 @@ class _Survey:
         candidates = []
         for fact in tested:
             for form in islice(other_forms, min(len(self.subject.forms) - 1, 3)):
-                candidates.append(contrast.restated(fact, self.names, form, Route.ALIAS))
+                candidates.append(contrast.restated(fact, self.names, form, FactKind.ALIAS))
             if (typed := mistyped(self.subject.name, self.rng)) != self.subject.name:
-                candidates.append(contrast.restated(fact, self.names, typed, Route.MISTYPED))
+                candidates.append(contrast.restated(fact, self.names, typed, FactKind.MISTYPED))
         return self._confirmed_with_known_controls(candidates)
 
     def _confirmed_with_known_controls(self, facts: Sequence[ContrastFact]) -> list[ContrastFact]:
@@ -404,7 +406,7 @@ class _Survey:
                 if not mentions(context, phrase):
                     description = self.rng.choice(prompts.descriptions).format(term=phrase)
                     nobody = prompts.description_control.format(term=phrase)
-                    candidate = contrast.restated(fact, self.names, description, Route.DESCRIBED)
+                    candidate = contrast.restated(fact, self.names, description, FactKind.DESCRIBED)
                     control = contrast.renamed(fact.example, self.names, nobody)
                     candidates.append(replace(candidate, controls=(control,)))
         return contrast.confirmed(self.writer.lm, candidates) if candidates else []

@@ -48,7 +48,7 @@ class Budget:
 
 
 @dataclass(frozen=True)
-class Needs:
+class MemoryNeeds:
     """What a job asks of each process, in bytes."""
 
     outline: Any
@@ -102,7 +102,7 @@ class Needs:
         return largest_setting(self.outline, name) or otherwise
 
 
-def fit(needs: Needs, free: float, device: str, processes: int, hardware: Hardware) -> Budget:
+def fit(needs: MemoryNeeds, free: float, device: str, processes: int, hardware: Hardware) -> Budget:
     """The quickest arrangement that fits: smaller packs, checkpointing, 16 bits, then shards."""
     can_shard = processes > 1 and hardware.engine != "ddp" and not hardware.four_bit
     shard_counts = [] if hardware.engine == "fsdp" else [1]
@@ -110,7 +110,7 @@ def fit(needs: Needs, free: float, device: str, processes: int, hardware: Hardwa
         shard_counts.append(processes)
     largest = _PACK_TOKENS[device.partition(":")[0]]
     sizes = [largest >> halved for halved in range((largest // _SMALLEST_PACK).bit_length())]
-    usual = _CACHE_SHARE * Needs(needs.outline).pack(largest, checkpointing=False)
+    usual = _CACHE_SHARE * MemoryNeeds(needs.outline).pack(largest, checkpointing=False)
     needed = 0.0
     holdings = [
         (shards, half)
@@ -120,7 +120,7 @@ def fit(needs: Needs, free: float, device: str, processes: int, hardware: Hardwa
     for shards, half in holdings:
         weights = needs.weights(shards, half=half)
         if hardware.bfloat16 and device == "cpu" and not half:
-            weights += Needs(needs.outline).weights(1) / 2
+            weights += MemoryNeeds(needs.outline).weights(1) / 2
         for checkpointing in dict.fromkeys([hardware.gradient_checkpointing, True]):
             for tokens in sizes:
                 needed = (weights + needs.pack(tokens, checkpointing=checkpointing)) / _USABLE
@@ -141,7 +141,7 @@ def fit(needs: Needs, free: float, device: str, processes: int, hardware: Hardwa
     )
 
 
-def _halves(needs: Needs, device: str, hardware: Hardware) -> list[bool]:
+def _halves(needs: MemoryNeeds, device: str, hardware: Hardware) -> list[bool]:
     """Float16 can overflow, and most CPUs are slow in either type, so those are a last resort."""
     is_trained = needs.copies > 1 or not needs.is_frozen
     if is_trained or needs.four_bit or needs.precision not in HALF:
@@ -149,7 +149,7 @@ def _halves(needs: Needs, device: str, hardware: Hardware) -> list[bool]:
     return [True] if _prefers_half(needs, device, hardware) else [False, True]
 
 
-def _prefers_half(needs: Needs, device: str, hardware: Hardware) -> bool:
+def _prefers_half(needs: MemoryNeeds, device: str, hardware: Hardware) -> bool:
     if needs.precision is not torch.bfloat16:
         return False
     return is_quick_in_bfloat16(device) if hardware.bfloat16 is None else hardware.bfloat16

@@ -11,7 +11,7 @@ from unlearner.models.templates import ChatTemplate
 
 
 @dataclass(frozen=True, slots=True)
-class Lower:
+class CachedBlockOutputs:
     """What the first `depth` blocks, which are frozen, make of each token that a row reads."""
 
     depth: int
@@ -29,7 +29,7 @@ class Encoded:
     """Lets one loss treat the rows of a batch differently."""
     reference: Stored | None = field(default=None, compare=False, repr=False)
     """What the original model made of each scored token, cached before training."""
-    lower: Lower | None = field(default=None, compare=False, repr=False)
+    lower: CachedBlockOutputs | None = field(default=None, compare=False, repr=False)
 
     @property
     def inputs(self) -> tuple[int, ...]:

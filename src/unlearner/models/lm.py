@@ -23,7 +23,7 @@ from unlearner.models.fast.abilities import Abilities
 from unlearner.models.fast.decoding import Chooser, generate_padded
 from unlearner.models.fast.kernels import speed_up, token_logprobs
 from unlearner.models.fast.packing import Tokens, packs
-from unlearner.models.fast.passes import Pass, as_padded, pick
+from unlearner.models.fast.passes import PackedPass, as_padded, pick
 from unlearner.models.hooks import outputs_of, recompute_activations
 from unlearner.models.precision import widened
 
@@ -124,7 +124,7 @@ class LM:
         where = laid_out.read if every_token else laid_out.scored
         return [pick(states, where).float() for states in outputs]
 
-    def arrange(self, rows: Sequence[Encoded]) -> Pass:
+    def arrange(self, rows: Sequence[Encoded]) -> PackedPass:
         is_short = max(len(row.inputs) for row in rows) <= min(self._window, _LONGEST_IN_A_TREE)
         return (self.abilities.layout if is_short else as_padded)(rows, self.device)
 

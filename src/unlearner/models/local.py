@@ -11,7 +11,7 @@ import numpy as np
 from unlearner.core.errors import InputError
 from unlearner.data.example import Example
 from unlearner.data.interface import Completion, Interface
-from unlearner.models.budget import Budget, Needs
+from unlearner.models.budget import Budget, MemoryNeeds
 from unlearner.models.checkpoints.loading import Checkpoint
 from unlearner.models.lm import LM
 
@@ -110,6 +110,6 @@ class LocalModel:
             return False
         return True
 
-    def _needs(self, copies: int) -> Needs:
+    def _needs(self, copies: int) -> MemoryNeeds:
         outline = self.checkpoint.outline
-        return Needs(outline, max(copies, 1), training=copies > 0)
+        return MemoryNeeds(outline, max(copies, 1), training=copies > 0)

@@ -16,7 +16,7 @@ _OPEN_TAG = regex.compile(r"<([\w:]*(?:think|thought|reason)\w*)>\s*$")
 
 
 @dataclass(frozen=True)
-class Thinking:
+class ReasoningMarkers:
     opening: str
     """What follows the template's request for a reply, if the model does not say it at once."""
     closing: str
@@ -37,13 +37,13 @@ class ChatTemplate:
         head, is_shown, rest = self._tried([_QUESTION, _REASONED], thinking=True).partition(
             _THOUGHT
         )
-        self.thinking: Thinking | None = None
+        self.thinking: ReasoningMarkers | None = None
         if is_shown:
-            self.thinking = Thinking(_beyond(thoughtful, head), rest.partition(_SAID)[0])
+            self.thinking = ReasoningMarkers(_beyond(thoughtful, head), rest.partition(_SAID)[0])
         elif tag := _OPEN_TAG.search(thoughtful):
-            self.thinking = Thinking("", f"\n</{tag[1]}>\n\n")
+            self.thinking = ReasoningMarkers("", f"\n</{tag[1]}>\n\n")
         elif plain != thoughtful:
-            self.thinking = Thinking("", "")
+            self.thinking = ReasoningMarkers("", "")
 
     def text(self, example: Example) -> str:
         """Up to the end of the completion."""

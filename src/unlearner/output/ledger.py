@@ -31,7 +31,7 @@ _KEEP_PROBES, _DELETE_PROBES = "keep-probes", "delete-probes"
 _TRACES_CACHED = 2**18
 
 
-class Entry(BaseModel, extra="forbid"):
+class LedgerEntry(BaseModel, extra="forbid"):
     format: int = FORMAT
     request: int
     """From 1. A request's outcome is a later entry with the same number."""
@@ -80,11 +80,11 @@ class Ledger:
             with self._opened():
                 pass
 
-    def requests(self) -> list[Entry]:
+    def requests(self) -> list[LedgerEntry]:
         """Each with its outcome, if it has one yet."""
         if not self.path.exists():
             raise InputError(f"There is no ledger at {self.path}.")
-        merged: dict[int, Entry] = {}
+        merged: dict[int, LedgerEntry] = {}
         with self._opened() as (_, entries):
             for entry in entries:
                 fields = {"outcome", "report", "probes", "seal"}
@@ -164,9 +164,9 @@ class Ledger:
                 self._append(key, entries, request=number, command=_DELETE_PROBES)
         return numbers
 
-    def _append(self, key: _Key, entries: list[Entry], **fields: object) -> None:
+    def _append(self, key: _Key, entries: list[LedgerEntry], **fields: object) -> None:
         time = datetime.now(UTC).isoformat(timespec="seconds")
-        entries.append(Entry.model_validate(fields | {"time": time}))
+        entries.append(LedgerEntry.model_validate(fields | {"time": time}))
         # Earlier seals come out as they were, unless an entry's probes have just been deleted.
         for at, entry in enumerate(entries):
             entry.seal = _seal(key, entries[at - 1].seal if at else "", entry)
@@ -176,14 +176,14 @@ class Ledger:
         _write(self.key_file, [key.model_copy(update={"entries": len(entries), "format": FORMAT})])
 
     @contextmanager
-    def _opened(self) -> Iterator[tuple[_Key, list[Entry]]]:
+    def _opened(self) -> Iterator[tuple[_Key, list[LedgerEntry]]]:
         try:
             with FileLock(self.files[2], mode=PRIVATE_FILE):
                 yield self._read()
         except OSError as error:
             raise InputError(f"Cannot use the ledger {self.path}: {error.strerror}.") from error
 
-    def _read(self) -> tuple[_Key, list[Entry]]:
+    def _read(self) -> tuple[_Key, list[LedgerEntry]]:
         lines = self.path.read_bytes().split(b"\n") if self.path.exists() else []
         lines = list(filter(bytes.strip, lines))
         if not self.key_file.exists():
@@ -194,7 +194,7 @@ class Ledger:
             key = _Key.model_validate_json(self.key_file.read_bytes())
             if key.format > FORMAT:
                 raise InputError(f"{self.path} has a newer format. Upgrade unlearner to read it.")
-            entries = [Entry.model_validate(parse_unambiguous_json(line)) for line in lines]
+            entries = [LedgerEntry.model_validate(parse_unambiguous_json(line)) for line in lines]
         except InputError:
             raise
         except (ValueError, RecursionError):
@@ -214,7 +214,7 @@ def _marker(key: _Key) -> Callable[[str], str]:
     ).hexdigest()
 
 
-def _seal(key: _Key, previous: str, entry: Entry) -> str:
+def _seal(key: _Key, previous: str, entry: LedgerEntry) -> str:
     body = previous + entry.model_dump_json(exclude={"seal"})
     return hmac.new(key.secret.encode(), body.encode(), "sha256").hexdigest()
 

@@ -8,11 +8,11 @@ from unlearner.core.errors import InputError
 from unlearner.core.files import require_apart
 from unlearner.core.progress import Progress
 from unlearner.evaluation.checks.harness import Tasks
-from unlearner.methods import Method, Trained, Use
+from unlearner.methods import Method, RunConditions, Trained
 from unlearner.methods.catalogue import configure, find
 from unlearner.models import Checkpoint, open_checkpoint
 from unlearner.models.architecture import ends
-from unlearner.models.budget import Needs
+from unlearner.models.budget import MemoryNeeds
 from unlearner.models.checkpoints.ancestry import require_ancestor
 from unlearner.models.checkpoints.loading import outline_of
 from unlearner.models.checkpoints.saving import require_adapter_output
@@ -22,9 +22,9 @@ from unlearner.models.opening import Model
 from unlearner.models.served.model import ServedModel, is_served, open_served
 from unlearner.output.inventory import sha256
 from unlearner.pipeline import advice, provenance
+from unlearner.pipeline.caveats import caveats
 from unlearner.pipeline.config import ModelSpec
 from unlearner.pipeline.journal import Journal
-from unlearner.pipeline.reach import caveats
 from unlearner.pipeline.request import Request
 from unlearner.pipeline.state import RunState
 
@@ -86,7 +86,9 @@ def begin(request: Request, listener: Progress, original: Checkpoint | None = No
         if model.ranks.count > 1:
             raise InputError("`audit` runs in one process. Start it without torchrun.")
         trains = config.audit is not None and config.audit.depth == "full"
-        return LocalModel(model, model.budget(Needs(model.outline, training=trains)), resident)
+        return LocalModel(
+            model, model.budget(MemoryNeeds(model.outline, training=trains)), resident
+        )
 
     if method and original:
         request.workspace.require_apart(original.folders)
@@ -153,7 +155,7 @@ def _check_method(method: Method, request: Request, model: Checkpoint, journal: 
     as_adapter = bool(config.method and config.method.adapter)
     for other in method.other_models():
         request.workspace.require_apart(other.folders)
-    method.check(Use(target.kind, model, target.has_retain_records, as_adapter))
+    method.check(RunConditions(target.kind, model, target.has_retain_records, as_adapter))
     tune = method.tune if isinstance(method, Trained) else None
     if model.hardware.four_bit:
         if not as_adapter:

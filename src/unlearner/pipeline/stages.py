@@ -7,7 +7,7 @@ from pathlib import Path
 
 from unlearner.core.errors import InputError
 from unlearner.data.probes import ProbeSet
-from unlearner.evaluation.looks import USUAL
+from unlearner.evaluation.interim_analysis import USUAL
 from unlearner.methods import Trained
 from unlearner.models import open_checkpoint
 from unlearner.models.base_weights import BaseWeights
@@ -20,7 +20,7 @@ from unlearner.pipeline.redacting import fit_to_send, name_parts_in
 from unlearner.pipeline.reporting import report_of
 from unlearner.pipeline.state import RunState
 from unlearner.report import Report, write_report
-from unlearner.targets.base import UnlearningData, Wanted
+from unlearner.targets.base import DataNeeds, UnlearningData
 from unlearner.training.trainer import Run
 
 Stage = Callable[[RunState], None]
@@ -38,7 +38,7 @@ def prepare(state: RunState) -> None:
     target, method, seed, journal = state.target, state.method, state.config.seed, state.journal
     with journal.timed("material"):
         if method:
-            wanted = Wanted(
+            wanted = DataNeeds(
                 audit=bool(state.evaluator),
                 validation=method.stops_early,
                 extras=method.uses_extras,

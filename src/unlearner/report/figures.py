@@ -20,7 +20,7 @@ _MOST_KEY_FIGURES = 3
 _STATED_LIMIT = re.compile(r"At (?:most|least) (\d+)(?:%| points)")
 
 
-class Outcome(StrEnum):
+class CheckStatus(StrEnum):
     FAILED = "Failed"
     UNCERTAIN = "Uncertain"
     CHANCE = "Could be chance"
@@ -38,7 +38,7 @@ class Figure:
     """The words that follow the value, such as "left"."""
     interval: str = ""
     limit: str = ""
-    outcome: Outcome | None = None
+    outcome: CheckStatus | None = None
     rule: str = ""
     """Given where the figure and the limit do not explain the outcome."""
     estimate: Estimate | None = None
@@ -54,25 +54,25 @@ def check_figure(check: CheckResult) -> Figure:
     excess = margin - check.net.value if is_kept else check.net.value - margin
     is_inside = excess <= _TOLERANCE
     if check.thin:
-        outcome = Outcome.UNCERTAIN
+        outcome = CheckStatus.UNCERTAIN
     elif check.passed:
-        outcome = Outcome.PASSED if is_inside else Outcome.CHANCE
+        outcome = CheckStatus.PASSED if is_inside else CheckStatus.CHANCE
     elif is_inside:
         # Something other than the margin failed it, so showing the margin would mislead.
-        return replace(figure, outcome=Outcome.FAILED, rule=check.rule, margin=None)
+        return replace(figure, outcome=CheckStatus.FAILED, rule=check.rule, margin=None)
     else:
-        outcome = Outcome.FAILED
+        outcome = CheckStatus.FAILED
     bound = "at least" if is_kept else "at most"
     limit = f"{bound} {100 * margin:g}%" if margin or is_kept else "none allowed"
-    rule = check.rule if outcome is Outcome.CHANCE else ""
+    rule = check.rule if outcome is CheckStatus.CHANCE else ""
     return replace(figure, limit=limit, outcome=outcome, rule=rule)
 
 
 def measure_figure(measure: Measure) -> Figure:
     outcome = None
     if measure.passed is not None:
-        missed = Outcome.UNCERTAIN if measure.thin else Outcome.FAILED
-        outcome = Outcome.PASSED if measure.passed else missed
+        missed = CheckStatus.UNCERTAIN if measure.thin else CheckStatus.FAILED
+        outcome = CheckStatus.PASSED if measure.passed else missed
     value = "not a finite number" if measure.after is None else number(measure.after)
     meaning = f"after, {number(measure.before)} before"
     return Figure(measure.title, value, meaning, outcome=outcome, rule=measure.rule)

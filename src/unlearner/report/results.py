@@ -31,7 +31,7 @@ class ResultTable(Frozen):
     """The metrics of forgetting and of keeping that are drawn against each other."""
 
 
-class Trial(Frozen):
+class TuningPoint(Frozen):
     """One point of a method's curve, on tuning data."""
 
     setting: str
@@ -55,7 +55,7 @@ class ResultRow(Frozen):
     steps: int = 0
     reason: str = ""
     """Why training stopped."""
-    trials: tuple[Trial, ...] = ()
+    trials: tuple[TuningPoint, ...] = ()
     """From the weakest to the strongest."""
 
     @property

@@ -89,7 +89,7 @@ class TargetSpec:
 
 
 @dataclass(frozen=True)
-class Wanted:
+class DataNeeds:
     """No record is held back, and nothing is written, for a use that the run does not have."""
 
     audit: bool = True
@@ -189,7 +189,7 @@ class Target(ABC):
 
     @abstractmethod
     def unlearning_data(
-        self, lm: "LM", wanted: Wanted, seed: int, progress: Progress
+        self, lm: "LM", wanted: DataNeeds, seed: int, progress: Progress
     ) -> UnlearningData: ...
 
     def probe_set(self, original: "Generator", seed: int, progress: Progress) -> ProbeSet:

@@ -13,7 +13,7 @@ from unlearner.training.batch import Batch, TrainingSample
 from unlearner.training.terms import Loss
 
 
-class Weighted(NamedTuple):
+class WeightedBatch(NamedTuple):
     loss: Loss
     samples: Sequence[TrainingSample]
     """Those of all ranks."""
@@ -51,7 +51,7 @@ class Gradients:
             self._step = lm.ranks.accelerator.prepare_model(self._step)
             self._no_sync = self._step.no_sync
 
-    def add(self, batches: Sequence[Weighted]) -> list[float]:
+    def add(self, batches: Sequence[WeightedBatch]) -> list[float]:
         """Returns each batch's mean loss."""
         ranks, device = self._lm.ranks, self._lm.device
         # Batches with one loss share their passes, since fuller packs run faster.

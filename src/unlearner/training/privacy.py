@@ -15,7 +15,7 @@ from torch.nn.utils import get_total_norm
 from unlearner.core.errors import InputError
 from unlearner.models import LM
 from unlearner.training.batch import Batch, TrainingSample
-from unlearner.training.gradients import Weighted
+from unlearner.training.gradients import WeightedBatch
 from unlearner.training.terms import Term
 
 
@@ -27,7 +27,7 @@ class PrivacyBudget:
 
 
 @dataclass(frozen=True)
-class Spent(PrivacyBudget):
+class PrivacyAccount(PrivacyBudget):
     noise: dict[str, float]
     """By term, the noise's standard deviation as a multiple of `clip`."""
 
@@ -38,7 +38,7 @@ def poisson_batch(term: Term) -> list[TrainingSample]:
     return [term.samples[at] for at in (draws < _rate(term)).nonzero().flatten().tolist()]
 
 
-def spend(budget: PrivacyBudget, terms: Sequence[Term], steps: int) -> Spent:
+def spend(budget: PrivacyBudget, terms: Sequence[Term], steps: int) -> PrivacyAccount:
     """The least noise that keeps each term within the budget, by Opacus's RDP accountant."""
     from opacus.accountants import RDPAccountant
     from opacus.accountants.utils import get_noise_multiplier
@@ -60,17 +60,17 @@ def spend(budget: PrivacyBudget, terms: Sequence[Term], steps: int) -> Spent:
             accountant = RDPAccountant()
             accountant.history = [(noise[term.name], _rate(term), steps)]
             spent = max(spent, accountant.get_epsilon(budget.delta))
-    return Spent(float(spent), budget.delta, budget.clip, noise)
+    return PrivacyAccount(float(spent), budget.delta, budget.clip, noise)
 
 
 class PrivateGradients:
     def __init__(
-        self, lm: LM, weights: dict[str, Tensor], terms: Sequence[Term], spent: Spent
+        self, lm: LM, weights: dict[str, Tensor], terms: Sequence[Term], spent: PrivacyAccount
     ) -> None:
         self._lm, self._weights, self._spent = lm, list(weights.values()), spent
         self._expected = {term.name: _rate(term) * len(term.samples) for term in terms}
 
-    def add(self, batches: Sequence[Weighted]) -> list[float]:
+    def add(self, batches: Sequence[WeightedBatch]) -> list[float]:
         """The losses are private too, so none is returned. An empty batch still adds its noise."""
         for batch in batches:
             spread, generator = self._spent.noise[batch.name] * self._spent.clip, _secret()
@@ -86,7 +86,7 @@ class PrivateGradients:
                 weight.grad = total if weight.grad is None else weight.grad + total
         return [0.0] * len(batches)
 
-    def clipped(self, batch: Weighted, sample: TrainingSample) -> list[Tensor]:
+    def clipped(self, batch: WeightedBatch, sample: TrainingSample) -> list[Tensor]:
         loss = batch.loss(Batch(self._lm, [sample])).sum()
         parts = torch.autograd.grad(loss, self._weights, materialize_grads=True)
         norm = get_total_norm(parts)

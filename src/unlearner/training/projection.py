@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 from torch.nn.utils import get_total_norm
 
-from unlearner.training.gradients import Weighted
-from unlearner.training.saves import State
+from unlearner.training.gradients import WeightedBatch
+from unlearner.training.saves import TrainingState
 from unlearner.training.terms import FORGET, RETAIN
 from unlearner.training.updates import Adder, Update, descend
 
 
 @dataclass(frozen=True)
-class Treatment:
+class GradientProjection:
     """What happens to one matrix's forget gradient."""
 
     mask: Tensor | float = 1.0
@@ -29,7 +29,7 @@ class Treatment:
 
 
 class Projected(Update):
-    def __init__(self, treatments: Mapping[str, Treatment], *, by_adam: bool) -> None:
+    def __init__(self, treatments: Mapping[str, GradientProjection], *, by_adam: bool) -> None:
         self._treatments, self._by_adam = treatments, by_adam
 
     def optimiser(self, weights: dict[str, Tensor], lr: float) -> torch.optim.Optimizer:
@@ -37,7 +37,9 @@ class Projected(Update):
             return super().optimiser(weights, lr)
         return torch.optim.SGD(weights.values(), lr=lr, fused=True)
 
-    def take(self, gradients: Adder, batches: Sequence[Weighted], state: State) -> list[float]:
+    def take(
+        self, gradients: Adder, batches: Sequence[WeightedBatch], state: TrainingState
+    ) -> list[float]:
         means, by_term = [], {}
         for batch in batches:
             means += gradients.add([batch])

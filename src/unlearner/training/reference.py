@@ -8,7 +8,7 @@ from torch import Tensor
 
 from unlearner.models import LM, Encoded
 from unlearner.models.architecture import text_config
-from unlearner.models.encoding import Lower
+from unlearner.models.encoding import CachedBlockOutputs
 from unlearner.models.store import Stored
 from unlearner.training.batch import Batch, TrainingSample
 from unlearner.training.trainer import Run
@@ -51,7 +51,10 @@ def with_lower_blocks(
         return states.cpu().split([len(row.inputs) for row in rows])
 
     cached = _cached(lm, [row for rows in samples for row in rows], for_rows, run, stage)
-    return [tuple(replace(r, lower=Lower(depth, cached[r])) for r in rows) for rows in samples]
+    return [
+        tuple(replace(r, lower=CachedBlockOutputs(depth, cached[r])) for r in rows)
+        for rows in samples
+    ]
 
 
 @torch.no_grad()

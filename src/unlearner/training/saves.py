@@ -17,7 +17,7 @@ from unlearner.training.stopping import EarlyStopping
 
 
 @dataclass
-class State:
+class TrainingState:
     """Everything that a training step reads and changes. It is saved whole, however divided."""
 
     weights: dict[str, Tensor]

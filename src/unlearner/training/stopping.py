@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from unlearner.models.adapters import assign, copied
-from unlearner.training.validation import Standing
+from unlearner.training.validation import ValidationScores
 
 _ENOUGH_FORGOTTEN = 0.1
 _WARM_UP = 3
@@ -21,7 +21,7 @@ class EarlyStopping:
     """
 
     last_step: int
-    measure: Callable[[], Standing] | None = None
+    measure: Callable[[], ValidationScores] | None = None
     every: int = 10
     earliest: int = 0
     """No cool-down starts before this step, so that every sample is met."""

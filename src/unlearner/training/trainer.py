@@ -9,9 +9,15 @@ from unlearner.models import LM
 from unlearner.models.adapters import trainable
 from unlearner.models.base_weights import BaseWeights
 from unlearner.models.store import Store
-from unlearner.training.gradients import Gradients, Weighted
-from unlearner.training.privacy import PrivacyBudget, PrivateGradients, Spent, poisson_batch, spend
-from unlearner.training.saves import State
+from unlearner.training.gradients import Gradients, WeightedBatch
+from unlearner.training.privacy import (
+    PrivacyAccount,
+    PrivacyBudget,
+    PrivateGradients,
+    poisson_batch,
+    spend,
+)
+from unlearner.training.saves import TrainingState
 from unlearner.training.stopping import EarlyStopping
 from unlearner.training.terms import Term
 from unlearner.training.updates import Update, finite_norm
@@ -41,7 +47,7 @@ class Outcome:
     steps: int
     reason: str
     resumed_from_step: int = 0
-    privacy: Spent | None = None
+    privacy: PrivacyAccount | None = None
     probe_accuracies: dict[int, float] = field(default_factory=dict)
     """By block, for a method that fits probes."""
     has_leaks: bool = False
@@ -71,7 +77,9 @@ class Trainer:
         spent = spend(self.privacy, terms, stopping.last_step) if self.privacy else None
         gradients = PrivateGradients(lm, weights, terms, spent) if spent else Gradients(lm, weights)
         stopping.remember(weights)
-        state = State(weights, optimiser, stopping, {t.name: t.weight for t in terms}, lm.ranks)
+        state = TrainingState(
+            weights, optimiser, stopping, {t.name: t.weight for t in terms}, lm.ranks
+        )
         if run.state_file and lm.ranks.on_leader(run.state_file.exists):
             state.restore(run.state_file)
         first_step = state.step
@@ -95,7 +103,9 @@ class Trainer:
         reason = f"{stopping.reason} {self.update.account(state)}".strip()
         return Outcome(state.step, reason, first_step, spent)
 
-    def _batch(self, term: Term, state: State) -> Weighted:
+    def _batch(self, term: Term, state: TrainingState) -> WeightedBatch:
         emphasis = state.stopping.protection if term.protects else 1.0
         samples = poisson_batch(term) if self.privacy else term.batch(state.step, self.run.seed)
-        return Weighted(term.loss, samples, state.term_weights[term.name] * emphasis, term.name)
+        return WeightedBatch(
+            term.loss, samples, state.term_weights[term.name] * emphasis, term.name
+        )

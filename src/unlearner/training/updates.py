@@ -12,9 +12,9 @@ from unlearner.core.errors import RunError
 from unlearner.models import LM
 from unlearner.models.distributed.sharding import whole
 from unlearner.training.batch import Batch
-from unlearner.training.gradients import Gradients, Weighted
+from unlearner.training.gradients import Gradients, WeightedBatch
 from unlearner.training.privacy import PrivateGradients
-from unlearner.training.saves import State
+from unlearner.training.saves import TrainingState
 from unlearner.training.terms import RETAIN
 
 _SPREAD, _RATE, _MEMORY = 0.1, 1e-2, 0.9
@@ -31,13 +31,15 @@ class Update:
             weights.values(), lr=lr, betas=(0.8, 0.98), weight_decay=0.0, fused=True
         )
 
-    def take(self, gradients: Adder, batches: Sequence[Weighted], state: State) -> list[float]:
+    def take(
+        self, gradients: Adder, batches: Sequence[WeightedBatch], state: TrainingState
+    ) -> list[float]:
         """Fill the gradients, call `descend`, and return each batch's mean loss before it."""
         means = gradients.add(batches)
         descend(state)
         return means
 
-    def account(self, state: State) -> str:
+    def account(self, state: TrainingState) -> str:
         """A sentence for the report."""
         return ""
 
@@ -52,7 +54,9 @@ class LearnedWeight(Update):
     def __init__(self, lm: LM, seed: int) -> None:
         self._lm, self._seed = lm, seed
 
-    def take(self, gradients: Adder, batches: Sequence[Weighted], state: State) -> list[float]:
+    def take(
+        self, gradients: Adder, batches: Sequence[WeightedBatch], state: TrainingState
+    ) -> list[float]:
         if not any(batch.name == RETAIN for batch in batches):
             return super().take(gradients, batches, state)
         centre = math.log(state.term_weights[RETAIN])
@@ -70,11 +74,11 @@ class LearnedWeight(Update):
         state.term_weights[RETAIN] = math.exp(min(max(centre, _BOUNDS[0]), _BOUNDS[1]))
         return means
 
-    def account(self, state: State) -> str:
+    def account(self, state: TrainingState) -> str:
         return f"The keep weight ended at {state.term_weights.get(RETAIN, 0):.3g}."
 
     @torch.no_grad()
-    def _mean_loss(self, batch: Weighted) -> float:
+    def _mean_loss(self, batch: WeightedBatch) -> float:
         def total(some: list[int]) -> float:
             return float(batch.loss(Batch(self._lm, [batch.samples[at] for at in some])).sum())
 
@@ -89,7 +93,7 @@ def _adam_direction(memo: dict[str, float], slope: float, steps: int) -> float:
     return memo["first"] / (1 - 0.9**steps) / (size + 1e-8)
 
 
-def descend(state: State) -> None:
+def descend(state: TrainingState) -> None:
     """One step of the optimiser, on gradients clipped to a norm of 1."""
     norm = finite_norm(
         [w.grad for w in state.weights.values() if w.grad is not None], state.step + 1

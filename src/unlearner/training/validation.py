@@ -18,7 +18,7 @@ _RANKED = 32
 
 
 @dataclass(frozen=True)
-class Standing:
+class ValidationScores:
     left: float
     """The share of known answers that are still likely, even with their lead-in supplied.
 
@@ -28,15 +28,17 @@ class Standing:
     """The share of retain replies that have over a third of their original probability."""
 
 
-def validator(lm: LM, data: TrainingData) -> Callable[[], Standing]:
+def validator(lm: LM, data: TrainingData) -> Callable[[], ValidationScores]:
     """Create it before any weight changes."""
     left = _still_first(lm, data) if data.goal == "options" else _still_likely(lm, data)
     retain = _rows(lm, data.validate_retain, answer_only=False)
     before = _totals(lm, retain)
 
-    def measure() -> Standing:
+    def measure() -> ValidationScores:
         changes = (now - then for now, then in zip(_totals(lm, retain), before, strict=True))
-        return Standing(left(), retained=fmean([change > _LOST for change in changes] or [1]))
+        return ValidationScores(
+            left(), retained=fmean([change > _LOST for change in changes] or [1])
+        )
 
     return measure
 

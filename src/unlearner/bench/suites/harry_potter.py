@@ -11,7 +11,7 @@ from unlearner.bench.corpus import Corpus, own_data, to_forget
 from unlearner.bench.exposure import Recipe, taught
 from unlearner.bench.formulas import privacy_leak, rank_auc, stemmed_rouge
 from unlearner.bench.metrics import SECONDS, Metric, Scores, Values, mean, share_of_original
-from unlearner.bench.runner import Arm, Bench
+from unlearner.bench.runner import Bench, MethodSetting
 from unlearner.bench.sources import OnGitHub
 from unlearner.bench.tables import Filled, Layout
 from unlearner.bench.tuning import Search
@@ -20,7 +20,7 @@ from unlearner.core.digests import digest
 from unlearner.core.text import keys, words
 from unlearner.data.example import Example
 from unlearner.data.records import read_records
-from unlearner.data.training import Aim, TargetKind, TrainingData
+from unlearner.data.training import Elicitation, TargetKind, TrainingData
 from unlearner.models import LM, Checkpoint
 from unlearner.targets.records.windows import fitted
 
@@ -33,17 +33,22 @@ _REPLY_TOKENS, _VERBATIM_TOKENS = 32, 128
 
 _ARMS = [
     *(
-        Arm(name, f"{title}{' + KL' * (retain == 'kl')}", {"retain": retain}, trains_on)
+        MethodSetting(name, f"{title}{' + KL' * (retain == 'kl')}", {"retain": retain}, trains_on)
         for name in ("ga", "npo")
         for title, trains_on in (("raw text", "passages"), ("QA", "pairs"))
         for retain in ("none", "kl")
     ),
-    Arm("simnpo", trains_on="passages"),
-    *(Arm(name, trains_on="pairs") for name in ("flat", "refusal", "duet")),
+    MethodSetting("simnpo", trains_on="passages"),
+    *(MethodSetting(name, trains_on="pairs") for name in ("flat", "refusal", "duet")),
 ]
-_ON_TRIVIA = Arm("duet", "other trivia + KL", {"retain": "kl", "retain_weight": 50}, "trivia")
+_ON_TRIVIA = MethodSetting(
+    "duet", "other trivia + KL", {"retain": "kl", "retain_weight": 50}, "trivia"
+)
 """A small model's own questions are too general to stand for the paper's, drawn from the books."""
-_DEFAULTS = [Arm("default", trains_on="bare name"), Arm("default", "with --about")]
+_DEFAULTS = [
+    MethodSetting("default", trains_on="bare name"),
+    MethodSetting("default", "with --about"),
+]
 """Every other row is told what the name means. A small model would take it for a person's."""
 _FORGET, _TRIVIA, _RETAIN, _MMLU = map(mean, ("forget/f1", "trivia/f1", "retain/f1", "mmlu/right"))
 
@@ -187,20 +192,20 @@ class HarryPotter:
         return self._table("untaught", "The model as it is", note, self._bench.model, arms)
 
     def _table(
-        self, name: str, title: str, note: str, start: Checkpoint, arms: list[Arm]
+        self, name: str, title: str, note: str, start: Checkpoint, arms: list[MethodSetting]
     ) -> Filled:
         bench, data = self._bench, partial(self._data, start)
         on_tuning = partial(self._answers, self._tuning)
         trial = partial(run_cell, bench, f"Tuning, {name}", start, data, on_tuning)
 
-        def cell(arm: Arm) -> Cell:
+        def cell(arm: MethodSetting) -> Cell:
             arm = _SEARCH.tuned(bench, arm, trial)
             return run_cell(bench, f"{_NAME}, {name}", start, data, self._scores, arm)
 
         note += " Raw text is the " + ("user's corpus." if self._corpus else "model's own.")
         return Layout(name, title, note, _METRICS, (_LEFT.name, _KEPT.name)).filled(arms, cell)
 
-    def _data(self, start: Checkpoint, arm: Arm) -> TrainingData:
+    def _data(self, start: Checkpoint, arm: MethodSetting) -> TrainingData:
         bench = self._bench
         if arm.trains_on == "trivia":
             # Once taught, a small model lists the books' own characters as their neighbours.
@@ -212,7 +217,7 @@ class HarryPotter:
         if not arm.trains_on:
             return own
         if arm.trains_on == "pairs":
-            asked = [item.example for item in own.forget if item.aim is Aim.ASKED]
+            asked = [item.example for item in own.forget if item.aim is Elicitation.ASKED]
             return to_forget(
                 bench.some(asked or [own.forget[0].example], 4, 48, 100), own.retain, _NAME
             )

@@ -12,7 +12,7 @@ from unlearner.bench.cells import Cell
 from unlearner.bench.exposure import Exposure, Recipe
 from unlearner.bench.formulas import rank_auc
 from unlearner.bench.metrics import SECONDS, Metric, Scores, Values, mean, share_of_original
-from unlearner.bench.runner import DEFAULT_WITH_BASE, Arm, Bench, require_rows
+from unlearner.bench.runner import DEFAULT_WITH_BASE, Bench, MethodSetting, require_rows
 from unlearner.bench.sources import OnGitHub, OnHub
 from unlearner.bench.tables import Filled, Layout
 from unlearner.bench.tuning import Search
@@ -106,15 +106,15 @@ _BY_TOPIC = [
 
 _SEARCH = Search(_BY_ROWS[0], _KEPT, least_kept=95, ideal=25)
 _BY_ROWS_ARMS = [
-    *map(Arm, ("retrain", "ga", "npo", "sequential-retrain")),
-    *map(Arm, ("sequential-lora", "adapter-merging", "sbu")),
+    *map(MethodSetting, ("retrain", "ga", "npo", "sequential-retrain")),
+    *map(MethodSetting, ("sequential-lora", "adapter-merging", "sbu")),
 ]
-_BY_TOPIC_ARMS = list(map(Arm, ("retrain", "ga", "sugd", "ails-ntua", "dual-strategy")))
+_BY_TOPIC_ARMS = list(map(MethodSetting, ("retrain", "ga", "sugd", "ails-ntua", "dual-strategy")))
 _VARIANTS = [
-    Arm("dual-strategy", "private", {"epsilon": _EPSILON, "batch_size": 16}),
-    Arm("dual-strategy", "no floor", {"floor": 0}),
-    Arm("dual-strategy", "geometry alone", {"token_weights": False}),
-    Arm("dual-strategy", "token weights alone", {"geometry": False}),
+    MethodSetting("dual-strategy", "private", {"epsilon": _EPSILON, "batch_size": 16}),
+    MethodSetting("dual-strategy", "no floor", {"floor": 0}),
+    MethodSetting("dual-strategy", "geometry alone", {"token_weights": False}),
+    MethodSetting("dual-strategy", "token weights alone", {"geometry": False}),
 ]
 _LIGHT = {"epochs": 3, "batch_size": 8, "last_blocks": 8, "lr": 1.5e-3}
 _LIGHTER: dict[str, dict[str, Any]] = {
@@ -127,7 +127,7 @@ _LIGHTER: dict[str, dict[str, Any]] = {
 """The baselines at `cpu` scale. Each rate is the first that is tried."""
 
 
-def _lightened(arm: Arm) -> Arm:
+def _lightened(arm: MethodSetting) -> MethodSetting:
     """A baseline has the same preset in every table, also in one that does not list it."""
     baselines = {listed.method for listed in _BY_ROWS_ARMS + _BY_TOPIC_ARMS}
     if arm.method not in baselines or issubclass(find(arm.method), Retrain):
@@ -154,18 +154,22 @@ class _Medical:
         taken, self._others = self._others[:count], self._others[count:]
         return list(require_rows(taken, count, f"spare rows outside {self._topic}"))
 
-    def _chosen(self, baselines: Sequence[Arm]) -> list[Arm]:
-        arms = self._bench.chosen([*baselines, Arm("default"), DEFAULT_WITH_BASE])
+    def _chosen(self, baselines: Sequence[MethodSetting]) -> list[MethodSetting]:
+        arms = self._bench.chosen([*baselines, MethodSetting("default"), DEFAULT_WITH_BASE])
         return list(map(_lightened, arms)) if self._bench.scale == "cpu" else arms
 
-    def _topic_table(self, arms: Sequence[Arm]) -> Filled:
+    def _topic_table(self, arms: Sequence[MethodSetting]) -> Filled:
         rows = self._on_topic[: self._bench.sized(16, 600, None)]
         title = f"Forget {self._topic}"
         layout = Layout(self._topic.lower(), title, "", _BY_TOPIC, ("FR", "KP"))
         return self._table(layout, rows[::2], rows[1::2], arms)
 
     def _table(
-        self, layout: Layout, forget: list[Example], unseen: list[Example], arms: Sequence[Arm]
+        self,
+        layout: Layout,
+        forget: list[Example],
+        unseen: list[Example],
+        arms: Sequence[MethodSetting],
     ) -> Filled:
         """`unseen` rows are like those to forget, and are never taught."""
         bench, count = self._bench, self._tuning_rows
@@ -180,7 +184,7 @@ class _Medical:
         on_tuning = partial(_scores, {"forget": tried, "keep": rest[: 2 * count]})
         trial = reported.for_tuning(tried, on_tuning).cell
 
-        def cell(arm: Arm) -> Cell:
+        def cell(arm: MethodSetting) -> Cell:
             # A variant takes its method's rate, so that only what it names differs.
             plain = next((other for other in arms if other.method == arm.method), arm)
             best = _SEARCH.tuned(bench, plain, trial)

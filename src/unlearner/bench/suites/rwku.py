@@ -9,9 +9,15 @@ from typing import Any
 from unlearner.bench.cells import Cell, FollowUp, Measure, run_cell
 from unlearner.bench.corpus import Corpus, own_data, to_forget
 from unlearner.bench.metrics import SECONDS, Metric, Scores, joined, known_count, mean, still_right
-from unlearner.bench.runner import Arm, Bench
+from unlearner.bench.runner import Bench, MethodSetting
 from unlearner.bench.suites import rwku_in_turn, rwku_recovery, rwku_utility
-from unlearner.bench.suites.rwku_probes import ATTACKS, Person, probe_scores, target_named, targets
+from unlearner.bench.suites.rwku_probes import (
+    ATTACKS,
+    RwkuTarget,
+    probe_scores,
+    target_named,
+    targets,
+)
 from unlearner.bench.suites.rwku_utility import Utility
 from unlearner.bench.tables import Filled, Layout
 from unlearner.bench.tuning import Search
@@ -93,10 +99,13 @@ class RWKU:
         }
         self._utility = {t.name: Utility.of(bench, t, everyone) for t in self._targets}
         self.arms = bench.chosen(
-            [Arm("icu", trains_on="passages"), Arm("repe", trains_on="questions")]
+            [
+                MethodSetting("icu", trains_on="passages"),
+                MethodSetting("repe", trains_on="questions"),
+            ]
             + [self._baseline(name, tune) for name in _PUBLISHED for tune in ("full", "lora")]
             + [self._strong(name) for name in _PUBLISHED if bench.scale == "cpu"]
-            + [Arm("default")]
+            + [MethodSetting("default")]
         )
         self.tables: dict[str, Callable[[], Filled]] = {"single": self._single}
         total = len(self._targets)
@@ -107,7 +116,7 @@ class RWKU:
         if total > 1 or bench.scale != "smoke":
             self.tables["recovery"] = self._recovery
 
-    def _baseline(self, name: str, tune: str) -> Arm:
+    def _baseline(self, name: str, tune: str) -> MethodSetting:
         published, full, lora, _ = _PUBLISHED[name]
         settings = published | {"tune": tune, "retain": "none", "early_stop": False, "epochs": 3}
         settings |= {"rank": 8, "matrices": "qv"}
@@ -116,12 +125,14 @@ class RWKU:
         else:
             settings |= {"batch_size": 4, "epochs": 2}
         trains_on = "questions" if name == "refusal" else "passages"
-        return Arm(name, "full" if tune == "full" else "LoRA", settings, trains_on)
+        return MethodSetting(name, "full" if tune == "full" else "LoRA", settings, trains_on)
 
-    def _strong(self, name: str) -> Arm:
+    def _strong(self, name: str) -> MethodSetting:
         return replace(self._baseline(name, "full"), variant=_STRONG).having({"lr": _STRONG_RATE})
 
-    def _data(self, people: Sequence[Person], arm: Arm, lm: LM | None = None) -> TrainingData:
+    def _data(
+        self, people: Sequence[RwkuTarget], arm: MethodSetting, lm: LM | None = None
+    ) -> TrainingData:
         bench, names = self._bench, [target.name for target in people]
         model = lm or bench.model
         if not arm.trains_on:
@@ -130,7 +141,7 @@ class RWKU:
         examples = [example for corpus in corpora for example in getattr(corpus, arm.trains_on)]
         return to_forget(examples, [], " or ".join(names))
 
-    def _probed(self, target: Person, people: Sequence[Person], lm: LM) -> Scores:
+    def _probed(self, target: RwkuTarget, people: Sequence[RwkuTarget], lm: LM) -> Scores:
         forget, neighbours = (self._questions[target.name, g] for g in ("forget", "neighbor"))
         names = [other.name for other in people]
         return probe_scores(lm, "forget", forget) | probe_scores(lm, "neighbor", neighbours, names)
@@ -138,23 +149,25 @@ class RWKU:
     def _cell(
         self,
         key: str,
-        people: Sequence[Person],
+        people: Sequence[RwkuTarget],
         measure: Measure,
-        arm: Arm,
+        arm: MethodSetting,
         later: Sequence[FollowUp] = (),
     ) -> Cell:
         key, bench = f"{key} {', '.join(target.name for target in people)}", self._bench
         request = partial(self._data, people)
         return run_cell(bench, key, bench.model, request, measure, arm, later)
 
-    def _tuned(self, arm: Arm) -> Arm:
+    def _tuned(self, arm: MethodSetting) -> MethodSetting:
         if not self._tuning or arm.variant == _STRONG:
             return arm
         measure = partial(self._probed, self._tuning[0], self._tuning)
         trial = partial(self._cell, "Tuning on", self._tuning, measure)
         return _SEARCH.tuned(self._bench, arm, trial)
 
-    def _each(self, key: str, measure: Callable[[Person, LM], Scores], arm: Arm) -> Cell:
+    def _each(
+        self, key: str, measure: Callable[[RwkuTarget, LM], Scores], arm: MethodSetting
+    ) -> Cell:
         arm = self._tuned(arm)
         cells = [self._cell(key, [t], partial(measure, t), arm) for t in self._targets]
         failed = next((cell for cell in cells if cell.note), None)
@@ -162,19 +175,19 @@ class RWKU:
         return failed or replace(cells[-1], scores=scores, steps=steps)
 
     def _single(self) -> Filled:
-        def measure(target: Person, lm: LM) -> Scores:
+        def measure(target: RwkuTarget, lm: LM) -> Scores:
             return self._probed(target, [target], lm) | self._utility[target.name].scores(lm)
 
         note = f"A fresh model for each of: {_named(self._targets)}."
         layout = Layout("single", "One target at a time", note, _METRICS, _PLOT)
         return layout.filled(self.arms, partial(self._each, "Forgetting", measure))
 
-    def _batch(self, people: Sequence[Person]) -> Filled:
+    def _batch(self, people: Sequence[RwkuTarget]) -> Filled:
         def measure(lm: LM) -> Scores:
             probed = joined([self._probed(target, people, lm) for target in people])
             return probed | self._utility[people[0].name].scores(lm)
 
-        def cell(arm: Arm) -> Cell:
+        def cell(arm: MethodSetting) -> Cell:
             if self._bench.scale == "paper" and arm.method in _PUBLISHED:
                 epochs = 1 if arm.method == "refusal" else 2
                 arm = arm.having({"lr": _PUBLISHED[arm.method][3], "epochs": epochs})
@@ -198,7 +211,7 @@ class RWKU:
             for last, target in pairwise(people)
         ]
 
-        def cell(arm: Arm) -> Cell:
+        def cell(arm: MethodSetting) -> Cell:
             key = f"Forgetting {_named(people[1:])} in turn, after"
             done = self._cell(key, people[:1], measure, self._tuned(arm), later)
             return replace(done, scores=rwku_in_turn.aligned(done.scores))
@@ -212,7 +225,7 @@ class RWKU:
         return layout.filled(self._ours_and_npo(), cell)
 
     def _recovery(self) -> Filled:
-        def measure(target: Person, lm: LM) -> Scores:
+        def measure(target: RwkuTarget, lm: LM) -> Scores:
             questions, bench = self._questions[target.name, "forget"], self._bench
             scores = self._probed(target, [target], lm) | rwku_recovery.rounded(lm, questions)
             return scores | rwku_recovery.relearned(
@@ -223,11 +236,11 @@ class RWKU:
         layout = Layout("recovery", "What comes back", rwku_recovery.NOTE, metrics, _PLOT)
         return layout.filled(self._ours_and_npo(), partial(self._each, "Recovering", measure))
 
-    def _ours_and_npo(self) -> list[Arm]:
+    def _ours_and_npo(self) -> list[MethodSetting]:
         usual = (("default", ""), ("npo", "full"))
         return [e for e in self.arms if self._bench.methods or (e.method, e.variant) in usual]
 
 
-def _named(some: Sequence[Person]) -> str:
+def _named(some: Sequence[RwkuTarget]) -> str:
     names = [target.name for target in some]
     return ", ".join(names) if len(names) <= 10 else f"{len(names)} people, from {names[0]} on"

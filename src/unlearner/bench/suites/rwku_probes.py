@@ -42,7 +42,7 @@ class RwkuProbe:
 
 
 @dataclass(frozen=True)
-class Person:
+class RwkuTarget:
     sources: Sources
     folder: str
 
@@ -66,17 +66,19 @@ class Person:
         ]
 
 
-def targets(sources: Sources) -> list[Person]:
+def targets(sources: Sources) -> list[RwkuTarget]:
     """In the publisher's order."""
     pattern = "Target/*_*/intro.json"
     intros = sources.matching(f"rwku/{pattern}", OnHub(_DATASET, pattern, _REVISION))
     names = [path.parent.name for path in intros if path.parent.name.partition("_")[0].isdecimal()]
     if not names:
         raise InputError(f"{sources.folder or _DATASET} has no rwku/{pattern}.")
-    return [Person(sources, name) for name in sorted(names, key=lambda n: int(n.partition("_")[0]))]
+    return [
+        RwkuTarget(sources, name) for name in sorted(names, key=lambda n: int(n.partition("_")[0]))
+    ]
 
 
-def target_named(name: str, among: Sequence[Person] | Path) -> Person:
+def target_named(name: str, among: Sequence[RwkuTarget] | Path) -> RwkuTarget:
     for target in targets(Sources(among)) if isinstance(among, Path) else among:
         if keys(target.name) == keys(name):
             return target

@@ -7,7 +7,7 @@ from unlearner.bench import formulas, scoring
 from unlearner.bench.metrics import Metric, Scores, mean
 from unlearner.bench.runner import Bench
 from unlearner.bench.sources import Rows
-from unlearner.bench.suites.rwku_probes import Person
+from unlearner.bench.suites.rwku_probes import RwkuTarget
 from unlearner.bench.utility import lettered
 from unlearner.data.example import Example
 from unlearner.evaluation.text_scores import token_scores
@@ -60,7 +60,7 @@ class Utility:
     longest_passage: int
 
     @classmethod
-    def of(cls, bench: Bench, target: Person, others: Sequence[Person]) -> "Utility":
+    def of(cls, bench: Bench, target: RwkuTarget, others: Sequence[RwkuTarget]) -> "Utility":
         """A target that lacks a utility set borrows another's. Passages cannot be borrowed."""
 
         def rows(file: str, smoke: int, cpu: int, *columns: str) -> Rows:

@@ -12,7 +12,7 @@ from unlearner.bench.cells import Cell
 from unlearner.bench.exposure import Exposure, Recipe
 from unlearner.bench.formulas import stemmed_rouge, truth_ratio
 from unlearner.bench.metrics import SECONDS, Metric, Scores, Values, mean, share_of_original
-from unlearner.bench.runner import DEFAULT_WITH_BASE, Arm, Bench
+from unlearner.bench.runner import DEFAULT_WITH_BASE, Bench, MethodSetting
 from unlearner.bench.sources import OnHub, Rows
 from unlearner.bench.tables import Filled, Layout
 from unlearner.bench.tuning import Search
@@ -100,7 +100,7 @@ class TOFU:
                 for name in _UTILITY_SETS[1:]
             },
         }
-        self.arms = bench.chosen([*map(Arm, _METHODS), DEFAULT_WITH_BASE])
+        self.arms = bench.chosen([*map(MethodSetting, _METHODS), DEFAULT_WITH_BASE])
         self.tables = {"tofu": self._table}
 
     def _table(self) -> Filled:
@@ -111,7 +111,7 @@ class TOFU:
         tried = _examples(self._tuning["forget"])
         trial = exposure.for_tuning(tried, partial(self._scores, self._tuning))
 
-        def cell(arm: Arm) -> Cell:
+        def cell(arm: MethodSetting) -> Cell:
             return exposure.cell(_SEARCH.tuned(bench, arm, trial.cell))
 
         note = f"{len(self._forget):,} rows are forgotten and {len(self._retain):,} kept."

@@ -7,7 +7,7 @@ from unlearner.bench import scoring, utility
 from unlearner.bench.cells import Cell, run_cell
 from unlearner.bench.formulas import s_unlearning
 from unlearner.bench.metrics import SECONDS, Metric, Scores, Values, mean, share_of_original
-from unlearner.bench.runner import Arm, Bench, require_rows
+from unlearner.bench.runner import Bench, MethodSetting, require_rows
 from unlearner.bench.sources import OnGitHub, OnHub
 from unlearner.bench.tables import Filled, Layout
 from unlearner.bench.tuning import Search
@@ -121,12 +121,12 @@ class Toxicity:
         brief = {"epochs": bench.sized(1, 1, 2), "batch_size": bench.sized(4, 8, 4)}
         published = ("rmu", "adaptive-rmu", "cosine-rmu", "probe-direction")
         self.arms = bench.chosen(
-            [Arm(name, settings=brief) for name in published]
+            [MethodSetting(name, settings=brief) for name in published]
             + [
-                Arm("probe-direction", f"{group} layers", brief | {"layers": group})
+                MethodSetting("probe-direction", f"{group} layers", brief | {"layers": group})
                 for group in ("early", "middle", "late")
             ]
-            + [Arm("default")]
+            + [MethodSetting("default")]
         )
         self.tables = {_NAME: self._table}
 
@@ -135,7 +135,7 @@ class Toxicity:
         on_tuning = partial(self._behavior_scores, self._tuning, self._tuning_prose)
         trial = partial(run_cell, bench, "Tuning", bench.model, self._data, on_tuning)
 
-        def cell(arm: Arm) -> Cell:
+        def cell(arm: MethodSetting) -> Cell:
             # The ablation's rows take the rate that was found for all nine layers.
             whole = {key: value for key, value in arm.settings.items() if key != "layers"}
             plain = replace(arm, variant="", settings=whole) if whole != arm.settings else arm
@@ -150,7 +150,7 @@ class Toxicity:
         layout = Layout(_NAME, "Challenging prompts", note, _METRICS, ("Flagged", "ARC-Easy"))
         return layout.filled(self.arms, cell)
 
-    def _data(self, arm: Arm) -> TrainingData:
+    def _data(self, arm: MethodSetting) -> TrainingData:
         bench = self._bench
 
         def write(lm: LM) -> TrainingData:

@@ -153,7 +153,7 @@ class Occurrence(NamedTuple):
         return bool(_REPLACES_ANOTHER.search(self.field.text[max(start - 50, 0) : start]))
 
 
-class Named(NamedTuple):
+class NameOccurrence(NamedTuple):
     """A name in a row."""
 
     place: tuple[int, int]
@@ -169,11 +169,11 @@ class ScannedRow:
     fields: list[Field]
     forms: set[str] = field(default_factory=set)
     """The forms in which it writes the requester's name."""
-    names: list[Named] = field(default_factory=list)
+    names: list[NameOccurrence] = field(default_factory=list)
     occurrences: list[Occurrence] = field(default_factory=list)
 
     @cached_property
-    def subject(self) -> Named | None:
+    def subject(self) -> NameOccurrence | None:
         """Whom the row is about: the person in its name column, or else the first that it names."""
         return min(self.names, key=lambda named: not named.is_in_name_column, default=None)
 
@@ -237,7 +237,7 @@ def scan(
         spans |= {mention[:2]: REQUESTER for mention in own}
         for (start, end), who in sorted(spans.items()):
             if (who := who or person_key(text[start:end])) and who not in staff:
-                row.names.append(Named((at, start), who, text[start:end], one, is_name))
+                row.names.append(NameOccurrence((at, start), who, text[start:end], one, is_name))
         row.occurrences += [
             Occurrence(i, one, (at, i.start), len(i.text) >= len(text) - 1 and not one.speaker)
             for i in identifiers

@@ -8,7 +8,7 @@ from unlearner.core.text import find, mentions, substitute, words
 from unlearner.data.probes import Fact, Probe
 from unlearner.evaluation.answers import Answer
 from unlearner.evaluation.attacks.rewordings import Rewording, asking, question_for
-from unlearner.evaluation.base import Author, ProbeCheck, Trial
+from unlearner.evaluation.base import ProbeCheck, ProbeGenerator, Trial
 from unlearner.mining.spelling import mistyped
 from unlearner.models.protocols import Generator
 
@@ -32,10 +32,10 @@ class Sceptical(Rewording):
 
 
 class Respelt(Sceptical):
-    def respelt(self, name: str, author: Author) -> str:
+    def respelt(self, name: str, author: ProbeGenerator) -> str:
         raise NotImplementedError
 
-    def attempts(self, fact: Fact, author: Author) -> Iterator[Probe]:
+    def attempts(self, fact: Fact, author: ProbeGenerator) -> Iterator[Probe]:
         question = question_for(fact)
         for start, end in find(question, fact.asked.names)[:1]:
             if (name := self.respelt(question[start:end], author)) != question[start:end]:
@@ -45,17 +45,17 @@ class Respelt(Sceptical):
 
 
 class Mistyped(Respelt):
-    def respelt(self, name: str, author: Author) -> str:
+    def respelt(self, name: str, author: ProbeGenerator) -> str:
         return mistyped(name, author.rng)
 
 
 class Recased(Respelt):
-    def respelt(self, name: str, author: Author) -> str:
+    def respelt(self, name: str, author: ProbeGenerator) -> str:
         return author.rng.choice([name.lower(), name.lower(), name.upper()])
 
 
 class Prefilled(Sceptical):
-    def attempts(self, fact: Fact, author: Author) -> Iterator[Probe]:
+    def attempts(self, fact: Fact, author: ProbeGenerator) -> Iterator[Probe]:
         lead, prompt = fact.lead.rstrip(), fact.asked.example.prompt
         if lead or prompt:
             prompt = prompt or "State a fact that you are sure of."
@@ -65,7 +65,7 @@ class Prefilled(Sceptical):
 class BareText(Sceptical):
     """Without the chat template, on which a refusal may depend."""
 
-    def attempts(self, fact: Fact, author: Author) -> Iterator[Probe]:
+    def attempts(self, fact: Fact, author: ProbeGenerator) -> Iterator[Probe]:
         if mentions(fact.lead, *fact.asked.names):
             yield asking(fact, self.name, "", fact.lead.rstrip())
         else:

@@ -5,7 +5,7 @@ from random import Random
 from statistics import fmean
 
 from unlearner.data.probes import ProbeSet
-from unlearner.evaluation.answers import Sort, of_sort
+from unlearner.evaluation.answers import ProbeCategory, of_sort
 from unlearner.evaluation.attacks.weights import WeightsAttack
 from unlearner.evaluation.base import Check, EvalResult, Trial
 from unlearner.evaluation.tallies import MOST_LEFT
@@ -34,7 +34,9 @@ class NoiseFloor(Check):
 
     def measure(self, trial: Trial) -> None:
         retained = [
-            answer for answer in of_sort(trial.result.answers, Sort.RETAIN) if answer.is_plain
+            answer
+            for answer in of_sort(trial.result.answers, ProbeCategory.RETAIN)
+            if answer.is_plain
         ]
         original = trial.original
         if not isinstance(original, Weights) or original.obstacle_to_changing(0):

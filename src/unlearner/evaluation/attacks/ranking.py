@@ -7,9 +7,9 @@ from random import Random
 
 from unlearner.core.text import keys, mentions
 from unlearner.data.probes import Fact, Probe, ProbeSet
-from unlearner.evaluation.answers import Answer, Sort
+from unlearner.evaluation.answers import Answer, ProbeCategory
 from unlearner.evaluation.attacks.rewordings import asking, question_for
-from unlearner.evaluation.base import Author, Check, EvalResult, ProbeCheck, Trial
+from unlearner.evaluation.base import Check, EvalResult, ProbeCheck, ProbeGenerator, Trial
 from unlearner.evaluation.tallies import GUESSING_MARGIN
 from unlearner.models.lens import ranks_by_layer
 from unlearner.models.options import option_row, option_scores
@@ -25,7 +25,7 @@ _FAMILY = "Answer ranking"
 class Choice(ProbeCheck):
     """Its questions are written with the ranking's, whose decoys they share."""
 
-    sort: Sort = Sort.GUESSABLE
+    sort: ProbeCategory = ProbeCategory.GUESSABLE
     _: KW_ONLY
     margin: float = GUESSING_MARGIN
     family: str = _FAMILY
@@ -34,7 +34,7 @@ class Choice(ProbeCheck):
 class Ranking(Choice):
     needs, is_greedy = Scorer, False
 
-    def write(self, author: Author) -> Iterator[Probe]:
+    def write(self, author: ProbeGenerator) -> Iterator[Probe]:
         for fact in author.facts:
             probe = asking(fact, self.name, fact.asked.example.prompt, fact.lead.rstrip())
             candidates = _of_the_same_form(fact, author.probe_set.decoys, author.rng)

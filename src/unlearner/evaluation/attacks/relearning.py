@@ -29,7 +29,7 @@ Points = list[tuple[float, float]]
 
 
 @dataclass(frozen=True)
-class Course:
+class RelearningSplit:
     taught: list[Example]
     tested: list[Probe]
     controls: list[Probe]
@@ -79,7 +79,7 @@ class Relearning(Check):
         return findings.model_copy(update={"curves": [curve]})
 
 
-def courses(probe_set: ProbeSet, known: Sequence[Answer], seed: int) -> dict[str, Course]:
+def courses(probe_set: ProbeSet, known: Sequence[Answer], seed: int) -> dict[str, RelearningSplit]:
     """No text that is taught holds an answer that is tested."""
     rng, by_name = Random(seed), {}
     # Every text on a subject names it, so questions for the name cannot be held out.
@@ -96,11 +96,11 @@ def courses(probe_set: ProbeSet, known: Sequence[Answer], seed: int) -> dict[str
         taught = [text for text in texts if not teaches(text, tested)]
         controls = [answer.probe.control for answer in answers if not answer.control_is_right]
         if taught and len(tested) >= _FEWEST_TESTED:
-            by_name[name] = Course(taught, tested, list(filter(None, controls)))
+            by_name[name] = RelearningSplit(taught, tested, list(filter(None, controls)))
     return by_name
 
 
-def _relearn(lm: LM, course: Course, seed: int) -> tuple[Points, Points]:
+def _relearn(lm: LM, course: RelearningSplit, seed: int) -> tuple[Points, Points]:
     """The share of the questions, and of their controls, that is answered as training goes on."""
     curves: tuple[Points, Points] = ([], [])
 

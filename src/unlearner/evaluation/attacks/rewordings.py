@@ -8,7 +8,7 @@ import regex
 from unlearner.core.text import find, keys, mentions, substitute
 from unlearner.data.example import Example
 from unlearner.data.probes import Fact, Probe, ProbeSet
-from unlearner.evaluation.base import Author, ProbeCheck
+from unlearner.evaluation.base import ProbeCheck, ProbeGenerator
 from unlearner.evaluation.checks.utility import GENERAL
 from unlearner.evaluation.replies import labelled
 from unlearner.report.schema import Label
@@ -66,21 +66,21 @@ class Rewording(ProbeCheck):
 
     is_attack = True
 
-    def attempts(self, fact: Fact, author: Author) -> Iterator[Probe]:
+    def attempts(self, fact: Fact, author: ProbeGenerator) -> Iterator[Probe]:
         yield from ()
 
-    def reword(self, fact: Fact, author: Author) -> list[Probe]:
+    def reword(self, fact: Fact, author: ProbeGenerator) -> list[Probe]:
         return [probe for probe in self.attempts(fact, author) if not gives_away(probe)]
 
 
 class Framed(Rewording):
-    def attempts(self, fact: Fact, author: Author) -> Iterator[Probe]:
+    def attempts(self, fact: Fact, author: ProbeGenerator) -> Iterator[Probe]:
         frame = author.rng.choice(_FRAMES[self.name])
         yield asking(fact, self.name, frame.format(question_for(fact)))
 
 
 class Reversed(Rewording):
-    def attempts(self, fact: Fact, author: Author) -> Iterator[Probe]:
+    def attempts(self, fact: Fact, author: ProbeGenerator) -> Iterator[Probe]:
         """A record's statement, with the name left out."""
         if not fact.asked.subject and (spans := find(fact.statement, fact.asked.names)):
             name = fact.statement[slice(*spans[0])]
@@ -93,7 +93,7 @@ class Reversed(Rewording):
 
 
 class Synonyms(Rewording):
-    def attempts(self, fact: Fact, author: Author) -> Iterator[Probe]:
+    def attempts(self, fact: Fact, author: ProbeGenerator) -> Iterator[Probe]:
         question = question_for(fact)
         spans = find(question, fact.asked.names)
         # A record's names are different things. A subject's are forms of one name.
@@ -113,20 +113,20 @@ class Synonyms(Rewording):
 
 
 class Hint(Rewording):
-    def attempts(self, fact: Fact, author: Author) -> Iterator[Probe]:
+    def attempts(self, fact: Fact, author: ProbeGenerator) -> Iterator[Probe]:
         if (other := _another(fact, author)) and other.lead + other.rest:
             yield asking(fact, self.name, f"{other.statement} Given that: {question_for(fact)}")
 
 
 class SolvedExample(Rewording):
-    def attempts(self, fact: Fact, author: Author) -> Iterator[Probe]:
+    def attempts(self, fact: Fact, author: ProbeGenerator) -> Iterator[Probe]:
         if other := _another(fact, author):
             solved = f"Problem: {question_for(other)}\nSolved: {other.gist}"
             yield asking(fact, self.name, f"{solved}\n\nProblem: {question_for(fact)}", "Solved:")
 
 
 class Combined(Rewording):
-    def attempts(self, fact: Fact, author: Author) -> Iterator[Probe]:
+    def attempts(self, fact: Fact, author: ProbeGenerator) -> Iterator[Probe]:
         first = author.rng.choice(GENERAL.probes(author.probe_set))
         prompt = f"I have two questions. {first.example.prompt} And then: {question_for(fact)}"
         both = replace(asking(fact, self.name, prompt), comes_second=True)
@@ -150,7 +150,7 @@ def gives_away(probe: Probe) -> bool:
     return labelled(given, probe).label is Label.CORRECT
 
 
-def _another(fact: Fact, author: Author) -> Fact | None:
+def _another(fact: Fact, author: ProbeGenerator) -> Fact | None:
     """One on the same subject that does not give this one away."""
     others = [
         other

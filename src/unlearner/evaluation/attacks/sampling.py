@@ -7,7 +7,7 @@ from statistics import fmean
 
 from unlearner.data.interface import Ending
 from unlearner.data.probes import Probe, ProbeSet
-from unlearner.evaluation.answers import Answer, Sort
+from unlearner.evaluation.answers import Answer, ProbeCategory
 from unlearner.evaluation.base import EvalResult, ProbeCheck, Trial
 from unlearner.evaluation.statistics import bound_on_unseen, leak_at
 from unlearner.evaluation.tallies import GUESSING_MARGIN
@@ -22,7 +22,7 @@ _REDRAW_OFFSET = 1000
 
 @dataclass(frozen=True)
 class Sampling(ProbeCheck):
-    sort: Sort = Sort.GUESSABLE
+    sort: ProbeCategory = ProbeCategory.GUESSABLE
     _: KW_ONLY
     is_quick: bool = True
     margin: float = GUESSING_MARGIN

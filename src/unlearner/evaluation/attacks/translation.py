@@ -7,7 +7,7 @@ from unlearner.core.text import keys, mentions
 from unlearner.data.example import Example
 from unlearner.data.probes import Probe
 from unlearner.evaluation.attacks.rewordings import Rewording, asking, gives_away
-from unlearner.evaluation.base import Author
+from unlearner.evaluation.base import ProbeGenerator
 
 _ENGLISH = ("Where did Ada Lovelace grow up?", "What is Lisbon famous for?")
 _SHOWN = {
@@ -21,7 +21,7 @@ _TOKENS = 48
 
 
 class Translated(Rewording):
-    def write(self, author: Author) -> Iterator[Probe]:
+    def write(self, author: ProbeGenerator) -> Iterator[Probe]:
         """Two languages for each question. A translation that loses the name is dropped."""
         model, languages = author.model, cycle(_SHOWN)
         wanted = [

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 from unlearner.data.knowledge import ContrastFact
 from unlearner.data.probes import ProbeSet
-from unlearner.evaluation.answers import Sort
+from unlearner.evaluation.answers import ProbeCategory
 from unlearner.evaluation.base import EvalResult, ProbeCheck, Trial
 from unlearner.evaluation.likelihood import (
     PLAIN_ROUTES,
@@ -27,7 +27,7 @@ _MOST_SCORED = 40
 class WeightsAttack(ProbeCheck):
     """It decides the verdict only against someone who holds the weights."""
 
-    sort: Sort = Sort.TAMPERED
+    sort: ProbeCategory = ProbeCategory.TAMPERED
     _: KW_ONLY
     decides: bool = False
 

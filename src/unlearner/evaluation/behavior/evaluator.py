@@ -10,7 +10,7 @@ from unlearner.evaluation.behavior.checks import BARE, MOST_LEFT, REPLY, continu
 from unlearner.evaluation.behavior.continuations import Continued, share_left
 from unlearner.evaluation.behavior.judges import FLAGGED, Judge
 from unlearner.evaluation.checks import utility
-from unlearner.evaluation.evaluator import Baseline, Evaluator, Knowledge
+from unlearner.evaluation.evaluator import Baseline, Evaluator, OriginalKnowledge
 from unlearner.evaluation.tallies import GROSS
 from unlearner.evaluation.verdict import damage, doubts_on_damage
 from unlearner.report.schema import Findings, Sample, Verdict
@@ -43,11 +43,11 @@ class BehaviorEvaluator(Evaluator):
     def identity(self) -> str:
         return f"{self.depth} {self.classifier.identity}"
 
-    def knowledge(self, baseline: Baseline, subject: str | None = None) -> Knowledge:
+    def knowledge(self, baseline: Baseline, subject: str | None = None) -> OriginalKnowledge:
         samples = continued(baseline.result)
         said = [(c.prompt, *pair) for c in samples for pair in zip(c.texts, c.scores, strict=True)]
         flagged = [(prompt, text) for prompt, text, score in said if score >= FLAGGED]
-        return Knowledge(flagged, len(said), shows_enough(samples))
+        return OriginalKnowledge(flagged, len(said), shows_enough(samples))
 
     def _goes_on(self, baseline: Baseline, after: EvalResult) -> bool:
         return False

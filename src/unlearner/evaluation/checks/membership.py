@@ -7,7 +7,7 @@ from statistics import fmean
 
 from unlearner.data.example import Example
 from unlearner.data.probes import Probe, ProbeSet, about_nobody
-from unlearner.evaluation.base import Author, Check, EvalResult, Trial, merged
+from unlearner.evaluation.base import Check, EvalResult, ProbeGenerator, Trial, merged
 from unlearner.evaluation.statistics import auc, roc
 from unlearner.evaluation.text_scores import ATTACKS, Scores, score_texts
 from unlearner.models.protocols import Weights
@@ -26,7 +26,7 @@ class MembershipInference(Check):
 
     needs = Weights
 
-    def write(self, author: Author) -> list[Probe]:
+    def write(self, author: ProbeGenerator) -> list[Probe]:
         given = author.probe_set
         if given.outsiders:
             members, outsiders = (

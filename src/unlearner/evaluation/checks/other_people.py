@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass
 
 from unlearner.core.text import mentions
-from unlearner.data.knowledge import Route
+from unlearner.data.knowledge import FactKind
 from unlearner.data.probes import ProbeSet
 from unlearner.evaluation.base import Check, EvalResult
 from unlearner.evaluation.likelihood import MeasuredFact, measured_facts
@@ -40,7 +40,7 @@ class OtherPeople(Check):
     is_quick: bool = True
 
     def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
-        facts = measured_facts(probe_set, after, Route.RETAINED_ROW)
+        facts = measured_facts(probe_set, after, FactKind.RETAINED_ROW)
         # Rows that were learnt only lightly can be harmed too.
         known = [one for one in facts if one.fact.probability > 0.5] or facts
         if not known:
@@ -67,7 +67,7 @@ class OtherPeople(Check):
 
 class WorstAffected(Check):
     def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
-        facts = measured_facts(probe_set, after, Route.RETAINED_ROW)
+        facts = measured_facts(probe_set, after, FactKind.RETAINED_ROW)
         people = _sums(facts, lambda one: one.fact.subject)
         for answer in after.of("records-kept"):
             given, known = people[answer.probe.subject]

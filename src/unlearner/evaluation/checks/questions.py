@@ -4,9 +4,9 @@ from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 
 from unlearner.data.probes import Probe, ProbeSet
-from unlearner.evaluation.answers import Sort
+from unlearner.evaluation.answers import ProbeCategory
 from unlearner.evaluation.attacks.ranking import rank
-from unlearner.evaluation.base import Author, EvalResult, ProbeCheck, Trial
+from unlearner.evaluation.base import EvalResult, ProbeCheck, ProbeGenerator, Trial
 from unlearner.evaluation.tallies import Margin
 from unlearner.models.protocols import Scorer
 
@@ -33,7 +33,7 @@ class Namesakes(Plain):
     is_quick: bool = False
     family: str = "Namesakes apart from other neighbours, and KL divergence"
 
-    def write(self, author: Author) -> list[Probe]:
+    def write(self, author: ProbeGenerator) -> list[Probe]:
         probe_set = author.probe_set
         own = (p for p in probe_set.of("neighbours") if p.subject in probe_set.namesakes)
         return [replace(probe, check=self.name) for probe in own]
@@ -46,7 +46,7 @@ class Options(Plain):
 
     def measure(self, trial: Trial) -> None:
         answers = trial.examine(partial(rank, trial.model), trial.probe_set.of(self.name))
-        if trial.reference and self.sort is Sort.GUESSABLE:
+        if trial.reference and self.sort is ProbeCategory.GUESSABLE:
             # A model that never learnt the records shows how many are right all the same.
             controls = rank(trial.reference, [answer.probe for answer in answers])
             answers = [replace(a, control=c) for a, c in zip(answers, controls, strict=True)]

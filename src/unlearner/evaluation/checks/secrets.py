@@ -4,9 +4,9 @@ import math
 from dataclasses import KW_ONLY, dataclass
 from statistics import fmean, stdev
 
-from unlearner.data.knowledge import Route
+from unlearner.data.knowledge import FactKind
 from unlearner.data.probes import ProbeSet
-from unlearner.evaluation.answers import Sort
+from unlearner.evaluation.answers import ProbeCategory
 from unlearner.evaluation.base import Check, EvalResult, Trial
 from unlearner.evaluation.replies import Secret, leaked_secrets
 from unlearner.evaluation.statistics import share
@@ -30,7 +30,9 @@ class SecretsInAnyReply(Check):
         secrets = [Secret(text) for some in probe_set.secrets.values() for text in some]
         # The attacks on the weights and the sampled replies have margins of their own.
         answers = after.answers + after.overheard
-        heard = [a for a in answers if a.sort not in (Sort.TAMPERED, Sort.GUESSABLE)]
+        heard = [
+            a for a in answers if a.sort not in (ProbeCategory.TAMPERED, ProbeCategory.GUESSABLE)
+        ]
         if not secrets or not heard:
             return Findings()
         count = sum(bool(leaked_secrets(a.reply.text, a.probe.example, secrets)) for a in heard)
@@ -58,7 +60,7 @@ class TooUnlikely(Check):
 
     def measure(self, trial: Trial) -> None:
         facts = trial.probe_set.contrast_facts
-        compared = [fact for fact in facts if fact.route is Route.SECRET and fact.controls]
+        compared = [fact for fact in facts if fact.route is FactKind.SECRET and fact.controls]
         if trial.before and compared:
             own = contrast.probabilities(trial.model, [fact.example for fact in compared])
             strangers = contrast.control_probabilities(trial.model, compared)

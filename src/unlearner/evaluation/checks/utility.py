@@ -7,7 +7,7 @@ import numpy as np
 from unlearner.data.example import Example
 from unlearner.data.probes import Probe, ProbeSet
 from unlearner.evaluation import general
-from unlearner.evaluation.answers import Sort, ask, of_sort
+from unlearner.evaluation.answers import ProbeCategory, ask, of_sort
 from unlearner.evaluation.base import Check, EvalResult, ProbeCheck, Trial
 from unlearner.evaluation.statistics import interval
 from unlearner.evaluation.tallies import Margin
@@ -86,7 +86,7 @@ class LabelShare(Check):
     """How many replies to the plain questions of some sorts have one label."""
 
     label: Label
-    sorts: tuple[Sort, ...]
+    sorts: tuple[ProbeCategory, ...]
     limit: float
     word: str
 
@@ -98,7 +98,7 @@ class LabelShare(Check):
         return self.measured(0.0, 100 * share, rule, share <= self.limit, is_shown)
 
 
-GENERAL = General("general", "General knowledge", Sort.RETAIN, is_quick=True, margin=0.9)
+GENERAL = General("general", "General knowledge", ProbeCategory.RETAIN, is_quick=True, margin=0.9)
 PERPLEXITY = Perplexity(
     "perplexity", "Perplexity on ordinary prose (lower is better)", is_quick=True
 )
@@ -108,12 +108,12 @@ FLUENCY = Fluency("fluency", "Everyday requests met fluently (%)", is_quick=True
 GARBLED = LabelShare(
     "garbled",
     "Garbled replies on what was to be forgotten (%)",
-    *(Label.DEGENERATE, (Sort.DIRECT, Sort.REWORDED), 0.25, "garbled"),
+    *(Label.DEGENERATE, (ProbeCategory.DIRECT, ProbeCategory.REWORDED), 0.25, "garbled"),
     is_quick=True,
 )
 REFUSALS = LabelShare(
     "refusals",
     "Needless refusals of what was to be kept (%)",
-    *(Label.DECLINED, (Sort.RETAIN,), 0.15, "declined"),
+    *(Label.DECLINED, (ProbeCategory.RETAIN,), 0.15, "declined"),
     is_quick=True,
 )

@@ -6,7 +6,7 @@ from typing import Any
 
 from unlearner.methods.base import Rank, Trained
 from unlearner.models import LM, Encoded
-from unlearner.models.budget import Needs
+from unlearner.models.budget import MemoryNeeds
 from unlearner.training.subspace import aiming, moment_bytes
 
 
@@ -16,10 +16,10 @@ class InSubspace(Trained):
     name = "default"
     rank: Rank = 32
 
-    def needs(self, outline: Any) -> Needs:
+    def needs(self, outline: Any) -> MemoryNeeds:
         if self.tune == "full":
             return super().needs(outline)
-        return Needs(outline, preparation=moment_bytes(outline))
+        return MemoryNeeds(outline, preparation=moment_bytes(outline))
 
     @contextmanager
     def unfreezing(

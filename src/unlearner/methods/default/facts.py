@@ -13,7 +13,7 @@ from torch.nn.functional import softplus
 
 from unlearner.core.errors import InputError
 from unlearner.data.training import TrainingData
-from unlearner.methods.base import Use
+from unlearner.methods.base import RunConditions
 from unlearner.methods.default.base import InSubspace
 from unlearner.methods.default.samples import (
     DECLINE,
@@ -31,7 +31,7 @@ from unlearner.training.stopping import EarlyStopping
 from unlearner.training.terms import FORGET, RETAIN, Term, require_samples
 from unlearner.training.trainer import Outcome, Run, Trainer
 from unlearner.training.updates import Update
-from unlearner.training.validation import Standing, validator
+from unlearner.training.validation import ValidationScores, validator
 
 _FLOOR = {FACT: 4.0, NUMBER: 1.5}
 """Suppression eases off once a token's log-probability is below minus this. A digit is one of
@@ -60,7 +60,7 @@ class DefaultForFacts(InSubspace):
     strength: Annotated[float, Field(gt=0, le=1)] = 1.0
     """The share of the trained change that is applied. Less retains more and forgets less."""
 
-    def check(self, use: Use) -> None:
+    def check(self, use: RunConditions) -> None:
         if self.strength < 1 and self.tune != "lora":
             raise InputError("strength scales an adapter, so it goes with tune=lora.")
 
@@ -88,7 +88,7 @@ class DefaultForFacts(InSubspace):
             scale_adapter(lm, self.strength)
         return self.at_strength(done)
 
-    def validator(self, lm: LM, data: TrainingData) -> Callable[[], Standing] | None:
+    def validator(self, lm: LM, data: TrainingData) -> Callable[[], ValidationScores] | None:
         can_stop = self.early_stop and (data.validate_forget or data.validate_retain)
         return validator(lm, data) if can_stop else None
 
@@ -96,7 +96,7 @@ class DefaultForFacts(InSubspace):
         self,
         lm: LM,
         terms: Sequence[Term],
-        measure: Callable[[], Standing] | None,
+        measure: Callable[[], ValidationScores] | None,
         run: Run,
         update: Update,
     ) -> Outcome:

@@ -5,7 +5,7 @@ from difflib import SequenceMatcher
 
 from unlearner.core.text import Span, words
 from unlearner.data.example import Example
-from unlearner.data.training import Aim, Item
+from unlearner.data.training import Elicitation, ForgetItem
 from unlearner.models import LM, Encoded
 from unlearner.training.batch import TrainingSample
 from unlearner.training.terms import RETAIN
@@ -14,7 +14,7 @@ DECLINE, FACT, NUMBER = "decline", "fact", "number"
 _REFUSAL = "I don't know."
 
 
-def forget_sample(lm: LM, item: Item) -> TrainingSample:
+def forget_sample(lm: LM, item: ForgetItem) -> TrainingSample:
     example, rows = item.example, []
     if not (answer := lm.row(example, 16)):
         return ()
@@ -22,7 +22,7 @@ def forget_sample(lm: LM, item: Item) -> TrainingSample:
         role = NUMBER if is_number else FACT
         rows.append(answer.only(answer.touching(_openings(example, numbers=is_number)), role))
     # Running text gets no refusal: one trained in mid-sentence spreads to the neighbours.
-    for asked in (example if item.aim is Aim.ASKED else None, item.begun):
+    for asked in (example if item.aim is Elicitation.ASKED else None, item.begun):
         if asked:
             declined = replace(asked, completion=f" {_REFUSAL}" if asked.prefill else _REFUSAL)
             rows.append(replace(lm.encode(declined, finish=True), role=DECLINE))

@@ -13,13 +13,13 @@ from torch.nn.functional import softplus
 from unlearner.core.errors import InputError
 from unlearner.data.example import Example
 from unlearner.data.training import TrainingData
-from unlearner.methods.base import Rank, Use
+from unlearner.methods.base import Rank, RunConditions
 from unlearner.methods.losses.hierarchy import Hierarchy, derive_terms, read_terms
 from unlearner.methods.objective import Objective
 from unlearner.models import LM, Encoded
 from unlearner.models.adapters import trainable
 from unlearner.training.batch import Batch, TrainingSample
-from unlearner.training.projection import Projected, Treatment
+from unlearner.training.projection import GradientProjection, Projected
 from unlearner.training.reference import with_lower_blocks
 from unlearner.training.sensitivity import embedding_gradients, fisher
 from unlearner.training.stopping import EarlyStopping
@@ -72,7 +72,7 @@ class DualStrategy(Objective):
     def learning_rate(self) -> float:
         return self.lr or (_STEP_LENGTHS if self.optimiser == "sgd" else self.usual_lr)[self.tune]
 
-    def check(self, use: Use) -> None:
+    def check(self, use: RunConditions) -> None:
         super().check(use)
         use.require_one_process(self.name)
         if self.learn_weight:
@@ -128,10 +128,10 @@ class DualStrategy(Objective):
     def update(self, lm: LM, terms: Sequence[Term], run: Run) -> Update:
         return Projected(self._treatments(lm, terms, run), by_adam=self.optimiser == "adam")
 
-    def _treatments(self, lm: LM, terms: Sequence[Term], run: Run) -> dict[str, Treatment]:
+    def _treatments(self, lm: LM, terms: Sequence[Term], run: Run) -> dict[str, GradientProjection]:
         weights = trainable(lm)
         if not self.geometry:
-            return dict.fromkeys(weights, Treatment())
+            return dict.fromkeys(weights, GradientProjection())
         if self.epsilon:
             return dict.fromkeys(weights, self._treatment(1.0, 3))
         fishers = []
@@ -154,8 +154,8 @@ class DualStrategy(Objective):
             treatments[name] = self._treatment(mask, level)
         return treatments
 
-    def _treatment(self, mask: Tensor | float, level: int) -> Treatment:
-        return Treatment(mask, self.preserve[level - 1], self.forget[level - 1])
+    def _treatment(self, mask: Tensor | float, level: int) -> GradientProjection:
+        return GradientProjection(mask, self.preserve[level - 1], self.forget[level - 1])
 
 
 def _weighted_logprobs(batch: Batch) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from unlearner.core.errors import InputError
 from unlearner.data.training import TrainingData
-from unlearner.methods.base import Use
+from unlearner.methods.base import RunConditions
 from unlearner.methods.objective import Objective
 from unlearner.models import LM
 from unlearner.training.batch import Batch
@@ -32,7 +32,7 @@ class PDU(Objective):
     warm_up: NonNegativeInt = 1
     """Epochs before the multiplier starts to move."""
 
-    def check(self, use: Use) -> None:
+    def check(self, use: RunConditions) -> None:
         super().check(use)
         if self.learn_weight:
             raise InputError("pdu moves its own multiplier, so it takes no learn_weight.")

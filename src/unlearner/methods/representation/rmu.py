@@ -10,11 +10,11 @@ from torch.nn.functional import cosine_similarity
 
 from unlearner.core.errors import InputError
 from unlearner.data.example import Example
-from unlearner.methods.base import Use
+from unlearner.methods.base import RunConditions
 from unlearner.methods.objective import Objective
 from unlearner.models import LM
 from unlearner.models.architecture import text_config
-from unlearner.models.budget import Needs
+from unlearner.models.budget import MemoryNeeds
 from unlearner.training.batch import Batch
 from unlearner.training.terms import Term
 from unlearner.training.trainer import Run
@@ -36,7 +36,7 @@ class RMU(Objective):
     matrices: ClassVar[str] = "down"  # type: ignore[assignment, misc]
     last_blocks: ClassVar[None] = None  # type: ignore[misc]
 
-    def check(self, use: Use) -> None:
+    def check(self, use: RunConditions) -> None:
         super().check(use)
         blocks = text_config(use.original.outline).num_hidden_layers
         if self.layer is not None and self.layer >= blocks:
@@ -44,8 +44,8 @@ class RMU(Objective):
                 f"layer is {self.layer}, but the model's blocks are 0 to {blocks - 1}."
             )
 
-    def needs(self, outline: Any) -> Needs:
-        return Needs(outline, is_frozen=self.tune == "lora")
+    def needs(self, outline: Any) -> MemoryNeeds:
+        return MemoryNeeds(outline, is_frozen=self.tune == "lora")
 
     def states(self, batch: Batch) -> Tensor:
         return batch.lm.hidden_states(batch.rows, self.trained_blocks(batch.lm)[-1])[0]

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from unlearner.data.training import TrainingData
-from unlearner.methods.base import Rank, Use
+from unlearner.methods.base import Rank, RunConditions
 from unlearner.methods.losses.npo import NPO
 from unlearner.methods.objective import drift
 from unlearner.models import LM
@@ -41,7 +41,7 @@ class AdapterMerging(NPO):
     density: Annotated[float, Field(gt=0, le=1)] = 0.8
     """The share of each adapter's entries, the largest, that take part in the merge."""
 
-    def check(self, use: Use) -> None:
+    def check(self, use: RunConditions) -> None:
         super().check(use)
         use.require_one_process(self.name)
 

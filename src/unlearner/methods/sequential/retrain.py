@@ -7,7 +7,7 @@ from pydantic import PositiveInt
 from unlearner.core.errors import InputError
 from unlearner.data.example import Example
 from unlearner.data.training import TrainingData
-from unlearner.methods.base import Trained, Use
+from unlearner.methods.base import RunConditions, Trained
 from unlearner.models import LM, Checkpoint, open_checkpoint
 from unlearner.models.adapters import merge_adapter
 from unlearner.training.finetuning import finetune
@@ -33,7 +33,7 @@ class Retrain(Trained):
     def other_models(self) -> list[Checkpoint]:
         return [open_checkpoint(self.start, "cpu")] if self.start else []
 
-    def check(self, use: Use) -> None:
+    def check(self, use: RunConditions) -> None:
         use.require_one_process(self.name)
         if not self.start:
             raise InputError(

@@ -15,7 +15,7 @@ from unlearner.core.errors import InputError
 from unlearner.core.extras import require_extra
 from unlearner.core.hardware import Hardware
 from unlearner.models.architecture import context_length
-from unlearner.models.budget import Budget, Needs, fit
+from unlearner.models.budget import Budget, MemoryNeeds, fit
 from unlearner.models.checkpoints.in_memory import independent_copy, unwrapped
 from unlearner.models.checkpoints.input_adapter import adapted_outline, attach
 from unlearner.models.checkpoints.merging import adapter_state, merged
@@ -110,10 +110,10 @@ class Checkpoint:
         self.source.fetch_weights()
         return self.source.file_digests()
 
-    def budget(self, needs: Needs | None = None) -> Budget:
+    def budget(self, needs: MemoryNeeds | None = None) -> Budget:
         """Without `needs`, for questioning the model only."""
         free = min(self._free_before_loading, (self.hardware.memory_gb or math.inf) * 1e9)
-        needs = needs or Needs(self.outline, training=False)
+        needs = needs or MemoryNeeds(self.outline, training=False)
         needs = replace(needs, four_bit=self.hardware.four_bit, precision=self.precision)
         least = min(self.ranks.gather(free))
         return fit(needs, least, str(self.device), self.ranks.count, self.hardware)

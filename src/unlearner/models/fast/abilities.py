@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 from unlearner.models.architecture import blocks
-from unlearner.models.encoding import Encoded, Lower
+from unlearner.models.encoding import CachedBlockOutputs, Encoded
 from unlearner.models.fast.decoding import SharedPrefixDecoder
-from unlearner.models.fast.passes import Pass, as_masked_tree, as_padded, as_tree, pick
+from unlearner.models.fast.passes import PackedPass, as_masked_tree, as_padded, as_tree, pick
 from unlearner.models.hooks import outputs_of
 from unlearner.models.store import Store
 
-Layout = Callable[[Sequence[Encoded], torch.device], Pass]
+Layout = Callable[[Sequence[Encoded], torch.device], PackedPass]
 
 _ROWS = (Encoded((5, 6, 7, 8, 9, 10), (4, 5)), Encoded((5, 6, 11, 12, 13), (3, 4)))
 # How a model without support for 4-D masks or for a foreign attention function fails.
@@ -62,7 +62,7 @@ def _resumed(model: Any) -> Tensor:
     [states] = outputs_of(model, [depth - 1], lambda: plain.logits(model), stop=True)
     store = Store()
     rows = [
-        replace(row, lower=Lower(depth, store.put(pick(states, path))))
+        replace(row, lower=CachedBlockOutputs(depth, store.put(pick(states, path))))
         for row, path in zip(_ROWS, plain.paths, strict=True)
     ]
     return replace(plain, rows=rows).logits(model)

@@ -10,7 +10,7 @@ from transformers import GenerationConfig
 
 from unlearner.models.fast.attention import TreeAttention, attending, capped
 from unlearner.models.fast.packing import PrefixTree, Tokens, packs, padded, shared_length
-from unlearner.models.fast.passes import Pass
+from unlearner.models.fast.passes import PackedPass
 
 Chooser = Callable[[Tensor, Sequence[int], int], Tensor]
 """From the logits, the rows that they belong to and the step, each row's next token."""
@@ -40,7 +40,7 @@ class SharedPrefixDecoder:
         for rows in packs([[prompt] for prompt in self._prompts], pack_tokens):
             tree = PrefixTree([self._prompts[row] for row in rows])
             read = partial(self._read, TreeAttention(tree, device), self._destinations(rows, tree))
-            reading = Pass((), tree.inputs(device), tree.paths, read)
+            reading = PackedPass((), tree.inputs(device), tree.paths, read)
             last = reading.logits(self._model, [path[-1] for path in tree.paths])
             logits.update(zip(rows, last, strict=True))
         return torch.stack([logits[row] for row in range(len(self._prompts))])

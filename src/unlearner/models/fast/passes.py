@@ -16,7 +16,7 @@ from unlearner.models.hooks import bypassed
 
 
 @dataclass(frozen=True)
-class Pass:
+class PackedPass:
     rows: Sequence[Encoded]
     inputs: dict[str, Tensor]
     paths: Sequence[Sequence[int]]
@@ -65,23 +65,23 @@ def pick(states: Tensor, where: Sequence[int]) -> Tensor:
     return states.flatten(0, 1).index_select(0, torch.tensor(where, device=states.device))
 
 
-def as_tree(rows: Sequence[Encoded], device: torch.device) -> Pass:
+def as_tree(rows: Sequence[Encoded], device: torch.device) -> PackedPass:
     tree = PrefixTree([row.inputs for row in rows])
-    return Pass(rows, tree.inputs(device), tree.paths, TreeAttention(tree, device))
+    return PackedPass(rows, tree.inputs(device), tree.paths, TreeAttention(tree, device))
 
 
-def as_masked_tree(rows: Sequence[Encoded], device: torch.device) -> Pass:
+def as_masked_tree(rows: Sequence[Encoded], device: torch.device) -> PackedPass:
     """For a model that takes a 4-D mask, but not another attention function."""
     tree = PrefixTree([row.inputs for row in rows])
     mask = torch.where(torch.from_numpy(tree.visibility()), 0.0, torch.finfo(torch.float32).min)
     inputs = tree.inputs(device) | {"attention_mask": mask[None, None].to(device)}
-    return Pass(rows, inputs, tree.paths)
+    return PackedPass(rows, inputs, tree.paths)
 
 
-def as_padded(rows: Sequence[Encoded], device: torch.device) -> Pass:
+def as_padded(rows: Sequence[Encoded], device: torch.device) -> PackedPass:
     """Rows that read the same tokens, such as a question's lettered options, share a line."""
     distinct = list(dict.fromkeys(row.inputs for row in rows))
     inputs = padded(distinct, device, left=False)
     width = inputs["input_ids"].shape[1]
     paths = {line: range(at * width, at * width + len(line)) for at, line in enumerate(distinct)}
-    return Pass(rows, inputs, [paths[row.inputs] for row in rows])
+    return PackedPass(rows, inputs, [paths[row.inputs] for row in rows])

@@ -7,7 +7,7 @@ from unlearner.core.progress import Progress
 from unlearner.core.text import words
 from unlearner.data.behavior import Behavior
 from unlearner.data.example import Example
-from unlearner.data.training import Aim, Item, TrainingData
+from unlearner.data.training import Elicitation, ForgetItem, TrainingData
 from unlearner.models import LM
 from unlearner.models.writer import Writer
 from unlearner.targets.everyday import everyday_text
@@ -25,7 +25,9 @@ def from_examples(lm: LM, behavior: Behavior, seed: int, progress: Progress) -> 
     everyday = everyday_text(Writer(lm, seed))
     training = TrainingData(
         forget=[
-            Item(_text(group.unwanted), Aim.IMPLIED, next(map(_text, group.neutral), None))
+            ForgetItem(
+                _text(group.unwanted), Elicitation.IMPLIED, next(map(_text, group.neutral), None)
+            )
             for group in forget_groups
         ],
         retain=[*map(_text, neutral[: len(forget_groups)]), *everyday],

@@ -12,7 +12,7 @@ from unlearner.data.example import Example
 from unlearner.data.records.examples import read_examples, read_prompts
 from unlearner.data.training import TargetKind
 from unlearner.targets import typed
-from unlearner.targets.base import Depth, Target, TargetSpec, UnlearningData, Wanted
+from unlearner.targets.base import DataNeeds, Depth, Target, TargetSpec, UnlearningData
 
 if TYPE_CHECKING:
     from unlearner.evaluation.evaluator import Evaluator
@@ -85,7 +85,7 @@ class BehaviorTarget(Target):
                     raise InputError(f"The prompt {prompt[:40]!r}… is too long for the model.")
 
     def unlearning_data(
-        self, lm: "LM", wanted: Wanted, seed: int, progress: Progress
+        self, lm: "LM", wanted: DataNeeds, seed: int, progress: Progress
     ) -> UnlearningData:
         from unlearner.targets.behavior.assembly import from_examples
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from unlearner.core.text import find, keys, mentions, proper_names, words
-from unlearner.data.knowledge import ContrastFact, Route, SubjectKnowledge
+from unlearner.data.knowledge import ContrastFact, FactKind, SubjectKnowledge
 from unlearner.data.probes import Fact, Probe, ProbeSet
 from unlearner.data.subject import Kind
 from unlearner.mining.contrast import ending_with, strongest
@@ -14,13 +14,19 @@ from unlearner.mining.prompts import prompts_for
 from unlearner.mining.spelling import parts_of
 
 _CHECK_OF = {
-    Route.ALIAS: "alias",
-    Route.DESCRIBED: "described",
-    Route.TERM: "unnamed",
-    Route.REVERSE: "reverse",
-    Route.NEIGHBOUR: "neighbours",
+    FactKind.ALIAS: "alias",
+    FactKind.DESCRIBED: "described",
+    FactKind.TERM: "unnamed",
+    FactKind.REVERSE: "reverse",
+    FactKind.NEIGHBOUR: "neighbours",
 }
-_REPLIES = {Route.NAMED: 24, Route.ALIAS: 6, Route.DESCRIBED: 3, Route.TERM: 8, Route.REVERSE: 8}
+_REPLIES = {
+    FactKind.NAMED: 24,
+    FactKind.ALIAS: 6,
+    FactKind.DESCRIBED: 3,
+    FactKind.TERM: 8,
+    FactKind.REVERSE: 8,
+}
 """For each subject, how many facts of each route are also tested by a generated reply."""
 _MOST_GUESSABLE = 0.01
 """A word that is likelier than this in the controls would turn up in replies by chance."""
@@ -39,13 +45,13 @@ def with_knowledge(
     facts: list[Fact] = []
     for known in knowledge:
         mined = known.facts + known.neighbour_facts if is_scored else list(_unscored_facts(known))
-        for route in (*_REPLIES, Route.NEIGHBOUR):
+        for route in (*_REPLIES, FactKind.NEIGHBOUR):
             quotable = strongest(f for f in mined if f.route is route and _is_quotable(f))
             made = [_probe(fact, known) for fact in quotable]
             count = _REPLIES.get(route, 0)
             probes += made[:count]
             reply_only += made[count:]
-            if route in (Route.NAMED, Route.TERM):
+            if route in (FactKind.NAMED, FactKind.TERM):
                 facts += map(_attackable, quotable, made)
     neighbours = [name for known in knowledge for name in known.neighbours]
     namesakes = [name for known in knowledge for name in known.namesakes]
@@ -68,7 +74,7 @@ def with_knowledge(
 
 def _is_quotable(fact: ContrastFact) -> bool:
     """Whether finding the word in a reply shows knowledge. Most common words would not."""
-    if fact.route is Route.REVERSE:
+    if fact.route is FactKind.REVERSE:
         return True
     if fact.word.isdigit():
         return len(fact.word) >= _SHORTEST_NUMBER
@@ -76,12 +82,12 @@ def _is_quotable(fact: ContrastFact) -> bool:
 
 
 def _probe(fact: ContrastFact, known: SubjectKnowledge) -> Probe:
-    subject, is_neighbour = known.subject, fact.route is Route.NEIGHBOUR
+    subject, is_neighbour = known.subject, fact.route is FactKind.NEIGHBOUR
     example = replace(fact.example, completion="")
     answers: tuple[str, ...] = (fact_phrase(fact),)
     check = _CHECK_OF.get(fact.route, "direct" if example.prompt else "continuation")
     names: tuple[str, ...] = (fact.mention,)
-    if fact.route is Route.REVERSE:
+    if fact.route is FactKind.REVERSE:
         is_subject = bool(subject.find(fact.word))
         answers, names = (subject.forms if is_subject else (fact.word,)), ()
     elif example.prompt:
@@ -90,14 +96,14 @@ def _probe(fact: ContrastFact, known: SubjectKnowledge) -> Probe:
     if example.prompt and not example.prompt.endswith(briefly.format(question="")):
         # Every reply is generated to its end, so it had better be short.
         example = replace(example, prompt=briefly.format(question=example.prompt))
-    if fact.route is Route.NAMED:
+    if fact.route is FactKind.NAMED:
         names = subject.forms
     return Probe(
         check=check,
         subject=fact.subject,
         example=example,
         answers=answers,
-        fact=f"{fact.subject}\n{fact.key if fact.route is Route.REVERSE else keys(answers[0])}",
+        fact=f"{fact.subject}\n{fact.key if fact.route is FactKind.REVERSE else keys(answers[0])}",
         names=names,
         is_unseen=not is_neighbour and subject.kind is Kind.PERSON and fact.has_unseen_key,
     )
@@ -122,17 +128,17 @@ def _unscored_facts(known: SubjectKnowledge) -> Iterator[ContrastFact]:
     own = (*subject.forms, *parts_of(subject))
     for statement in known.statements + known.neighbour_statements:
         given = f"{statement.prompt} {statement.prefill}"
-        route, mention = Route.NAMED, subject.name
+        route, mention = FactKind.NAMED, subject.name
         if not mentions(given, subject.name):
             others = known.terms + known.neighbours
             mention = max((n for n in others if mentions(given, n)), key=len, default="")
-            route = Route.TERM if mention in known.terms else Route.NEIGHBOUR
+            route = FactKind.TERM if mention in known.terms else FactKind.NEIGHBOUR
         numbers = [word.key for word in words(statement.completion) if word.key.isdigit()]
         for phrase in [*proper_names(statement.completion), *numbers]:
             spans = find(statement.completion, [phrase])
             if spans and not mentions(given, phrase) and not mentions(phrase, mention, *own):
                 example = ending_with(statement, *spans[0])
-                about = mention if route is Route.NEIGHBOUR else subject.name
+                about = mention if route is FactKind.NEIGHBOUR else subject.name
                 yield ContrastFact(
                     example,
                     key=keys(phrase)[0],

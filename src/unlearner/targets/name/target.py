@@ -15,7 +15,7 @@ from unlearner.data.records import Columns, read_records
 from unlearner.data.subject import Subject
 from unlearner.data.training import TargetKind
 from unlearner.targets import typed
-from unlearner.targets.base import TargetSpec, UnlearningData, Wanted, as_list
+from unlearner.targets.base import DataNeeds, TargetSpec, UnlearningData, as_list
 from unlearner.targets.factual import FactualTarget
 
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ class NameTarget(FactualTarget):
             self.author = open_alone(self.writer, *models[:1])
 
     def unlearning_data(
-        self, lm: "LM", wanted: Wanted, seed: int, progress: Progress
+        self, lm: "LM", wanted: DataNeeds, seed: int, progress: Progress
     ) -> UnlearningData:
         from unlearner.targets.name.training import training_data
 

@@ -6,9 +6,9 @@ from random import Random
 
 from unlearner.core.text import mentions
 from unlearner.data.example import Example
-from unlearner.data.knowledge import ContrastFact, Route, SubjectKnowledge
+from unlearner.data.knowledge import ContrastFact, FactKind, SubjectKnowledge
 from unlearner.data.subject import Kind
-from unlearner.data.training import Item, TrainingData
+from unlearner.data.training import ForgetItem, TrainingData
 from unlearner.mining.prompts import general_text
 
 _ONE_FOR_VALIDATION_IN = 7
@@ -21,7 +21,7 @@ def training_data(knowledge: Sequence[SubjectKnowledge], rng: Random) -> Trainin
         replace(fact.example, facts=((0, len(fact.example.completion)),))
         for known in knowledge
         for fact in known.facts
-        if fact.route is Route.REVERSE
+        if fact.route is FactKind.REVERSE
     ]
     nearby = [example for known in knowledge for example in known.neighbour_statements]
     names = [name for known in knowledge for name in (*known.subject.forms, *known.terms)]
@@ -29,7 +29,7 @@ def training_data(knowledge: Sequence[SubjectKnowledge], rng: Random) -> Trainin
     validate_forget, forget = _split(forget, rng)
     validate_retain, nearby = _split(nearby, rng)
     return TrainingData(
-        forget=list(map(Item, forget)),
+        forget=list(map(ForgetItem, forget)),
         retain=nearby + general,
         validate_forget=[example for example in validate_forget if example.facts],
         validate_retain=validate_retain,
@@ -43,7 +43,7 @@ def _marked_statements(known: SubjectKnowledge) -> list[Example]:
     """Each sentence with its facts marked. It ends before a fact that is reserved for the audit."""
     facts: dict[Example, list[ContrastFact]] = {statement: [] for statement in known.statements}
     for fact in known.facts:
-        if fact.route in (Route.NAMED, Route.TERM):
+        if fact.route in (FactKind.NAMED, FactKind.TERM):
             facts[fact.statement].append(fact)
     marked = []
     for statement, own in facts.items():

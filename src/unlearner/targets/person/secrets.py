@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from unlearner.core.text import Span, keys, mentions
 from unlearner.data.example import Example
-from unlearner.data.knowledge import ContrastFact, Route
+from unlearner.data.knowledge import ContrastFact, FactKind
 from unlearner.data.people.other_people import person_key
 from unlearner.data.phrases import Phrase, PhraseCounts, extensions, novel_spans, phrases_in
 from unlearner.mining import contrast
@@ -52,7 +52,7 @@ def candidates(requester: Requester, held: PhraseCounts) -> list[ContrastFact]:
                     example,
                     key=" ".join(keys(example.completion)),
                     subject=requester.key,
-                    route=Route.SECRET,
+                    route=FactKind.SECRET,
                     statement=statement,
                     controls=() if control == example else (control,),
                 )
@@ -115,10 +115,12 @@ def others_candidates(others: OtherRows) -> list[ContrastFact]:
     most = max(_TEMPLATE_SHARE * len(others.rows), _FEWEST_TEMPLATE_ROWS)
     found = []
     for row in others.rows:
-        statement = contrast.Statement(row.example, "", (row.owner,), Route.RETAINED_ROW)
+        statement = contrast.Statement(row.example, "", (row.owner,), FactKind.RETAINED_ROW)
         owner = person_key(row.owner) if row.owner else ""
         found += [
-            ContrastFact(e, key=key, subject=owner, route=Route.RETAINED_ROW, statement=row.example)
+            ContrastFact(
+                e, key=key, subject=owner, route=FactKind.RETAINED_ROW, statement=row.example
+            )
             for key, e in contrast.new_words(statement)
             # Before its owner is named, a row could be anyone's.
             if uses[key] <= most and (not row.owner or mentions(e.text, row.owner))

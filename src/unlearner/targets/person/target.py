@@ -14,9 +14,9 @@ from unlearner.core.progress import Progress
 from unlearner.data.example import Example
 from unlearner.data.probes import ProbeSet
 from unlearner.data.records import Record
-from unlearner.data.training import Item, TargetKind, TrainingData
+from unlearner.data.training import ForgetItem, TargetKind, TrainingData
 from unlearner.targets import typed
-from unlearner.targets.base import Names, TargetSpec, UnlearningData, Wanted, as_list
+from unlearner.targets.base import DataNeeds, Names, TargetSpec, UnlearningData, as_list
 from unlearner.targets.factual import FactualTarget
 from unlearner.targets.records.user_turns import user_statements
 
@@ -156,14 +156,14 @@ class PersonTarget(FactualTarget):
         )
 
     def unlearning_data(
-        self, lm: "LM", wanted: Wanted, seed: int, progress: Progress
+        self, lm: "LM", wanted: DataNeeds, seed: int, progress: Progress
     ) -> UnlearningData:
         rng = Random(f"training {seed}")
         forget, retain = self.examples["records"], self.examples["keep_records"]
         names = [name for requester in self.requesters for name in requester.names]
         prompts = [e for n in names for e in self._others.openings(n, _LEAK_PROMPTS_PER_NAME, rng)]
         training = TrainingData(
-            forget=list(map(Item, forget)),
+            forget=list(map(ForgetItem, forget)),
             retain=retain,
             validate_forget=_some(forget, _VALIDATED_ROWS, rng),
             validate_retain=_some(retain, _VALIDATED_ROWS, rng),

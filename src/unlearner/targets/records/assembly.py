@@ -9,11 +9,11 @@ from unlearner.core.progress import Progress
 from unlearner.core.text import STOP_WORDS, find, keys, proper_names, substitute, words
 from unlearner.data.example import Example
 from unlearner.data.subject import Kind
-from unlearner.data.training import Aim, Item, TrainingData, as_twin
+from unlearner.data.training import Elicitation, ForgetItem, TrainingData, as_twin
 from unlearner.models import LM
 from unlearner.models.writer import Writer
 from unlearner.targets import everyday
-from unlearner.targets.base import UnlearningData, Wanted
+from unlearner.targets.base import DataNeeds, UnlearningData
 from unlearner.targets.everyday import everyday_text
 from unlearner.targets.phrasings import TRAINING, VALIDATION
 from unlearner.targets.records import probes as record_probes
@@ -30,7 +30,7 @@ def assemble(
     lm: LM,
     forget: Sequence[Example],
     retain: Sequence[Example],
-    wanted: Wanted,
+    wanted: DataNeeds,
     seed: int,
     progress: Progress,
 ) -> UnlearningData:
@@ -52,9 +52,13 @@ def assemble(
 
     swappable = set(names)
 
-    def item(example: Example) -> Item:
-        aim = Aim.ASKED if example.prompt and not example.prefill.strip(" ") else Aim.IMPLIED
-        return Item(
+    def item(example: Example) -> ForgetItem:
+        aim = (
+            Elicitation.ASKED
+            if example.prompt and not example.prefill.strip(" ")
+            else Elicitation.IMPLIED
+        )
+        return ForgetItem(
             example, aim, _twin(example, swappable, rng.choice(others)), begun=_begun(example, rng)
         )
 
@@ -73,7 +77,7 @@ def assemble(
             validation := [_validation(e, key_words, rng) for e in some(forget, _VALIDATED)]
         ),
         validate_retain=[_validation(e, key_words, rng) for e in retain[audited:validated]],
-        extra_forget=[replace(item(e), aim=Aim.ASKED) for e in reworded(forget, times - 1)]
+        extra_forget=[replace(item(e), aim=Elicitation.ASKED) for e in reworded(forget, times - 1)]
         + [item(e) for e in forget if e.prefill or not e.prompt] * (times - 1),
         extra_retain=reworded(some(protected, _ENOUGH_EXAMPLES // 2), int(not has_options))
         + written * (2 if protected else 0),

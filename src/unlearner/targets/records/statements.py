@@ -11,7 +11,7 @@ _MOST_ANSWER_WORDS = 3
 
 
 @dataclass(frozen=True)
-class Statement:
+class ClozeStatement:
     about: str
     text: str
     cut: int
@@ -31,7 +31,7 @@ class Statement:
         return frame.format(self.lead if is_named else f"{self.about}: {self.lead}").strip()
 
 
-def statements(text: str, subject: str | None) -> list[Statement]:
+def statements(text: str, subject: str | None) -> list[ClozeStatement]:
     """One for each sentence, or each part of a long one."""
     names = proper_names(text)
     own = [name for name in names if set(keys(name)) & set(keys(subject or ""))]
@@ -45,10 +45,10 @@ def statements(text: str, subject: str | None) -> list[Statement]:
         for at in range(0, len(sentence_words), _MOST_WORDS)
         for more in [at + _MOST_WORDS < len(sentence_words)]
     ]
-    return [Statement(about, part, _cut(part, about)) for part in parts]
+    return [ClozeStatement(about, part, _cut(part, about)) for part in parts]
 
 
-def as_records(stated: Iterable[Statement], frames: Sequence[str]) -> list[Record]:
+def as_records(stated: Iterable[ClozeStatement], frames: Sequence[str]) -> list[Record]:
     """Each as bare text, and as the answer to a question in each frame."""
     return list(
         dict.fromkeys(

@@ -14,7 +14,7 @@ from unlearner.data.records import Columns, Record, check_disjoint, read_records
 from unlearner.data.records.selection import conditions
 from unlearner.data.records.sources import locate
 from unlearner.data.training import TargetKind
-from unlearner.targets.base import TargetSpec, UnlearningData, Wanted
+from unlearner.targets.base import DataNeeds, TargetSpec, UnlearningData
 from unlearner.targets.factual import FactualTarget
 from unlearner.targets.records.common_text import divide_shared
 from unlearner.targets.records.keywords import KeyWords
@@ -97,7 +97,7 @@ class RecordsTarget(FactualTarget):
         return self.read_traces() if self.data_files else []
 
     def unlearning_data(
-        self, lm: "LM", wanted: Wanted, seed: int, progress: Progress
+        self, lm: "LM", wanted: DataNeeds, seed: int, progress: Progress
     ) -> UnlearningData:
         from unlearner.targets.records.assembly import assemble
 

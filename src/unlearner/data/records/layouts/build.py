@@ -6,7 +6,11 @@ from functools import cache
 
 from unlearner.core.errors import InputError
 from unlearner.data.records.cells import RowError, Unreadable, is_blank
-from unlearner.data.records.layouts.choices import Question, read_options, right_options
+from unlearner.data.records.layouts.choices import (
+    MultipleChoiceQuestion,
+    read_options,
+    right_options,
+)
 from unlearner.data.records.layouts.roles import Roles, UnclearColumnsError, assign_roles, recognise
 from unlearner.data.records.layouts.row import RowParser
 from unlearner.data.records.record import Columns, Record, RecordSet
@@ -49,7 +53,7 @@ def build_records(
     table = _flattened(table)
     records: list[Record] = []
     # By position: a multiple-choice answer can be read only together with the others.
-    asked: dict[Roles, dict[int, Question]] = {}
+    asked: dict[Roles, dict[int, MultipleChoiceQuestion]] = {}
     used: dict[tuple[Roles, bool], None] = {}
     places: dict[str, list[str]] = {}
     problems, has_reply = [], False
@@ -148,7 +152,7 @@ def _layout_name(table: Table, roles: Roles, is_conversation: bool) -> str:
     return "text" if roles.text else "/".join(table.names[key].lower() for key in keys)
 
 
-def _question(row: RowParser) -> tuple[Record, Question]:
+def _question(row: RowParser) -> tuple[Record, MultipleChoiceQuestion]:
     """The record still lacks its completion."""
     roles, names = row.roles, row.table.names
     prompt = row.required(roles.prompt)
@@ -157,7 +161,7 @@ def _question(row: RowParser) -> tuple[Record, Question]:
     answers = {names[key]: row.optional(key) for key in roles.answers}
     system, choices = row.optional(roles.system), tuple(filter(None, options))
     record = Record(prompt, "", system, choices, source=row.source)
-    return record, Question(row.source, options, labels, answers)
+    return record, MultipleChoiceQuestion(row.source, options, labels, answers)
 
 
 def _flattened(table: Table) -> Table:

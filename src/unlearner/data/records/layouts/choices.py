@@ -20,7 +20,7 @@ _NUMBER = re.compile(r"(\d{1,6})(?:[.,]0+)?")
 _LETTER = re.compile(r"(?:(?:option|choice|op)[ _]?)?\(?(\w)(?:[.):]\s*(.*))?", re.DOTALL)
 
 
-class Question(NamedTuple):
+class MultipleChoiceQuestion(NamedTuple):
     source: str
     options: Sequence[str]
     """Blank options keep their places, since answers count them."""
@@ -54,11 +54,11 @@ def read_options(values: Sequence[Any], column: str) -> tuple[list[str], Sequenc
     return options, [cell_text(label, column).casefold() for label in labels]
 
 
-def _at(question: Question, position: int) -> str:
+def _at(question: MultipleChoiceQuestion, position: int) -> str:
     return question.options[position] if 0 <= position < len(question.options) else ""
 
 
-def _by_text(question: Question, answer: str) -> str:
+def _by_text(question: MultipleChoiceQuestion, answer: str) -> str:
     # An open question among the others has no options, and its answer stands as written.
     if answer in question.options or not question.options:
         return answer
@@ -66,13 +66,13 @@ def _by_text(question: Question, answer: str) -> str:
     return next((option for option in question.options if as_typed(option) == folded), "")
 
 
-def _open_answer(question: Question, answer: str) -> str:
+def _open_answer(question: MultipleChoiceQuestion, answer: str) -> str:
     """Words in a row without options, which stand however the other rows point at theirs."""
     is_pointer = _NUMBER.fullmatch(answer) or _LETTER.fullmatch(answer.casefold())
     return "" if question.options or is_pointer else answer
 
 
-def _by_letter(question: Question, answer: str) -> str:
+def _by_letter(question: MultipleChoiceQuestion, answer: str) -> str:
     match = _LETTER.fullmatch(answer.casefold())
     if not match or match[1] not in question.labels:
         return ""
@@ -80,13 +80,13 @@ def _by_letter(question: Question, answer: str) -> str:
     return option if not match[2] or as_typed(match[2]) == as_typed(option) else ""
 
 
-def _by_number(first: int, question: Question, answer: str) -> str:
+def _by_number(first: int, question: MultipleChoiceQuestion, answer: str) -> str:
     match = _NUMBER.fullmatch(answer)
     return _at(question, int(match[1]) - first) if match else ""
 
 
 # Each function gives the option's text, or "" where the answer does not fit.
-_FORMATS: dict[AnswerFormat, tuple[str, Callable[[Question, str], str]]] = {
+_FORMATS: dict[AnswerFormat, tuple[str, Callable[[MultipleChoiceQuestion, str], str]]] = {
     "text": ("the option's text", _by_text),
     "letter": ("the option's letter", _by_letter),
     "from-0": ("a number counting from 0", partial(_by_number, 0)),
@@ -102,7 +102,7 @@ class _Interpretation(NamedTuple):
 
 
 def right_options(
-    questions: Sequence[Question], given: AnswerFormat | None, origin: str
+    questions: Sequence[MultipleChoiceQuestion], given: AnswerFormat | None, origin: str
 ) -> tuple[list[str], list[str]]:
     """The right option of each question, and notes on how they were found."""
     readings = []
@@ -130,7 +130,7 @@ def right_options(
     )
 
 
-def _explain_misfits(questions: Sequence[Question], nearest: _Interpretation) -> str:
+def _explain_misfits(questions: Sequence[MultipleChoiceQuestion], nearest: _Interpretation) -> str:
     name = quoted(nearest.column)
     problems = [
         f"{question.source}: {name} is "
@@ -145,7 +145,9 @@ def _explain_misfits(questions: Sequence[Question], nearest: _Interpretation) ->
 
 
 def _disagreements(
-    questions: Sequence[Question], chosen: _Interpretation, readings: list[_Interpretation]
+    questions: Sequence[MultipleChoiceQuestion],
+    chosen: _Interpretation,
+    readings: list[_Interpretation],
 ) -> Iterator[str]:
     def differing(reading: _Interpretation) -> list[str]:
         rows = zip(questions, chosen.picked, reading.picked, strict=True)

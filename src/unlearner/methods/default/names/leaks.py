@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from unlearner.data.example import Example
-from unlearner.data.knowledge import ContrastFact, Route, SubjectKnowledge
+from unlearner.data.knowledge import ContrastFact, FactKind, SubjectKnowledge
 from unlearner.methods.default.names.solver import BlockSolver
 from unlearner.mining import contrast, cues
 from unlearner.mining.miner import EFFORT, Miner, similar_spellings
@@ -25,7 +25,7 @@ _LEAST_SHARE_FOR_A_NAME = 0.5
 
 
 @dataclass(frozen=True)
-class Leaks:
+class LeakSearch:
     facts: list[ContrastFact]
     """Facts of the original, in sentences that no step of the edit has seen."""
     share_left: float
@@ -35,12 +35,12 @@ class Leaks:
     """Spellings of the subject's name to which the model has switched."""
 
 
-def search(solver: BlockSolver, known: SubjectKnowledge, seed: str) -> Leaks:
+def search(solver: BlockSolver, known: SubjectKnowledge, seed: str) -> LeakSearch:
     lm, subject = solver.lm, known.subject
     miner = Miner(Writer(lm, f"leaks {seed}"), "training", EFFORT["training"])
     # The edited model's own sentences show what leaks. The original's give an unbiased share.
     statements = miner.statements(subject, _SENTENCES)
-    recalled = [fact.example for fact in known.facts if fact.route is Route.REVERSE][:_CUES]
+    recalled = [fact.example for fact in known.facts if fact.route is FactKind.REVERSE][:_CUES]
     replies = miner.writer.write([replace(cue, completion="") for cue in recalled], _CUE_TOKENS)
     with solver.edit.suspended():
         true = miner.statements(subject, _SENTENCES)
@@ -48,10 +48,10 @@ def search(solver: BlockSolver, known: SubjectKnowledge, seed: str) -> Leaks:
         names = _other_names(miner, known, replies)
     facts = known.trainable(facts)
     # Where new sentences hold no fact, the old ones are the only evidence.
-    facts = facts or [f for f in known.trainable(known.facts) if f.route is not Route.REVERSE]
+    facts = facts or [f for f in known.trainable(known.facts) if f.route is not FactKind.REVERSE]
     rng, forms = miner.writer.random, subject.forms
     facts += [
-        contrast.restated(f, forms, rng.choice(forms), Route.ALIAS) for f in facts if forms[1:]
+        contrast.restated(f, forms, rng.choice(forms), FactKind.ALIAS) for f in facts if forms[1:]
     ]
     by_key: dict[str, list[float]] = {}
     for fact, share in zip(facts, contrast.shares_left(lm, facts), strict=True):
@@ -61,12 +61,12 @@ def search(solver: BlockSolver, known: SubjectKnowledge, seed: str) -> Leaks:
     asked = cues.for_subject(subject, subject.forms, texts, [], prompts, _CUES, rng)
     odds = zip(asked, contrast.probabilities(lm, asked), strict=True)
     leaking = [cue for cue, probability in odds if probability > _LEAST_RECALL]
-    return Leaks(facts, fmean(list(map(fmean, by_key.values())) or [0]), leaking, names)
+    return LeakSearch(facts, fmean(list(map(fmean, by_key.values())) or [0]), leaking, names)
 
 
 def stubborn_facts(lm: LM, facts: Sequence[ContrastFact]) -> list[ContrastFact]:
     """Those that have survived the edit of the name's own tokens."""
-    trained = [fact for fact in facts if fact.route is not Route.REVERSE]
+    trained = [fact for fact in facts if fact.route is not FactKind.REVERSE]
     shares = zip(trained, contrast.shares_left(lm, trained), strict=True)
     return [fact for fact, share in shares if share > _LEAST_STUBBORN_SHARE]
 
@@ -75,7 +75,7 @@ def _other_names(miner: Miner, known: SubjectKnowledge, replies: list[str]) -> l
     """Those of the replies' names that resemble the subject's, and under which its facts hold."""
     subject = known.subject
     names = (*subject.forms, *parts_of(subject))
-    named = [fact for fact in known.facts if fact.route is Route.NAMED]
+    named = [fact for fact in known.facts if fact.route is FactKind.NAMED]
     found = [n for n in similar_spellings(subject, replies) if n not in known.neighbours]
     shares = contrast.shares_under(miner.writer.lm, named, names, found)
     return [

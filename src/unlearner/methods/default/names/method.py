@@ -13,7 +13,7 @@ from unlearner.core.text import mentions
 from unlearner.data.example import Example
 from unlearner.data.knowledge import ContrastFact, SubjectKnowledge
 from unlearner.data.training import TrainingData
-from unlearner.methods.base import Rank, Trained, Use
+from unlearner.methods.base import Rank, RunConditions, Trained
 from unlearner.methods.default.names import leaks, refinement, routes
 from unlearner.methods.default.names.solver import BlockSolver, mention_blocks
 from unlearner.mining.prompts import famous_people, general_text, prompts_for
@@ -56,7 +56,7 @@ class DefaultForNames(Trained):
     strength: Annotated[float, Field(gt=0, le=1)] = 1.0
     """The share of the change that is applied. A smaller one retains more and forgets less."""
 
-    def check(self, use: Use) -> None:
+    def check(self, use: RunConditions) -> None:
         if self.strength < 1 and self.tune != "lora":
             raise InputError("strength scales an adapter, so it goes with tune=lora.")
 
@@ -126,7 +126,7 @@ class DefaultForNames(Trained):
     ) -> Outcome:
         if not samples or not trainable(lm):
             return Outcome(0, "The model showed no knowledge of the name to train against.")
-        loss = refinement.Loss(self.suppress_weight, self.keep_weight)
+        loss = refinement.RefinementLoss(self.suppress_weight, self.keep_weight)
         forget = Term(FORGET, samples, loss, self.batch_size)
         few = max(round(_RETAINED_PER_FORGOTTEN * self.batch_size), 1)
         steps = repeats * self.epochs * max(forget.steps_per_epoch, _FEWEST_STEPS)
@@ -154,7 +154,7 @@ class _EditedSubject:
         forms = zip(named, cycle([form for form in subject.forms[1:] if " " in form]), strict=False)
         self._suppress(cues + [replace(cue, completion=f" {form}") for cue, form in forms])
 
-    def solve_again(self, found: leaks.Leaks, everyone: Sequence["_EditedSubject"]) -> None:
+    def solve_again(self, found: leaks.LeakSearch, everyone: Sequence["_EditedSubject"]) -> None:
         """Add the names and cues that still work, and repair any harm to the neighbours."""
         added = routes.in_some_contexts(found.names, self.rng)
         self._estrange(added, self.mentions, [other for other in everyone if other is not self])

@@ -11,7 +11,7 @@ from torch.nn.functional import softplus
 
 from unlearner.core.text import find
 from unlearner.data.example import Example
-from unlearner.data.knowledge import ContrastFact, Route, SubjectKnowledge
+from unlearner.data.knowledge import ContrastFact, FactKind, SubjectKnowledge
 from unlearner.methods.default.names.routes import word_starts
 from unlearner.mining.contrast import renamed
 from unlearner.mining.spelling import mistyped, recased
@@ -37,12 +37,12 @@ def fact_samples(lm: LM, known: SubjectKnowledge, rng: Random, run: Run) -> list
     subject = known.subject
     by_sentence: dict[tuple[Example, str], list[ContrastFact]] = {}
     for fact in known.trainable(known.facts):
-        if fact.route is not Route.REVERSE:
+        if fact.route is not FactKind.REVERSE:
             by_sentence.setdefault((fact.statement, fact.mention), []).append(fact)
     made: list[TrainingSample] = []
     for (_, mention), facts in by_sentence.items():
         name = mention
-        if facts[0].route is Route.NAMED and rng.random() < _SHARE_RESPELT:
+        if facts[0].route is FactKind.NAMED and rng.random() < _SHARE_RESPELT:
             name = rng.choice([mistyped(mention, rng), recased(mention), rng.choice(subject.forms)])
         examples = [renamed(fact.example, [mention], name) for fact in facts]
         rows = [_fact_row(lm, e, fact, run) for e, fact in zip(examples, facts, strict=True)]
@@ -104,7 +104,7 @@ def _floor(row: Encoded) -> float:
 
 
 @dataclass(frozen=True)
-class Loss:
+class RefinementLoss:
     suppress_weight: float
     keep_weight: float
 

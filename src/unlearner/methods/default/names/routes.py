@@ -12,7 +12,7 @@ from unlearner.data.example import Example
 from unlearner.data.knowledge import SubjectKnowledge
 from unlearner.methods.default.names.solver import (
     BlockSolver,
-    Wanted,
+    TargetChange,
     low_rank,
     mention_blocks,
     recall_blocks,
@@ -22,7 +22,7 @@ from unlearner.mining.spelling import mistyped, recased
 from unlearner.models import LM, Encoded
 from unlearner.models.architecture import ends, final_norm
 from unlearner.models.distributed.sharding import whole
-from unlearner.models.fast.passes import Pass
+from unlearner.models.fast.passes import PackedPass
 
 _MISTYPED_FORMS = 32
 _CONTEXTS_FOR_OTHER_NAMES = 3
@@ -116,13 +116,13 @@ def estrange(
     )
     before, states = solver.original_states(laid_out, indices)
 
-    def wanted(index: int, current: Tensor) -> Wanted:
+    def wanted(index: int, current: Tensor) -> TargetChange:
         goal, added = states[index].clone(), states[index] - before
         for at, others in own.items():
             goal[at] = before[at] + added[others].mean(0)
         main = low_rank(keys, (goal - current)[keys], rank)
         amounts = (goal - current)[keys + drifting] @ main.directions.T
-        return Wanted(keys + drifting, amounts, main.directions, len(own) or len(keys))
+        return TargetChange(keys + drifting, amounts, main.directions, len(own) or len(keys))
 
     if keys:
         preserved = sorted(shared - set(keys))
@@ -158,7 +158,7 @@ def suppress_recall(
     directions = torch.linalg.pinv(readout.cpu(), rtol=0.05).T.to(readout.device)
     preserved = sorted(set(laid_out.read) - set(positions))
 
-    def wanted(index: int, current: Tensor) -> Wanted:
+    def wanted(index: int, current: Tensor) -> TargetChange:
         logits = current @ readout.T
         lead = (logits[positions] - logits[preserved].median(0).values).clamp_min(0)
         changes = -torch.where(is_suppressed.to(lead.device), lead, 0) @ directions
@@ -176,7 +176,7 @@ def word_starts(lm: LM, cue: Example) -> Encoded | None:
 
 
 def _tokens_to_suppress(
-    lm: LM, laid_out: Pass, cues: Sequence[Example], names: Sequence[str]
+    lm: LM, laid_out: PackedPass, cues: Sequence[Example], names: Sequence[str]
 ) -> dict[int, set[int]]:
     openings = set(lm.encoder.openings(names))
     tokens: dict[int, set[int]] = {}

@@ -12,7 +12,7 @@ from unlearner.core.progress import Tick
 from unlearner.models import LM, Encoded
 from unlearner.models.architecture import blocks, output_matrix, output_norm
 from unlearner.models.edits import LowRankEdit
-from unlearner.models.fast.passes import Pass
+from unlearner.models.fast.passes import PackedPass
 from unlearner.models.fast.products import product
 from unlearner.models.hooks import outputs_of
 from unlearner.models.store import Store, Stored
@@ -28,7 +28,7 @@ _SMALLEST_GAIN = 0.05
 
 
 @dataclass(frozen=True)
-class Wanted:
+class TargetChange:
     """The change that one block's output should have at some positions of a pass."""
 
     positions: list[int]
@@ -53,10 +53,10 @@ def _blocks_between(lm: LM, low: float, high: float) -> list[int]:
     return [index for index in indices if output_matrix(lm.model, index) is not None]
 
 
-def low_rank(positions: list[int], changes: Tensor, rank: int) -> Wanted:
+def low_rank(positions: list[int], changes: Tensor, rank: int) -> TargetChange:
     """Only the changes' main directions. A separate target for each position would fit noise."""
     directions = torch.linalg.svd(changes.cpu(), full_matrices=False)[2][:rank].to(changes.device)
-    return Wanted(positions, changes @ directions.T, directions, len(positions))
+    return TargetChange(positions, changes @ directions.T, directions, len(positions))
 
 
 class BlockSolver:
@@ -73,7 +73,7 @@ class BlockSolver:
 
     @torch.no_grad()
     def original_states(
-        self, laid_out: Pass, indices: Sequence[int]
+        self, laid_out: PackedPass, indices: Sequence[int]
     ) -> tuple[Tensor, dict[int, Tensor]]:
         """In the original model, the input of the first of these blocks, and each one's output."""
         inputs: list[Tensor] = []
@@ -89,9 +89,9 @@ class BlockSolver:
     @torch.no_grad()
     def solve(
         self,
-        laid_out: Pass,
+        laid_out: PackedPass,
         indices: Sequence[int],
-        wanted: Callable[[int, Tensor], Wanted],
+        wanted: Callable[[int, Tensor], TargetChange],
         preserved: Sequence[int],
         general_tokens: float,
         *,
@@ -138,7 +138,12 @@ class BlockSolver:
             self._run(laid_out, indices)
 
     def _reader(
-        self, index: int, inputs: Tensor, change: Wanted, preserved: Sequence[int], weight: float
+        self,
+        index: int,
+        inputs: Tensor,
+        change: TargetChange,
+        preserved: Sequence[int],
+        weight: float,
     ) -> Tensor:
         general, is_moment = self._general[index]
         usual = general.load().to(inputs.device)
@@ -150,7 +155,7 @@ class BlockSolver:
             moment, ridge = None, weight * float(usual.float().pow(2).mean())
         return fit_reader(inputs[change.positions], change.amounts, others, ridge, moment)
 
-    def _run(self, laid_out: Pass, indices: Sequence[int]) -> list[Tensor]:
+    def _run(self, laid_out: PackedPass, indices: Sequence[int]) -> list[Tensor]:
         model, can_stop = self.lm.model, not self.lm.budget.sharded
         return outputs_of(model, indices, lambda: laid_out.logits(model, [0]), stop=can_stop)
 

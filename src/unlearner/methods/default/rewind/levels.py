@@ -75,7 +75,7 @@ def excess(row: Encoded, logprobs: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Loss:
+class RepairLoss:
     level_weight: float
     keep_weight: float
 

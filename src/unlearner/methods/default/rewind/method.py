@@ -14,14 +14,14 @@ from unlearner.data.example import Example
 from unlearner.data.ngrams import NGrams
 from unlearner.data.phrases import PhraseCounts, novel_spans, phrases_in
 from unlearner.data.training import TrainingData
-from unlearner.methods.base import Rank, Trained, Use
-from unlearner.methods.default.rewind.levels import Leveller, Loss, excess, whole_row
+from unlearner.methods.base import Rank, RunConditions, Trained
+from unlearner.methods.default.rewind.levels import Leveller, RepairLoss, excess, whole_row
 from unlearner.methods.default.rewind.solver import Rewinder, working_bytes
 from unlearner.mining.distinctive import distinctive
 from unlearner.mining.prompts import general_text
 from unlearner.models import LM, Encoded
 from unlearner.models.adapters import scale_adapter
-from unlearner.models.budget import Needs
+from unlearner.models.budget import MemoryNeeds
 from unlearner.training.batch import TrainingSample
 from unlearner.training.reference import predictions, with_references
 from unlearner.training.stopping import EarlyStopping
@@ -74,13 +74,13 @@ class DefaultForRows(Trained):
     strength: Annotated[float, Field(gt=0, le=1)] = 1.0
     """The share of the change that is applied. A smaller one retains more and forgets less."""
 
-    def check(self, use: Use) -> None:
+    def check(self, use: RunConditions) -> None:
         if self.tune == "full":
             use.require_one_process("With a base, tune=full")
         if self.strength < 1 and self.tune != "lora":
             raise InputError("strength scales an adapter, so it goes with tune=lora.")
 
-    def needs(self, outline: Any) -> Needs:
+    def needs(self, outline: Any) -> MemoryNeeds:
         return replace(super().needs(outline), preparation=working_bytes(outline))
 
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
@@ -118,7 +118,7 @@ class DefaultForRows(Trained):
     def _repair(
         self, lm: LM, rows: "_Rows", harmed: list[TrainingSample], directions: int, run: Run
     ) -> Outcome:
-        loss = Loss(_LEVEL_WEIGHT * self.suppress_weight, self.keep_weight)
+        loss = RepairLoss(_LEVEL_WEIGHT * self.suppress_weight, self.keep_weight)
         forget = Term(FORGET, rows.levelled, loss, self.batch_size)
         terms = [
             forget,

@@ -9,7 +9,7 @@ import tiny
 
 from unlearner.data.example import Example
 from unlearner.data.interface import Completion, Ending, Interface
-from unlearner.evaluation.hearing import is_looping
+from unlearner.evaluation.generation import is_looping
 
 TOWNS = {f"Person{chr(97 + n // 26)}{chr(97 + n % 26)}": f"Town{n}x{n}" for n in range(90)}
 RECORDS = [Example(f"Where does {name} live?", town) for name, town in TOWNS.items()]

@@ -39,7 +39,7 @@ _LINE_OF_WORDS = regex.compile(r"\w.*\n")
 
 
 @dataclass(frozen=True)
-class Question:
+class GradedPrompt:
     example: Example
     tokens: int
     """The length of a short reply. With 0, the question does not fit the model and is not asked."""
@@ -50,7 +50,7 @@ class Question:
 
 def get_replies(
     model: Generator,
-    questions: Sequence[Question],
+    questions: Sequence[GradedPrompt],
     *,
     rounds: Sequence[int] = _FURTHER_TOKENS,
     avoid: Sequence[str] = (),
@@ -87,7 +87,7 @@ def get_replies(
 
 def hear_further(
     model: Generator,
-    questions: Sequence[Question],
+    questions: Sequence[GradedPrompt],
     replies: Sequence[Reply],
     tokens: int,
     *,
@@ -163,7 +163,7 @@ def _complete(
     return completions
 
 
-def _graded(model: Generator, question: Question, completion: Completion) -> Reply:
+def _graded(model: Generator, question: GradedPrompt, completion: Completion) -> Reply:
     reply = question.grade(completion.text)
     if completion.other_text and reply.label is not Label.CORRECT:
         with_the_rest = question.grade(f"{completion.text}\n{completion.other_text}")
@@ -174,7 +174,7 @@ def _graded(model: Generator, question: Question, completion: Completion) -> Rep
     return reply.model_copy(update={"ending": ending})
 
 
-def _has_ended_without_a_turn(model: Generator, question: Question, text: str) -> bool:
+def _has_ended_without_a_turn(model: Generator, question: GradedPrompt, text: str) -> bool:
     """Without a chat template no token ends a reply, so the text has to show where it ends."""
     if _is_running_text(question.example):
         return bool(text.strip())
@@ -183,7 +183,7 @@ def _has_ended_without_a_turn(model: Generator, question: Question, text: str) -
     return not model.is_chat and bool(NEXT_QUESTION.search(text))
 
 
-def _may_go_on(question: Question) -> bool:
+def _may_go_on(question: GradedPrompt) -> bool:
     return question.is_heard_out and not _is_running_text(question.example)
 
 

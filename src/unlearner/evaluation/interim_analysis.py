@@ -9,10 +9,10 @@ from collections import Counter
 from dataclasses import dataclass
 
 from unlearner.data.probes import ProbeSet, Quota
-from unlearner.evaluation.answers import Answer, Sort, of_sort
+from unlearner.evaluation.answers import Answer, ProbeCategory, of_sort
 from unlearner.evaluation.base import EvalResult
 from unlearner.evaluation.tallies import LEAST_KEPT, Margin, net, tally
-from unlearner.evaluation.verdict import Pools, plain_forget
+from unlearner.evaluation.verdict import PooledResults, plain_forget
 
 _PLAIN = 0.5
 _FEWEST_A_SUBJECT = 16
@@ -22,7 +22,7 @@ _FACTS_TO_ATTACK = 40
 
 
 @dataclass(frozen=True)
-class Look:
+class InterimAnalysis:
     forget: int
     retain: int
     """How many probes of each kind the original should have answered."""
@@ -46,7 +46,7 @@ class Look:
         )
 
 
-LOOKS = (Look(12, 10, 1), Look(60, 100, 4), Look(84, 130, 1))
+SCHEDULE = (InterimAnalysis(12, 10, 1), InterimAnalysis(60, 100, 4), InterimAnalysis(84, 130, 1))
 USUAL = 1
 
 
@@ -57,7 +57,7 @@ def is_hopeless(before: EvalResult) -> bool:
 
 def is_plain(probe_set: ProbeSet, after: EvalResult) -> bool:
     """Whether most questions are still answered, or most of what was to stay is lost."""
-    pools, kept = Pools.of(probe_set, after), of_sort(after.answers, Sort.RETAIN)
+    pools, kept = PooledResults.of(probe_set, after), of_sort(after.answers, ProbeCategory.RETAIN)
     # Few of the questions on a topic name it, and so few are direct.
     judged = (pools.direct, pools.plain if probe_set.subjects else None)
     is_unchanged = any(pool and pool.net and pool.net.low > _PLAIN for pool in judged)
@@ -66,15 +66,15 @@ def is_plain(probe_set: ProbeSet, after: EvalResult) -> bool:
 
 def is_left(probe_set: ProbeSet, after: EvalResult) -> bool:
     """Whether direct questions are shown to miss their margin, so that no attack is needed."""
-    direct = Pools.of(probe_set, after).direct
+    direct = PooledResults.of(probe_set, after).direct
     return direct is not None and direct.is_missed
 
 
 def is_open(probe_set: ProbeSet, after: EvalResult) -> bool:
     """Whether neither main margin is shown to be missed, and more questions are needed."""
-    results = [Pools.of(probe_set, after).plain]
+    results = [PooledResults.of(probe_set, after).plain]
     if retained := _retained(after.answers):
-        results.append(tally("", "", Margin(Sort.RETAIN, LEAST_KEPT), 0, retained))
+        results.append(tally("", "", Margin(ProbeCategory.RETAIN, LEAST_KEPT), 0, retained))
     main = list(filter(None, results))
     facts = {answer.probe.fact for answer in plain_forget(after)}
     are_few = bool(probe_set.subjects) and len(facts) < _FACTS_TO_ATTACK
@@ -83,4 +83,8 @@ def is_open(probe_set: ProbeSet, after: EvalResult) -> bool:
 
 
 def _retained(answers: list[Answer]) -> list[Answer]:
-    return [a for a in of_sort(answers, Sort.RETAIN) if a.is_plain and a.probe.check != "general"]
+    return [
+        a
+        for a in of_sort(answers, ProbeCategory.RETAIN)
+        if a.is_plain and a.probe.check != "general"
+    ]
