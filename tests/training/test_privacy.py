@@ -53,7 +53,11 @@ def test_each_example_is_drawn_on_its_own():
 
 
 @pytest.mark.parametrize("method", ["npo", "dual-strategy"])
-def test_the_report_gives_the_accountants_epsilon(random_model, record_files, tmp_path, method):
+def test_the_report_gives_the_accountants_epsilon(
+    random_model, record_files, tmp_path, monkeypatch, method
+):
+    # Opacus needs seconds to search its fractional orders, and whole ones give a valid bound too.
+    monkeypatch.setattr(RDPAccountant, "DEFAULT_ALPHAS", list(range(2, 33)))
     settings = {"epsilon": 4, "epochs": 2, "batch_size": BATCH}
     options = {"method": method, "settings": settings, "audit": False}
     report = forget(model=random_model, out=tmp_path, **options, **record_files).report

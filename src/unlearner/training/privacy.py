@@ -1,13 +1,17 @@
 """Differentially private steps: Poisson sampling, a clip on each example, and Gaussian noise.
 
 No example is in two terms, so the terms compose in parallel, and each may spend the whole budget.
+
+The guarantee needs random numbers that nobody can reproduce. They come from NumPy, which takes a
+128-bit seed from the operating system. Torch's CPU generator uses only 32 bits of its seed.
 """
 
-import secrets
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils import get_total_norm
@@ -21,6 +25,8 @@ from unlearner.training.terms import Term
 
 @dataclass(frozen=True)
 class PrivacyBudget:
+    """The (epsilon, delta) guarantee that the user asks for, and the gradient clipping norm."""
+
     epsilon: float
     delta: float
     clip: float
@@ -28,56 +34,57 @@ class PrivacyBudget:
 
 @dataclass(frozen=True)
 class PrivacyAccount(PrivacyBudget):
+    """The budget that a run really spends, and the noise that achieves it."""
+
     noise: dict[str, float]
-    """By term, the noise's standard deviation as a multiple of `clip`."""
+    """For each term, the standard deviation of the noise as a multiple of `clip`."""
 
 
 def poisson_batch(term: Term) -> list[TrainingSample]:
-    """Not from the run's seed: the guarantee rests on nobody knowing who was drawn."""
-    draws = torch.rand(len(term.samples), generator=_secret(), dtype=torch.float64)
-    return [term.samples[at] for at in (draws < _rate(term)).nonzero().flatten().tolist()]
+    """Draw each sample independently. The draw is secret, so it ignores the run's seed."""
+    draws = np.random.default_rng().random(len(term.samples))
+    return list(compress(term.samples, draws < _sample_rate(term)))
 
 
 def spend(budget: PrivacyBudget, terms: Sequence[Term], steps: int) -> PrivacyAccount:
-    """The least noise that keeps each term within the budget, by Opacus's RDP accountant."""
+    """Find the least noise that keeps each term within the budget, with Opacus's RDP accountant."""
     from opacus.accountants import RDPAccountant
     from opacus.accountants.utils import get_noise_multiplier
 
     noise, spent = {}, 0.0
-    # It warns whenever a trial value lies at the edge of its range of orders.
+    # Opacus warns whenever a trial value lies at the edge of its range of orders.
     with warnings.catch_warnings(action="ignore"):
         for term in terms:
             try:
                 noise[term.name] = get_noise_multiplier(
                     target_epsilon=budget.epsilon,
                     target_delta=budget.delta,
-                    sample_rate=_rate(term),
+                    sample_rate=_sample_rate(term),
                     steps=steps,
                     accountant="rdp",
                 )
             except ValueError:
                 raise InputError(f"No noise reaches epsilon={budget.epsilon}. Raise it.") from None
             accountant = RDPAccountant()
-            accountant.history = [(noise[term.name], _rate(term), steps)]
+            accountant.history = [(noise[term.name], _sample_rate(term), steps)]
             spent = max(spent, accountant.get_epsilon(budget.delta))
     return PrivacyAccount(float(spent), budget.delta, budget.clip, noise)
 
 
 class PrivateGradients:
+    """Computes a step's gradient as the sum of clipped per-example gradients, plus noise."""
+
     def __init__(
         self, lm: LM, weights: dict[str, Tensor], terms: Sequence[Term], spent: PrivacyAccount
     ) -> None:
         self._lm, self._weights, self._spent = lm, list(weights.values()), spent
-        self._expected = {term.name: _rate(term) * len(term.samples) for term in terms}
+        self._expected = {term.name: _sample_rate(term) * len(term.samples) for term in terms}
 
     def add(self, batches: Sequence[WeightedBatch]) -> list[float]:
-        """The losses are private too, so none is returned. An empty batch still adds its noise."""
+        """The losses are private too, so it returns zeros. An empty batch still adds its noise."""
         for batch in batches:
-            spread, generator = self._spent.noise[batch.name] * self._spent.clip, _secret()
-            totals = [
-                (spread * torch.randn(weight.shape, generator=generator)).to(weight)
-                for weight in self._weights
-            ]
+            std, rng = self._spent.noise[batch.name] * self._spent.clip, np.random.default_rng()
+            totals = [torch.as_tensor(rng.normal(0, std, w.shape)).to(w) for w in self._weights]
             for sample in batch.samples:
                 for total, part in zip(totals, self.clipped(batch, sample), strict=True):
                     total += part
@@ -95,9 +102,5 @@ class PrivateGradients:
         return [part / (norm / self._spent.clip).clamp_min(1) for part in parts]
 
 
-def _rate(term: Term) -> float:
+def _sample_rate(term: Term) -> float:
     return min(term.batch_size / len(term.samples), 1.0)
-
-
-def _secret() -> torch.Generator:
-    return torch.Generator().manual_seed(secrets.randbits(63))
