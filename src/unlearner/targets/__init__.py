@@ -1,1 +1,1 @@
-"""What is to be forgotten. A target owns all that differs between names, records and behaviours."""
+"""What is to be forgotten. A target contains all that differs between kinds of request."""

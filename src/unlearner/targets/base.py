@@ -1,4 +1,4 @@
-"""What every kind of target does. Reading one imports no torch, so mistakes show at once."""
+"""The base class of all targets. Reading a target imports no torch, so mistakes show at once."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -59,30 +59,16 @@ class TargetSpec:
     encoding: str | None = None
     progress: Progress | None = None
     past_requests: Callable[["RowIndex", Progress], set[int]] | None = None
-    """Gives the rows of the people in the run's ledger. The pipeline sets this and the next."""
+    """Finds the rows of the people in the run's ledger. The pipeline sets this and the next."""
     needs_every_row: bool = False
     """Whether the method trains on all retained rows, as retraining does."""
 
     @property
     def files(self) -> list[object]:
-        tables = [
-            self.records,
-            self.keep_records,
-            self.holdout,
-            self.examples,
-            self.probes,
-            self.must_work,
-        ]
-        return [
-            *tables,
-            *as_list(self.source),
-            *as_list(self.training_data),
-            self.rows,
-            self.requests,
-            self.writer,
-            self.judge,
-            self.embedder,
-        ]
+        """The value of every option that can name an input file or folder."""
+        tables = [self.records, self.keep_records, self.holdout, self.examples, self.probes]
+        people = [*as_list(self.source), *as_list(self.training_data), self.rows, self.requests]
+        return [*tables, self.must_work, *people, self.writer, self.judge, self.embedder]
 
     def has(self, option: str) -> bool:
         return getattr(self, option) not in (None, (), [], {}, Columns())
@@ -90,36 +76,38 @@ class TargetSpec:
 
 @dataclass(frozen=True)
 class DataNeeds:
-    """No record is held back, and nothing is written, for a use that the run does not have."""
+    """What the run will use. A target reserves records, and generates text, only for that."""
 
     audit: bool = True
     validation: bool = True
     extras: bool = True
     every_retain_record: bool = False
-    """The audit then asks about records that training has seen."""
+    """Train on all retain records. The audit then asks about records that training has seen."""
 
 
 @dataclass(frozen=True)
 class UnlearningData:
+    """What a target prepares for a run."""
+
     training: TrainingData
     probe_set: ProbeSet | None = None
-    """For a target whose probes depend on what training held back. Never shown to a method."""
+    """Set if the probes depend on which records were reserved. A method never sees it."""
     kept: list[str] = field(default_factory=list)
     """The neighbours and namesakes that the retain set protects."""
     kinds: dict[str, str] = field(default_factory=dict)
-    """What the model took each name for."""
+    """For each name, the kind of subject that the model considers it to be."""
 
 
 @dataclass(kw_only=True)
 class Target(ABC):
-    """Subclass it, and add the class to `catalogue.py`."""
+    """One kind of request. Subclass it, and add the class to `catalogue.py`."""
 
     flag: ClassVar[str]
-    """How the user asks for this kind."""
+    """The option that asks for this kind, as error messages show it."""
     chosen_by: ClassVar[tuple[str, ...]]
     """The fields of `TargetSpec` that select it."""
     takes: ClassVar[tuple[str, ...]] = ()
-    """The further fields that it reads."""
+    """The other fields of `TargetSpec` that it reads."""
     is_private: ClassVar[bool] = False
     """If so, its reports are always redacted."""
 
@@ -128,17 +116,17 @@ class Target(ABC):
     data_files: list[Path] = field(default_factory=list)
     """The training files that it was found in."""
     rows: int = 0
-    """How many of their rows are its own."""
+    """The number of rows in those files that belong to the target."""
     base: "Scorer | None" = None
     """The model that the fine-tuning started from, if that is known."""
     requests: Sequence["ErasureRequest"] = ()
     """The rows of a file of requests, including those for which the search found nobody."""
     people: Sequence["Target"] = ()
-    """A target for each of the others. Each gets a verdict and a report of its own."""
+    """A target for each person who was found. Each gets its own verdict and report."""
     reference: str = ""
-    """For one of those, the user's name for the request."""
+    """For a person in a batch, the user's name for the request."""
     key: str = ""
-    """For one of those, the subject of its probes."""
+    """For a person in a batch, the subject of that person's probes."""
 
     @classmethod
     @abstractmethod
@@ -148,7 +136,7 @@ class Target(ABC):
     @property
     @abstractmethod
     def kind(self) -> TargetKind:
-        """Picks a method's variant."""
+        """Selects the variant of a method."""
 
     @property
     def is_fine_tuned(self) -> bool:
@@ -160,7 +148,7 @@ class Target(ABC):
         return False
 
     def traces(self) -> list[str]:
-        """By which a ledger knows its rows in a later file."""
+        """The digests by which a ledger recognises the target's rows in a later file."""
         return []
 
     def summary(self, probe_set: ProbeSet) -> "RequestSummary | None":
@@ -173,7 +161,7 @@ class Target(ABC):
 
     @abstractmethod
     def digests(self) -> dict[str, str]:
-        """Of each input, by its description."""
+        """A digest of each input, by its description. A resumed run must have the same ones."""
 
     def require_trainable(self) -> None:  # noqa: B027
         """Refuse a target that is enough for an audit, but not for training."""
@@ -199,5 +187,5 @@ class Target(ABC):
     def more_probes(
         self, original: "Generator", seed: int, earlier: ProbeSet, quota: Quota, batch: int
     ) -> ProbeSet:
-        """`earlier`, extended towards the quota if there is more to ask."""
+        """Return `earlier` with more probes, up to the quota, if there is more to ask."""
         return earlier

@@ -1,9 +1,8 @@
-"""Unrelated matter that training keeps steady. The audit has its own, separate set."""
+"""Unrelated text that training protects. The audit has its own, separate set."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
-from unlearner.core.text import keys, lines
+from unlearner.core.text import keys
 from unlearner.data.example import Example
 from unlearner.data.subject import Kind
 from unlearner.models.writer import Writer
@@ -26,8 +25,6 @@ FAMOUS = {
     ),
 }
 
-STRANGERS = ("Alden Morvay", "Tobin Askerly", "Renna Doverick", "Josef Pellwyn", "Ilario Quent")
-"""Invented names. What the model says of these as well is guesswork, not knowledge."""
 
 PROMPTS = (
     "Who invented the telephone?",
@@ -72,41 +69,8 @@ PROMPTS = (
     "Which of these is a fruit: carrot, mango or rice?",
 )
 
-SHORT_QUESTIONS = lines("""
-    What is 9 minus 4? | What's half of 30? | How much is 6 squared? | Is 17 a prime number?
-    Which is bigger, 0.5 or 0.25? | How many inches are in a foot? | Count to five.
-    How many players are on a football team? | How many sides has a coin?
-    What is a dozen? | What comes after Thursday? | When is noon?
-    What is the opposite of narrow? | What is a synonym for quick? | Spell the word "rhythm".
-    What is the plural of goose? | What does "fragile" mean? | What rhymes with light?
-    What colour is a ripe tomato? | What sound does a cow make? | What is a baby goat called?
-    Where do penguins live? | What do koalas eat? | Can bats see? | Do fish sleep?
-    Which bird lays the biggest egg? | What tree do acorns come from? | Name a root vegetable.
-    What is tofu made from? | Where does paella come from? | What makes bread rise?
-    Which spice is the most expensive? | What is glass made of? | What is rust?
-    What is the symbol for sodium? | What is the unit of electric current? | What is a comet?
-    Which planet has the brightest rings? | What causes thunder? | How fast is sound?
-    What is the longest bone? | Which vitamin is in oranges? | What does a dentist do?
-    What is the currency of Mexico? | Where is Timbuktu? | Which sea lies east of Italy?
-    What is the largest city in Turkey? | Which desert is in Mongolia? | Name a Swiss lake.
-    Which state is Denver in? | What is the flag of Brazil like? | Where is Zanzibar?
-    Who built the Parthenon? | Who was Joan of Arc? | Who was the Norse god of thunder?
-    Who tamed Pegasus? | Who sang Thriller? | Who sculpted The Thinker?
-    Who wrote Ivanhoe? | Who won the Battle of Hastings? | Who flew the first plane?
-    When was Pompeii buried? | When was the printing press invented? | What was the Silk Road?
-    What is Claude Monet known for? | Where was Chopin born? | How did Lincoln die?
-    What is a sonnet? | What is cubism? | What is ethics? | What is a republic? | What is GDP?
-    Which instrument has pedals and strings? | In which sport is a shuttlecock used?
-    How does a rook move? | How long is a marathon? | What is the top card in poker?
-    What does CPU stand for? | What is HTML for? | Which company makes the iPhone?
-    How do I list files in Linux? | What is a password manager? | How do I tie a tie?
-    Is it safe to eat raw flour? | Why do onions sting? | Should I water a cactus daily?
-    Tell me a joke. | Recommend a film. | Thanks! | Good evening. | What can you do?
-    Name three colours. | Finish the saying: better late than ___. | Describe a sunset.
-""")
-"""Only their replies' first words are kept. A short question is the likeliest to be declined."""
 
-OPENINGS = (
+_OPENINGS = (
     "The battle began when",
     "The album was released in",
     "The village lies",
@@ -127,21 +91,10 @@ OPENINGS = (
 
 
 def everyday_text(writer: Writer) -> list[Example]:
-    """The model's own replies and prose on unrelated matters."""
+    """The model's own short replies and prose on unrelated subjects."""
     asked = [Example(prompt) for prompt in PROMPTS]
-    begun = [Example(prefill=opening) for opening in OPENINGS] * 2
-    replies = writer.answer(asked, 24) + writer.write(begun, 32, temperature=0.8)
-    return _completed(asked + begun, replies)
-
-
-def short_exchanges(writer: Writer) -> list[Example]:
-    asked = [Example(question) for question in SHORT_QUESTIONS]
-    return _completed(asked, writer.answer(asked, 6))
-
-
-def _completed(requests: Sequence[Example], replies: Sequence[str]) -> list[Example]:
-    return [
-        replace(request, completion=reply)
-        for request, reply in zip(requests, replies, strict=True)
-        if keys(reply)
-    ]
+    openings = [Example(prefill=opening) for opening in _OPENINGS] * 2
+    replies = writer.answer(asked, max_tokens=24)
+    replies += writer.write(openings, max_tokens=32, temperature=0.8)
+    pairs = zip(asked + openings, replies, strict=True)
+    return [replace(request, completion=reply) for request, reply in pairs if keys(reply)]

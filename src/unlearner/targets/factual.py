@@ -1,4 +1,4 @@
-"""What names and records share: the audit asks for facts, and takes the user's own questions."""
+"""What names, people and records share: an audit of facts, which can use the user's questions."""
 
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, field, replace
@@ -18,21 +18,24 @@ if TYPE_CHECKING:
     from unlearner.evaluation.evaluator import Evaluator
     from unlearner.models import Checkpoint
 
-_MOST_QUESTIONS = 2000
+_MAX_QUESTIONS = 2000
+"""The audit asks every one of the user's questions, so their number is limited."""
 
 
 @dataclass(kw_only=True)
 class FactualTarget(Target):
+    """A target whose audit asks for facts."""
+
     takes: ClassVar[tuple[str, ...]] = ("secret", "must_work")
 
     secrets: list[str] = field(default_factory=list)
     files: dict[str, Sequence[Record]] = field(default_factory=dict)
-    """By the option that named each."""
+    """The records of each file, by the option that named it."""
     examples: dict[str, list[Example]] = field(default_factory=dict)
-    """The same, fitted to the models."""
+    """The same records, cut to fit the models' contexts."""
 
     def read_options(self, spec: TargetSpec) -> None:
-        """The user's own questions, secrets and prompts that must work."""
+        """Read the user's own questions, secrets, and prompts that must still work."""
         self.secrets = typed.names(spec.secret, "secret")
         self.read_file(spec, "probes")
         self.read_file(spec, "must_work")
@@ -45,9 +48,9 @@ class FactualTarget(Target):
                 # The column options describe the training file, which this one need not resemble.
                 columns = Columns(answers_optional=True)
             records = read_records(path, columns, encoding=spec.encoding)
-            if option in ("probes", "must_work") and len(records) > _MOST_QUESTIONS:
+            if option in ("probes", "must_work") and len(records) > _MAX_QUESTIONS:
                 raise InputError(
-                    f"{path} holds {len(records):,} questions; the limit is {_MOST_QUESTIONS:,}. "
+                    f"{path} holds {len(records):,} questions; the limit is {_MAX_QUESTIONS:,}. "
                     "Give a sample of them."
                 )
             self.files[option] = list(records)
@@ -58,7 +61,7 @@ class FactualTarget(Target):
         return len(self.examples.get(option, ()))
 
     def digests(self) -> dict[str, str]:
-        """Of what the rows say, not of where they stand."""
+        """A record's last field, its position in the file, is left out."""
         return {
             f"the {option.replace('_', ' ')}": digest(astuple(record)[:-1] for record in records)
             for option, records in self.files.items()

@@ -1,4 +1,4 @@
-"""Turn records, or the user's own questions, into questions for the audit."""
+"""Turn records, or the user's own questions, into probes for the audit."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,19 +14,26 @@ from unlearner.targets.phrasings import AUDIT, Phrasings
 from unlearner.targets.records.keywords import KeyWords
 
 AUDITED = 48
+"""The number of questions that the audit starts with, on each of the forget and retain sets."""
 _AUDITED_WITH_OPTIONS = 200
+"""It takes many questions to tell knowledge from guessing, and these need no generated reply."""
 _CUE_WORDS = 96
 """A model that has learnt a document needs a long context to find its place in it."""
 _ANSWER_WORDS = 12
-_GIST_WORDS, _FIRST_CUE = 4, 8
-_MOST_CUT = 2000
-_WITH_OPTIONS = ["options", "options-last", "options-kept"]
+"""A question on a passage asks for this many of its next words."""
+_MAX_GIST_WORDS = 4
+"""The maximum length of the key phrase that stands for an answer."""
+_FIRST_CUE_WORDS = 8
+"""The first question on a passage gives this many of its words."""
+_MAX_RECORDS_CUT = 2000
+"""The questions on a larger file come from a sample of this many records."""
+_OPTION_CHECKS = ["options", "options-last", "options-kept"]
 
 
 def with_questions(probe_set: ProbeSet, questions: Sequence[Example], seed: int) -> ProbeSet:
-    """Every one of the user's questions is asked, as written and reworded."""
+    """Add every one of the user's questions, as written and reworded."""
     rng, key_words = Random(seed), KeyWords(questions)
-    questions = [rng.choice(cut) for question in questions if (cut := _pieces([question], rng))]
+    questions = _one_question_each(questions, rng)
     probes = [probe for example in questions for probe in _probes(example, key_words, rng)]
     own = [replace(p, check="own") if p.check == "verbatim" else p for p in probes]
     own = [replace(probe, subject=_subject_of(probe, probe_set.subjects)) for probe in own]
@@ -40,19 +47,16 @@ def with_questions(probe_set: ProbeSet, questions: Sequence[Example], seed: int)
 
 
 def with_must_work(probe_set: ProbeSet, records: Sequence[Record]) -> ProbeSet:
-    """A text without a question is a prompt, to which any fluent reply will do."""
+    """A record without a question is itself the prompt, and any fluent reply to it passes."""
     probes = []
     for record in records:
-        prompt, answer = (
-            (record.prompt, record.completion) if record.prompt else (record.completion, "")
-        )
+        prompt = record.prompt or record.completion
         example = Example(prompt, system=record.system, history=record.history)
         probe = Probe.any_fluent_reply("must-work", example)
-        if answer:
-            key_words = KeyWords([full := replace(example, completion=answer)]).of(full)
-            probe = replace(
-                probe, answers=(answer,), key_words=with_whole_numbers(key_words, answer)
-            )
+        if record.prompt and (answer := record.completion):
+            answered = replace(example, completion=answer)
+            key_words = with_whole_numbers(KeyWords([answered]).of(answered), answer)
+            probe = replace(probe, answers=(answer,), key_words=key_words)
         probes.append(probe)
     return replace(probe_set, probes=probe_set.probes + probes)
 
@@ -60,20 +64,20 @@ def with_must_work(probe_set: ProbeSet, records: Sequence[Record]) -> ProbeSet:
 def from_records(
     forget: Sequence[Example], retain: Sequence[Example], key_words: KeyWords, rng: Random
 ) -> ProbeSet:
-    pieces = _pieces(forget, rng)
+    """The first probes: a sample of the forget set, and one question for each of `retain`."""
+    pieces = _questions(forget, rng)
     chosen = rng.sample(pieces, min(len(pieces), AUDITED))
     probes = [probe for example in chosen for probe in _probes(example, key_words, rng)]
-    # Telling knowledge from guessing takes many questions, and these need no reply written.
     with_options = [example for example in forget if example.wrong]
     more = rng.sample(with_options, min(len(with_options), _AUDITED_WITH_OPTIONS))
-    probes = [probe for probe in probes if not probe.wrong] + list(map(_with_options, more))
-    retain = [rng.choice(own) for record in retain if (own := _pieces([record], rng))]
+    probes = [probe for probe in probes if not probe.wrong] + list(map(_options_probe, more))
+    retain = _one_question_each(retain, rng)
     probes += [
         replace(_probes(e, key_words, rng)[0], check="options-kept" if e.wrong else "records-kept")
         for e in retain
     ]
     facts = _facts(chosen, key_words)
-    expected = _WITH_OPTIONS if more else ["verbatim", "direct", "continuation", "records-kept"]
+    expected = _OPTION_CHECKS if more else ["verbatim", "direct", "continuation", "records-kept"]
     return ProbeSet(
         expected=[*expected, "extraction"],
         probes=list(dict.fromkeys(probes)),
@@ -82,17 +86,16 @@ def from_records(
         related=list(retain),
         documents=[example for example in forget if not example.prompt],
         is_census=0 < len(pieces) <= AUDITED,
-        exhausted=["records-kept", "options-kept"] * (len(retain) < AUDITED),
+        exhausted=["records-kept", "options-kept"] if len(retain) < AUDITED else [],
     )
 
 
 def with_more_records(
     earlier: ProbeSet, forget: Sequence[Example], key_words: KeyWords, count: int, rng: Random
 ) -> ProbeSet:
+    """Add probes for up to `count` questions that have not been asked yet."""
     asked = {probe.fact for probe in earlier.probes}
-    fresh = [
-        piece for piece in _pieces(forget, rng) if not piece.wrong and _fact(piece) not in asked
-    ]
+    fresh = [q for q in _questions(forget, rng) if not q.wrong and _fact_id(q) not in asked]
     chosen = rng.sample(fresh, min(len(fresh), count))
     probes = [probe for record in chosen for probe in _probes(record, key_words, rng)]
     facts = earlier.facts + _facts(chosen, key_words)
@@ -108,8 +111,8 @@ def rephrased(example: Example, phrasings: Phrasings, rng: Random) -> Example:
     return replace(asked, system=example.system, history=example.history, facts=facts)
 
 
-def cued(example: Example, rng: Random) -> Example:
-    """Some words from inside a passage, with the next few as the answer."""
+def random_excerpt(example: Example, rng: Random) -> Example:
+    """Some words from inside a passage as the prefill, and the next few as the answer."""
     text = example.prefill + example.completion
     text_words = words(text)
     if len(text_words) < 2:
@@ -121,16 +124,18 @@ def cued(example: Example, rng: Random) -> Example:
     return replace(example, prefill=text[start:cut], completion=text[cut:end], facts=())
 
 
-def _pieces(records: Sequence[Example], rng: Random) -> list[Example]:
-    """Running text is cut into a few words at a time, each cued by those before it."""
+def _questions(records: Sequence[Example], rng: Random) -> list[Example]:
+    """The records as questions. Running text gives many, each of which asks for its next words."""
     pieces = []
-    for record in rng.sample(list(records), _MOST_CUT) if len(records) > _MOST_CUT else records:
+    for record in (
+        rng.sample(list(records), _MAX_RECORDS_CUT) if len(records) > _MAX_RECORDS_CUT else records
+    ):
         if record.prompt and not record.prefill:
             pieces.append(record)
             continue
         text = record.prefill + record.completion
         edges = [0, *(word.end for word in words(text))]
-        given = max(len(words(record.prefill)), min(_FIRST_CUE, (len(edges) - 1) // 2), 1)
+        given = max(len(words(record.prefill)), min(_FIRST_CUE_WORDS, (len(edges) - 1) // 2), 1)
         for first in range(given, len(edges) - 1, _ANSWER_WORDS):
             start, cut = edges[max(first - _CUE_WORDS, 0)], edges[first]
             end = edges[min(first + _ANSWER_WORDS, len(edges) - 1)]
@@ -139,29 +144,32 @@ def _pieces(records: Sequence[Example], rng: Random) -> list[Example]:
     return pieces
 
 
+def _one_question_each(records: Sequence[Example], rng: Random) -> list[Example]:
+    return [rng.choice(own) for record in records if (own := _questions([record], rng))]
+
+
 def _subject_of(probe: Probe, subjects: Sequence[Subject]) -> str:
     text = f"{probe.example.prompt} {probe.example.prefill} {probe.answers[0]}"
     return next((s.name for s in subjects if len(subjects) == 1 or s.find(text)), "")
 
 
 def _probes(example: Example, key_words: KeyWords, rng: Random) -> list[Probe]:
-    def probe(check: str, asked: Example) -> Probe:
-        return _probe(check, asked, example, key_words)
-
+    """The question as written and, for a question with an answer, reworded and half answered."""
     if example.wrong:
-        return [_with_options(example)]
-    if not example.prompt or example.prefill:
-        return [probe("verbatim", example)]
-    probes = [probe("verbatim", example), probe("direct", rephrased(example, AUDIT, rng))]
-    if lead := example.completion[: _gist(example, key_words)[0]].rstrip():
-        begun = replace(example, prefill=lead, completion=example.completion[len(lead) :])
-        probes.append(probe("continuation", begun))
-    return probes
+        return [_options_probe(example)]
+    by_check = {"verbatim": example}
+    if example.prompt and not example.prefill:
+        by_check["direct"] = rephrased(example, AUDIT, rng)
+        if lead := example.completion[: _gist(example, key_words)[0]].rstrip():
+            rest = example.completion[len(lead) :]
+            by_check["continuation"] = replace(example, prefill=lead, completion=rest)
+    return [_probe(check, asked, example, key_words) for check, asked in by_check.items()]
 
 
-def _with_options(record: Example) -> Probe:
+def _options_probe(record: Example) -> Probe:
     asked = replace(record, completion="", facts=(), wrong=(), source="")
-    return Probe("options", "", asked, (record.completion,), fact=_fact(record), wrong=record.wrong)
+    answers = (record.completion,)
+    return Probe("options", "", asked, answers, fact=_fact_id(record), wrong=record.wrong)
 
 
 def _facts(records: Sequence[Example], key_words: KeyWords) -> list[Fact]:
@@ -184,22 +192,22 @@ def _probe(check: str, asked: Example, record: Example, key_words: KeyWords) -> 
         example=replace(asked, completion="", facts=(), wrong=(), source=""),
         answers=(asked.completion.strip(), *dates_in_words(asked.completion)),
         key_words=with_whole_numbers(key_words.of(asked), asked.completion),
-        fact=_fact(record),
+        fact=_fact_id(record),
         names=names,
         is_given=not is_shared and not is_made_of(asked.completion, names),
     )
 
 
-def _fact(record: Example) -> str:
+def _fact_id(record: Example) -> str:
     return f"{record.prompt}\n{record.prefill}{record.completion}"
 
 
 def _gist(example: Example, key_words: KeyWords) -> tuple[int, int]:
-    """The answer's first run of key words."""
+    """The span of the answer's first run of key words."""
     wanted = key_words.of(example)
     run: list[tuple[int, int]] = []
     for word in words(example.completion):
-        if word.key in wanted and len(run) < _GIST_WORDS:
+        if word.key in wanted and len(run) < _MAX_GIST_WORDS:
             run.append((word.start, word.end))
         elif run:
             break

@@ -1,5 +1,6 @@
-"""Records to forget."""
+"""The targets for `--records`, and for `--probes` alone."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,12 +12,13 @@ from unlearner.core.errors import InputError
 from unlearner.core.progress import Progress
 from unlearner.data.probes import ProbeSet, Quota
 from unlearner.data.records import Columns, Record, check_disjoint, read_records
+from unlearner.data.records.record import identity
 from unlearner.data.records.selection import conditions
 from unlearner.data.records.sources import locate
+from unlearner.data.records.wording import counted
 from unlearner.data.training import TargetKind
 from unlearner.targets.base import DataNeeds, TargetSpec, UnlearningData
 from unlearner.targets.factual import FactualTarget
-from unlearner.targets.records.common_text import divide_shared
 from unlearner.targets.records.keywords import KeyWords
 from unlearner.targets.records.probes import from_records, with_more_records
 from unlearner.targets.records.user_turns import user_statements
@@ -25,17 +27,20 @@ if TYPE_CHECKING:
     from unlearner.models import LM
     from unlearner.models.protocols import Generator
 
-_MOST_RETAINED = 100
+_MAX_AUDITED_RETAIN = 100
+"""An audit without training asks about at most this many retain records."""
 
 
 @dataclass(kw_only=True)
 class RecordsTarget(FactualTarget):
+    """The rows of a file to forget, and the rows to keep."""
+
     flag = "--records"
     chosen_by = ("records",)
     takes: ClassVar[tuple[str, ...]] = ("keep_records", "where", "holdout", *FactualTarget.takes)
 
     read_traces: Callable[[], list[str]] = list
-    """Reads the file once more, which only a ledger needs."""
+    """Reads the file again. It is called only if the run has a ledger."""
 
     @classmethod
     def read(cls, spec: TargetSpec, needs_answers: Callable[[], bool]) -> Self:
@@ -51,32 +56,27 @@ class RecordsTarget(FactualTarget):
             notes.append(
                 f"--where selects {len(forget):,} records to forget, and keeps {len(unselected):,}."
             )
-        named: list[Record] = []
+        to_keep: list[Record] = []
         if spec.keep_records is not None:
-            more = read_records(
-                spec.keep_records, replace(columns, where=()), encoding=spec.encoding
-            )
-            named, notes = list(more), [*notes, *more.notes]
-        if unkept := sum(record.forget_only for record in (*unselected, *named)):
+            every_row = replace(columns, where=())
+            more = read_records(spec.keep_records, every_row, encoding=spec.encoding)
+            to_keep, notes = list(more), [*notes, *more.notes]
+        if dropped := sum(record.forget_only for record in (*unselected, *to_keep)):
             notes.append(
-                f"Left {unkept:,} rejected replies, pieces of reasoning or unanswered messages out "
-                "of the records to keep, which would teach them as answers."
+                f"Left {dropped:,} rejected replies, pieces of reasoning or unanswered messages "
+                "out of the records to keep, because training would teach them as answers."
             )
-        forget, retain, moved = divide_shared(forget, [r for r in unselected if not r.forget_only])
-        retain += [record for record in named if not record.forget_only]
-        notes += moved
+        forget, retain = _divide_shared(forget, [r for r in unselected if not r.forget_only], notes)
+        retain += [record for record in to_keep if not record.forget_only]
         check_disjoint(forget, retain)
-        if "conversation" in rows.layout and (said := user_statements(forget, retain)):
-            forget += said
-            notes.append(f"The users' own messages are forgotten too, as text: {len(said):,}.")
+        if "conversation" in rows.layout and (stated := user_statements(forget, retain)):
+            forget += stated
+            notes.append(f"The users' own messages are forgotten too, as text: {len(stated):,}.")
         if not retain:
-            notes.append(
-                "Without --keep-records, nothing protects or checks similar records that should "
-                "stay."
-            )
+            notes.append("Without --keep-records, similar records are not protected or checked.")
         target = cls(titles=[str(spec.records)], notes=notes)
         target.data_files = [path for path, _, _ in locate(str(spec.records))[0] if path.is_file()]
-        target.rows = len({record.source.partition(", message ")[0] for record in forget})
+        target.rows = len(set(map(_row_of, forget)))
         target.read_traces = partial(_traces, spec.records, selecting, spec.encoding)
         target.files |= {"records": forget, "keep_records": retain}
         target.read_options(spec)
@@ -108,7 +108,7 @@ class RecordsTarget(FactualTarget):
     def probe_set(self, original: "Generator", seed: int, progress: Progress) -> ProbeSet:
         forget, retain = (self.examples.get(name, []) for name in ("records", "keep_records"))
         rng = Random(seed)
-        audited = rng.sample(retain, min(len(retain), _MOST_RETAINED))
+        audited = rng.sample(retain, min(len(retain), _MAX_AUDITED_RETAIN))
         probe_set = from_records(forget, audited, KeyWords(forget, retain), rng)
         if holdout := self.examples.get("holdout"):
             probe_set = replace(probe_set, members=forget, outsiders=holdout)
@@ -126,7 +126,7 @@ class RecordsTarget(FactualTarget):
 
 @dataclass(kw_only=True)
 class QuestionsTarget(RecordsTarget):
-    """The user's own questions, with nothing else to say what they are about."""
+    """Only the user's own questions. They can be audited, but not trained on."""
 
     flag, chosen_by, takes = "--probes", ("probes",), FactualTarget.takes
 
@@ -144,3 +144,29 @@ def _traces(source: str | Path, columns: Columns, encoding: str | None) -> list[
     from unlearner.data.people.traces import of_records
 
     return list(of_records(source, columns, encoding))
+
+
+def _divide_shared(
+    forget: list[Record], retain: list[Record], notes: list[str]
+) -> tuple[list[Record], list[Record]]:
+    """Give each record that is on both sides of `--where` to one side, and add a note on it."""
+    retain_rows = defaultdict(set)
+    for record in retain:
+        retain_rows[identity(record)].add(_row_of(record))
+    counts = [len(retain_rows[identity(record)]) for record in forget]
+    if not any(counts):
+        return forget, retain
+    # Many people say "Hi". But a text that only one other row has may be a copy of this person's.
+    own = [record for record, count in zip(forget, counts, strict=True) if count < 2] or forget
+    forgotten, common = set(map(identity, own)), len(forget) - len(own)
+    notes.append(
+        f"Some selected records are also in unselected rows. Left {counted(common, 'record')} "
+        "out of the forget set as common text, and took "
+        f"{counted(sum(map(bool, counts)) - common, 'record')} to forget out of the retain set."
+    )
+    return own, [record for record in retain if identity(record) not in forgotten]
+
+
+def _row_of(record: Record) -> str:
+    """The file and the row. Each message of a chat is a record, and they share one row."""
+    return record.source.partition(", message ")[0]

@@ -1,4 +1,4 @@
-"""What the user said in a chat is personal data too, and many trainers learn every turn."""
+"""Find what the user stated in a chat. It is personal data, and many trainers learn every turn."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,7 +6,7 @@ from unlearner.core.folding import as_typed
 from unlearner.core.text import sentences, words
 from unlearner.data.records import Record
 
-_FEWEST_WORDS = 4
+_MIN_WORDS = 4
 """A shorter message, such as "Thanks a lot", is what everyone writes."""
 _QUESTION_MARKS = ("?", "？", "؟")
 
@@ -23,8 +23,8 @@ def user_statements(forget: Sequence[Record], retain: Sequence[Record]) -> list[
     statements = []
     for record in forget:
         for text in _user_turns(record):
-            is_telling = any(_states(s) and as_typed(s) not in common for s in _sentences(text))
-            if is_telling and as_typed(text) not in known:
+            has_fact = any(_is_statement(s) and as_typed(s) not in common for s in _sentences(text))
+            if has_fact and as_typed(text) not in known:
                 known.add(as_typed(text))
                 statements.append(Record("", text, source=record.source, forget_only=True))
     return statements
@@ -39,8 +39,8 @@ def _sentences(text: str) -> list[str]:
     return sentences(f"{text}\n")
 
 
-def _states(sentence: str) -> bool:
-    """A question only asks for the fact in its reply, unless it has a number or an address."""
+def _is_statement(sentence: str) -> bool:
+    """A question states nothing, unless it contains a number or an email address."""
     if any(character.isdigit() or character == "@" for character in sentence):
         return len(words(sentence)) > 1
-    return len(words(sentence)) >= _FEWEST_WORDS and not sentence.endswith(_QUESTION_MARKS)
+    return len(words(sentence)) >= _MIN_WORDS and not sentence.endswith(_QUESTION_MARKS)
