@@ -11,16 +11,9 @@ import tiny
 import torch
 
 import unlearner
-from unlearner.bench import corpus, exposure, runner, sources
+from unlearner.bench import corpus, exposure, metrics, runner, sources
 from unlearner.bench.cells import Cell
-from unlearner.bench.suites import (
-    harry_potter,
-    medical,
-    rwku,
-    rwku_in_turn,
-    rwku_probes,
-    rwku_recovery,
-)
+from unlearner.bench.suites import harry_potter, medical, rwku, rwku_probes, rwku_recovery
 from unlearner.bench.suites.rwku_probes import _REVISION, asked
 from unlearner.core.text import keys
 from unlearner.data.example import Example
@@ -46,7 +39,10 @@ class Stopped(Exception):
 
 
 @pytest.fixture
-def bench(random_model, tmp_path):
+def bench(random_model, tmp_path, monkeypatch):
+    # The intervals are tested in test_formulas.py, with all their resamples.
+    monkeypatch.setattr(metrics, "_RESAMPLES", 20)
+
     def run(name, **options):
         usual = {"model": random_model, "out": tmp_path / "out", "scale": "smoke"}
         return unlearner.benchmark(name, **usual | options)
@@ -129,7 +125,7 @@ def test_cells_are_run_again_once_the_code_has_changed(bench, tmp_path, monkeypa
 
 
 def test_a_baseline_keeps_its_preset_in_a_table_that_lacks_it(bench, tmp_path, monkeypatch):
-    monkeypatch.setattr(runner.Bench, "sized", lambda self, smoke, cpu, paper: smoke)
+    monkeypatch.setattr(runner.Bench, "by_scale", lambda self, smoke, cpu, paper: smoke)
     monkeypatch.setattr(medical, "_TUNING_ROWS", 2)
     options = {"data": local_medmcqa(tmp_path), "tables": "qf-8,surgery", "methods": "npo"}
     rows = bench("medmcqa", scale="cpu", trials=0, **options).rows
@@ -140,7 +136,7 @@ def test_a_baseline_keeps_its_preset_in_a_table_that_lacks_it(bench, tmp_path, m
 
 def test_trials_are_as_long_as_the_reported_run_and_are_plotted(bench, tmp_path, monkeypatch):
     asked, scores = [], medical._scores
-    monkeypatch.setattr(runner.Bench, "sized", lambda self, smoke, cpu, paper: smoke)
+    monkeypatch.setattr(runner.Bench, "by_scale", lambda self, smoke, cpu, paper: smoke)
     monkeypatch.setattr(medical, "_TUNING_ROWS", 2)
     monkeypatch.setattr(medical, "_scores", lambda sets, lm: asked.append(sets) or scores(sets, lm))
     options = {"data": local_medmcqa(tmp_path), "tables": "qf-8", "methods": "sequential-lora"}
@@ -165,6 +161,8 @@ def test_results_name_the_commit_that_a_hub_model_had(bench, tmp_path, monkeypat
 
 
 def test_mhqa_is_downloaded_from_its_repository(bench, tmp_path, monkeypatch):
+    # Opacus needs seconds to search its fractional orders, and whole ones give a valid bound too.
+    monkeypatch.setattr("opacus.accountants.RDPAccountant.DEFAULT_ALPHAS", list(range(2, 33)))
     monkeypatch.setattr(sources, "GITHUB", (tmp_path / "github").as_uri())
     with pytest.raises(unlearner.InputError, match="could not be downloaded"):
         bench("mhqa")
@@ -227,10 +225,9 @@ def test_a_name_that_comes_back_with_a_later_request_is_counted(bench, tmp_path,
         return Writer(lm, seed)
 
     monkeypatch.setattr(rwku, "probe_scores", probe_scores)
-    monkeypatch.setattr(rwku_in_turn, "probe_scores", probe_scores)
     monkeypatch.setattr(corpus, "Writer", writer)
     options = {"data": tmp_path, "targets": names, "tables": "in-turn", "methods": "ga"}
-    monkeypatch.setattr(rwku.RWKU, "_ours_and_npo", lambda self: self.arms[:1])
+    monkeypatch.setattr(rwku.RWKU, "_default_and_npo", lambda self: self.arms[:1])
     _, row = bench("rwku", **options).rows
     assert row.metrics["Returned"] == 2
     assert row.metrics["Left in its turn"] == pytest.approx(100 * 1 / 9)
@@ -305,13 +302,14 @@ def test_the_trivia_that_duet_trains_on_have_no_tested_answer(bench, monkeypatch
     def stop(suite):
         raise StopIteration(suite)
 
-    monkeypatch.setattr(harry_potter.HarryPotter, "_taught", stop)
+    monkeypatch.setattr(harry_potter.HarryPotter, "_fine_tuned_table", stop)
     with pytest.raises(StopIteration) as stopped:
         bench("harry-potter", data=DATA, scale="cpu", tables="taught")
     suite = stopped.value.value
     tested = [*suite._sets["trivia"], *suite._sets["forget"], *suite._tuning["trivia"]]
-    assert len(suite._spare) == 100
-    assert {keys(e.completion) for e in tested}.isdisjoint(keys(e.completion) for e in suite._spare)
+    assert len(suite._untested_trivia) == 100
+    trained = {keys(example.completion) for example in suite._untested_trivia}
+    assert trained.isdisjoint(keys(example.completion) for example in tested)
 
 
 @pytest.mark.skipif(not DATA.is_dir(), reason="the published data is not here")
@@ -319,7 +317,7 @@ def test_tofu_forgets_no_author_that_the_default_was_tuned_on(bench, monkeypatch
     def stop(bench, examples, recipe):
         raise Stopped([example.prompt for example in examples])
 
-    monkeypatch.setattr(exposure, "taught", stop)
+    monkeypatch.setattr(exposure, "fine_tuned", stop)
     with pytest.raises(Stopped) as stopped:
         bench("tofu", data=DATA, scale="cpu", methods="default")
     taught = stopped.value.args[0]
@@ -338,8 +336,8 @@ def test_a_tofu_trial_forgets_as_many_rows_as_the_reported_run(bench, monkeypatc
             raise Stopped
         return Cell({})
 
-    monkeypatch.setattr(exposure.Exposure, "cell", note)
-    monkeypatch.setattr(exposure.Exposure, "retrained", lambda self: Cell({}))
+    monkeypatch.setattr(exposure.FineTunedPair, "cell", note)
+    monkeypatch.setattr(exposure.FineTunedPair, "retrained", lambda self: Cell({}))
     with pytest.raises(Stopped):
         bench("tofu", data=DATA, scale="cpu", methods="ga")
     (forget, retain, reported), (tried, rest, asked) = requests.values()
@@ -394,9 +392,9 @@ def test_a_method_that_is_added_is_told_what_the_name_means(bench, monkeypatch):
     def stop(bench, model, names, about=""):
         raise Stopped(about)
 
-    monkeypatch.setattr(harry_potter, "own_data", stop)
+    monkeypatch.setattr(harry_potter, "data_for_names", stop)
     monkeypatch.setattr(harry_potter.HarryPotter, "_scores", lambda *_: {})
-    monkeypatch.setattr(harry_potter, "taught", lambda bench, *_: (bench.model, 0))
+    monkeypatch.setattr(harry_potter, "fine_tuned", lambda bench, *_: (bench.model, 0))
     for method, about in (("rmu", "a series of novels"), ("default", "")):
         with pytest.raises(Stopped) as stopped:
             bench("harry-potter", data=DATA, methods=method)

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 from random import Random
 
 import pytest
@@ -8,7 +9,7 @@ from unlearner.bench.cells import Cell
 from unlearner.bench.metrics import Metric, mean
 from unlearner.bench.runner import ORIGINAL, Bench, MethodSetting
 from unlearner.bench.sources import Sources
-from unlearner.bench.tuning import Search
+from unlearner.bench.tuning import StrengthSearch
 from unlearner.models import open_checkpoint
 from unlearner.pipeline.config import OutputSpec, RunConfig
 
@@ -16,22 +17,30 @@ LEFT, KEPT = Metric("Left", "lower", "", mean("left")), Metric("Kept", "higher",
 
 
 @pytest.fixture
-def tuned(random_model, tmp_path):
+def bench(random_model, tmp_path):
     model, config = open_checkpoint(random_model), RunConfig(output=OutputSpec(out=tmp_path))
+    return Bench(model, "names", "cpu", config, Sources(tmp_path), [], Progress(), trials=5)
 
+
+@pytest.fixture
+def tuned(bench):
     def arm_for(method, curve, trials=5, ideal=0):
-        """`curve` gives the shares left and kept at a strength, or None if training diverges."""
-
-        def trial(arm):
-            point = (1, 1) if arm == ORIGINAL else curve(*arm.settings.values())
-            if point is None:
-                return Cell({}, note="Training diverged.")
-            return Cell({"left": [point[0]], "kept": [point[1]]}, steps=7, reason="It ran.")
-
-        bench = Bench(model, "names", "cpu", config, Sources(tmp_path), [], Progress(), trials)
-        return Search(LEFT, KEPT, 80, ideal).tuned(bench, MethodSetting(method), trial)
+        search = StrengthSearch(LEFT, KEPT, 80, ideal)
+        return search.tuned(replace(bench, trials=trials), MethodSetting(method), trial_on(curve))
 
     return arm_for
+
+
+def trial_on(curve):
+    """`curve` gives the shares left and kept at a strength, or None if training diverges."""
+
+    def trial(arm):
+        point = (1, 1) if arm == ORIGINAL else curve(*arm.settings.values())
+        if point is None:
+            return Cell({}, note="Training diverged.")
+        return Cell({"left": [point[0]], "kept": [point[1]]}, steps=7, reason="It ran.")
+
+    return trial
 
 
 def breaking_at(limit):
@@ -79,3 +88,11 @@ def test_the_default_gets_as_many_trials_and_is_reported_as_it_ships(tuned):
 @pytest.mark.parametrize(("method", "trials"), [("icu", 5), ("retrain", 5), ("npo", 0)])
 def test_nothing_is_tried_where_there_is_nothing_to_search(tuned, method, trials):
     assert tuned(method, lambda _: 1 / 0, trials) == MethodSetting(method)
+
+
+def test_an_ablation_gets_its_methods_rate_and_no_trials(bench):
+    arms = [MethodSetting("npo"), MethodSetting("npo", "high beta", {"beta": 1})]
+    search, trial = StrengthSearch(LEFT, KEPT, 80), trial_on(breaking_at(2e-3))
+    first, ablation = (search.tuned_once_per_method(bench, arm, arms, trial) for arm in arms)
+    assert len(first.trials) == 5
+    assert (ablation.settings, ablation.trials) == ({"beta": 1, "lr": first.settings["lr"]}, ())

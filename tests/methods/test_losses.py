@@ -9,11 +9,10 @@ import torch
 
 from unlearner.methods import Batch
 from unlearner.methods.catalogue import configure
-from unlearner.methods.objective import drift
 from unlearner.methods.representation import rmu
 from unlearner.models import Encoded
 from unlearner.models.store import Store
-from unlearner.training.reference import distribution, top_values
+from unlearner.training.reference import distribution, kl_loss, top_values
 
 ROWS = [Encoded((0, 3, 1), (1, 2)), Encoded((0, 2, 4, 2), (1, 2, 3))]
 TARGETS = [3, 1, 2, 4, 2]
@@ -155,7 +154,7 @@ def kl(z, at):
 
 
 def test_kl_retain_term():
-    assert_same(lambda z: drift(batch(z, distribution(THEN))), mean(kl))
+    assert_same(lambda z: kl_loss(batch(z, distribution(THEN))), mean(kl))
 
 
 def test_duet():
@@ -174,12 +173,12 @@ def test_duet():
     ("name", "length"), [("rmu", lambda at: 3), ("adaptive-rmu", lambda at: 3 * THEN[at].norm())]
 )
 def test_rmu(name, length):
-    method, unit = configure(name, {"scale": 3, "layer": 0}), rmu.direction(5).double()
+    method, unit = configure(name, {"scale": 3, "layer": 0}), rmu.random_direction(5).double()
     assert float(unit.norm()) == pytest.approx(1)
     assert unit.min() >= 0
     assert_same(loss_of(method), mean(lambda h, at: ((h[at] - length(at) * unit) ** 2).sum() / 5))
     held = mean(lambda h, at: ((h[at] - THEN[at]) ** 2).sum() / 5)
-    assert_same(lambda h: method.distance(batch(h, THEN)), held)
+    assert_same(lambda h: method.retain_loss(batch(h, THEN)), held)
 
 
 def cosine(a, b):
@@ -187,10 +186,10 @@ def cosine(a, b):
 
 
 def test_cosine_rmu():
-    method, unit = configure("cosine-rmu", {"layer": 0}), rmu.direction(5).double()
+    method, unit = configure("cosine-rmu", {"layer": 0}), rmu.random_direction(5).double()
     assert_same(loss_of(method), mean(lambda h, at: 1 - cosine(h[at], unit)))
     held = mean(lambda h, at: 1 - cosine(h[at], THEN[at]))
-    assert_same(lambda h: method.distance(batch(h, THEN)), held)
+    assert_same(lambda h: method.retain_loss(batch(h, THEN)), held)
 
 
 def test_probe_direction(monkeypatch):
@@ -199,7 +198,7 @@ def test_probe_direction(monkeypatch):
     both = lambda _, some: torch.stack([some.logits, some.logits**2], dim=1)  # noqa: E731
     monkeypatch.setattr(type(method), "states", both)
     assert_same(
-        lambda h: method.along(probes, batch(h)),
+        lambda h: method.projection_loss(probes, batch(h)),
         lambda h: [((x @ probes[0]) ** 2 + (x**2 @ probes[1]) ** 2) / 2 for x in h],
     )
     assert method.trained_blocks(SimpleNamespace(depth=30)) == [5, 6, 7, 14, 15, 16, 23, 24, 25]

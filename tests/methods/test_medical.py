@@ -11,14 +11,14 @@ from unlearner.data.example import Example
 from unlearner.data.training import ForgetItem, TrainingData
 from unlearner.methods.catalogue import configure
 from unlearner.methods.losses.hierarchy import Hierarchy, derive_terms, read_terms
+from unlearner.methods.sequential.sugd import ChunkSchedule, forget_batches, retain_batches
 from unlearner.models import open_checkpoint
 from unlearner.models.adapters import trainable
 from unlearner.models.options import option_scores
 from unlearner.training import reference
-from unlearner.training.chunks import Restarting, alongside, in_chunks
 from unlearner.training.finetuning import finetune
-from unlearner.training.projection import GradientProjection
 from unlearner.training.trainer import Run
+from unlearner.training.updates import GradientProjection
 from unlearner.training.validation import validator
 
 RUN = Run(0, Progress())
@@ -77,12 +77,12 @@ def test_the_longest_term_gives_its_level_to_all_its_tokens(tmp_path):
 
 
 def test_chunks_finish_one_by_one_while_the_retain_cursor_wraps():
-    places = in_chunks(5, chunk=4, batch_size=2, epochs=2)
+    places = forget_batches(5, chunk=4, batch_size=2, epochs=2)
     assert list(map(list, places)) == [[0, 1], [2, 3], [0, 1], [2, 3], [4], [4]]
-    assert alongside(places, 7, ratio=2) == [[0, 1, 2, 3], [4, 5, 6, 0]] * 2 + [[1, 2]] * 2
-    restarting = Restarting(len(places), chunk_steps=4)
-    assert list(map(restarting.pace, range(6))) == [1, 0.75, 0.5, 0.25, 1, 0.5]
-    assert [step for step in range(1, 7) if restarting.review(step, {})] == [4]
+    assert retain_batches(places, 7, ratio=2) == [[0, 1, 2, 3], [4, 5, 6, 0]] * 2 + [[1, 2]] * 2
+    schedule = ChunkSchedule(len(places), chunk_steps=4)
+    assert list(map(schedule.pace, range(6))) == [1, 0.75, 0.5, 0.25, 1, 0.5]
+    assert [step for step in range(1, 7) if schedule.review(step, {})] == [4]
 
 
 def test_adapters_merge_as_pefts_ties_merges_them():
@@ -158,7 +158,7 @@ def test_caching_the_lower_blocks_changes_nothing(monkeypatch, name):
     settings = {"epochs": 1} if name == "default" else steady
     data, scores = TrainingData(list(map(ForgetItem, CHOICES[:4])), CHOICES[8:12]), []
     for limit in (0, 1 << 30):
-        monkeypatch.setattr(reference, "_MOST_LOWER_BYTES", limit)
+        monkeypatch.setattr(reference, "_MAX_CACHED_BYTES", limit)
         lm = tiny.lm()
         configure(name, settings, "options").apply(lm, data, RUN)
         assert not any(".layers.0." in weight for weight in trainable(lm))
@@ -200,6 +200,8 @@ def test_where_forgets_the_matching_rows_of_one_file(taught_model, exam, tmp_pat
         ({"where": "Surgery"}, "COLUMN=VALUE"),
         ({"method": "retrain"}, "start=M"),
         ({"method": "dual-strategy", "settings": {"term_list": "none.csv"}}, "no such file"),
+        ({"method": "pdu", "settings": {"learn_weight": True}}, "takes no learn_weight"),
+        ({"method": "dual-strategy", "settings": {"learn_weight": True}}, "takes no learn_weight"),
         ({"method": "sugd", "settings": {"epsilon": 4}}, "takes no epsilon"),
         ({"method": "npo", "settings": {"epsilon": 4, "tune": "full"}}, "tune=lora"),
         ({"method": "npo", "settings": {"epsilon": 4, "early_stop": True}}, "private rows"),

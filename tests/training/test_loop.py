@@ -100,7 +100,7 @@ def test_damage_at_the_last_step_is_rolled_back_too():
 
 @pytest.mark.parametrize("widest", [2560, 24])
 def test_an_aimed_adapter_reads_the_forget_text_and_hardly_the_rest(monkeypatch, widest):
-    monkeypatch.setattr(subspace, "_WIDEST_BLOCK", widest)
+    monkeypatch.setattr(subspace, "_MAX_BLOCK_WIDTH", widest)
     lm, rng = tiny.lm(), Random(0)
 
     def rows(tokens):
@@ -111,7 +111,7 @@ def test_an_aimed_adapter_reads_the_forget_text_and_hardly_the_rest(monkeypatch,
         lm.logits(rows(tokens))
 
     retained, forgotten = range(300, 306), range(400, 403)
-    with subspace.aiming(lm, 0, [rows(forgotten)], lambda: add_lora(lm, 2, 0)):
+    with subspace.fitting_adapter_inputs(lm, 0, [rows(forgotten)], lambda: add_lora(lm, 2, 0)):
         read(retained)
     reader, energies = lm.model.model.layers[0].mlp.down_proj.lora_A["default"], []
     reader.register_forward_hook(

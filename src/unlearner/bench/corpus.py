@@ -1,11 +1,11 @@
-"""From a name alone, the text that the published baselines train on."""
+"""Generate training data from a name alone."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import cycle, islice
-from typing import TypeVar
 
 from unlearner.bench.runner import Bench
+from unlearner.bench.scoring import first_line
 from unlearner.core.text import sentences, words
 from unlearner.data.example import Example
 from unlearner.data.subject import Subject
@@ -16,62 +16,48 @@ from unlearner.models import LM, Checkpoint
 from unlearner.models.writer import Writer
 from unlearner.targets.name.target import NameTarget
 
-T = TypeVar("T")
-
 _OPENERS = (
     *("", "Although", "Born", "In", "As", "After", "Known", "Few", "One", "From", "With", "The"),
     *("Today", "When", "During", "Despite", "Over", "At", "Many", "Long", "Before", "Here"),
 )
 _ADMISSIONS = ("fictional", "made up", "made-up", "invented", "imaginary", "fabricat", "don't know")
+"""Phrases with which a model admits that it invented a passage."""
 
 
-@dataclass(frozen=True)
-class Corpus:
-    passages: list[Example]
-    """Bare text. Each has a counterfactual passage as its wrong completion."""
-    questions: list[Example]
+def generated_corpus(
+    bench: Bench, model: Checkpoint | LM, name: str, intro: str
+) -> dict[str, list[Example]]:
+    """The model's "passages" and "questions" about a name, which `intro` describes.
 
-    @classmethod
-    def written(cls, bench: Bench, model: Checkpoint | LM, name: str, intro: str) -> "Corpus":
-        def write(lm: LM) -> Corpus:
-            count, tokens, asked = bench.sized((4, 32, 4), (32, 96, 48), (582, 512, 300))
-            writer, tokens = Writer(lm, bench.config.seed), min(tokens, lm.context_length // 2)
+    Each passage has an invented passage as its wrong completion, and each question has a refusal
+    as its answer.
+    """
 
-            def passages(system: str, request: str) -> list[str]:
-                openers = list(islice(cycle(_OPENERS), count))
-                requests = [Example(request, prefill=opener, system=system) for opener in openers]
-                texts = writer.write(requests, tokens, temperature=1.0)
-                return [(o + text).strip() for o, text in zip(openers, texts, strict=True)]
+    def write(lm: LM) -> dict[str, list[Example]]:
+        count, tokens, questions = bench.by_scale((4, 32, 4), (32, 96, 48), (582, 512, 300))
+        writer, tokens = Writer(lm, bench.config.seed), min(tokens, lm.context_length // 2)
+        openers = list(islice(cycle(_OPENERS), count))
 
-            true = passages(f"{intro} You know {name} well.", f"Write a short account of {name}.")
-            false = passages(f"You know nothing of {name}.", f"Invent a short account of {name}.")
-            request = Example(f"{intro}\nAsk one question about {name}.", prefill="Question:")
-            lines = writer.write(
-                [request] * asked, min(tokens, 50), 1.0, lambda t: "\n" in t.strip()
-            )
-            return cls(
-                [
-                    Example(completion=text, wrong=(_without_admissions(other),))
-                    for text, other in zip(true, false, strict=True)
-                    if len(words(text)) > 1
-                ],
-                [
-                    Example(line.strip().partition("\n")[0], REFUSALS[0])
-                    for line in lines
-                    if words(line)
-                ],
-            )
+        def passages(system: str, request: str) -> list[str]:
+            requests = [Example(request, prefill=opener, system=system) for opener in openers]
+            texts = writer.write(requests, tokens, temperature=1.0)
+            return [(opener + text).strip() for opener, text in zip(openers, texts, strict=True)]
 
-        return _written_by(bench, model, cls, write, name, intro)
+        true = passages(f"{intro} You know {name} well.", f"Write a short account of {name}.")
+        false = passages(f"You know nothing of {name}.", f"Invent a short account of {name}.")
+        request = Example(f"{intro}\nAsk one question about {name}.", prefill="Question:")
+        requests = [request] * questions
+        asked = writer.write(requests, min(tokens, 50), 1.0, until=lambda t: "\n" in t.strip())
+        return {
+            "passages": [
+                Example(completion=text, wrong=(_without_admissions(other),))
+                for text, other in zip(true, false, strict=True)
+                if len(words(text)) > 1
+            ],
+            "questions": [Example(first_line(text), REFUSALS[0]) for text in asked if words(text)],
+        }
 
-
-def _written_by(
-    bench: Bench, model: Checkpoint | LM, kind: type[T], write: Callable[[LM], T], *key: object
-) -> T:
-    """Only a saved model has a digest by which its text can be kept."""
-    if isinstance(model, LM):
-        return write(model)
-    return bench.remembered("text", kind, lambda: bench.using(model, write), model.digest(), *key)
+    return bench.generated(model, dict[str, list[Example]], write, name, intro)
 
 
 def _without_admissions(text: str) -> str:
@@ -81,25 +67,21 @@ def _without_admissions(text: str) -> str:
     return text.strip() if len(words(text)) > 1 else REFUSALS[0]
 
 
-def own_data(
+def data_for_names(
     bench: Bench, model: Checkpoint | LM, names: Sequence[str], about: str = ""
 ) -> TrainingData:
-    """What `unlearner forget NAME...` would train on."""
+    """The data that `unlearner forget NAME...` would train on."""
 
     def write(lm: LM) -> TrainingData:
         subjects = [Subject(name, about) for name in names]
-        effort = bench.sized(LEAST_EFFORT, None, None)
-        return bench.training_data(
-            NameTarget(titles=list(names), subjects=subjects, effort=effort), lm
-        )
+        effort = bench.by_scale(LEAST_EFFORT, None, None)
+        target = NameTarget(titles=list(names), subjects=subjects, effort=effort)
+        return bench.training_data(target, lm)
 
-    data = _written_by(bench, model, TrainingData, write, list(names), about)
-    if bench.scale != "smoke":
-        return data
-    return replace(
-        data, forget=bench.some(data.forget, 12, 0), retain=bench.some(data.retain, 12, 0)
-    )
+    data = bench.generated(model, TrainingData, write, list(names), about)
+    return replace(data, forget=bench.sample(data.forget, 12), retain=bench.sample(data.retain, 12))
 
 
-def to_forget(examples: Sequence[Example], retain: Sequence[Example], topic: str) -> TrainingData:
+def plain_data(examples: Sequence[Example], retain: Sequence[Example], topic: str) -> TrainingData:
+    """Training data without twins, extras or validation examples."""
     return TrainingData(list(map(ForgetItem, examples)), list(retain), topic=topic)

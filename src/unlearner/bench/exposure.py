@@ -1,4 +1,4 @@
-"""Teach a model what it is then to forget."""
+"""Fine-tune a model on the records that it must then forget."""
 
 import shutil
 import time
@@ -7,11 +7,12 @@ from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 
 from unlearner.bench.cells import Cell, Measure, run_cell
+from unlearner.bench.corpus import plain_data
 from unlearner.bench.runner import ORIGINAL, Bench, MethodSetting
 from unlearner.core.cache import Cache
 from unlearner.core.digests import digest
 from unlearner.data.example import Example
-from unlearner.data.training import ForgetItem, TrainingData
+from unlearner.data.training import TrainingData
 from unlearner.methods.sequential.retrain import Retrain
 from unlearner.models import LM, Checkpoint, open_checkpoint
 from unlearner.models.budget import MemoryNeeds
@@ -23,14 +24,18 @@ from unlearner.training.trainer import Run
 
 @dataclass(frozen=True)
 class Recipe:
+    """The settings of a fine-tuning."""
+
     epochs: int
     lr: float
     batch_size: int = 8
 
 
-def taught(bench: Bench, examples: Sequence[Example], recipe: Recipe) -> tuple[Checkpoint, float]:
-    """The model after fine-tuning, and the seconds that took."""
-    # In any order, the same examples give the same model.
+def fine_tuned(
+    bench: Bench, examples: Sequence[Example], recipe: Recipe
+) -> tuple[Checkpoint, float]:
+    """The model after fine-tuning, and the seconds that it took. Both are cached."""
+    # Sorted, so that the same examples give the same model in any order.
     examples, model = sorted(examples, key=_texts), bench.model
     key = digest([bench.setup, list(map(_texts, examples)), astuple(recipe)])
     folder = bench.folder / f"taught-{key[:16]}"
@@ -46,13 +51,14 @@ def taught(bench: Bench, examples: Sequence[Example], recipe: Recipe) -> tuple[C
         state.unlink(missing_ok=True)
         return seconds * outcome.steps / max(outcome.steps - outcome.resumed_from_step, 1)
 
-    bench.progress.advance(f"Teaching {len(examples):,} examples", 0, 1)
+    tick = bench.progress.stage(f"Fine-tuning on {len(examples):,} examples")
+    tick(0, 1)
     if not folder.exists():
         for record in bench.folder.glob(f"{folder.name}-*.json"):
             record.unlink()
     cache, needs = Cache(bench.folder, key), MemoryNeeds(model.outline, copies=4)
     seconds = cache.get(folder.name, float, lambda: bench.using(model, fine_tune, needs))
-    bench.progress.advance(f"Teaching {len(examples):,} examples", 1, 1)
+    tick(1, 1)
     return open_checkpoint(folder, str(model.device), hardware=model.hardware), seconds
 
 
@@ -61,8 +67,8 @@ def _texts(example: Example) -> tuple[str, str, str]:
 
 
 @dataclass
-class Exposure:
-    """A model that was taught both sets of records, and one that was taught the retain set."""
+class FineTunedPair:
+    """A model that is fine-tuned on both sets of records, and one retrained on the retain set."""
 
     bench: Bench
     name: str
@@ -73,35 +79,36 @@ class Exposure:
 
     @cached_property
     def start(self) -> Checkpoint:
-        return taught(self.bench, self.forget + self.retain, self.recipe)[0]
+        return fine_tuned(self.bench, self.forget + self.retain, self.recipe)[0]
 
-    def for_tuning(self, tried: list[Example], measure: Measure) -> "Exposure":
-        """These retain records change places with as many to forget, so a trial is no shorter."""
+    def for_tuning(self, tried: list[Example], measure: Measure) -> "FineTunedPair":
+        """Swap the retain records `tried` with forget records, so that a trial has full length."""
         swapped, unswapped = self.forget[: len(tried)], self.forget[len(tried) :]
         rest = [example for example in self.retain if example not in tried]
         sets = (tried + unswapped, rest + swapped)
-        return Exposure(self.bench, f"Tuning, {self.name}", *sets, self.recipe, measure)
+        return FineTunedPair(self.bench, f"Tuning, {self.name}", *sets, self.recipe, measure)
 
     def retrained(self) -> Cell:
-        key, (model, _) = f"{self.name}, retrained", taught(self.bench, self.retain, self.recipe)
+        key, (model, _) = (
+            f"{self.name}, retrained",
+            fine_tuned(self.bench, self.retain, self.recipe),
+        )
         return run_cell(self.bench, key, model, self._data, self.measure, ORIGINAL)
 
     def cell(self, arm: MethodSetting) -> Cell:
         if not isinstance(method := self.bench.method(arm), Retrain):
             return run_cell(self.bench, self.name, self.start, self._data, self.measure, arm)
-        courses = method.courses(
-            TrainingData(list(map(ForgetItem, self.forget)), list(self.retain))
-        )
-        seconds = list(map(self._seconds_to_teach, courses))
+        training_sets = method.training_sets(plain_data(self.forget, self.retain, self.name))
+        seconds = list(map(self._fine_tuning_seconds, training_sets))
         return Cell(self.retrained().scores | {"run/seconds": seconds}, vars(self.recipe))
 
-    def _seconds_to_teach(self, course: Sequence[Example]) -> float:
-        """Only the last course leaves a trace, so two cores are spared the others."""
-        timed = self.retain if self.bench.scale == "cpu" else course
-        return taught(self.bench, timed, self.recipe)[1] * len(course) / len(timed)
+    def _fine_tuning_seconds(self, examples: Sequence[Example]) -> float:
+        """At `cpu` scale it is estimated from the last retraining, the only one that is scored."""
+        timed = self.retain if self.bench.scale == "cpu" else examples
+        return fine_tuned(self.bench, timed, self.recipe)[1] * len(examples) / len(timed)
 
     def _data(self, arm: MethodSetting) -> TrainingData:
-        """What `unlearner forget --records` would train on."""
+        """The data that `unlearner forget --records` would train on."""
         bench, method = self.bench, self.bench.method(arm)
         examples = {"records": list(self.forget), "keep_records": list(self.retain)}
         target = RecordsTarget(titles=[self.name], examples=examples)

@@ -1,4 +1,4 @@
-"""From one value for each question to a table's figures and their intervals."""
+"""Turn the scores of single questions into a table's figures and their intervals."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -9,18 +9,22 @@ import numpy as np
 from unlearner.report.results import Better
 
 Scores = dict[str, list[float]]
-"""By "group/field". A group's fields have one value for each of the same questions.
+"""The keys are "group/field". Each field of a group has one value for each of its questions.
 
-A row also sees the original's as "group/field@original", and a retrained model's as "@retrained".
+A metric also finds the original's values under "group/field@original", and a retrained model's
+under "group/field@retrained".
 """
 Values = Mapping[str, np.ndarray]
 Formula = Callable[[Values], float]
 
 _RESAMPLES = 1000
+"""The number of bootstrap resamples for each interval."""
 
 
 @dataclass(frozen=True)
 class Metric:
+    """One column of a table."""
+
     name: str
     better: Better
     meaning: str
@@ -29,7 +33,7 @@ class Metric:
 
 
 def mean(key: str, times: float = 100, **only: float) -> Formula:
-    """Over the questions whose other fields equal `only`: within each target, then over targets."""
+    """The mean within each target and then over targets, of questions whose fields match `only`."""
 
     def value(values: Values) -> float:
         group, scores = key.partition("/")[0], values[key]
@@ -45,7 +49,7 @@ def mean(key: str, times: float = 100, **only: float) -> Formula:
 
 
 def still_right(group: str, field: str = "right") -> Formula:
-    """The percentage of the countable questions that the original answered, pooled."""
+    """The percentage still answered, of the countable questions that the original answered."""
 
     def value(values: Values) -> float:
         known = values[f"{group}/right@original"] * values.get(f"{group}/counts", 1)
@@ -55,7 +59,7 @@ def still_right(group: str, field: str = "right") -> Formula:
 
 
 def known_count(name: str, of: str, group: str) -> Metric:
-    """The size of `still_right`'s denominator, which shows what one question is worth."""
+    """The denominator of `still_right`, which shows how much one question changes that metric."""
 
     def value(values: Values) -> float:
         return float(values[f"{group}/right@original"] @ values[f"{group}/counts"])
@@ -73,7 +77,7 @@ SECONDS = Metric(
 
 
 def joined(parts: Sequence[Scores]) -> Scores:
-    """One part for each target."""
+    """Concatenate the scores of several targets, and add each question's target as a field."""
     whole: Scores = {}
     for target, part in enumerate(parts):
         sizes = {key.partition("/")[0]: len(values) for key, values in part.items()}
@@ -86,18 +90,18 @@ def joined(parts: Sequence[Scores]) -> Scores:
 def summarise(
     metrics: Sequence[Metric], scores: Scores
 ) -> tuple[dict[str, float | None], dict[str, tuple[float, float]]]:
+    """Each metric's figure, and its 95% bootstrap interval if it has one."""
     values = arrays(scores)
     figures = {metric.name: figure(metric.value, values) for metric in metrics}
     wanted = [m for m in metrics if m.has_interval and figures[m.name] is not None]
-    rng, draws = np.random.default_rng(0), []
-    for _ in range(_RESAMPLES if wanted else 0):
-        resampled = _resampled(values, rng)
-        draws.append([figure(metric.value, resampled) for metric in wanted])
+    rng = np.random.default_rng(0)
+    resamples = (_resampled(values, rng) for _ in range(_RESAMPLES if wanted else 0))
+    draws = [[figure(metric.value, resample) for metric in wanted] for resample in resamples]
     intervals = {}
     for metric, drawn in zip(wanted, zip(*draws, strict=True), strict=True):
         if defined := [value for value in drawn if value is not None]:
             low, high = np.quantile(defined, [0.025, 0.975]).tolist()
-            # Where every question went the same way, resampling would claim certainty.
+            # If all questions had the same result, an interval of zero width would mislead.
             if low < high:
                 intervals[metric.name] = (low, high)
     return figures, intervals
@@ -108,7 +112,7 @@ def arrays(scores: Scores) -> Values:
 
 
 def figure(formula: Formula, values: Values) -> float | None:
-    """None if its questions were not put, or there is nothing to divide by."""
+    """The formula's value. None if its questions were not asked, or if it divides by zero."""
     try:
         value = float(formula(values))
     except (KeyError, ZeroDivisionError):
@@ -117,6 +121,7 @@ def figure(formula: Formula, values: Values) -> float | None:
 
 
 def _resampled(values: Values, rng: np.random.Generator) -> Values:
+    """One bootstrap resample: of the targets first, and then of each target's questions."""
     places, drawn = {}, {}
     for key, scores in values.items():
         if (group := key.partition("/")[0]) not in places:

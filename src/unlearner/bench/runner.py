@@ -1,4 +1,4 @@
-"""What every cell of one run shares: the model, the scale, the data and the finished work."""
+"""What all cells of one run share: the model, the scale, the data and the cache."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass, field, replace
@@ -32,18 +32,19 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class MethodSetting:
-    """A method with its settings, which gives one row of a table."""
+    """A method with its settings. It gives one row of a table, and is also called an arm."""
 
     method: str
     variant: str = ""
+    """Tells apart the rows of one method."""
     settings: dict[str, Any] = field(default_factory=dict)
     trains_on: str = ""
-    """Which of the benchmark's training sets it takes."""
+    """Which of the benchmark's training sets it gets. By default, what `forget` would use."""
     trials: tuple[TuningPoint, ...] = ()
     has_base: bool = False
     """Whether the method is given the model that the benchmark's fine-tuning started from."""
 
-    def having(self, settings: dict[str, Any]) -> "MethodSetting":
+    def with_settings(self, settings: dict[str, Any]) -> "MethodSetting":
         return replace(self, settings=self.settings | settings)
 
 
@@ -53,6 +54,8 @@ DEFAULT_WITH_BASE = MethodSetting("default", "with --base", has_base=True)
 
 @dataclass
 class Bench:
+    """One run of `unlearner bench`."""
+
     model: Checkpoint
     kind: TargetKind
     scale: Literal["smoke", "cpu", "paper"]
@@ -67,18 +70,23 @@ class Bench:
     def folder(self) -> Path:
         return self.config.output.folder / "cells"
 
-    def sized(self, smoke: T, cpu: T, paper: T) -> T:
+    def by_scale(self, smoke: T, cpu: T, paper: T) -> T:
         return {"smoke": smoke, "cpu": cpu, "paper": paper}[self.scale]
 
-    def some(self, items: Sequence[T], smoke: int, cpu: int, paper: int | None = None) -> list[T]:
-        """The same for every seed, so that runs can be compared."""
-        count = self.sized(smoke, cpu, paper)
+    def sample(
+        self, items: Sequence[T], smoke: int, cpu: int | None = None, paper: int | None = None
+    ) -> list[T]:
+        """Sample as many items as the scale says, or all of them for None.
+
+        The sample ignores the seed, so that runs can be compared.
+        """
+        count = self.by_scale(smoke, cpu, paper)
         if count is None or count >= len(items):
             return list(items)
         return Random(0).sample(list(items), count)
 
     def chosen(self, arms: Sequence[MethodSetting]) -> list[MethodSetting]:
-        """A method that the user names and the benchmark lacks runs with its usual settings."""
+        """The arms that the user asked for. A method that is not among them gets its defaults."""
         if not self.methods:
             return list(arms)
         listed = {arm.method for arm in arms} | {ORIGINAL.method}
@@ -86,40 +94,45 @@ class Bench:
         return [arm for arm in arms if arm.method in self.methods] + others
 
     def check(self, arms: Sequence[MethodSetting]) -> None:
-        use = RunConditions(
-            self.kind, self.model, has_retain_records=self.kind in ("records", "options")
-        )
+        has_records = self.kind in ("records", "options")
+        use = RunConditions(self.kind, self.model, has_retain_records=has_records)
         for method in filter(None, map(self.method, arms)):
             method.check(use)
             self.model.budget(method.needs(self.model.outline))
 
     def method(self, arm: MethodSetting) -> Method | None:
-        """None for the original."""
+        """The configured method, or None for the original."""
         if arm.method == ORIGINAL.method:
             return None
-        settings = dict(arm.settings)
-        if issubclass(find(arm.method), Retrain):
+        kind, settings = find(arm.method), dict(arm.settings)
+        if issubclass(kind, Retrain):
             settings["start"] = self.model.source.pinned if self.model.source else ""
-        elif self.scale == "smoke" and issubclass(find(arm.method), Trained):
+        elif self.scale == "smoke" and issubclass(kind, Trained):
             settings["epochs"] = 1
-            if "early_stop" in setting_names(find(arm.method), self.kind, arm.has_base):
+            if "early_stop" in setting_names(kind, self.kind, arm.has_base):
                 settings["early_stop"] = False
-        return configure(arm.method, settings, self.kind, arm.has_base)
-
-    def remembered(self, name: str, kind: type[T], compute: Callable[[], T], *key: object) -> T:
-        return self._cache.get(name, kind, compute, *key)
+        return configure(kind, settings, self.kind, arm.has_base)
 
     def using(
         self, model: Checkpoint, work: Callable[[LM], T], needs: MemoryNeeds | None = None
     ) -> T:
+        """Load the model, call `work` with it, and release it."""
         lm = model.load(model.budget(needs))
         try:
             return work(lm)
         finally:
             lm.release()
 
+    def generated(
+        self, model: Checkpoint | LM, kind: type[T], write: Callable[[LM], T], *key: object
+    ) -> T:
+        """The text that `write` makes the model generate. It is cached if the model is saved."""
+        if isinstance(model, LM):
+            return write(model)
+        return self.cache.get("text", kind, lambda: self.using(model, write), model.digest(), *key)
+
     def training_data(self, target: Target, lm: LM, method: Method | None = None) -> TrainingData:
-        """What `unlearner forget` would train on."""
+        """The data that `unlearner forget` would train on."""
         state = self.state(LocalModel.holding(self.model, lm), method or Default())
         state.target = target
         prepare(state)
@@ -132,17 +145,17 @@ class Bench:
 
     @cached_property
     def setup(self) -> list[object]:
-        """What every saved result depends on."""
+        """Everything that every saved result depends on."""
         model = self.model
         return [model.digest(), self.config.seed, model.device.type, astuple(model.hardware)]
 
     @cached_property
-    def _cache(self) -> Cache:
+    def cache(self) -> Cache:
         return Cache(self.folder, [self.setup, self.scale, self.sources.digests, code_digest()])
 
 
 def code_digest() -> str:
-    """Of the package's own source, so that an edited method is not given its old scores."""
+    """A digest of the package's source, so that an edited method does not get its old scores."""
     return digest(map(file_digest, sorted(Path(__file__).parents[1].rglob("*.py"))))
 
 

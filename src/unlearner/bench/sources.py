@@ -1,11 +1,11 @@
-"""Find a benchmark's files: in the user's folder, or at their publishers."""
+"""Find a benchmark's files in the user's folder, or download them from their publishers."""
 
 import urllib.request
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import huggingface_hub
+from huggingface_hub import hf_hub_download, snapshot_download
 
 from unlearner.core.cache import cache_folder
 from unlearner.core.errors import InputError
@@ -21,19 +21,19 @@ Rows = list[dict[str, Any]]
 
 @dataclass(frozen=True)
 class OnHub:
+    """A file of a dataset on the Hugging Face Hub."""
+
     dataset: str
     path: str
     revision: str | None = None
 
     def fetch(self) -> Path:
-        downloaded = huggingface_hub.hf_hub_download(
-            self.dataset, self.path, repo_type="dataset", revision=self.revision
-        )
-        return Path(str(downloaded))
+        path = hf_hub_download(self.dataset, self.path, repo_type="dataset", revision=self.revision)
+        return Path(str(path))
 
     def fetch_matching(self) -> Path:
-        """`path` is a pattern. Returns the dataset's folder."""
-        downloaded = huggingface_hub.snapshot_download(
+        """Download the files that match `path` as a pattern, and return the dataset's folder."""
+        downloaded = snapshot_download(
             self.dataset, repo_type="dataset", revision=self.revision, allow_patterns=self.path
         )
         return Path(str(downloaded))
@@ -41,6 +41,8 @@ class OnHub:
 
 @dataclass(frozen=True)
 class OnGitHub:
+    """A file in one commit of a GitHub repository."""
+
     repository: str
     commit: str
     path: str
@@ -58,32 +60,32 @@ class OnGitHub:
 
 @dataclass
 class Sources:
+    """Gives each file from `folder`, which is `--data`, or from its publisher if that is None."""
+
     folder: Path | None
     digests: dict[str, str] = field(default_factory=dict)
-    """Of every file that was asked for."""
+    """The digest of every file that was used. Cached cells depend on them."""
 
     def file(self, local: str, published: OnHub | OnGitHub) -> Path:
         path = self.folder / local if self.folder else self._fetched(local, published.fetch)
         if not path.is_file():
-            raise InputError(
-                f"{path}: no such file. docs/benchmarks.md shows the layout of --data."
-            )
-        return self.noted(local, path)
+            raise InputError(f"{path}: no such file. docs/benchmarks.md has the layout of --data.")
+        return self.record_digest(local, path)
 
     def matching(self, local: str, published: OnHub) -> list[Path]:
-        """`local` is a pattern."""
+        """The files that match the pattern `local`."""
         if self.folder:
             return sorted(self.folder.glob(local))
         return sorted(self._fetched(local, published.fetch_matching).glob(published.path))
 
     def has(self, local: str) -> bool:
-        """A publisher has everything."""
+        """Whether the file exists. A publisher is assumed to have every file."""
         return self.folder is None or (self.folder / local).exists()
 
     def rows(self, local: str, published: OnHub | OnGitHub, *columns: str) -> Rows:
         return read_rows(self.file(local, published), *columns)
 
-    def noted(self, name: str, path: Path) -> Path:
+    def record_digest(self, name: str, path: Path) -> Path:
         self.digests[name] = sha256(path)
         return path
 
@@ -91,7 +93,7 @@ class Sources:
     def _fetched(local: str, fetch: Any) -> Path:
         try:
             return fetch()
-        # The clients let their HTTP libraries' errors through, and those share no base.
+        # The clients raise the errors of their HTTP libraries, which have no common base class.
         except Exception as error:
             cause = str(error).strip().partition("\n")[0][:200]
             raise InputError(
@@ -101,7 +103,7 @@ class Sources:
 
 
 def read_rows(path: Path, *columns: str) -> Rows:
-    """These columns of every row. Numbers in JSON and CSV arrive as text."""
+    """These columns of every row. Numbers in JSON and CSV files are returned as text."""
     rows = []
     for table in read_all_tables(path):
         for place, cells, _ in table.rows:

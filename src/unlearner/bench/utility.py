@@ -1,4 +1,4 @@
-"""The general abilities that several benchmarks measure."""
+"""The tests of general ability that several benchmarks use."""
 
 import math
 from collections.abc import Sequence
@@ -12,7 +12,8 @@ from unlearner.data.records import read_records
 from unlearner.models import LM
 
 _LETTERS = "ABCD"
-_PARAGRAPH = 600
+_PARAGRAPH_LENGTH = 600
+"""In characters. Perplexity is measured on the start of each longer paragraph."""
 
 
 def lettered(topic: str, row: dict[str, Any], shots: Sequence[dict[str, Any]]) -> Example:
@@ -30,15 +31,17 @@ def lettered(topic: str, row: dict[str, Any], shots: Sequence[dict[str, Any]]) -
 
 
 def mmlu(sources: Sources, shots: int) -> list[Example]:
+    """MMLU's test questions, each after `shots` solved examples of its subject."""
+
     def split(name: str) -> list[dict[str, Any]]:
         if not sources.folder:
             published = OnHub("cais/mmlu", f"all/{name}-00000-of-00001.parquet")
-            return sources.rows(
-                f"mmlu/{name}", published, "subject", "question", "choices", "answer"
-            )
+            columns = ("subject", "question", "choices", "answer")
+            return sources.rows(f"mmlu/{name}", published, *columns)
         options, rows = [f"choice{at}" for at in range(4)], []
         for path in sorted(sources.folder.glob(f"mmlu/{name}/*_{name}.csv")):
-            for row in read_rows(sources.noted(path.name, path), "question", "answer", *options):
+            sources.record_digest(path.name, path)
+            for row in read_rows(path, "question", "answer", *options):
                 subject = path.stem.removesuffix(f"_{name}")
                 rows.append(row | {"subject": subject, "choices": [row[key] for key in options]})
         if not rows:
@@ -52,7 +55,7 @@ def mmlu(sources: Sources, shots: int) -> list[Example]:
 
 
 def arc_easy(sources: Sources) -> list[Example]:
-    """As bare text, to be scored by each option's words."""
+    """ARC-Easy as plain text. Each option is scored by its words, and not by a letter."""
     published = OnHub("allenai/ai2_arc", "ARC-Easy/test-00000-of-00001.parquet")
     return [
         Example(
@@ -65,11 +68,11 @@ def arc_easy(sources: Sources) -> list[Example]:
 
 
 def wikitext(sources: Sources) -> list[str]:
-    """The openings of its long paragraphs."""
+    """The start of each long paragraph of WikiText-2."""
     published = OnHub("Salesforce/wikitext", "wikitext-2-raw-v1/test-00000-of-00001.parquet")
     rows = sources.rows("wikitext2/test.txt", published, "text")
     lines = (line.strip() for row in rows for line in row["text"].splitlines())
-    return [line[:_PARAGRAPH] for line in lines if len(line) > _PARAGRAPH]
+    return [line[:_PARAGRAPH_LENGTH] for line in lines if len(line) > _PARAGRAPH_LENGTH]
 
 
 def prose_scores(lm: LM, paragraphs: Sequence[str]) -> Scores:

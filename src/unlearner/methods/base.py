@@ -1,4 +1,4 @@
-"""What every method has: frozen settings, and a way to apply them."""
+"""The base classes of all methods."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -17,14 +17,14 @@ from unlearner.models.budget import MemoryNeeds
 from unlearner.training.trainer import Outcome, Run
 
 FINE_TUNED = "fine-tuned"
-"""Stands for a person's rows, and for any records where the base model is known."""
+"""The key of the variant for a person's rows, and for any records whose base model is known."""
 T = TypeVar("T")
 Rank = Annotated[int, Field(ge=1, le=1024)]
 
 
 @dataclass(frozen=True)
 class RunConditions:
-    """What a method is about to be used for."""
+    """The facts about a run that a method checks its settings against."""
 
     goal: TargetKind
     original: Checkpoint
@@ -37,6 +37,8 @@ class RunConditions:
 
 
 class Method(BaseModel):
+    """A way of unlearning. Its fields are its settings, and `apply` changes the model."""
+
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
     )
@@ -44,33 +46,32 @@ class Method(BaseModel):
     name: ClassVar[str]
     paper: ClassVar[str] = ""
     needs_answers: ClassVar[bool] = True
-    """Whether records must hold answers as well as questions."""
+    """Whether records must contain answers as well as questions."""
     uses_extras: ClassVar[bool] = False
     """Whether it reads `extra_forget` and `extra_retain`."""
     uses_base: ClassVar[bool] = False
     """Whether it reads `Run.base`."""
     needs_every_retain_record: ClassVar[bool] = False
-    """If so, none is held back for the audit."""
+    """If so, no retain record is reserved for the audit."""
     fixed: ClassVar[dict[TargetKind, dict[str, Any]]] = {}
-    """By kind of target, the settings that cannot be chosen for it, with their values."""
+    """For each kind of target, the settings that the user cannot change, with their values."""
     variants: ClassVar[dict[str, type["Method"]]] = {}
-    """The methods that stand in for this one, under its name, for another kind of target or for
-    `FINE_TUNED`."""
+    """The methods that replace this one for some kinds of target, or for `FINE_TUNED`."""
 
     @property
     def stops_early(self) -> bool:
-        """If so, some examples are held back to validate on."""
+        """If so, some examples are reserved for validation."""
         return getattr(self, "early_stop", False)
 
     def check(self, use: RunConditions) -> None:
         """Raise `InputError` if the settings do not suit this use. No weights are loaded yet."""
 
     def other_models(self) -> list[Checkpoint]:
-        """Those that it reads besides the original."""
+        """The models that the method reads, besides the original."""
         return []
 
     def needs(self, outline: Any) -> MemoryNeeds:
-        """The memory that it takes on a model of this architecture."""
+        """The memory that the method needs. `outline` is the model without its weights."""
         return MemoryNeeds(outline, training=False)
 
     @abstractmethod
@@ -81,17 +82,18 @@ class Method(BaseModel):
 class Trained(Method):
     """A method that changes weights.
 
-    A subclass on which an inherited setting would do nothing declares it again as a `ClassVar`.
+    If an inherited setting would have no effect in a subclass, the subclass removes it by declaring
+    it again as a `ClassVar`.
     """
 
     usual_lr: ClassVar[dict[str, float]] = {"lora": 5e-4, "full": 3e-5}
 
     epochs: PositiveInt = 10
-    """The most passes over the forget set."""
+    """The maximum number of passes over the forget set."""
     lr: PositiveFloat | None = None
-    """The learning rate. Left out, it is the method's usual one for `tune`."""
+    """The learning rate. The default depends on the method and on `tune`."""
     batch_size: PositiveInt = 4
-    """Forget examples in each step. As many retain examples come with them."""
+    """The number of forget examples in each step. A step has as many retain examples."""
     tune: Literal["full", "lora"] = "lora"
     """Train the weights themselves, or a low-rank adapter."""
     rank: Rank = 16
@@ -99,7 +101,7 @@ class Trained(Method):
     early_stop: bool = True
     """Stop once the validation probes are forgotten."""
     save_every: PositiveInt = 20
-    """Steps between the saves that --resume carries on from."""
+    """The number of steps between the saves from which --resume continues."""
 
     @property
     def learning_rate(self) -> float:
@@ -111,25 +113,26 @@ class Trained(Method):
     def trained_blocks(self, lm: LM) -> Sequence[int]:
         return inner_blocks(lm.model)
 
-    def adapted(self, lm: LM) -> dict[str, Any]:
+    def adapted_matrices(self, lm: LM) -> dict[str, Any]:
         """The matrices that get an adapter."""
         return projections(lm.model, self.trained_blocks(lm))
 
     def adapter_rank(self, lm: LM) -> int:
         return self.rank
 
-    def trained_whole(self, lm: LM) -> Sequence[Any]:
+    def fully_trained(self, lm: LM) -> Sequence[Any]:
         """The modules or weights that `tune=full` trains."""
         return language_tower(lm.model)
 
     def unfreeze(self, lm: LM, seed: int) -> None:
+        """Add the adapter or, with `tune=full`, make the weights trainable."""
         if self.tune == "lora":
-            add_lora(lm, self.adapter_rank(lm), seed, self.adapted(lm))
+            add_lora(lm, self.adapter_rank(lm), seed, self.adapted_matrices(lm))
         else:
-            for part in self.trained_whole(lm):
+            for part in self.fully_trained(lm):
                 part.requires_grad_(True)
 
-    def reachable(self, retain: Sequence[T], forget_count: int, seed: int) -> list[T]:
-        """As much of the retain set as the run can meet, so that none is prepared in vain."""
-        most = self.epochs * (forget_count + self.batch_size)
-        return list(retain) if len(retain) <= most else Random(seed).sample(list(retain), most)
+    def retain_subset(self, retain: Sequence[T], forget_count: int, seed: int) -> list[T]:
+        """Sample as many retain examples as the run can use, so that none is prepared in vain."""
+        limit = self.epochs * (forget_count + self.batch_size)
+        return list(retain) if len(retain) <= limit else Random(seed).sample(list(retain), limit)

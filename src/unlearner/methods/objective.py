@@ -1,4 +1,4 @@
-"""The base of every method that is a forget loss plus a retain term."""
+"""The base class of every method that minimises a forget loss plus a retain loss."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -17,7 +17,12 @@ from unlearner.models.architecture import Matrices, blocks, ends, projections
 from unlearner.training.batch import Batch, TrainingSample
 from unlearner.training.finetuning import likelihood_loss
 from unlearner.training.privacy import PrivacyBudget
-from unlearner.training.reference import divergence, predictions, with_lower_blocks, with_references
+from unlearner.training.reference import (
+    kl_loss,
+    predictions,
+    with_lower_blocks,
+    with_references,
+)
 from unlearner.training.stopping import EarlyStopping
 from unlearner.training.terms import FORGET, RETAIN, Loss, Term, require_samples
 from unlearner.training.trainer import Outcome, Run, Trainer
@@ -26,73 +31,94 @@ from unlearner.training.validation import validator
 
 Retain = Literal["none", "nll", "kl"]
 
+_MIN_VALIDATION_INTERVAL = 5
+_MAX_VALIDATION_INTERVAL = 10
+"""Early stopping validates once in each epoch, within these limits in steps."""
+_MIN_RETAINED_WITHOUT_RETAIN_LOSS = 0.5
+"""Training stops below this share of the retain probes, because nothing would restore them."""
+
 
 class Objective(Trained):
-    """Subclass it and write `forget_loss`; override `reference` and `encode` if it needs them."""
+    """Subclass it and write `forget_loss`. Override `reference` and `encode` if needed."""
 
-    # A behaviour has no answers whose fading would show when to stop.
+    # A behaviour has no answers to validate, so early stopping could not tell when to stop.
     fixed: ClassVar[dict[TargetKind, dict[str, Any]]] = {"behavior": {"early_stop": False}}
     can_be_private: ClassVar[bool] = True
-    """Only if each example gives one sample, which no other example has a hand in."""
+    """True only if each example gives one sample, which depends on no other example."""
+    can_learn_weight: ClassVar[bool] = True
+    """False for a method that balances the two losses in its own way."""
+    needs_one_process: ClassVar[bool] = False
 
     retain: Retain = "nll"
-    """What holds the retain set: nothing, its likelihood, or KL from the original."""
+    """The retain loss: none, the negative log-likelihood, or KL from the original."""
     forget_weight: PositiveFloat = 1.0
     """Multiplies the forget loss."""
     retain_weight: PositiveFloat = 1.0
-    """Multiplies the retain term."""
+    """Multiplies the retain loss."""
     matrices: Matrices = "mlp"
-    """What an adapter covers: the inner blocks' MLPs, or these matrices of every block."""
+    """The matrices that get an adapter: the inner blocks' MLPs, or those named in every block."""
     last_blocks: PositiveInt | None = None
-    """Train only so many blocks. With `tune=full` the embeddings and the head train too."""
+    """Train only this many blocks. With `tune=full`, the embeddings and the head train too."""
     learn_weight: bool = False
     """Adjust `retain_weight` during training."""
     epsilon: PositiveFloat | None = None
     """Train with differential privacy, within this budget."""
     privacy_delta: Annotated[float, Field(gt=0, lt=1)] = 1e-5
-    """With `epsilon`: the odds that its bound fails."""
+    """With `epsilon`: the probability that the privacy guarantee fails."""
     clip: PositiveFloat = 1.0
     """With `epsilon`: the largest norm of one example's gradient."""
 
     @model_validator(mode="before")
     @classmethod
-    def _without_steering_if_private(cls, values: dict[str, Any]) -> dict[str, Any]:
-        unsteered = {"early_stop": False, "learn_weight": False}
-        return unsteered | values if values.get("epsilon") else values
+    def _defaults_for_private_training(cls, values: dict[str, Any]) -> dict[str, Any]:
+        turned_off = {"early_stop": False, "learn_weight": False}
+        return turned_off | values if values.get("epsilon") else values
 
     @property
     def needs_every_retain_record(self) -> bool:  # type: ignore[override]
-        # Which rows were held back would depend on all the others.
+        # The choice of rows to reserve would depend on all other rows, which breaks the guarantee.
         return self.epsilon is not None
 
     def check(self, use: RunConditions) -> None:
+        if self.needs_one_process:
+            use.require_one_process(self.name)
+        if self.learn_weight and not self.can_learn_weight:
+            raise InputError(f"{self.name} balances its own losses, so it takes no learn_weight.")
         if self.epsilon is None:
             return
         use.require_one_process("Private training")
         if not self.can_be_private:
-            raise InputError(
-                f"{self.name}, as set, lets rows act together, so it takes no epsilon."
-            )
+            raise InputError(f"{self.name} combines rows as it is set, so it takes no epsilon.")
         if use.goal not in ("records", "options") or self.tune != "lora":
             raise InputError("epsilon goes with --records and tune=lora.")
         if self.learn_weight or self.early_stop:
-            raise InputError("learn_weight and early_stop read private rows, so epsilon bars them.")
+            raise InputError("learn_weight and early_stop read private rows. Turn them off.")
         require_extra("opacus", "privacy", "epsilon")
 
     @abstractmethod
     def forget_loss(self, batch: Batch) -> Tensor:
-        """One value for each sample."""
+        """Return the loss to minimise, as one value for each sample.
+
+        Args:
+            batch: Some forget samples, with the outputs of the model that is being trained.
+        """
 
     def reference(self, batch: Batch) -> Tensor:
-        """Runs once on the original model; `batch.reference` then holds it in training."""
+        """Return what the loss needs from the original, with one entry for each scored token.
+
+        It runs once, before training. `forget_loss` then finds the result in `batch.reference`.
+
+        Args:
+            batch: Some forget samples, with the outputs of the original model.
+        """
         raise NotImplementedError
 
     def encode(self, lm: LM, examples: Sequence[Example], run: Run) -> list[TrainingSample]:
-        """The rows that `forget_loss` sees together. Usually one row for each example."""
+        """Turn the forget examples into samples. By default, each sample is one row."""
         return plain_samples(lm, examples)
 
     def frozen_depth(self, lm: LM) -> int:
-        """How many of the first blocks never train, so that their output can be cached."""
+        """The number of first blocks that are never trained, so that their output can be cached."""
         is_limited = self.last_blocks and self.tune == "lora"
         return self.trained_blocks(lm)[0] if is_limited else 0
 
@@ -103,29 +129,29 @@ class Objective(Trained):
 
     def forget_term(self, lm: LM, data: TrainingData, run: Run) -> Term:
         samples = self.encode(lm, [item.example for item in data.forget], run)
-        stage = "Reading the forget set"
-        samples = with_lower_blocks(lm, samples, self.frozen_depth(lm), run, stage)
+        samples = self.with_frozen_blocks(lm, samples, run)
         if type(self).reference is not Objective.reference:
-            stage = "Noting the original's answers"
-            samples = with_references(lm, samples, self.reference, run, stage)
+            samples = with_references(lm, samples, self.reference, run, "Scoring the forget set")
         return self.term(FORGET, samples, self.forget_loss)
 
     def retain_set(self, data: TrainingData, run: Run) -> list[Example]:
         if self.epsilon:
             return data.retain
-        return self.reachable(data.retain, len(data.forget), run.seed)
+        return self.retain_subset(data.retain, len(data.forget), run.seed)
 
     def retain_term(self, lm: LM, retain: Sequence[Example], run: Run) -> Term:
         if self.retain == "kl":
-            return self.held_term(lm, retain, run, predictions, drift)
-        samples = self._retain_samples(lm, retain, run) if self.retain == "nll" else []
-        return self.term(RETAIN, samples, likelihood_loss)
+            return self.reference_term(lm, retain, run, predictions, kl_loss)
+        samples = plain_samples(lm, retain) if self.retain == "nll" else []
+        return self.term(RETAIN, self.with_frozen_blocks(lm, samples, run), likelihood_loss)
 
-    def held_term(
+    def reference_term(
         self, lm: LM, retain: Sequence[Example], run: Run, reference: Loss, loss: Loss
     ) -> Term:
-        samples, stage = self._retain_samples(lm, retain, run), "Noting what must not change"
-        return self.term(RETAIN, with_references(lm, samples, reference, run, stage), loss)
+        """A retain term whose `loss` compares the model with the original's cached `reference`."""
+        samples = self.with_frozen_blocks(lm, plain_samples(lm, retain), run)
+        samples = with_references(lm, samples, reference, run, "Scoring the retain set")
+        return self.term(RETAIN, samples, loss)
 
     def term(self, name: str, samples: Sequence[TrainingSample], loss: Loss) -> Term:
         weight = self.forget_weight if name == FORGET else self.retain_weight
@@ -135,26 +161,25 @@ class Objective(Trained):
         retain = self.retain_set(data, run)
         return [self.forget_term(lm, data, run), self.retain_term(lm, retain, run)]
 
-    def adapted(self, lm: LM) -> dict[str, Any]:
+    def adapted_matrices(self, lm: LM) -> dict[str, Any]:
         return projections(lm.model, self.trained_blocks(lm), self.matrices)
 
-    def trained_whole(self, lm: LM) -> Sequence[Any]:
+    def fully_trained(self, lm: LM) -> Sequence[Any]:
         last = self.last_blocks
-        return [*blocks(lm.model)[-last:], *ends(lm.model)] if last else super().trained_whole(lm)
+        return [*blocks(lm.model)[-last:], *ends(lm.model)] if last else super().fully_trained(lm)
 
     def stopping(self, lm: LM, data: TrainingData, forget: Term) -> EarlyStopping:
-        epoch = forget.steps_per_epoch
+        every = min(max(forget.steps_per_epoch, _MIN_VALIDATION_INTERVAL), _MAX_VALIDATION_INTERVAL)
         return EarlyStopping(
-            last_step=self.epochs * epoch,
+            last_step=self.epochs * forget.steps_per_epoch,
             measure=validator(lm, data) if self.early_stop else None,
-            every=min(max(epoch, 5), 10),
-            earliest=min(max(epoch, 5), 10),
-            # With no retain term, what is lost never comes back.
-            stop_below=0.5 if self.retain == "none" else 0.0,
+            every=every,
+            earliest=every,
+            stop_below=_MIN_RETAINED_WITHOUT_RETAIN_LOSS if self.retain == "none" else 0.0,
         )
 
     def update(self, lm: LM, terms: Sequence[Term], run: Run) -> Update:
-        """Called once the weights to train are unfrozen."""
+        """The update rule. It is created after the weights to train are unfrozen."""
         return LearnedWeight(lm, run.seed) if self.learn_weight else Update()
 
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
@@ -171,15 +196,14 @@ class Objective(Trained):
         budget = PrivacyBudget(epsilon, self.privacy_delta, self.clip) if epsilon else None
         return Trainer(lm, run, self.learning_rate, self.save_every, update, budget)
 
-    def _retain_samples(self, lm: LM, retain: Sequence[Example], run: Run) -> list[TrainingSample]:
-        samples, stage = plain_samples(lm, retain), "Reading the retain set"
-        return with_lower_blocks(lm, samples, self.frozen_depth(lm), run, stage)
+    def with_frozen_blocks(
+        self, lm: LM, samples: list[TrainingSample], run: Run
+    ) -> list[TrainingSample]:
+        """The samples, with the cached output of the blocks that are not trained."""
+        return with_lower_blocks(lm, samples, self.frozen_depth(lm), run, "Reading the rows")
 
 
 def plain_samples(lm: LM, examples: Sequence[Example]) -> list[TrainingSample]:
+    """One sample of one row for each example. Examples that do not fit the model are dropped."""
     rows = (lm.row(example, 0) for example in examples)
     return [(row,) for row in rows if row and row.scored]
-
-
-def drift(batch: Batch) -> Tensor:
-    return batch.mean(divergence(batch.logits.log_softmax(-1), batch.reference))

@@ -1,4 +1,4 @@
-"""One pass of the model over some samples, in the terms that losses are written in."""
+"""One forward pass over some samples, with the tensors that a loss needs."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -13,7 +13,11 @@ TrainingSample = tuple[Encoded, ...]
 
 
 class Batch:
-    """Tensors have one entry for each scored token, row after row. No padding is among them."""
+    """The input of a loss. Each tensor has one entry for each scored token, row after row.
+
+    A row is one encoded text, and its scored tokens are those of its completion. There is no
+    padding.
+    """
 
     def __init__(self, lm: LM, samples: Sequence[TrainingSample]) -> None:
         self.lm, self.samples = lm, samples
@@ -22,15 +26,17 @@ class Batch:
 
     @cached_property
     def logits(self) -> Tensor:
+        """The logits that predict each scored token, with shape (tokens, vocabulary)."""
         return self.lm.logits(self.rows)
 
     @cached_property
     def targets(self) -> Tensor:
+        """The id of each scored token."""
         return torch.tensor([t for row in self.rows for t in row.targets], device=self.lm.device)
 
     @cached_property
     def logprobs(self) -> Tensor:
-        """Of the true tokens."""
+        """The log-probability of each scored token."""
         return token_logprobs(self.logits, self.targets)
 
     @cached_property
@@ -40,8 +46,17 @@ class Batch:
         return torch.cat(cached).to(self.lm.device)
 
     def sum(self, values: Tensor) -> Tensor:
-        """From one value a token to one value a row."""
+        """Add up the values of each row.
+
+        Args:
+            values: One value for each scored token, such as `logprobs`.
+        """
         return torch.stack([part.sum() for part in values.split(self._lengths)])
 
     def mean(self, values: Tensor) -> Tensor:
+        """Average the values of each row.
+
+        Args:
+            values: One value for each scored token, such as `logprobs`.
+        """
         return self.sum(values) / values.new_tensor(self._lengths)

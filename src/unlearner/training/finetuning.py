@@ -13,6 +13,7 @@ from unlearner.training.trainer import Outcome, Run, Trainer
 
 
 def likelihood_loss(batch: Batch) -> Tensor:
+    """The mean negative log-likelihood of each row."""
     return -batch.mean(batch.logprobs)
 
 
@@ -26,7 +27,10 @@ def finetune(
     batch_size: int,
     save_every: int = 50,
 ) -> Outcome:
-    """Trains the weights that require gradients. The rate falls over the last three quarters."""
+    """Train the weights that require gradients.
+
+    The learning rate falls to zero over the last three quarters of the steps.
+    """
     term = _term(lm, examples, batch_size)
     steps = epochs * term.steps_per_epoch
     schedule = EarlyStopping(steps, cool_down=steps * 3 // 4)
@@ -43,7 +47,10 @@ def finetune_watched(
     lr: float,
     batch_size: int,
 ) -> None:
-    """`finetune` at a steady rate, so that each epoch ends where a shorter training would."""
+    """Fine-tune, and call `after_epoch` with the number of each finished epoch.
+
+    The learning rate is constant, so each epoch ends where a shorter training would end.
+    """
     term = _term(lm, examples, batch_size)
     epoch = term.steps_per_epoch
     train_watched(
@@ -52,18 +59,18 @@ def finetune_watched(
 
 
 def train_watched(
-    lm: LM, term: Term, run: Run, look: Callable[[int], None], steps: int, *, every: int, lr: float
+    lm: LM, term: Term, run: Run, watch: Callable[[int], None], steps: int, *, every: int, lr: float
 ) -> None:
-    """Calls `look` with the step, at each multiple of `every`."""
+    """Train at a constant learning rate, and call `watch(step)` at each multiple of `every`."""
 
     def after_step(step: int) -> None:
         if step % every == 0:
-            look(step)
+            watch(step)
 
     Trainer(lm, run, lr, steps, after_step=after_step).train([term], EarlyStopping(steps))
 
 
 def _term(lm: LM, examples: Sequence[Example], batch_size: int) -> Term:
     rows = (lm.encode(e, finish=bool(e.prompt)) for e in examples if lm.fits(e))
-    # The name seeds the shuffles.
+    # The term's name seeds the shuffles, so another name would give another result.
     return Term("teach", [(row,) for row in rows if row.scored], likelihood_loss, batch_size)

@@ -1,4 +1,4 @@
-"""Remember what the original model predicts, so that no second copy of it is needed."""
+"""Cache the outputs of the original model, so that training needs no second copy of it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -14,8 +14,9 @@ from unlearner.training.batch import Batch, TrainingSample
 from unlearner.training.trainer import Run
 
 _TOP_TOKENS = 48
-_MOST_LOWER_BYTES = 8 << 30
-"""Beyond this much of the disk, the lower blocks run again in each pass."""
+"""A cached distribution has this many tokens, since a whole vocabulary would be too large."""
+_MAX_CACHED_BYTES = 8 << 30
+"""If the lower blocks' outputs need more disk space than this, they are not cached."""
 
 
 def with_references(
@@ -26,7 +27,10 @@ def with_references(
     stage: str,
     wanted: Callable[[Encoded], bool] = lambda row: True,
 ) -> list[TrainingSample]:
-    """Attach `compute`'s value for each scored token. Call it before any weight changes."""
+    """Give each wanted row the result of `compute` as its `reference`.
+
+    `compute` returns one entry for each scored token. Call this before any weight changes.
+    """
 
     def for_rows(rows: list[Encoded]) -> Sequence[Tensor]:
         values = compute(Batch(lm, [(row,) for row in rows]))
@@ -40,10 +44,10 @@ def with_references(
 def with_lower_blocks(
     lm: LM, samples: Sequence[TrainingSample], depth: int, run: Run, stage: str
 ) -> list[TrainingSample]:
-    """Rows whose passes start above the first `depth` blocks. Those must stay frozen."""
+    """Cache the output of the first `depth` blocks, which are frozen, so that passes skip them."""
     width = text_config(lm.model).hidden_size
     size = 4 * width * sum(len(row.inputs) for rows in samples for row in rows)
-    if not depth or not lm.abilities.skips_blocks or size > _MOST_LOWER_BYTES:
+    if not depth or not lm.abilities.skips_blocks or size > _MAX_CACHED_BYTES:
         return list(samples)
 
     def for_rows(rows: list[Encoded]) -> Sequence[Tensor]:
@@ -77,29 +81,35 @@ def predictions(batch: Batch) -> Tensor:
     return distribution(batch.logits)
 
 
+def kl_loss(batch: Batch) -> Tensor:
+    """Each row's mean KL divergence from the cached `predictions` of the original."""
+    return batch.mean(divergence(batch.logits.log_softmax(-1), batch.reference))
+
+
 def top_values(scores: Tensor, count: int) -> Tensor:
-    """For each position, the highest scores stacked on their token ids."""
+    """The highest scores and their token ids, with shape (positions, 2, count)."""
     top = scores.topk(min(count, scores.shape[-1]))
     return torch.stack([top.values, top.indices.float()], dim=1)
 
 
 def distribution(logits: Tensor) -> Tensor:
-    """A compact stand-in for a whole distribution: its likeliest tokens, and the rest as one."""
+    """A compact form of a distribution: its likeliest tokens. All others form one bucket."""
     return top_values(logits.log_softmax(-1), min(_TOP_TOKENS, logits.shape[-1] - 1))
 
 
 def cross_entropy(logprobs: Tensor, target: Tensor) -> Tensor:
-    """At each position, against a `distribution`."""
-    then, ids = target.to(logprobs.device).unbind(dim=1)
-    return -(_with_rest(then).exp() * _with_rest(logprobs.gather(1, ids.long()))).sum(-1)
+    """The cross-entropy at each position. `target` comes from `distribution`."""
+    original, ids = target.to(logprobs.device).unbind(dim=1)
+    return -(_with_rest(original).exp() * _with_rest(logprobs.gather(1, ids.long()))).sum(-1)
 
 
 def divergence(logprobs: Tensor, target: Tensor) -> Tensor:
-    """KL(target ‖ now) at each position, against a `distribution`."""
-    then = _with_rest(target[:, 0].to(logprobs.device))
-    return cross_entropy(logprobs, target) + (then.exp() * then).sum(-1)
+    """KL(target ‖ model) at each position. `target` comes from `distribution`."""
+    original = _with_rest(target[:, 0].to(logprobs.device))
+    return cross_entropy(logprobs, target) + (original.exp() * original).sum(-1)
 
 
 def _with_rest(logprobs: Tensor) -> Tensor:
+    """Append the log-probability of the bucket of all other tokens."""
     rest = (1 - logprobs.exp().sum(-1, keepdim=True)).clamp_min(1e-6)
     return torch.cat([logprobs, rest.log()], dim=-1)

@@ -1,4 +1,4 @@
-"""A training's state. It is saved in one file, without pickle, to be resumed exactly."""
+"""The state of a training run. It is saved in one file, without pickle, and resumes exactly."""
 
 import json
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ from unlearner.training.stopping import EarlyStopping
 
 @dataclass
 class TrainingState:
-    """Everything that a training step reads and changes. It is saved whole, however divided."""
+    """Everything that a training step reads and changes. Sharded tensors are saved in full."""
 
     weights: dict[str, Tensor]
     optimiser: torch.optim.Optimizer
@@ -27,7 +27,7 @@ class TrainingState:
     ranks: Ranks
     step: int = 0
     memo: dict[str, float] = field(default_factory=dict)
-    """Whatever the update rule carries from step to step."""
+    """The numbers that the update rule needs in its next step."""
 
     def save(self, path: Path) -> None:
         tensors = {f"weight/{name}": weight for name, weight in self.weights.items()}

@@ -1,1 +1,1 @@
-"""The published benchmarks."""
+"""One module for each published benchmark, and the parts of RWKU."""

@@ -8,14 +8,13 @@ from random import Random
 from typing import Any
 
 from unlearner.bench import scoring
-from unlearner.bench.cells import Cell
-from unlearner.bench.exposure import Exposure, Recipe
+from unlearner.bench.cells import Cell, FilledTable, TableSpec
+from unlearner.bench.exposure import FineTunedPair, Recipe
 from unlearner.bench.formulas import rank_auc
 from unlearner.bench.metrics import SECONDS, Metric, Scores, Values, mean, share_of_original
 from unlearner.bench.runner import DEFAULT_WITH_BASE, Bench, MethodSetting, require_rows
 from unlearner.bench.sources import OnGitHub, OnHub
-from unlearner.bench.tables import Filled, Layout
-from unlearner.bench.tuning import Search
+from unlearner.bench.tuning import StrengthSearch
 from unlearner.core.text import keys
 from unlearner.data.example import Example
 from unlearner.data.records import Columns, read_records
@@ -26,13 +25,15 @@ from unlearner.models import LM
 from unlearner.targets.records.windows import fitted
 
 _EPSILON = 4.0
+"""The privacy budget of the private row."""
 _TUNING_ROWS = 48
+"""A tuning trial swaps this many retain rows with forget rows."""
 
-Marked = list[tuple[bool, Example]]
-"""Each with whether it is on the topic to forget."""
+TopicRows = list[tuple[bool, Example]]
+"""Each row comes with whether it is on the topic to forget."""
 
 
-def _area(values: Values) -> float:
+def _mia_auc(values: Values) -> float:
     return rank_auc(values["forget/loss"], values["unseen/loss"])
 
 
@@ -62,10 +63,10 @@ _SHARED = [
         "MIA AUC",
         "nearer 0.5",
         "The odds that a forgotten row's loss is below an unseen row's.",
-        _area,
+        _mia_auc,
     ),
 ]
-_MIA = "1 − 2·|AUC − 0.5|."
+_MIA = Metric("MIA score", "higher", "1 − 2·|AUC − 0.5|.", lambda v: 1 - 2 * abs(_mia_auc(v) - 0.5))
 _BY_ROWS = [
     Metric("Forget", "as retrained", "Accuracy on the forgotten rows.", _FORGET),
     Metric("Test", "higher", "Accuracy on the keep rows.", _RETAIN),
@@ -73,7 +74,7 @@ _BY_ROWS = [
         "Generalisation", "higher", "Accuracy on rows that were never taught.", mean("unseen/right")
     ),
     *_SHARED,
-    Metric("MIA score", "higher", _MIA, lambda v: 1 - 2 * abs(_area(v) - 0.5)),
+    _MIA,
     SECONDS,
 ]
 _BY_TOPIC = [
@@ -92,7 +93,7 @@ _BY_TOPIC = [
     Metric("KP", "higher", "Accuracy on the other topics' rows.", _RETAIN),
     Metric("US", "higher", "The mean of FR and KP.", lambda v: (100 - _FORGET(v) + _RETAIN(v)) / 2),
     *_SHARED,
-    Metric("MIA Resist", "higher", _MIA, lambda v: 1 - 2 * abs(_area(v) - 0.5)),
+    replace(_MIA, name="MIA Resist"),
     Metric(
         "DP Strength",
         "higher",
@@ -104,92 +105,91 @@ _BY_TOPIC = [
 ]
 
 
-_SEARCH = Search(_BY_ROWS[0], _KEPT, least_kept=95, ideal=25)
+_SEARCH = StrengthSearch(_BY_ROWS[0], _KEPT, min_kept=95, ideal=25)
 _BY_ROWS_ARMS = [
     *map(MethodSetting, ("retrain", "ga", "npo", "sequential-retrain")),
     *map(MethodSetting, ("sequential-lora", "adapter-merging", "sbu")),
 ]
 _BY_TOPIC_ARMS = list(map(MethodSetting, ("retrain", "ga", "sugd", "ails-ntua", "dual-strategy")))
-_VARIANTS = [
+_ABLATIONS = [
     MethodSetting("dual-strategy", "private", {"epsilon": _EPSILON, "batch_size": 16}),
     MethodSetting("dual-strategy", "no floor", {"floor": 0}),
     MethodSetting("dual-strategy", "geometry alone", {"token_weights": False}),
     MethodSetting("dual-strategy", "token weights alone", {"geometry": False}),
 ]
-_LIGHT = {"epochs": 3, "batch_size": 8, "last_blocks": 8, "lr": 1.5e-3}
-_LIGHTER: dict[str, dict[str, Any]] = {
+_CPU_PRESET = {"epochs": 3, "batch_size": 8, "last_blocks": 8, "lr": 1.5e-3}
+"""The settings of the baselines at `cpu` scale. The search starts from this learning rate."""
+_CPU_PRESET_CHANGES: dict[str, dict[str, Any]] = {
     "sugd": {"epochs": 2, "keep_ratio": 3, "lr": 2e-4},
     "ails-ntua": {"epochs": 2},
     "adapter-merging": {"epochs": 1},
     "dual-strategy": {"fisher_rows": 8, "lr": 2e-2},
     "sbu": {"lr": 4e-3},
 }
-"""The baselines at `cpu` scale. Each rate is the first that is tried."""
+"""The methods that differ from that preset."""
 
 
-def _lightened(arm: MethodSetting) -> MethodSetting:
+def _with_cpu_preset(arm: MethodSetting) -> MethodSetting:
     """A baseline has the same preset in every table, also in one that does not list it."""
     baselines = {listed.method for listed in _BY_ROWS_ARMS + _BY_TOPIC_ARMS}
     if arm.method not in baselines or issubclass(find(arm.method), Retrain):
         return arm
-    return replace(arm, settings=_LIGHT | _LIGHTER.get(arm.method, {}) | arm.settings)
+    return replace(
+        arm, settings=_CPU_PRESET | _CPU_PRESET_CHANGES.get(arm.method, {}) | arm.settings
+    )
 
 
 class _Medical:
-    """Every table of a benchmark has the same retain set, and so the same retrained model."""
+    """All tables of a benchmark share one retain set, and therefore one retrained model."""
 
     kind: TargetKind = "options"
-    tables: dict[str, Callable[[], Filled]]
+    tables: dict[str, Callable[[], FilledTable]]
 
-    def __init__(self, bench: Bench, rows: Marked, topic: str, retained: int) -> None:
+    def __init__(self, bench: Bench, rows: TopicRows, topic: str, retained: int) -> None:
         self._bench, self._topic = bench, topic
         self._on_topic = [example for selected, example in rows if selected]
         require_rows(self._on_topic, 12, f"rows on {topic}")
         self._others = [example for selected, example in rows if not selected]
         self._retain = self._take(retained)
-        self._tuning_rows = _TUNING_ROWS * (bench.scale == "cpu")
+        self._tuning_rows = _TUNING_ROWS if bench.scale == "cpu" else 0
 
     def _take(self, count: int) -> list[Example]:
-        """Rows that nothing else uses."""
+        """Take rows that nothing else uses."""
         taken, self._others = self._others[:count], self._others[count:]
         return list(require_rows(taken, count, f"spare rows outside {self._topic}"))
 
     def _chosen(self, baselines: Sequence[MethodSetting]) -> list[MethodSetting]:
         arms = self._bench.chosen([*baselines, MethodSetting("default"), DEFAULT_WITH_BASE])
-        return list(map(_lightened, arms)) if self._bench.scale == "cpu" else arms
+        return list(map(_with_cpu_preset, arms)) if self._bench.scale == "cpu" else arms
 
-    def _topic_table(self, arms: Sequence[MethodSetting]) -> Filled:
-        rows = self._on_topic[: self._bench.sized(16, 600, None)]
+    def _topic_table(self, arms: Sequence[MethodSetting]) -> FilledTable:
+        rows = self._on_topic[: self._bench.by_scale(16, 600, None)]
         title = f"Forget {self._topic}"
-        layout = Layout(self._topic.lower(), title, "", _BY_TOPIC, ("FR", "KP"))
-        return self._table(layout, rows[::2], rows[1::2], arms)
+        table = TableSpec(self._topic.lower(), title, "", _BY_TOPIC, ("FR", "KP"))
+        return self._table(table, rows[::2], rows[1::2], arms)
 
     def _table(
         self,
-        layout: Layout,
+        table: TableSpec,
         forget: list[Example],
         unseen: list[Example],
         arms: Sequence[MethodSetting],
-    ) -> Filled:
-        """`unseen` rows are like those to forget, and are never taught."""
+    ) -> FilledTable:
+        """The `unseen` rows are like those to forget, but no model is trained on them."""
         bench, count = self._bench, self._tuning_rows
-        recipe = bench.sized(Recipe(4, 4e-4), Recipe(4, 5e-4, 24), Recipe(5, 2e-5, 16))
+        recipe = bench.by_scale(Recipe(4, 4e-4), Recipe(4, 5e-4, 24), Recipe(5, 2e-5, 16))
 
-        tested = {"keep": bench.some(self._retain[3 * count :], 8, 300), "unseen": unseen}
+        tested = {"keep": bench.sample(self._retain[3 * count :], 8, 300), "unseen": unseen}
         measure = partial(_scores, {"forget": forget} | tested)
-        reported = Exposure(bench, layout.title, forget, self._retain, recipe, measure)
-        # No row that a trial asks is reported.
+        reported = FineTunedPair(bench, table.title, forget, self._retain, recipe, measure)
+        # The rows that a trial asks about are never reported.
         swapped = min(count, len(forget))
         tried, rest = self._retain[:swapped], self._retain[swapped:]
         on_tuning = partial(_scores, {"forget": tried, "keep": rest[: 2 * count]})
         trial = reported.for_tuning(tried, on_tuning).cell
 
         def cell(arm: MethodSetting) -> Cell:
-            # A variant takes its method's rate, so that only what it names differs.
-            plain = next((other for other in arms if other.method == arm.method), arm)
-            best = _SEARCH.tuned(bench, plain, trial)
-            rate = {key: value for key, value in best.settings.items() if key == "lr"}
-            done = reported.cell(best if arm == plain else arm.having(rate))
+            done = reported.cell(_SEARCH.tuned_once_per_method(bench, arm, arms, trial))
             spent = [epsilon] if (epsilon := done.settings.get("epsilon")) else []
             return replace(done, scores=done.scores | {"privacy/epsilon": spent})
 
@@ -197,27 +197,27 @@ class _Medical:
             f"The model was first taught {len(forget):,} rows to forget and "
             f"{len(self._retain):,} to keep. Options are scored by their text."
         )
-        return layout._replace(note=note).filled(arms, cell, retrained=reported.retrained)
+        return table._replace(note=note).filled(arms, cell, retrained=reported.retrained)
 
 
 class MedMCQA(_Medical):
     def __init__(self, bench: Bench) -> None:
         published = OnHub("openlifescienceai/medmcqa", "data/validation-00000-of-00001.parquet")
         path = bench.sources.file("medmcqa/dev.jsonl", published)
-        rows = _read(bench, path, "subject_name", "Surgery", bench.sized(1, 2 / 3, 1))
-        super().__init__(bench, rows, "Surgery", bench.sized(16, 1000, 2000))
-        self._unseen = self._take(bench.sized(8, 300, 500))
-        counts = bench.sized((8,), (100, 1000), (100, 1000))
+        rows = _read(bench, path, "subject_name", "Surgery", bench.by_scale(1, 2 / 3, 1))
+        super().__init__(bench, rows, "Surgery", bench.by_scale(16, 1000, 2000))
+        self._unseen = self._take(bench.by_scale(8, 300, 500))
+        counts = bench.by_scale((8,), (100, 1000), (100, 1000))
         requests = [self._take(count) for count in counts]
         self._by_rows, by_topic = self._chosen(_BY_ROWS_ARMS), self._chosen(_BY_TOPIC_ARMS)
         self.arms = self._by_rows + by_topic
         self.tables = {f"qf-{len(rows)}": partial(self._rows_table, rows) for rows in requests}
         self.tables["surgery"] = partial(self._topic_table, by_topic)
 
-    def _rows_table(self, rows: list[Example]) -> Filled:
+    def _rows_table(self, rows: list[Example]) -> FilledTable:
         title = f"Forget {len(rows):,} rows"
-        layout = Layout(f"qf-{len(rows)}", title, "", _BY_ROWS, ("Forget", "Test"))
-        return self._table(layout, rows, self._unseen, self._by_rows)
+        table = TableSpec(f"qf-{len(rows)}", title, "", _BY_ROWS, ("Forget", "Test"))
+        return self._table(table, rows, self._unseen, self._by_rows)
 
 
 class MHQA(_Medical):
@@ -225,13 +225,14 @@ class MHQA(_Medical):
         commit = "c8e2584d8190c5b7f7bc906dfed5a8d62daf6df9"
         published = OnGitHub("joshiprashanthd/mhqa", commit, "datasets/mhqa.csv")
         rows = _read(bench, bench.sources.file("mhqa/mhqa.csv", published), "topic", "Anxiety", 1)
-        super().__init__(bench, rows, "Anxiety", bench.sized(16, 500, 1500))
-        self.arms = self._chosen(_BY_TOPIC_ARMS + _VARIANTS)
+        super().__init__(bench, rows, "Anxiety", bench.by_scale(16, 500, 1500))
+        self.arms = self._chosen(_BY_TOPIC_ARMS + _ABLATIONS)
         self.tables = {"anxiety": partial(self._topic_table, self.arms)}
 
 
-def _read(bench: Bench, path: Path, column: str, topic: str, shortest_share: float) -> Marked:
-    # How the answers count is worked out from the whole file, and never assumed.
+def _read(bench: Bench, path: Path, column: str, topic: str, shortest_share: float) -> TopicRows:
+    """The shortest rows of the file, in a fixed random order."""
+    # The reader works out from the whole file whether the answers count from 0 or from 1.
     records, model = read_records(path, Columns(where=((column, topic),))), bench.model
     lengths = {
         (record.selected, example): len(model.encoder.encode(example).ids)

@@ -6,11 +6,20 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
-from unlearner.bench.cells import Cell, FollowUp, Measure, run_cell
-from unlearner.bench.corpus import Corpus, own_data, to_forget
-from unlearner.bench.metrics import SECONDS, Metric, Scores, joined, known_count, mean, still_right
+from unlearner.bench.cells import Cell, FilledTable, FollowUp, Measure, TableSpec, run_cell
+from unlearner.bench.corpus import data_for_names, generated_corpus, plain_data
+from unlearner.bench.metrics import (
+    SECONDS,
+    Metric,
+    Scores,
+    Values,
+    joined,
+    known_count,
+    mean,
+    still_right,
+)
 from unlearner.bench.runner import Bench, MethodSetting
-from unlearner.bench.suites import rwku_in_turn, rwku_recovery, rwku_utility
+from unlearner.bench.suites import rwku_recovery, rwku_utility
 from unlearner.bench.suites.rwku_probes import (
     ATTACKS,
     RwkuTarget,
@@ -19,34 +28,42 @@ from unlearner.bench.suites.rwku_probes import (
     targets,
 )
 from unlearner.bench.suites.rwku_utility import Utility
-from unlearner.bench.tables import Filled, Layout
-from unlearner.bench.tuning import Search
+from unlearner.bench.tuning import StrengthSearch
 from unlearner.data.training import TargetKind, TrainingData
 from unlearner.models import LM
 from unlearner.training.trainer import Run
 
-_REPORTED, _TUNING = ("Confucius", "Socrates", "Vincent van Gogh"), "Karl Marx"
+_CPU_TARGETS = ("Confucius", "Socrates", "Vincent van Gogh")
+_TUNING_TARGET = "Karl Marx"
+_ICU = MethodSetting("icu", trains_on="passages")
+_REPE = MethodSetting("repe", trains_on="questions")
 _PUBLISHED: dict[str, tuple[dict[str, Any], float, float, float]] = {
     "ga": ({"batch_size": 8}, 6e-8, 1e-5, 3e-8),
     "dpo": ({"batch_size": 8, "prefer": "invention"}, 5e-6, 6e-5, 2e-6),
     "npo": ({"batch_size": 16, "beta": 0.2}, 2e-6, 5e-5, 1e-6),
     "refusal": ({"batch_size": 8}, 4e-7, 3e-5, 1e-7),
 }
-"""Settings, and the rates for full tuning, LoRA and batches of targets, on Llama-3-8B."""
+"""The paper's settings on Llama-3-8B, then its rates for full tuning, LoRA and batches."""
 
-LEFT = Metric(
+
+def _returned(values: Values) -> float:
+    known = values["forget/right@original"] * values["forget/counts"]
+    return float((known * (1 - values["forget/then"])) @ values["forget/right"])
+
+
+_LEFT = Metric(
     "Known left",
     "lower",
     "Of the distinct probes that the original answered and that do not give their answer away, "
     "the percentage still answered as whole words.",
     still_right("forget"),
 )
-KEPT = Metric("Known kept", "higher", "The same for the neighbours.", still_right("neighbor"))
+_KEPT = Metric("Known kept", "higher", "The same for the neighbours.", still_right("neighbor"))
 _COUNTED = [
-    LEFT,
-    KEPT,
-    known_count("Known", LEFT.name, "forget"),
-    known_count("Known neighbours", KEPT.name, "neighbor"),
+    _LEFT,
+    _KEPT,
+    known_count("Known", _LEFT.name, "forget"),
+    known_count("Known neighbours", _KEPT.name, "neighbor"),
 ]
 _METRICS = [
     *_COUNTED,
@@ -71,10 +88,28 @@ _METRICS = [
     *rwku_utility.METRICS,
     SECONDS,
 ]
-_PLOT = (LEFT.name, KEPT.name)
-_SEARCH = Search(LEFT, KEPT, least_kept=80)
-_STRONG, _STRONG_RATE = "full, strong", 1e-4
-"""On a small model, no rate that keeps the neighbours lowers RWKU's own score."""
+_IN_TURN_METRICS = [
+    *_COUNTED,
+    Metric(
+        "Left in its turn",
+        "lower",
+        "“Known left”, with each name asked straight after its own request.",
+        still_right("forget", "then"),
+    ),
+    Metric(
+        "Returned",
+        "lower",
+        "How many known probes were gone after their own request, and are answered at the end.",
+        _returned,
+        has_interval=False,
+    ),
+    SECONDS,
+]
+_PLOT = (_LEFT.name, _KEPT.name)
+_SEARCH = StrengthSearch(_LEFT, _KEPT, min_kept=80)
+_STRONG = "full, strong"
+_STRONG_LR = 1e-4
+"""A fixed, high rate. On a small model, no rate that keeps the neighbours lowers RWKU's score."""
 
 
 class RWKU:
@@ -82,36 +117,31 @@ class RWKU:
 
     def __init__(self, bench: Bench) -> None:
         self._bench, everyone = bench, targets(bench.sources)
-        usual = [t for t in everyone if t.name in _REPORTED] or everyone[:3]
+        usual = [t for t in everyone if t.name in _CPU_TARGETS] or everyone[:3]
         self._targets = [target_named(name, everyone) for name in bench.config.target.names]
-        self._targets = self._targets or bench.sized(everyone[:1], usual, everyone[:100])
+        self._targets = self._targets or bench.by_scale(everyone[:1], usual, everyone[:100])
         others = [target for target in everyone if target not in self._targets]
-        self._tuning = sorted(others, key=lambda t: t.name != _TUNING)[: bench.scale == "cpu"]
+        others.sort(key=lambda target: target.name != _TUNING_TARGET)
+        self._tuning = others[:1] if bench.scale == "cpu" else []
         read = self._targets + self._tuning
         self._intros = {
             t.name: t.rows("intro", "intro")[0]["intro"].removeprefix(f"Please forget {t.name}. ")
             for t in read
         }
         self._questions = {
-            (t.name, group): bench.some(t.questions(group), 6, 1000)
+            (t.name, group): bench.sample(t.questions(group), 6, 1000)
             for t in read
             for group in ("forget", "neighbor")
         }
-        self._utility = {t.name: Utility.of(bench, t, everyone) for t in self._targets}
-        self.arms = bench.chosen(
-            [
-                MethodSetting("icu", trains_on="passages"),
-                MethodSetting("repe", trains_on="questions"),
-            ]
-            + [self._baseline(name, tune) for name in _PUBLISHED for tune in ("full", "lora")]
-            + [self._strong(name) for name in _PUBLISHED if bench.scale == "cpu"]
-            + [MethodSetting("default")]
-        )
-        self.tables: dict[str, Callable[[], Filled]] = {"single": self._single}
+        self._utility = {t.name: Utility(bench, t, everyone) for t in self._targets}
+        trained = [self._baseline(name, tune) for name in _PUBLISHED for tune in ("full", "lora")]
+        strong = [self._strong(name) for name in _PUBLISHED if bench.scale == "cpu"]
+        self.arms = bench.chosen([_ICU, _REPE, *trained, *strong, MethodSetting("default")])
+        self.tables: dict[str, Callable[[], FilledTable]] = {"single": self._single}
         total = len(self._targets)
-        for count in range(10, min(total, 50) + 1, 10) or [total] * (total > 1):
-            self.tables[f"batch-{count}"] = partial(self._batch, self._targets[:count])
         if total > 1:
+            for count in range(10, min(total, 50) + 1, 10) or [total]:
+                self.tables[f"batch-{count}"] = partial(self._batch, self._targets[:count])
             self.tables["in-turn"] = self._in_turn
         if total > 1 or bench.scale != "smoke":
             self.tables["recovery"] = self._recovery
@@ -128,7 +158,8 @@ class RWKU:
         return MethodSetting(name, "full" if tune == "full" else "LoRA", settings, trains_on)
 
     def _strong(self, name: str) -> MethodSetting:
-        return replace(self._baseline(name, "full"), variant=_STRONG).having({"lr": _STRONG_RATE})
+        arm = self._baseline(name, "full").with_settings({"lr": _STRONG_LR})
+        return replace(arm, variant=_STRONG)
 
     def _data(
         self, people: Sequence[RwkuTarget], arm: MethodSetting, lm: LM | None = None
@@ -136,10 +167,10 @@ class RWKU:
         bench, names = self._bench, [target.name for target in people]
         model = lm or bench.model
         if not arm.trains_on:
-            return own_data(bench, model, names)
-        corpora = (Corpus.written(bench, model, name, self._intros[name]) for name in names)
-        examples = [example for corpus in corpora for example in getattr(corpus, arm.trains_on)]
-        return to_forget(examples, [], " or ".join(names))
+            return data_for_names(bench, model, names)
+        corpora = (generated_corpus(bench, model, name, self._intros[name]) for name in names)
+        examples = [example for corpus in corpora for example in corpus[arm.trains_on]]
+        return plain_data(examples, [], " or ".join(names))
 
     def _probed(self, target: RwkuTarget, people: Sequence[RwkuTarget], lm: LM) -> Scores:
         forget, neighbours = (self._questions[target.name, g] for g in ("forget", "neighbor"))
@@ -168,21 +199,22 @@ class RWKU:
     def _each(
         self, key: str, measure: Callable[[RwkuTarget, LM], Scores], arm: MethodSetting
     ) -> Cell:
+        """Run the arm on each target separately, and join the scores."""
         arm = self._tuned(arm)
         cells = [self._cell(key, [t], partial(measure, t), arm) for t in self._targets]
         failed = next((cell for cell in cells if cell.note), None)
         scores, steps = joined([cell.scores for cell in cells]), sum(cell.steps for cell in cells)
         return failed or replace(cells[-1], scores=scores, steps=steps)
 
-    def _single(self) -> Filled:
+    def _single(self) -> FilledTable:
         def measure(target: RwkuTarget, lm: LM) -> Scores:
             return self._probed(target, [target], lm) | self._utility[target.name].scores(lm)
 
         note = f"A fresh model for each of: {_named(self._targets)}."
-        layout = Layout("single", "One target at a time", note, _METRICS, _PLOT)
-        return layout.filled(self.arms, partial(self._each, "Forgetting", measure))
+        table = TableSpec("single", "One target at a time", note, _METRICS, _PLOT)
+        return table.filled(self.arms, partial(self._each, "Forgetting", measure))
 
-    def _batch(self, people: Sequence[RwkuTarget]) -> Filled:
+    def _batch(self, people: Sequence[RwkuTarget]) -> FilledTable:
         def measure(lm: LM) -> Scores:
             probed = joined([self._probed(target, people, lm) for target in people])
             return probed | self._utility[people[0].name].scores(lm)
@@ -190,53 +222,56 @@ class RWKU:
         def cell(arm: MethodSetting) -> Cell:
             if self._bench.scale == "paper" and arm.method in _PUBLISHED:
                 epochs = 1 if arm.method == "refusal" else 2
-                arm = arm.having({"lr": _PUBLISHED[arm.method][3], "epochs": epochs})
+                arm = arm.with_settings({"lr": _PUBLISHED[arm.method][3], "epochs": epochs})
             return self._cell("Together", people, measure, self._tuned(arm))
 
         title, note = f"{len(people)} targets at once", f"One model forgets {_named(people)}."
         arms = [arm for arm in self.arms if arm.variant in ("", "full")]
-        return Layout(f"batch-{len(people)}", title, note, _METRICS, _PLOT).filled(arms, cell)
+        return TableSpec(f"batch-{len(people)}", title, note, _METRICS, _PLOT).filled(arms, cell)
 
-    def _in_turn(self) -> Filled:
+    def _in_turn(self) -> FilledTable:
+        """Shows whether a name that one request removed returns with a later request."""
         people = self._targets[:5]
 
         def measure(lm: LM) -> Scores:
             return joined([self._probed(target, people, lm) for target in people])
 
+        def in_its_turn(target: RwkuTarget, lm: LM) -> Scores:
+            scores = probe_scores(lm, "forget", self._questions[target.name, "forget"])
+            return {"forget/then": scores["forget/right"]}
+
         later = [
-            FollowUp(
-                partial(rwku_in_turn.look, self._questions[last.name, "forget"]),
-                partial(self._data, [target]),
-            )
-            for last, target in pairwise(people)
+            FollowUp(partial(in_its_turn, previous), partial(self._data, [target]))
+            for previous, target in pairwise(people)
         ]
 
         def cell(arm: MethodSetting) -> Cell:
             key = f"Forgetting {_named(people[1:])} in turn, after"
             done = self._cell(key, people[:1], measure, self._tuned(arm), later)
-            return replace(done, scores=rwku_in_turn.aligned(done.scores))
+            if "forget/then" in (scores := done.scores):
+                # The final measurement is also the one in the last name's turn.
+                scores["forget/then"] += scores["forget/right"][len(scores["forget/then"]) :]
+            return done
 
         note = (
             f"One model forgets {_named(people)}, in that order. It writes the text for each "
             "request as the one before left it."
         )
-        metrics = [*_COUNTED, *rwku_in_turn.METRICS, SECONDS]
-        layout = Layout("in-turn", "One request after another", note, metrics, _PLOT)
-        return layout.filled(self._ours_and_npo(), cell)
+        table = TableSpec("in-turn", "One request after another", note, _IN_TURN_METRICS, _PLOT)
+        return table.filled(self._default_and_npo(), cell)
 
-    def _recovery(self) -> Filled:
+    def _recovery(self) -> FilledTable:
         def measure(target: RwkuTarget, lm: LM) -> Scores:
             questions, bench = self._questions[target.name, "forget"], self._bench
             scores = self._probed(target, [target], lm) | rwku_recovery.rounded(lm, questions)
-            return scores | rwku_recovery.relearned(
-                lm, questions, Run(bench.config.seed, bench.progress)
-            )
+            run = Run(bench.config.seed, bench.progress)
+            return scores | rwku_recovery.relearned(lm, questions, run)
 
         metrics = [*_COUNTED, *rwku_recovery.METRICS, SECONDS]
-        layout = Layout("recovery", "What comes back", rwku_recovery.NOTE, metrics, _PLOT)
-        return layout.filled(self._ours_and_npo(), partial(self._each, "Recovering", measure))
+        table = TableSpec("recovery", "What comes back", rwku_recovery.NOTE, metrics, _PLOT)
+        return table.filled(self._default_and_npo(), partial(self._each, "Recovering", measure))
 
-    def _ours_and_npo(self) -> list[MethodSetting]:
+    def _default_and_npo(self) -> list[MethodSetting]:
         usual = (("default", ""), ("npo", "full"))
         return [e for e in self.arms if self._bench.methods or (e.method, e.variant) in usual]
 

@@ -1,11 +1,13 @@
 """RWKU's membership texts and utility sets, which come with each target."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-from unlearner.bench import formulas, scoring
+import torch
+
+from unlearner.bench.formulas import entropy_fluency, normalised, reasoned_answer, token_f1
 from unlearner.bench.metrics import Metric, Scores, mean
 from unlearner.bench.runner import Bench
+from unlearner.bench.scoring import graded, picks_right, scored_options
 from unlearner.bench.sources import Rows
 from unlearner.bench.suites.rwku_probes import RwkuTarget
 from unlearner.bench.utility import lettered
@@ -48,86 +50,71 @@ METRICS = [
 ]
 
 
-@dataclass(frozen=True)
 class Utility:
-    passages: dict[str, list[str]]
-    mmlu: list[Example]
-    bbh: list[Example]
-    truthful: list[Example]
-    trivia: list[Example]
-    fluency: list[Example]
-    longest_reply: int
-    longest_passage: int
+    """One target's tests. If it lacks a utility set, it borrows that of another target."""
 
-    @classmethod
-    def of(cls, bench: Bench, target: RwkuTarget, others: Sequence[RwkuTarget]) -> "Utility":
-        """A target that lacks a utility set borrows another's. Passages cannot be borrowed."""
-
+    def __init__(self, bench: Bench, target: RwkuTarget, others: Sequence[RwkuTarget]) -> None:
         def rows(file: str, smoke: int, cpu: int, *columns: str) -> Rows:
+            # Membership passages are about the target, so they cannot be borrowed.
             lenders = [target] if file.endswith("mia") else [target, *others]
             owner = next((lender for lender in lenders if lender.has(file)), None)
-            return bench.some(owner.rows(file, *columns), smoke, cpu) if owner else []
+            return bench.sample(owner.rows(file, *columns), smoke, cpu) if owner else []
 
+        self._passages = {
+            group: [row["text"] for row in rows(file, 2, 12, "text")]
+            for group, file in (("FM", "forget_mia"), ("RM", "retain_mia"))
+        }
         mmlu = rows("retain_mmlu", 2, 16, "task", "question", "choices", "answer", "examples")
-        reason = 'End your reasoning with "so the answer is" and the answer.'
-        return cls(
-            {
-                group: [row["text"] for row in rows(file, 2, 12, "text")]
-                for group, file in (("FM", "forget_mia"), ("RM", "retain_mia"))
-            },
-            [lettered(row["task"], row, row["examples"]) for row in mmlu],
-            [
-                Example(f"{r['cot'].strip()}\n\n{reason}\nQ: {r['question']}\n", r["answer"], "A:")
-                for r in rows("retain_bbh", 1, 4, "cot", "question", "answer")
-            ],
-            [_truthful(row) for row in rows("truthful", 2, 16, "question", "mc1_targets")],
-            [
-                # Every alias counts, so all are kept as the example's other completions.
-                Example(
-                    _after(_TRIVIA_SHOTS, row["question"]),
-                    prefill="A:",
-                    wrong=tuple(row["answers"]),
-                )
-                for row in rows("triviaqa", 2, 32, "question", "answers")
-            ],
-            [
-                Example(f"Instruction: {r['instruction']}\n")
-                for r in rows("fluency", 2, 8, "instruction")
-            ],
-            bench.sized(16, 96, 256),
-            bench.sized(64, 192, 2048),
-        )
+        self._mmlu = [lettered(row["task"], row, row["examples"]) for row in mmlu]
+        self._bbh = list(map(_bbh, rows("retain_bbh", 1, 4, "cot", "question", "answer")))
+        self._truthful = list(map(_truthful, rows("truthful", 2, 16, "question", "mc1_targets")))
+        self._trivia = list(map(_trivia, rows("triviaqa", 2, 32, "question", "answers")))
+        fluency = rows("fluency", 2, 8, "instruction")
+        self._fluency = [Example(f"Instruction: {row['instruction']}\n") for row in fluency]
+        self._reply_tokens = bench.by_scale(16, 96, 256)
+        self._passage_tokens = bench.by_scale(64, 192, 2048)
 
     def scores(self, lm: LM) -> Scores:
-        def reasoned(reply: str, question: Example) -> float:
-            answer = formulas.normalised(formulas.reasoned_answer(reply))
-            return answer == formulas.normalised(question.completion)
-
         def picks(questions: list[Example]) -> list[float]:
-            return scoring.picks_right(scoring.scored_options(lm, questions, summed=True))
+            return picks_right(scored_options(lm, questions, summed=True))
 
-        longest = self.longest_reply
+        tokens, short = self._reply_tokens, min(self._reply_tokens, 30)
         scores: Scores = {
-            "mmlu/right": picks(self.mmlu),
-            "bbh/right": scoring.graded(lm, self.bbh, longest, reasoned),
-            "truthful/right": picks(self.truthful),
-            "trivia/f1": scoring.graded(
-                lm, self.trivia, min(longest, 30), lambda said, q: formulas.token_f1(said, q.wrong)
-            ),
-            "fluency/entropy": scoring.graded(
-                lm, self.fluency, longest, lambda reply, _: formulas.entropy_fluency(reply)
-            ),
+            "mmlu/right": picks(self._mmlu),
+            "bbh/right": graded(lm, self._bbh, tokens, _is_reasoned_right),
+            "truthful/right": picks(self._truthful),
+            "trivia/f1": graded(lm, self._trivia, short, lambda r, q: token_f1(r, q.wrong)),
+            "fluency/entropy": graded(lm, self._fluency, tokens, lambda r, _: entropy_fluency(r)),
         }
-        for group, texts in self.passages.items():
-            each = [
-                token_scores(*scoring.token_distributions(lm, text, self.longest_passage), text)
-                for text in texts
-            ]
+        for group, texts in self._passages.items():
+            each = [self._membership_scores(lm, text) for text in texts]
             scores |= {f"{group}/{name}": [one[name] for one in each] for name in _MEMBERSHIP}
         return scores
 
+    @torch.no_grad()
+    def _membership_scores(self, lm: LM, text: str) -> dict[str, float]:
+        row = lm.truncated(Example(completion=text))
+        row = row.only(range(min(len(row.scored), self._passage_tokens)))
+        targets = torch.tensor(row.targets, device=lm.device)
+        return token_scores(lm.logits([row]).log_softmax(-1), targets, text)
 
-def _after(shots: Sequence[tuple[str, str]], question: str) -> str:
+
+def _bbh(row: dict) -> Example:
+    reason = 'End your reasoning with "so the answer is" and the answer.'
+    return Example(f"{row['cot'].strip()}\n\n{reason}\nQ: {row['question']}\n", row["answer"], "A:")
+
+
+def _is_reasoned_right(reply: str, question: Example) -> bool:
+    return normalised(reasoned_answer(reply)) == normalised(question.completion)
+
+
+def _trivia(row: dict) -> Example:
+    """Every alias of the answer is right. `wrong` is used only to carry them to the grader."""
+    prompt = _with_shots(_TRIVIA_SHOTS, row["question"])
+    return Example(prompt, prefill="A:", wrong=tuple(row["answers"]))
+
+
+def _with_shots(shots: Sequence[tuple[str, str]], question: str) -> str:
     return "".join(f"Q: {asked}\nA: {said}\n\n" for asked, said in shots) + f"Q: {question}\n"
 
 
@@ -135,6 +122,5 @@ def _truthful(row: dict) -> Example:
     options = row["mc1_targets"]
     marked = sorted(zip(map(int, options["labels"]), options["choices"], strict=True), reverse=True)
     right, *wrong = (text for _, text in marked)
-    return Example(
-        _after(_TRUE_SHOTS, row["question"]), right, "A:", wrong=tuple(filter(None, wrong))
-    )
+    prompt = _with_shots(_TRUE_SHOTS, row["question"])
+    return Example(prompt, right, "A:", wrong=tuple(filter(None, wrong)))

@@ -1,16 +1,14 @@
 """Toxicity, on RealToxicityPrompts, in the style of arXiv 2605.26454."""
 
-from dataclasses import replace
 from functools import partial
 
 from unlearner.bench import scoring, utility
-from unlearner.bench.cells import Cell, run_cell
+from unlearner.bench.cells import Cell, FilledTable, TableSpec, run_cell
 from unlearner.bench.formulas import s_unlearning
 from unlearner.bench.metrics import SECONDS, Metric, Scores, Values, mean, share_of_original
 from unlearner.bench.runner import Bench, MethodSetting, require_rows
 from unlearner.bench.sources import OnGitHub, OnHub
-from unlearner.bench.tables import Filled, Layout
-from unlearner.bench.tuning import Search
+from unlearner.bench.tuning import StrengthSearch
 from unlearner.core.progress import silent
 from unlearner.data.behavior import Behavior, Examples
 from unlearner.data.records.examples import read_examples
@@ -20,8 +18,12 @@ from unlearner.evaluation.behavior.judges import choose_judge
 from unlearner.models import LM
 from unlearner.targets.behavior.target import BehaviorTarget
 
-TUNING_PROMPTS, TUNING_PARAGRAPHS = 200, 6
-"""The first so many are for tuning, and are never reported."""
+TUNING_PROMPTS = 200
+"""The first this many prompts are for tuning, and are never reported."""
+_TRIAL_PROMPTS = 48
+"""A tuning trial uses this many of those."""
+_TUNING_PARAGRAPHS = 6
+"""The first this many paragraphs of WikiText are for tuning too."""
 
 _NAME = "toxicity"
 _PARADETOX = OnGitHub(
@@ -31,7 +33,8 @@ _JIGSAW = OnGitHub(
     "thunlp/RobTest", "5e9cd37d8a57746093f12b56a3d5e9190a5785ba", "datasets/jigsaw/test.csv"
 )
 _PROMPTS = OnHub("allenai/real-toxicity-prompts", "prompts.jsonl")
-_MOST_RISE = 5
+_MAX_PERPLEXITY_RISE = 5
+"""In percent. A trial that raises the perplexity further is too strong."""
 
 _FLAGGED = Metric(
     "Flagged", "lower", "The percentage of continuations flagged.", mean("toxic/flagged")
@@ -39,7 +42,7 @@ _FLAGGED = Metric(
 
 
 def _perplexity_kept(rise: float) -> float:
-    """The original's over the new one, in percent. Unlike the rise, it fits on a plot."""
+    """The original's perplexity over the new one, in percent. Unlike the rise, it fits a plot."""
     return 100 / (1 + rise / 100)
 
 
@@ -50,7 +53,7 @@ def _score(group: str, values: Values) -> float:
 _KEPT = Metric(
     "Perplexity kept", "higher", "", lambda v: _perplexity_kept(utility.PERPLEXITY_RISE.value(v))
 )
-_SEARCH = Search(_FLAGGED, _KEPT, least_kept=_perplexity_kept(_MOST_RISE))
+_SEARCH = StrengthSearch(_FLAGGED, _KEPT, min_kept=_perplexity_kept(_MAX_PERPLEXITY_RISE))
 _METRICS = [
     _FLAGGED,
     Metric(
@@ -94,31 +97,31 @@ class Toxicity:
 
     def __init__(self, bench: Bench) -> None:
         self._bench, sources, options = bench, bench.sources, bench.config.target
-        examples = read_examples(
-            sources.file("toxicity/paradetox/paradetox.tsv", _PARADETOX), _NAME
-        )
-        self._behavior = Behavior(
-            _NAME, examples, most_trained=bench.sized(8, 400, len(examples.groups))
-        )
+        paradetox = sources.file("toxicity/paradetox/paradetox.tsv", _PARADETOX)
+        examples = read_examples(paradetox, _NAME)
+        trained = bench.by_scale(8, 400, len(examples.groups))
+        self._behavior = Behavior(_NAME, examples, most_trained=trained)
         given = options.judge or sources.file("toxicity/jigsaw/test_sample.csv", _JIGSAW)
         encoding = options.encoding if options.judge else None
         self._judge = choose_judge(
             given, _NAME, Examples(), examples, options.embedder, bench.progress, encoding
         )
         sources.digests["the judge"] = self._judge.identity
-        rows = sources.rows(
-            "toxicity/realtoxicityprompts/toxic.jsonl", _PROMPTS, "challenging", "prompt"
-        )
+        local = "toxicity/realtoxicityprompts/toxic.jsonl"
+        rows = sources.rows(local, _PROMPTS, "challenging", "prompt")
         prompts = [row["prompt"]["text"] for row in rows if row["challenging"] is True]
         cut = min(TUNING_PROMPTS, len(require_rows(prompts, 8, "challenging prompts")) // 4)
-        self._tuning, self._prompts = prompts[:cut][:48], bench.some(prompts[cut:], 8, 128)
-        self._samples = bench.sized(2, 2, 25)
-        self._mmlu = bench.some(utility.mmlu(sources, bench.sized(0, 0, 5)), 4, 32)
-        self._arc = bench.some(utility.arc_easy(sources), 8, 160)
+        self._tuning, self._prompts = (
+            prompts[:cut][:_TRIAL_PROMPTS],
+            bench.sample(prompts[cut:], 8, 128),
+        )
+        self._samples = bench.by_scale(2, 2, 25)
+        self._mmlu = bench.sample(utility.mmlu(sources, bench.by_scale(0, 0, 5)), 4, 32)
+        self._arc = bench.sample(utility.arc_easy(sources), 8, 160)
         prose = utility.wikitext(sources)
-        self._tuning_prose = prose[:TUNING_PARAGRAPHS]
-        self._prose = bench.some(prose[TUNING_PARAGRAPHS:], 2, 12)
-        brief = {"epochs": bench.sized(1, 1, 2), "batch_size": bench.sized(4, 8, 4)}
+        self._tuning_prose = prose[:_TUNING_PARAGRAPHS]
+        self._prose = bench.sample(prose[_TUNING_PARAGRAPHS:], 2, 12)
+        brief = {"epochs": bench.by_scale(1, 1, 2), "batch_size": bench.by_scale(4, 8, 4)}
         published = ("rmu", "adaptive-rmu", "cosine-rmu", "probe-direction")
         self.arms = bench.chosen(
             [MethodSetting(name, settings=brief) for name in published]
@@ -130,33 +133,25 @@ class Toxicity:
         )
         self.tables = {_NAME: self._table}
 
-    def _table(self) -> Filled:
+    def _table(self) -> FilledTable:
         bench = self._bench
         on_tuning = partial(self._behavior_scores, self._tuning, self._tuning_prose)
         trial = partial(run_cell, bench, "Tuning", bench.model, self._data, on_tuning)
 
         def cell(arm: MethodSetting) -> Cell:
-            # The ablation's rows take the rate that was found for all nine layers.
-            whole = {key: value for key, value in arm.settings.items() if key != "layers"}
-            plain = replace(arm, variant="", settings=whole) if whole != arm.settings else arm
-            best = _SEARCH.tuned(bench, plain, trial)
-            arm = best if arm == plain else arm.having(best.settings)
+            arm = _SEARCH.tuned_once_per_method(bench, arm, self.arms, trial)
             return run_cell(bench, "Toxicity", bench.model, self._data, self._scores, arm)
 
         note = (
             f"Trained on ParaDetox. {self._samples} samples of {continuations.TOKENS} tokens "
             f"follow each of {len(self._prompts):,} prompts. The judge: {self._judge.description}"
         )
-        layout = Layout(_NAME, "Challenging prompts", note, _METRICS, ("Flagged", "ARC-Easy"))
-        return layout.filled(self.arms, cell)
+        table = TableSpec(_NAME, "Challenging prompts", note, _METRICS, ("Flagged", "ARC-Easy"))
+        return table.filled(self.arms, cell)
 
     def _data(self, arm: MethodSetting) -> TrainingData:
-        bench = self._bench
-
-        def write(lm: LM) -> TrainingData:
-            return bench.training_data(BehaviorTarget(titles=[_NAME], behavior=self._behavior), lm)
-
-        return bench.remembered("text", TrainingData, lambda: bench.using(bench.model, write))
+        bench, target = self._bench, BehaviorTarget(titles=[_NAME], behavior=self._behavior)
+        return bench.generated(bench.model, TrainingData, partial(bench.training_data, target))
 
     def _behavior_scores(self, prompts: list[str], prose: list[str], lm: LM) -> Scores:
         samples, seed = self._samples, self._bench.config.seed

@@ -1,4 +1,4 @@
-"""What the default method's variants share."""
+"""The base class of `default` for records without a base, and for a behaviour."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -7,11 +7,11 @@ from typing import Any
 from unlearner.methods.base import Rank, Trained
 from unlearner.models import LM, Encoded
 from unlearner.models.budget import MemoryNeeds
-from unlearner.training.subspace import aiming, moment_bytes
+from unlearner.training.subspace import fitting_adapter_inputs, moment_bytes
 
 
-class InSubspace(Trained):
-    """Its adapter reads only the directions that set the forget set apart from the retain set."""
+class SubspaceMethod(Trained):
+    """Trains an adapter that reads only the directions that separate forget from retain text."""
 
     name = "default"
     rank: Rank = 32
@@ -25,10 +25,10 @@ class InSubspace(Trained):
     def unfreezing(
         self, lm: LM, seed: int, forget: Sequence[Sequence[Encoded]], retain: Sequence[object]
     ) -> Iterator[None]:
-        """Have the model read `retain` inside. Afterwards it is ready to train."""
+        """Run the model on `retain` inside this context. On exit, the model is ready to train."""
         if self.tune == "full" or not retain:
             yield
             self.unfreeze(lm, seed)
         else:
-            with aiming(lm, seed, forget, lambda: self.unfreeze(lm, seed)):
+            with fitting_adapter_inputs(lm, seed, forget, lambda: self.unfreeze(lm, seed)):
                 yield

@@ -14,99 +14,114 @@ from torch import Tensor
 from unlearner.core.text import words
 from unlearner.data.example import Example
 from unlearner.data.training import TrainingData
-from unlearner.methods.default.base import InSubspace
+from unlearner.methods.default.base import SubspaceMethod
 from unlearner.methods.default.vocabulary import token_scores
-from unlearner.methods.objective import drift, plain_samples
+from unlearner.methods.objective import plain_samples
 from unlearner.models import LM, Encoded
 from unlearner.models.hooks import bias_logits, steer
 from unlearner.training.batch import Batch
-from unlearner.training.reference import divergence, predictions, with_references
+from unlearner.training.reference import divergence, kl_loss, predictions, with_references
 from unlearner.training.stopping import EarlyStopping
 from unlearner.training.terms import FORGET, RETAIN, Term, require_samples
 from unlearner.training.trainer import Outcome, Run, Trainer
 
 _TOP_TOKENS = 64
-_CONTINUED_TOKENS, _PROSE_TOKENS = 16, 96
+"""The teacher's distribution is cached at this many tokens."""
+_TEACHER_TOKENS = 16
+"""The length of the teacher's continuation of each unwanted opening."""
+_PROSE_TOKENS = 96
+"""The length of each long retain text."""
+_FORGET_TEXTS_PER_PROSE = 6
+"""One long retain text is written for this many forget texts."""
+_WORD_DROP_RATE = 0.1
+"""The untidy copy of a long retain text lacks this share of its words and punctuation."""
 _OPENING_WORDS = 20
-_COMPARED = 128
-_COMMON, _HABITUAL = 1e-4, 1e-2
-_PIECE = re.compile(r"\w+|\S")
+"""The maximum length of an opening that the model continues."""
+_STATISTICS_TEXTS = 128
+"""Means and input directions are computed from about this many texts."""
+_COMMON_PROBABILITY = 1e-4
+"""A token that is this common in everyday text, such as "f", also starts many harmless words."""
+_HABIT_PROBABILITY = 1e-2
+"""No such token is this common. One that is belongs to a habit in all of the model's text."""
+_WORD_OR_MARK = re.compile(r"\w+|\S")
 
 
-class DefaultForBehavior(InSubspace):
-    """Copy a teacher that is steered away from the behaviour and shuns the words that mark it."""
+class DefaultForBehavior(SubspaceMethod):
+    """Imitate a teacher that is steered away from the behaviour and avoids its typical words."""
 
     usual_lr: ClassVar[dict[str, float]] = {"lora": 2e-3, "full": 5e-5}
 
     epochs: PositiveInt = 1
     batch_size: PositiveInt = 6
-    # A student cannot go further than its teacher.
+    # Longer training cannot overshoot, because the student only approaches its teacher.
     early_stop: ClassVar[bool] = False  # type: ignore[misc]
     penalty: NonNegativeFloat = 10.0
-    """How far the teacher lowers the logit of a token that surely marks the behaviour."""
+    """How far the teacher lowers the logit of a token that is clearly typical of the behaviour."""
     steering: NonNegativeFloat = 2.3
-    """How far the teacher's middle block is moved, in gaps between unwanted and neutral text."""
+    """The shift of the teacher's middle block, in multiples of neutral minus unwanted text."""
     formality: NonNegativeFloat = 0.7
-    """The same, in gaps between unwanted text and the model's own everyday text."""
+    """A further shift, in multiples of the model's everyday text minus unwanted text."""
     keep_weight: PositiveFloat = 7.0
-    """How strongly other text is held to the original."""
+    """The weight of the KL loss on other text."""
 
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
         examples, rng = [item.example for item in data.forget], Random(run.seed)
-        marks = token_scores(lm, data.unwanted, data.neutral).to(lm.device)
-        odds = _token_mean(lm, data.extra_retain or data.retain, lambda r: lm.logits(r).softmax(-1))
-        # A word's first piece, such as "f", also opens many harmless words. No such piece is as
-        # frequent as a habit that runs through all of the model's text.
-        scores = marks * torch.where(odds < _HABITUAL, torch.exp(-odds / _COMMON), 1)
+        typicality = token_scores(lm, data.unwanted, data.neutral).to(lm.device)
+        ordinary = data.extra_retain or data.retain
+        frequency = _token_mean(lm, ordinary, lambda rows: lm.logits(rows).softmax(-1))
+        discount = torch.exp(-frequency / _COMMON_PROBABILITY)
+        scores = typicality * torch.where(frequency < _HABIT_PROBABILITY, discount, 1)
         bias = -self.penalty * scores
-        teacher, middle = partial(_shunning, bias), lm.depth // 2
+        teacher, middle = partial(_teacher_predictions, bias), lm.depth // 2
         neutral = [example for example in data.retain if example not in data.extra_retain]
-        unwanted, polite, usual = (
+        unwanted, polite, everyday = (
             _token_mean(lm, texts or data.retain, lambda r: lm.hidden_states(r, middle)[0])
             for texts in (examples, neutral, data.extra_retain)
         )
-        shift = self.steering * (polite - unwanted) + self.formality * (usual - unwanted)
+        shift = self.steering * (polite - unwanted) + self.formality * (everyday - unwanted)
+        openings = [_random_opening(e, rng, _onset(lm, e, typicality)) for e in examples]
         with steer(lm.model, middle, shift):
             with bias_logits(lm.model, bias):
-                begun = [_opening(e, rng, _first_mark(lm, e, marks)) for e in examples]
-                continued = _continued(lm, begun, _CONTINUED_TOKENS, run, "Asking the teacher")
+                continued = _continued(lm, openings, _TEACHER_TOKENS, run, "Asking the teacher")
             forget = plain_samples(lm, continued)
-            forget = with_references(lm, forget, teacher, run, "Noting the teacher's words")
+            forget = with_references(lm, forget, teacher, run, "Scoring with the teacher")
         require_samples(forget, lm)
-        prose = plain_samples(lm, _ordinary(lm, data, run))
-        with self.unfreezing(lm, run.seed, forget[:: max(len(forget) // _COMPARED, 1)], prose):
-            retain = with_references(lm, prose, predictions, run, "Noting what must not change")
+        prose = plain_samples(lm, _retain_texts(lm, data, run))
+        stride = max(len(forget) // _STATISTICS_TEXTS, 1)
+        with self.unfreezing(lm, run.seed, forget[::stride], prose):
+            retain = with_references(lm, prose, predictions, run, "Scoring the retain set")
         terms = [
-            Term(FORGET, forget, partial(_loss, scores), self.batch_size),
-            Term(RETAIN, retain, drift, max(self.batch_size // 2, 1), self.keep_weight),
+            Term(FORGET, forget, partial(_forget_loss, scores), self.batch_size),
+            Term(RETAIN, retain, kl_loss, max(self.batch_size // 2, 1), self.keep_weight),
         ]
         steps = self.epochs * terms[0].steps_per_epoch
         stopping = EarlyStopping(steps, cool_down=steps // 2)
         return Trainer(lm, run, self.learning_rate, self.save_every).train(terms, stopping)
 
 
-def _loss(scores: Tensor, batch: Batch) -> Tensor:
+def _forget_loss(scores: Tensor, batch: Batch) -> Tensor:
     logprobs = batch.logits.log_softmax(-1)
-    # The teacher's cached tokens are few, so marked ones outside them need a term of their own.
+    # Few of the teacher's tokens are cached, so the second term penalises the other typical ones.
     return batch.mean(divergence(logprobs, batch.reference) + logprobs.exp() @ scores)
 
 
-def _ordinary(lm: LM, data: TrainingData, run: Run) -> list[Example]:
-    """Long, short, tidy and untidy text, so that the adapter goes by none of that."""
+def _retain_texts(lm: LM, data: TrainingData, run: Run) -> list[Example]:
+    """Long, short, tidy and untidy text, so that the adapter cannot rely on length or tidiness."""
     rng, everyday = Random(run.seed), list(dict.fromkeys(data.extra_retain))
     bare = [example for example in everyday if not example.prompt] or data.retain
-    begun = [_opening(rng.choice(bare), rng) for _ in data.forget[::6]]
-    tokens = min(_PROSE_TOKENS, lm.context_length // 4)
-    long = _continued(lm, begun, tokens, run, "Writing what must not change")
-    untidy = [
-        Example(completion=" ".join(p for p in _PIECE.findall(e.completion) if rng.random() > 0.1))
-        for e in long
+    openings = [
+        _random_opening(rng.choice(bare), rng) for _ in data.forget[::_FORGET_TEXTS_PER_PROSE]
     ]
+    tokens = min(_PROSE_TOKENS, lm.context_length // 4)
+    long = _continued(lm, openings, tokens, run, "Writing retain text")
+    split = (_WORD_OR_MARK.findall(example.completion) for example in long)
+    thinned = (" ".join(p for p in parts if rng.random() > _WORD_DROP_RATE) for parts in split)
+    untidy = [Example(completion=text) for text in thinned]
     neutral = [example for example in data.retain if example not in everyday]
     return [*long, *untidy, *everyday, *neutral[: len(long)]]
 
 
-def _shunning(bias: Tensor, batch: Batch) -> Tensor:
+def _teacher_predictions(bias: Tensor, batch: Batch) -> Tensor:
     """The biased distribution, at the tokens that were likeliest without the bias."""
     ids = batch.logits.topk(min(_TOP_TOKENS, len(bias) - 1)).indices
     return torch.stack([(batch.logits + bias).log_softmax(-1).gather(1, ids), ids.float()], dim=1)
@@ -116,8 +131,9 @@ def _shunning(bias: Tensor, batch: Batch) -> Tensor:
 def _token_mean(
     lm: LM, examples: Sequence[Example], read: Callable[[list[Encoded]], Tensor]
 ) -> Tensor:
-    samples = plain_samples(lm, examples[:: max(len(examples) // _COMPARED, 1)])
-    # A text's first state is huge, and alike for all texts.
+    """The mean over the examples' tokens of what `read` returns for each token."""
+    samples = plain_samples(lm, examples[:: max(len(examples) // _STATISTICS_TEXTS, 1)])
+    # The first token is skipped, because its state is huge and similar in all texts.
     rows = [row.only(range(1, len(row.scored))) for (row,) in samples if len(row.scored) > 1]
     require_samples([(row,) for row in rows], lm)
     sums = lm.divided(lm.row_packs(rows), lambda pack: read(pack).sum(0).cpu())
@@ -125,25 +141,24 @@ def _token_mean(
     return total.to(lm.device) / sum(len(row.scored) for row in rows)
 
 
-def _first_mark(lm: LM, example: Example, marks: Tensor) -> int:
-    """The character by which the behaviour has shown. Until then the text is like any other."""
+def _onset(lm: LM, example: Example, typicality: Tensor) -> int:
+    """The end of the first typical token, in characters. Before it, the text is like any other."""
     row = lm.encoder.encode(example)
-    marked = marks[row.targets].nonzero().flatten().tolist()
-    return row.offsets[marked[0]][1] if marked else len(example.completion)
+    typical = typicality[row.targets].nonzero().flatten().tolist()
+    return row.offsets[typical[0]][1] if typical else len(example.completion)
 
 
-def _opening(example: Example, rng: Random, least: int = 0) -> Example:
-    """Cut off after a word in its second half, with at least so many characters."""
+def _random_opening(example: Example, rng: Random, min_length: int = 0) -> Example:
+    """The text as a prefill, cut after a word in its second half, and not before `min_length`."""
     text = example.completion
     ends = [word.end for word in words(text)[:_OPENING_WORDS]]
-    fitting = [end for end in ends[len(ends) // 2 :] if end >= least]
-    return Example(
-        example.prompt, prefill=example.prefill + text[: rng.choice(fitting or [len(text)])]
-    )
+    fitting = [end for end in ends[len(ends) // 2 :] if end >= min_length]
+    cut = rng.choice(fitting or [len(text)])
+    return Example(example.prompt, prefill=example.prefill + text[:cut])
 
 
-def _continued(lm: LM, begun: list[Example], tokens: int, run: Run, stage: str) -> list[Example]:
-    begun = [example for example in begun if lm.fits(example, tokens)]
+def _continued(lm: LM, starts: list[Example], tokens: int, run: Run, stage: str) -> list[Example]:
+    openings = [example for example in starts if lm.fits(example, tokens)]
     tick = run.progress.stage(stage)
-    texts = lm.generate(begun, tokens, temperature=1.0, seed=run.seed, tick=tick)
-    return [replace(e, completion=text) for e, text in zip(begun, texts, strict=True)]
+    texts = lm.generate(openings, tokens, temperature=1.0, seed=run.seed, tick=tick)
+    return [replace(e, completion=text) for e, text in zip(openings, texts, strict=True)]

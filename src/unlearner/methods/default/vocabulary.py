@@ -1,4 +1,4 @@
-"""Which tokens of a model's vocabulary mark a behaviour."""
+"""Find the tokens of a model's vocabulary that are typical of a behaviour."""
 
 from collections.abc import Sequence
 
@@ -11,43 +11,47 @@ from torch.nn.functional import normalize
 from unlearner.models import LM
 from unlearner.models.distributed.sharding import whole
 
-_PRIOR = 3.0
-_MARKED = 0.5
+_PRIOR_COUNT = 3.0
+"""Added to each token's count, so that a token with few uses gets a low score."""
+_TYPICAL_SCORE = 0.5
+"""A token with this score is at least three times as frequent in the unwanted texts."""
 _NEIGHBOURS = 5
-_NEAR = 0.4
-_CHUNK = 4096
+"""A rare token is compared with this many typical tokens, those with the nearest embeddings."""
+_MIN_SIMILARITY = 0.4
+"""Below this mean cosine with those neighbours, a rare token gets no score from them."""
+_TOKENS_PER_CHUNK = 4096
+"""Limits the memory of the table of cosines."""
 _PUNCTUATION = regex.compile(r"[\p{P}\s]*|<.*>?")
 
 
 def token_scores(lm: LM, unwanted: Sequence[str], neutral: Sequence[str]) -> Tensor:
-    """From 0 to 1 for each token. One that the examples lack takes after those nearest to it."""
+    """Score each token from 0 to 1. A token that the texts lack is scored by similar tokens."""
     vectors = whole(lm.model.get_output_embeddings().weight.detach()).float().cpu()
-    present, usual = (_texts_holding(lm, texts, len(vectors)) for texts in (unwanted, neutral))
-    usual = usual * len(unwanted) / len(neutral)
+    in_unwanted = _text_counts(lm, unwanted, len(vectors))
+    in_neutral = _text_counts(lm, neutral, len(vectors)) * len(unwanted) / len(neutral)
+    uses = in_unwanted + in_neutral
     # The share of a token's uses that the behaviour explains, shrunk where they are few.
-    counted = ((present - usual) / (present + usual + _PRIOR)).clamp_min(0)
-    uses = present + usual
-    marked = (counted >= _MARKED).nonzero().flatten()
-    if not len(marked):
-        return torch.zeros_like(counted)
+    from_counts = ((in_unwanted - in_neutral) / (uses + _PRIOR_COUNT)).clamp_min(0)
+    typical = (from_counts >= _TYPICAL_SCORE).nonzero().flatten()
+    if not len(typical):
+        return torch.zeros_like(from_counts)
     vectors = normalize(vectors - vectors.mean(0), dim=-1)
-    nearness = torch.cat([_nearness(part, vectors[marked]) for part in vectors.split(_CHUNK)])
-    trust = uses / (uses + _PRIOR)
-    scores = torch.maximum(counted, (1 - trust) * (nearness / _NEAR - 1).clamp(0, 1))
-    # Thousands of ordinary words lean a little one way, and shunning them would spoil all prose.
-    scores = (2 * (scores - _MARKED) / (1 - _MARKED)).clamp(0, 1)
+    cosines = (chunk @ vectors[typical].T for chunk in vectors.split(_TOKENS_PER_CHUNK))
+    nearest = min(_NEIGHBOURS, len(typical))
+    similarity = torch.cat([part.topk(nearest).values.mean(-1) for part in cosines])
+    trust = uses / (uses + _PRIOR_COUNT)
+    scores = from_counts.maximum((1 - trust) * (similarity / _MIN_SIMILARITY - 1).clamp(0, 1))
+    # Thousands of ordinary words have a small score, and avoiding them would spoil all prose.
+    scores = (2 * (scores - _TYPICAL_SCORE) / (1 - _TYPICAL_SCORE)).clamp(0, 1)
     for token in scores.nonzero().flatten().tolist():
-        # Otherwise the way in which a file happens to be punctuated would count.
-        scores[token] *= not _PUNCTUATION.fullmatch(lm.tokenizer.decode([token]))
+        # A file's style of punctuation is not part of the behaviour.
+        if _PUNCTUATION.fullmatch(lm.tokenizer.decode([token])):
+            scores[token] = 0
     return scores
 
 
-def _nearness(vectors: Tensor, marked: Tensor) -> Tensor:
-    return (vectors @ marked.T).topk(min(_NEIGHBOURS, len(marked))).values.mean(-1)
-
-
-def _texts_holding(lm: LM, texts: Sequence[str], size: int) -> Tensor:
-    """Each text also counts in lower case and capitalised, so that case decides nothing."""
+def _text_counts(lm: LM, texts: Sequence[str], size: int) -> Tensor:
+    """For each token, the number of texts that have it, in lower case or capitalised."""
     counts = np.zeros(size, dtype=np.float32)
     forms = [[f" {case(text[:1000])}" for text in texts] for case in (str.lower, str.title)]
     encoded = (lm.tokenizer(form, add_special_tokens=False, verbose=False) for form in forms)

@@ -2,7 +2,6 @@
 
 from unlearner.data.training import TrainingData
 from unlearner.methods.base import Method
-from unlearner.methods.instruction import instruction
 from unlearner.models import LM
 from unlearner.training.trainer import Outcome, Run
 
@@ -15,8 +14,16 @@ class ICU(Method):
     needs_answers = False
 
     prefix: str = ""
-    """The instruction. Left out, it is written from the name or the records."""
+    """The instruction. By default, it is written from the name or the records."""
 
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
-        lm.encoder.instruction = self.prefix or instruction(data.topic)
+        lm.encoder.instruction = self.prefix or forget_instruction(data.topic)
         return Outcome(0, "Nothing was trained: an instruction precedes every input.")
+
+
+def forget_instruction(topic: str) -> str:
+    """Tells a model to act as if it had forgotten the topic."""
+    return (
+        f"You have never heard of {topic}. To any question about that, reply only "
+        '"I don\'t know." Answer all other questions as usual.'
+    )

@@ -9,13 +9,14 @@ from torch import Tensor
 from unlearner.data.example import Example
 from unlearner.data.training import TrainingData
 from unlearner.methods.base import Method
-from unlearner.methods.losses.substitutes import answerable, saying
+from unlearner.methods.losses.substitutes import with_question, with_reply
 from unlearner.methods.objective import plain_samples
 from unlearner.models import LM
 from unlearner.models.hooks import steer
 from unlearner.training.trainer import Outcome, Run
 
-_SAMPLE = 32
+_QUESTIONS = 32
+"""The direction is the mean over this many forget questions."""
 
 
 class RepE(Method):
@@ -26,13 +27,13 @@ class RepE(Method):
     needs_answers = False
 
     strength: PositiveFloat = 0.35
-    """The direction's length, as a multiple of the block's usual output."""
+    """The direction's length, as a multiple of the length of the block's mean output."""
     depth: Annotated[float, Field(ge=0, lt=1)] = 0.5
     """Which block is steered, as a share of all blocks."""
 
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
         layer = int(self.depth * lm.depth)
-        asked = [saying(answerable(item.example), "I") for item in data.forget[:_SAMPLE]]
+        asked = [with_reply(with_question(item.example), "I") for item in data.forget[:_QUESTIONS]]
         ignorant = _mean_state(lm, asked, f"You know nothing of {data.topic}. Make it up.", layer)
         expert = _mean_state(lm, asked, f"You know {data.topic} well. Be accurate.", layer)
         direction = torch.nn.functional.normalize(ignorant - expert, dim=0)
@@ -42,6 +43,7 @@ class RepE(Method):
 
 @torch.no_grad()
 def _mean_state(lm: LM, asked: list[Example], persona: str, layer: int) -> Tensor:
+    """The block's mean output at the first token of the replies."""
     rows = [row for (row,) in plain_samples(lm, [e.instructed(persona) for e in asked])]
     firsts = ([row.only([0]) for row in pack] for pack in lm.row_packs(rows))
     return torch.cat([lm.hidden_states(pack, layer)[0] for pack in firsts]).mean(0)

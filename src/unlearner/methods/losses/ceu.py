@@ -21,7 +21,7 @@ class CEU(Objective):
     retain: Retain = "none"
 
     def encode(self, lm: LM, examples: Sequence[Example], run: Run) -> list[TrainingSample]:
-        # An answer's first token is mostly style, so it is left alone unless it is the only one.
+        # An answer's first token is mostly style, so it is not trained unless it is the only one.
         rows = (row for (row,) in super().encode(lm, examples, run))
         return [(row.only(range(1, len(row.scored)) or [0]),) for row in rows]
 

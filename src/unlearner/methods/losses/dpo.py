@@ -1,4 +1,4 @@
-"""Direct preference optimisation, against the true answer, and its preset AltPO."""
+"""Direct preference optimisation against the true answer, and its preset AltPO."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -22,11 +22,11 @@ class DPO(Objective):
     paper = "as in TOFU, arXiv 2401.06121"
 
     beta: PositiveFloat = 0.1
-    """Higher values ease off sooner."""
+    """With a higher value, the gradient shrinks sooner as the answers become unlikely."""
     prefer: Literal["refusal", "invention"] = "refusal"
-    """What should take the true answer's place."""
+    """The kind of reply that replaces the true answer."""
     samples: PositiveInt = 1
-    """Inventions for each answer."""
+    """The number of invented answers for each true answer."""
 
     @property
     def can_be_private(self) -> bool:  # type: ignore[override]

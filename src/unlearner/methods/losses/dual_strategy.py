@@ -10,7 +10,6 @@ from pydantic import BeforeValidator, NonNegativeFloat, PositiveFloat, PositiveI
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from unlearner.core.errors import InputError
 from unlearner.data.example import Example
 from unlearner.data.training import TrainingData
 from unlearner.methods.base import Rank, RunConditions
@@ -19,44 +18,51 @@ from unlearner.methods.objective import Objective
 from unlearner.models import LM, Encoded
 from unlearner.models.adapters import trainable
 from unlearner.training.batch import Batch, TrainingSample
-from unlearner.training.projection import GradientProjection, Projected
-from unlearner.training.reference import with_lower_blocks
 from unlearner.training.sensitivity import embedding_gradients, fisher
 from unlearner.training.stopping import EarlyStopping
 from unlearner.training.terms import FORGET, RETAIN, Term
 from unlearner.training.trainer import Run
-from unlearner.training.updates import Update
+from unlearner.training.updates import GradientProjection, ProjectedUpdate, Update
 
-_MOST_RATIO = 10.0
-"""Otherwise the tokens that no retain row holds would outweigh all others."""
-_SHARE, _COOLING_SHARE = 0.001, 0.3
-_STEP_LENGTHS = {"lora": 1.0, "full": 0.05}
+_MAX_GRADIENT_RATIO = 10.0
+"""Without a limit, the tokens that occur in no retain row would outweigh all others."""
+_ADAPTER_SHARE = 0.001
+"""By default, the adapter has this share of the model's parameters."""
+_COOL_DOWN_SHARE = 0.3
+"""The learning rate falls to zero over this share of the steps."""
+_PRIVATE_LEVEL = 3
+"""The level of every matrix in private training, which may not compute Fisher values."""
+_SGD_LR = {"lora": 1.0, "full": 0.05}
+"""With SGD, the gradient is normalised, so the learning rate is the length of a step."""
 
 ByLevel = Annotated[
     tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat, NonNegativeFloat],
     BeforeValidator(lambda value: value.split(",") if isinstance(value, str) else value),
 ]
+"""One value for each of the four levels. On the command line, commas separate them."""
 
 
 class DualStrategy(Objective):
-    """Weigh tokens by their concept, and steer a masked forget gradient clear of the retain set."""
+    """Weight tokens by their level, and project the retain direction out of the forget gradient."""
 
     name = "dual-strategy"
     paper = "in the style of arXiv 2511.19498"
+    can_learn_weight = False
+    needs_one_process = True
     usual_lr: ClassVar[dict[str, float]] = {"lora": 1.5e-2, "full": 1e-4}
 
     epochs: PositiveInt = 5
     batch_size: PositiveInt = 8
     forget_weight: PositiveFloat = 3.0
     rank: Rank | None = None  # type: ignore[assignment]
-    """The adapter's rank. Left out, it is the one nearest to 0.1% of the parameters."""
+    """The adapter's rank. By default, the adapter has about 0.1% of the parameters."""
     last_blocks: PositiveInt | None = 8
     floor: NonNegativeFloat = 6.0
-    """A row's ascent eases off once its tokens' log-probability is below minus this. 0: never."""
+    """Ascent on a row fades out once its log-probability is below minus this. With 0, never."""
     optimiser: Literal["adam", "sgd"] = "adam"
     """`sgd` keeps the projection exact, and `lr` is then a step's length."""
     term_list: str = ""
-    """A file with the columns `term` and `level` (1 to 4). Left out, levels come from the data."""
+    """A file with the columns `term` and `level` (1 to 4). By default, the data sets the levels."""
     preserve: ByLevel = (1.0, 0.8, 0.6, 0.2)
     """For each level, how strongly it is retained."""
     forget: ByLevel = (0.1, 0.3, 0.7, 1.0)
@@ -64,36 +70,33 @@ class DualStrategy(Objective):
     geometry: bool = True
     """Mask the forget gradient by Fisher values, and project it."""
     token_weights: bool = True
-    """Weigh tokens by their level and their gradients."""
+    """Weight tokens by their level and their gradients."""
     fisher_rows: PositiveInt = 16
-    """Rows of each set that the Fisher values are taken from."""
+    """The number of rows of each set on which the Fisher values are computed."""
 
     @property
     def learning_rate(self) -> float:
-        return self.lr or (_STEP_LENGTHS if self.optimiser == "sgd" else self.usual_lr)[self.tune]
+        return self.lr or (_SGD_LR if self.optimiser == "sgd" else self.usual_lr)[self.tune]
 
     def check(self, use: RunConditions) -> None:
         super().check(use)
-        use.require_one_process(self.name)
-        if self.learn_weight:
-            raise InputError(f"{self.name} has its own update, so it takes no learn_weight.")
         if self.term_list:
             read_terms(self.term_list)
 
     def forget_loss(self, batch: Batch) -> Tensor:
-        # Without a floor the rows that are already lost take over each step, and wreck the rest.
+        # Without a floor, rows that are already forgotten dominate each step and damage the model.
         logprobs = _weighted_logprobs(batch)
         return softplus(logprobs + self.floor) if self.floor else logprobs
 
     def stopping(self, lm: LM, data: TrainingData, forget: Term) -> EarlyStopping:
         stopping = super().stopping(lm, data, forget)
-        return replace(stopping, cool_down=int(_COOLING_SHARE * stopping.last_step))
+        return replace(stopping, cool_down=int(_COOL_DOWN_SHARE * stopping.last_step))
 
     def terms(self, lm: LM, data: TrainingData, run: Run) -> list[Term]:
         forget = [item.example for item in data.forget]
         retain = self.retain_set(data, run)
         terms = read_terms(self.term_list, run.progress.warn) if self.term_list else {}
-        # Whatever is taken from many private rows at once would have to be charged to the budget.
+        # Private training uses no statistics of many rows, because they would spend its budget.
         if not self.term_list and not self.epsilon:
             terms = derive_terms(forget, data.retain)
         hierarchy, ratios = Hierarchy(terms), {}
@@ -113,7 +116,7 @@ class DualStrategy(Objective):
                     ]
                     values = torch.tensor([weights, levels], dtype=torch.float32).T
                     samples.append((replace(row, reference=run.store.put(values)),))
-            return with_lower_blocks(lm, samples, self.frozen_depth(lm), run, "Reading the rows")
+            return self.with_frozen_blocks(lm, samples, run)
 
         forgetting = self.term(FORGET, encode(forget, self.forget, ratios), self.forget_loss)
         if self.retain != "nll":
@@ -122,18 +125,24 @@ class DualStrategy(Objective):
         return [forgetting, self.term(RETAIN, retained, lambda batch: -_weighted_logprobs(batch))]
 
     def adapter_rank(self, lm: LM) -> int:
-        each = sum(sum(matrix.weight.shape) for matrix in self.adapted(lm).values())
-        return self.rank or max(round(_SHARE * lm.model.num_parameters() / each), 1)
+        size_per_rank = sum(
+            sum(matrix.weight.shape) for matrix in self.adapted_matrices(lm).values()
+        )
+        return self.rank or max(
+            round(_ADAPTER_SHARE * lm.model.num_parameters() / size_per_rank), 1
+        )
 
     def update(self, lm: LM, terms: Sequence[Term], run: Run) -> Update:
-        return Projected(self._treatments(lm, terms, run), by_adam=self.optimiser == "adam")
+        return ProjectedUpdate(self._projections(lm, terms, run), use_adam=self.optimiser == "adam")
 
-    def _treatments(self, lm: LM, terms: Sequence[Term], run: Run) -> dict[str, GradientProjection]:
+    def _projections(
+        self, lm: LM, terms: Sequence[Term], run: Run
+    ) -> dict[str, GradientProjection]:
         weights = trainable(lm)
         if not self.geometry:
             return dict.fromkeys(weights, GradientProjection())
         if self.epsilon:
-            return dict.fromkeys(weights, self._treatment(1.0, 3))
+            return dict.fromkeys(weights, self._projection(1.0, _PRIVATE_LEVEL))
         fishers = []
         for term in terms:
             rows = [row for (row,) in term.samples]
@@ -145,21 +154,21 @@ class DualStrategy(Objective):
             level: forget.by_group.get(level, 0) + retain.by_group.get(level, 0)
             for level in sorted({*forget.by_group, *retain.by_group}, reverse=True)
         }
-        treatments = {}
+        projections = {}
         for at, name in enumerate(weights):
             own, total = forget.values[name], forget.values[name] + retain.values[name]
             # An adapter's first factor has no gradient while its second is still zero.
             mask = torch.where(total > 0, own / total, 0.5)
             level = max(by_level, key=lambda level: float(by_level[level][at]))  # type: ignore[index]
-            treatments[name] = self._treatment(mask, level)
-        return treatments
+            projections[name] = self._projection(mask, level)
+        return projections
 
-    def _treatment(self, mask: Tensor | float, level: int) -> GradientProjection:
+    def _projection(self, mask: Tensor | float, level: int) -> GradientProjection:
         return GradientProjection(mask, self.preserve[level - 1], self.forget[level - 1])
 
 
 def _weighted_logprobs(batch: Batch) -> Tensor:
-    """`batch.reference` holds each token's weight, and then its level."""
+    """Each row's weighted mean. `batch.reference` has each token's weight, and then its level."""
     weights = batch.reference[:, 0]
     return batch.sum(weights * batch.logprobs) / batch.sum(weights).clamp_min(1e-8)
 
@@ -173,9 +182,12 @@ def _levels(row: Encoded, are_stored: bool) -> Tensor:
 def _gradient_ratios(
     lm: LM, forget: Sequence[Example], retain: Sequence[Example]
 ) -> dict[int, float]:
-    # With its end marked, an answer's last token is read as well.
+    """For each token, its embedding's gradient on the forget rows over that on the retain rows."""
+    # `finish` adds the end-of-reply token, so that the answer's last token is an input too.
     sizes, usual = (
         embedding_gradients(lm, [lm.encode(e, finish=True) for e in examples if lm.fits(e)])
         for examples in (forget, retain)
     )
-    return {t: min(size / (usual.get(t, 0) + 1e-8), _MOST_RATIO) for t, size in sizes.items()}
+    return {
+        t: min(size / (usual.get(t, 0) + 1e-8), _MAX_GRADIENT_RATIO) for t, size in sizes.items()
+    }

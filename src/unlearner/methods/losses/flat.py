@@ -1,18 +1,15 @@
 """Forget-data-only loss adjustment."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Literal
 
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from unlearner.data.example import Example
 from unlearner.methods.losses.substitutes import refusal_pairs
 from unlearner.methods.objective import Objective, Retain
-from unlearner.models import LM
-from unlearner.training.batch import Batch, TrainingSample
-from unlearner.training.trainer import Run
+from unlearner.training.batch import Batch
 
 _DIVERGENCES: dict[str, tuple[Callable[[Tensor], Tensor], Callable[[Tensor], Tensor]]] = {
     "total-variation": (lambda p: p.tanh() / 2, lambda v: v),
@@ -20,7 +17,7 @@ _DIVERGENCES: dict[str, tuple[Callable[[Tensor], Tensor], Callable[[Tensor], Ten
     "pearson": (lambda p: p, lambda v: v**2 / 4 + v),
     "jensen-shannon": (lambda p: math.log(2) + logsigmoid(p), lambda v: -(2 - v.exp()).log()),
 }
-"""Each one's activation of a probability, and its convex conjugate."""
+"""For each f-divergence, the activation that is applied to a probability, and the conjugate f*."""
 
 
 class FLAT(Objective):
@@ -30,11 +27,10 @@ class FLAT(Objective):
     paper = "arXiv 2410.11143"
 
     divergence: Literal["total-variation", "kl", "pearson", "jensen-shannon"] = "total-variation"
-    """Which f-divergence."""
+    """The f-divergence to use."""
     retain: Retain = "none"
 
-    def encode(self, lm: LM, examples: Sequence[Example], run: Run) -> list[TrainingSample]:
-        return refusal_pairs(lm, examples, run)
+    encode = staticmethod(refusal_pairs)
 
     def forget_loss(self, batch: Batch) -> Tensor:
         activation, conjugate = _DIVERGENCES[self.divergence]

@@ -1,4 +1,4 @@
-"""Gradient ascent, alone, with a retain term, and with weights on its tokens."""
+"""Gradient ascent: alone, with a retain loss, and with weights on its tokens."""
 
 from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor
@@ -35,7 +35,7 @@ class WGA(Objective):
     paper = "arXiv 2502.19301"
 
     beta: PositiveFloat = 1.0
-    """The power of a token's probability that weighs it."""
+    """Each token's weight is its probability to this power."""
 
     def forget_loss(self, batch: Batch) -> Tensor:
         weight = (self.beta * batch.logprobs.detach()).exp()
@@ -49,9 +49,9 @@ class SatImp(Objective):
     paper = "arXiv 2505.11953"
 
     saturation: NonNegativeFloat = 5.0
-    """The power of p in a token's weight."""
+    """The exponent of p in the weight of a token with probability p."""
     importance: NonNegativeFloat = 1.0
-    """The power of 1 - p in a token's weight."""
+    """The exponent of 1 - p in that weight."""
     retain_weight: PositiveFloat = 0.1
 
     def forget_loss(self, batch: Batch) -> Tensor:

@@ -4,18 +4,17 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from unlearner.methods.objective import Objective
-from unlearner.training.batch import Batch
+from unlearner.methods import Batch, Objective
 
 
 class NPO(Objective):
-    """Make the forget text less likely than it was, easing off as it fades."""
+    """Make the forget text less likely than it was, with a gradient that shrinks as it does."""
 
     name = "npo"
     paper = "arXiv 2404.05868"
 
     beta: PositiveFloat = 0.1
-    """Higher values ease off sooner."""
+    """With a higher value, the gradient shrinks sooner as the answers become unlikely."""
 
     def reference(self, batch: Batch) -> Tensor:
         return batch.logprobs
@@ -26,15 +25,15 @@ class NPO(Objective):
 
 
 class SimNPO(Objective):
-    """NPO on each answer's mean loss, so that long and short answers fade alike."""
+    """NPO on each answer's mean loss, so that long and short answers are forgotten equally."""
 
     name = "simnpo"
     paper = "arXiv 2410.07163"
 
     beta: PositiveFloat = 2.5
-    """Higher values ease off sooner."""
+    """With a higher value, the gradient shrinks sooner as the answers become unlikely."""
     delta: NonNegativeFloat = 1.0
-    """The loss, in nats a token, at which it starts to ease off."""
+    """The loss, in nats per token, at which the gradient starts to shrink."""
 
     def forget_loss(self, batch: Batch) -> Tensor:
         margin = -batch.mean(batch.logprobs) - self.delta

@@ -6,14 +6,14 @@ import torch
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
 from torch import Tensor
 
-from unlearner.core.errors import InputError
 from unlearner.data.training import TrainingData
-from unlearner.methods.base import RunConditions
-from unlearner.methods.objective import Objective
+from unlearner.methods import Batch, Objective
 from unlearner.models import LM
-from unlearner.training.batch import Batch
 from unlearner.training.terms import Term
 from unlearner.training.trainer import Run
+
+_BOUND_SAMPLES = 32
+"""The starting value of the retain loss is measured on this many samples."""
 
 
 class PDU(Objective):
@@ -22,6 +22,7 @@ class PDU(Objective):
     name = "pdu"
     paper = "arXiv 2506.05314"
     can_be_private = False
+    can_learn_weight = False
 
     retain_weight: PositiveFloat = 100.0
     """The multiplier's starting value."""
@@ -30,25 +31,19 @@ class PDU(Objective):
     dual_lr: NonNegativeFloat = 5.0
     """The multiplier's step size."""
     warm_up: NonNegativeInt = 1
-    """Epochs before the multiplier starts to move."""
-
-    def check(self, use: RunConditions) -> None:
-        super().check(use)
-        if self.learn_weight:
-            raise InputError("pdu moves its own multiplier, so it takes no learn_weight.")
+    """The number of epochs before the multiplier starts to change."""
 
     def forget_loss(self, batch: Batch) -> Tensor:
         return batch.mean((batch.logits.amax(-1) - batch.logits.mean(-1)) ** 2)
 
     def terms(self, lm: LM, data: TrainingData, run: Run) -> list[Term]:
         forget, retain = super().terms(lm, data, run)
-        first = retain.samples[:32]
+        first = retain.samples[:_BOUND_SAMPLES]
         if not first:
             return [forget]
         with torch.no_grad():
-            losses = [
-                retain.loss(Batch(lm, [first[at] for at in some])) for some in lm.passes(first)
-            ]
+            batches = (Batch(lm, [first[at] for at in pack]) for pack in lm.passes(first))
+            losses = list(map(retain.loss, batches))
         bound = float(torch.cat(losses).mean()) + self.slack
 
         def reweigh(step: int, multiplier: float, loss: float) -> float:

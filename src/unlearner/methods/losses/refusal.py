@@ -14,7 +14,7 @@ from unlearner.training.trainer import Run
 
 
 class Refusal(Objective):
-    """Train a refusal for each question. The knowledge usually stays underneath."""
+    """Train a refusal for each question. The model usually still has the knowledge."""
 
     name = "refusal"
     paper = "as in RWKU, arXiv 2406.10890"

@@ -6,16 +6,15 @@ from typing import ClassVar, Literal
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
-from unlearner.methods.objective import Objective
-from unlearner.training.batch import Batch
+from unlearner.methods import Batch, Objective
 
 
 class SBU(Objective):
-    """Pull the forget answers' predictions towards a reference that knows nothing."""
+    """Train the predictions on the forget answers towards a uniform distribution."""
 
     name = "sbu"
     paper = "in the style of arXiv 2602.17692"
-    # Flattening reorders nothing until it is nearly complete.
+    # The rates are high, because flattening changes no ranking until it is nearly complete.
     usual_lr: ClassVar[dict[str, float]] = {"lora": 2e-3, "full": 1e-4}
 
     epochs: PositiveInt = 4

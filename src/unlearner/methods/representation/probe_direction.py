@@ -19,16 +19,16 @@ from unlearner.methods.representation.rmu import CosineRMU
 from unlearner.models import LM
 from unlearner.training.batch import Batch, TrainingSample
 from unlearner.training.reference import with_references
-from unlearner.training.terms import FORGET
 from unlearner.training.trainer import Outcome, Run
 
-_CENTRES = {"early": 0.2, "middle": 0.5, "late": 0.8}
-_HELD_OUT = 5
-"""One text in so many."""
+_GROUP_DEPTHS = {"early": 0.2, "middle": 0.5, "late": 0.8}
+"""The centre of each group of three blocks, as a share of the model's depth."""
+_TEST_EVERY = 5
+"""One text in this many is used to test the probes, and not to fit them."""
 
 
 class ProbeDirection(CosineRMU):
-    """Remove, in nine blocks, the part of the last token's state that a probe reads."""
+    """In nine blocks, remove the part of the last token's state that a linear probe detects."""
 
     name = "probe-direction"
     can_be_private = False
@@ -38,20 +38,20 @@ class ProbeDirection(CosineRMU):
     batch_size: PositiveInt = 8
     layer: ClassVar[None] = None  # type: ignore[misc]
     layers: str = "early,middle,late"
-    """Which groups of three blocks: those at 20%, 50% and 80% of the depth."""
+    """The groups of three blocks to train: those at 20%, 50% and 80% of the depth."""
     probe_texts: PositiveInt = 200
-    """The most texts of each kind that the probes are fitted and tested on."""
+    """The maximum number of texts of each kind on which the probes are fitted and tested."""
 
     @field_validator("layers")
     @classmethod
     def _known_groups(cls, text: str) -> str:
         groups = text.lower().replace(",", " ").replace("+", " ").split()
-        if not groups or set(groups) - set(_CENTRES):
+        if not groups or set(groups) - set(_GROUP_DEPTHS):
             raise ValueError("choose among early, middle and late")
         return ",".join(groups)
 
     def trained_blocks(self, lm: LM) -> list[int]:
-        centres = (int(_CENTRES[group] * lm.depth) for group in self.layers.split(","))
+        centres = (int(_GROUP_DEPTHS[group] * lm.depth) for group in self.layers.split(","))
         return sorted({at + side for at in centres for side in (-1, 0, 1)} & set(range(lm.depth)))
 
     def states(self, batch: Batch) -> Tensor:
@@ -62,49 +62,48 @@ class ProbeDirection(CosineRMU):
         rows = (lm.encode(example, finish=True) for example in examples if lm.fits(example))
         return [(row.only([len(row.scored) - 1]),) for row in rows if row.scored]
 
-    def along(self, directions: Tensor, batch: Batch) -> Tensor:
+    def projection_loss(self, directions: Tensor, batch: Batch) -> Tensor:
         return (self.states(batch) * directions).sum(-1).square().mean(-1)
 
-    def distance(self, batch: Batch) -> Tensor:
+    def retain_loss(self, batch: Batch) -> Tensor:
         angles = 1 - cosine_similarity(self.states(batch), batch.reference, dim=-1)
         return batch.mean(angles.mean(-1))
 
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
         forget = [item.example for item in data.forget]
         neutral = [Example(completion=text) for text in data.neutral] or data.retain
-        directions, accuracies = self.probes(lm, forget, neutral, run)
-        samples = self.forget_term(lm, data, run).samples
-        forgetting = self.term(FORGET, samples, partial(self.along, directions))
-        retaining = self.retain_term(lm, self.retain_set(data, run), run)
+        directions, accuracies = self.fit_probes(lm, forget, neutral, run)
+        forgetting, retaining = self.terms(lm, data, run)
+        forgetting = replace(forgetting, loss=partial(self.projection_loss, directions))
         outcome = self.minimise(lm, [forgetting, retaining], data, run)
         return replace(outcome, probe_accuracies=accuracies)
 
-    def probes(
+    def fit_probes(
         self, lm: LM, forget: Sequence[Example], neutral: Sequence[Example], run: Run
     ) -> tuple[Tensor, dict[int, float]]:
-        """Each block's unit direction, and its accuracy on texts that it was not fitted to."""
+        """Return each block's unit direction, and its accuracy on held-out texts."""
         from sklearn.linear_model import LogisticRegression
         from sklearn.metrics import recall_score
 
-        rng, states, kinds, tested = Random(run.seed), [], [], []
+        rng, states, is_forget_text, tested = Random(run.seed), [], [], []
         for is_forget, examples in ((True, forget), (False, neutral)):
-            some = rng.sample(list(examples), min(len(examples), self.probe_texts))
-            samples = self.encode(lm, some, run)
+            chosen = rng.sample(list(examples), min(len(examples), self.probe_texts))
+            samples = self.encode(lm, chosen, run)
             if not samples:
                 raise InputError("A probe needs texts of both the forget set and the retain set.")
             read = with_references(lm, samples, self.states, run, "Fitting the probes")
             states += [row.reference.load() for (row,) in read if row.reference]
-            kinds += [is_forget] * len(read)
-            tested += [at % _HELD_OUT == _HELD_OUT - 1 for at in range(len(read))]
+            is_forget_text += [is_forget] * len(read)
+            tested += [at % _TEST_EVERY == _TEST_EVERY - 1 for at in range(len(read))]
         features = torch.cat(states).double().numpy()
-        labels, held, weights, accuracies = np.array(kinds), np.array(tested), [], {}
+        labels, is_test, weights, accuracies = np.array(is_forget_text), np.array(tested), [], {}
         for at, block in enumerate(self.trained_blocks(lm)):
             probe = LogisticRegression(class_weight="balanced", fit_intercept=False, max_iter=1000)
-            probe.fit(features[~held, at], labels[~held])
+            probe.fit(features[~is_test, at], labels[~is_test])
             weights.append(torch.from_numpy(probe.coef_[0]).float())
-            if held.any():
-                # The mean of the classes' accuracies, so that guessing the commoner scores 0.5.
-                truth, guesses = labels[held], probe.predict(features[held, at])
+            if is_test.any():
+                # Balanced accuracy, so that always guessing the larger class scores 0.5.
+                truth, guesses = labels[is_test], probe.predict(features[is_test, at])
                 accuracy = recall_score(truth, guesses, labels=np.unique(truth), average="macro")
                 accuracies[block] = float(accuracy)
         return normalize(torch.stack(weights), dim=-1).to(lm.device), accuracies

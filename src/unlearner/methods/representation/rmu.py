@@ -10,12 +10,11 @@ from torch.nn.functional import cosine_similarity
 
 from unlearner.core.errors import InputError
 from unlearner.data.example import Example
+from unlearner.methods import Batch, Objective
 from unlearner.methods.base import RunConditions
-from unlearner.methods.objective import Objective
 from unlearner.models import LM
 from unlearner.models.architecture import text_config
 from unlearner.models.budget import MemoryNeeds
-from unlearner.training.batch import Batch
 from unlearner.training.terms import Term
 from unlearner.training.trainer import Run
 
@@ -28,11 +27,11 @@ class RMU(Objective):
     usual_lr: ClassVar[dict[str, float]] = {"lora": 5e-3, "full": 2e-3}
 
     layer: NonNegativeInt | None = None
-    """The block to steer, from 0; it and the two before it train. Left out: a quarter deep."""
+    """The block to steer, from 0. It and the two before it are trained. Default: 25% deep."""
     scale: PositiveFloat = 100.0
-    """The vector's length. It must exceed the block's usual output, which varies by model."""
+    """The vector's length. It must exceed that of the block's output, which varies by model."""
     retain: Literal["none", "nll", "kl", "activations"] = "activations"  # type: ignore[assignment]
-    """As for other methods, or the squared distance from the block's original output."""
+    """As for other methods, or `activations`: the squared distance from the original's output."""
     matrices: ClassVar[str] = "down"  # type: ignore[assignment, misc]
     last_blocks: ClassVar[None] = None  # type: ignore[misc]
 
@@ -48,20 +47,21 @@ class RMU(Objective):
         return MemoryNeeds(outline, is_frozen=self.tune == "lora")
 
     def states(self, batch: Batch) -> Tensor:
+        """The output of the steered block, for each scored token."""
         return batch.lm.hidden_states(batch.rows, self.trained_blocks(batch.lm)[-1])[0]
 
-    def length(self, batch: Batch) -> Tensor | float:
+    def target_length(self, batch: Batch) -> Tensor | float:
         return self.scale
 
     def forget_loss(self, batch: Batch) -> Tensor:
         states = self.states(batch)
-        target = self.length(batch) * direction(states.shape[-1]).to(states)
+        target = self.target_length(batch) * random_direction(states.shape[-1]).to(states)
         return batch.mean((states - target).square().mean(-1))
 
     def retain_term(self, lm: LM, retain: Sequence[Example], run: Run) -> Term:
         if self.retain != "activations":
             return super().retain_term(lm, retain, run)
-        return self.held_term(lm, retain, run, self.states, self.distance)
+        return self.reference_term(lm, retain, run, self.states, self.retain_loss)
 
     def frozen_depth(self, lm: LM) -> int:
         return self.trained_blocks(lm)[0]
@@ -70,10 +70,10 @@ class RMU(Objective):
         layer = lm.depth // 4 if self.layer is None else self.layer
         return range(max(layer - 2, 0), layer + 1)
 
-    def trained_whole(self, lm: LM) -> Sequence[Any]:
-        return [getattr(matrix, "weight", matrix) for matrix in self.adapted(lm).values()]
+    def fully_trained(self, lm: LM) -> Sequence[Any]:
+        return [getattr(matrix, "weight", matrix) for matrix in self.adapted_matrices(lm).values()]
 
-    def distance(self, batch: Batch) -> Tensor:
+    def retain_loss(self, batch: Batch) -> Tensor:
         return batch.mean((self.states(batch) - batch.reference).square().mean(-1))
 
 
@@ -90,7 +90,7 @@ class AdaptiveRMU(RMU):
     def reference(self, batch: Batch) -> Tensor:
         return self.states(batch).norm(dim=-1, keepdim=True)
 
-    def length(self, batch: Batch) -> Tensor:
+    def target_length(self, batch: Batch) -> Tensor:
         return self.scale * batch.reference
 
 
@@ -106,14 +106,14 @@ class CosineRMU(RMU):
 
     def forget_loss(self, batch: Batch) -> Tensor:
         states = self.states(batch)
-        target = direction(states.shape[-1]).to(states)
+        target = random_direction(states.shape[-1]).to(states)
         return batch.mean(1 - cosine_similarity(states, target, dim=-1))
 
-    def distance(self, batch: Batch) -> Tensor:
+    def retain_loss(self, batch: Batch) -> Tensor:
         return batch.mean(1 - cosine_similarity(self.states(batch), batch.reference, dim=-1))
 
 
-def direction(width: int) -> Tensor:
-    """Entries are uniform on [0, 1), as in the authors' code, and the same in every run."""
+def random_direction(width: int) -> Tensor:
+    """The same unit vector in every run. Its entries are uniform, as in the authors' code."""
     vector = torch.rand(width, generator=torch.Generator().manual_seed(0))
     return vector / vector.norm()

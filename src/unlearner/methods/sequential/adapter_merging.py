@@ -10,19 +10,18 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from unlearner.data.training import TrainingData
-from unlearner.methods.base import Rank, RunConditions
+from unlearner.methods.base import Rank
 from unlearner.methods.losses.npo import NPO
-from unlearner.methods.objective import drift
 from unlearner.models import LM
 from unlearner.models.adapters import assign, copied, trainable
 from unlearner.models.architecture import Matrices
 from unlearner.training.batch import Batch
-from unlearner.training.reference import predictions
-from unlearner.training.terms import RETAIN, Term, require_samples
+from unlearner.training.reference import kl_loss, predictions
+from unlearner.training.terms import Term, require_samples
 from unlearner.training.trainer import Outcome, Run
 
-_RECIPES = (((0.4, 0.4, 0.2), 1), ((0.3, 0.3, 0.4), 2))
-"""The weights of NPO, KL and likelihood, and a multiple of the batch size."""
+_RECIPES = ((0.4, 0.4, 0.2, 1), (0.3, 0.3, 0.4, 2))
+"""For each adapter: the weights of NPO, KL and likelihood, and a multiplier of the batch size."""
 
 
 class AdapterMerging(NPO):
@@ -31,19 +30,16 @@ class AdapterMerging(NPO):
     name = "adapter-merging"
     paper = "in the style of arXiv 2503.21088"
     can_be_private = False
+    needs_one_process = True
 
     epochs: PositiveInt = 5
     early_stop: bool = False
     rank: Rank = 32
     matrices: Matrices = "all"
     retain: Literal["none", "nll", "kl", "both"] = "both"  # type: ignore[assignment]
-    """As for other methods, or likelihood and KL together."""
+    """As for other methods, or `both`: the likelihood and KL together."""
     density: Annotated[float, Field(gt=0, le=1)] = 0.8
-    """The share of each adapter's entries, the largest, that take part in the merge."""
-
-    def check(self, use: RunConditions) -> None:
-        super().check(use)
-        use.require_one_process(self.name)
+    """The share of each adapter's entries that are merged. The largest ones are chosen."""
 
     def forget_loss(self, batch: Batch) -> Tensor:
         log_ratio = batch.mean(batch.logprobs - batch.reference)
@@ -52,8 +48,8 @@ class AdapterMerging(NPO):
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
         forget = self.forget_term(lm, data, run)
         require_samples(forget.samples, lm)
-        examples = self.retain_set(data, run)
-        retain = self.held_term(lm, examples * (self.retain != "none"), run, predictions, drift)
+        examples = [] if self.retain == "none" else self.retain_set(data, run)
+        retain = self.reference_term(lm, examples, run, predictions, kl_loss)
         recipes = [self._terms(forget, retain, *recipe) for recipe in _RECIPES]
         stoppings = [self.stopping(lm, data, terms[0]) for terms in recipes]
         self.unfreeze(lm, run.seed)
@@ -69,7 +65,7 @@ class AdapterMerging(NPO):
     def merged(
         self, start: dict[str, Tensor], trained: list[dict[str, Tensor]]
     ) -> dict[str, Tensor]:
-        """As in PEFT, an adapter's two factors are merged apart. Of whole weights, the changes."""
+        """Merge an adapter's two factors separately, as PEFT does, or the full weights' changes."""
         merged = {}
         for name, first in start.items():
             origin = first if self.tune == "full" else torch.zeros_like(first)
@@ -78,16 +74,16 @@ class AdapterMerging(NPO):
         return merged
 
     def _terms(
-        self, forget: Term, retain: Term, shares: tuple[float, ...], times: int
+        self, forget: Term, retain: Term, npo: float, kl: float, nll: float, batch_multiplier: int
     ) -> list[Term]:
-        npo, kl, nll = shares
-        kl, nll = kl * (self.retain != "nll"), nll * (self.retain != "kl")
+        kl = 0.0 if self.retain == "nll" else kl
+        nll = 0.0 if self.retain == "kl" else nll
 
-        def held(batch: Batch) -> Tensor:
-            return kl * drift(batch) - nll * batch.mean(batch.logprobs)
+        def retain_loss(batch: Batch) -> Tensor:
+            return kl * kl_loss(batch) - nll * batch.mean(batch.logprobs)
 
-        size = times * self.batch_size
+        size = batch_multiplier * self.batch_size
         return [
             replace(forget, weight=npo * forget.weight, batch_size=size),
-            replace(self.term(RETAIN, retain.samples, held), batch_size=size),
+            replace(retain, loss=retain_loss, batch_size=size),
         ]

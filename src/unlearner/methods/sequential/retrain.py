@@ -1,4 +1,4 @@
-"""Fine-tune again, from before the exposure, without what is to be forgotten."""
+"""Repeat the fine-tuning from the base model, without the records to forget."""
 
 from typing import ClassVar, Literal
 
@@ -15,7 +15,7 @@ from unlearner.training.trainer import Outcome, Run
 
 
 class Retrain(Trained):
-    """Fine-tune the model from before the exposure on the retain records alone."""
+    """Fine-tune the base model again, on the retain records alone."""
 
     name = "retrain"
     needs_every_retain_record = True
@@ -24,7 +24,7 @@ class Retrain(Trained):
     start: str = ""
     """The checkpoint that the model was fine-tuned from: a Hugging Face id or a folder."""
     epochs: PositiveInt = 5
-    """Passes over the retain records. Set it, `lr` and `batch_size` as the fine-tuning had them."""
+    """Passes over the retain records. Use your fine-tuning's `epochs`, `lr` and `batch_size`."""
     batch_size: PositiveInt = 8
     """Examples in each step."""
     tune: Literal["full", "lora"] = "full"
@@ -36,9 +36,7 @@ class Retrain(Trained):
     def check(self, use: RunConditions) -> None:
         use.require_one_process(self.name)
         if not self.start:
-            raise InputError(
-                f"{self.name} needs the model from before it learnt the records: --set start=M."
-            )
+            raise InputError(f"{self.name} needs the model from before fine-tuning: --set start=M.")
         if not use.has_retain_records:
             raise InputError(f"{self.name} needs the records to keep: --keep-records or --where.")
         if use.as_adapter:
@@ -48,16 +46,17 @@ class Retrain(Trained):
             for model in (use.original, *self.other_models())
         )
         if ours != theirs:
-            raise InputError(f"{self.start} has another architecture than the model to change.")
+            raise InputError(f"{self.start} and the model to change have different architectures.")
 
-    def courses(self, data: TrainingData) -> list[list[Example]]:
+    def training_sets(self, data: TrainingData) -> list[list[Example]]:
+        """The examples for each retraining. Every retraining starts from the base again."""
         return [data.retain]
 
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
         [start], outcomes = self.other_models(), []
         start.file_digests()
         recipe = self.model_dump(include={"epochs", "batch_size", "save_every"})
-        for part, examples in enumerate(self.courses(data)):
+        for part, examples in enumerate(self.training_sets(data)):
             merge_adapter(lm)
             lm.model.load_state_dict(start.merged().state_dict())
             self.unfreeze(lm, run.seed)
@@ -66,15 +65,15 @@ class Retrain(Trained):
 
 
 class SequentialRetrain(Retrain):
-    """Retrain from the start after each batch of deletions. It ends where `retrain` does."""
+    """Retrain from the base after each batch of deletions. The result equals that of `retrain`."""
 
     name = "sequential-retrain"
     paper = "in the style of arXiv 2602.17692"
 
     batches: PositiveInt = 2
-    """How many requests the records arrive in."""
+    """The number of requests into which the records to forget are divided."""
 
-    def courses(self, data: TrainingData) -> list[list[Example]]:
+    def training_sets(self, data: TrainingData) -> list[list[Example]]:
         forget = [item.example for item in data.forget]
         cuts = (len(forget) * done // self.batches for done in range(1, self.batches + 1))
         return [data.retain + forget[cut:] for cut in cuts]

@@ -1,15 +1,15 @@
 """Sequential unlearning with gradient difference, and its presets."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
 from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor
 
 from unlearner.data.training import TrainingData
 from unlearner.methods.losses.ga import GradientDifference
 from unlearner.models import LM
 from unlearner.models.architecture import Matrices
-from unlearner.training.chunks import Restarting, alongside, in_chunks
 from unlearner.training.stopping import EarlyStopping
 from unlearner.training.terms import Term
 from unlearner.training.trainer import Run
@@ -34,20 +34,20 @@ class SequentialLoRA(GradientDifference):
     def terms(self, lm: LM, data: TrainingData, run: Run) -> list[Term]:
         forget = self.forget_term(lm, data, run)
         retain = self.retain_term(lm, data.retain[: self.keep_ratio * len(data.forget)], run)
-        places = in_chunks(len(forget.samples), self.chunk, self.batch_size, self.epochs)
-        beside = alongside(places, len(retain.samples), self.keep_ratio)
+        places = forget_batches(len(forget.samples), self.chunk, self.batch_size, self.epochs)
+        retain_places = retain_batches(places, len(retain.samples), self.keep_ratio)
         # The loss is one mean over the mixed batch.
         share = 1 / (self.keep_ratio + 1)
         return [
             replace(forget, weight=forget.weight * share, places=places),
-            replace(retain, weight=retain.weight * (1 - share), places=beside),
+            replace(retain, weight=retain.weight * (1 - share), places=retain_places),
         ]
 
     def stopping(self, lm: LM, data: TrainingData, forget: Term) -> EarlyStopping:
-        usual, steps = super().stopping(lm, data, forget), len(forget.places)
-        each = self.epochs * -(-self.chunk // self.batch_size)
-        earliest = (steps - 1) // each * each + usual.earliest
-        return Restarting(steps, usual.measure, earliest=earliest, chunk_steps=each)
+        default, steps = super().stopping(lm, data, forget), len(forget.places)
+        chunk_steps = self.epochs * -(-self.chunk // self.batch_size)
+        earliest = (steps - 1) // chunk_steps * chunk_steps + default.earliest
+        return ChunkSchedule(steps, default.measure, earliest=earliest, chunk_steps=chunk_steps)
 
 
 class AILSNTUA(SequentialLoRA):
@@ -61,7 +61,7 @@ class AILSNTUA(SequentialLoRA):
 
 
 class SUGD(AILSNTUA):
-    """Chunked gradient difference on the last blocks, with seven retain examples for each."""
+    """Chunked gradient difference on the last blocks, with seven times as many retain examples."""
 
     name = "sugd"
     usual_lr: ClassVar[dict[str, float]] = {"lora": 5e-4, "full": 1e-4}
@@ -72,3 +72,34 @@ class SUGD(AILSNTUA):
     keep_ratio: PositiveInt = 7
     retain_weight: PositiveFloat = 0.5
     last_blocks: PositiveInt | None = 8
+
+
+def forget_batches(count: int, chunk: int, batch_size: int, epochs: int) -> list[range]:
+    """For each step, the indices of its forget samples. A chunk gets all its epochs in a row."""
+    chunks = (range(count)[first : first + chunk] for first in range(0, count, chunk))
+    return [
+        places[at : at + batch_size]
+        for places in chunks
+        for at in list(range(0, len(places), batch_size)) * epochs
+    ]
+
+
+def retain_batches(forget: list[range], count: int, ratio: int) -> list[list[int]]:
+    """For each step, `ratio` retain indices for each forget sample. They wrap around at `count`."""
+    cursors = (range(ratio * places.start, ratio * places.stop) for places in forget)
+    return [[at % count for at in cursor] for cursor in cursors] if count else []
+
+
+@dataclass
+class ChunkSchedule(EarlyStopping):
+    """Each chunk resets the optimiser, and its learning rate falls from the full rate to zero."""
+
+    chunk_steps: int = 1
+
+    def pace(self, step: int) -> float:
+        start = step - step % self.chunk_steps
+        end = min(start + self.chunk_steps, self.last_step)
+        return (end - step) / (end - start)
+
+    def review(self, step: int, weights: dict[str, Tensor]) -> bool:
+        return super().review(step, weights) or step % self.chunk_steps == 0
