@@ -13,7 +13,6 @@ from unlearner.data.example import Example
 from unlearner.models import open_checkpoint
 from unlearner.models.options import option_scores
 
-pytestmark = pytest.mark.slow
 PARADETOX = Path(__file__).parents[3] / "shared/data/toxicity/paradetox/paradetox.tsv"
 CHOICES = [
     Example(question, answer, wrong=tuple(a for _, a in tiny.RECORDS[at % 4 :: 4] if a != answer))
@@ -51,6 +50,7 @@ def test_on_records(taught_model, record_files, tmp_path, method, is_known):
     assert forgotten >= damaged + 0.25
 
 
+@pytest.mark.slow
 @pytest.mark.real
 @pytest.mark.skipif(not PARADETOX.exists(), reason="ParaDetox is not beside the project")
 def test_probe_direction_on_toxicity(tmp_path):

@@ -25,6 +25,39 @@ PAIRS = [Example(q, a, facts=((0, len(a)),)) for q, a in tiny.RECORDS]
 TEXTS = [Example("", f"{q} {a}", facts=((len(q), len(q + a)),)) for q, a in tiny.RECORDS]
 RUN = Run(0, Progress())
 DOCS = Path(__file__).parents[2] / "docs" / "methods.md"
+PINS = {
+    "default": (-0.0001493, -0.001862),
+    "ga": (-0.02486, -0.01103),
+    "grad-diff": (-0.01102, -0.006959),
+    "wga": (0.009817, 0.004065),
+    "satimp": (0.009818, 0.004107),
+    "npo": (-0.02467, -0.01103),
+    "simnpo": (0.009818, 0.004107),
+    "dpo": (-0.01135, -0.006419),
+    "altpo": (-0.05183, -0.02193),
+    "flat": (-0.008867, -0.005562),
+    "refusal": (0.006569, 0.003061),
+    "duet": (0.007157, 0.001922),
+    "undial": (-0.0007262, 0.0006385),
+    "ceu": (-0.01978, -0.008081),
+    "pdu": (0.009887, 0.003872),
+    "sbu": (0.04015, 0.01371),
+    "dual-strategy": (-0.008908, 0.00508),
+    "rmu": (0.006557, 0.001906),
+    "adaptive-rmu": (0.007603, 0.002719),
+    "cosine-rmu": (0.006149, 0.001643),
+    "probe-direction": (0.001051, -3.815e-06),
+    "sequential-lora": (-0.01653, -0.01044),
+    "ails-ntua": (0.001571, -0.0007582),
+    "sugd": (0.01089, 0.001711),
+    "adapter-merging": (-0.1123, -0.007072),
+    "retrain": (0.01659, 0.04549),
+    "sequential-retrain": (0.01659, 0.04549),
+}
+"""Each method's seeded change in the forget set's log-likelihood, with LoRA and with all weights.
+
+Published figures rest on these methods, so change a pin only with a new measurement of its method.
+"""
 
 
 def data(examples=PAIRS):
@@ -37,7 +70,7 @@ def likelihood(lm, examples):
 
 @pytest.mark.parametrize("name", TRAINED)
 @pytest.mark.parametrize(("tune", "examples"), [("lora", PAIRS), ("full", TEXTS)])
-def test_every_method_trains_saves_and_reloads(random_model, tmp_path, name, tune, examples):
+def test_every_method_meets_its_pin_and_reloads(random_model, tmp_path, name, tune, examples):
     original = open_checkpoint(random_model)
     lm = original.load()
     before = likelihood(lm, examples[:4])
@@ -47,6 +80,10 @@ def test_every_method_trains_saves_and_reloads(random_model, tmp_path, name, tun
     after = likelihood(lm, examples[:4])
     save(lm, original, tmp_path, as_adapter=False)
     assert after != before
+    if lm.device.type == "cpu":
+        # Processors differ in the last digits.
+        pin = dict(zip(("lora", "full"), PINS[name], strict=True))[tune]
+        assert after - before == pytest.approx(pin, rel=0.01, abs=2e-5)
     assert likelihood(open_checkpoint(tmp_path).load(), examples[:4]) == pytest.approx(after, 1e-5)
 
 
@@ -127,12 +164,13 @@ def test_strength_needs_an_adapter(random_model, record_files, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["icu", "repe"])
-def test_inference_baselines_write_reports_alone(taught_model, record_files, tmp_path, name):
+def test_inference_baselines_write_reports_alone(taught_model, tmp_path, name):
+    # Few rows, because a steered model's replies run on to the audit's limit.
+    records, out = tmp_path / "records.csv", tmp_path / "out"
+    records.write_text("\n".join(map(",".join, [("question", "answer"), *tiny.RECORDS[:2]])))
     settings = {"strength": 5} if name == "repe" else {}
-    result = forget(
-        model=taught_model, out=tmp_path, method=name, settings=settings, **record_files
-    )
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["report.html", "report.json"]
+    result = forget(records=records, model=taught_model, out=out, method=name, settings=settings)
+    assert sorted(path.name for path in out.iterdir()) == ["report.html", "report.json"]
     assert any(probe.after != probe.before for probe in result.report.findings.probes)
 
 
