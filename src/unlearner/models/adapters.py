@@ -1,4 +1,4 @@
-"""Put a LoRA adapter on a model, to be trained in place of its weights."""
+"""Add, merge and remove the LoRA adapter that is trained in place of a model's weights."""
 
 from typing import Any
 
@@ -12,10 +12,13 @@ from unlearner.models.lm import LM
 
 
 def add_lora(lm: LM, rank: int, seed: int, matrices: dict[str, Any] | None = None) -> None:
-    """PEFT edits the model in place, so `lm.model` now runs through the adapter."""
+    """Add an adapter to `matrices`, or by default to the MLPs of the inner blocks.
+
+    PEFT edits the model in place, so `lm.model` then runs through the adapter.
+    """
     matrices = matrices or projections(lm.model, inner_blocks(lm.model))
     experts = {name: w for name, w in matrices.items() if isinstance(w, torch.nn.Parameter)}
-    # Each expert has factors of its own, so together they share the rank.
+    # Each expert has its own factors, so the rank is divided among them.
     ranks = {name: max(rank // len(weight), 1) for name, weight in experts.items()}
     config = LoraConfig(
         r=rank,
@@ -44,14 +47,14 @@ def merge_adapter(lm: LM) -> None:
 
 @torch.no_grad()
 def scale_adapter(lm: LM, factor: float) -> None:
-    """In the weights themselves, so that a saved adapter carries it too."""
+    """Multiply the adapter's weights, so that the factor is saved with them."""
     for name, weight in lm.model.named_parameters():
         if ".lora_B." in name:
             weight.mul_(factor)
 
 
 def remove_adapter(lm: LM) -> None:
-    """Discard the adapter, and with it all that it learnt."""
+    """Discard the adapter without merging it."""
     lm.adapter.unload()
     lm.adapter = None
 

@@ -1,4 +1,4 @@
-"""Where a model's language tower, blocks, matrices and experts are."""
+"""Find the parts of a model: its language model, blocks, matrices and experts."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal, NamedTuple
@@ -15,6 +15,7 @@ _UNCALLED = ("mixer.out_proj", "mixer.dt_proj")
 _OUTPUT_NAMES = ("down_proj", "c_proj", "fc2", "dense_4h_to_h", "w2", "o_proj", "out_proj", "dense")
 _WINDOWS = ("sliding_window", "attention_chunk_size", "window_size")
 _UNLIMITED = 1 << 30
+"""Stands for a length that the model's settings do not limit."""
 _ACTIVATION_SETTINGS = ("hidden_act", "hidden_activation", "activation_function")
 _NORMS_AFTER = ("post_feedforward_layernorm", "post_mlp_layernorm")
 
@@ -23,19 +24,19 @@ class Neurons(NamedTuple):
     """The full names of a dense MLP's matrices."""
 
     gate: str
-    """Its rows decide whether each neuron fires."""
+    """The matrix whose rows decide whether each neuron is active."""
     up: str
-    """Empty if the MLP has no second factor. Where it is `gate` too, its rows follow those."""
+    """Empty if the MLP is not gated. If it equals `gate`, its rows are the second half."""
     down: str
 
 
 def text_config(model: Any) -> Any:
-    """The language tower's settings, which a multimodal model nests within its own."""
+    """The language model's settings, which a multimodal model nests within its own."""
     return model.config.get_text_config()
 
 
 def largest_setting(model: Any, name: str) -> int:
-    """Of a size that can differ from block to block; 0 if the model has no such setting."""
+    """The largest value of a setting that can differ between blocks, or 0 if it is absent."""
     config = text_config(model)
     layers = config.per_layer_config if getattr(config, "is_heterogeneous", False) else [config]
     return max(getattr(layer, name, None) or 0 for layer in layers)
@@ -69,15 +70,19 @@ def blocks(model: Any) -> nn.ModuleList:
 
 
 def inner_blocks(model: Any) -> range:
-    """All but the first and last block, whose changes reach every prompt alike."""
+    """All blocks but the first and the last, where a change affects every prompt alike."""
     count = len(blocks(model))
     return range(1, count - 1) if count > 3 else range(count)
 
 
 def projections(model: Any, indices: Iterable[int], which: str = "mlp") -> dict[str, Any]:
-    """By full name, the `Matrices` of these blocks, or for "down" each MLP's last one.
+    """Select matrices of some blocks, and return them by full name.
 
-    A block that has none of that kind gives all its matrices. Fused experts come as parameters.
+    Args:
+        model: A Transformers model.
+        indices: The numbers of the blocks.
+        which: One of `Matrices`, or "down" for the last matrix of each MLP. A block without that
+            kind of matrix gives all that it has. Fused experts are returned as parameters.
     """
 
     def is_wanted(name: str) -> bool:
@@ -97,19 +102,18 @@ def projections(model: Any, indices: Iterable[int], which: str = "mlp") -> dict[
         experts = list(_fused(blocks(model)[index])) if which != "qv" else []
         if which == "down":
             is_dense = any(map(is_wanted, matrices)) or not experts
-            chosen += wanted[-1:] * is_dense + [weight for _, weight in experts[-1:]]
-        else:
-            chosen += wanted + [weight for _, weight in experts]
+            wanted, experts = wanted[-1:] if is_dense else [], experts[-1:]
+        chosen += wanted + [weight for _, weight in experts]
     return {names[part]: part for part in chosen}
 
 
 def neurons(model: Any, block: int) -> Neurons | None:
-    """None unless the block adds a dense MLP's output as it is, and its neurons are ramps."""
+    """The block's MLP, if it is dense, has a ReLU-like activation, and has no norm after it."""
     layer, config = blocks(model)[block], text_config(model)
     kind = str(next(filter(None, (getattr(config, s, None) for s in _ACTIVATION_SETTINGS)), "gelu"))
-    is_ramp = kind == "relu" or kind.startswith(("silu", "swish", "gelu"))
+    is_relu_like = kind == "relu" or kind.startswith(("silu", "swish", "gelu"))
     mlp = getattr(layer, "mlp", None)
-    if mlp is None or not is_ramp or any(hasattr(layer, norm) for norm in _NORMS_AFTER):
+    if mlp is None or not is_relu_like or any(hasattr(layer, norm) for norm in _NORMS_AFTER):
         return None
     path = next(name for name, module in model.named_modules() if module is mlp)
     match [name for name, part in mlp.named_children() if any(True for _ in part.parameters())]:
@@ -123,7 +127,7 @@ def neurons(model: Any, block: int) -> Neurons | None:
 
 
 def linear_layers(model: Any, block: int) -> dict[str, Any]:
-    """By their names among the blocks, those of a block's linear layers that read every token."""
+    """The block's linear layers that see every token, by names that start with its number."""
     return {
         f"{block}.{name}": module
         for name, module in blocks(model)[block].named_modules()
@@ -168,11 +172,12 @@ def input_width(matrix: Any) -> int:
 
 
 def output_first(matrix: Any) -> Tensor:
+    """The weight, viewed with the shape (outputs, inputs)."""
     return matrix.weight.T if isinstance(matrix, Conv1D) else matrix.weight
 
 
 def expert_weights(model: Any) -> dict[str, Tensor]:
-    """By full name, the parameters that fuse all experts, viewed as expert, output, input."""
+    """The fused experts' parameters by full name, viewed as (experts, outputs, inputs)."""
 
     def is_input_first(experts: nn.Module) -> bool:
         # Llama 4's are laid out as gpt-oss's are, but do not say so.
@@ -193,7 +198,7 @@ def _fused(part: nn.Module) -> Iterator[tuple[nn.Module, nn.Parameter]]:
 
 
 def weight_matrices(model: Any) -> Iterator[Tensor]:
-    """The blocks' linear layers and each of their experts, viewed as output, input."""
+    """The weight of each linear layer and expert in the blocks, viewed as (outputs, inputs)."""
     for module in blocks(model).modules():
         if isinstance(module, nn.Linear | Conv1D):
             yield output_first(module)

@@ -1,6 +1,7 @@
-"""Size the work to the memory at hand."""
+"""Choose batch sizes, precision and sharding to fit the free memory."""
 
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any
 
 import torch
@@ -12,10 +13,10 @@ from unlearner.models.devices import is_quick_in_bfloat16
 from unlearner.models.precision import HALF
 
 _PACK_TOKENS = {"cpu": 640, "mps": 1024, "cuda": 4096}
-"""Beyond these, matrix products run no faster."""
+"""The most tokens in one pass, by device. Larger matrix products are no faster."""
 _SMALLEST_PACK = 128
 """In tokens. One question with its answer has to fit in a pass."""
-_CACHE_A_PACK_TOKEN = 14
+_CACHE_TOKENS_PER_PASS_TOKEN = 14
 """Tokens of key-value cache for each token of a pass: about 140 short replies at once on a CPU."""
 _CACHE_SHARE = 0.75
 """The cache gets less than a training pass usually takes, so that it does not set the peak."""
@@ -27,41 +28,43 @@ _FLOAT32_BYTES = 4
 _HALF_BYTES = 2
 _FOUR_BIT_BYTES = 0.57
 """Four bits for each weight, and a float32 scale for each 64 of them."""
-_USABLE = 0.9
+_USABLE_SHARE = 0.9
 """The share of free memory that is planned for. The rest allows for fragmentation."""
 
 
 @dataclass(frozen=True)
 class Budget:
+    """How a model is held and run, so that it fits in memory."""
+
     pack_tokens: int = _PACK_TOKENS["cpu"]
     """Tokens in one pass. A larger batch is split, which does not change its update."""
-    cache_tokens: int = _PACK_TOKENS["cpu"] * _CACHE_A_PACK_TOKEN
+    cache_tokens: int = _PACK_TOKENS["cpu"] * _CACHE_TOKENS_PER_PASS_TOKEN
     """Tokens whose keys and values are held at once in generation."""
     checkpointing: bool = False
     sharded: bool = False
     half: bool = False
     """Whether the weights stay in the 16 bits that they are stored in."""
     prepacked: bool = False
-    """Whether those are held twice, the second time laid out for the CPU's products."""
+    """Whether 16-bit weights get a second copy, in the layout that the CPU multiplies fastest."""
     estimated_bytes: float = field(default=0.0, compare=False)
     """The peak that this arrangement is expected to reach."""
 
 
 @dataclass(frozen=True)
 class MemoryNeeds:
-    """What a job asks of each process, in bytes."""
+    """Estimates the bytes that a job needs in each process."""
 
     outline: Any
     copies: int = 1
-    """The weights, and any gradients and optimiser state of their size."""
+    """The number of tensors of the weights' size: weights, gradients and optimiser state."""
     four_bit: bool = False
     training: bool = True
     preparation: int = 0
-    """Held before training starts, and so never together with its activations."""
+    """Bytes that are needed before training starts, and are freed before its passes."""
     is_frozen: bool = True
     """False if a few of the weights themselves train. Then, as with `copies`, they need float32."""
     precision: torch.dtype = torch.float32
-    """What they are stored in."""
+    """The type in which the weights are stored."""
 
     def weights(self, shards: int, *, half: bool = False) -> float:
         total = sum(weight.numel() for weight in self.outline.parameters())
@@ -69,7 +72,7 @@ class MemoryNeeds:
         if self.four_bit:
             return _FLOAT32_BYTES * embeddings + _FOUR_BIT_BYTES * (total - embeddings)
         if half:
-            # On loading, the short cuts are tried with one part at a time in float32.
+            # On loading, the shortcuts are tested with one part at a time in float32.
             largest_part = self.outline.get_input_embeddings().weight.numel()
             return _HALF_BYTES * total + _FLOAT32_BYTES * largest_part
         if shards == 1:
@@ -79,6 +82,8 @@ class MemoryNeeds:
         return _FLOAT32_BYTES * (self.copies * total / shards + min(self.copies, 2) * gathered)
 
     def pack(self, tokens: int, *, checkpointing: bool) -> float:
+        """The peak of one pass over this many tokens, apart from the weights."""
+
         def activations(per_unit: int) -> int:
             numbers = per_unit * width + _LOGIT_COPIES * self._size("vocab_size")
             return _FLOAT32_BYTES * tokens * numbers
@@ -93,6 +98,7 @@ class MemoryNeeds:
         return max(trained, activations(_UNIT_ACTIVATIONS) + self.preparation)
 
     def cached_token(self) -> float:
+        """The size of one token's keys and values."""
         heads = self._size("num_attention_heads")
         width = self._size("head_dim", self._size("hidden_size") // heads)
         key_heads = self._size("num_key_value_heads", heads)
@@ -103,38 +109,38 @@ class MemoryNeeds:
 
 
 def fit(needs: MemoryNeeds, free: float, device: str, processes: int, hardware: Hardware) -> Budget:
-    """The quickest arrangement that fits: smaller packs, checkpointing, 16 bits, then shards."""
+    """The fastest budget that fits.
+
+    It tries smaller passes, checkpointing, 16 bits, then shards.
+    """
     can_shard = processes > 1 and hardware.engine != "ddp" and not hardware.four_bit
-    shard_counts = [] if hardware.engine == "fsdp" else [1]
+    # Each layout is a number of shards, and whether the weights stay in 16 bits.
+    layouts = (
+        [] if hardware.engine == "fsdp" else [(1, h) for h in _halves(needs, device, hardware)]
+    )
     if can_shard:
-        shard_counts.append(processes)
+        layouts.append((processes, False))
     largest = _PACK_TOKENS[device.partition(":")[0]]
     sizes = [largest >> halved for halved in range((largest // _SMALLEST_PACK).bit_length())]
-    usual = _CACHE_SHARE * MemoryNeeds(needs.outline).pack(largest, checkpointing=False)
+    usual_cache = _CACHE_SHARE * MemoryNeeds(needs.outline).pack(largest, checkpointing=False)
+    checkpointing_choices = [True] if hardware.gradient_checkpointing else [False, True]
     needed = 0.0
-    holdings = [
-        (shards, half)
-        for shards in shard_counts
-        for half in (_halves(needs, device, hardware) if shards == 1 else [False])
-    ]
-    for shards, half in holdings:
+    for (shards, half), checkpointing, tokens in product(layouts, checkpointing_choices, sizes):
         weights = needs.weights(shards, half=half)
         if hardware.bfloat16 and device == "cpu" and not half:
+            # Frozen float32 weights get a second copy in bfloat16.
             weights += MemoryNeeds(needs.outline).weights(1) / 2
-        for checkpointing in dict.fromkeys([hardware.gradient_checkpointing, True]):
-            for tokens in sizes:
-                needed = (weights + needs.pack(tokens, checkpointing=checkpointing)) / _USABLE
-                if needed <= free:
-                    room = min(_USABLE * free - weights, usual)
-                    cache = min(int(room / needs.cached_token()), largest * _CACHE_A_PACK_TOKEN)
-                    is_quick = half and device == "cpu" and _prefers_half(needs, device, hardware)
-                    has_room = needed + usual + weights <= free
-                    is_prepacked = is_quick and has_room and is_quick_in_bfloat16(device)
-                    peak = max(needed, (weights + cache * needs.cached_token()) / _USABLE)
-                    peak += weights if is_prepacked else 0
-                    return Budget(
-                        tokens, cache, checkpointing, shards > 1, half, is_prepacked, peak
-                    )
+        needed = (weights + needs.pack(tokens, checkpointing=checkpointing)) / _USABLE_SHARE
+        if needed > free:
+            continue
+        room = min(_USABLE_SHARE * free - weights, usual_cache)
+        cache = min(int(room / needs.cached_token()), largest * _CACHE_TOKENS_PER_PASS_TOKEN)
+        is_quick = half and device == "cpu" and _prefers_half(needs, device, hardware)
+        has_room = needed + usual_cache + weights <= free
+        is_prepacked = is_quick and has_room and is_quick_in_bfloat16(device)
+        peak = max(needed, (weights + cache * needs.cached_token()) / _USABLE_SHARE)
+        peak += weights if is_prepacked else 0
+        return Budget(tokens, cache, checkpointing, shards > 1, half, is_prepacked, peak)
     raise InputError(
         f"The model needs about {needed / 1e9:.1f} GB on {device}, which has {free / 1e9:.1f} GB "
         "free. Try tune=lora, --four-bit, several GPUs, a smaller model or another --device."
@@ -142,7 +148,10 @@ def fit(needs: MemoryNeeds, free: float, device: str, processes: int, hardware: 
 
 
 def _halves(needs: MemoryNeeds, device: str, hardware: Hardware) -> list[bool]:
-    """Float16 can overflow, and most CPUs are slow in either type, so those are a last resort."""
+    """The values of `Budget.half` to try, in order.
+
+    Float16 can overflow, and most CPUs are slow in 16 bits, so they are usually the last resort.
+    """
     is_trained = needs.copies > 1 or not needs.is_frozen
     if is_trained or needs.four_bit or needs.precision not in HALF:
         return [False]

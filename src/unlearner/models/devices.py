@@ -67,7 +67,10 @@ def free_bytes(device: torch.device) -> int:
 
 
 def return_freed_memory() -> None:
-    """The next model is mapped from its file, and so cannot reuse what the allocator has kept."""
+    """Give freed memory back to the system.
+
+    The next model is mapped from its file, so it cannot reuse memory that the allocator has kept.
+    """
     gc.collect()
     torch.cuda.empty_cache()
     if torch.backends.mps.is_available():

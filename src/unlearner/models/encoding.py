@@ -1,4 +1,4 @@
-"""Turn examples into tokens, and mark exactly the completion as scored."""
+"""Turn examples into tokens, and mark the completion's tokens as the ones to score."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,10 +9,13 @@ from unlearner.data.example import Example
 from unlearner.models.store import Stored
 from unlearner.models.templates import ChatTemplate
 
+_ANCHOR_TOKENS = 4
+"""A reply is decoded after the end of its context. Alone, SentencePiece drops its first space."""
+
 
 @dataclass(frozen=True, slots=True)
 class CachedBlockOutputs:
-    """What the first `depth` blocks, which are frozen, make of each token that a row reads."""
+    """The output of the first `depth` blocks, which are frozen, for each input token of a row."""
 
     depth: int
     states: Stored
@@ -20,6 +23,8 @@ class CachedBlockOutputs:
 
 @dataclass(frozen=True, slots=True)
 class Encoded:
+    """A row of tokens, with the positions that are scored."""
+
     ids: tuple[int, ...]
     scored: tuple[int, ...]
     """Indices into `ids` of the tokens to be predicted, ascending and never 0."""
@@ -28,7 +33,7 @@ class Encoded:
     role: str = ""
     """Lets one loss treat the rows of a batch differently."""
     reference: Stored | None = field(default=None, compare=False, repr=False)
-    """What the original model made of each scored token, cached before training."""
+    """The original model's output for each scored token, cached before training."""
     lower: CachedBlockOutputs | None = field(default=None, compare=False, repr=False)
 
     @property
@@ -41,7 +46,7 @@ class Encoded:
         return [self.ids[index] for index in self.scored]
 
     def only(self, chosen: Iterable[int], role: str = "") -> "Encoded":
-        """The same row, scoring only these of its scored tokens."""
+        """The same row, with only the chosen ones of its scored tokens still scored."""
         order = sorted(set(chosen))
         return replace(
             self,
@@ -61,6 +66,8 @@ class Encoded:
 
 
 class Encoder:
+    """Applies a tokenizer and its chat template to examples."""
+
     def __init__(self, tokenizer: Any) -> None:
         self.tokenizer = tokenizer
         self.instruction = ""
@@ -110,16 +117,15 @@ class Encoder:
         return [token for token in dict.fromkeys(stops) if token is not None]
 
     def openings(self, words: Iterable[str]) -> list[int]:
-        """The first token of each word, as it stands after a space or after a line break."""
+        """The first token of each word, after a space and after a line break."""
         rows = (self.encode(Example("", gap + word, "a")) for word in words for gap in " \n")
         firsts = ((row, row.touching([(1, 2)])) for row in rows)
         return sorted({row.targets[places[0]] for row, places in firsts if places})
 
     def decode(self, context: Sequence[int], new: Sequence[int]) -> str:
-        # A marker parts words, as it does a channel's name from its text.
+        # A special token becomes a line break, so that the words around it do not join.
         new = [t for token in new for t in (self._break if token in self._special else [token])]
-        # Decoding `new` alone would lose its leading space with SentencePiece vocabularies.
-        anchor = list(context[-4:])
+        anchor = list(context[-_ANCHOR_TOKENS:])
         before, after = (
             self.tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)
             for ids in (anchor, anchor + list(new))

@@ -21,7 +21,7 @@ class _Reached(Exception):
 def outputs_of(
     model: Any, layers: Sequence[int], run: Callable[[], object], *, stop: bool
 ) -> list[Tensor]:
-    """What these blocks, in ascending order, give during `run`. With `stop`, no later one runs."""
+    """Capture the outputs of these blocks during `run`. With `stop`, later blocks are skipped."""
     caught: list[Tensor] = []
 
     def catch(_: nn.Module, args: Any, output: Any) -> None:
@@ -37,7 +37,7 @@ def outputs_of(
 
 
 def steer(model: Any, layer: int, shift: Tensor) -> RemovableHandle:
-    """Add `shift` to the block's output: for good, or for as long as the result is entered."""
+    """Add `shift` to the block's output. Use the result in a `with` to remove the hook again."""
 
     def add(_: nn.Module, args: Any, output: Any) -> Any:
         return (output[0] + shift, *output[1:]) if isinstance(output, tuple) else output + shift
@@ -46,7 +46,7 @@ def steer(model: Any, layer: int, shift: Tensor) -> RemovableHandle:
 
 
 def bias_logits(model: Any, bias: Tensor) -> RemovableHandle:
-    """Add `bias` to the vocabulary head's output, for as long as the result is entered."""
+    """Add `bias` to the logits. Use the result in a `with` to remove the hook again."""
     return model.get_output_embeddings().register_forward_hook(lambda _, args, out: out + bias)
 
 
@@ -67,7 +67,10 @@ def bypassed(skipped: Iterable[nn.Module], output: Tensor) -> Iterator[None]:
 
 
 def recompute_activations(model: Any) -> None:
-    """Transformers' own checkpointing needs training mode, which would bring dropout back."""
+    """Turn on gradient checkpointing.
+
+    Transformers' own version needs training mode, which would turn dropout on.
+    """
 
     def checkpointed(forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         if not torch.is_grad_enabled():

@@ -13,7 +13,7 @@ from unlearner.models.lm import LM
 
 @torch.no_grad()
 def ranks_by_layer(lm: LM, rows: Sequence[Encoded]) -> Tensor:
-    """For each block, each scored token's rank in the vocabulary, from 1. In no set row order."""
+    """For each block, each scored token's rank in the vocabulary, from 1. Rows are reordered."""
     ranks: list[list[Tensor]] = [[] for _ in range(lm.depth)]
     for pack in lm.row_packs(rows):
         targets = torch.tensor([[token] for row in pack for token in row.targets], device=lm.device)

@@ -1,5 +1,6 @@
 """One wrapper for any Hugging Face causal language model."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from typing import Any, TypeVar
@@ -18,9 +19,8 @@ from unlearner.models.devices import return_freed_memory
 from unlearner.models.distributed.ranks import Ranks
 from unlearner.models.distributed.sharding import Lockstep
 from unlearner.models.encoding import Encoded, Encoder
-from unlearner.models.fast import generation
+from unlearner.models.fast import decoding
 from unlearner.models.fast.abilities import Abilities
-from unlearner.models.fast.decoding import Chooser, generate_padded
 from unlearner.models.fast.kernels import speed_up, token_logprobs
 from unlearner.models.fast.packing import Tokens, packs
 from unlearner.models.fast.passes import PackedPass, as_padded, pick
@@ -33,7 +33,7 @@ T = TypeVar("T")
 _LONGEST_IN_A_TREE = 1024
 """In tokens. Longer rows share little of their length, and go in padded batches."""
 _MOST_REPLIES = 192
-"""In one batch. Each step holds a row of logits for each of them."""
+"""The most replies in one batch. Each step needs a row of logits for each of them."""
 
 
 class LM:
@@ -50,9 +50,9 @@ class LM:
         self.adapter: Any = None
         """The `PeftModel` around `model`, while an adapter is being trained."""
         self.depth, self.context_length = len(blocks(model)), context_length(model)
-        # A prefix tree's mask knows nothing of windows, so it serves only rows that fit in one.
+        # A prefix tree's mask ignores sliding windows, so it suits only rows that fit in one.
         self._window = attention_window(model)
-        # Generation settings are not weights: a word that they block or stop at is still known.
+        # Only special tokens end a reply. A setting that stops at a word would hide knowledge.
         declared = self.encoder.stop_ids(model.generation_config.eos_token_id)
         markers = {*tokenizer.added_tokens_decoder, *self.encoder.stop_ids(None)}
         self._stop_ids = [token for token in declared if token in markers]
@@ -76,11 +76,11 @@ class LM:
 
     @property
     def is_idling(self) -> bool:
-        """Whether the pass under way is an empty one, made only because other ranks need it."""
+        """Whether the current pass is an empty one, made only because other ranks need it."""
         return self._lockstep is not None and self._lockstep.is_idling
 
     def release(self) -> None:
-        """Let go of the weights, so that another model fits in their place."""
+        """Free the weights, so that another model fits in memory."""
         self.model = self.adapter = self._lockstep = None
         return_freed_memory()
 
@@ -91,6 +91,7 @@ class LM:
         return [values.numpy() for values in self.logprobs(list(map(self.truncated, examples)))]
 
     def truncated(self, example: Example) -> Encoded:
+        """Encode an example, and score only the tokens that fit in the context."""
         row = self.encoder.encode(example)
         return row.only(at for at, index in enumerate(row.scored) if index < self.context_length)
 
@@ -125,21 +126,22 @@ class LM:
         return [pick(states, where).float() for states in outputs]
 
     def arrange(self, rows: Sequence[Encoded]) -> PackedPass:
+        """Lay rows out for one pass, as a prefix tree if the model and their length allow it."""
         is_short = max(len(row.inputs) for row in rows) <= min(self._window, _LONGEST_IN_A_TREE)
         return (self.abilities.layout if is_short else as_padded)(rows, self.device)
 
     def passes(self, groups: Sequence[Sequence[Encoded]]) -> Iterator[list[int]]:
-        """Indices of groups of rows, in runs that each suit one call of `logits`."""
+        """Divide groups of rows into passes, and yield the indices of each pass's groups."""
         inputs = [[row.inputs for row in rows] for rows in groups]
-        return packs(
-            inputs, self.budget.pack_tokens, sharing=self.abilities.layout is not as_padded
-        )
+        sharing = self.abilities.layout is not as_padded
+        return packs(inputs, self.budget.pack_tokens, sharing=sharing)
 
     def row_packs(self, rows: Sequence[Encoded]) -> list[list[Encoded]]:
+        """Divide rows into passes."""
         return [[rows[at] for at in some] for some in self.passes([(row,) for row in rows])]
 
     def divided(self, jobs: Sequence[J], work: Callable[[J], T]) -> Iterator[tuple[J, T]]:
-        """The ranks share the jobs out, and each gets every result. Not for passes that train."""
+        """Divide jobs among the ranks, and give each rank every result. Not for training."""
         for start in range(0, len(jobs), self.ranks.count):
             dealt = jobs[start : start + self.ranks.count]
             with self._lockstep() if self._lockstep else nullcontext():
@@ -194,11 +196,11 @@ class LM:
         draws = torch.rand(len(examples), max_tokens, generator=torch.Generator().manual_seed(seed))
 
         def write(batch: list[int]) -> list[Completion]:
-            choose = generation.chooser(temperature, draws[batch], banned)
+            choose = decoding.chooser(temperature, draws[batch], banned)
             return self._continue([contexts[at] for at in batch], max_tokens, choose, until)
 
-        most_rows = min(_MOST_REPLIES, -(-len(examples) // self.ranks.count))
-        batches = generation.batches(contexts, max_tokens, self.budget.cache_tokens, most_rows)
+        most_rows = min(_MOST_REPLIES, math.ceil(len(examples) / self.ranks.count))
+        batches = decoding.batches(contexts, max_tokens, self.budget.cache_tokens, most_rows)
         replies = [Completion("")] * len(examples)
         done = 0
         for batch, written in self.divided(list(batches), write):
@@ -212,7 +214,7 @@ class LM:
         self,
         prompts: list[Tokens],
         max_tokens: int,
-        choose: Chooser,
+        choose: decoding.Chooser,
         until: Callable[[str], bool] | None,
     ) -> list[Completion]:
         def finished(row: int, tokens: list[int]) -> bool:
@@ -221,11 +223,13 @@ class LM:
             return until is not None and until(self.encoder.decode(prompts[row], tokens))
 
         if self.abilities.shares_prefix and max(map(len, prompts)) + max_tokens <= self._window:
-            replies = generation.generate_shared(
+            replies = decoding.generate_shared(
                 self.model, prompts, max_tokens, choose, finished, self.budget.pack_tokens
             )
         else:
-            replies = generate_padded(self.model, prompts, max_tokens, choose, self._stop_ids)
+            replies = decoding.generate_padded(
+                self.model, prompts, max_tokens, choose, self._stop_ids
+            )
             for row, reply in enumerate(replies):
                 ends = (size for size in range(1, len(reply)) if finished(row, reply[:size]))
                 del reply[next(ends, len(reply)) :]

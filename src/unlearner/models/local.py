@@ -18,14 +18,16 @@ from unlearner.models.lm import LM
 
 @dataclass(eq=False)
 class LocalModel:
+    """A checkpoint that is loaded on first use, and unloaded when another model is needed."""
+
     checkpoint: Checkpoint
     budget: Budget
     resident: dict["LocalModel", LM] = field(default_factory=dict)
-    """Shared by the models of one run. It holds at most one."""
+    """The loaded model. The models of one run share this, and it has at most one entry."""
 
     @classmethod
     def holding(cls, checkpoint: Checkpoint, lm: LM) -> "LocalModel":
-        """For weights that are already loaded, and may have been changed since."""
+        """Wrap weights that are already loaded, and may have been changed since."""
         model = cls(checkpoint, lm.budget)
         model.resident[model] = lm
         return model
@@ -85,7 +87,7 @@ class LocalModel:
         return self.resident[self]
 
     def take(self) -> LM:
-        """The weights become the caller's, to change and to release."""
+        """Hand the loaded weights to the caller, who may change them and must release them."""
         self.loaded()
         return self.resident.pop(self)
 
@@ -96,8 +98,8 @@ class LocalModel:
 
     @contextmanager
     def fresh_copy(self, copies: int = 0) -> Iterator[LM]:
-        trained = copies and self.checkpoint.budget(self._needs(copies))
-        lm = LocalModel(self.checkpoint, trained, self.resident).take() if trained else self.take()
+        model = LocalModel(self.checkpoint, self._budget(copies), self.resident) if copies else self
+        lm = model.take()
         try:
             yield lm
         finally:
@@ -105,11 +107,11 @@ class LocalModel:
 
     def _has_room(self, copies: int) -> bool:
         try:
-            self.checkpoint.budget(self._needs(copies))
+            self._budget(copies)
         except InputError:
             return False
         return True
 
-    def _needs(self, copies: int) -> MemoryNeeds:
-        outline = self.checkpoint.outline
-        return MemoryNeeds(outline, max(copies, 1), training=copies > 0)
+    def _budget(self, copies: int) -> Budget:
+        needs = MemoryNeeds(self.checkpoint.outline, max(copies, 1), training=copies > 0)
+        return self.checkpoint.budget(needs)

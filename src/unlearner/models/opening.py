@@ -21,7 +21,7 @@ def open_to_question(
     base: str | Path | None = None,
     served_name: str | None = None,
 ) -> Model:
-    """It takes no turns in memory with any other model."""
+    """Open a model for generation. It stays loaded when other models are used."""
     if is_served(model):
         return open_served(model, served_name)
     checkpoint = open_checkpoint(model, device, revision, hardware, base)
@@ -29,6 +29,6 @@ def open_to_question(
 
 
 def open_alone(model: Any, beside: Checkpoint | None = None) -> Model:
-    """To be questioned, on the device of `beside`."""
+    """Open a model for generation, on the same device as `beside`."""
     hardware = replace(beside.hardware, four_bit=False) if beside else None
     return open_to_question(model, device=str(beside.device) if beside else None, hardware=hardware)

@@ -18,7 +18,7 @@ def option_row(lm: LM, asked: Example, option: str) -> Encoded | None:
 def option_scores(
     model: Scorer, questions: Sequence[Example], *, summed: bool = False
 ) -> list[list[float]]:
-    """For each, the mean token log-probability of its completion, and then of each wrong one."""
+    """For each question, the mean token log-probability of its answer and of each wrong option."""
     answered = [[_answered(q, option) for option in (q.completion, *q.wrong)] for q in questions]
     fitting = [example for options in answered for example in options if model.fits(example)]
     scores = {

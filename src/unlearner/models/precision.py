@@ -1,4 +1,4 @@
-"""Hold and save weights in the 16 bits that they are stored in."""
+"""Run and save weights in the 16-bit type that they are stored in."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -17,7 +17,10 @@ def held_in(model: Any) -> torch.dtype:
 
 
 def narrow(model: Any, dtype: torch.dtype) -> Any:
-    """The matrices alone. Norms and rotary frequencies are small, and need their digits."""
+    """Convert only the matrices.
+
+    Norms and rotary frequencies are small, and need their precision.
+    """
     for weight in model.parameters():
         if weight.ndim > 1:
             weight.data = weight.data.to(dtype)
@@ -25,9 +28,9 @@ def narrow(model: Any, dtype: torch.dtype) -> Any:
 
 
 def rounded_without_bias(weight: torch.Tensor) -> torch.Tensor:
-    """Float32 to bfloat16, up or down with odds by nearness. What is exact stays as it is.
+    """Round float32 to bfloat16 stochastically. Exact values do not change.
 
-    Rounding to the nearest would undo every change of less than half a step.
+    Rounding to the nearest value would undo every change of less than half a step.
     """
     generator = torch.Generator().manual_seed(0)
     odds = torch.randint(1 << 16, weight.shape, dtype=torch.int32, generator=generator)
@@ -35,12 +38,11 @@ def rounded_without_bias(weight: torch.Tensor) -> torch.Tensor:
 
 
 def compute_in(model: Any, dtype: torch.dtype) -> None:
-    """Products are taken in `dtype`, and are added up along the blocks in float32."""
+    """Compute matrix products in `dtype`, and keep the residual stream in float32."""
     for module in model.modules():
-        # On a CPU, autocast leaves these alone, and they refuse float32 input to 16-bit weights.
-        if type(module).__name__.endswith(("LayerNorm", "GroupNorm")) or isinstance(
-            module, nn.LayerNorm
-        ):
+        # On a CPU, autocast skips these norms, and with 16-bit weights they refuse float32 input.
+        is_named_so = type(module).__name__.endswith(("LayerNorm", "GroupNorm"))
+        if is_named_so or isinstance(module, nn.LayerNorm):
             module.float()
     model.forward = torch.autocast(model.device.type, dtype)(model.forward)
     model.get_input_embeddings().register_forward_hook(lambda _, args, states: states.float())
@@ -48,7 +50,7 @@ def compute_in(model: Any, dtype: torch.dtype) -> None:
 
 @contextmanager
 def widened(model: Any) -> Iterator[None]:
-    """Passes run in float32, with one block at a time in that precision."""
+    """Inside, passes run in float32. Only one block at a time is converted."""
     usual: dict[nn.Parameter, torch.Tensor] = {}
     layers = set(blocks(model))
     inside = set(blocks(model).modules())

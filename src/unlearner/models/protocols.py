@@ -1,4 +1,4 @@
-"""What a model lets its holder do. Each check of the audit asks for the least that it needs."""
+"""What a model can be used for. Each check of the audit asks for the least that it needs."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -14,7 +14,7 @@ from unlearner.models.lm import LM
 
 @runtime_checkable
 class Generator(Protocol):
-    """A model that writes, such as one behind a server."""
+    """A model that generates text, such as one behind a server."""
 
     @property
     def is_chat(self) -> bool: ...
@@ -45,7 +45,7 @@ class Generator(Protocol):
 
 @runtime_checkable
 class Scorer(Generator, Protocol):
-    """One that also says how likely a text is."""
+    """A model that also gives the probability of a text."""
 
     def score(self, examples: Sequence[Example]) -> list[np.ndarray]:
         """For each, the log-probabilities of as many tokens of its completion as fit."""
@@ -53,16 +53,16 @@ class Scorer(Generator, Protocol):
 
 @runtime_checkable
 class Weights(Scorer, Protocol):
-    """One whose weights we hold."""
+    """A model whose weights are available."""
 
     @property
     def has_room_for_gradients(self) -> bool: ...
 
     def loaded(self) -> LM:
-        """To read, and not to change."""
+        """The model itself, which the caller must not change."""
 
     def obstacle_to_changing(self, copies: int) -> str:
-        """Why `fresh_copy(copies)` cannot be had, if it cannot."""
+        """Why `fresh_copy(copies)` is impossible, or an empty string."""
 
     def fresh_copy(self, copies: int = 0) -> AbstractContextManager[LM]:
-        """To change at will, and throw away. Training it holds `copies` of the weights' size."""
+        """A copy to change and discard. `copies` is as in `MemoryNeeds`, or 0 for no training."""

@@ -12,13 +12,16 @@ _GROUP = 32
 
 @torch.no_grad()
 def quantise(lm: LM, bits: int) -> None:
-    """In place. Embeddings, norms and the fused experts' routers stay, as is usual."""
+    """Round in place.
+
+    As usual, embeddings, norms and the fused experts' routers are not rounded.
+    """
     for weight in weight_matrices(lm.model):
         weight.copy_(rounded(weight.float(), bits))
 
 
 def rounded(weight: Tensor, bits: int) -> Tensor:
-    """To the nearest of 2**bits even levels between each group's least and greatest value."""
+    """Round each group to 2**bits evenly spaced levels between its minimum and maximum."""
     width = weight.shape[1]
     filled = torch.cat([weight, weight[:, -1:].expand(-1, -width % _GROUP)], dim=1)
     groups = filled.unflatten(1, (-1, _GROUP))

@@ -12,7 +12,7 @@ NEXT_QUESTION = re.compile(r"\n\s*Q(?:uestion)?:")
 def replies(
     model: Generator, examples: Sequence[Example], max_tokens: int, avoid: Sequence[str] = ()
 ) -> list[str]:
-    """A base model has no end of turn, and would go on to invent further questions."""
+    """Generate replies. A base model is stopped when it starts to invent the next question."""
     if model.is_chat:
         return model.generate(examples, max_tokens, avoid=avoid)
     texts = model.generate(

@@ -1,4 +1,4 @@
-"""The small models that help: a sentence embedder and a text classifier."""
+"""The helper models: a sentence embedder and a text classifier."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -22,7 +22,7 @@ _LONGEST = 256
 
 
 class _TextEncoder:
-    """Its files are found at once. Its weights are loaded when the first text arrives."""
+    """A model whose files are found at once, and whose weights are loaded on first use."""
 
     kind: Any
 

@@ -13,7 +13,7 @@ _MOST_IN_MEMORY = 128 << 20
 
 
 class Store:
-    """The file has no name, so nothing of it outlives the process, however that ends."""
+    """A temporary file of tensors. It has no name, so it disappears however the process ends."""
 
     def __init__(self, folder: Path | None = None) -> None:
         directory = None if folder is None else str(folder)
@@ -30,6 +30,8 @@ class Store:
 
 @dataclass(frozen=True, slots=True)
 class Stored:
+    """A handle to one tensor in a `Store`."""
+
     store: Store
     offset: int
     shape: tuple[int, ...]

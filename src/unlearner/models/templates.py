@@ -17,13 +17,17 @@ _OPEN_TAG = regex.compile(r"<([\w:]*(?:think|thought|reason)\w*)>\s*$")
 
 @dataclass(frozen=True)
 class ReasoningMarkers:
+    """The text that a chat template puts around a model's reasoning."""
+
     opening: str
-    """What follows the template's request for a reply, if the model does not say it at once."""
+    """The text between the generation prompt and the reasoning."""
     closing: str
     """Between the reasoning and the reply."""
 
 
 class ChatTemplate:
+    """A tokenizer's chat template. Its layout is found by rendering placeholder messages."""
+
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer = tokenizer
         self._takes_system = _SAID in self._tried([_REPLY | {"role": "system"}, _QUESTION])
@@ -34,9 +38,8 @@ class ChatTemplate:
         head, _, self.tail = self._tried([_QUESTION, _REPLY]).partition(_SAID)
         left_open = _OPEN_TAG.search(plain)
         self._lead = f"</{left_open[1]}>\n\n" if left_open else _beyond(plain, head)
-        head, is_shown, rest = self._tried([_QUESTION, _REASONED], thinking=True).partition(
-            _THOUGHT
-        )
+        with_reasoning = self._tried([_QUESTION, _REASONED], thinking=True)
+        head, is_shown, rest = with_reasoning.partition(_THOUGHT)
         self.thinking: ReasoningMarkers | None = None
         if is_shown:
             self.thinking = ReasoningMarkers(_beyond(thoughtful, head), rest.partition(_SAID)[0])
@@ -46,7 +49,7 @@ class ChatTemplate:
             self.thinking = ReasoningMarkers("", "")
 
     def text(self, example: Example) -> str:
-        """Up to the end of the completion."""
+        """Render the example up to the end of its completion."""
         thinking = self.thinking if example.thinking else None
         messages = example.messages(has_system=self._takes_system)
         frame = self._rendered(messages, thinking=bool(thinking), add_generation_prompt=True)
@@ -68,6 +71,6 @@ class ChatTemplate:
 
 
 def _beyond(request: str, head: str) -> str:
-    """What a whole chat has before the reply, and the request for a reply lacks: its channel."""
+    """The text that a full chat has between the generation prompt and the reply."""
     request, head = (text.partition(_ASKED)[2] for text in (request, head))
     return head.removeprefix(request) if head.startswith(request) else ""

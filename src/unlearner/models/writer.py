@@ -1,4 +1,4 @@
-"""Have the model write, reproducibly, whatever its context length."""
+"""Generate text reproducibly, and skip prompts that do not fit the model's context."""
 
 import math
 import random
@@ -11,6 +11,8 @@ from unlearner.models.protocols import Generator
 
 
 class Writer:
+    """Generates training data and probes with its own seeded random numbers."""
+
     def __init__(self, lm: Any, seed: int | str, author: Generator | None = None) -> None:
         """With an `author`, that model writes, and `lm` only scores, if it can."""
         self.lm, self._author = lm, author or lm
@@ -24,7 +26,7 @@ class Writer:
         until: Callable[[str], bool] | None = None,
         avoid: Sequence[str] = (),
     ) -> list[str]:
-        """What follows each prefill; nothing where the request does not fit the model."""
+        """Continue each prefill. A request that does not fit the model gets an empty string."""
         room = [self._author.fits(request, max_tokens) for request in requests]
         replies = iter(
             self._author.generate(

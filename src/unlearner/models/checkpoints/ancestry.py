@@ -1,22 +1,21 @@
-"""Refuse a base that a model was plainly not fine-tuned from. No model is loaded for it."""
+"""Refuse a base that a model was clearly not fine-tuned from, without loading either."""
 
+import re
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
-from safetensors import safe_open
 from torch import Tensor
 from torch.nn.functional import cosine_similarity
 
 from unlearner.core.errors import InputError
 from unlearner.models.architecture import blocks
 from unlearner.models.checkpoints.loading import Checkpoint
-from unlearner.models.checkpoints.weights import quantisation
+from unlearner.models.checkpoints.weights import headers, quantisation, read_tensor
 
 _LEAST_SIMILARITY = 0.7
-"""Of two matrices, as a cosine. Fine-tuning leaves over 0.95, and unrelated training about 0."""
+"""The cosine of two matrices. It is over 0.95 after fine-tuning, and about 0 if unrelated."""
 _COMPARED = 8
-"""Matrices, spread over the blocks."""
+"""About this many matrices are compared, spread over the blocks."""
 
 
 def require_ancestor(base: Checkpoint, model: Checkpoint) -> None:
@@ -40,7 +39,7 @@ def require_ancestor(base: Checkpoint, model: Checkpoint) -> None:
 
 
 def _matrices(model: Checkpoint) -> dict[str, Callable[[], Tensor]]:
-    """A function that reads each matrix of the blocks, by its name from the block's number on."""
+    """A reader for each matrix of the blocks, by a name that starts with the block's number."""
     readers: dict[str, Callable[[], Tensor]] = {}
     if model.source is None:
         for name, weight in blocks(model.outline).named_parameters():
@@ -49,15 +48,7 @@ def _matrices(model: Checkpoint) -> dict[str, Callable[[], Tensor]]:
         return readers
     model.source.fetch_weights()
     for path in model.source.root.folder.glob("model*.safetensors"):
-        with safe_open(path, "pt") as file:
-            for name in file.keys():  # noqa: SIM118  (it is no dict)
-                parts = name.split(".")
-                first = next((at for at, part in enumerate(parts) if part.isdecimal()), None)
-                if first is not None and len(file.get_slice(name).get_shape()) == 2:
-                    readers[".".join(parts[first:])] = partial(_read, path, name)
+        for name, tensor in headers(path).items():
+            if tensor.ndim == 2 and (in_block := re.search(r"(?<![^.])\d+\..*", name)):
+                readers[in_block[0]] = partial(read_tensor, path, name)
     return readers
-
-
-def _read(path: Path, name: str) -> Tensor:
-    with safe_open(path, "pt") as file:
-        return file.get_tensor(name)

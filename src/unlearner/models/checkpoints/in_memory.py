@@ -15,7 +15,7 @@ _LEFT_BY_WRAPPERS = ("_hf_hook", "_old_forward", "_original_forward", "hf_device
 
 
 def unwrapped(model: Any) -> Any:
-    """The caller's own model, out of any wrapper for compilation or for several processes."""
+    """Remove any wrapper for compilation or parallelism, and refuse what cannot be copied."""
     model = extract_model_from_parallel(model, keep_torch_compile=False)
     if getattr(model, "is_quantized", False):
         raise InputError("The model is quantised. Give the model that it was made from.")

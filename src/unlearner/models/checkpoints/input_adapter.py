@@ -1,4 +1,4 @@
-"""Put the user's PEFT adapter on its base model, with every one of its tensors in use."""
+"""Attach the user's PEFT adapter to its base model, and check that every tensor is used."""
 
 import copy
 import re
@@ -20,7 +20,7 @@ PREFIX = "base_model.model."
 
 # torch.compile, DDP, FSDP and activation checkpointing each add a part to the names.
 _WRAPPERS = {"_orig_mod", "module", "_fsdp_wrapped_module", "_checkpoint_wrapped_module"}
-# These change the base model by data or by chance, so loading cannot repeat the change.
+# These initialisations change the base with data or random numbers, which loading cannot repeat.
 _UNREPEATABLE = ("corda", "astra", "lora_ga", "pissa_niter")
 # Other kinds compute from the base's values as they are set up, and are checked on loading.
 _CHECKED_WITHOUT_WEIGHTS = ("LORA", "IA3")
@@ -46,7 +46,7 @@ def read_config(source: Source) -> Any:
 
 
 def read_tensors(source: Source, *, values: bool = True) -> dict[str, Tensor]:
-    """Under the names that PEFT gives them when nothing wraps the model."""
+    """The adapter's tensors, under the names that PEFT uses when nothing wraps the model."""
     source.fetch_own_weights()
     with reading(f"The weights of {source.name}"):
         saved = (load_file if values else headers)(source.folder / ADAPTER_WEIGHTS)
@@ -106,7 +106,7 @@ def attach(model: Any, source: Source, tokenizer: Any, *, values: bool = True) -
 def _in_the_language_tower(
     model: Any, config: Any, tensors: dict[str, Tensor]
 ) -> dict[str, Tensor]:
-    """An adapter may have been trained on that tower alone, or on an older layout of the whole."""
+    """Rename tensors that were trained on the language model alone, or on an older layout."""
     if not is_multimodal(model):
         return tensors
     paths = {module: path for path, module in model.named_modules()}
@@ -159,7 +159,7 @@ def _missing_tensors(adapted: Any, not_loaded: set[str]) -> list[str]:
 
 @torch.no_grad()
 def _resize_vocabulary(model: Any, config: Any, tensors: dict[str, Tensor], tokenizer: Any) -> None:
-    """To the size that the adapter was trained with. With padding, the tokenizer's differs."""
+    """Resize to the vocabulary that the adapter was trained with, which may include padding."""
     paths = [f"{PREFIX}{path}." for path, module in model.named_modules() if module in ends(model)]
     saved = [
         len(tensor)
@@ -167,9 +167,8 @@ def _resize_vocabulary(model: Any, config: Any, tensors: dict[str, Tensor], toke
         if name.startswith(tuple(paths)) and name.endswith(".weight") and ".lora_" not in name
     ]
     before = len(model.get_input_embeddings().weight)
-    trains_tokens = config.peft_type == "TRAINABLE_TOKENS" or getattr(
-        config, "trainable_token_indices", None
-    )
+    token_indices = getattr(config, "trainable_token_indices", None)
+    trains_tokens = config.peft_type == "TRAINABLE_TOKENS" or token_indices
     rows = max(saved, default=max(before, len(tokenizer)) if trains_tokens else before)
     if rows != before:
         model.resize_token_embeddings(rows, mean_resizing=False)

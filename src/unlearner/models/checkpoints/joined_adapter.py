@@ -1,4 +1,4 @@
-"""Join the input's LoRA adapter and the new one into one that sits on the same base model."""
+"""Join the input's LoRA adapter and the new one into one adapter for the same base model."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -41,7 +41,7 @@ def require_joinable(source: Source, tokenizer: Any) -> None:
 
 
 def save_joined(new: Any, source: Source, tokenizer: Any, folder: Path) -> None:
-    """Side by side, two low-rank factors make one whose product is the sum of theirs."""
+    """Concatenate the two adapters' factors. The product is then the sum of their products."""
     tensors = {name: tensor.float() for name, tensor in read_tensors(source).items()}
     earlier = _layers(attach_without_weights(outline_of(source.root), source, tokenizer))
     added = _layers(new)

@@ -84,7 +84,7 @@ class Checkpoint:
 
     @property
     def end_tokens(self) -> list[int]:
-        """Those that end a reply, as the settings and the tokenizer give them."""
+        """The tokens that end a reply, according to the settings and the tokenizer."""
         declared = self.outline.generation_config.eos_token_id
         if self.source and (path := self.source.root.folder / "generation_config.json").exists():
             declared = read_json(path).get("eos_token_id")
@@ -111,7 +111,7 @@ class Checkpoint:
         return self.source.file_digests()
 
     def budget(self, needs: MemoryNeeds | None = None) -> Budget:
-        """Without `needs`, for questioning the model only."""
+        """Fit a job into the free memory. Without `needs`, the job is inference only."""
         free = min(self._free_before_loading, (self.hardware.memory_gb or math.inf) * 1e9)
         needs = needs or MemoryNeeds(self.outline, training=False)
         needs = replace(needs, four_bit=self.hardware.four_bit, precision=self.precision)
@@ -160,7 +160,7 @@ class Checkpoint:
         return narrow(self.merged(), self.precision)
 
     def _sharded(self) -> Any:
-        """Only the leader ever holds the whole model, and not on its device."""
+        """Load a sharded model. Only the leader reads all weights, and into main memory."""
         full = []
         self.ranks.on_leader(lambda: full.append(self.merged()))
         # Only the weights tell whether the head is still tied.
@@ -207,7 +207,7 @@ def open_checkpoint(
         require_extra("bitsandbytes", "four-bit", "--four-bit")
         if source is None:
             raise InputError("--four-bit needs a folder or a Hugging Face id, not a loaded model.")
-        if source and quantisation(source.root):
+        if quantisation(source.root):
             how = ", with --base" if source.base else ""
             raise InputError(
                 f"{source.root.name} is quantised already. With --four-bit, give the model that "

@@ -14,13 +14,13 @@ from unlearner.models.checkpoints.weights import UNREADABLE, first_line
 
 _ADAPTED = (BaseTunerLayer, AuxiliaryTrainingWrapper)
 _PROBE_TOKENS = 24
-"""The input on which a merge is checked. A wrong merge shows at every position."""
+"""The length of the input that checks a merge. A wrong merge shows at every position."""
 _TOLERANCE = 5e-3
 """As a share of the logits' spread. Rounding in float32 stays far below it."""
 
 
 def require_mergeable(config: Any, name: str) -> None:
-    """Refuses the kinds of adapter that no plain model can stand for."""
+    """Refuse the kinds of adapter that cannot be merged into plain weights."""
     kind = getattr(config.peft_type, "value", config.peft_type)
     if config.task_type in ("SEQ_CLS", "TOKEN_CLS", "QUESTION_ANS"):
         task = getattr(config.task_type, "value", config.task_type)
@@ -48,7 +48,7 @@ def adapter_state(model: Any) -> str:
 
 @torch.no_grad()
 def merged(model: Any, name: str) -> Any:
-    """Changes `model`. Only the adapters that are active and enabled are merged."""
+    """Merge the active adapters in place, and check that the logits do not change."""
     if not any(isinstance(module, (*_ADAPTED, PeftModel)) for module in model.modules()):
         return _with_true_tying(model)
     try:
@@ -105,7 +105,7 @@ def _merge_children(parent: nn.Module) -> None:
 
 
 def _unshare_weights(model: Any) -> None:
-    """A merge into a tied head or a replicated block would change its twin too."""
+    """Copy shared weights, so that merging into a tied head does not change the embeddings."""
     seen = set()
     for module in model.modules():
         for name, weight in list(module.named_parameters(recurse=False)):
@@ -115,7 +115,7 @@ def _unshare_weights(model: Any) -> None:
 
 
 def _with_true_tying(model: Any) -> Any:
-    """Servers believe the settings, and would replace a head that they say is tied."""
+    """Make `tie_word_embeddings` match the weights, because servers trust that setting."""
     embedding, head = ends(model)
     configs = (model.config, text_config(model))
     if any(getattr(c, "tie_word_embeddings", False) for c in configs):

@@ -1,4 +1,4 @@
-"""Give the saved weights the names, the precision and the companions that the input's had."""
+"""Give the saved tensors the same names and precision as the input's, and add any missing."""
 
 import copy
 import json
@@ -6,13 +6,18 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 from unlearner.core.files import replacing
 from unlearner.models.architecture import ends
 from unlearner.models.checkpoints.source import Source, read_json
-from unlearner.models.checkpoints.weights import INDEX, headers, quantisation, weight_files
+from unlearner.models.checkpoints.weights import (
+    INDEX,
+    headers,
+    quantisation,
+    read_tensor,
+    weight_files,
+)
 from unlearner.models.precision import rounded_without_bias
 
 
@@ -25,7 +30,16 @@ def match_input(
     is_forced: bool,
     has_small_changes: bool,
 ) -> None:
-    """One file at a time. A tensor that the input lacks, or with `is_forced` any, gets `usual`."""
+    """Rewrite the saved weights, one file at a time, to match the input's files.
+
+    Args:
+        folder: Where the model was saved.
+        model: The model that was saved.
+        source: The input's files, or None for a model that was passed in memory.
+        usual: The type for tensors that the input lacks.
+        is_forced: Whether every tensor gets the type `usual`.
+        has_small_changes: Whether to round to bfloat16 stochastically, so that they survive.
+    """
     stored = headers(*weight_files(source.folder)) if source and not quantisation(source) else {}
     files = sorted(weight_files(folder))
 
@@ -62,7 +76,7 @@ def match_input(
 def _tensors_not_loaded(
     model: Any, source: Source, stored: set[str], written: set[str]
 ) -> dict[str, torch.Tensor]:
-    """What Transformers has no place for, such as a head that predicts further tokens."""
+    """The input's tensors that Transformers does not save, such as an extra prediction head."""
     shared = {
         name: module.weight.detach().to("cpu", copy=True)
         for path, module in model.named_modules()
@@ -73,11 +87,12 @@ def _tensors_not_loaded(
     if any("lm_head" not in name for name in written - stored):
         # Tensors were renamed, so those under the old names would be the model that still knows.
         return shared
-    tensors: dict[str, torch.Tensor] = {}
-    for file in weight_files(source.folder):
-        with safe_open(file, "pt") as opened:
-            names = (stored - written).intersection(opened.keys())
-            tensors |= {name: opened.get_tensor(name) for name in names}
+    tensors = {
+        name: read_tensor(file, name)
+        for file in weight_files(source.folder)
+        for name in headers(file).keys() - written
+        if name in stored
+    }
     return tensors | shared
 
 

@@ -1,4 +1,4 @@
-"""Write an ordinary Hugging Face folder that says nothing of what was forgotten."""
+"""Save an ordinary Hugging Face folder that does not reveal what was forgotten."""
 
 import json
 import shutil
@@ -21,6 +21,7 @@ from unlearner.models.lm import LM
 from unlearner.models.precision import held_in
 
 _LARGEST_FILE = "2GB"
+"""`match_input` reads one whole file at a time, so this bounds its memory."""
 _CARD = """---
 library_name: {library}
 {base}---
@@ -30,7 +31,7 @@ A language model modified with unlearner. The original model's licence applies.
 
 
 def require_adapter_output(original: Checkpoint) -> None:
-    """An adapter names its base, and must carry any adapter that the input already had."""
+    """Refuse `--adapter` if the result could not name its base, or include an input adapter."""
     if original.source is None:
         raise InputError("To save an adapter, give the model as a Hugging Face id or a folder.")
     if original.source.base and original.hardware.four_bit:
@@ -51,7 +52,7 @@ def save(
     """Write the changed model, and check that it would load.
 
     Args:
-        lm: The changed model. Saving uses it up.
+        lm: The changed model. It cannot be used after saving.
         original: What it was loaded from.
         folder: It must not exist yet.
         as_adapter: Whether to save the adapter alone, and not the merged weights.
@@ -76,7 +77,7 @@ def save(
             match_input(
                 folder, model, root, usual, is_forced=bool(forced), has_small_changes=not adapter
             )
-        _write_the_rest(original, folder, as_adapter=as_adapter)
+        _write_tokenizer_and_card(original, folder, as_adapter=as_adapter)
         _require_loadable(folder, lm.tokenizer)
         if not names_base:
             settings = read_json(folder / "adapter_config.json") | {"base_model_name_or_path": None}
@@ -86,7 +87,7 @@ def save(
 
 
 def _on_cpu(model: Any) -> dict[str, torch.Tensor]:
-    """Tied weights stay one tensor."""
+    """The state dict on the CPU, in which tied weights are still one tensor."""
     weights = model.state_dict(keep_vars=True)
     moved = {weight: weight.detach().cpu() for weight in dict.fromkeys(weights.values())}
     return {name: moved[weight] for name, weight in weights.items()}
@@ -94,7 +95,7 @@ def _on_cpu(model: Any) -> dict[str, torch.Tensor]:
 
 @torch.no_grad()
 def _rebuilt(lm: LM, original: Checkpoint, changed: dict[str, torch.Tensor]) -> tuple[Any, Any]:
-    """A sharded model and its adapter, whole again."""
+    """Rebuild a sharded model and its adapter in this process."""
     model = original.merged()
     adapter = lm.adapter and get_peft_model(model, lm.adapter.peft_config["default"])
     while changed:
@@ -104,7 +105,7 @@ def _rebuilt(lm: LM, original: Checkpoint, changed: dict[str, torch.Tensor]) -> 
 
 
 def _require_loadable(folder: Path, tokenizer: Any) -> None:
-    """From the headers alone, since a run without an audit never reads what it wrote."""
+    """Check the saved files' headers, because a run without an audit never loads them."""
     try:
         source = locate(folder)
         checked_outline(outline_of(source.root), source, tokenizer)
@@ -112,7 +113,7 @@ def _require_loadable(folder: Path, tokenizer: Any) -> None:
         raise RunError(f"The new model would not load as it was saved. {error}") from error
 
 
-def _write_the_rest(original: Checkpoint, folder: Path, *, as_adapter: bool) -> None:
+def _write_tokenizer_and_card(original: Checkpoint, folder: Path, *, as_adapter: bool) -> None:
     source = original.source
     if source:
         copy_tokenizer(source, folder)
@@ -138,7 +139,6 @@ def _save_adapter(
     else:
         model.save_pretrained(str(folder), save_embedding_layers=False)
     if dtype:
-        tensors = {
-            n: t.to(dtype, copy=True) for n, t in load_file(folder / ADAPTER_WEIGHTS).items()
-        }
-        save_file(tensors, folder / ADAPTER_WEIGHTS, metadata={"format": "pt"})
+        file = folder / ADAPTER_WEIGHTS
+        tensors = {name: tensor.to(dtype, copy=True) for name, tensor in load_file(file).items()}
+        save_file(tensors, file, metadata={"format": "pt"})

@@ -1,9 +1,8 @@
 """Find a model's files, and say what is wrong with them before any weight is loaded."""
 
 import filecmp
-import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ import huggingface_hub as hub
 from huggingface_hub import errors as hub_errors
 
 from unlearner.core.companions import TERMS
-from unlearner.core.digests import file_digest
+from unlearner.core.digests import digest, file_digest
 from unlearner.core.errors import InputError, RunError
 
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
@@ -22,13 +21,15 @@ ADAPTER_WEIGHTS = "adapter_model.safetensors"
 
 @dataclass(frozen=True)
 class Source:
+    """Where a model's files are."""
+
     name: str
     """A hub id, or an absolute path."""
     folder: Path
     revision: str | None = None
     """The hub's commit; None for a folder."""
     base: "Source | None" = None
-    """Set where `folder` holds a PEFT adapter: the model that it sits on."""
+    """If `folder` contains a PEFT adapter, its base model."""
 
     @property
     def root(self) -> "Source":
@@ -47,12 +48,12 @@ class Source:
     def digest(self) -> str:
         if self.revision:
             return self.revision
-        return hashlib.sha256(json.dumps(self._own_digests()).encode()).hexdigest()
+        return digest([self._own_digests()])
 
     def file_digests(self) -> dict[str, str]:
         """The SHA-256 of each file that decides what the model says."""
         below = self.base.file_digests() if self.base else {}
-        return self._own_digests() | {f"base/{name}": digest for name, digest in below.items()}
+        return self._own_digests() | {f"base/{name}": sha256 for name, sha256 in below.items()}
 
     def _own_digests(self) -> dict[str, str]:
         paths = {p for kind in [*_SMALL_FILES, "*.safetensors"] for p in self.folder.glob(kind)}
@@ -77,9 +78,12 @@ class Source:
 def locate(
     model: str | Path, revision: str | None = None, base_model: str | Path | None = None
 ) -> Source:
-    """Downloads settings and tokenizer only, so that a model can be refused cheaply.
+    """Find a model. Only its settings and tokenizer are downloaded, so a refusal is cheap.
 
-    An adapter is put on `base_model`, in place of the one that it names.
+    Args:
+        model: A Hugging Face id or a folder.
+        revision: A branch, tag or commit on Hugging Face.
+        base_model: An adapter's base model, in place of the one that it names.
     """
     source = _locate_files(model, revision)
     adapter_file = source.folder / "adapter_config.json"
@@ -88,8 +92,8 @@ def locate(
     adapter = read_json(adapter_file)
     if base_model is not None:
         base = _plain_base(source, _locate_files(base_model, None))
-        return Source(source.name, source.folder, source.revision, _require_config(base))
-    # A hub repository is not looked into: Transformers, too, goes to the base that it names.
+        return replace(source, base=_require_config(base))
+    # Like Transformers, this ignores full weights beside an adapter on the Hub.
     has_own_base = not source.revision and any(source.folder.glob(_WEIGHTS))
     try:
         base = _named_base(source, adapter)
@@ -99,7 +103,7 @@ def locate(
         base = source
     if has_own_base and base != source:
         _require_same_weights(source, base)
-    return Source(source.name, source.folder, source.revision, _require_config(base))
+    return replace(source, base=_require_config(base))
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -165,7 +169,7 @@ def _locate_files(model: str | Path, revision: str | None) -> Source:
     except InputError as error:
         if not isinstance(error.__cause__, hub_errors.LocalEntryNotFoundError):
             raise
-        # Offline, the cache need hold only what running the model takes.
+        # Offline, it is enough if the cache has the files that are needed to run the model.
         folder = _download(repository, _NEEDED_TO_RUN, pinned or revision)
     return Source(repository, folder, revision=folder.name)
 
@@ -202,7 +206,7 @@ def _download(name: str, patterns: list[str], revision: str | None) -> Path:
             "spelling and the connection; for a private or gated model, run `hf auth login`."
         ) from error
     except Exception as error:
-        # Its HTTP library differs from version to version, and so do that one's errors.
+        # The Hub's HTTP library, and so the type of its errors, differs between versions.
         raise RunError(
             f"The download of {name} broke off ({type(error).__name__}). Repeat the command."
         ) from error

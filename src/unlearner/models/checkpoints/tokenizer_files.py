@@ -1,4 +1,4 @@
-"""Read the tokenizer that goes with a model, and hand it on unchanged."""
+"""Read a model's tokenizer, and copy its files unchanged."""
 
 import filecmp
 import shutil
@@ -49,7 +49,7 @@ def require_offsets(tokenizer: Any) -> Any:
 
 
 def require_embeddings(source: Source, tokenizer: Any, outline: Any) -> None:
-    """Many tokenizers end in special tokens that have no row and never occur, such as padding."""
+    """Refuse a token that is used but has no embedding. Unused ones, such as padding, are fine."""
     rows = len(outline.get_input_embeddings().weight)
     framing = f"{tokenizer.chat_template} {tokenizer.bos_token} {tokenizer.eos_token}"
     for index, token in sorted(tokenizer.added_tokens_decoder.items()):

@@ -47,6 +47,7 @@ def first_line(error: Exception) -> str:
 
 @contextmanager
 def reading(what: str) -> Iterator[None]:
+    """Turn the errors of a broken file into an `InputError` about `what`."""
     try:
         yield
     except UNREADABLE as error:
@@ -65,8 +66,13 @@ def headers(*files: Path) -> dict[str, torch.Tensor]:
     return tensors
 
 
+def read_tensor(file: Path, name: str) -> torch.Tensor:
+    with safe_open(file, "pt") as opened:
+        return opened.get_tensor(name)
+
+
 def precision_of(source: Source) -> torch.dtype:
-    """That of most weights or, for those that are quantised or yet to come, the declared one."""
+    """The type of most weights. If they are quantised or not downloaded, the declared type."""
     files = weight_files(source.folder)
     if not quantisation(source) and all(file.exists() for file in files):
         sizes: Counter[torch.dtype] = Counter()
@@ -91,7 +97,7 @@ def builder(config: Any) -> Any:
 
 
 def check_headers(source: Source, outline: Any) -> None:
-    """Weights that are yet to be downloaded are checked when they are read."""
+    """Refuse files whose tensors do not fit the outline. Absent files are checked on loading."""
     with reading(f"The weights of {source.name}"):
         files = weight_files(source.folder)
         if quantisation(source) or not all(file.exists() for file in files):
@@ -114,7 +120,7 @@ def check_headers(source: Source, outline: Any) -> None:
 
 
 def spare_tensors(source: Source, outline: Any) -> list[str]:
-    """Those of a part that the architecture lacks, such as a head that predicts further tokens."""
+    """The tensors of parts that the architecture lacks, such as a multi-token prediction head."""
     files = [file for file in weight_files(source.folder) if file.exists()]
     known = {part for name in outline.state_dict() for part in name.split(".")}
     return sorted(name for name in headers(*files) if name.partition(".")[0] not in known)
@@ -171,13 +177,12 @@ def _loading_options(method: str) -> dict[str, Any]:
 def _dequantised(model: Any, method: str) -> Any:
     if method == BITSANDBYTES:
         model.dequantize()
+    marks = ["quantization_config", "hf_quantizer", "is_quantized", "quantization_method"]
+    # `_weight_conversions` would give the plain weights the names of quantised ones on saving.
+    marks += ["is_loaded_in_4bit", "is_loaded_in_8bit", "_weight_conversions"]
     for owner in (model, model.config):
-        for mark in ("quantization_config", "hf_quantizer", "is_quantized", "quantization_method"):
+        for mark in marks:
             vars(owner).pop(mark, None)
-    for mark in ("is_loaded_in_4bit", "is_loaded_in_8bit"):
-        vars(model).pop(mark, None)
-    # They would give the plain weights the names of quantised ones on saving.
-    vars(model).pop("_weight_conversions", None)
     return model
 
 

@@ -14,13 +14,13 @@ from unlearner.core.errors import InputError, UnlearnerError
 
 T = TypeVar("T")
 
-_PATIENCE = timedelta(hours=3)
-"""The others wait while the leader reads or writes a whole model."""
+_TIMEOUT = timedelta(hours=3)
+"""The other processes wait this long while the leader reads or writes a whole model."""
 
 
 @dataclass(frozen=True)
 class Ranks:
-    """Every rank must make the same calls in the same order."""
+    """The run's processes. Each must make the same calls in the same order."""
 
     index: int = 0
     count: int = 1
@@ -60,7 +60,7 @@ class Ranks:
 
 
 def join(device: torch.device) -> Ranks:
-    """Meet the other processes, if a launcher started any."""
+    """Connect to the other processes, if a launcher started any."""
     count = int(os.environ.get("WORLD_SIZE", "1"))
     if count == 1:
         return Ranks()
@@ -71,7 +71,7 @@ def join(device: torch.device) -> Ranks:
         cpu=device.type == "cpu",
         mixed_precision="no",
         kwargs_handlers=[
-            InitProcessGroupKwargs(backend=backend, timeout=_PATIENCE),
+            InitProcessGroupKwargs(backend=backend, timeout=_TIMEOUT),
             # A step need not reach every weight: experts, or blocks above the one that RMU reads.
             DistributedDataParallelKwargs(find_unused_parameters=True),
         ],

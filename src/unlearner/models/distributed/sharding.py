@@ -36,7 +36,7 @@ def is_shard(tensor: Tensor) -> bool:
 
 
 def whole(tensor: Tensor) -> Tensor:
-    """Every rank must ask at once."""
+    """Gather a sharded tensor. Every rank must call this at the same time."""
     if not isinstance(tensor, DTensor):
         return tensor
     return tensor.to(tensor.device_mesh.device_type).full_tensor()  # type: ignore[attr-defined]
@@ -50,13 +50,13 @@ def divided_like(tensor: Tensor, weight: Tensor) -> Tensor:
 
 
 def on_leaders_cpu(tensors: dict[str, Tensor], ranks: Ranks) -> dict[str, Tensor]:
-    """Whole on the leader, and nothing elsewhere. One tensor at a time passes through a device."""
+    """Gather tensors on the leader's CPU, one at a time. Other ranks get an empty dict."""
     wholes = ((name, whole(tensor.detach())) for name, tensor in tensors.items())
     return {name: tensor.cpu().contiguous() for name, tensor in wholes if ranks.leads}
 
 
 class Lockstep:
-    """Each pass of a sharded model needs every rank, also those that have finished their work."""
+    """Makes a rank that has finished run empty passes, since each sharded pass needs all ranks."""
 
     def __init__(self, model: Any, ranks: Ranks) -> None:
         self._model, self._ranks = model, ranks

@@ -1,1 +1,1 @@
-"""Short cuts that give the results of a padded batch in less time."""
+"""Shortcuts that give the results of a padded batch in less time."""

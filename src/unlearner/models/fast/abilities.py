@@ -1,4 +1,4 @@
-"""Find, on a few tokens, which short cuts give a model's exact results."""
+"""Test, on a few tokens, which shortcuts give the same results as a padded batch."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -16,6 +16,8 @@ from unlearner.models.store import Store
 
 Layout = Callable[[Sequence[Encoded], torch.device], PackedPass]
 
+_TOLERANCE = 1e-3
+"""The largest error in a shortcut's logits, as a share of their standard deviation."""
 _ROWS = (Encoded((5, 6, 7, 8, 9, 10), (4, 5)), Encoded((5, 6, 11, 12, 13), (3, 4)))
 # How a model without support for 4-D masks or for a foreign attention function fails.
 _UNSUPPORTED = (RuntimeError, ValueError, TypeError, LookupError, AssertionError, StopIteration)
@@ -23,8 +25,11 @@ _UNSUPPORTED = (RuntimeError, ValueError, TypeError, LookupError, AssertionError
 
 @dataclass(frozen=True)
 class Abilities:
+    """The shortcuts that a model supports."""
+
     layout: Layout
     shares_prefix: bool
+    """Whether generation can use `SharedPrefixDecoder`."""
     skips_blocks: bool
     """Whether a pass can start from a block's cached output."""
 
@@ -35,7 +40,7 @@ class Abilities:
 
         def agrees(compute: Callable[[Any], Tensor]) -> bool:
             try:
-                return bool((compute(model) - expected).abs().max() <= 1e-3 * expected.std())
+                return bool((compute(model) - expected).abs().max() <= _TOLERANCE * expected.std())
             except _UNSUPPORTED:
                 return False
 
@@ -43,12 +48,12 @@ class Abilities:
         layout = next(trees, as_padded)
         return cls(
             layout,
-            shares_prefix=layout is as_tree and agrees(_decoded),
+            shares_prefix=layout is as_tree and agrees(_logits_by_decoder),
             skips_blocks=not sharded and agrees(_resumed),
         )
 
 
-def _decoded(model: Any) -> Tensor:
+def _logits_by_decoder(model: Any) -> Tensor:
     decoder = SharedPrefixDecoder(model, [row.inputs[:-1] for row in _ROWS], 1)
     first = decoder.start(pack_tokens=64)
     second = decoder.step(torch.tensor([row.inputs[-1] for row in _ROWS], device=model.device))

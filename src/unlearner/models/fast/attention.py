@@ -1,6 +1,6 @@
-"""Stand in for a model's attention function, and attend within a prefix tree.
+"""Replace a model's attention function with one that attends within a prefix tree.
 
-That function is the one place where every architecture hands over its queries, keys and values.
+That function is the only place where every architecture exposes its queries, keys and values.
 """
 
 from collections.abc import Callable, Iterator
@@ -16,16 +16,17 @@ from transformers import AttentionInterface
 from unlearner.models.fast.packing import PrefixTree
 
 Attend = Callable[[nn.Module, Tensor, Tensor, Tensor, float, float | None], Tensor]
-"""From the layer, its queries, keys and values, their scale and any soft cap, the result."""
+"""Takes the layer, its queries, keys and values, their scale and any soft cap."""
 
 _NAME = "unlearner"
 _CHUNK = 32
+"""The number of neighbouring nodes that attend together."""
 _active: ContextVar[Attend] = ContextVar("attend")
 
 
 @contextmanager
 def attending(model: Any, attend: Attend | None) -> Iterator[None]:
-    """With None, the model attends in its own way."""
+    """Inside, the model uses `attend`. With None, it uses its own attention."""
     if attend is None:
         yield
         return
@@ -40,12 +41,12 @@ def attending(model: Any, attend: Attend | None) -> Iterator[None]:
 
 
 def keeping_attention(model: Any, function: Callable[..., Any]) -> Callable[..., Any]:
-    """Whenever the result is called, the model attends as it does now."""
+    """Wrap `function` so that, whenever it is called, it uses the current attention."""
     return attending(model, _active.get(None))(function)
 
 
 class TreeAttention:
-    """Each chunk of neighbouring nodes meets only its own ancestors, so the cost is linear."""
+    """Each chunk of neighbouring nodes attends only to its ancestors, so the cost is linear."""
 
     def __init__(self, tree: PrefixTree, device: torch.device) -> None:
         visible = tree.visibility()

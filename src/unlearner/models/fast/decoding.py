@@ -1,6 +1,6 @@
-"""Two ways to step through replies: over a shared prefix, or with the model's own cache."""
+"""Generate replies for many prompts: over a shared prefix, or with the model's own cache."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,11 +13,14 @@ from unlearner.models.fast.packing import PrefixTree, Tokens, packs, padded, sha
 from unlearner.models.fast.passes import PackedPass
 
 Chooser = Callable[[Tensor, Sequence[int], int], Tensor]
-"""From the logits, the rows that they belong to and the step, each row's next token."""
+"""Takes the logits, the rows that they belong to and the step, and gives each row's next token."""
+
+_TOP_K = 40
+"""A sample is drawn from this many of the likeliest tokens. Servers are asked for the same."""
 
 
 class SharedPrefixDecoder:
-    """Holds the prompts' common opening once, and each row's own keys and values beside it."""
+    """A key-value cache that stores the prompts' common prefix once, and the rest by row."""
 
     def __init__(self, model: Any, prompts: Sequence[Tokens], max_tokens: int) -> None:
         self._model = model
@@ -111,7 +114,7 @@ class SharedPrefixDecoder:
 def generate_padded(
     model: Any, prompts: Sequence[Tokens], max_tokens: int, choose: Chooser, stop_ids: list[int]
 ) -> list[list[int]]:
-    """For recurrent layers, sliding windows and whatever else the shared prefix cannot serve."""
+    """The fallback for recurrent layers, sliding windows and other unusual models."""
     inputs = padded(prompts, model.device, left=True)
     width = inputs["input_ids"].shape[1]
 
@@ -119,7 +122,7 @@ def generate_padded(
         tokens = choose(logits, range(len(prompts)), ids.shape[1] - width)
         return torch.full_like(logits, -torch.inf).scatter(1, tokens[:, None], 0.0)
 
-    # Its own settings may block words, which would hide what it knows.
+    # The model's own settings may block words, which would hide what it knows.
     own, model.generation_config = model.generation_config, GenerationConfig()
     output = model.generate(
         **inputs,
@@ -133,3 +136,67 @@ def generate_padded(
     )
     model.generation_config = own
     return output[:, width:].tolist()
+
+
+def chooser(temperature: float, draws: Tensor, banned: Sequence[int] = ()) -> Chooser:
+    """Greedy at temperature 0.
+
+    `draws` has a uniform number for each row and step, so no reply depends on its batch.
+    """
+
+    def choose(logits: Tensor, rows: Sequence[int], step: int) -> Tensor:
+        logits[:, list(banned)] = -torch.inf
+        if not temperature:
+            return logits.argmax(-1)
+        top = logits.topk(min(_TOP_K, logits.shape[-1]))
+        cdf = (top.values.cpu() / temperature).softmax(-1).nan_to_num(1.0).cumsum(-1)
+        picks = (cdf < draws[list(rows), step, None] * cdf[:, -1:]).sum(-1, keepdim=True)
+        return top.indices.gather(1, picks.to(logits.device))[:, 0]
+
+    return choose
+
+
+def batches(
+    prompts: Sequence[Tokens], max_tokens: int, cache_tokens: int, most_rows: int
+) -> Iterator[list[int]]:
+    """Group prompts with similar prefixes into batches that fit in the key-value cache."""
+    batch: list[int] = []
+    longest = 0
+    for index in sorted(range(len(prompts)), key=prompts.__getitem__):
+        prompt = prompts[index]
+        if batch:
+            own = max(longest, len(prompt)) - shared_length([prompts[batch[0]], prompt])
+            if (len(batch) + 1) * (own + max_tokens) > cache_tokens or len(batch) == most_rows:
+                yield batch
+                batch, longest = [], 0
+        batch.append(index)
+        longest = max(longest, len(prompt))
+    if batch:
+        yield batch
+
+
+def generate_shared(
+    model: Any,
+    prompts: Sequence[Tokens],
+    max_tokens: int,
+    choose: Chooser,
+    finished: Callable[[int, list[int]], bool],
+    pack_tokens: int,
+) -> list[list[int]]:
+    """A row leaves the batch as soon as `finished(row, its tokens)`."""
+    decoder = SharedPrefixDecoder(model, prompts, max_tokens)
+    replies: list[list[int]] = [[] for _ in prompts]
+    active = list(range(len(prompts)))
+    logits = decoder.start(pack_tokens)
+    for step in range(max_tokens):
+        tokens = choose(logits, active, step)
+        for row, token in zip(active, tokens.tolist(), strict=True):
+            replies[row].append(token)
+        unfinished = [slot for slot, row in enumerate(active) if not finished(row, replies[row])]
+        if not unfinished or step == max_tokens - 1:
+            break
+        if len(unfinished) < len(active):
+            order = decoder.retain(unfinished)
+            active, tokens = [active[slot] for slot in order], tokens[order]
+        logits = decoder.step(tokens)
+    return replies

@@ -1,4 +1,4 @@
-"""Quicker ways to compute the same things, above all on a CPU."""
+"""Faster versions of RMSNorm and of token log-probabilities, mainly for a CPU."""
 
 from functools import partial
 from typing import Any
@@ -27,7 +27,7 @@ def _norm(layer: Any, inputs: Tensor) -> Tensor:
 
 
 class _RMSNorm(torch.autograd.Function):
-    """Half as many passes over the activations as autograd makes, and none kept but the input."""
+    """Makes half as many passes over the activations as autograd, and saves only the input."""
 
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, weight: Tensor, epsilon: float) -> Tensor:

@@ -1,5 +1,6 @@
 """Merge token sequences into one prefix tree, so that shared tokens are computed once."""
 
+import math
 from collections.abc import Iterator, Sequence
 from os.path import commonprefix
 
@@ -61,7 +62,7 @@ def shared_length(sequences: Sequence[Tokens]) -> int:
 def packs(
     groups: Sequence[Sequence[Tokens]], tokens: int, *, sharing: bool = True
 ) -> Iterator[list[int]]:
-    """Indices of `groups`, in runs that each hold about `tokens` or fewer. No group is split."""
+    """Divide groups into passes of about `tokens` or fewer, and yield each pass's indices."""
     order = sorted(range(len(groups)), key=lambda index: groups[index][0])
     sizes = []
     previous: Tokens = ()
@@ -72,7 +73,7 @@ def packs(
             previous = sequence
         sizes.append(size)
     # Equal shares avoid a tiny last pack, which would use the processor badly.
-    share = sum(sizes) / max(-(-sum(sizes) // tokens), 1)
+    share = sum(sizes) / max(math.ceil(sum(sizes) / tokens), 1)
     run: list[int] = []
     filled = 0
     for index, size in zip(order, sizes, strict=True):

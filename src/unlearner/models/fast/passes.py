@@ -17,6 +17,8 @@ from unlearner.models.hooks import bypassed
 
 @dataclass(frozen=True)
 class PackedPass:
+    """The inputs of one forward pass, and where each row's tokens are in them."""
+
     rows: Sequence[Encoded]
     inputs: dict[str, Tensor]
     paths: Sequence[Sequence[int]]

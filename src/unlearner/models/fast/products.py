@@ -1,4 +1,4 @@
-"""Products with a model's weights, by whichever routine is quickest on this CPU."""
+"""Multiply by a model's weights with whichever routine is fastest on this CPU."""
 
 from collections.abc import Callable
 from functools import cache, partial
@@ -9,7 +9,10 @@ from peft.tuners import lora
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
-_FEW_ROWS, _USUAL_ROWS = range(3, 112), 64
+_FEW_ROWS = range(3, 112)
+"""For this many rows, as in a generation step, the weight first is up to twice as fast."""
+_USUAL_ROWS = 64
+"""The batch size for which oneDNN is asked to lay out a weight."""
 
 
 def speed_up_products(model: Any, *, prepacked: bool = False) -> None:
@@ -25,7 +28,7 @@ def speed_up_adapter(model: Any) -> None:
 
 
 def drop_copies(model: Any) -> None:
-    """For after a change through `.data`, which leaves a weight's version as it was."""
+    """Discard cached copies of weights. A change through `.data` does not invalidate them."""
     for module in model.modules():
         vars(module).pop("copied", None)
 
@@ -56,19 +59,16 @@ def _linear(layer: Any, inputs: Tensor) -> Tensor:
     are_few = not torch.is_grad_enabled() and len(rows) in _FEW_ROWS
     by_onednn = _prefers_onednn(are_few) and not is_autocast and rows.dtype == torch.float32
     if are_few:
-        # On the few rows of a generation step, the weight first is up to twice as fast.
         outputs = (_onednn(weight, rows) if by_onednn else weight @ rows.T).T.contiguous()
     elif by_onednn:
         outputs = _OneDnnProduct.apply(rows, weight)
     else:
         outputs = nn.functional.linear(rows, weight)
-    if layer.bias is not None:
-        outputs = outputs.add_(layer.bias)
-    return outputs.view(*inputs.shape[:-1], -1)
+    return _finished(layer, inputs, outputs)
 
 
 def _prepacked(layer: Any, inputs: Tensor) -> Tensor:
-    """oneDNN would lay a weight out anew in every step of a generation, which takes most of it."""
+    """Cache the weight in oneDNN's layout. Converting it would take most of a generation step."""
     if torch.is_grad_enabled() or layer.weight.dtype != torch.bfloat16 or not _is_frozen(layer):
         return _linear(layer, inputs)
 
@@ -77,6 +77,11 @@ def _prepacked(layer: Any, inputs: Tensor) -> Tensor:
         return torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS)
 
     outputs = _onednn(inputs.reshape(-1, inputs.shape[-1]).bfloat16(), _copy_of(layer, laid_out))
+    return _finished(layer, inputs, outputs)
+
+
+def _finished(layer: Any, inputs: Tensor, outputs: Tensor) -> Tensor:
+    """Add the bias, and restore the leading dimensions of the inputs."""
     if layer.bias is not None:
         outputs = outputs.add_(layer.bias)
     return outputs.view(*inputs.shape[:-1], -1)
@@ -95,7 +100,7 @@ def _is_frozen(layer: Any) -> bool:
 
 
 def _copy_of(layer: Any, convert: Callable[[Tensor], Tensor]) -> Tensor:
-    """It is made again once the weight has changed."""
+    """A cached conversion of the weight, which is recomputed when the weight changes."""
     state = (layer.weight.data_ptr(), layer.weight._version)
     if not getattr(layer, "copied", None) or layer.copied[0] != state:
         layer.copied = (state, convert(layer.weight))
@@ -103,7 +108,7 @@ def _copy_of(layer: Any, convert: Callable[[Tensor], Tensor]) -> Tensor:
 
 
 def _adapted(layer: Any, inputs: Tensor) -> Tensor:
-    """Our own plain adapter, added within its matrix product instead of in three more passes."""
+    """Apply a plain LoRA layer in one fused product, instead of three more passes over memory."""
     rows = inputs.reshape(-1, inputs.shape[-1])
     rows = rows.to(torch.get_autocast_dtype("cpu")) if torch.is_autocast_enabled("cpu") else rows
     read = layer.lora_A["default"](rows) * layer.scaling["default"]

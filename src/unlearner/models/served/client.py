@@ -55,6 +55,8 @@ class ServerError(RunError):
 
 @dataclass(frozen=True)
 class Response:
+    """The texts and token counts in a server's response."""
+
     reasoning: str
     content: str
     other_text: str
@@ -69,7 +71,7 @@ class Response:
 
 
 class Client:
-    """Sends the key and nothing else about the user. It never prints the key."""
+    """An HTTP client that sends nothing about the user except the key, and never prints it."""
 
     def __init__(self, url: str, key: str, served_name: str | None) -> None:
         self.url, self._key = url, key.strip()
@@ -90,7 +92,7 @@ class Client:
         self.served_name = served_name or self._only_name()
 
     def close(self) -> None:
-        """A socket must not be closed under a thread that reads it, so the last request does it."""
+        """Close the connections. If threads are still reading, the last of them closes them."""
         self._is_closed = True
         if not self._in_flight:
             self._http.close()
@@ -116,7 +118,7 @@ class Client:
         return Response(
             reasoning="\n".join(dict.fromkeys(reasoning)),
             content="".join(content),
-            other_text="\n".join(_decoded(text) for text in _texts(whole) if text not in read),
+            other_text="\n".join(_unescaped(text) for text in _texts(whole) if text not in read),
             is_at_the_limit=finish in _AT_THE_LIMIT,
             is_a_tool_call=finish in _TOOL_CALLS,
             prompt_tokens=usage.get("prompt_tokens"),
@@ -140,9 +142,8 @@ class Client:
                 cause = self._quoted(" ".join(_texts(whole.get("error"))) or response.text)
                 lack = f" with no {needs}" if response.is_success else ""
                 failure = ServerError(f"{self.url} answered {status}{lack}: {cause}", status)
-                if not (
-                    response.is_success or response.is_server_error or status in _WORTH_RETRYING
-                ):
+                is_transient = response.is_success or response.is_server_error
+                if not is_transient and status not in _WORTH_RETRYING:
                     break
                 pause = _pause_asked_for(response.headers) or pause
             if attempt < _TRIES - 1:
@@ -184,7 +185,7 @@ class Client:
 
 
 def _texts(value: Any) -> Iterator[str]:
-    """Every string at any depth, but for metadata."""
+    """Every string at any depth, except for metadata."""
     if isinstance(value, str) and value:
         yield value
     elif isinstance(value, list):
@@ -199,7 +200,7 @@ def _texts(value: Any) -> Iterator[str]:
                 yield from _texts(item)
 
 
-def _decoded(text: str) -> str:
+def _unescaped(text: str) -> str:
     """A tool call's arguments are JSON, whose escapes would hide a name such as Zo\\u00eb."""
     with suppress(ValueError, RecursionError):
         return json.dumps(json.loads(text), ensure_ascii=False).replace("\\n", "\n")

@@ -1,6 +1,6 @@
-"""Find out, with a few harmless requests, how to put each kind of question to a server.
+"""Find out, with a few harmless requests, which kinds of request a server supports.
 
-A server ignores many a field that it lacks, so a field is judged by its effect where it has one.
+Servers often ignore a field that they do not support, so a field is tested by its effect.
 """
 
 from collections.abc import Sequence
@@ -16,7 +16,9 @@ _TRIAL_TOKENS = 8
 """Enough for a few words. Some servers fail to parse a reply of one or two tokens."""
 _MOST_BARE_TOKENS = 3
 """One letter and a start token or two. More means that the server has added its template."""
-_HOT = 2.0
+_BANNED_BIAS = -100
+"""The lowest `logit_bias` that the protocol allows."""
+_HIGHEST_TEMPERATURE = 2.0
 """The highest temperature that the protocol allows, at which free samples nearly always differ."""
 
 _HELLO, _COUNT = Example("Hello"), Example("Count from one to ten.")
@@ -49,7 +51,7 @@ class Dialect:
     thinking: dict[str, Any] = field(default_factory=dict)
     not_thinking: dict[str, Any] = field(default_factory=dict)
     continuing: dict[str, Any] | None = None
-    """None if it cannot continue a reply that we begin."""
+    """The fields that make it continue a reply that we start, or None if it cannot."""
     ban_field: str = ""
     has_bare_text: bool = False
     thinks: bool = False
@@ -62,12 +64,10 @@ class Dialect:
 
     @property
     def differences(self) -> list[str]:
-        """How the server decodes otherwise than a local model does, for the report."""
+        """How the server's decoding differs from a local model's, for the report."""
         found = []
         if "temperature" in self.rejected:
-            found.append(
-                "takes no temperature, so its replies may be sampled and not the likeliest"
-            )
+            found.append("takes no temperature, so its replies may be sampled, not the likeliest")
         if not self.obeys_sampling:
             found.append(
                 "ignores top_k, and so presumably min_p and repeat_penalty too. Its own settings "
@@ -125,7 +125,10 @@ def _sampling(client: Client, dialect: Dialect) -> Dialect:
         return dialect
     # With one token to choose from, no temperature changes the reply.
     narrow = replace(dialect, sampling=_SAMPLING | {"top_k": 1})
-    samples = (_tried(client, narrow, _HELLO, temperature=_HOT, seed=seed) for seed in (1, 2, 3))
+    samples = (
+        _tried(client, narrow, _HELLO, temperature=_HIGHEST_TEMPERATURE, seed=seed)
+        for seed in (1, 2, 3)
+    )
     obeys = all(sample and sample.text == likeliest.text for sample in samples)
     return replace(dialect, sampling=_SAMPLING, obeys_sampling=obeys)
 
@@ -164,7 +167,7 @@ def _continuing(client: Client, dialect: Dialect) -> Dialect:
 
 
 def _continues(client: Client, dialect: Dialect, free: Response) -> bool:
-    """Whether the server goes on from a begun reply, and does not close that turn."""
+    """Whether the server continues a started reply, instead of beginning a new turn."""
     if not (begun := _tried(client, dialect, replace(_COUNT, prefill="I"))):
         return False
     if free.prompt_tokens and begun.prompt_tokens == free.prompt_tokens + 1:
@@ -173,7 +176,7 @@ def _continues(client: Client, dialect: Dialect, free: Response) -> bool:
     echoed = _tried(client, dialect, replace(_COUNT, prefill=_UNLIKELY_OPENING))
     if echoed and echoed.content.startswith(_UNLIKELY_OPENING):
         return True
-    # Any other server that continues its own first word goes on with its own second.
+    # Otherwise, start the reply with the model's own first word, and expect its second.
     said = words(free.content)
     if len(said) < 2 or said[0].key == said[1].key:
         return False
@@ -195,7 +198,10 @@ def _banning(client: Client, dialect: Dialect) -> Dialect:
 
 
 def _tried(client: Client, dialect: Dialect, example: Example, **decoding: Any) -> Response | None:
-    """None if the server does not take it. llama.cpp reports a template's refusal as a 500."""
+    """The reply, or None if the server rejects the request.
+
+    llama.cpp reports a template's refusal of a system message as status 500.
+    """
     try:
         return client.complete(dialect.body(example, _TRIAL_TOKENS, **decoding))
     except ServerError as error:
@@ -209,7 +215,7 @@ def _banned(ban_field: str, avoid: Sequence[str]) -> Any:
     avoid = [word for word in avoid if not word.isdecimal()]
     if ban_field == "bad_words":
         return avoid
-    return {gap + word: -100 for word in avoid for gap in ("", " ")}
+    return {gap + word: _BANNED_BIAS for word in avoid for gap in ("", " ")}
 
 
 def _shows_reasoning(reply: Response) -> bool:

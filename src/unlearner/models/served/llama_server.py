@@ -10,7 +10,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -19,12 +19,12 @@ from unlearner.core.errors import InputError, RunError
 SLOTS = 8
 """Requests that run at once. More gain little, and each needs a key-value cache of its own."""
 CONTEXT = 4096
-"""Tokens for each request: a long question, and a reply that is heard to its end."""
+"""The tokens for each request: enough for a long question and a complete reply."""
 _HOST, _PROGRAM = "127.0.0.1", "llama-server"
 _MOST_SECONDS = 900
-"""To start. A large model takes minutes to read from disk."""
+"""How long the server may take to start. A large model takes minutes to read."""
 _PART = re.compile(r"(.*)-\d{5}(-of-(\d{5})\.gguf)", re.IGNORECASE)
-# Its input closes when this process ends, even if that is killed.
+# The watchdog kills the server when its input closes, which happens even if we are killed.
 _WATCHDOG = "import os, sys; sys.stdin.read(); os.kill(int(sys.argv[1]), 9)"
 
 
@@ -53,21 +53,15 @@ def require_servable(file: Path) -> None:
 
 @contextmanager
 def serving(file: Path) -> Iterator[tuple[str, str]]:
-    """Gives the URL and its key, which keeps the machine's other users out."""
+    """Run the server, and yield its URL and a key that keeps the machine's other users out."""
     with socket.create_server((_HOST, 0)) as free:
         port = free.getsockname()[1]
     key = secrets.token_hex(16)
     # Its own variables could have it listen elsewhere, or log the probes to a file.
     environment = {k: v for k, v in os.environ.items() if not k.startswith("LLAMA_")}
     command = [_PROGRAM, "--model", str(parts(file)[0]), "--host", _HOST, "--port", str(port)]
-    command += [
-        "--parallel",
-        str(SLOTS),
-        "--ctx-size",
-        str(SLOTS * CONTEXT),
-        "--jinja",
-        "--offline",
-    ]
+    command += ["--parallel", str(SLOTS), "--ctx-size", str(SLOTS * CONTEXT)]
+    command += ["--jinja", "--offline"]
     if threads := os.environ.get("OMP_NUM_THREADS"):
         command += ["--threads", threads]
     with ExitStack() as stack:
@@ -98,8 +92,7 @@ def serving(file: Path) -> Iterator[tuple[str, str]]:
 
 def _is_ready(port: int) -> bool:
     connection = http.client.HTTPConnection(_HOST, port, timeout=5)
-    with suppress(OSError, http.client.HTTPException), ExitStack() as stack:
-        stack.callback(connection.close)
+    with suppress(OSError, http.client.HTTPException), closing(connection):
         connection.request("GET", "/health")
         return connection.getresponse().status == http.HTTPStatus.OK
     return False

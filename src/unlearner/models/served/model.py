@@ -1,5 +1,6 @@
-"""A model that can only be asked."""
+"""A model behind a server, which can only generate text."""
 
+import math
 import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -22,9 +23,9 @@ from unlearner.models.served import llama_server
 from unlearner.models.served.client import Client, Response, ServerError
 from unlearner.models.served.dialect import Dialect, find_dialect
 
-_ROOM_TO_THINK = 1024
+_REASONING_TOKENS = 1024
 """Tokens that a model gets for its reasoning, on top of those for its reply."""
-_BYTES_A_TOKEN = 3
+_BYTES_PER_TOKEN = 3
 """English has about four, and code and other scripts have fewer."""
 _FEWEST_TOKENS_TO_RETRY = 32
 """If a server rejects a request for so short a reply, the limit is not the cause."""
@@ -40,7 +41,7 @@ def is_served(model: object) -> bool:
 
 
 def open_served(model: str | Path, served_name: str | None = None) -> "ServedModel":
-    """Nothing is started or sent yet."""
+    """Check a URL or a GGUF file. Nothing is started or sent yet."""
     name = str(model).strip()
     if "://" not in name:
         file = Path(name).expanduser().absolute()
@@ -62,11 +63,13 @@ def open_served(model: str | Path, served_name: str | None = None) -> "ServedMod
 
 @dataclass(eq=False)
 class ServedModel:
+    """A `Generator` for a URL, or for a GGUF file that it serves with llama.cpp."""
+
     url: str = ""
     served_name: str | None = None
     file: Path | None = None
     is_chat: bool = True
-    """A server does not say. If not, questions go to it as plain text."""
+    """A server does not report this. If False, questions are sent as plain text."""
     progress: Progress = field(default_factory=Progress)
 
     def __post_init__(self) -> None:
@@ -74,9 +77,8 @@ class ServedModel:
 
     @property
     def name(self) -> str:
-        return str(
-            self.file or (f"{self.url}#{self.served_name}" if self.served_name else self.url)
-        )
+        address = f"{self.url}#{self.served_name}" if self.served_name else self.url
+        return str(self.file or address)
 
     @property
     def folders(self) -> list[Path]:
@@ -99,7 +101,7 @@ class ServedModel:
 
     def count_tokens(self, text: str) -> int:
         """An estimate, on the high side."""
-        return -(-len(text.encode(errors="replace")) // _BYTES_A_TOKEN)
+        return math.ceil(len(text.encode(errors="replace")) / _BYTES_PER_TOKEN)
 
     def fits(self, example: Example, new_tokens: int = 1) -> bool:
         """Behind a URL the context's length is unknown, so the server is left to object."""
@@ -125,9 +127,10 @@ class ServedModel:
         client, dialect, rng = self._client, self._dialect, Random(seed)
         asked = list(map(self._as_sent, examples))
 
-        def complete_one(example: Example, own_seed: int) -> Completion:
+        def complete_one(job: tuple[Example, int]) -> Completion:
+            example, own_seed = job
             thinks = example.thinking or (dialect.always_thinks and bool(example.prompt))
-            tokens = max_tokens + _ROOM_TO_THINK if thinks else max_tokens
+            tokens = max_tokens + _REASONING_TOKENS if thinks else max_tokens
             while True:
                 try:
                     body = dialect.body(example, tokens, temperature, own_seed, avoid)
@@ -140,12 +143,10 @@ class ServedModel:
 
         ticks = (tick, self.progress.stage("Waiting for the server"))
         replies: list[Completion] = []
-        seeds = [rng.getrandbits(31) for _ in asked]
+        jobs = [(example, rng.getrandbits(31)) for example in asked]
         # Unlike an executor's threads, these do not hold up the exit after an error or Ctrl-C.
         with ThreadPool(llama_server.SLOTS) as pool:
-            for reply in pool.imap(
-                lambda at: complete_one(asked[at], seeds[at]), range(len(asked))
-            ):
+            for reply in pool.imap(complete_one, jobs):
                 replies.append(reply)
                 for each in ticks:
                     each(len(replies), len(asked))
@@ -157,7 +158,7 @@ class ServedModel:
             example = Example(prefill=example.as_plain_text())
         if self._dialect.interface.takes(example):
             return example
-        # Good enough for writing material. The audit puts no probe in this way.
+        # This is good enough for generating data. The audit never sends a probe in this way.
         prompt = f"{example.prompt}\n\n{_GO_ON}\n{example.prefill}".strip()
         return replace(example, prompt=prompt, prefill="")
 
@@ -213,6 +214,6 @@ def _ending(example: Example, response: Response, limit: int) -> Ending:
 
 
 def _up_to(text: str, until: Callable[[str], bool] | None) -> str:
-    """Where a local model would have been stopped."""
+    """Cut the text where `until` would have stopped a local model."""
     ends = sorted({end for word in words(text) for end in (word.start, word.end)}) if until else []
     return next((text[:end] for end in ends if until and until(text[:end])), text)
