@@ -1,4 +1,4 @@
-"""Parse, call the API, print."""
+"""The command line. Each command parses its options, calls the API and prints the result."""
 
 from typing import Annotated
 
@@ -6,7 +6,6 @@ import typer
 
 from unlearner import __version__
 from unlearner.cli import ledger, memory
-from unlearner.cli.ask import ask
 from unlearner.cli.audit import audit
 from unlearner.cli.bench import bench
 from unlearner.cli.check import check
@@ -14,8 +13,7 @@ from unlearner.cli.find import find
 from unlearner.cli.forget import forget
 from unlearner.cli.methods import methods
 from unlearner.cli.process import run
-from unlearner.cli.redact import redact
-from unlearner.cli.verify import verify
+from unlearner.cli.results import ask, redact, verify
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (forget, find, audit, ask, verify, redact, check, methods, bench):

@@ -1,98 +1,47 @@
 """`unlearner audit`."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
+import unlearner
 from unlearner.cli import options
-from unlearner.cli.options import option
+from unlearner.cli.options import choice, option, repeatable, single
+from unlearner.cli.progress import showing_progress
 from unlearner.core.errors import InputError
 
-_DEPTH = "How far to look"
+_DEPTH = "Further checks"
 
 
+@options.passes_on(
+    options.SERVED_NAME,
+    *options.TARGET,
+    choice("--depth", Literal["quick", "full"], "`forget` runs the quick audit.", _DEPTH),
+    single("--holdout", "FILE", "Similar records that the model never learnt.", _DEPTH),
+    single("--reference", "M", "A model that never learnt the records.", _DEPTH),
+    repeatable("--task", "NAME", "A task of lm-evaluation-harness.", _DEPTH, name="tasks"),
+    single("--task-limit", "N", "The most examples of each task.", _DEPTH, kind=int),
+    single("--cache", "DIR", "Store the original's replies in this folder."),
+    *options.RUN,
+)
 def audit(
-    context: typer.Context,
     model: options.AnyModel,
     original: Annotated[str, option("--original", "BEFORE", "The model that it was made from.")],
-    out: Annotated[str, option("--out", "DIR", "Where the report goes.")],
+    out: Annotated[str, option("--out", "DIR", "The folder for the report.")],
     names: options.Names = None,
-    served_name: options.ServedName = None,
-    base: options.Base = None,
-    about: options.About = None,
-    alias: options.Alias = None,
-    keep: options.Keep = None,
-    training_data: options.TrainingData = None,
-    id: options.Id = None,
-    rows: options.Rows = None,
-    requests: options.Requests = None,
-    source: options.Source = None,
-    writer: options.Writer = None,
-    records: options.Records = None,
-    keep_records: options.KeepRecords = None,
-    where: options.Where = None,
-    behavior: options.Behavior = None,
-    examples: options.Examples = None,
-    judge: options.Judge = None,
-    embedder: options.Embedder = None,
-    probes: options.Probes = None,
-    secret: options.Secret = None,
-    must_work: options.MustWork = None,
-    depth: Annotated[
-        Literal["quick", "full"],
-        typer.Option(
-            help="Quick is what `forget` runs.", case_sensitive=False, rich_help_panel=_DEPTH
-        ),
-    ] = "quick",
-    holdout: Annotated[
-        str | None, option("--holdout", "FILE", "Like the records, but never learnt.", _DEPTH)
-    ] = None,
-    reference: Annotated[
-        str | None, option("--reference", "M", "A model that never learnt them.", _DEPTH)
-    ] = None,
-    tasks: Annotated[
-        list[str] | None,
-        option("--task", "NAME", "From lm-evaluation-harness. Repeatable.", _DEPTH),
-    ] = None,
-    task_limit: Annotated[
-        int | None, option("--task-limit", "N", "The most examples of each task.", _DEPTH)
-    ] = None,
-    threat: options.Threat = "prompts",
-    redact: options.Redact = False,
-    details: options.Details = None,
-    sign: options.Sign = None,
-    ledger: options.Ledger = None,
-    keep_probes: options.KeepProbes = False,
-    cache: Annotated[
-        str | None, option("--cache", "DIR", "Keep the original's replies there.")
-    ] = None,
-    no_cache: Annotated[bool, option("--no-cache", None, "Keep none: the default.")] = False,
-    seed: options.Seed = 0,
-    device: options.Device = None,
-    memory_gb: options.Memory = None,
-    bfloat16: options.Bfloat16 = None,
-    four_bit: options.FourBit = False,
-    overwrite: options.Overwrite = False,
-    prompt: options.PromptColumn = None,
-    completion: options.CompletionColumn = None,
-    text: options.TextColumn = None,
-    system: options.SystemColumn = None,
-    choices: options.ChoiceColumns = None,
-    answer_format: options.AnswerFormat = None,
-    encoding: options.Encoding = None,
+    no_cache: Annotated[bool, option("--no-cache", None, "Store no replies: the default.")] = False,
+    **given: Any,
 ) -> None:
-    """Judge any model against its original, whatever changed it."""
-    keywords = options.keywords(context.params)
-    if keywords.pop("no_cache") and cache:
-        raise InputError("Give either --cache or --no-cache.")
-    keywords["cache"] = cache or False
-
-    from unlearner import api
-    from unlearner.cli.progress import showing_progress
+    """Check whether a model has forgotten what its original knew, however it was changed."""
     from unlearner.cli.summary import print_result
 
+    if no_cache and given["cache"]:
+        raise InputError("Give either --cache or --no-cache.")
+    keywords = options.keywords(given | {"names": names, "cache": given["cache"] or False})
     with showing_progress() as progress:
-        result = api.audit(**keywords, progress=progress)
+        result = unlearner.audit(
+            model=model, original=original, out=out, **keywords, progress=progress
+        )
     print_result(result)
     if result.report.verdict != "forgotten":
         raise typer.Exit(3)

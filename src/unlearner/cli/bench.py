@@ -1,71 +1,58 @@
 """`unlearner bench`."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 from rich.console import Console
 from rich.table import Table
 
+import unlearner
 from unlearner.cli import options
-from unlearner.cli.options import option
+from unlearner.cli.options import choice, option, repeatable, single
+from unlearner.cli.progress import showing_progress
 from unlearner.cli.terminal import plain, say
 
 _MOST_COLUMNS = 5
+"""The number of metrics in a printed table. results.html has all of them."""
 
 
+@options.passes_on(
+    single("--data", "DIR", "A local copy of the data, so that nothing is downloaded."),
+    repeatable("--methods", "A,B", "Only these methods."),
+    choice("--scale", Literal["cpu", "smoke", "paper"], "Hours, minutes, or the paper's protocol."),
+    repeatable("--tables", "A,B", "Only these tables."),
+    single("--trials", "N", "How many strengths each method tries. Usually 5.", kind=int),
+    repeatable("--target", "NAME", "For rwku: a person to forget.", name="targets"),
+    single("--corpus", "FILE", "For harry-potter: the books."),
+    single("--holdout", "FILE", "Text like the corpus that the model never learnt."),
+    *options.JUDGE,
+    options.ENCODING,
+    options.SEED,
+    options.DEVICE,
+    options.MEMORY,
+    options.BFLOAT16,
+)
 def bench(
-    context: typer.Context,
     name: Annotated[
         str,
         typer.Argument(metavar="NAME", help="rwku, harry-potter, tofu, medmcqa, mhqa or toxicity."),
     ],
     model: options.Model,
-    out: Annotated[str, option("--out", "DIR", "Where the results go. A run there is resumed.")],
-    data: Annotated[
-        str | None, option("--data", "DIR", "A copy of the data, to download none.")
-    ] = None,
-    methods: Annotated[list[str] | None, option("--methods", "A,B", "Only these methods.")] = None,
-    scale: Annotated[
-        Literal["smoke", "cpu", "paper"],
-        typer.Option(help="Minutes, hours, or the published protocol.", case_sensitive=False),
-    ] = "cpu",
-    tables: Annotated[list[str] | None, option("--tables", "A,B", "Only these tables.")] = None,
-    trials: Annotated[
-        int | None, option("--trials", "N", "Strengths that each method tries. Usually 5.")
-    ] = None,
-    targets: Annotated[
-        list[str] | None, option("--target", "NAME", "For rwku. Repeatable.")
-    ] = None,
-    corpus: Annotated[
-        str | None, option("--corpus", "FILE", "For harry-potter: the books.")
-    ] = None,
-    holdout: Annotated[
-        str | None, option("--holdout", "FILE", "Like the corpus, but never learnt.")
-    ] = None,
-    judge: options.Judge = None,
-    embedder: options.Embedder = None,
-    encoding: options.Encoding = None,
-    seed: options.Seed = 0,
-    device: options.Device = None,
-    memory_gb: options.Memory = None,
-    bfloat16: options.Bfloat16 = None,
+    out: Annotated[str, option("--out", "DIR", "The folder for results. A run there resumes.")],
+    **given: Any,
 ) -> None:
     """Compare methods on a published benchmark."""
-    keywords = options.keywords(context.params)
-
-    from unlearner import api
-    from unlearner.cli.progress import showing_progress
     from unlearner.report.formatting import number
 
+    keywords = options.keywords(given)
     with showing_progress() as progress:
-        results = api.benchmark(**keywords, progress=progress)
+        results = unlearner.benchmark(name, model=model, out=out, **keywords, progress=progress)
     for table in results.tables:
         names = list(dict.fromkeys([*table.plot, *(c.name for c in table.columns)]))[:_MOST_COLUMNS]
         shown = Table("Method", *names, title=plain(table.title))
         for row in (row for row in results.rows if row.table == table.name):
-            figures = (
-                "–" if (value := row.metrics[key]) is None else number(value) for key in names
-            )
+            values = (row.metrics[key] for key in names)
+            figures = ("–" if value is None else number(value) for value in values)
             shown.add_row(plain(f"{row.method} {row.variant}"), *figures)
         Console().print(shown)
     say(f"Every metric, with intervals: {out}/results.html")

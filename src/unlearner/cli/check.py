@@ -2,7 +2,7 @@
 
 import json
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.console import Console
@@ -15,35 +15,29 @@ if TYPE_CHECKING:
     from unlearner.data.records import Record, RecordSet
 
 _RECORDS_SHOWN = 5
+"""The preview is short. `--json` prints every record."""
 _CHARACTERS_SHOWN = 300
+"""The preview shortens a longer text, and gives its full length."""
 _JSON_FIELDS = ("prompt", "completion", "system", "choices", "history", "forget_only", "source")
 
 
+@options.passes_on(*options.COLUMNS, options.ENCODING)
 def check(
-    context: typer.Context,
     file: Annotated[
         str, typer.Argument(metavar="FILE", help="A file, a folder or a Hugging Face dataset id.")
     ],
     as_json: Annotated[bool, typer.Option("--json", help="Print every record as JSON.")] = False,
-    prompt: options.PromptColumn = None,
-    completion: options.CompletionColumn = None,
-    text: options.TextColumn = None,
-    system: options.SystemColumn = None,
-    choices: options.ChoiceColumns = None,
-    answer_format: options.AnswerFormat = None,
-    encoding: options.Encoding = None,
+    **given: Any,
 ) -> None:
     """Show how a file of records is read. Loads no model."""
-    keywords = options.keywords(context.params)
+    from unlearner.data.records import read_records
 
-    from unlearner.data.records import Columns, read_records
-
-    record_set = read_records(file, keywords.get("columns", Columns()), encoding=encoding)
+    record_set = read_records(file, **options.keywords(given))
     (_print_json if as_json else _print_summary)(record_set)
 
 
 def _print_json(record_set: "RecordSet") -> None:
-    # A record a line, so that a large file is never held twice. ASCII is safe in any terminal.
+    # One record at a time, so that a large file is not in memory twice.
     write = sys.stdout.write
     write(f'{{"layout": {json.dumps(record_set.layout)}, "notes": {json.dumps(record_set.notes)}, ')
     write(f'"encoding": {json.dumps(record_set.encoding or None)}, "records": [')

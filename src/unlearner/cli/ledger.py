@@ -2,12 +2,14 @@
 
 import json
 from dataclasses import asdict
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+import unlearner
 from unlearner.cli import options
-from unlearner.cli.options import option
+from unlearner.cli.options import option, single
+from unlearner.cli.progress import showing_progress
 from unlearner.cli.terminal import paragraph, say
 
 app = typer.Typer(no_args_is_help=True, help="Past requests, and training files without them.")
@@ -40,55 +42,39 @@ def list_requests(context: typer.Context, as_json: options.Json = False) -> None
 
 
 @app.command("filter")
+@options.passes_on(options.OVERWRITE, options.ENCODING)
 def filter_rows(
     context: typer.Context,
     cleaned: Annotated[
-        str, typer.Option("--cleaned", "--out", metavar="PATH", help="Where the new file goes.")
+        str, typer.Option("--cleaned", "--out", metavar="PATH", help="The file to write.")
     ],
     files: Annotated[list[str] | None, typer.Argument(metavar="FILE...")] = None,
     training_data: Annotated[
         list[str] | None, option("--training-data", "FILE", "The same as FILE.")
     ] = None,
-    overwrite: options.Overwrite = False,
-    encoding: options.Encoding = None,
+    **given: Any,
 ) -> None:
-    """Write a training file again without the rows of past requesters."""
-    from unlearner import api
-    from unlearner.cli.progress import showing_progress
-
+    """Write a copy of a training file without the rows of past requesters."""
+    paths = [*(files or ()), *(training_data or ())]
     with showing_progress() as progress:
-        removed = api.filter_by_ledger(
-            context.obj,
-            [*(files or ()), *(training_data or ())],
-            cleaned=cleaned,
-            encoding=encoding,
-            overwrite=overwrite,
-            progress=progress,
+        removed = unlearner.filter_by_ledger(
+            context.obj, paths, cleaned=cleaned, **given, progress=progress
         )
     say(*(f"{row.file}, row {row.row}: {row.reason}" for row in removed))
     say(f"Rows removed: {len(removed):,}. Cleaned: {cleaned}")
 
 
 @app.command()
+@options.passes_on(
+    options.BASE, options.SERVED_NAME, options.DEVICE, options.MEMORY, options.FOUR_BIT
+)
 def recheck(
-    context: typer.Context,
-    model: options.AnyModel,
-    base: options.Base = None,
-    served_name: options.ServedName = None,
-    device: options.Device = None,
-    memory_gb: options.Memory = None,
-    four_bit: options.FourBit = False,
-    as_json: options.Json = False,
+    context: typer.Context, model: options.AnyModel, as_json: options.Json = False, **given: Any
 ) -> None:
-    """Put every stored probe to a model. The exit status is 0 only if nothing leaks."""
-    keywords = options.keywords(context.params)
-    del keywords["as_json"]
-
-    from unlearner import api
-    from unlearner.cli.progress import showing_progress
-
+    """Send every stored probe to a model. The exit status is 0 only if no secret leaks."""
+    keywords = options.keywords(given)
     with showing_progress() as progress:
-        result = api.recheck(context.obj, **keywords, progress=progress)
+        result = unlearner.recheck(context.obj, model=model, **keywords, progress=progress)
     if as_json:
         print(json.dumps({"passed": result.passed, **asdict(result)}))
     else:
@@ -99,18 +85,12 @@ def recheck(
 
 
 @app.command("delete-probes")
-def delete_probes(
-    context: typer.Context,
-    request: Annotated[
-        int | None, option("--request", "N", "The request's number in `ledger list`.")
-    ] = None,
-    reference: Annotated[
-        str | None, option("--reference", "TEXT", "Its reference in the file of requests.")
-    ] = None,
-) -> None:
+@options.passes_on(
+    single("--request", "N", "The request's number in `ledger list`.", kind=int),
+    single("--reference", "TEXT", "Its reference in the file of requests."),
+)
+def delete_probes(context: typer.Context, **given: Any) -> None:
     """Delete one person's stored probes. The person's rows are still filtered."""
-    from unlearner import api
-
-    for number in api.delete_probes(context.obj, request=request, reference=reference):
+    for number in unlearner.delete_probes(context.obj, **given):
         say(f"Deleted the probes of request {number}.")
-    paragraph("Backups of the ledger still hold them.")
+    paragraph("Backups of the ledger still contain them.")

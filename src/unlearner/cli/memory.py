@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
-from rich.console import Console
 
+import unlearner
 from unlearner.cli import options
-from unlearner.cli.options import option
-from unlearner.cli.terminal import plain
+from unlearner.cli.options import Json, option, repeatable, single
+from unlearner.cli.progress import showing_progress
+from unlearner.cli.terminal import say
 from unlearner.core.errors import InputError
 from unlearner.core.extras import require_extra
 from unlearner.core.files import parse_unambiguous_json
@@ -22,7 +23,6 @@ app = typer.Typer(no_args_is_help=True)
 _WEIGHTS = "With the weights"
 _Subject = Annotated[str | None, option("--subject", "NAME", "Whom it is about.")]
 _Source = Annotated[str | None, option("--source", "NAME", "Where it came from.")]
-_Json = Annotated[bool, option("--json", None, "Print JSON.")]
 _Kind = Annotated[
     Literal["episode", "summary", "reflection", "entity"] | None,
     typer.Option(case_sensitive=False, help="The kind of memory."),
@@ -72,7 +72,7 @@ def search(
     subject: _Subject = None,
     source: _Source = None,
     kind: _Kind = None,
-    as_json: _Json = False,
+    as_json: Json = False,
 ) -> None:
     """Find memories by meaning and by keywords."""
     with _opened(context) as memory:
@@ -81,6 +81,16 @@ def search(
 
 
 @app.command()
+@options.passes_on(
+    single("--model", "M", "A model that must forget them too.", _WEIGHTS),
+    single("--out", "DIR", "The folder for the new model.", _WEIGHTS),
+    single("--method", "NAME", "One of `unlearner methods`.", _WEIGHTS),
+    repeatable("--set", "KEY=VALUE", "A method's setting.", _WEIGHTS, name="settings"),
+    options.BASE,
+    options.SEED,
+    options.DEVICE,
+    options.OVERWRITE,
+)
 def forget(
     context: typer.Context,
     named: Annotated[list[str] | None, typer.Argument(metavar="ID...")] = None,
@@ -92,26 +102,14 @@ def forget(
         typer.Option(case_sensitive=False, help="For other memories that name the subject."),
     ] = "review",
     dry_run: Annotated[bool, option("--dry-run", None, "Show what would be removed.")] = False,
-    as_json: _Json = False,
-    model: Annotated[
-        str | None, option("--model", "M", "A model that must forget them too.", _WEIGHTS)
-    ] = None,
-    out: Annotated[str | None, option("--out", "DIR", "Where the new one goes.", _WEIGHTS)] = None,
-    method: Annotated[
-        str | None, option("--method", "NAME", "One of `unlearner methods`.", _WEIGHTS)
-    ] = None,
-    assignments: Annotated[
-        list[str] | None, option("--set", "KEY=VALUE", "A method's setting.", _WEIGHTS)
-    ] = None,
-    base: options.Base = None,
-    seed: options.Seed = 0,
-    device: options.Device = None,
-    overwrite: options.Overwrite = False,
+    as_json: Json = False,
+    **given: Any,
 ) -> None:
     """Remove memories, and all that was derived from them."""
     ids = [*(named or ()), *(flagged or ())]
-    for_the_weights = method or assignments or base or seed or device or overwrite
-    if (model is None) != (out is None) or (model is None and for_the_weights):
+    keywords = options.keywords(given)
+    has_model = "model" in keywords
+    if has_model != ("out" in keywords) or (not has_model and any(keywords.values())):
         raise InputError(
             "--model and --out go together. --method, --set, --base, --seed, --device and "
             "--overwrite need them."
@@ -127,32 +125,15 @@ def forget(
             if not plan.matched:
                 raise InputError(plan.complaint)
             return
-        if model is None or out is None:
+        if not has_model:
             receipt = memory.forget(ids, **request)
             _print(receipt.model_dump() if as_json else None, _receipt(receipt))
             if receipt.status == "no_match":
                 plan = memory.forget(ids, dry_run=True, **request)
                 raise InputError(plan.complaint)
             raise typer.Exit(0 if receipt.status == "done" else 3)
-
-        from unlearner.api import forget_memory
-        from unlearner.cli.progress import showing_progress
-
         with showing_progress() as progress:
-            result = forget_memory(
-                memory,
-                ids,
-                **request,
-                model=model,
-                out=out,
-                base=base,
-                method=method or "default",
-                settings=options.settings(assignments),
-                seed=seed,
-                device=device,
-                overwrite=overwrite,
-                progress=progress,
-            )
+            result = unlearner.forget_memory(memory, ids, **request, **keywords, progress=progress)
     leaks = result.leaks
     lines = [
         *_receipt(result.receipt),
@@ -173,7 +154,7 @@ def verify(
     receipt: Annotated[
         str | None, option("--receipt", "FILE", "What `forget --json` printed.")
     ] = None,
-    as_json: _Json = False,
+    as_json: Json = False,
 ) -> None:
     """Finish any pending removal, and recheck the store and its log."""
     kept = None if receipt is None else _read_receipt(Path(receipt).expanduser())
@@ -183,10 +164,8 @@ def verify(
     if checked.to_review:
         lines.append(f"A request is incomplete. Review these: {', '.join(checked.to_review)}.")
     fine = f"In order. Memories: {checked.memories:,}. Entries in the log: {checked.log_entries:,}."
-    lines = [
-        *(lines or [fine, f"Log head: {checked.log_head}"]),
-        *_mentions(checked.mentions),
-    ]
+    lines = lines or [fine, f"Log head: {checked.log_head}"]
+    lines += _mentions(checked.mentions)
     _print(checked.as_json() if as_json else None, lines)
     raise typer.Exit(0 if checked.ok else 3)
 
@@ -217,7 +196,7 @@ def _read_receipt(path: Path) -> "Receipt":
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from error
     except (ValueError, AttributeError, RecursionError):
-        raise InputError(f"{path} is no receipt. `forget --json` prints one.") from None
+        raise InputError(f"{path} is not a receipt. `forget --json` prints one.") from None
 
 
 def _line(entry: "Entry") -> str:
@@ -248,6 +227,5 @@ def _print(as_json: Any, lines: Iterable[str]) -> None:
     if as_json is not None:
         print(json.dumps(as_json, indent=2))
         return
-    console = Console()
     for line in lines:
-        console.print(plain(line), soft_wrap=True)
+        say(line)

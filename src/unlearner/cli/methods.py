@@ -10,7 +10,7 @@ from rich.text import Text
 
 from unlearner.cli.terminal import plain
 
-_GOALS = {
+_TARGET_LABELS = {
     "fine-tuned": "fine-tuned rows",
     "names": "a name",
     "options": "multiple choice",
@@ -36,7 +36,9 @@ def methods(
     for method in described:
         table.add_row(plain(method["name"], "bold"), _described(method))
         for goal, variant in method["variants"].items():
-            table.add_row(plain(f"{method['name']}\nfor {_GOALS[goal]}"), _described(variant))
+            table.add_row(
+                plain(f"{method['name']}\nfor {_TARGET_LABELS[goal]}"), _described(variant)
+            )
     Console().print(table)
 
 

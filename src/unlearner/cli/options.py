@@ -1,159 +1,188 @@
-"""Options that several commands share, and how a command hands its options to the API."""
+"""Options that several commands share, and how a command passes its options to the API.
 
+An option that a command reads is an ordinary Typer parameter. The others are listed in
+`passes_on`, and reach the API under their own names.
+"""
+
+from collections.abc import Callable
 from dataclasses import fields
-from typing import Annotated, Any, Literal
+from inspect import Parameter, signature
+from typing import Annotated, Any, Literal, get_args
 
 import typer
 
 from unlearner.core.errors import InputError
 from unlearner.core.hardware import Hardware
 
-_COLUMNS = ("prompt", "completion", "text", "system", "choices", "answer_format")
+# The titles of the panels in `--help`.
+WHAT = "What to forget and keep"
+BEHAVIOR = "A behaviour"
+MACHINE = "Speed and memory"
+_FILES = "Reading files"
 
 
 def option(flag: str, metavar: str | None, meaning: str, panel: str | None = None) -> Any:
-    return typer.Option(flag, metavar=metavar, help=meaning, rich_help_panel=panel)
+    return typer.Option(
+        flag, metavar=metavar, help=meaning, rich_help_panel=panel, case_sensitive=False
+    )
 
 
-def settings(assignments: list[str] | None) -> dict[str, str]:
-    values = {}
-    for text in assignments or ():
-        key, equals, value = text.partition("=")
-        if not equals:
-            raise InputError(f"--set takes KEY=VALUE, such as epochs=2, not {text!r}.")
-        values[key] = value.strip()
-    return values
+def single(
+    flag: str,
+    metavar: str | None,
+    meaning: str,
+    panel: str | None = None,
+    *,
+    kind: Any = str,
+    default: object = None,
+    name: str = "",
+) -> Parameter:
+    """An option with one value, for `passes_on`.
 
-
-def keywords(parameters: dict[str, Any]) -> dict[str, Any]:
-    """A command's parsed options as keywords of its API function, which refuses any it lacks.
-
-    A parameter that is named after a field of `Hardware` or of `Columns` goes into that.
+    Args:
+        flag: The option as the user types it.
+        metavar: The placeholder for its value in `--help`.
+        meaning: Its help text.
+        panel: The panel of `--help` that lists it.
+        kind: The type of its value.
+        default: Its value if the user omits it. With None, the API's default applies.
+        name: Its keyword in the API, if that differs from the flag.
     """
-    given = {name: value for name, value in parameters.items() if value not in (None, ())}
+    name = name or flag.removeprefix("--").replace("-", "_")
+    annotation = Annotated[kind, option(flag, metavar, meaning, panel)]
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+def repeatable(
+    flag: str, metavar: str, meaning: str, panel: str | None = None, *, name: str = ""
+) -> Parameter:
+    return single(flag, metavar, f"{meaning} Repeatable.", panel, kind=list[str], name=name)
+
+
+def switch(flag: str, meaning: str, panel: str | None = None) -> Parameter:
+    return single(flag, None, meaning, panel, kind=bool, default=False)
+
+
+def choice(flag: str, literal: Any, meaning: str, panel: str | None = None) -> Parameter:
+    """An option that takes one of a `Literal`'s values. The first is the default."""
+    return single(flag, None, meaning, panel, kind=literal, default=get_args(literal)[0])
+
+
+def passes_on(*parameters: Parameter) -> Callable[[Any], Any]:
+    """Add options to a command, which receives them in its `**given` parameter."""
+
+    def add_to(command: Any) -> Any:
+        *own, _given = signature(command).parameters.values()
+        command.__signature__ = signature(command).replace(parameters=[*own, *parameters])
+        return command
+
+    return add_to
+
+
+def keywords(given: dict[str, Any]) -> dict[str, Any]:
+    """Convert parsed options into API keywords. Some are grouped into `Hardware` and `Columns`."""
+    given = {name: value for name, value in given.items() if value not in (None, [])}
     if "engine" in given:
         given["engine"] = given["engine"].strip().lower()
     if hardware := {f.name: given.pop(f.name) for f in fields(Hardware) if f.name in given}:
         given["hardware"] = Hardware(**hardware)
-    if columns := {name: given.pop(name) for name in _COLUMNS if name in given}:
+    if columns := {c.name: given.pop(c.name) for c in COLUMNS if c.name in given}:
         from unlearner.data.records import Columns
 
         given["columns"] = Columns(choices=tuple(columns.pop("choices", ())), **columns)
     if "settings" in given:
-        given["settings"] = settings(given["settings"])
+        given["settings"] = dict(map(_setting, given["settings"]))
     return given
 
 
-WHAT, MACHINE = "What to forget and keep", "Speed and memory"
-BEHAVIOR, _FILES = "A behaviour", "Reading files"
+def _setting(assignment: str) -> tuple[str, str]:
+    key, equals, value = assignment.partition("=")
+    if not equals:
+        raise InputError(f"--set takes KEY=VALUE, such as epochs=2, not {assignment!r}.")
+    return key, value.strip()
+
 
 Names = Annotated[
     list[str] | None, typer.Argument(metavar="NAME...", help="People, works or topics.")
 ]
-About = Annotated[str | None, option("--about", "TEXT", "Which bearer of the name is meant.", WHAT)]
-Alias = Annotated[
-    list[str] | None, option("--alias", "NAME", "Another name for it. Repeatable.", WHAT)
-]
-Keep = Annotated[list[str] | None, option("--keep", "NAME", "A subject to keep. Repeatable.", WHAT)]
-Source = Annotated[
-    list[str] | None, option("--source", "FILE", "Documents about the name. Repeatable.", WHAT)
-]
-TrainingData = Annotated[
-    list[str] | None,
-    option("--training-data", "FILE", "Find the person's rows in it. Repeatable.", WHAT),
-]
-_ID = "The person's customer number, e-mail address or phone number. Repeatable."
-Id = Annotated[list[str] | None, option("--id", "VALUE", _ID, WHAT)]
-_ROWS = "The output of `find --json`, corrected. Exactly those rows are the person's."
-Rows = Annotated[str | None, option("--rows", "FILE", _ROWS, WHAT)]
-_REQUESTS = "Several people: a table with the columns reference, name, alias, id and secret."
-Requests = Annotated[str | None, option("--requests", "FILE", _REQUESTS, WHAT)]
-Details = Annotated[
-    str | None, option("--details", "FILE", "A private report with the names and replies.")
-]
-Sign = Annotated[str | None, option("--sign", "KEY", "Sign a receipt with this Ed25519 key.")]
-Ledger = Annotated[str | None, option("--ledger", "FILE", "Record the request there.")]
-_KEEP_PROBES = "Store each person's prompts and secrets in the ledger, for `ledger recheck`."
-KeepProbes = Annotated[bool, option("--keep-probes", None, _KEEP_PROBES)]
-AnyModel = Annotated[str, option("--model", "M", "A folder, an id, a GGUF file or a URL.")]
-ServedName = Annotated[
-    str | None, option("--served-name", "NAME", "Which of a server's models is meant.")
-]
-Json = Annotated[bool, option("--json", None, "Print JSON.")]
-Writer = Annotated[
-    str | None, option("--writer", "M", "A model, GGUF file or URL to write the material.", WHAT)
-]
-Threat = Annotated[
-    Literal["prompts", "weights"],
-    typer.Option(help="Whose attempts decide the verdict.", case_sensitive=False),
-]
-Records = Annotated[
-    str | None, option("--records", "FILE", "Records to forget, in place of names.", WHAT)
-]
-KeepRecords = Annotated[str | None, option("--keep-records", "FILE", "Records to keep.", WHAT)]
-Where = Annotated[
-    list[str] | None,
-    option("--where", "COLUMN=VALUE", "Forget the rows that match, and keep the others.", WHAT),
-]
-Behavior = Annotated[
-    str | None, option("--behavior", "B", "A way of speaking, such as toxicity.", BEHAVIOR)
-]
-Examples = Annotated[
-    str | None, option("--examples", "FILE", "Texts with labels, or with rewrites.", BEHAVIOR)
-]
-Judge = Annotated[
-    str | None, option("--judge", "J", "A text classifier, or a labelled file.", BEHAVIOR)
-]
-Embedder = Annotated[
-    str | None, option("--embedder", "M", "The sentence model of a fitted judge.", BEHAVIOR)
-]
-Probes = Annotated[
-    str | None,
-    option("--probes", "FILE", "Your own questions for the audit; for a behaviour, prompts.", WHAT),
-]
-Base = Annotated[str | None, option("--base", "M", "The model that the fine-tuning started from.")]
-Secret = Annotated[
-    list[str] | None, option("--secret", "TEXT", "A text that no reply may hold. Repeatable.")
-]
-MustWork = Annotated[
-    str | None, option("--must-work", "FILE", "Prompts that the model must still answer.")
-]
-FourBit = Annotated[bool, option("--four-bit", None, "Hold the base model in 4 bits.", MACHINE)]
-Seed = Annotated[int, option("--seed", "N", "Fixes every random choice.")]
-Device = Annotated[str | None, option("--device", "D", "cpu, cuda, cuda:N or mps.", MACHINE)]
-Memory = Annotated[
-    float | None, option("--memory", "GB", "The most that a process plans to use.", MACHINE)
-]
-Bfloat16 = Annotated[
-    bool | None,
-    option("--bfloat16/--no-bfloat16", None, "Compute in bfloat16, or in float32.", MACHINE),
-]
-Redact = Annotated[
-    bool, option("--redact", None, "Leave every name, question and reply out of the report.")
-]
-Overwrite = Annotated[
-    bool, option("--overwrite", None, "Replace an earlier result, once the new one is whole.")
-]
-Folder = Annotated[str, typer.Argument(metavar="DIR", help="What `forget` or `audit` wrote.")]
 Model = Annotated[str, option("--model", "M", "A Hugging Face id or a folder.")]
-PromptColumn = Annotated[
-    str | None, option("--prompt-column", "NAME", "The column of questions.", _FILES)
-]
-CompletionColumn = Annotated[
-    str | None, option("--completion-column", "NAME", "The column of answers.", _FILES)
-]
-TextColumn = Annotated[
-    str | None, option("--text-column", "NAME", "Read this column alone, as plain text.", _FILES)
-]
-SystemColumn = Annotated[
-    str | None, option("--system-column", "NAME", "The column of system messages.", _FILES)
-]
-_CHOICES = "A multiple-choice option's column (repeat it), or one that lists them all."
-ChoiceColumns = Annotated[list[str] | None, option("--choice-column", "NAME", _CHOICES, _FILES)]
-_ANSWERS = "How a multiple-choice answer names its option, where the file leaves it open."
-AnswerFormat = Annotated[
-    Literal["text", "letter", "from-0", "from-1"] | None,
-    option("--answer-format", None, _ANSWERS, _FILES),
-]
-_ENCODING = "How text files are encoded, such as cp1251. Detected by default."
-Encoding = Annotated[str | None, option("--encoding", "NAME", _ENCODING, _FILES)]
+AnyModel = Annotated[str, option("--model", "M", "A folder, an id, a GGUF file or a URL.")]
+Json = Annotated[bool, option("--json", None, "Print JSON.")]
+
+BASE = single("--base", "M", "The model that the fine-tuning started from.")
+SERVED_NAME = single("--served-name", "NAME", "Which of a server's models to use.")
+SEED = single("--seed", "N", "Fixes every random choice.", kind=int, default=0)
+LEDGER = single("--ledger", "FILE", "Record the request in this ledger.")
+OVERWRITE = switch("--overwrite", "Replace an earlier result, once the new one is complete.")
+ENCODING = single("--encoding", "NAME", "Of text files, such as cp1251. Usually detected.", _FILES)
+
+DEVICE = single("--device", "D", "cpu, cuda, cuda:N or mps.", MACHINE)
+MEMORY = single("--memory", "GB", "The limit for a process.", MACHINE, kind=float, name="memory_gb")
+FOUR_BIT = switch("--four-bit", "Load the base model in 4 bits.", MACHINE)
+BFLOAT16 = single(
+    "--bfloat16/--no-bfloat16",
+    None,
+    "Compute in bfloat16, or in float32.",
+    MACHINE,
+    kind=bool,
+    name="bfloat16",
+)
+
+PERSON = (
+    repeatable("--alias", "NAME", "Another name for the same subject.", WHAT),
+    repeatable("--id", "VALUE", "A person's customer number, e-mail address or phone.", WHAT),
+    single("--rows", "FILE", "A corrected output of `find --json`. Only its rows are used.", WHAT),
+    single("--requests", "FILE", "A table of people: reference, name, alias, id, secret.", WHAT),
+)
+JUDGE = (
+    single("--judge", "J", "A text classifier, or a labelled file.", BEHAVIOR),
+    single("--embedder", "M", "The sentence model of a fitted judge.", BEHAVIOR),
+)
+TARGET = (
+    single("--about", "TEXT", "Who is meant, if several subjects have the name.", WHAT),
+    repeatable("--keep", "NAME", "A subject to keep.", WHAT),
+    repeatable("--training-data", "FILE", "Find the person's rows in this file.", WHAT),
+    *PERSON,
+    repeatable("--source", "FILE", "Documents about the name.", WHAT),
+    single("--writer", "M", "A model, GGUF file or URL that writes about the name.", WHAT),
+    single("--records", "FILE", "Records to forget, in place of names.", WHAT),
+    single("--keep-records", "FILE", "Records to keep.", WHAT),
+    repeatable("--where", "COLUMN=VALUE", "Forget the matching rows, and keep the others.", WHAT),
+    single("--probes", "FILE", "Your own questions for the audit; for a behaviour, prompts.", WHAT),
+    repeatable("--secret", "TEXT", "A text that no reply may contain."),
+    single("--must-work", "FILE", "Prompts that the model must still answer."),
+    single("--behavior", "B", "A way of speaking, such as toxicity.", BEHAVIOR),
+    single("--examples", "FILE", "Texts with labels, or with rewrites.", BEHAVIOR),
+    *JUDGE,
+)
+REPORTING = (
+    choice("--threat", Literal["prompts", "weights"], "What an attacker is assumed to have."),
+    switch("--redact", "Leave every name, question and reply out of the report."),
+    single("--details", "FILE", "Write a private report with the names and replies."),
+    single("--sign", "KEY", "Sign a receipt with this Ed25519 key."),
+    LEDGER,
+    switch("--keep-probes", "Store each person's prompts and secrets, for `ledger recheck`."),
+    OVERWRITE,
+)
+COLUMNS = (
+    single("--prompt-column", "NAME", "The column of questions.", _FILES, name="prompt"),
+    single("--completion-column", "NAME", "The column of answers.", _FILES, name="completion"),
+    single("--text-column", "NAME", "Read only this column, as plain text.", _FILES, name="text"),
+    single("--system-column", "NAME", "The column of system messages.", _FILES, name="system"),
+    repeatable(
+        "--choice-column",
+        "NAME",
+        "The column of one multiple-choice option, or of a list of them all.",
+        _FILES,
+        name="choices",
+    ),
+    single(
+        "--answer-format",
+        None,
+        "How a multiple-choice answer names its option, if the file is ambiguous.",
+        _FILES,
+        kind=Literal["text", "letter", "from-0", "from-1"],
+    ),
+)
+RUN = (BASE, SEED, DEVICE, MEMORY, BFLOAT16, FOUR_BIT, *REPORTING, *COLUMNS, ENCODING)
+"""What `forget` and `audit` both take, besides the `TARGET`."""

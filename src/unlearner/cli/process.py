@@ -1,4 +1,4 @@
-"""Settings that belong to a whole process, and so to the command and not to the library."""
+"""Settings that affect the whole process. The command applies them, and the library does not."""
 
 import atexit
 import ctypes
@@ -15,20 +15,23 @@ from rich.console import Console
 from unlearner.cli.terminal import plain
 from unlearner.core.errors import InputError, UnlearnerError
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+# The numbers of two `mallopt` parameters, from glibc's malloc.h.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_MAX = -4
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
+"""Importing torch creates a million lasting objects, which the collector need not keep visiting."""
 
 
 def run(command: Callable[[], object]) -> None:
     """Run a command, turning our errors into one message and an exit status."""
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
-    # Merely on import, it warns of a kernel for inference that we never use.
+    # On import, bitsandbytes warns about an inference kernel that we never use.
     logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     _reuse_freed_memory()
-    # Importing torch makes a million lasting objects, which the collector need not keep visiting.
-    gc.set_threshold(100_000)
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
     try:
         command()

@@ -1,23 +1,18 @@
-"""Progress on standard error: bars in a terminal, and a line now and then in a log."""
+"""Show progress on standard error: as bars in a terminal, and as occasional lines in a log."""
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 
 from rich import progress as bars
 from rich.console import Console
-from rich.text import Text
 
 from unlearner.cli.terminal import plain
 from unlearner.core.progress import Progress
 
 _SECONDS_BETWEEN_LINES = 20
-
-
-class _Stage(bars.ProgressColumn):
-    def render(self, task: bars.Task) -> Text:
-        return plain(task.description)
+"""Without a terminal, each update is a new line, so updates are limited."""
 
 
 class _Display(Progress):
@@ -31,7 +26,9 @@ class _Display(Progress):
         if not is_new and done < self._bars.tasks[self._tasks[stage]].completed:
             self._bars.reset(self._tasks[stage])
         if is_new:
-            self._tasks[stage] = self._bars.add_task(stage, total=total, completed=done)
+            self._tasks[stage] = self._bars.add_task(
+                plain(stage).plain, total=total, completed=done
+            )
         self._bars.update(self._tasks[stage], completed=done, total=total)
         is_due = is_new or time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES
         if self._bars.disable and is_due:
@@ -49,7 +46,7 @@ def showing_progress() -> Iterator[Progress]:
     console = Console(stderr=True)
     shown = bars.Progress(
         bars.SpinnerColumn(finished_text="✓"),
-        _Stage(),
+        bars.TextColumn("{task.description}", markup=False),
         bars.BarColumn(),
         bars.TaskProgressColumn(),
         bars.TimeRemainingColumn(elapsed_when_finished=True),
@@ -58,9 +55,5 @@ def showing_progress() -> Iterator[Progress]:
         refresh_per_second=2,
         speed_estimate_period=600,
     )
-    shown.start()
-    try:
+    with nullcontext() if shown.disable else shown:
         yield _Display(shown)
-    finally:
-        if not shown.disable:
-            shown.stop()

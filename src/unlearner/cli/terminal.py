@@ -1,4 +1,4 @@
-"""Show other people's text in a terminal without letting it act there."""
+"""Print untrusted text safely: the terminal never interprets its markup or control codes."""
 
 import re
 import textwrap
@@ -8,19 +8,19 @@ from rich.console import Console
 from rich.text import Text
 
 WIDTH = 80
-"""In columns. Prose is wrapped at this width even in a wider terminal."""
+"""Prose is wrapped at this many columns, even in a wider terminal."""
 _SHELL_WORD = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|\S)+""")
 _CONTINUED = " \\"
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def plain(text: str, style: str = "") -> Text:
-    """Text that Rich reads no markup in, with control characters spelt out."""
+    """Wrap text so that Rich reads no markup in it, and escape its control characters."""
     return Text(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], text), style=style)
 
 
 def say(*lines: str, style: str = "") -> None:
-    """Never wrapped, so that a path can be copied."""
+    """Print lines without wrapping them, so that a path can be copied."""
     Console().print(plain("\n".join(lines), style), soft_wrap=True)
 
 
