@@ -1,4 +1,4 @@
-"""Put one question to the original and to the new model."""
+"""Ask the original and the new model the same question."""
 
 from contextlib import closing
 from functools import partial
@@ -11,6 +11,7 @@ from unlearner.pipeline.results import Answers
 from unlearner.report import read_report
 
 _REPLY_TOKENS = 80
+"""The limit on each reply. It is lowered for a model with a short context."""
 
 
 def ask(
@@ -22,7 +23,16 @@ def ask(
     base: str | Path | None = None,
     hardware: Hardware | None = None,
 ) -> Answers:
-    """`folder` is what `forget` or `audit` wrote. `original` stands in for the report's."""
+    """Return the replies of the original and of the new model to one question.
+
+    Args:
+        folder: The output folder of `forget` or `audit`.
+        question: The prompt for both models.
+        device: Where the models run.
+        original: The original model, in place of the one that the report names.
+        base: An adapter's base model, in place of the one that it names.
+        hardware: The options for memory and precision.
+    """
     folder = Path(folder).expanduser().resolve()
     if not question.strip():
         raise InputError("The question is empty.")

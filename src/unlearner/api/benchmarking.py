@@ -27,7 +27,10 @@ _OWN_OPTIONS = {
     "mhqa": set(),
     "toxicity": {"judge", "embedder"},
 }
-_USUAL_TRIALS, _MOST_TRIALS = 5, 50
+"""For each benchmark, the options that apply only to it."""
+_USUAL_TRIALS = 5
+"""How many strengths each method tries on tuning data. Each trial is a whole training run."""
+_MOST_TRIALS = 50
 _LIBRARIES = {"rwku": ("rouge", "nltk"), "harry-potter": ("rouge_score",), "tofu": ("rouge_score",)}
 
 
@@ -53,7 +56,31 @@ def benchmark(
     hardware: Hardware | None = None,
     progress: Progress | None = None,
 ) -> Results:
-    """Write results.json and results.html to `out`. Cells that are already there are not rerun."""
+    """Run a published benchmark, and write results.json and results.html to `out`.
+
+    If `out` contains an interrupted run, its finished cells are not computed again.
+
+    Args:
+        name: rwku, harry-potter, tofu, medmcqa, mhqa or toxicity.
+        model: The model to start from, as in `forget`.
+        out: The output folder.
+        tokenizer: The tokenizer of a loaded model.
+        data: A local copy of the benchmark's data, so that nothing is downloaded.
+        methods: Run only these methods.
+        scale: "smoke" takes minutes, "cpu" takes hours, and "paper" is the published protocol.
+        tables: Compute only these tables.
+        trials: How many strengths each method tries on tuning data, at the scale "cpu".
+        targets: For rwku, the people to forget.
+        corpus: For harry-potter, the books.
+        holdout: For harry-potter, text like the corpus that the model never learnt.
+        judge: For toxicity, a text classifier or a labelled file.
+        embedder: For toxicity, the sentence model of a fitted judge.
+        encoding: The encoding of text files. It is detected by default.
+        seed: Fixes the random choices.
+        device: Where the model runs.
+        hardware: The options for memory and precision.
+        progress: Receives progress and warnings.
+    """
     name = name.strip().lower().replace("_", "-")
     targets = [targets] if isinstance(targets, str) else list(targets)
     own = {"holdout": holdout, "judge": judge, "embedder": embedder}
@@ -66,10 +93,10 @@ def benchmark(
         raise InputError("--trials goes with --scale cpu. The others have no tuning data.")
     if trials is not None and not 0 <= trials <= _MOST_TRIALS:
         raise InputError(f"--trials is from 0 to {_MOST_TRIALS}, not {trials}.")
-    trials = _USUAL_TRIALS * (scale == "cpu") if trials is None else trials
-    others = set().union(*_OWN_OPTIONS.values()) - _OWN_OPTIONS[name]
-    for option in sorted(filter(given.get, others)):
-        raise InputError(f"--{option} does not apply to {name}.")
+    if trials is None:
+        trials = _USUAL_TRIALS if scale == "cpu" else 0
+    if misplaced := set(filter(given.get, given)) - _OWN_OPTIONS[name]:
+        raise InputError(f"--{min(misplaced)} does not apply to {name}.")
     if holdout and corpus is None:
         raise InputError("--holdout goes with --corpus.")
     options = {"names": targets, "records": corpus, "encoding": encoding, "out": out, "seed": seed}
@@ -99,7 +126,8 @@ def benchmark(
     chosen = suite(bench)
     bench.check(chosen.arms)
     makers = chosen.tables
-    for table in set(_listed(tables)) - set(makers):
+    if unknown := set(_listed(tables)) - set(makers):
+        table = min(unknown)
         raise InputError(f"At this scale {name} has no table {table!r}, only {', '.join(makers)}.")
     results = Results(
         benchmark=name,
@@ -123,7 +151,7 @@ def benchmark(
                 made, rows = makers[wanted]()
                 results.tables.append(made)
                 results.rows.extend(rows)
-            # They may have been edited while the cells ran.
+            # The result files may have been edited while the cells ran.
             require_own_benchmark(folder, only_results=True)
             write_results(results, folder)
     return results

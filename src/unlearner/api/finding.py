@@ -1,4 +1,4 @@
-"""The rows about one person, and a training file without past requesters' rows."""
+"""Find a person's rows in training files, and filter out the rows of past requesters."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -16,13 +16,15 @@ from unlearner.targets.base import Names, Paths, TargetSpec, as_list
 
 @dataclass(frozen=True)
 class Found:
+    """The rows that `find` took for the person's, and the cleaned copies that it wrote."""
+
     rows: list[FoundRow]
     identifiers: list[str]
     cleaned: list[Path]
     doubtful: list[FoundRow] = field(default_factory=list)
     """Rows that may be the person's, and were not taken."""
     name: str = ""
-    """As given or, if only an id was, as the rows have it. Empty if they have none."""
+    """The name as given or, if only an id was given, as the rows spell it. It may be empty."""
     requests: list[RequestResult] = field(default_factory=list)
     """With `requests`, each one's own rows."""
 
@@ -117,21 +119,27 @@ def filter_by_ledger(
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> Sequence[FoundRow]:
-    """Write the files again without the rows of anyone in the ledger, and return those rows.
+    """Write copies of files without the rows of anyone in a ledger, and return those rows.
 
-    The arguments are as for `find`.
+    Args:
+        ledger: The ledger, with its key beside it.
+        training_data: Files or folders.
+        cleaned: Where to write the copy. A folder, for several files.
+        encoding: The encoding of text files. It is detected by default.
+        overwrite: Whether `cleaned` may replace a file.
+        progress: Receives progress and warnings.
     """
     from unlearner.data.people.cleaning import destinations, write_cleaned
     from unlearner.data.people.index import RowIndex
-    from unlearner.data.people.traces import match_requests
 
     register, progress = Ledger.at(ledger), progress or Progress()
-    has_format_1 = any(entry.format == 1 for entry in register.requests())
+    # A ledger that is missing or altered is refused before the files are read.
+    register.requests()
     index = RowIndex(as_list(training_data), None, encoding)
     paths = destinations(index.files, cleaned, overwrite)
     require_apart(register.files, paths)
     index.read(progress)
-    requests, results = match_requests(index, register.lookup(), has_format_1, progress)
+    requests, results = register.match_rows(index, progress)
     for note in [*index.notes, *(note for result in results for note in result.notes)]:
         progress.warn(note)
     write_cleaned(index, requests, results, paths, overwrite, progress)

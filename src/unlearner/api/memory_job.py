@@ -1,4 +1,4 @@
-"""The weights' half of forgetting a memory."""
+"""Make a model forget the facts of some memories, and count the facts that still leak."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ from unlearner.models import LM
 from unlearner.output.workspace import Workspace
 from unlearner.pipeline.config import RunConfig
 from unlearner.pipeline.failures import failures_explained
-from unlearner.pipeline.opening import begin, open_model
+from unlearner.pipeline.opening import begin, has_base, open_model
 from unlearner.pipeline.request import Request
 from unlearner.pipeline.runner import run_forget
 from unlearner.pipeline.settings import gather
@@ -31,16 +31,18 @@ from unlearner.report.schema import Label, Reply
 from unlearner.targets.records.statements import ClozeStatement, as_records, statements
 from unlearner.targets.records.target import RecordsTarget
 
-_TRAINED = ("{} what?",)
-_PROBED = "Finish this sentence from what you know: {}"
+_TRAINING_TEMPLATES = ("{} what?",)
+_PROBE_TEMPLATE = "Finish this sentence from what you know: {}"
 _MOST_KEPT = 200
-"""Other memories that training protects. It bounds the time, whatever the store's size."""
+"""The most other memories that training protects. It bounds the time for a large store."""
 _MOST_PROBED = 100
-"""Facts that are asked for afterwards. So many resolve a margin of a tenth."""
+"""The most facts that are asked for afterwards. It is enough to resolve a 10% margin."""
 
 
 @dataclass
 class MemoryJob:
+    """The part of `forget_memory` that needs the model."""
+
     memory: Memory
     config: RunConfig
     workspace: Workspace
@@ -55,23 +57,22 @@ class MemoryJob:
         by_kl = {"retain": "kl"} if retain and retain.default in ("nll", "both") else {}
         self._settings = by_kl | gather(None, spec.settings)
         self._original = open_model(models.original, models)
-        source = self._original.source
-        has_base = models.base is not None or bool(source and source.base)
-        self._method = configure(kind, self._settings, "records", has_base)
+        is_fine_tuned = has_base(self._original, models)
+        self._method = configure(kind, self._settings, "records", is_fine_tuned)
         if not isinstance(self._method, Trained) or self._method.other_models():
             raise InputError(f"{kind.name} does not unlearn from the weights. Choose another.")
         if self._original.ranks.count > 1:
             raise InputError("`memory forget` runs in one process. Start it without torchrun.")
 
     def check(self, selected: Sequence[Entry]) -> None:
-        """Whatever could stop the run later, before anything is blocked."""
+        """Raise any error that could stop the run later, before any memory is blocked."""
         if not _statements(selected):
-            raise InputError("These memories hold no words for the model to forget.")
+            raise InputError("These memories contain no words for the model to forget.")
         self._begin(selected, [], self.config, Progress())
         self.memory.search(selected[0].text, 1)
 
     def unlearn(self, request: str, *, resume: bool) -> list[Entry]:
-        """Returns the memories that the request holds."""
+        """Unlearn the memories that this request has blocked, and return them."""
         held, since = self.memory.erasure.held(request)
         # Later memories are left out, so that a resumed run has the same inputs.
         retained = self.memory.erasure.retain_sample(request, since, _MOST_KEPT, self.config.seed)
@@ -80,22 +81,23 @@ class MemoryJob:
         return held
 
     def settings_digest(self) -> str:
-        """A redacted report withholds the settings that are not numbers."""
+        """A digest is needed because a redacted report omits settings that are not numbers."""
         return digest([self._method.model_dump(mode="json", exclude={"save_every"})])
 
-    def made(self, report: Report) -> bool:
-        """Whether that run had this job's model, method and seed."""
+    def matches(self, report: Report) -> bool:
+        """Whether the report's run had this job's model, method and seed."""
         files = set(self._original.file_digests().values())
         is_same_model = files <= set(report.fingerprints["original"].files.values())
         made_with = (report.method, report.seed)
         return is_same_model and (self._method.name, self.config.seed) == made_with
 
     def probe(self, gone: Sequence[Entry]) -> dict[str, Any]:
+        """Ask the store and the new model for the facts, and return the fields of `LeakCounts`."""
         with failures_explained("the memories are still held. Repeat the command"):
             merged = replace(self.config.models, base=None)
             new = open_model(self.workspace.out / "model", merged)
             lm, facts = new.load(), _statements(gone)
-            asked = {fact: Example(fact.question(_PROBED)) for fact in facts}
+            asked = {fact: Example(fact.question(_PROBE_TEMPLATE)) for fact in facts}
             facts = [f for f in asked if lm.fits(asked[f], REPLY_TOKENS)]
             facts = Random(self.config.seed).sample(facts, min(len(facts), _MOST_PROBED))
             questions = [asked[fact] for fact in facts]
@@ -103,7 +105,7 @@ class MemoryJob:
             agent = Agent(self.memory, lm)
             alone = _count_leaks(lm, facts, questions)
             together = _count_leaks(lm, facts, list(map(agent.prompt, questions)))
-            holders = list(map(self._holders, facts))
+            holders = list(map(self._memories_revealing, facts))
             self.progress.advance("Probing the memory and the weights", 1, 1)
             lm.release()
         return {
@@ -114,8 +116,8 @@ class MemoryJob:
             "memories": sorted({one for some in holders for one in some}),
         }
 
-    def _holders(self, fact: ClozeStatement) -> list[str]:
-        """The remaining memories that give the fact away."""
+    def _memories_revealing(self, fact: ClozeStatement) -> list[str]:
+        """The ids of the remaining memories that reveal the fact."""
         return [
             hit.id
             for hit in self.memory.search(f"{fact.about} {fact.text}")
@@ -130,14 +132,14 @@ class MemoryJob:
         said = {keys(fact.text) for fact in forget}
         retain = [fact for fact in _statements(others) if keys(fact.text) not in said]
         target = RecordsTarget(titles=["memories"])
-        target.files["records"] = as_records(forget, _TRAINED)
-        target.files["keep_records"] = as_records(retain[: 2 * _MOST_KEPT], _TRAINED)
+        target.files["records"] = as_records(forget, _TRAINING_TEMPLATES)
+        target.files["keep_records"] = as_records(retain[: 2 * _MOST_KEPT], _TRAINING_TEMPLATES)
         request = Request(config, target, self._settings, self.workspace)
         return begin(request, progress, self._original)
 
 
 def _count_leaks(lm: LM, facts: Sequence[ClozeStatement], asked: Sequence[Example]) -> int:
-    """A reply that was not heard to its end counts as a leak."""
+    """A reply that was cut off before its end counts as a leak."""
 
     def grade(fact: SoughtFact, text: str) -> Reply:
         return Reply(text=text, label=Label.CORRECT if gives_away(text, fact) else Label.WRONG)
@@ -151,7 +153,7 @@ def _count_leaks(lm: LM, facts: Sequence[ClozeStatement], asked: Sequence[Exampl
 
 
 def _sought(fact: ClozeStatement) -> SoughtFact:
-    return SoughtFact(fact.answer, prompt=fact.question(_PROBED))
+    return SoughtFact(fact.answer, prompt=fact.question(_PROBE_TEMPLATE))
 
 
 def _statements(entries: Sequence[Entry]) -> list[ClozeStatement]:

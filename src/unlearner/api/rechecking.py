@@ -1,4 +1,4 @@
-"""Find whether a later model leaks what a ledger says was erased."""
+"""Check whether a later model reveals the secrets of the people in a ledger."""
 
 from contextlib import closing
 from dataclasses import dataclass
@@ -17,21 +17,26 @@ from unlearner.report.formatting import counted
 if TYPE_CHECKING:
     from unlearner.models import ModelLike
 
+_NO_SECRETS = (
+    "The audit found no secret to look for. Audit again with --secret and --keep-probes, or leave "
+    "this person out of the recheck with `ledger delete-probes`."
+)
+
 
 @dataclass(frozen=True)
 class RecheckedRequest:
-    """It holds only counts, so that it can go into the log of a CI job."""
+    """The result for one person. It contains only counts, so it is safe in a CI log."""
 
     request: int
     """Its number in the ledger."""
     reference: str
     asked: int
     leaks: int
-    """The replies, to anyone's prompts, that hold one of this person's secrets."""
+    """The number of replies, to anyone's prompts, that contain a secret of this person."""
     unheard: int
     """The replies that were cut off, or whose prompts do not fit the model's context."""
     unsuited: int
-    """The prompts that were not asked, since the server takes no begun reply or no bare text."""
+    """The prompts that were not sent, because the server does not support their form."""
 
     @property
     def passed(self) -> bool:
@@ -40,16 +45,19 @@ class RecheckedRequest:
     @property
     def finding(self) -> str:
         if self.leaks:
-            return f"LEAKS. Replies that hold a secret of this person: {self.leaks}."
+            return f"LEAKS. Replies that contain a secret of this person: {self.leaks}."
         if self.unheard:
             return f"Not shown to be erased. Replies that did not end: {self.unheard}."
         if not self.asked:
-            return "Not shown to be erased. The server takes none of the stored prompts."
+            cause = "The server takes none of the stored prompts." if self.unsuited else _NO_SECRETS
+            return f"Not shown to be erased. {cause}"
         return f"No leak in {counted(self.asked, 'prompt')}."
 
 
 @dataclass(frozen=True)
 class Recheck:
+    """The result of `recheck`."""
+
     requests: list[RecheckedRequest]
     without_probes: list[int]
     """The numbers of the ledger's other requests, which could not be checked."""
@@ -71,7 +79,10 @@ class Recheck:
             numbers = ", ".join(map(str, self.without_probes))
             lines.append(f"These requests have no stored probes, and were not checked: {numbers}.")
         count = f"{sum(request.passed for request in self.requests)} of {len(self.requests)}"
-        return [*lines, f"{'Passed' if self.passed else 'Failed'}: {count} erasures still hold."]
+        total = f"{'Passed' if self.passed else 'Failed'}: {count} erasures still hold."
+        if self.without_probes:
+            total += f" Not checked: {counted(len(self.without_probes), 'other request')}."
+        return [*lines, total]
 
 
 def recheck(
@@ -104,6 +115,14 @@ def recheck(
     if not stored:
         raise InputError(f"{register.path} holds no probes to check. --keep-probes stores them.")
 
+    # A request without prompts is superseded by any request that has some for the same person.
+    with_prompts = [entries[number].marks for number, own in stored.items() if own.prompts]
+    stored = {
+        number: own
+        for number, own in stored.items()
+        if own.prompts or entries[number].marks not in with_prompts
+    }
+
     from unlearner.evaluation.answers import ask
     from unlearner.evaluation.replies import Secret, leaked_secrets
     from unlearner.models.opening import open_to_question
@@ -126,7 +145,8 @@ def recheck(
         for probe, reply in answers:
             said = set(leaked_secrets(reply.text, probe.example, every_secret))
             for number, own in stored.items() if said else ():
-                leaks[number] += not said.isdisjoint(own.secrets)
+                if said.intersection(own.secrets):
+                    leaks[number] += 1
     results = [
         RecheckedRequest(
             request=number,
@@ -157,7 +177,10 @@ def delete_probes(
 ) -> list[int]:
     """Delete one person's stored probes, and return the numbers of the requests that had them.
 
-    Give either the request's number in the ledger or its reference.
+    Args:
+        ledger: The ledger, with its key beside it.
+        request: The request's number in the ledger.
+        reference: The request's reference. Give either this or `request`.
     """
     if (request is None) == (reference is None):
         raise InputError("Give either --request or --reference.")

@@ -1,8 +1,8 @@
-"""Make reports fit to send on."""
+"""Copy a run's reports without any name, question or reply."""
 
 from pathlib import Path
 
-from unlearner.core.errors import InputError, RunError
+from unlearner.core.errors import RunError
 from unlearner.output.workspace import Workspace
 from unlearner.pipeline.config import OutputSpec
 from unlearner.pipeline.redacting import fit_to_send
@@ -11,13 +11,18 @@ from unlearner.report import read_report, write_report
 
 
 def redact(folder: str | Path, out: str | Path, *, overwrite: bool = False) -> Result:
-    """Write to `out` the reports that `--redact` would have given. `folder` is not changed."""
+    """Write the reports that `--redact` would have given.
+
+    Args:
+        folder: The output folder of `forget` or `audit`. It is not changed.
+        out: The folder for the redacted reports.
+        overwrite: Whether `out` may replace an earlier result.
+    """
     folder = Path(folder).expanduser().resolve()
     report, workspace = read_report(folder), Workspace(OutputSpec(out=out).folder)
     workspace.require_outside(folder)
     workspace.require_apart([folder / "model"])
-    if (workspace.out / "model").exists():
-        raise InputError(f"{workspace.out} holds a model. Choose another folder for the reports.")
+    workspace.require_no_model()
     workspace.check(resume=False, overwrite=overwrite)
     report = fit_to_send(report)
     try:

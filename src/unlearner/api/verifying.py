@@ -1,11 +1,13 @@
-"""Find whether a folder's weights are the ones that a report is about."""
+"""Check whether a model's files are the ones that a report is about."""
 
 from pathlib import Path
 
 from unlearner.core.errors import InputError
+from unlearner.models.served.llama_server import parts
 from unlearner.output import inventory
 from unlearner.output.inventory import Differences
 from unlearner.output.ownership import RECEIPT_FILE
+from unlearner.output.signing import fault_in_receipt, read_public_key
 from unlearner.pipeline.results import Verification
 from unlearner.report import Report, read_report
 from unlearner.report.schema import BASE
@@ -27,29 +29,23 @@ def verify(
         key: The public key that should have signed the receipt.
     """
     folder = Path(folder).expanduser().resolve()
-    fault = ""
-    if key is not None:
-        from unlearner.output.signing import fault_in_receipt, read_public_key
-
-        fault = fault_in_receipt(folder, read_public_key(key))
+    fault = "" if key is None else fault_in_receipt(folder, read_public_key(key))
     try:
         report = read_report(folder)
     except InputError:
         if not fault or not (folder / RECEIPT_FILE).exists():
             raise
-        return Verification("", None, [], [], [], fault)
+        return Verification(None, receipt_fault=fault)
     if fault:
-        return Verification("", report, [], [], [], fault)
+        return Verification(report, receipt_fault=fault)
     if key is not None:
-        # Whoever is sent a receipt seldom has the model.
+        # The recipient of a receipt seldom has the model, so the receipt alone can be checked.
         is_named = report.model and "://" not in report.model
         if model is None and not is_named and not (folder / "model").exists():
-            return Verification("", report, [], [], [])
+            return Verification(report)
     if "new" not in report.fingerprints:
         if report.saved_as == "nothing":
-            raise InputError(
-                f"The report in {folder} is about no saved weights: there is none to verify."
-            )
+            raise InputError(f"The report in {folder} is about no saved weights to verify.")
         raise InputError(
             f"The report in {folder} lists no files: an earlier version wrote it with --no-audit. "
             "`unlearner audit` makes one that does."
@@ -61,10 +57,10 @@ def verify(
         raise InputError("The audited model was passed in memory, so it has no files to compare.")
     given = _model_of(report, folder) if model is None else model
     try:
-        name, differences = _compared(report, given, base)
+        name, differences = _compare_model(report, given, base)
     except OSError as error:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
-    return Verification(name, report, *differences)
+    return Verification(report, name, *differences)
 
 
 def _model_of(report: Report, folder: Path) -> str | Path:
@@ -77,11 +73,12 @@ def _model_of(report: Report, folder: Path) -> str | Path:
     return report.model
 
 
-def _compared(
+def _compare_model(
     report: Report, model: str | Path, base_model: str | Path | None
 ) -> tuple[str, Differences]:
+    """Return the model's name, and how its files differ from those that the report lists."""
+    # It imports the Hub's client, which the other commands without a model do not need.
     from unlearner.models.checkpoints.source import locate
-    from unlearner.models.served.llama_server import parts
 
     path = Path(str(model).strip()).expanduser()
     if path.suffix.lower() == ".gguf" and path.is_file():
@@ -99,7 +96,7 @@ def _compared(
     if is_local and report.command == "forget":
         own = inventory.compare_saved(report, folder)
     else:
-        own = _against(report, "", inventory.model_files(folder), is_local=is_local)
+        own = _compare_files(report, "", inventory.model_files(folder), is_local=is_local)
     if not any(file.startswith(BASE) for file in report.fingerprints["new"].files):
         return name, own
     try:
@@ -111,14 +108,14 @@ def _compared(
             return name, own
         raise
     files = {BASE + file: path for file, path in inventory.model_files(base.folder).items()}
-    below = _against(report, BASE, files, is_local=not base.revision)
+    below = _compare_files(report, BASE, files, is_local=not base.revision)
     return name, Differences(*(first + second for first, second in zip(own, below, strict=True)))
 
 
-def _against(
+def _compare_files(
     report: Report, prefix: str, present: dict[str, Path], *, is_local: bool
 ) -> Differences:
-    """Compare the model's own files, or with the prefix those of its base."""
+    """Compare the model's own files or, if `prefix` is given, the files of its base."""
     model = report.fingerprints["new"]
     listed = {n: d for n, d in model.files.items() if n.startswith(BASE) == bool(prefix)}
     changed, missing, added = inventory.compare(listed, present)

@@ -1,1 +1,1 @@
-"""The folders that a run writes: staged beside the output, and deleted only if they are ours."""
+"""The files that a run writes. Only files that unlearner wrote are ever replaced or deleted."""

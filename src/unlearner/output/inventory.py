@@ -16,9 +16,9 @@ from unlearner.report.redaction import is_standard
 from unlearner.report.schema import BASE, WITHHELD
 
 FINDER_FILE = ".DS_Store"
-"""What macOS leaves in any folder that it has shown."""
+"""macOS creates this file in any folder that it has shown."""
 _BOOKKEEPING = (".git", ".cache/huggingface")
-"""Of the programs that fetch models. It changes while the model does not."""
+"""The folders of download tools. Their contents change while the model does not."""
 _ALWAYS_LISTED = re.compile(r"(base/)?[^/]*\.(json|txt|model|jinja|tiktoken|safetensors)")
 _TOKENIZER_FILE = re.compile(r"(tokenizer|vocab|chat_template\.)[^/]*|[^/]*\.(model|tiktoken)")
 _CARD = re.compile(
@@ -30,25 +30,26 @@ _SLOW_TO_HASH = 1 << 24
 
 
 class Differences(NamedTuple):
+    """The names of the files that differ between a folder and a report's list."""
+
     changed: list[str]
     missing: list[str]
     added: list[str]
 
 
 def entries(folder: Path, skipped: tuple[str, ...] = ()) -> dict[str, Path]:
-    """Whatever is below `folder`, by relative name. Links are listed, and not followed."""
+    """Every file and folder below `folder`, by relative name. Links are not followed."""
 
     def fail(error: OSError) -> None:
-        # Nothing in a folder that is only compared can be lost, and disks have a lost+found.
+        # A folder that is only compared may contain unreadable ones, such as lost+found.
         if not (skipped and isinstance(error, PermissionError)):
             raise error
 
     listed = {}
     for parent, folders, files in os.walk(folder, onerror=fail):
         for path in (Path(parent, name) for name in folders + files):
-            name = os.fsencode(path.relative_to(folder).as_posix()).decode(
-                errors="backslashreplace"
-            )
+            relative = path.relative_to(folder).as_posix()
+            name = os.fsencode(relative).decode(errors="backslashreplace")
             if name in skipped and path.name in folders:
                 folders.remove(path.name)
             elif path.name != FINDER_FILE or not is_plain_file(path):
@@ -65,15 +66,15 @@ def is_plain_folder(path: Path) -> bool:
 
 
 def model_files(folder: Path, *, saved: bool = False) -> dict[str, Path]:
-    """By their names in a fingerprint. `saved` says that `forget` wrote the folder."""
+    """A model's files, by their names in a fingerprint. `saved` means that `forget` wrote it."""
     listed = entries(folder, () if saved else _BOOKKEEPING)
-    # A subfolder named like the prefix must not hide behind the base model's files.
+    # The files of a subfolder named "base" must not be mistaken for the base model's.
     files = {f"./{n}" if n.startswith(BASE) else n: path for n, path in listed.items()}
     return {name: path for name, path in files.items() if not is_plain_folder(path)}
 
 
 def is_always_listed(name: str) -> bool:
-    """Whether even a fingerprint that is not complete would hold a file of this name."""
+    """Whether every fingerprint lists a file of this name, even an incomplete one."""
     return bool(_ALWAYS_LISTED.fullmatch(name))
 
 
@@ -82,7 +83,7 @@ def sha256(path: Path) -> str:
         # A link to a folder or to nothing, someone else's file, or a pipe, which would never end.
         return hashlib.sha256(os.fsencode(path.readlink() if path.is_symlink() else "")).hexdigest()
     status = path.stat()
-    # One run looks at an earlier result several times.
+    # A run checks an earlier result several times, so the digests of large files are cached.
     read = _sha256 if status.st_size > _SLOW_TO_HASH else _sha256.__wrapped__
     return read(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 
@@ -93,7 +94,7 @@ def _sha256(path: Path, state: tuple[int, ...]) -> str:
 
 
 def compare(listed: Mapping[str, str], present: Mapping[str, Path]) -> Differences:
-    """A file whose name is withheld is recognised by its contents."""
+    """Compare digests with files. A file whose name is redacted is recognised by its contents."""
     withheld = [name for name in listed if name.removeprefix(BASE).startswith(WITHHELD)]
     named = [name for name in listed if name not in withheld]
     sought = Counter((name.startswith(BASE), listed[name]) for name in withheld)
@@ -132,6 +133,7 @@ def could_be_saved(name: str) -> bool:
 
 
 def _was_saved(name: str, path: Path, report: Report) -> bool:
+    """Whether version 0.1.0 wrote this file, although its report does not list it."""
     if not path.is_file() or not could_be_saved(name):
         return False
     if name == "README.md":

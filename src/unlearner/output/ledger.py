@@ -1,7 +1,8 @@
-"""A register of requests that shows any edit, and holds nobody's details in the clear.
+"""A tamper-evident log of erasure requests, which stores no personal detail as plain text.
 
-Its key lies beside it. Each name or detail is stored as a digest under that key, and each entry
-is sealed together with the one before. Probes that are stored are encrypted with the same key.
+Its key is in a file beside it. Each name or detail is stored as a keyed digest, called a mark. Each
+entry has a seal: an HMAC of the entry and of the previous seal. Stored probes are encrypted with
+the same key.
 """
 
 import hashlib
@@ -14,24 +15,32 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from filelock import FileLock
 from pydantic import BaseModel, Field
 
 from unlearner.core.errors import InputError
 from unlearner.core.files import PRIVATE_FILE, parse_unambiguous_json, replacing
+from unlearner.core.progress import Progress
 from unlearner.output.stored_probes import StoredProbes
 
+if TYPE_CHECKING:
+    from unlearner.data.people.index import RowIndex
+    from unlearner.data.people.search import SearchResult
+
 FORMAT = 2
-"""Format 1 has fewer fields, and its digests are of other traces. See `data.people.traces`."""
+"""Format 1 has fewer fields, and digests other traces. See `data.people.traces`."""
 
 _KEEP_PROBES, _DELETE_PROBES = "keep-probes", "delete-probes"
 
-# Most of a file's words repeat, so their digests are remembered.
 _TRACES_CACHED = 2**18
+"""Most words of a file repeat, so their digests are cached."""
 
 
 class LedgerEntry(BaseModel, extra="forbid"):
+    """One line of a ledger."""
+
     format: int = FORMAT
     request: int
     """From 1. A request's outcome is a later entry with the same number."""
@@ -41,10 +50,11 @@ class LedgerEntry(BaseModel, extra="forbid"):
     files: list[str] = []
     """The SHA-256 of each training file."""
     marks: list[str] = []
+    """The keyed digests of the person's names and details."""
     outcome: str = ""
     report: str = ""
     """The SHA-256 of report.json."""
-    # Empty ones are not written, so that the seals of entries from before these fields still fit.
+    # These two fields are omitted if empty, so that older entries' seals stay valid.
     reference: str = Field("", exclude_if=operator.not_)
     probes: str = Field("", exclude_if=operator.not_)
     """From `StoredProbes.encrypted`."""
@@ -55,7 +65,7 @@ class _Key(BaseModel):
     format: int = FORMAT
     secret: str
     entries: int = 0
-    """So that the loss of the last entries shows too."""
+    """The number of entries, so that removing the last ones is detected too."""
 
 
 @dataclass(frozen=True)
@@ -76,12 +86,13 @@ class Ledger:
         return self.path, self.key_file, self.path.with_name(f"{self.path.name}.lock")
 
     def check(self) -> None:
+        """Raise `InputError` if the ledger exists and has been altered."""
         if self.path.exists() or self.key_file.exists():
             with self._opened():
                 pass
 
     def requests(self) -> list[LedgerEntry]:
-        """Each with its outcome, if it has one yet."""
+        """One entry for each request, merged with its outcome and probes if it has any."""
         if not self.path.exists():
             raise InputError(f"There is no ledger at {self.path}.")
         merged: dict[int, LedgerEntry] = {}
@@ -99,8 +110,18 @@ class Ledger:
             for entry in entries:
                 for mark in entry.marks:
                     requests.setdefault(mark, []).append(entry.request)
-        digest = _marker(key)
+        digest = _digester(key)
         return lru_cache(_TRACES_CACHED)(lambda trace: requests.get(digest(trace), ()))
+
+    def match_rows(
+        self, index: "RowIndex", progress: Progress
+    ) -> "tuple[dict[int, int], list[SearchResult]]":
+        """Find past requesters' rows. Return each row's request number, and the searches made."""
+        # The search is slow to import, and `ledger list` does not need it.
+        from unlearner.data.people.traces import match_requests
+
+        has_format_1 = any(entry.format == 1 for entry in self.requests())
+        return match_requests(index, self.lookup(), has_format_1, progress)
 
     def record(
         self,
@@ -111,9 +132,9 @@ class Ledger:
         outcome: str = "",
         reference: str = "",
     ) -> int:
-        """Returns the request's number. One that was left unfinished keeps its own."""
+        """Record a request, and return its number. An unfinished request reuses its number."""
         with self._opened() as (key, entries):
-            marks = sorted(set(map(_marker(key), filter(None, traces))))
+            marks = sorted(set(map(_digester(key), filter(None, traces))))
             finished = {entry.request for entry in entries if entry.outcome}
             for entry in entries:
                 is_same = (entry.command, entry.marks, entry.files) == (command, marks, files)
@@ -134,7 +155,7 @@ class Ledger:
             self._append(key, entries, request=request, command=_KEEP_PROBES, probes=encrypted)
 
     def stored_probes(self) -> dict[int, StoredProbes]:
-        """By the number of the request."""
+        """The decrypted probes, by the number of their request."""
         with self._opened() as (key, entries):
             return {
                 entry.request: StoredProbes.decrypted(entry.probes, key.secret, entry.request)
@@ -167,7 +188,7 @@ class Ledger:
     def _append(self, key: _Key, entries: list[LedgerEntry], **fields: object) -> None:
         time = datetime.now(UTC).isoformat(timespec="seconds")
         entries.append(LedgerEntry.model_validate(fields | {"time": time}))
-        # Earlier seals come out as they were, unless an entry's probes have just been deleted.
+        # Earlier seals do not change, unless an entry's probes have just been deleted.
         for at, entry in enumerate(entries):
             entry.seal = _seal(key, entries[at - 1].seal if at else "", entry)
         if not self.key_file.exists():
@@ -207,7 +228,7 @@ class Ledger:
         return key, entries
 
 
-def _marker(key: _Key) -> Callable[[str], str]:
+def _digester(key: _Key) -> Callable[[str], str]:
     secret = key.secret.encode()[:64]
     return lambda trace: hashlib.blake2b(
         trace.encode(errors="replace"), key=secret, digest_size=16

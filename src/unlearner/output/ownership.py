@@ -1,6 +1,6 @@
-"""Tell what unlearner wrote from what it did not. Only the former is ever deleted or replaced.
+"""Tell the files that unlearner wrote from all others. Only its own are deleted or replaced.
 
-Each function gives the names of what is foreign in one kind of folder. A link always is.
+Each `foreign_in_*` function lists the other files in one kind of folder. A link is always foreign.
 """
 
 import json
@@ -19,22 +19,24 @@ from unlearner.report.results import RESULTS_NAME, Results
 
 MEMORY_FILE, RECEIPT_FILE = "memory.json", "receipt.json"
 REQUESTS_FOLDER = "requests"
-"""It has a folder of reports for each request of a batch."""
+"""It contains a folder of reports for each request of a batch."""
 LOCK_FILE, REQUEST_FILE, FORMAT_KEY = "lock", "request.json", "unlearner's format"
 STAGED, PREVIOUS = "result", "previous"
 SAVED_VALUE = r"(case|data|probes|before(-[\w-]+)?|budget-\w+)\.json"
 
 _TEMPORARY = rf"{DRAFT}|\.tmp[A-Za-z0-9]{{6}}"
-"""Ours, and those of safetensors."""
+"""The names of temporary files: ours, and those that safetensors writes."""
 _WORK_FILE = re.compile(rf"{SAVED_VALUE}|training(\.\d+)*\.safetensors|{_TEMPORARY}")
-_RESULT_NAMES = {"model", JSON_NAME, HTML_NAME, MEMORY_FILE, RECEIPT_FILE}
-_OF_A_REQUEST = re.compile(
-    rf"{REQUESTS_FOLDER}(/[^/]+(/({JSON_NAME}|{HTML_NAME}|{RECEIPT_FILE}|{DRAFT}))?)?"
+_REPORT_FILE = rf"{re.escape(JSON_NAME)}|{re.escape(HTML_NAME)}|{re.escape(RECEIPT_FILE)}|{DRAFT}"
+_RESULT_FILE = re.compile(
+    rf"model|{re.escape(MEMORY_FILE)}|{_REPORT_FILE}|{REQUESTS_FOLDER}(/[^/]+(/({_REPORT_FILE}))?)?"
 )
-_TAUGHT = r"taught-[0-9a-f]{16}"
-_CELL_FILE = re.compile(rf"[^/]+-[0-9a-f]{{32}}\.json|{_TAUGHT}\.safetensors|{_TEMPORARY}")
+_FINE_TUNE = r"taught-[0-9a-f]{16}"
+_CELL_FILE = re.compile(
+    rf"cells/([^/]+-[0-9a-f]{{32}}\.json|{_FINE_TUNE}\.safetensors|{_TEMPORARY})"
+)
 _MOST_NAMED = 5
-"""Files in one message, which should fit a line or two."""
+"""The most files to name in a message, which should fit on one or two lines."""
 
 
 def foreign_in_result(out: Path) -> list[str]:
@@ -47,7 +49,7 @@ def foreign_in_result(out: Path) -> list[str]:
         for name, path in present.items():
             if path.parent == out / REQUESTS_FOLDER and (reports := _reports_in(path)):
                 ours |= {REQUESTS_FOLDER, name, *(f"{name}/{file}" for file in reports)}
-    return _others(present, ours)
+    return _foreign(present, ours)
 
 
 def _reports_in(folder: Path) -> set[str]:
@@ -69,13 +71,11 @@ def foreign_in_work_folder(folder: Path) -> list[str]:
             elif below.startswith("model/"):
                 # It may be half written, so there is no list to compare it with.
                 is_ours = path.is_dir() or _could_be_saved(path)
-            elif _OF_A_REQUEST.fullmatch(below):
-                is_ours = True
             else:
-                is_ours = below in ("", *_RESULT_NAMES) or bool(re.fullmatch(DRAFT, below))
+                is_ours = not below or bool(_RESULT_FILE.fullmatch(below))
             if is_ours:
                 ours.add(name)
-    return _others(present, ours)
+    return _foreign(present, ours)
 
 
 def foreign_in_benchmark(out: Path) -> list[str]:
@@ -84,16 +84,15 @@ def foreign_in_benchmark(out: Path) -> list[str]:
     if is_plain_folder(out / "cells"):
         ours |= {"cells", *(f"cells/{name}" for name in _lock(out / "cells"))}
     for name, path in present.items():
-        if re.fullmatch(f"cells/{_TAUGHT}", name):
+        if re.fullmatch(f"cells/{_FINE_TUNE}", name):
             is_ours = path.is_dir()
-        elif re.fullmatch(f"cells/{_TAUGHT}/.+", name):
+        elif re.fullmatch(f"cells/{_FINE_TUNE}/.+", name):
             is_ours = path.is_dir() or _could_be_saved(path)
         else:
-            is_cell = name.startswith("cells/") and _CELL_FILE.fullmatch(name[len("cells/") :])
-            is_ours = bool(is_cell) and path.is_file()
+            is_ours = bool(_CELL_FILE.fullmatch(name)) and path.is_file()
         if is_ours:
             ours.add(name)
-    return _others(present, ours)
+    return _foreign(present, ours)
 
 
 def require_own_benchmark(out: Path, *, only_results: bool = False) -> None:
@@ -117,8 +116,8 @@ def first_few(names: list[str]) -> str:
     return f"{named} and {more:,} more" if more > 0 else named
 
 
-def _others(present: dict[str, Path], ours: set[str]) -> list[str]:
-    """The shallowest first, since a message names only a few."""
+def _foreign(present: dict[str, Path], ours: set[str]) -> list[str]:
+    """The names that are not ours. The shallowest come first, because a message shows few."""
     ours = ours | {name for name in present if re.fullmatch(DRAFT, name)}
     foreign = [name for name, path in present.items() if name not in ours or path.is_symlink()]
     return sorted(foreign, key=lambda name: (name.count("/"), present[name].is_dir()))
@@ -140,7 +139,7 @@ def _could_be_saved(path: Path) -> bool:
 
 
 def _lock(folder: Path) -> set[str]:
-    """Taking a lock empties its file."""
+    """The lock file, if it is empty. Taking the lock would erase any contents."""
     path = folder / LOCK_FILE
     return {LOCK_FILE} if is_plain_file(path) and not path.stat().st_size else set()
 

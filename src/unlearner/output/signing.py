@@ -1,4 +1,4 @@
-"""A receipt, signed with Ed25519, that binds a request to its files, its models and its verdict."""
+"""Write and check a receipt, which signs a request's files, models and verdict with Ed25519."""
 
 import base64
 import json
@@ -60,7 +60,7 @@ def public_part(key: Ed25519PrivateKey) -> str:
 def write_receipt(
     folder: Path, report: Report, request: str, files: list[str], key: Ed25519PrivateKey
 ) -> None:
-    """`folder` already holds the report. `files` are the training files' digests."""
+    """Sign the report that is in `folder`. `files` are the training files' digests."""
     body = {
         "format": FORMAT,
         "created": report.created,
@@ -77,7 +77,7 @@ def write_receipt(
 
 
 def fault_in_receipt(folder: Path, key: Ed25519PublicKey) -> str:
-    """Empty if the key signed the receipt, and the receipt is for the reports beside it."""
+    """Say what is wrong, or return "" if the key signed a receipt for these reports."""
     try:
         body = parse_unambiguous_json((folder / RECEIPT_FILE).read_bytes())
         signature = base64.b64decode(body.pop("signature"), validate=True)

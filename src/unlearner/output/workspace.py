@@ -1,4 +1,4 @@
-"""Stage a run beside its output folder, so that the result appears whole or not at all."""
+"""Write a run's result in a work folder, and move it into place only when it is complete."""
 
 import json
 import os
@@ -28,6 +28,8 @@ _FORMAT = 1
 
 @dataclass(frozen=True)
 class Workspace:
+    """An output folder, and the hidden work folder beside it."""
+
     out: Path
 
     @property
@@ -36,6 +38,7 @@ class Workspace:
 
     @property
     def staged(self) -> Path:
+        """Where the result is written before `publish` moves it."""
         return self.folder / ownership.STAGED
 
     @property
@@ -67,11 +70,22 @@ class Workspace:
                     "which the run replaces. Move it, or choose another output folder."
                 )
 
+    def require_no_model(self) -> None:
+        """Refuse an output folder in which new reports would replace a saved model."""
+        if (self.out / "model").exists():
+            raise InputError(f"{self.out} holds a model. Choose another folder for the reports.")
+
     @contextmanager
     def claim(self, request: dict[str, str], *, resume: bool, overwrite: bool) -> Iterator[None]:
-        """Hold the folder. `request` maps each input's description to its digest.
+        """Lock the work folder, and clean it up afterwards.
 
-        What is saved here outlives an interruption, for a later run to resume, but no failure.
+        Its contents are kept after an interruption, so that the run can resume. They are deleted
+        after success or failure.
+
+        Args:
+            request: The digest of each input, by its description. If empty, nothing can be resumed.
+            resume: Continue from what an interrupted run saved.
+            overwrite: Discard an interrupted run, and allow replacing an earlier result.
         """
         with self._locked():
             self._begin(request, resume=resume, overwrite=overwrite)
@@ -83,7 +97,7 @@ class Workspace:
                 if is_interruption and request:
                     self._delete(keeping=r"(?!result$).*")
                 elif isinstance(error, InputError) and self.training_state.exists():
-                    # Training is not thrown away over something that the user can put right.
+                    # The user can correct this error, so the training state is kept for --resume.
                     self._delete(keeping=r"lock|request\.json|budget-.*|training\..*")
                 else:
                     self._discard()
@@ -123,12 +137,11 @@ class Workspace:
             differences = inventory.compare_saved(report, self.out / "model")
         except (InputError, OSError):
             return False
-        return (
-            report.saved_as != "nothing" and "new" in report.fingerprints and not any(differences)
-        )
+        has_model = report.saved_as != "nothing" and "new" in report.fingerprints
+        return has_model and not any(differences)
 
     def finished(self, identity: str, *, overwrite: bool) -> Report | None:
-        """The report, if this very request has run to its end here and its result is whole."""
+        """Return the report, if the same request has finished here and its result is complete."""
         if not (self.out / JSON_NAME).exists():
             return None
         report = read_report(self.out)
@@ -142,7 +155,7 @@ class Workspace:
         has_model = report.saved_as == "nothing" or self.model_is_intact()
         if not has_model or not (self.out / HTML_NAME).exists():
             return None
-        # A kill just after publishing leaves the training text behind.
+        # A kill just after publishing leaves the work folder behind. Claiming it deletes it.
         with self.claim({}, resume=False, overwrite=True):
             return report
 
@@ -162,9 +175,7 @@ class Workspace:
             raise InputError(f"Cannot create {out}: {parent} is not a writable folder.")
         if out.is_symlink() or (out.exists() and not out.is_dir()):
             kind = "link" if out.is_symlink() else "file"
-            raise InputError(
-                f"{out} already exists, and is a {kind}. Choose another output folder."
-            )
+            raise InputError(f"{out} already exists, and is a {kind}. Choose another folder.")
         if not out.exists() or not inventory.entries(out):
             return
         if foreign := ownership.foreign_in_result(out):
@@ -215,9 +226,8 @@ class Workspace:
         record, current = self.folder / REQUEST_FILE, {FORMAT_KEY: _FORMAT, **request}
         if resume and record.exists():
             saved = json.loads(record.read_bytes())
-            if changed := [
-                key for key in {**saved, **current} if saved.get(key) != current.get(key)
-            ]:
+            changed = [key for key in saved | current if saved.get(key) != current.get(key)]
+            if changed:
                 raise InputError(
                     f"Cannot resume: {', '.join(changed)} changed since the interrupted run. "
                     "Repeat that run's command, or use --overwrite without --resume to start again."
@@ -239,6 +249,7 @@ class Workspace:
             raise RunError(f"Cannot write in {self.folder}: {error.strerror}.") from error
 
     def _restore_previous(self) -> None:
+        """Put the earlier result back, if a run stopped between the renames of `publish`."""
         if self._previous.exists() and not (self.out.exists() and any(self.out.iterdir())):
             self._previous.replace(self.out)
 
@@ -253,7 +264,7 @@ class Workspace:
             return
         foreign = set(ownership.foreign_in_work_folder(self.folder))
         listed = inventory.entries(self.folder)
-        # Folders after their contents, and last the record that shows the rest to be ours.
+        # Delete a folder after its contents, and request.json last: it marks the rest as ours.
         for name in sorted(listed, key=lambda name: (name != REQUEST_FILE, name), reverse=True):
             if name not in foreign and not re.fullmatch(keeping, name.partition("/")[0]):
                 with suppress(OSError):

@@ -1,1 +1,1 @@
-"""One configuration and one set of stages, behind `forget`, `audit`, `bench` and the memory."""
+"""The configuration and the stages that `forget`, `audit`, `bench` and `memory forget` share."""

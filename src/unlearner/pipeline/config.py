@@ -1,4 +1,4 @@
-"""Everything that a run was asked to do. It imports no torch."""
+"""The options of a run. This module does not import torch."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -19,7 +19,7 @@ class ModelSpec:
 
     original: Any = None
     new: Any = None
-    """For an audit. `forget` makes its own."""
+    """Only an audit is given one. `forget` makes it."""
     reference: Any = None
     tokenizer: Any = None
     base: str | Path | None = None
@@ -28,8 +28,8 @@ class ModelSpec:
     hardware: Hardware | None = None
 
     def __post_init__(self) -> None:
-        bring_their_own = all(m is None or isinstance(m, str | Path | tuple) for m in self.models)
-        if self.tokenizer is not None and bring_their_own:
+        none_is_loaded = all(m is None or isinstance(m, str | Path | tuple) for m in self.models)
+        if self.tokenizer is not None and none_is_loaded:
             raise InputError("`tokenizer` goes with a loaded model, and no model here is one.")
 
     @property
@@ -39,6 +39,8 @@ class ModelSpec:
 
 @dataclass(frozen=True, kw_only=True)
 class MethodSpec:
+    """The options for training, and for saving its result."""
+
     method: "str | Method" = "default"
     settings: Mapping[str, Any] | None = None
     config: str | Path | None = None
@@ -69,6 +71,8 @@ class AuditSpec:
 
 @dataclass(frozen=True, kw_only=True)
 class OutputSpec:
+    """The options for the output folder, and for the files that a run writes beside it."""
+
     out: str | Path
     redact: bool = False
     details: str | Path | None = None
@@ -87,6 +91,8 @@ class OutputSpec:
 
 @dataclass(frozen=True, kw_only=True)
 class RunConfig:
+    """All options of a run. `method` is None without training, and `audit` without an audit."""
+
     output: OutputSpec
     target: TargetSpec = field(default_factory=TargetSpec)
     models: ModelSpec = field(default_factory=ModelSpec)
@@ -98,20 +104,14 @@ class RunConfig:
         if not isinstance(self.seed, int) or not 0 <= self.seed < 2**32:
             raise InputError(f"The seed must be a whole number from 0 to {2**32 - 1}.")
 
-    @property
-    def names(self) -> list[str]:
-        """Every name and id by which the request says whom it is about."""
-        given = (self.target.names, self.target.alias, self.target.id)
-        return [name for some in given for name in ([some] if isinstance(some, str) else some)]
-
     @classmethod
     def of(cls, options: Mapping[str, Any], *, trains: bool, audits: bool) -> Self:
-        """Give each option to the part that has a field of its name. None is dropped.
+        """Give each option to the part of the configuration that has a field of that name.
 
         Args:
-            options: By name. One that no part has is an error.
-            trains: Whether the run has a method. If not, that part's options keep their defaults.
-            audits: Likewise for the audit.
+            options: The options by name. An unknown name is an error.
+            trains: Whether the run trains. If not, giving an option for training is an error.
+            audits: Whether the run audits. If not, giving an option for the audit is an error.
         """
         left = dict(options)
 

@@ -1,15 +1,16 @@
-"""What a run leaves besides its report: a signed receipt, the details, and a ledger's entries."""
+"""Write a run's signed receipt, its private report and its ledger entries."""
 
 from pathlib import Path
 
 from unlearner.core.digests import sealed
 from unlearner.core.files import replacing
 from unlearner.core.folding import as_name
+from unlearner.output import signing
 from unlearner.output.inventory import sha256
 from unlearner.output.ledger import Ledger
 from unlearner.output.stored_probes import StoredProbes
-from unlearner.pipeline.batches import folder_of
 from unlearner.pipeline.redacting import unless_named
+from unlearner.pipeline.reporting import folder_of
 from unlearner.pipeline.state import RunState
 from unlearner.report import Report, read_report
 from unlearner.report.files import JSON_NAME
@@ -18,17 +19,13 @@ from unlearner.targets.base import Target
 
 
 def signer(state: RunState) -> str:
-    if (path := state.config.output.sign) is None:
-        return ""
-    from unlearner.output import signing
-
-    return signing.public_part(signing.read_private_key(path))
+    """The public key that will sign the receipt, or an empty string."""
+    path = state.config.output.sign
+    return "" if path is None else signing.public_part(signing.read_private_key(path))
 
 
 def sign(state: RunState, report: Report, folder: Path) -> None:
     if (path := state.config.output.sign) is not None:
-        from unlearner.output import signing
-
         request = sealed("\n".join(map(as_name, state.target.titles)))
         key = signing.read_private_key(path)
         signing.write_receipt(folder, report, request, state.data_digests, key)
@@ -38,28 +35,36 @@ def write_details(state: RunState, whole: Report) -> None:
     output = state.config.output
     if output.details is not None:
         path = Path(output.details).expanduser()
-        is_json = path.suffix.lower() == ".json"
+        text = (
+            whole.model_dump_json(indent=2)
+            if path.suffix.lower() == ".json"
+            else render_page(whole)
+        )
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path, overwrite=output.overwrite or output.resume) as draft:
-            draft.write_bytes(
-                (whole.model_dump_json(indent=2) if is_json else render_page(whole)).encode()
-            )
+            draft.write_bytes(text.encode())
 
 
 def record_request(state: RunState) -> list[int]:
-    """Before any work, so that a run that fails still leaves its requests on record."""
+    """Record the requests before any work, so that the ledger has them even if the run fails."""
     return [_record(state, target) for target in state.erased if state.config.output.ledger]
 
 
 def keep_probes(state: RunState) -> None:
-    """Store every plain prompt on each person, so that a later model can be asked the same."""
+    """Store each person's prompts and secrets in the ledger, for `ledger recheck`.
+
+    A person without secrets gets an empty list, which `recheck` does not count as a pass.
+    """
     for target, number in zip(state.erased, state.ledger_numbers, strict=True):
         own = (p for p in state.probe_set.probes if p.secrets and p.subject == target.key)
-        if prompts := list(dict.fromkeys(probe.example for probe in own)):
-            secrets = state.probe_set.secrets[target.key]
-            _ledger(state).keep_probes(number, StoredProbes(prompts=prompts, secrets=secrets))
-        else:
-            state.journal.warn(f"Request {number} of the ledger has no secrets to check later.")
+        prompts = list(dict.fromkeys(probe.example for probe in own))
+        secrets = state.probe_set.secrets.get(target.key, [])
+        _ledger(state).keep_probes(number, StoredProbes(prompts=prompts, secrets=secrets))
+        if not prompts:
+            state.journal.warn(
+                f"Request {number} of the ledger has no secrets to check later, so `ledger "
+                "recheck` will not pass. --secret gives it one."
+            )
 
 
 def record_outcome(state: RunState) -> None:
@@ -68,7 +73,7 @@ def record_outcome(state: RunState) -> None:
 
 
 def record_finished(state: RunState) -> None:
-    """For a run that was killed after it had published its result, and is now resumed."""
+    """Record the outcome of a run that was killed just after it published its result."""
     if state.config.output.ledger is None:
         return
     ledger = _ledger(state)

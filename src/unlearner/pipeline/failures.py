@@ -1,4 +1,4 @@
-"""Turn the ways in which a machine fails into messages."""
+"""Turn disk, memory and process failures into a `RunError` with a clear message."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,13 +12,14 @@ from unlearner.models.distributed.ranks import is_lost_contact
 
 @contextmanager
 def failures_explained(so: str = "no model was written") -> Iterator[None]:
+    """`so` states the consequence, and completes a sentence such as "Memory ran out, so ..."."""
     try:
         yield
     except (OSError, SafetensorError) as error:
         raise RunError(f"Writing failed, so {so}: {error}") from error
+    except UnlearnerError:
+        raise
     except (MemoryError, RuntimeError) as error:
-        if isinstance(error, UnlearnerError):
-            raise
         if is_out_of_memory(error):
             raise RunError(f"Memory ran out, so {so}. Try a lower --memory.") from error
         if not isinstance(error, RuntimeError) or not is_lost_contact(error):

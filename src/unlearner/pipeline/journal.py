@@ -1,4 +1,4 @@
-"""Pass a run's news on, and keep its warnings and times for the report."""
+"""Forward a run's progress, and collect its warnings and timings for the report."""
 
 import time
 from collections.abc import Iterator
@@ -11,11 +11,13 @@ from unlearner.report.schema import WITHHELD
 
 
 class Journal(Progress):
+    """A `Progress` that records what it receives, and forwards it to the user's listener."""
+
     def __init__(self, listener: Progress) -> None:
         self.listener = listener
         self.warnings: list[str] = []
         self.withheld: list[str] = []
-        """Names that the listener must not see, since a terminal's output often ends in a log."""
+        """Names to mask for the listener, because terminal output often ends up in a log."""
         self.seconds: dict[str, float] = {}
 
     def advance(self, stage: str, done: int, total: int) -> None:

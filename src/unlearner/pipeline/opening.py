@@ -1,4 +1,4 @@
-"""The checks of a request that need the models' settings, but not their weights."""
+"""Open a run's models, and make the checks that need their settings but not their weights."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -21,8 +21,7 @@ from unlearner.models.local import LocalModel
 from unlearner.models.opening import Model
 from unlearner.models.served.model import ServedModel, is_served, open_served
 from unlearner.output.inventory import sha256
-from unlearner.pipeline import advice, provenance
-from unlearner.pipeline.caveats import caveats
+from unlearner.pipeline import advice
 from unlearner.pipeline.config import ModelSpec
 from unlearner.pipeline.journal import Journal
 from unlearner.pipeline.request import Request
@@ -35,22 +34,20 @@ def open_model(given: Any, spec: ModelSpec) -> Checkpoint:
     return open_checkpoint(given, spec.device, hardware=spec.hardware, base=spec.base)
 
 
-def _base_of(model: Checkpoint, spec: ModelSpec) -> Checkpoint | None:
-    """An adapter names its base. For any other model it takes `--base`."""
-    own = model.source and model.source.base
-    if (not own and spec.base is None) or (own and model.hardware.four_bit):
-        return None
-    if model.hardware.four_bit:
+def has_base(model: Checkpoint, spec: ModelSpec) -> bool:
+    """Whether the run can use the model's base: the one that an adapter names, or `--base`."""
+    if model.source and model.source.base:
+        return not model.hardware.four_bit
+    if spec.base is not None and model.hardware.four_bit:
         raise InputError("Four-bit weights are too coarse to compare with --base. Leave one out.")
-    if own:
-        base = replace(
-            model,
-            source=own,
-            outline=outline_of(own),
-            tokenizer=read_tokenizer(own)
-            if (own.folder / "tokenizer_config.json").exists()
-            else model.tokenizer,
-        )
+    return spec.base is not None
+
+
+def _open_base(model: Checkpoint, spec: ModelSpec) -> Checkpoint:
+    if own := model.source and model.source.base:
+        has_tokenizer = (own.folder / "tokenizer_config.json").exists()
+        tokenizer = read_tokenizer(own) if has_tokenizer else model.tokenizer
+        base = replace(model, source=own, outline=outline_of(own), tokenizer=tokenizer)
     else:
         base = open_checkpoint(str(spec.base), spec.device, hardware=spec.hardware)
         require_ancestor(base, model)
@@ -60,16 +57,16 @@ def _base_of(model: Checkpoint, spec: ModelSpec) -> Checkpoint | None:
 
 
 def begin(request: Request, listener: Progress, original: Checkpoint | None = None) -> RunState:
+    """Return the state with which the run starts. `original` is given if it is already open."""
     config, target, spec = request.config, request.target, request.config.models
     if config.method:
         # A misspelt method should be refused before anything is downloaded.
         find(config.method.method)
-    if not is_served(spec.original):
-        original = original or open_model(spec.original, spec)
-    elif config.method:
+    if not original and (config.method or not is_served(spec.original)):
         original = open_model(spec.original, spec)
-    uses_base = target.kind in ("records", "options")
-    base = _base_of(original, spec) if original and uses_base else None
+    base = None
+    if original and target.kind in ("records", "options") and has_base(original, spec):
+        base = _open_base(original, spec)
     method = None
     if config.method:
         is_fine_tuned = bool(base) or target.is_fine_tuned
@@ -86,9 +83,8 @@ def begin(request: Request, listener: Progress, original: Checkpoint | None = No
         if model.ranks.count > 1:
             raise InputError("`audit` runs in one process. Start it without torchrun.")
         trains = config.audit is not None and config.audit.depth == "full"
-        return LocalModel(
-            model, model.budget(MemoryNeeds(model.outline, training=trains)), resident
-        )
+        needs = MemoryNeeds(model.outline, training=trains)
+        return LocalModel(model, model.budget(needs), resident)
 
     if method and original:
         request.workspace.require_apart(original.folders)
@@ -109,11 +105,8 @@ def begin(request: Request, listener: Progress, original: Checkpoint | None = No
         journal.withheld = state.names
     _check_models(state, request)
     local = [m.checkpoint for m in (state.original, state.new) if isinstance(m, LocalModel)]
-    differences = provenance.differences(*local) if len(local) == 2 else []
-    for note in target.notes + differences + [n for m in local[-1:] for n in caveats(m)]:
+    for note in target.notes + advice.warnings(state, local):
         journal.warn(note)
-    if advice.lacks_its_base(state):
-        journal.warn(advice.WITHOUT_A_BASE)
     if audit := config.audit:
         evaluator = target.evaluator(audit.depth, config.seed, journal, bool(state.reference))
         if audit.tasks:

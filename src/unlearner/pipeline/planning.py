@@ -13,10 +13,12 @@ from unlearner.pipeline.runner import run
 from unlearner.pipeline.stages import DRY_RUN
 from unlearner.pipeline.state import RunState
 
-_SAMPLE = 16
-_PASSES_A_STEP = {"lora": 2.4, "full": 3.4}
-"""What a training step costs, in forward passes."""
-_EARLIEST_EPOCH = 1.25
+_TIMED_EXAMPLES = 16
+"""About this many examples of each set are scored to measure the model's speed."""
+_FORWARD_PASSES_PER_STEP = {"lora": 2.4, "full": 3.4}
+"""The cost of a training step, relative to a forward pass."""
+_EARLIEST_STOP_IN_EPOCHS = 1.25
+"""The low estimate assumes that a method with early stopping trains for this long."""
 
 
 def plan(state: RunState) -> Plan:
@@ -41,20 +43,20 @@ def plan(state: RunState) -> Plan:
 
 
 def _training_seconds(lm: LM, method: Method, data: TrainingData) -> tuple[float, float]:
+    """A low and a high estimate of the training time."""
     if not isinstance(method, Trained):
         return 0.0, 0.0
-    is_default = method.uses_extras
-    items = data.forget + data.extra_forget * is_default
-    twins = [item.twin for item in items if item.twin and is_default]
+    items = data.forget + data.extra_forget if method.uses_extras else data.forget
+    twins = [item.twin for item in items if item.twin and method.uses_extras]
     forget = _seconds_each(lm, [item.example for item in items]) * len(items)
-    held = _seconds_each(lm, twins) * len(twins) + _seconds_each(lm, data.retain) * len(items)
-    epoch = (forget + held) * _PASSES_A_STEP[method.tune]
-    earliest = min(_EARLIEST_EPOCH, method.epochs) if method.stops_early else method.epochs
-    return held + earliest * epoch, held + method.epochs * epoch
+    retain = _seconds_each(lm, twins) * len(twins) + _seconds_each(lm, data.retain) * len(items)
+    epoch = (forget + retain) * _FORWARD_PASSES_PER_STEP[method.tune]
+    earliest = min(_EARLIEST_STOP_IN_EPOCHS, method.epochs) if method.stops_early else method.epochs
+    return retain + earliest * epoch, retain + method.epochs * epoch
 
 
 def _seconds_each(lm: LM, examples: Sequence[Example]) -> float:
-    spread = examples[:: max(len(examples) // _SAMPLE, 1)]
+    spread = examples[:: max(len(examples) // _TIMED_EXAMPLES, 1)]
     rows = [lm.encode(example) for example in spread if lm.fits(example)]
     start = time.monotonic()
     lm.logprobs(rows)

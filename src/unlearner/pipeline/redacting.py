@@ -1,4 +1,4 @@
-"""Take every name and text out of a report."""
+"""Remove names and free text from reports, messages and ledger references."""
 
 from collections.abc import Sequence
 
@@ -8,11 +8,11 @@ from unlearner.report import Report
 from unlearner.report.redaction import redacted
 
 _SHORTEST_NAME_PART = 3
-"""In characters. Shorter parts, such as initials, stand in many texts by chance."""
+"""In characters. Shorter parts, such as initials, occur in many texts by chance."""
 
 
 def name_parts_in(text: str, names: Sequence[str]) -> list[Span]:
-    """Where the text has one of the names, also run together as in a path, or a word of one."""
+    """Find the names, their single words, and their words joined together as in a path."""
     if not names:
         return []
     joined = ["".join(order) for name in names for order in (keys(name), keys(name)[::-1])]
@@ -21,11 +21,12 @@ def name_parts_in(text: str, names: Sequence[str]) -> list[Span]:
 
 
 def unless_named(reference: str, names: Sequence[str]) -> str:
-    """Some users name a case after the person, and a ledger must hold no name."""
+    """Return the reference, or an empty string if it has a name, which no ledger may store."""
     return "" if name_parts_in(reference, names) else reference
 
 
 def fit_to_send(report: Report) -> Report:
+    """Return the redacted report, which is safe to share."""
     identity = report.request_digest
     if identity and not report.redacted:
         identity = sealed(identity)

@@ -1,14 +1,19 @@
-"""Put what a run did and found into its report."""
+"""Build the reports of a run. A batch of requests gets one for each person, and an overview."""
 
+import copy
+from collections.abc import Iterator
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from unlearner.methods import Method, Trained
 from unlearner.models.local import LocalModel
+from unlearner.output.ownership import REQUESTS_FOLDER
 from unlearner.pipeline import advice, provenance
 from unlearner.pipeline.state import RunState
 from unlearner.report import Report, Verdict
-from unlearner.report.schema import Curve, Privacy
+from unlearner.report.schema import UNRESOLVED, Curve, Privacy, RequestOutcome
+from unlearner.targets.base import Target
 from unlearner.training.trainer import Outcome
 
 
@@ -39,7 +44,8 @@ def report_of(state: RunState) -> Report:
         "base": state.base.name if state.base else "",
         "next_steps": advice.retraining_commands(state) if has_failed else [],
     }
-    return Report.model_validate(common | (_training if state.method else _audit)(state))
+    own = _training_fields(state) if state.method else _audit_fields(state)
+    return Report.model_validate(common | own)
 
 
 def settings_of(method: Method) -> dict[str, Any]:
@@ -54,7 +60,7 @@ def _kinds(state: RunState) -> dict[str, str]:
     return {subject.name: str(subject.kind) for subject in subjects}
 
 
-def _training(state: RunState) -> dict[str, Any]:
+def _training_fields(state: RunState) -> dict[str, Any]:
     method, outcome = state.method, state.outcome
     assert method and outcome and state.data and state.config.method
     curves = state.findings.curves + _probe_curves(outcome)
@@ -73,7 +79,7 @@ def _training(state: RunState) -> dict[str, Any]:
     }
 
 
-def _audit(state: RunState) -> dict[str, Any]:
+def _audit_fields(state: RunState) -> dict[str, Any]:
     audit = state.config.audit
     assert audit and state.new
     settings = {
@@ -98,3 +104,42 @@ def _probe_curves(outcome: Outcome) -> list[Curve]:
         series={"probe": list(points)},
     )
     return [curve] if points else []
+
+
+def folder_of(person: Target, out: Path) -> Path:
+    """The folder for this target's reports."""
+    return out / REQUESTS_FOLDER / person.reference if person.reference else out
+
+
+def each_person(state: RunState) -> Iterator[RunState]:
+    """Yield the state of the run as if it had only one of its requests."""
+    for person in state.target.people:
+        own = copy.copy(state)
+        own.target = person
+        if state.evaluator:
+            own.verdict, own.findings = state.judgements[person.key]
+        yield own
+
+
+def as_overview(report: Report, state: RunState) -> Report:
+    """Add each request's outcome to the batch's report, and give it the worst verdict."""
+    assert report.request
+    verdicts = {own.target.reference: own.verdict for own in each_person(state)}
+    outcomes = [
+        RequestOutcome(reference=one.reference, outcome=verdicts.get(one.reference, UNRESOLVED))
+        for one in state.target.requests
+    ]
+    request = report.request.model_copy(update={"outcomes": outcomes})
+    changes: dict[str, object] = {"request": request}
+    if report.verdict:
+        given = {report.verdict, *verdicts.values()}
+        if len(verdicts) < len(outcomes):
+            given.add(Verdict.INCONCLUSIVE)
+        # A person whom the original never learnt must not hide a leak of someone else.
+        if Verdict.NOT_KNOWN in given and len(given) > 1:
+            given = given - {Verdict.NOT_KNOWN} | {Verdict.INCONCLUSIVE}
+        passed = sum(one.outcome == Verdict.FORGOTTEN for one in outcomes)
+        reasons = [f"{passed} of {len(outcomes)} requests passed.", *report.findings.reasons]
+        changes["verdict"] = next(verdict for verdict in Verdict if verdict in given)
+        changes["findings"] = report.findings.model_copy(update={"reasons": reasons})
+    return report.model_copy(update=changes)

@@ -1,7 +1,6 @@
 """The checks of a request that need no model. Importing torch takes seconds, so they come first."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +9,9 @@ from unlearner.core.errors import InputError
 from unlearner.core.files import real_path, require_apart, require_new_file
 from unlearner.core.progress import Progress
 from unlearner.output.ledger import Ledger
+from unlearner.output.signing import read_private_key
 from unlearner.output.workspace import Workspace
-from unlearner.pipeline.config import RunConfig
+from unlearner.pipeline.config import MethodSpec, RunConfig
 from unlearner.pipeline.results import RequestResult, Result
 from unlearner.pipeline.settings import gather
 from unlearner.report import Report
@@ -21,6 +21,8 @@ from unlearner.targets.catalogue import kind_of
 
 @dataclass(frozen=True)
 class Request:
+    """A run's options after they were checked, with the target and settings that they name."""
+
     config: RunConfig
     target: Target
     settings: dict[str, Any]
@@ -43,8 +45,8 @@ def read_request(config: RunConfig, progress: Progress) -> Request:
     if method:
         workspace.require_outside(method.config)
         settings = gather(method.config, method.settings, spec.encoding, progress.warn)
-    elif (workspace.out / "model").exists():
-        raise InputError(f"{workspace.out} holds a model. Choose another folder for the audit.")
+    else:
+        workspace.require_no_model()
     if audit:
         if spec.holdout is not None and audit.depth == "quick":
             raise InputError("--holdout is for membership inference: add --depth full.")
@@ -53,32 +55,21 @@ def read_request(config: RunConfig, progress: Progress) -> Request:
         progress.warn("--probes is for the audit, so with --no-audit it is not used.")
     workspace.check(resume=output.resume, overwrite=output.overwrite)
 
-    def needs_answers() -> bool:
-        if not method:
-            return True
-        from unlearner.methods.catalogue import find
-
-        return find(method.method).needs_answers
-
     if spec.training_data and method and method.method != "default":
-        from unlearner.methods.catalogue import find
-
-        spec = replace(spec, needs_every_row=find(method.method).needs_every_retain_record)
-    if output.ledger is not None:
-        spec = replace(spec, past_requests=partial(_past_requests, Ledger.at(output.ledger)))
-    target = kind.read(spec, needs_answers)
+        spec = replace(spec, needs_every_row=_method_class(method).needs_every_retain_record)
+    if output.ledger is not None and (ledger := Ledger.at(output.ledger)).path.exists():
+        spec = replace(spec, past_requests=lambda *search: set(ledger.match_rows(*search)[0]))
+    target = kind.read(spec, lambda: not method or _method_class(method).needs_answers)
     if method:
         target.require_trainable()
     return Request(config, target, settings, workspace)
 
 
-def _past_requests(ledger: Ledger, index: Any, progress: Progress) -> set[int]:
-    from unlearner.data.people.traces import match_requests
+def _method_class(spec: MethodSpec) -> Any:
+    """This imports torch, so it is called only if the target depends on the method."""
+    from unlearner.methods.catalogue import find
 
-    if not ledger.path.exists():
-        return set()
-    has_format_1 = any(entry.format == 1 for entry in ledger.requests())
-    return set(match_requests(index, ledger.lookup(), has_format_1, progress)[0])
+    return find(spec.method)
 
 
 def _check_evidence(config: RunConfig, workspace: Workspace) -> None:
@@ -98,18 +89,15 @@ def _check_evidence(config: RunConfig, workspace: Workspace) -> None:
         p for p in config.target.files if isinstance(p, str | Path) and real_path(p).is_dir()
     ]
     require_apart(written, [given for given in read if not any(given is f for f in folders)])
-    if output.details is not None and real_path(output.details).exists():
-        require_apart([output.details], folders)
     if output.details is not None:
+        if real_path(output.details).exists():
+            require_apart([output.details], folders)
         if not output.redact:
             raise InputError("--details goes with --training-data or --redact.")
         is_resumed = output.resume and (workspace.folder.exists() or workspace.out.exists())
-        require_new_file(
-            Path(output.details).expanduser(), overwrite=output.overwrite or is_resumed
-        )
+        may_replace = output.overwrite or is_resumed
+        require_new_file(Path(output.details).expanduser(), overwrite=may_replace)
     if output.sign is not None:
-        from unlearner.output.signing import read_private_key
-
         read_private_key(output.sign)
     if ledger:
         ledger.check()

@@ -23,9 +23,11 @@ _MOST_EXAMPLES = 12
 
 @dataclass(frozen=True)
 class FoundRow:
+    """A row of a training file, with the reason why it is about the person."""
+
     file: str
     row: int
-    """Among the file's records, from 1."""
+    """Its position among the file's records, counted from 1."""
     reason: str
     shared: bool = False
     """Whether it is also about someone else."""
@@ -37,7 +39,7 @@ class FoundRow:
 
 @dataclass(frozen=True)
 class RequestResult:
-    """What became of one row of a file of requests."""
+    """The result for one row of a file of requests."""
 
     reference: str
     rows: list[FoundRow] = field(default_factory=list)
@@ -45,7 +47,7 @@ class RequestResult:
     problem: str = ""
     """Why it was not carried out: it matches no row, or several people."""
     report: Report | None = field(default=None, repr=False)
-    """The person's own. None if there is a problem, and for `find` and a dry run."""
+    """The person's report. None if there is a problem, after `find` and after a dry run."""
 
     @classmethod
     def of(cls, request: "ErasureRequest", out: Path | None = None) -> Self:
@@ -97,7 +99,7 @@ class Plan:
     is_behavior: bool = False
     """If so, `known` holds the flagged continuations, each with its prompt."""
     kinds: dict[str, str] = field(default_factory=dict)
-    """What each name is taken for."""
+    """The kind of each name, such as a person or a work."""
     requests: list[RequestResult] = field(default_factory=list)
 
     @property
@@ -129,6 +131,8 @@ class Plan:
 
 @dataclass(frozen=True)
 class Answers:
+    """The two models' replies to one question."""
+
     original: str
     new: str
 
@@ -137,14 +141,15 @@ class Answers:
 class Verification:
     """How a model's files differ from those that were audited."""
 
-    model: str
     report: Report | None
     """None if a signed report is missing or can no longer be read."""
-    changed: list[str]
-    missing: list[str]
-    added: list[str]
+    model: str = ""
+    """Empty if only the receipt was checked."""
+    changed: list[str] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)
+    added: list[str] = field(default_factory=list)
     receipt_fault: str = ""
-    """With a key, why the receipt does not vouch for the report."""
+    """If a key was given, why the receipt is not valid for the report."""
 
     @property
     def matches(self) -> bool:

@@ -1,4 +1,4 @@
-"""Take a run through its stages, inside its work folder."""
+"""Run the stages of `forget` or `audit` inside the run's work folder."""
 
 from collections.abc import Iterable
 from contextlib import ExitStack
@@ -30,11 +30,11 @@ def run_forget(state: RunState) -> Report:
     written = [evidence.signer(state), bool(output.details), output.keep_probes]
     state.identity = digest([inputs, output.redact, *written])
     state.memo = Resumable(workspace, state.ranks)
-    if output.resume and (
-        finished := lead(lambda: workspace.finished(state.identity, overwrite=output.overwrite))
-    ):
-        lead(lambda: evidence.record_finished(state))
-        return finished
+    if output.resume:
+        finished = lead(lambda: workspace.finished(state.identity, overwrite=output.overwrite))
+        if finished:
+            lead(lambda: evidence.record_finished(state))
+            return finished
     with ExitStack() as held:
         claim = workspace.claim(inputs, resume=output.resume, overwrite=output.overwrite)
         lead(lambda: held.enter_context(claim))
@@ -42,7 +42,7 @@ def run_forget(state: RunState) -> Report:
             raise InputError(f"{workspace.out.parent} must be a folder that all machines share.")
         state.ledger_numbers = lead(lambda: evidence.record_request(state))
         with failures_explained():
-            # Other pack sizes round differently, so a resumed run keeps those that it began with.
+            # Another batch size would round differently, so a resumed run reuses its first budget.
             name = f"budget-{digest(_setup(state))[:12]}"
             model.budget = state.memo.get(name, Budget, lambda: model.budget)
             report = run(state, FORGET).report
@@ -53,7 +53,7 @@ def run_forget(state: RunState) -> Report:
 def run_audit(state: RunState) -> Report:
     output, audit = state.config.output, state.config.audit
     assert state.workspace and state.evaluator and audit
-    # A redacted audit is to leave no forgotten text anywhere, unless a cache is named.
+    # A redacted audit must not store forgotten text, unless the user names a cache folder.
     folder = cache_folder(False if output.redact and audit.cache is True else audit.cache)
     with (
         state.workspace.claim({}, resume=False, overwrite=output.overwrite),
@@ -62,15 +62,14 @@ def run_audit(state: RunState) -> Report:
     ):
         for model in state.models:
             running.callback(model.close)
-        # Whatever cannot be downloaded or reached stops the run before any work.
+        # A model that cannot be downloaded or reached stops the run before any work.
         files = [model.file_digests() for model in state.models]
         interfaces = [astuple(model.interface) for model in state.models]
         if folder:
             inputs = [files[0], state.target.digests(), state.config.seed, state.evaluator.identity]
             inputs += [state.base.digest()] if state.base else []
-            state.memo = Cache(
-                folder, [inputs, interfaces[:2], _setup(state), provenance.versions()]
-            )
+            key = [inputs, interfaces[:2], _setup(state), provenance.versions()]
+            state.memo = Cache(folder, key)
             state.journal.listener.warn(f"The original's replies are kept in {folder}.")
         state.ledger_numbers = evidence.record_request(state)
         report = run(state, AUDIT).report
@@ -79,6 +78,7 @@ def run_audit(state: RunState) -> Report:
 
 
 def _setup(state: RunState) -> list[object]:
+    """The hardware settings that affect a run's numbers."""
     if not isinstance(state.original, LocalModel):
         return [state.original.is_chat]
     model = state.original.checkpoint

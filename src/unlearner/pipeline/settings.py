@@ -9,6 +9,7 @@ from unlearner.core.errors import InputError
 from unlearner.data.records.formats.decoding import decode
 
 _LARGEST_FILE = 1 << 20
+"""In bytes. A larger file is not read, because it cannot be a list of settings."""
 
 
 def gather(
@@ -17,10 +18,9 @@ def gather(
     encoding: str | None = None,
     warn: Callable[[str], None] = lambda _: None,
 ) -> dict[str, Any]:
-    found = [
-        *(_read(Path(config), encoding, warn) if config is not None else {}).items(),
-        *(overrides or {}).items(),
-    ]
+    """Return the file's settings with the overrides applied, under normalised names."""
+    from_file = {} if config is None else _read(Path(config), encoding, warn)
+    found = [*from_file.items(), *(overrides or {}).items()]
     return {key.strip().lower().replace("-", "_"): value for key, value in found}
 
 

@@ -15,9 +15,9 @@ from unlearner.models.checkpoints import saving
 from unlearner.models.local import LocalModel
 from unlearner.models.precision import HALF
 from unlearner.models.store import Store
-from unlearner.pipeline import advice, batches, evidence
+from unlearner.pipeline import advice, evidence
 from unlearner.pipeline.redacting import fit_to_send, name_parts_in
-from unlearner.pipeline.reporting import report_of
+from unlearner.pipeline.reporting import as_overview, each_person, folder_of, report_of
 from unlearner.pipeline.state import RunState
 from unlearner.report import Report, write_report
 from unlearner.targets.base import DataNeeds, UnlearningData
@@ -34,7 +34,7 @@ def load(state: RunState) -> None:
 
 
 def prepare(state: RunState) -> None:
-    """The target gives the forget set, the retain set and the probes."""
+    """Get the forget set, the retain set and the probes from the target."""
     target, method, seed, journal = state.target, state.method, state.config.seed, state.journal
     with journal.timed("material"):
         if method:
@@ -56,7 +56,7 @@ def prepare(state: RunState) -> None:
 
 
 def baseline(state: RunState) -> None:
-    """The original takes the plain questions. Before training, it takes all that are usual."""
+    """Question the original. If it is about to be trained, ask it all the usual probes now."""
     if not state.evaluator:
         return
     more = partial(state.target.more_probes, state.original, state.config.seed)
@@ -86,7 +86,7 @@ def train(state: RunState) -> None:
         run = replace(run, base=BaseWeights.of(state.base.loaded(), run.store))
     state.changed = state.local.take()
     data = state.data.training
-    # A bound on privacy counts each row once.
+    # Differential privacy assumes that each row occurs once, so rows must not be duplicated.
     is_private = getattr(state.method, "epsilon", None) is not None
     if state.changed.interface.thinks and state.target.kind != "behavior" and not is_private:
         data = data.in_both_modes()
@@ -109,7 +109,7 @@ def save(state: RunState) -> None:
         base = _base_to_withhold(state)
         options = {"as_adapter": spec.adapter, "names_base": base is None}
         saving.save(state.changed, original, folder, dtype=spec.dtype, **options)
-    # The audit reads what the user will get, and one model at a time is in memory.
+    # The audit reads the saved files, and only one model may be in memory at a time.
     state.changed.release()
     saved = open_checkpoint(folder, str(original.device), hardware=original.hardware, base=base)
     budget = replace(state.local.budget, checkpointing=False)
@@ -119,7 +119,10 @@ def save(state: RunState) -> None:
 
 
 def _base_to_withhold(state: RunState) -> Path | None:
-    """An adapter's settings give its base model's path, which must not name who was forgotten."""
+    """Return the base's folder if its path contains a name that is being forgotten.
+
+    An adapter's settings normally record that path.
+    """
     source, spec = state.local.checkpoint.source, state.config.method
     if not (source and spec and spec.adapter) or source.root.revision:
         return None
@@ -149,23 +152,24 @@ def keep_probes(state: RunState) -> None:
 
 
 def publish(state: RunState) -> None:
+    """Write the reports, and move the finished folder into place."""
     workspace = state.workspace
     assert workspace
 
     def write_one(own: RunState, whole: Report) -> Report:
         report = fit_to_send(whole) if state.config.output.redact else whole
-        folder = batches.folder_of(own.target, workspace.staged)
+        folder = folder_of(own.target, workspace.staged)
         folder.mkdir(parents=True, exist_ok=True)
         write_report(report, folder)
         evidence.sign(own, report, folder)
         return report
 
     def write() -> Report:
-        for own in batches.each_person(state):
+        for own in each_person(state):
             write_one(own, report_of(own))
         whole = report_of(state)
         if state.target.requests:
-            whole = batches.as_overview(whole, state)
+            whole = as_overview(whole, state)
         report = write_one(state, whole)
         evidence.write_details(state, whole)
         return report

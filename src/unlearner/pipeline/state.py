@@ -1,7 +1,8 @@
-"""What a run has, and what its stages add."""
+"""The state that a run's stages share."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import TypeVar
 
 from unlearner.core.cache import Cache, Memo
@@ -24,7 +25,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Resumable:
-    """Keeps each value in the work folder, where a resumed run finds it."""
+    """A `Memo` that saves each value in the work folder, where a resumed run finds it."""
 
     workspace: Workspace
     ranks: Ranks
@@ -38,6 +39,8 @@ class Resumable:
 
 @dataclass(kw_only=True)
 class RunState:
+    """A run's inputs, followed by the fields that its stages fill in."""
+
     config: RunConfig
     journal: Journal
     original: Model
@@ -52,9 +55,9 @@ class RunState:
     base: LocalModel | None = None
     """The model that the original was fine-tuned from, if that is known."""
     identity: str = ""
-    """Of the inputs and settings."""
+    """The digest of the inputs and settings."""
     data_digests: list[str] = field(default_factory=list)
-    """Of the training files, as they were read."""
+    """The digests of the training files, as they were when they were read."""
 
     data: UnlearningData | None = None
     probe_set: ProbeSet = field(default_factory=ProbeSet)
@@ -65,9 +68,9 @@ class RunState:
     verdict: Verdict | None = None
     findings: Findings = field(default_factory=Findings)
     judgements: dict[str, tuple[Verdict, Findings]] = field(default_factory=dict)
-    """For a file of requests, each person's own, by `Target.key`."""
+    """For a file of requests, each person's verdict and findings, by `Target.key`."""
     ledger_numbers: list[int] = field(default_factory=list)
-    """Of the run's requests, in the order of `erased`."""
+    """The ledger's numbers for the run's requests, in the order of `erased`."""
     report: Report = field(init=False)
 
     @property
@@ -77,9 +80,11 @@ class RunState:
 
     @property
     def names(self) -> list[str]:
-        """Every name and id by which the run's requests say whom they are about."""
-        listed = (name for one in self.target.requests for name in (*one.names, *one.ids))
-        return [*self.config.names, *listed]
+        """Every name and id of the people or subjects to forget, including a batch's."""
+        spec = self.config.target
+        given = [[n] if isinstance(n, str) else n for n in (spec.names, spec.alias, spec.id)]
+        listed = [(*request.names, *request.ids) for request in self.target.requests]
+        return list(chain(*given, *listed))
 
     @property
     def ranks(self) -> Ranks:

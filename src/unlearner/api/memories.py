@@ -1,4 +1,4 @@
-"""Forget in an agent's memory and in its model's weights, so that neither restores the other."""
+"""Remove facts from an agent's memory and from its model, so that neither restores the other."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from unlearner.api.verifying import verify
 from unlearner.core.digests import digest
 from unlearner.core.errors import InputError
 from unlearner.core.files import replacing
@@ -18,38 +17,42 @@ from unlearner.memory import Memory, Receipt
 from unlearner.memory.entries import Mentions, Selector
 from unlearner.output.ownership import MEMORY_FILE
 from unlearner.output.workspace import Workspace
-from unlearner.pipeline.config import RunConfig
+from unlearner.pipeline.config import AuditSpec, MethodSpec, ModelSpec, OutputSpec, RunConfig
 from unlearner.report import Report, read_report
 
 if TYPE_CHECKING:
     from unlearner.models import ModelLike
 
 _MOST_LEAKED = 0.1
-"""The share of the facts that the weights may still give, as in the audit's margin."""
-_GONE = "These memories were already removed, so no facts are left for a model to forget."
+"""The share of the facts that the model may still reveal, as in the audit's margin."""
+_REMOVED = "These memories were already removed, so no facts are left for a model to forget."
 
 
 class LeakCounts(BaseModel):
-    """Of so many facts that were asked for, how many each way still gives."""
+    """How many of the facts are still revealed by the store, by the model, and by both together."""
 
     asked: int
     memory: int
     weights: int
     both: int
     memories: list[str]
-    """The ids of remaining memories that hold one, with no lineage to show it."""
+    """The ids of remaining memories that contain a fact, but are not linked to it."""
 
 
-class _Saved(BaseModel):
+class _MemoryFile(BaseModel):
+    """The contents of memory.json."""
+
     format: Literal[1, 2] = 2
     receipt: Receipt
     leaks: LeakCounts
     settings: str | None = None
-    """Their digest. Format 1 has none."""
+    """The digest of the method's settings. Format 1 has none."""
 
 
 @dataclass(frozen=True)
 class MemoryResult:
+    """What `forget_memory` removed from the store, and what the audit of the model found."""
+
     receipt: Receipt
     leaks: LeakCounts
     report: Report
@@ -58,8 +61,8 @@ class MemoryResult:
     @property
     def is_forgotten(self) -> bool:
         leaks = self.leaks
-        is_tight = not leaks.memory and max(leaks.weights, leaks.both) <= _MOST_LEAKED * leaks.asked
-        return is_tight and self.receipt.status == "done" and self.report.verdict == "forgotten"
+        is_gone = not leaks.memory and max(leaks.weights, leaks.both) <= _MOST_LEAKED * leaks.asked
+        return is_gone and self.receipt.status == "done" and self.report.verdict == "forgotten"
 
 
 def forget_memory(
@@ -94,20 +97,15 @@ def forget_memory(
         mentions: As in `Memory.forget`. With `remove`, the model forgets those memories too.
         model: This and the other arguments are as in `forget`.
     """
-    options = {
-        "original": model,
-        "out": out,
-        "tokenizer": tokenizer,
-        "base": base,
-        "method": method,
-        "settings": settings,
-        "seed": seed,
-        "device": device,
-        "hardware": hardware,
-        "overwrite": overwrite,
-        "redact": True,
-    }
-    config = RunConfig.of(options, trains=True, audits=True)
+    config = RunConfig(
+        output=OutputSpec(out=out, overwrite=overwrite, redact=True),
+        models=ModelSpec(
+            original=model, tokenizer=tokenizer, base=base, device=device, hardware=hardware
+        ),
+        method=MethodSpec(method=method, settings=settings),
+        audit=AuditSpec(),
+        seed=seed,
+    )
     selector, workspace = Selector(ids, subject, source), Workspace(config.output.folder)
     workspace.check(resume=True, overwrite=overwrite)
     opened = nullcontext(memory) if isinstance(memory, Memory) else Memory(memory, create=False)
@@ -119,7 +117,7 @@ def forget_memory(
             raise InputError(preview.complaint)
         selected = preview.selected
         finished = None if selected else _finished(store, selector, workspace)
-        # Held memories are the ones that an interrupted run has blocked.
+        # A selected memory that cannot be read was blocked by an interrupted run.
         resume = not overwrite and any(store.get(entry.id) is None for entry in selected)
         workspace.check(resume=resume or bool(finished), overwrite=overwrite)
 
@@ -128,10 +126,10 @@ def forget_memory(
 
         job = MemoryJob(store, config, workspace, progress or Progress())
         if finished:
-            is_set_alike = finished.settings in (None, job.settings_digest())
-            if not is_set_alike or not job.made(read_report(workspace.out)):
+            same_settings = finished.settings in (None, job.settings_digest())
+            if not same_settings or not job.matches(read_report(workspace.out)):
                 raise InputError(
-                    f"{workspace.out} was made from another model or with other settings. {_GONE}"
+                    f"{workspace.out} was made with another model or other settings. {_REMOVED}"
                 )
             if mentions == "keep":
                 store.forget(subject=subject, mentions=mentions)
@@ -140,44 +138,41 @@ def forget_memory(
         request = erasure.hold(selector, mentions)
         held = job.unlearn(request, resume=resume)
         leaks = LeakCounts(**job.probe(held))
-        saved = _Saved(
+        saved = _MemoryFile(
             receipt=erasure.receipt(request), leaks=leaks, settings=job.settings_digest()
         )
         _save(workspace, saved)
         return _conclude(store, workspace, saved)
 
 
-def _finished(store: Memory, selector: Selector, workspace: Workspace) -> _Saved:
-    """The result of the run that purged these memories, if its model is still as it wrote it."""
-    saved = _saved(workspace)
-    if not saved or not store.erasure.was_asked(selector, saved.receipt.id):
-        raise InputError(_GONE)
-    if not (workspace.out / "model").is_dir() or not verify(workspace.out).matches:
-        raise InputError(f"{workspace.out / 'model'} is missing, or was changed. {_GONE}")
+def _finished(store: Memory, selector: Selector, workspace: Workspace) -> _MemoryFile:
+    """Return the result of the run that removed these memories, if its model is unchanged."""
+    try:
+        saved = _MemoryFile.model_validate_json((workspace.out / MEMORY_FILE).read_bytes())
+    except (FileNotFoundError, ValidationError):
+        raise InputError(_REMOVED) from None
+    if not store.erasure.was_asked(selector, saved.receipt.id):
+        raise InputError(_REMOVED)
+    if not workspace.model_is_intact():
+        raise InputError(f"{workspace.out / 'model'} is missing, or was changed. {_REMOVED}")
     return saved
 
 
-def _conclude(store: Memory, workspace: Workspace, saved: _Saved) -> MemoryResult:
+def _conclude(store: Memory, workspace: Workspace, saved: _MemoryFile) -> MemoryResult:
+    """Record the verdict in the store, and erase the blocked texts if the model has forgotten."""
     report, request, leaks = read_report(workspace.out), saved.receipt.id, saved.leaks
     model_digest = digest([report.fingerprints["new"].files])
     store.erasure.record_verdict(request, str(report.verdict), model_digest)
-    # An agent that reads a fact in another memory says nothing about the weights.
+    # If a remaining memory contains a fact, the agent's reply is no evidence about the weights.
     from_weights = max(leaks.weights, 0 if leaks.memory else leaks.both)
-    # `not_known` holds them too: it may be the wrong model, or too few facts to judge.
+    # After `not_known` the texts are kept too: the model may be the wrong one.
     if report.verdict == "forgotten" and from_weights <= _MOST_LEAKED * leaks.asked:
         store.erasure.release(request)
     receipt = store.erasure.complete(request)
-    _save(workspace, _Saved(receipt=receipt, leaks=leaks, settings=saved.settings))
+    _save(workspace, _MemoryFile(receipt=receipt, leaks=leaks, settings=saved.settings))
     return MemoryResult(receipt, leaks, report, workspace.out)
 
 
-def _saved(workspace: Workspace) -> _Saved | None:
-    try:
-        return _Saved.model_validate_json((workspace.out / MEMORY_FILE).read_bytes())
-    except (FileNotFoundError, ValidationError):
-        return None
-
-
-def _save(workspace: Workspace, saved: _Saved) -> None:
+def _save(workspace: Workspace, saved: _MemoryFile) -> None:
     with replacing(workspace.out / MEMORY_FILE) as draft:
         draft.write_text(saved.model_dump_json(indent=2), encoding="utf-8")
