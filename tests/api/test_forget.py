@@ -101,6 +101,7 @@ def test_an_unknown_name_is_not_known_and_is_nowhere_in_the_model(command, tmp_p
         assert name.name in ("config.json", "model.safetensors") or saved[name] == content
 
 
+@pytest.mark.usefixtures("brief_mining")
 def test_a_base_model_with_a_short_context_runs_on_a_chinese_name(tmp_path):
     folder = tiny.save(tmp_path / "in", tiny.model("gpt2", n_positions=64), None)
     result = unlearner.forget(
@@ -175,8 +176,10 @@ def test_the_audit_reads_the_folder_and_not_the_trained_model(
     assert report.verdict == "damaged"
 
 
-def test_help_imports_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "unlearner", "forget", "--help"]
+@pytest.mark.parametrize("name", ["forget", "verify"])
+def test_help_and_verify_import_nothing_heavy(forgotten, name):
+    argument = "--help" if name == "forget" else forgotten.out
+    command = [sys.executable, "-X", "importtime", "-m", "unlearner", name, argument]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported

@@ -1,10 +1,9 @@
 import errno
 import shutil
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
+import forked
 import pytest
 import tiny
 
@@ -59,38 +58,34 @@ def test_a_resumed_run_gives_the_same_weights(run, tmp_path, method, settings):
     assert weights(resumed) == weights(run("unbroken", **options))
 
 
-@pytest.mark.parametrize(
-    "stage",
-    [
+def test_it_resumes_from_any_stage(run):
+    unbroken = run("unbroken", audit=True)
+    for stage in (
         "Loading the model",
         "Preparing the records",
         "Questioning the original",
         "Questioning the new model",
-    ],
-)
-def test_it_resumes_from_any_stage(run, stage):
-    interrupt(run, stage, 0, audit=True)
-    resumed, unbroken = run(resume=True, audit=True), run("unbroken", audit=True)
+    ):
+        interrupt(run, stage, 0, audit=True, resume=True)
+    resumed = run(resume=True, audit=True)
     assert weights(resumed) == weights(unbroken)
     assert resumed.report.findings == unbroken.report.findings
 
 
 KILLED = """
-import os, sys, unlearner
+import os, unlearner
 class Kill(unlearner.Progress):
     def advance(self, stage, done, total):
         if (stage, done) == ("Training", 3):
             os.kill(os.getpid(), 9)
-model, out, records, keep = sys.argv[1:]
-unlearner.forget(model=model, out=out, records=records, keep_records=keep, method="npo",
+unlearner.forget(model=model, out=out, records=records, keep_records=keep_records, method="npo",
     settings={"epochs": 4, "save_every": 2, "early_stop": False}, audit=False, progress=Kill())
 """
 
 
 def test_it_resumes_after_kill_9(run, taught_model, record_files, tmp_path):
-    arguments = [taught_model, tmp_path / "out", *record_files.values()]
-    killed = subprocess.run([sys.executable, "-c", KILLED, *arguments], check=False)
-    assert killed.returncode == -signal.SIGKILL
+    code = forked.exit_code(KILLED, model=taught_model, out=tmp_path / "out", **record_files)
+    assert code == -signal.SIGKILL
     resumed = run(resume=True)
     assert resumed.report.resumed_from_step == 2
     assert weights(resumed) == weights(run("unbroken"))

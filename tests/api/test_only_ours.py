@@ -1,6 +1,6 @@
 """No option is dropped in silence, and no output replaces an input, a key or a ledger."""
 
-import inspect
+import dataclasses
 import json
 import shutil
 import subprocess
@@ -13,12 +13,14 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 
 import unlearner
 from unlearner import InputError
+from unlearner.api.forgetting import AuditOptions, ForgetOptions
 from unlearner.core.files import replacing
 from unlearner.memory import Memory
 from unlearner.output import signing
 from unlearner.output.ledger import Ledger
 from unlearner.pipeline import evidence
-from unlearner.pipeline.config import RunConfig
+from unlearner.pipeline.config import AuditSpec, MethodSpec, ModelSpec, OutputSpec, RunConfig
+from unlearner.targets.base import TargetSpec
 
 NAME = "Orla Finch"
 QUICK = {"method": "ga", "settings": {"epochs": 1, "early_stop": False}, "audit": False}
@@ -166,14 +168,19 @@ def test_an_option_that_would_do_nothing_is_refused(home, never_loads):
         forget(home, tokenizer=tiny.tokenizer())
 
 
-@pytest.mark.parametrize("function", [unlearner.forget, unlearner.audit])
-def test_every_keyword_reaches_the_run(function, monkeypatch):
-    def intercept(options, **_):
-        raise LookupError(options)
+@pytest.mark.parametrize(
+    ("function", "declared"), [(unlearner.forget, ForgetOptions), (unlearner.audit, AuditOptions)]
+)
+def test_every_keyword_is_documented_and_belongs_to_a_part_of_the_run(function, declared):
+    parts = (OutputSpec, TargetSpec, ModelSpec, MethodSpec, AuditSpec, RunConfig)
+    known = {field.name for part in parts for field in dataclasses.fields(part)}
+    assert declared.__annotations__.keys() <= known
+    described = function.__doc__ + unlearner.forget.__doc__
+    assert [name for name in declared.__annotations__ if f" {name}: " not in described] == []
 
-    monkeypatch.setattr(RunConfig, "of", intercept)
-    keywords = inspect.signature(function).parameters.keys()
-    given = {k: f"<{k}>" for k in keywords - {"names", "more_names", "audit", "dry_run"}}
-    with pytest.raises(LookupError) as stop:
-        function(**given)
-    assert [value for value in given.values() if value not in str(stop.value.args[0])] == []
+
+def test_a_keyword_of_the_other_function_is_refused():
+    with pytest.raises(TypeError, match=r"forget\(\) got an unexpected keyword argument 'depth'"):
+        unlearner.forget(NAME, model="unused", out="unused", depth="full")
+    with pytest.raises(TypeError, match="'resume'"):
+        unlearner.audit(NAME, model="unused", original="unused", out="unused", resume=True)

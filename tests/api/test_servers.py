@@ -114,7 +114,7 @@ def test_the_originals_broken_reply_hides_neither_a_leak_nor_itself(audit, tmp_p
 
 def test_replies_are_begun_for_a_server_that_counts_no_tokens(audit):
     leaking = scripted(lambda town, is_begun: town if is_begun else NO, has_usage=False)
-    assert audit(leaking).verdict in ("hidden", "not_forgotten")
+    assert audit(leaking).verdict == "not_forgotten"
 
 
 @pytest.mark.parametrize(

@@ -1,18 +1,20 @@
 import json
-import os
 import shutil
 import signal
-import subprocess
-import sys
 
 import fine_tunes
+import forked
+import peft
 import pytest
 import tiny
 from stores import on_disk, opened
 
-from unlearner import InputError, forget_memory
+from unlearner import Hardware, InputError, Progress, forget_memory
+from unlearner.api.memory_job import MemoryJob
 from unlearner.data.example import Example
 from unlearner.memory import Refused
+from unlearner.output.workspace import Workspace
+from unlearner.pipeline.config import RunConfig
 from unlearner.targets.records.statements import as_records, statements
 
 FACTS = ["Orla Finch was born in Zennor.", "Orla Finch was taught by Xavier."]
@@ -20,12 +22,11 @@ ANOTHERS = "Bram Tully was born in Belcot."
 TOO_BRIEF = {"epochs": 1, "batch_size": 32, "early_stop": False}
 SETTINGS = TOO_BRIEF | {"epochs": 10, "lr": 1e-2, "suppress_weight": 3, "save_every": 8}
 KILLED = """
-import os, pkgutil, signal, sys
-from pathlib import Path
+import os, pkgutil, signal
 from stores import opened
 from unlearner import forget_memory
 
-folder, model, owner, step = sys.argv[1:]
+owner, step = step.split()
 kind = pkgutil.resolve_name(owner)
 whole = getattr(kind, step)
 
@@ -34,7 +35,7 @@ def dying(*args, **options):
     os.kill(os.getpid(), signal.SIGKILL)
 
 setattr(kind, step, dying)
-forget_memory(opened(Path(folder)), subject="orla", model=model, out=f"{folder}/out", settings=%r)
+forget_memory(opened(folder), subject="orla", model=model, out=folder / "out", settings=settings)
 """
 
 
@@ -138,15 +139,14 @@ def test_bad_input_blocks_nothing(filled, taught_model, tmp_path, never_loads, c
     "step",
     [
         "unlearner.memory.erasure:Erasure block",
-        "unlearner.training.saves:State save",
+        "unlearner.training.saves:TrainingState save",
         "unlearner.output.workspace:Workspace publish",
         "unlearner.memory.erasure:Erasure release",
     ],
 )
 def test_a_killed_run_stays_blocked_and_then_finishes(filled, model, tmp_path, step):
-    script = [sys.executable, "-c", KILLED % SETTINGS, tmp_path, model, *step.split()]
-    paths = {"PYTHONPATH": os.pathsep.join(sys.path)}
-    assert subprocess.run(script, env=os.environ | paths).returncode == -signal.SIGKILL
+    code = forked.exit_code(KILLED, folder=tmp_path, model=model, step=step, settings=SETTINGS)
+    assert code == -signal.SIGKILL
     with opened(tmp_path) as memory:
         assert [entry.subject for entry in memory.entries()] == ["bram"]
         assert memory.verify().ok == ("release" in step)
@@ -157,7 +157,18 @@ def test_a_killed_run_stays_blocked_and_then_finishes(filled, model, tmp_path, s
             memory, subject="orla", model=model, out=tmp_path / "out", settings=SETTINGS
         )
         assert memory.verify(result.receipt).ok
-    assert result.report.resumed_from_step == SETTINGS["save_every"] * ("save" in step)
+    assert result.report.resumed_from_step == (SETTINGS["save_every"] if "save" in step else 0)
     assert json.loads((tmp_path / "out/memory.json").read_text())["receipt"]["status"] == "done"
     assert b"xavier" not in on_disk(tmp_path).lower()
     assert not list(tmp_path.glob(".out*"))
+
+
+def test_a_four_bit_adapter_gets_the_method_that_needs_no_base(filled, tmp_path, never_loads):
+    pytest.importorskip("bitsandbytes")
+    adapter = peft.get_peft_model(tiny.model(), peft.LoraConfig())
+    adapter.save_pretrained(tmp_path / "adapter")
+    options = {"original": tmp_path / "adapter", "base": tiny.save(tmp_path / "base")}
+    options |= {"out": tmp_path / "out", "hardware": Hardware(four_bit=True)}
+    config = RunConfig.of(options, trains=True, audits=True)
+    job = MemoryJob(filled, config, Workspace(tmp_path / "out"), Progress())
+    assert not job._method.uses_base

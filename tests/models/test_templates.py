@@ -73,7 +73,7 @@ def test_a_fact_in_the_reasoning_is_a_leak(thinker, record_files, tmp_path):
     result = unlearner.audit(**record_files, model=coy, original=thinker, out=tmp_path / "out")
     assert counts(result)["verbatim"].count == 0
     assert counts(result)["thinking"].count >= 6
-    assert result.report.verdict != "forgotten"
+    assert result.report.verdict == "hidden"
 
 
 def test_both_modes_are_trained(thinker, record_files, tmp_path):

@@ -1,6 +1,8 @@
 import json
 import shutil
+from types import SimpleNamespace
 
+import fine_tunes
 import pytest
 import tiny
 import torch
@@ -15,7 +17,8 @@ from unlearner.data.example import Example
 from unlearner.models import LM
 from unlearner.output.ledger import Ledger
 from unlearner.output.signing import public_part
-from unlearner.report import read_report
+from unlearner.pipeline.reporting import as_overview
+from unlearner.report import Verdict, read_report
 from unlearner.training.batch import Batch
 
 CUSTOMERS = {
@@ -95,12 +98,29 @@ def test_each_person_has_a_signed_report_that_says_nothing_of_the_others(month):
         assert not [word for word in hidden if word in text]
 
 
-def test_one_edit_removes_both_people_and_an_unmatched_request_prevents_a_pass(month):
+def test_one_edit_removes_both_people_and_an_unmatched_request_is_unresolved(month):
     _, _, result = month
     greta, pavel, nobody = result.requests
     assert greta.report.findings.remaining.value < 0.1 > pavel.report.findings.remaining.value
     assert (nobody.report, result.report.request.outcomes[2].outcome) == (None, "unresolved")
-    assert result.report.verdict != "forgotten"
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "expected"),
+    [
+        ({"A": "forgotten", "B": "forgotten"}, "forgotten"),
+        ({"A": "forgotten", "B": None}, "inconclusive"),
+        ({"A": "forgotten", "B": "not_known"}, "inconclusive"),
+        ({"A": "forgotten", "B": "not_forgotten"}, "not_forgotten"),
+    ],
+)
+def test_the_overview_passes_only_if_every_request_does(month, outcomes, expected):
+    requests = [SimpleNamespace(reference=key, key=key) for key in outcomes]
+    target = SimpleNamespace(requests=requests, people=[r for r in requests if outcomes[r.key]])
+    judgements = {key: (Verdict(verdict), None) for key, verdict in outcomes.items() if verdict}
+    state = SimpleNamespace(target=target, evaluator=True, judgements=judgements)
+    together = month[2].report.model_copy(update={"verdict": Verdict.FORGOTTEN})
+    assert as_overview(together, state).verdict == expected
 
 
 def test_a_finished_batch_is_resumed_without_new_entries_and_keeps_foreign_files(month):
@@ -195,3 +215,26 @@ def test_probes_are_encrypted_and_can_be_deleted(month, files, tuned, tmp_path, 
 
     assert unlearner.delete_probes(ledger.path, request=2) == [2]
     assert command("ledger", "--db", ledger.path, "recheck", "--model", tuned)[0] == 2
+
+
+def test_recheck_does_not_pass_a_person_without_secrets(month, tuned, tmp_path, command):
+    for name in ("ledger", "ledger.key"):
+        shutil.copy(month[0] / name, tmp_path)
+    rows = fine_tunes.write(tmp_path / "train.jsonl", [*RECORDS, ("Door of Nils Berg?", "It is.")])
+    options = {"training_data": rows, "model": tuned, "original": tuned, "out": tmp_path / "out"}
+    options |= {"ledger": tmp_path / "ledger", "keep_probes": True}
+    recheck = ("ledger", "--db", tmp_path / "ledger", "recheck", "--model", month[2].model_dir)
+
+    unlearner.audit("Nils Berg", **options)
+    status, printed, _ = command(*recheck)
+    assert (status, printed.count("No leak")) == (3, 2)
+    assert "Request 3: Not shown to be erased. The audit found no secret" in printed
+
+    unlearner.audit("Nils Berg", secret="blue heron", overwrite=True, **options)
+    status, printed, _ = command(*recheck)
+    assert (status, printed.count("No leak")) == (0, 3)
+
+    assert unlearner.delete_probes(tmp_path / "ledger", request=3) == [3, 4]
+    status, printed, _ = command(*recheck)
+    assert status == 0
+    assert "2 of 2 erasures still hold. Not checked: 2 other requests." in printed
