@@ -5,6 +5,10 @@ forget rows and on the retained rows. Least squares for "the base's outputs on t
 tuned outputs on the other" gives the change −D wF (R + wF)⁻¹, where w weighs the forget rows. Once
 R is whitened, F's eigenvectors diagonalise that. Only those with the largest eigenvalues are kept:
 they are particular to the forget rows, and the others would harm rows outside the sample.
+
+A text's first token counts towards R and never towards F. It is the attention sink: its activations
+are enormous, in directions that no other token uses, and every later token depends on them. Left
+out of R, those directions would be amplified by the whitening, and the edit would ruin every text.
 """
 
 from collections.abc import Sequence
@@ -84,7 +88,8 @@ class Rewinder:
         """Add `rank` directions to each matrix's edit. A second call undoes more of the rest."""
         for done, group in enumerate(self._groups):
             tick(done, len(self._groups))
-            own, usual = self._moments(forget, group), self._moments(retain, group)
+            own = self._moments(forget, group, with_first_tokens=False)
+            usual = self._moments(retain, group, with_first_tokens=True)
             for sharing in list(own):
                 found = particular_directions(own.pop(sharing), usual.pop(sharing), _RIDGE, rank)
                 for matrix in sharing:
@@ -112,7 +117,7 @@ class Rewinder:
         return _USUAL_CHANGE * whole(output_first(matrix).detach()).float()
 
     def _moments(
-        self, rows: Sequence[Encoded], group: Sequence[int]
+        self, rows: Sequence[Encoded], group: Sequence[int], *, with_first_tokens: bool
     ) -> dict[tuple[Any, ...], InputMoment]:
         """The inputs of these blocks' matrices. Those that read the same input share an entry."""
         lm, moments = self._lm, dict[Any, InputMoment]()
@@ -131,8 +136,9 @@ class Rewinder:
                 hooks.enter_context(matrix.register_forward_pre_hook(note))
             for pack in lm.row_packs(rows):
                 laid_out = lm.arrange(pack)
-                # A text's first token has enormous activations, and is the same in most rows.
                 positions[:] = sorted({at for path in laid_out.paths for at in path[1:] or path})
+                if with_first_tokens:
+                    positions += [path[0] for path in laid_out.paths]
                 run = partial(laid_out.logits, lm.model, [0])
                 outputs_of(lm.model, group[-1:], run, stop=not lm.budget.sharded)
         return {tuple(sharing[first]): moment for first, moment in moments.items()}
