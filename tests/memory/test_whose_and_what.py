@@ -2,7 +2,8 @@
 
 import pytest
 
-from unlearner.memory import Refused, labels
+from unlearner.core.names import same_name
+from unlearner.memory import Refused
 
 ONE_PERSON = [
     ("Nuala O'Shea", "Nuala O’Shea", "nuala oshea", "Nuala O Shea", "NUALA OʼSHEA"),
@@ -30,7 +31,7 @@ def is_taken(memory, *draft, **options):
 
 @pytest.mark.parametrize("spellings", ONE_PERSON)
 def test_every_spelling_of_a_name_is_reached(memory, spellings):
-    assert all(labels.same(one, other) for one in spellings for other in spellings)
+    assert all(same_name(one, other) for one in spellings for other in spellings)
     ids = [memory.add(f"Visit {n}", name, source=name) for n, name in enumerate(spellings)]
     assert [entry.id for entry in memory.entries(source=spellings[0])] == ids
     assert set(memory.forget(subject=spellings[-1]).removed) == set(ids)

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, Self
 import regex
 from rapidfuzz.distance import OSA
 
-from unlearner.core.folding import WORD, as_name, as_typed, word_key
+from unlearner.core.folding import WORD, as_name, as_typed, letters, word_key
 from unlearner.core.text import STOP_WORDS, Span, Word, is_unspaced, keys, words
 
 TITLES = frozenset(keys("mr mrs ms miss mx dr prof herr frau mme sra pan pani"))
@@ -24,6 +24,9 @@ _SHORTEST_MISSPELT = 6
 # Case endings and attached prepositions, as in Ивановой for Иванова, are no longer than this.
 _LONGEST_AFFIX = 3
 _MOST_MIDDLE_WORDS = 3
+"""The most words that may come between a given name and a family name."""
+_SHORTEST_NUMBER = 4
+"""A number with fewer digits occurs in many texts by chance."""
 
 _BREAK = "\t"
 """Stands where a name may or may not be written apart. `as_typed` leaves no tab."""
@@ -33,11 +36,17 @@ _BETWEEN_LETTERS = regex.compile(r"(?<=[\p{L}\p{M}])(?:[-־·・]| - |[.,]? |,|\
 _GAP = regex.compile(r"[\s.,_'’ʼ/+*·・‐-–-]{0,6}|[ \t]*\n[>\s]{1,12}")
 _UMLAUT = regex.compile(r"(?<=[aou])e")
 _TAKES_PREFIXES = regex.compile(r"[\p{Arabic}\p{Hebrew}]")
+_WORD_IN_MIXED_CASE = regex.compile(r"(?=[A-Za-z0-9]*[a-z])[A-Za-z0-9]+[A-Z][A-Za-z0-9]*")
+_NAME_WITH_CAPITALS_INSIDE = regex.compile(r"[A-Z]?(?:[A-Z][a-z]+)+\d*")
+"""Such as McDonald, OShea or TeamBlue2."""
 
 
-def folded_name(name: str) -> str:
-    """Equal for all names that are the same. Memory stores keep this, so it must not change."""
-    return _spelling(name).replace(_BREAK, "")
+def folded_name(name: str | None) -> str | None:
+    """A lookup key that is equal for all names that `same_name` accepts.
+
+    Memory stores contain these keys and their digests, so the result must never change.
+    """
+    return name and _spelling(name).replace(_BREAK, "")
 
 
 def same_name(one: str, other: str) -> bool:
@@ -45,6 +54,22 @@ def same_name(one: str, other: str) -> bool:
     first, second = (_spelling(name).split(_BREAK) for name in (one, other))
     breaks, others = (set(accumulate(map(len, parts))) for parts in (first, second))
     return "".join(first) == "".join(second) and (breaks <= others or others <= breaks)
+
+
+def same_label(one: str | None, other: str | None) -> bool:
+    """Like `same_name`, for a value that may also be a generated id, or be missing.
+
+    "Dana" is the same as "DANA", but "aB3x" is not the same as "Ab3X".
+    """
+    if one == other or not one or not other:
+        return one == other
+    return same_name(one, other) and case_sensitive_words(one) == case_sensitive_words(other)
+
+
+def case_sensitive_words(label: str | None) -> list[str]:
+    """The words whose capitals follow no spelling rule, as in a generated id."""
+    mixed = _WORD_IN_MIXED_CASE.findall(label or "")
+    return [word for word in mixed if not _NAME_WITH_CAPITALS_INSIDE.fullmatch(word)]
 
 
 def _spelling(name: str) -> str:
@@ -78,6 +103,27 @@ def find_names(
                     spans.append((word.start, placed[end - 1].end))
                     break
     return spans
+
+
+def contains_name(text: str, name: str | None, *, capitalised: bool = False) -> bool:
+    """Whether the text contains the name as whole words, with any spacing.
+
+    Args:
+        text: What to search.
+        name: What to look for. A name that is too short to be distinctive is never found.
+        capitalised: Whether to ignore matches that start with a lower-case letter. This is always
+            done for a name that is also a common word, such as Will.
+    """
+    if not name or not is_distinctive(key := as_name(name)) or key not in letters(text):
+        return False
+    needs_capital = capitalised or key in STOP_WORDS
+    spans = find_names(text, [name], shortest_run_together=0)
+    return any(not (needs_capital and text[start].islower()) for start, _ in spans)
+
+
+def is_distinctive(key: str) -> bool:
+    """False for names such as "2" and "a", which occur in many texts by chance."""
+    return len(key) >= _SHORTEST_NUMBER if key.isdigit() else len(key) > 1
 
 
 def stands_alone(text: str, span: Span) -> bool:

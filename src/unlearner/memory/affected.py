@@ -1,17 +1,25 @@
 """Which memories a request to forget affects."""
 
+import difflib
 import sqlite3
 from collections import defaultdict
 from dataclasses import dataclass
 
+import regex
+
 from unlearner.core.errors import InputError
-from unlearner.memory import items, labels, naming, repeats, rows
+from unlearner.core.folding import as_name, letters
+from unlearner.core.names import contains_name, folded_name, is_distinctive, same_label
+from unlearner.core.text import STOP_WORDS
+from unlearner.memory import items, repeats, rows
 from unlearner.memory.database import AMONG, Database
 from unlearner.memory.entries import Entry, Mentions, Selector
-from unlearner.memory.owners import same_owner
 
 REWRITABLE = "kind != 'episode' AND key IS NULL"
 """An episode records what happened, and a keyed value has a shape that only its writer knows."""
+_SHORTEST_NAME_PART = 3
+"""A shorter word of a name occurs in many texts by chance."""
+_MOST_SUGGESTIONS = 3
 
 
 @dataclass(frozen=True)
@@ -33,7 +41,7 @@ def find_affected(db: Database, selector: Selector, mentions: Mentions = "review
     copies, possible_copies = _copies(db, named)
     selected = {*named, *copies, *_other_values(db, named)}
     removed = _with_descendants(db, selected)
-    naming_it = naming.mentioning(db, selector.subject, removed) if selector.subject else []
+    naming_it = _mentioning(db, selector.subject, removed) if selector.subject else []
     about_it = {
         serial
         for serial in naming_it
@@ -62,6 +70,48 @@ def rewritten(db: Database, affected: Affected) -> list[int]:
     return [serial for serial in affected.derived if serial not in gone]
 
 
+def suggestions(db: Database, selector: Selector) -> list[str]:
+    """For a request that matched nothing, the stored subjects or sources that are most similar."""
+    column = "subject" if selector.subject else "source"
+    if not (label := selector.subject or selector.source):
+        return []
+    sql = f"SELECT DISTINCT {column} FROM memories WHERE {column} IS NOT NULL AND +state = 'live'"
+    stored = {one.casefold(): one for one in db.column(sql)}
+    close = difflib.get_close_matches(label.casefold(), stored, _MOST_SUGGESTIONS)
+    longer = [one for one in stored.values() if contains_name(one, label)]
+    return list(dict.fromkeys([*longer, *(stored[one] for one in close)]))[:_MOST_SUGGESTIONS]
+
+
+def _mentioning(db: Database, subject: str, excluded: set[int]) -> list[int]:
+    """The other live memories that name the subject in their text, data or labels.
+
+    This reads every memory, because the keyword index does not contain every word.
+    """
+    whole = {subject}
+    if "@" not in subject and " " not in subject:
+        whole.add(subject.rpartition(".")[2])
+    is_personal_name = not regex.search(r"[\d@/]", subject)
+    parts = [
+        part
+        for part in (subject.split() if is_personal_name else ())
+        if len(as_name(part)) >= _SHORTEST_NAME_PART and as_name(part) not in STOP_WORDS
+    ]
+    name_keys = set(filter(is_distinctive, map(as_name, [*whole, *parts])))
+    sql = "SELECT serial, text, subject, source, key, data FROM memories WHERE +state = 'live'"
+    serials = []
+    for serial, text, other, source, key, data in db.run(sql) if name_keys else ():
+        content = f"{text}\n{other or ''}\n{source or ''}\n{key or ''}"
+        if data:
+            # The stored JSON is ASCII, so it is enough to decode its escapes.
+            content += f"\n{data.encode().decode('unicode_escape')}"
+        if serial in excluded or not any(map(letters(content).__contains__, name_keys)):
+            continue
+        has_whole_name = any(contains_name(content, name) for name in whole)
+        if has_whole_name or any(contains_name(text, part, capitalised=True) for part in parts):
+            serials.append(serial)
+    return serials
+
+
 def _with_descendants(db: Database, serials: set[int]) -> set[int]:
     sql = (
         "WITH RECURSIVE reached(serial) AS (SELECT value FROM json_each(?) "
@@ -76,15 +126,15 @@ def _speaks_of(entry: Entry, subject: str) -> bool:
     data = entry.data.get("value") if is_item else entry.data
     said = [entry.text, *(f"{' '.join(path)} {leaf}" for path, leaf in items.leaves(data))]
     content = "\n".join(said)
-    if naming.names(content, subject):
+    if contains_name(content, subject):
         return True
     # "Dana likes tea", filed under Dana Smith, says nothing of Dana Oake.
     is_in_words = " " in subject
     parts = subject.split() if is_in_words else [subject.rpartition(".")[2]]
     return any(
-        naming.names(content, part, capitalised=is_in_words)
+        contains_name(content, part, capitalised=is_in_words)
         for part in parts
-        if not naming.names(entry.subject or "", part)
+        if not contains_name(entry.subject or "", part)
     )
 
 
@@ -135,16 +185,16 @@ def _copies(db: Database, serials: list[int]) -> tuple[set[int], set[int]]:
             continue
         text, has_no_key = group[0]["text"], any(row["key"] is None for row in group)
         subjects, sources = ({row[label] for row in group} for label in ("subject", "source"))
-        folded_sources = set(map(labels.folded, sources))
+        folded_sources = set(map(folded_name, sources))
         is_unfiled = any(not row["subject"] and not row["source"] for row in group)
-        is_named = any(naming.names(text, subject) for subject in subjects)
+        is_named = any(contains_name(text, subject) for subject in subjects)
         is_commonplace = not is_named and repeats.is_commonplace(text, None)
         for serial, _, _, subject, source, key in others:
             if subject:
-                is_copy = any(same_owner(subject, own) for own in subjects)
-                is_copy |= None in subjects and naming.names(text, subject)
+                is_copy = any(same_label(subject, own) for own in subjects)
+                is_copy |= None in subjects and contains_name(text, subject)
             else:
-                is_copy = is_named or not source or labels.folded(source) in folded_sources
+                is_copy = is_named or not source or folded_name(source) in folded_sources
                 is_copy |= is_unfiled and not is_commonplace
             # What has a key is an item in its own right, which its writer expects to find.
             if is_copy and has_no_key and key is None:

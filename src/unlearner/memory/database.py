@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from unlearner.core.errors import InputError, RunError
+from unlearner.core.names import same_label
 from unlearner.memory import items
-from unlearner.memory.owners import same_owner
 
 FORMAT = 2
 AMONG = "IN (SELECT value FROM json_each(?))"
@@ -104,7 +104,7 @@ class Database:
                 path, _WRITE_SECONDS, isolation_level=None, check_same_thread=False
             )
         self._connection.row_factory = sqlite3.Row
-        self._connection.create_function("same_label", 2, same_owner)
+        self._connection.create_function("same_label", 2, same_label)
         self._connection.create_function("is_under", 2, items.is_under)
         try:
             self._prepare()

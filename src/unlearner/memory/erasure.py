@@ -8,12 +8,12 @@ from dataclasses import replace
 from random import Random
 
 from unlearner.core.errors import RunError
-from unlearner.memory import format_1, labels, log, repeats, request_locks, rows
+from unlearner.core.names import case_sensitive_words, folded_name
+from unlearner.memory import format_1, log, repeats, request_locks, rows
 from unlearner.memory.affected import REWRITABLE, find_affected
 from unlearner.memory.database import AMONG, Database, new_id, now
 from unlearner.memory.entries import Draft, Entry, Mentions, Refused, Selector
 from unlearner.memory.index import Embedding, Index
-from unlearner.memory.owners import exact_words
 from unlearner.memory.receipts import NO_MATCH, Receipt
 
 Summarise = Callable[[list[str]], str]
@@ -125,7 +125,7 @@ class Erasure:
                 if repeats.is_noted(db, wording := wordings[entry.id], entry):
                     continue
                 # Words that the subject still has in another memory must stay writable.
-                if not db.value(_IS_KEPT, wording, labels.folded(entry.subject)):
+                if not db.value(_IS_KEPT, wording, folded_name(entry.subject)):
                     repeats.note(db, entry)
             db.run(
                 "UPDATE requests SET stage = 'removed' WHERE stage = 'blocked' AND NOT EXISTS "
@@ -312,8 +312,8 @@ class Erasure:
 
     def _digests(self, selector: Selector) -> tuple[bytes, bytes, bytes]:
         """In today's format; as earlier releases made it, without an id's case; and in format 1."""
-        named = map(labels.folded, (selector.subject, selector.source))
-        exact = exact_words(selector.subject or selector.source)
+        named = map(folded_name, (selector.subject, selector.source))
+        exact = case_sensitive_words(selector.subject or selector.source)
         parts = [2, sorted(selector.ids), *named, selector.key]
         current, earlier = (self._db.hasher(repr(p)).digest() for p in (parts + exact, parts))
         return current, earlier, format_1.selector_digest(self._db, selector)

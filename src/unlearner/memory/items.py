@@ -7,8 +7,7 @@ from typing import Any
 import regex
 
 from unlearner.core.folding import as_fact
-from unlearner.memory import labels
-from unlearner.memory.owners import same_owner
+from unlearner.core.names import folded_name, same_label
 
 ROOT = "langgraph/"
 LINKS = ("subject", "source", "derived_from")
@@ -32,13 +31,13 @@ def namespace(key: str | None) -> list[str]:
 
 
 def folded_path(path: Sequence[str]) -> str | None:
-    return ".".join(labels.folded(label) or "" for label in path) or None
+    return ".".join(folded_name(label) or "" for label in path) or None
 
 
 def is_under(key: str | None, subject: str) -> bool:
     """Whether `subject`, such as users.dana, is the item's namespace or one above it."""
     path, wanted = ".".join(namespace(key)).split("."), subject.split(".")
-    return len(wanted) <= len(path) and all(map(same_owner, wanted, path))
+    return len(wanted) <= len(path) and all(map(same_label, wanted, path))
 
 
 def leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:

@@ -10,13 +10,12 @@ from typing import Any
 import regex
 
 from unlearner.core.folding import WORD, as_fact
+from unlearner.core.names import case_sensitive_words, contains_name, folded_name
 from unlearner.core.text import STOP_WORDS, is_unspaced, keys, sentences
-from unlearner.memory import format_1, items, labels
+from unlearner.memory import format_1, items
 from unlearner.memory.database import Database
 from unlearner.memory.entries import Draft, Entry, Selector
 from unlearner.memory.format_1 import FEWEST_WORDS, MOST_WORDS, openings
-from unlearner.memory.naming import names
-from unlearner.memory.owners import exact_words
 
 _FEWEST_CHARACTERS = 8
 """In a script without spaces, a shorter run is too short to be one person's sentence."""
@@ -51,13 +50,15 @@ def is_courtesy(text: str) -> bool:
 
 def is_commonplace(text: str, subject: str | None) -> bool:
     """Whether anyone might say it, so that in another source it is another fact."""
-    return (len(keys(text)) < FEWEST_WORDS or is_courtesy(text)) and not names(text, subject)
+    return (len(keys(text)) < FEWEST_WORDS or is_courtesy(text)) and not contains_name(
+        text, subject
+    )
 
 
 def note(db: Database, entry: Entry, selector: Selector | None = None) -> None:
     """An entry that `selector` named is also noted sentence by sentence."""
     own = [_owner(entry)] if entry.subject else [_NAMED]
-    if names(entry.text, entry.subject):
+    if contains_name(entry.text, entry.subject):
         own.append(_scope("about", entry.subject))
     if selector and selector.subject:
         own += [_scope("about", selector.subject), _under(selector.subject.split("."))]
@@ -99,7 +100,7 @@ def is_repeat(db: Database, draft: Draft, replaced: Entry | None = None) -> bool
     sought = {db.hasher(scope).digest() for scope in scopes}
     named = db.hasher(_NAMED).digest()
     return any(
-        scope in sought or (scope == named and names(part, draft.subject))
+        scope in sought or (scope == named and contains_name(part, draft.subject))
         for digest, scope, part in _noted_parts(db, draft)
         if digest not in present
     )
@@ -169,7 +170,7 @@ def _owner(memory: Entry | Draft) -> str:
 
 
 def _scope(relation: str, label: str | None) -> str:
-    return f"{relation} {labels.folded(label)!r}{_letter_case(label)}"
+    return f"{relation} {folded_name(label)!r}{_letter_case(label)}"
 
 
 def _under(path: Sequence[str]) -> str:
@@ -177,4 +178,4 @@ def _under(path: Sequence[str]) -> str:
 
 
 def _letter_case(label: str | None) -> str:
-    return "".join(f"\0{word}" for word in exact_words(label))
+    return "".join(f"\0{word}" for word in case_sensitive_words(label))

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from unlearner.core.errors import InputError
-from unlearner.memory import items, labels, repeats
+from unlearner.core.names import folded_name, same_label
+from unlearner.memory import items, repeats
 from unlearner.memory.database import AMONG, Database, new_id, now
 from unlearner.memory.entries import Draft, Entry, Refused
 from unlearner.memory.index import STORED, terms
-from unlearner.memory.owners import same_owner
 
 UNBLOCKED = "state IN ('live', 'replaced')"
 _PLAIN_COLUMNS = ("id", "text", "kind", "subject", "source", "key", "created")
@@ -49,8 +49,8 @@ def lookup_columns(
 ) -> dict[str, Any]:
     """The columns by which a memory is found."""
     return {
-        "folded_subject": labels.folded(subject),
-        "folded_source": labels.folded(source),
+        "folded_subject": folded_name(subject),
+        "folded_source": folded_name(source),
         "folded_namespace": items.folded_path(items.namespace(key)),
         "wording": repeats.wording(db, text, key, data) if text else None,
     }
@@ -58,7 +58,7 @@ def lookup_columns(
 
 def inherits(subject: str | None, earlier: str | None) -> bool:
     """Whether a key's value belongs with one about `earlier`, or the key has changed hands."""
-    return not subject or same_owner(subject, earlier)
+    return not subject or same_label(subject, earlier)
 
 
 def about(subject: str) -> tuple[Any, ...]:
@@ -69,14 +69,14 @@ def about(subject: str) -> tuple[Any, ...]:
         "WHERE folded_subject = ? AND (subject = ? OR same_label(subject, ?)) "
         "UNION ALL SELECT serial FROM memories WHERE folded_namespace BETWEEN ? AND ? "
         "AND subject IS NOT ? AND is_under(key, ?))",
-        *(labels.folded(subject), subject, subject, path, f"{path}/", subject, subject),
+        *(folded_name(subject), subject, subject, path, f"{path}/", subject, subject),
     )
 
 
 def from_source(source: str) -> tuple[Any, ...]:
     """A condition, and its values."""
     condition = "folded_source = ? AND (source = ? OR same_label(source, ?))"
-    return condition, labels.folded(source), source, source
+    return condition, folded_name(source), source, source
 
 
 def read(db: Database, condition: str, *values: Any) -> list[Entry]:

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any, Literal, Self, TypedDict, Unpack, overload
 
 from unlearner.core.errors import InputError
-from unlearner.memory import log, naming, rows
-from unlearner.memory.affected import find_affected, rewritten
+from unlearner.memory import log, rows
+from unlearner.memory.affected import find_affected, rewritten, suggestions
 from unlearner.memory.database import Database
 from unlearner.memory.entries import (
     LONGEST_TEXT,
@@ -240,7 +240,7 @@ class Memory:
                 for some in (affected.selected, affected.derived, anew, affected.mentions)
             )
             matched = bool(affected.selected) or self.erasure.is_repeated(selector)
-            similar = [] if matched else naming.suggestions(db, selector)
+            similar = [] if matched else suggestions(db, selector)
         return Preview(selected, derived, [entry.id for entry in kept], staying, matched, similar)
 
 
