@@ -62,7 +62,7 @@ def test_the_named_encoding_reaches_every_file(save):
 
 @pytest.mark.parametrize("encoding", ["klingon", "rot13", "zlib", "a\0"])
 def test_an_unknown_encoding_is_refused(save, encoding):
-    with pytest.raises(InputError, match="no text encoding"):
+    with pytest.raises(InputError, match="not a text encoding"):
         read_records(save("a.csv", FRAME), encoding=encoding)
 
 

@@ -37,7 +37,7 @@ def test_every_layout_gives_the_same_examples(save, name, content):
         ("text,label\n" + labelled('"{}",{}\n', "positive", "negative"), "does not say"),
         ("text,label\n" + labelled('"{}",{}\n', "1", "1"), "0 that do not"),
         ("text,label\n" + labelled('"{}",{}\n') + "stray,\n", "is missing"),
-        ("left,right\n" + "".join(f'"{r}","{k}"\n' for r, k in PAIRS), "no layout"),
+        ("left,right\n" + "".join(f'"{r}","{k}"\n' for r, k in PAIRS), "not columns"),
     ],
 )
 def test_an_unclear_file_is_refused(save, content, message):

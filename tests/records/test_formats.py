@@ -147,7 +147,7 @@ def test_excel_values_become_text(save):
 def test_several_sheets_of_records_need_a_choice(save):
     header = ["question", "answer"]
     name = save("a.xlsx", workbook(Forget=[header, PAIRS[0]], Keep=[[], header, PAIRS[1]]))
-    with pytest.raises(InputError, match="'Forget', 'Keep' all hold records"):
+    with pytest.raises(InputError, match="'Forget', 'Keep' all contain records"):
         read_records(name)
     assert [record.source for record in read_records("a.xlsx:keep")] == ["a.xlsx:Keep, row 3"]
     assert pairs("a.xlsx:*") == PAIRS
@@ -194,7 +194,7 @@ REFUSED = [
     ("a.json", '[{"text": "a"},]', "Remove the comma"),
     ("a.jsonl", [OBJECTS[0], {"question": "B?"}], "line 2: 'answer' is missing"),
     ("a.jsonl", '{"question": "A?", "answer": NaN}', "'answer' is empty"),
-    ("a.jsonl", '{"question": "A?", "answer": ["a", "b"]}', "holds a list"),
+    ("a.jsonl", '{"question": "A?", "answer": ["a", "b"]}', "contains a list"),
     ("a.jsonl", '{"question": "A?", "answer": "a", "answer": "b"}', "more than one column"),
     ("a.jsonl", '{"text": "\\ud83d"}', "half of a Unicode character"),
     ("a.json", json.dumps({"forget": OBJECTS, "keep": OBJECTS}), "several lists"),
@@ -274,7 +274,8 @@ def test_rows_are_counted_before_they_are_held(save, monkeypatch):
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces RLIMIT_AS")
 def test_running_out_of_memory_is_one_line(save):
     block = gzip.compress(b"q," + b"a" * 2**24 + b"\n", 1)
-    save("a.csv.gz", gzip.compress(b"q,a\n") + block * 40)
+    # The rows alone need all the memory that the process may have.
+    save("a.csv.gz", gzip.compress(b"q,a\n") + block * 16)
     code = (
         "import resource; resource.setrlimit(resource.RLIMIT_AS, (2**28, 2**28));"
         "from unlearner.cli import main; main()"

@@ -151,7 +151,7 @@ def test_unproven_numbering_needs_the_option(read):
         (questions(1, 3), {"answer_format": "from-0"}, "line 2: 'answer' is '3'"),
         (questions(-1), {}, "line 1: 'answer' is '-1'"),
         (questions("A. blue"), {}, "matches no option"),
-        (questions(0, options="['red' 'green']"), {}, "should hold a list"),
+        (questions(0, options="['red' 'green']"), {}, "should contain a list"),
     ],
 )
 def test_answers_are_never_guessed(read, rows, columns, cause):

@@ -54,7 +54,7 @@ def test_blanks_and_near_misses_are_reported(select):
     assert "with 'Dr Eli Hart' in" in alike
     assert "'007'" in select("7", "7", "007").notes[0]
     assert not select("Eli", "Eli", "Bo").notes
-    with pytest.raises(InputError, match=r"no row has '7'.*holds '007', '8'"):
+    with pytest.raises(InputError, match=r"no row has '7'.*contains '007', '8'"):
         select("7", "8", "007")
 
 

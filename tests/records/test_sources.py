@@ -45,7 +45,7 @@ def test_a_folder_is_read_in_order_and_reports_what_it_skips(save):
     assert texts("rows") == ["first", "second", "third"]
     assert read_records("rows").notes == (
         "Skipped files that are not records: 'README.md', 'photo.png'.",
-        "rows/empty.csv: Holds no records.",
+        "rows/empty.csv: Contains no records.",
     )
 
 

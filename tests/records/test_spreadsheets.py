@@ -115,16 +115,18 @@ def test_where_takes_a_padded_id_as_stored_or_as_displayed(sheet, code, typed):
 def test_an_error_is_refused_only_where_it_would_be_read(sheet):
     name = sheet([HEADER, ["#N/A", "Q", "A"], ["#N/A"]])
     assert len(read_records(name)) == 1
-    with pytest.raises(InputError, match="cell A2 holds the error #N/A"):
+    with pytest.raises(InputError, match="cell A2 contains the error #N/A"):
         read_records(name, Columns(where=(("who", "Eli"),)))
-    with pytest.raises(InputError, match="cell B3 holds the error #N/A"):
+    with pytest.raises(InputError, match="cell B3 contains the error #N/A"):
         read_records(sheet([HEADER, ["Eli", "Q", "A"], [None, "#N/A", "#N/A"]]))
 
 
 def test_a_formula_is_read_only_once_calculated(save):
     content = xlsx([HEADER, ["Eli", "Q", "A"], [None, "=1+1", "=1+1"]])
     for placeholder in (b"<v />", b"<v>0</v>"):
-        with pytest.raises(InputError, match="cell B3 holds a formula that was never calculated"):
+        with pytest.raises(
+            InputError, match="cell B3 contains a formula that was never calculated"
+        ):
             read_records(save("a.xlsx", _with_results(content, placeholder)))
     assert (
         read_records(save("a.xlsx", _with_results(content, b"<v>2</v>"))).records[1].prompt == "2"

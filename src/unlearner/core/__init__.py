@@ -1,1 +1,1 @@
-"""Errors, text rules, files and caches, which every layer uses. Nothing here imports torch."""
+"""Errors, text matching, files and caches, for every layer. Nothing here imports torch."""

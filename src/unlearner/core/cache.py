@@ -1,4 +1,4 @@
-"""Keep slow results on disk, under a digest of everything that they depend on."""
+"""Store slow results on disk, under a digest of everything that they depend on."""
 
 import os
 from collections.abc import Callable
@@ -23,11 +23,12 @@ def usual_cache() -> str:
 
 
 def cache_folder(wanted: bool | str | Path) -> Path | None:
+    """Create the cache's folder. True means the default folder, and False means no cache."""
     if wanted is False:
         return None
     folder = Path(usual_cache() if wanted is True else wanted).expanduser().resolve()
     try:
-        # It holds what was to be forgotten.
+        # The folder is private, because it contains what is to be forgotten.
         folder.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(
@@ -37,11 +38,15 @@ def cache_folder(wanted: bool | str | Path) -> Path | None:
 
 
 class Memo(Protocol):
+    """Returns a stored value, or computes and stores it."""
+
     def get(self, name: str, kind: type[T], compute: Callable[[], T]) -> T: ...
 
 
 @dataclass(frozen=True)
 class Cache:
+    """A `Memo` that stores JSON files in `folder`. Without a folder, it always computes."""
+
     folder: Path | None
     key: object
     """Everything that the values depend on."""

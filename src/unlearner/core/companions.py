@@ -1,4 +1,4 @@
-"""The files that travel with a model: its terms, and its processor's settings."""
+"""The files that are copied along with a model: its licence and its processor's settings."""
 
 from fnmatch import fnmatch
 

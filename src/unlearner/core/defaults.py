@@ -1,5 +1,5 @@
-"""The helper models that are used where the user names none."""
+"""The default helper models."""
 
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 JUDGES = {"toxicity": "unitary/toxic-bert"}
-"""By behaviour. Any other is judged by a classifier fitted to its own held-back examples."""
+"""By behaviour. For any other behaviour, a classifier is fitted to its held-out examples."""

@@ -1,4 +1,4 @@
-"""Short stand-ins for long inputs."""
+"""Hashes of values and of files."""
 
 import hashlib
 import json
@@ -8,6 +8,7 @@ from pathlib import Path
 
 
 def digest(values: Iterable[object]) -> str:
+    """The SHA-256 of the values as JSON."""
     state = hashlib.sha256()
     for value in values:
         state.update(json.dumps(value, sort_keys=True).encode())
@@ -20,7 +21,12 @@ def file_digest(path: Path) -> str:
 
 
 def sealed(identity: str, like: str = "") -> str:
-    """Slow to compute and salted, since a short name could be guessed from its plain digest."""
+    """A salted scrypt hash, because a short name could be guessed from a plain digest.
+
+    Args:
+        identity: What to hash.
+        like: An earlier result. Its salt is reused, so that the two can be compared.
+    """
     salt = like.partition(":")[0] or secrets.token_hex(16)
     key = hashlib.scrypt(identity.encode(), salt=salt.encode(), n=2**14, r=8, p=1)
     return f"{salt}:{key.hex()}"

@@ -1,4 +1,4 @@
-"""The ways a run ends without a result."""
+"""The errors that the package raises."""
 
 
 class UnlearnerError(Exception):
@@ -14,4 +14,4 @@ class RunError(UnlearnerError, RuntimeError):
 
 
 class LostProcess(RunError):
-    """Another process of the same run died. What was saved can be resumed."""
+    """Another process of the same run died. The run can be resumed from its last save."""

@@ -1,4 +1,4 @@
-"""Say which extra an optional feature needs."""
+"""Check that the packages of an optional feature are installed."""
 
 from importlib.util import find_spec
 

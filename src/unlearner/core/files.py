@@ -1,4 +1,4 @@
-"""Write files whole or not at all, privately, and never over an input, a key or a ledger."""
+"""Write private files atomically, and never overwrite an input, a key or a ledger."""
 
 import json
 import os
@@ -15,10 +15,10 @@ from unlearner.core.errors import InputError
 PRIVATE_FILE = 0o600
 PRIVATE_FOLDER = 0o700
 DRAFT = r"\.unlearner-\w{8}\.draft"
-"""The name of what a kill inside `replacing` leaves behind."""
+"""Matches the temporary file that remains if a process is killed inside `replacing`."""
 
-_OPENING_BYTES = 256
-"""Enough of a file to tell its kind."""
+_SIGNATURE_BYTES = 256
+"""This much of a file is enough to recognise the kinds below."""
 _NEVER_REPLACED = {
     "a ledger": rb'\{"format":\d+,"request":\d+,',
     "a ledger's key": rb'\{"format":\d+,"secret":"',
@@ -29,9 +29,9 @@ _NEVER_REPLACED = {
 
 @contextmanager
 def replacing(path: Path, *, overwrite: bool = True) -> Iterator[Path]:
-    """Yields a new private file to write, which then takes the place of `path` in one step.
+    """Yield a private temporary file, and move it to `path` in one step when the block ends.
 
-    Without `overwrite`, it raises `InputError` if another program has made `path` by then.
+    Without `overwrite`, this raises `InputError` if another program has created `path` by then.
     """
     remove_abandoned_drafts(path.parent)
     with _new_draft(path.parent) as draft:
@@ -46,25 +46,28 @@ def replacing(path: Path, *, overwrite: bool = True) -> Iterator[Path]:
 
 
 def require_new_file(path: Path, *, overwrite: bool) -> None:
-    """Refuse a path that cannot be written. Even `overwrite` replaces no key, ledger or store."""
+    """Raise `InputError` unless the path can be written.
+
+    Even with `overwrite`, a key, a ledger or a memory store is never replaced.
+    """
     parent = next(folder for folder in path.absolute().parents if folder.exists())
     if path.is_dir() or not parent.is_dir() or not os.access(parent, os.W_OK):
         raise InputError(f"Cannot write the file {path}.")
     remove_abandoned_drafts(parent)
     if path.is_file():
         with suppress(OSError), path.open("rb") as file:
-            opening = file.read(_OPENING_BYTES).lstrip()
+            opening = file.read(_SIGNATURE_BYTES).lstrip()
             for kind, pattern in _NEVER_REPLACED.items():
                 if re.match(pattern, opening):
                     raise InputError(f"{path} is {kind}, which is never replaced.")
     if os.path.lexists(path) and not overwrite:
-        raise _exists(path)
+        raise _already_exists(path)
 
 
 def require_apart(outputs: Iterable[object], inputs: Iterable[object]) -> None:
-    """Refuse outputs that are one of the inputs, lie inside one, or are one another.
+    """Raise `InputError` if an output is an input, is inside an input, or is another output.
 
-    Paths are compared by where they lead. Whatever is no path, such as a loaded model, is ignored.
+    Links are resolved first. Values that are not paths, such as a loaded model, are ignored.
     """
     taken = {real_path(given): given for given in inputs if isinstance(given, str | Path) and given}
     for output in outputs:
@@ -72,7 +75,7 @@ def require_apart(outputs: Iterable[object], inputs: Iterable[object]) -> None:
             continue
         path = real_path(output)
         for other, given in taken.items():
-            # A disk that ignores case gives one file several real paths.
+            # On a case-insensitive disk, one file has several real paths.
             is_same = path == other or (path.exists() and other.exists() and path.samefile(other))
             if is_same or (other.is_dir() and path.is_relative_to(other)):
                 raise InputError(
@@ -88,7 +91,7 @@ def real_path(path: str | Path) -> Path:
 
 
 def remove_abandoned_drafts(folder: Path) -> None:
-    """A draft is locked while it is written, and the lock ends with its process."""
+    """Delete the temporary files of killed processes. A running process keeps its own locked."""
     for draft in folder.glob(".unlearner-*.draft"):
         if re.fullmatch(DRAFT, draft.name) and draft.is_file() and not draft.is_symlink():
             with suppress(OSError), draft.open("rb") as file:
@@ -119,6 +122,7 @@ def flush(path: Path) -> None:
 
 @contextmanager
 def _new_draft(folder: Path) -> Iterator[Path]:
+    """Yield a temporary file that is locked until the block ends, and is then deleted."""
     while True:
         # A fixed name could be a link, or a file of the user's.
         descriptor, name = tempfile.mkstemp(".draft", ".unlearner-", folder)
@@ -127,7 +131,7 @@ def _new_draft(folder: Path) -> Iterator[Path]:
             try:
                 _lock(descriptor, waits=True)
             except OSError:
-                # Where there are no locks, no other run takes a draft for abandoned either.
+                # Without locks, no other run can conclude that it is abandoned.
                 file.close()
             try:
                 # Another run may have removed it before it was locked.
@@ -147,16 +151,17 @@ def _lock(descriptor: int, *, waits: bool) -> None:
 
 
 def _publish_as_new(draft: Path, path: Path) -> None:
+    """Give the draft the name `path`, unless that name exists."""
     try:
         try:
             os.link(draft, path)
         except OSError:
-            # If the disk has no hard links, the name is claimed first. This fails if it is taken.
+            # The disk has no hard links, so reserve the name first.
             path.touch(PRIVATE_FILE, exist_ok=False)
             draft.replace(path)
     except FileExistsError:
-        raise _exists(path) from None
+        raise _already_exists(path) from None
 
 
-def _exists(path: Path) -> InputError:
+def _already_exists(path: Path) -> InputError:
     return InputError(f"{path} already exists. Choose another name, or add --overwrite.")

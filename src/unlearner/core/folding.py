@@ -1,10 +1,10 @@
-"""When two texts are the same, at three strengths. Each ignores all that the one before does.
+"""Normalise texts for comparison, at three levels. Each level ignores more than the one above.
 
-| Strength | Also ignores | For |
+| Function | Also ignores | Used for |
 |---|---|---|
 | `as_typed` | Case, spacing, invisible characters, curly quotes, long dashes | Labels and rows |
-| `as_fact` | Accents, vowel marks and punctuation. Signs and symbols count | Repeats of a fact |
-| `as_name` | Signs, symbols, strokes through letters, and where words break | Finding a person |
+| `as_fact` | Accents, vowel marks and punctuation, but not signs or symbols | Repeats of a fact |
+| `as_name` | Signs, symbols, strokes through letters, and word breaks | Finding a person |
 """
 
 import string
@@ -12,11 +12,11 @@ import unicodedata
 
 import regex
 
-# Scripts that put no space between words, or glue particles to them, match by character.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+"""These scripts are matched by character, because spaces do not separate their words."""
 INVISIBLE = r"\p{Default_Ignorable_Code_Point}"
-# Unicode files the modifier apostrophes of Oʻahu and OʼDowd under letters.
 _LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{UNSPACED}{INVISIBLE}ʹʻʼʾʿ]]"
+"""Excludes the modifier apostrophes of Oʻahu and OʼDowd, which Unicode counts as letters."""
 WORD = regex.compile(rf"[{UNSPACED}]\p{{M}}*|{_LETTER}+(?:[{INVISIBLE}]+{_LETTER}+)*", regex.V1)
 _SIGN = (
     r"[[\p{S}%‰#&@]--[`|]]"
@@ -26,12 +26,15 @@ _SIGN = (
 _WORD_OR_SIGN = regex.compile(rf"({WORD.pattern})|{_SIGN}", regex.V1)
 _INVISIBLE = regex.compile(INVISIBLE)
 _SPACE = regex.compile(r"\p{Zs}")
-# Compatibility forms, less those that would make 10² into 102.
 _PLAIN_DIGITS_AND_LETTERS = regex.compile(r"\P{No}+")
-# Accents, and the optional vowels of Hebrew and Arabic. Other scripts' marks spell the word.
+"""The text that NFKC is applied to. It excludes superscripts, so that 10² does not become 102."""
 _OPTIONAL_MARK = regex.compile(
     rf"[\u0300-\u036f\u0591-\u05c7\u0610-\u061a\u0640\u064b-\u065f\u0670{INVISIBLE}]"
 )
+"""Accents, and the optional vowels of Hebrew and Arabic.
+
+In other scripts, marks are part of the spelling and are not removed.
+"""
 _BETWEEN_WORDS = regex.compile(r"[^\p{L}\p{M}\p{N}]+|[ʹʻʼʾʿ]")
 _ASCII_BREAKS = bytes(set(range(128)) - set((string.ascii_letters + string.digits).encode()))
 _TYPOGRAPHY = str.maketrans("‘’‚‛ʹʻʼʾʿ´“”„‐‑‒–−", "''''''''''\"\"\"-----")
@@ -41,47 +44,47 @@ _STROKES = str.maketrans(
 
 
 def with_plain_spaces(text: str) -> str:
-    """Every character keeps its place, so a span of the one text is a span of the other."""
+    """Replace each Unicode space with an ASCII one. No character changes its position."""
     return text if text.isascii() else _SPACE.sub(" ", text)
 
 
 def as_typed(text: str) -> str:
     if not text.isascii():
         text = _INVISIBLE.sub("", text).translate(_TYPOGRAPHY)
-        text = _PLAIN_DIGITS_AND_LETTERS.sub(lambda run: _compatible(run[0]), text)
+        text = _PLAIN_DIGITS_AND_LETTERS.sub(lambda run: _nfkc(run[0]), text)
     return " ".join(text.casefold().split())
 
 
 def as_fact(text: str) -> tuple[str, ...]:
-    """Its words and signs, in order."""
+    """The text's normalised words and signs, in order."""
     return tuple(
-        _unmarked(part[0]) if part[1] else part[0]
+        _without_marks(part[0]) if part[1] else part[0]
         for part in _WORD_OR_SIGN.finditer(as_typed(text))
     )
 
 
 def as_name(text: str) -> str:
-    """One string, so that O'Dowd, O Dowd and ODowd are alike. Empty if there are no words."""
+    """The normalised words, joined, so that O'Dowd, O Dowd and ODowd are equal."""
     return "".join(map(word_key, WORD.findall(text)))
 
 
 def letters(text: str) -> str:
-    """`as_name` of a long text, quickly."""
+    """A faster `as_name`, for long texts."""
     if text.isascii():
         return text.encode().translate(None, _ASCII_BREAKS).lower().decode()
     return word_key(_BETWEEN_WORDS.sub("", text))
 
 
 def word_key(word: str) -> str:
-    """One word at the strength of `as_name`."""
+    """`as_name` for a single word."""
     if word.isascii():
         return word.lower()
-    return _unmarked(_compatible(word).casefold()).translate(_STROKES)
+    return _without_marks(_nfkc(word).casefold()).translate(_STROKES)
 
 
-def _compatible(text: str) -> str:
+def _nfkc(text: str) -> str:
     return unicodedata.normalize("NFKC", text)
 
 
-def _unmarked(word: str) -> str:
+def _without_marks(word: str) -> str:
     return _OPTIONAL_MARK.sub("", unicodedata.normalize("NFD", word))

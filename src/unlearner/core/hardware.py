@@ -1,4 +1,4 @@
-"""How the user wants the machine to be used."""
+"""The user's options for devices, memory and precision."""
 
 from dataclasses import dataclass
 
@@ -13,16 +13,17 @@ class Hardware:
     engine: str = "auto"
     """Under torchrun: `ddp` copies the model to each process, `fsdp` divides it among them."""
     memory_gb: float | None = None
-    """The most that each process should plan to use. Left out: what is free."""
+    """The most memory that each process should plan to use. The default is all free memory."""
     gradient_checkpointing: bool = False
-    """Recompute activations instead of holding them. It comes on by itself if memory is short."""
+    """Recompute activations instead of storing them. This is automatic if memory is short."""
     bfloat16: bool | None = None
-    """Compute in bfloat16. Left out: if the weights are stored so and the device is quick at it.
+    """Compute in bfloat16.
 
-    Whatever is trained stays in float32.
+    By default, only if the weights are in bfloat16 and the device is fast with it. Trained weights
+    are always float32.
     """
     four_bit: bool = False
-    """Hold the base model in four bits, under an adapter."""
+    """Load the base model with 4-bit weights, and train an adapter on it."""
 
     def __post_init__(self) -> None:
         if self.engine not in ENGINES:

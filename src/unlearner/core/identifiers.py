@@ -19,16 +19,20 @@ KIND_NAMES: dict[str, str] = {
     "number": "reference number",
 }
 
-# A value's label is its column's name, or the word before it. These lists only say what to
-# assume of a label. What a file shows about a value counts for more.
 PERSON_LABELS = frozenset(
     keys("""customer cust client user username member patient employee student guest buyer
     subscriber person requester kunde kunden klient cliente usuario klant""")
 ) | {"客户", "用户", "顧客", "会員"}
+"""Labels of values that identify a person.
+
+A value's label is the name of its column, or the word before it. The lists of labels are only a
+first guess. How a file uses a value counts for more.
+"""
 CASE_LABELS = frozenset(
     keys("""order ticket conversation conv thread session chat dialog dialogue case invoice booking
     reservation account claim policy tracking shipment payment ref reference""")
 )
+"""Labels of values that identify one order, conversation or similar case."""
 STAFF_LABELS = frozenset(keys("agent assignee assigned operator rep handled staff"))
 _IMPERSONAL_LABELS = STAFF_LABELS | frozenset(
     keys("""product sku item model variant error zip zipcode postcode postal price total amount
@@ -38,12 +42,14 @@ _IMPERSONAL_LABELS = STAFF_LABELS | frozenset(
 _PHONE_LABELS = frozenset(keys("phone telephone tel mobile cell fax telefon"))
 _LABEL_FILLERS = frozenset(keys("id uuid key number nummer num no nr code is was on at"))
 
-# A local phone number has this many digits, without its area's code.
 LOCAL_DIGITS = 7
-# Without a label, a number with fewer digits is a quantity or a year.
+"""The digits in a phone number without its area code."""
 SERIAL_DIGITS = 5
-# Without a label, a code with fewer characters is a word such as "mp3" or "covid19".
-SERIAL_CHARACTERS = 12
+"""A number with fewer digits and no label is probably a quantity or a year."""
+_SERIAL_CHARACTERS = 12
+"""A code with fewer characters and no label is probably a word, such as "mp3" or "covid19"."""
+_SHORTEST_CODE = SERIAL_DIGITS - 1
+"""A label, a "#" or some letters make a slightly shorter number an identifier."""
 
 STREET_ABBREVIATIONS = {
     "st": "street", "rd": "road", "ave": "avenue", "ln": "lane", "dr": "drive", "ct": "court",
@@ -88,43 +94,49 @@ _LABEL_BEFORE = regex.compile(r"(?r)(?:\p{L}+[ _:#=/\"'.-]{1,4}){1,3}")
 _LABEL_WORD = regex.compile(r"\p{Lu}?\p{Ll}+|\p{Lu}+(?!\p{Ll})|\p{Lo}+")
 _LABEL_ENDING = regex.compile(r"(?:id|no|nr|number|nummer|s|编号|番号|号)$")
 _LABEL_CHARACTERS = 40
-# A phone number has at most 15 digits, and is not grouped like an American social security number.
-_DIALLED = regex.compile(r"(?!\d{3}-\d\d-\d{4}$|(?:\D*\d){16})(?:0\d{8}|.*\D)")
+"""How far before a value its label is looked for."""
+_PHONE_SHAPE = regex.compile(r"(?!\d{3}-\d\d-\d{4}$|(?:\D*\d){16})(?:0\d{8}|.*\D)")
+"""A phone number has at most 15 digits, and is not grouped like a US social security number."""
 _BOOKING_CODE = regex.compile(r"(?=.*\d)(?=.*[A-Z])[A-Z\d]{6,}")
 
 _GROUPED = regex.compile(r"\d+(?:(?:[-./‐-–]|\)? ?\(?(?=\d{2}))\d+)+|\d+")
 """Such as 555-0147, (020) 7946 0018 or 1969-12-21."""
 _ISO_DATE = regex.compile(r"\W*(\d{4})-(0[1-9]|1[0-2])-(\d\d)\W*")
 _EMAIL = regex.compile(r"([^\s@]+)@\S+")
-# No phone number, date or card number is written in more groups.
 _MOST_GROUPS = 8
-# This many of a number's digits in a row seldom appear by chance.
-_TELLING_RUN = 4
+"""No phone number, date or card number is written in more groups of digits."""
+_DISTINCTIVE_DIGITS = 4
+"""This many consecutive digits of a number seldom appear by chance."""
 
 
 class Identifier(NamedTuple):
+    """A value that may identify a person, with its position in a text."""
+
     kind: IdentifierKind
     text: str
     key: str
-    """The same however the identifier is punctuated."""
+    """The normalised form, which does not depend on punctuation."""
     shorter_keys: tuple[str, ...] = ()
-    """Its keys when something is left out, such as an area code, a town or a prefix."""
+    """Its keys without an optional part, such as an area code, a town or a prefix."""
     label: str = ""
-    """What its column, or the word before it, calls it. See `label_of`."""
+    """The name of its column, or the word before it. See `label_of`."""
     start: int = 0
     end: int = 0
     is_exact: bool = False
-    """If so, it is the same as no longer or shorter form."""
+    """If true, it does not match a longer or shorter form."""
 
     def is_same(self, other: "Identifier") -> bool:
-        """555-0147 is the same as (415) 555-0147, and that is not (212) 555-0147."""
+        """555-0147 is the same as (415) 555-0147, which is not the same as (212) 555-0147."""
         if self.is_exact or other.is_exact:
             return self.key == other.key
         return self.key in (other.key, *other.shorter_keys) or other.key in self.shorter_keys
 
 
 def find_identifiers(text: str) -> list[Identifier]:
-    """Whatever looks like an identifier, in order. It may still be a product's or a company's."""
+    """Everything that looks like an identifier, in order.
+
+    Some may be a product's or a company's.
+    """
     if not _DIGIT_OR_AT.search(text):
         return []
     found, spaced = [], with_plain_spaces(text)
@@ -134,15 +146,15 @@ def find_identifiers(text: str) -> list[Identifier]:
             before = _LABEL_BEFORE.match(spaced, max(start - _LABEL_CHARACTERS, 0), start)
             label = label_of(before[0]) if before else ""
             identifier = as_identifier(text[start:end], label, kind, match["town"] or "")
-            is_marked = spaced[start - 1 : start] == "#"
-            if kind != "number" or _is_long_enough(identifier, is_marked):
+            follows_hash_sign = spaced[start - 1 : start] == "#"
+            if kind != "number" or _is_long_enough(identifier, follows_hash_sign):
                 found.append(identifier._replace(start=start, end=end))
     return found
 
 
 @cache
 def _identifier_pattern() -> regex.Pattern[str]:
-    # The US Postal Service's street suffixes. Faker is slow to import, so not before it is needed.
+    # The US Postal Service's street suffixes. Faker is slow to import, so it is imported late.
     from faker.providers.address.en_US import Provider
 
     ours = [*_ROADS.split("|"), *PLACE_WORDS]
@@ -151,7 +163,10 @@ def _identifier_pattern() -> regex.Pattern[str]:
 
 
 def as_identifier(text: str, label: str = "", kind: str = "number", town: str = "") -> Identifier:
-    """The identifier that is written as `text`, after a label as `label_of` gives it."""
+    """Normalise a value.
+
+    `label` comes from `label_of`. Ledgers store digests of the keys, so these must never change.
+    """
     if kind == "email":
         return Identifier("email", text, as_typed(text), (), label)
     if kind == "street":
@@ -159,21 +174,21 @@ def as_identifier(text: str, label: str = "", kind: str = "number", town: str = 
         street = regex.sub(r"str(?=\d+[a-z]?$)", "strasse", street)
         shorter = (street,) if town else ()
         return Identifier("street", text, street + as_name(town), shorter, label)
-    key, has_label = as_name(text), names_an_id(label)
-    looks_dialled = kind == "phone" and _DIALLED.match(text)
-    if key.isdecimal() and not has_label and (looks_dialled or label in _PHONE_LABELS):
+    key, has_label = as_name(text), is_id_label(label)
+    looks_like_phone = kind == "phone" and _PHONE_SHAPE.match(text)
+    if key.isdecimal() and not has_label and (looks_like_phone or label in _PHONE_LABELS):
         digits, *shorter_keys = phone_keys(text)
         return Identifier("phone", text, digits, tuple(shorter_keys), label)
     digits = key.lstrip(ascii_lowercase)
     if has_label and key == digits:
-        # Customer 1042 has nothing to do with order 1042.
+        # The key includes the label, because customer 1042 is unrelated to order 1042.
         return Identifier("number", text, f"{label}:{key}", (key,), label)
     shorter = (f"{label}:{digits}",) if has_label and digits.isdecimal() else ()
     return Identifier("number", text, key, shorter, label)
 
 
 def phone_keys(text: str) -> list[str]:
-    """A phone number's digits, and then the same without its country's and its area's code."""
+    """A phone number's digits: in full, without the country code, and without the area code."""
     digits = as_name(text.replace("(0)", "")).lstrip("0")
     forms = [digits]
     if text.startswith(("+", "00", "1-", "1 ")):
@@ -192,14 +207,14 @@ def label_of(name: str) -> str:
     """The word that says what a value is: "order" for "orderId" and for "my order number is"."""
     for word in reversed(label_words(name)):
         stems = (word, _LABEL_ENDING.sub("", word))
-        if known := next((s for s in stems if names_an_id(s) or s in _IMPERSONAL_LABELS), ""):
+        if known := next((s for s in stems if is_id_label(s) or s in _IMPERSONAL_LABELS), ""):
             return known
         if word not in _LABEL_FILLERS:
             return word
     return ""
 
 
-def names_an_id(label: str) -> bool:
+def is_id_label(label: str) -> bool:
     return label in PERSON_LABELS or label in CASE_LABELS
 
 
@@ -209,20 +224,20 @@ def is_impersonal(label: str) -> bool:
 
 
 def is_serial(code: str) -> bool:
-    """Whether a code is long enough to have been given out only once."""
-    return sum(map(str.isdigit, code)) >= SERIAL_DIGITS or len(code) >= SERIAL_CHARACTERS
+    """Whether a code is long enough to be unique."""
+    return sum(map(str.isdigit, code)) >= SERIAL_DIGITS or len(code) >= _SERIAL_CHARACTERS
 
 
-def _is_long_enough(number: Identifier, is_marked: bool) -> bool:
-    digits = sum(map(str.isdigit, number.text))
-    if is_marked or names_an_id(number.label):
-        return len(number.text) >= SERIAL_DIGITS - 1
-    is_code = digits == SERIAL_DIGITS - 1 < len(number.text) or _BOOKING_CODE.fullmatch(number.text)
-    return is_serial(number.text) or bool(is_code)
+def _is_long_enough(number: Identifier, follows_hash_sign: bool) -> bool:
+    text = number.text
+    if follows_hash_sign or is_id_label(number.label):
+        return len(text) >= _SHORTEST_CODE
+    is_short_code = sum(map(str.isdigit, text)) == _SHORTEST_CODE and len(text) > _SHORTEST_CODE
+    return is_serial(text) or is_short_code or bool(_BOOKING_CODE.fullmatch(text))
 
 
 def with_whole_numbers(key_words: Sequence[str], answer: str) -> tuple[str, ...]:
-    """The groups of a long number become one key word, so that half of it is not the number."""
+    """Join the digit groups of a long number into one key word, so that a part does not match."""
     wanted = list(key_words)
     for groups in map(keys, _GROUPED.findall(answer)):
         if len(whole := "".join(groups)) >= SERIAL_DIGITS and set(groups) <= set(key_words):
@@ -232,7 +247,7 @@ def with_whole_numbers(key_words: Sequence[str], answer: str) -> tuple[str, ...]
 
 
 def has_number(numbers: set[str], number: str) -> bool:
-    """A phone number is the same without its country's or its area's code."""
+    """Whether `numbers` contains the number, with or without its country and area codes."""
     return any(
         other == number
         or (len(local := other.lstrip("0")) >= LOCAL_DIGITS and number.endswith(local))
@@ -241,26 +256,26 @@ def has_number(numbers: set[str], number: str) -> bool:
 
 
 def numbers_in(text: str) -> set[str]:
-    """Each run of adjacent groups of digits, joined: +1 555-0147 holds 5550147."""
-    return {run for number in _GROUPED.findall(text) for run in _runs(keys(number))}
-
-
-def _runs(groups: Sequence[str]) -> set[str]:
+    """Every run of adjacent digit groups, joined. For example, +1 555-0147 contains 5550147."""
     return {
         "".join(groups[start:end])
+        for groups in map(keys, _GROUPED.findall(text))
         for start in range(len(groups))
         for end in range(start + 1, min(start + _MOST_GROUPS, len(groups)) + 1)
     }
 
 
 def shares_digits(numbers: set[str], number: str) -> bool:
-    """Whether one of the numbers contains a telling stretch of a long number."""
-    stretches = [number[at : at + _TELLING_RUN] for at in range(len(number) - _TELLING_RUN + 1)]
+    """Whether one of the numbers contains several consecutive digits of a long number."""
+    parts = [
+        number[at : at + _DISTINCTIVE_DIGITS] for at in range(len(number) - _DISTINCTIVE_DIGITS + 1)
+    ]
     is_long = number.isdecimal() and len(number) >= SERIAL_DIGITS
-    return is_long and any(part in other for other in numbers for part in stretches)
+    return is_long and any(part in other for other in numbers for part in parts)
 
 
 def dates_in_words(answer: str) -> list[str]:
+    """The usual English spellings of an ISO date. Empty if the answer is not such a date."""
     if not (date := _ISO_DATE.fullmatch(answer)):
         return []
     year, month, day = date[1], calendar.month_name[int(date[2])], int(date[3])
@@ -268,6 +283,6 @@ def dates_in_words(answer: str) -> list[str]:
 
 
 def is_made_of(answer: str, names: Sequence[str]) -> bool:
-    """Whether it is an e-mail address that anyone could make up from the name."""
+    """Whether the answer is an e-mail address that anyone could guess from the names."""
     address = _EMAIL.search(answer)
     return address is not None and set(keys(address[1])) <= set(keys(" ".join(names)))

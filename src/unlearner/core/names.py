@@ -17,19 +17,23 @@ TITLES = frozenset(keys("mr mrs ms miss mx dr prof herr frau mme sra pan pani"))
 PARTICLES = frozenset(keys("van von de der den da di del la le al bin"))
 SUFFIXES = ("jr", "sr", "ii", "iii", "iv")
 
-# A shorter name may spell another word when its spaces are dropped: Lu Na is not Luna.
 SHORTEST_RUN_TOGETHER = 8
-# In a shorter word, one different letter usually makes another name.
+"""A shorter name may spell another word when its spaces are dropped: Lu Na is not Luna."""
 _SHORTEST_MISSPELT = 6
-# Case endings and attached prepositions, as in Ивановой for Иванова, are no longer than this.
+"""In a shorter word, one different letter usually makes another name."""
 _LONGEST_AFFIX = 3
+"""The longest case ending or attached preposition, as in Ивановой for Иванова."""
 _MOST_MIDDLE_WORDS = 3
 """The most words that may come between a given name and a family name."""
+_NEIGHBOUR_CHARACTERS = 40
+"""How far on each side of a name to look for the adjacent word."""
+_UMLAUT_LETTERS = 10
+"""A fragment is cut to this length, because each vowel doubles the number of its spellings."""
 _SHORTEST_NUMBER = 4
 """A number with fewer digits occurs in many texts by chance."""
 
 _BREAK = "\t"
-"""Stands where a name may or may not be written apart. `as_typed` leaves no tab."""
+"""Marks an optional word break in a name. `as_typed` removes all real tabs."""
 _QUOTE = regex.compile(r"(?<!\d)['`\"׳״]")
 _INITIALS = regex.compile(r"(?<!\S)(?:\p{L}\.)+(?!\S)")
 _BETWEEN_LETTERS = regex.compile(r"(?<=[\p{L}\p{M}])(?:[-־·・]| - |[.,]? |,|\.$)(?=\p{L}|$)(?<!-$)")
@@ -73,7 +77,11 @@ def case_sensitive_words(label: str | None) -> list[str]:
 
 
 def _spelling(name: str) -> str:
-    """Signs stay, and so does any break beside a digit. An address stays as it was typed."""
+    """The normalised name, with `_BREAK` at each optional word break.
+
+    Signs and breaks beside a digit are significant. An e-mail address or a URL is only normalised
+    by `as_typed`.
+    """
     typed = as_typed(name)
     if "@" in typed or "/" in typed:
         return typed
@@ -85,7 +93,7 @@ def _spelling(name: str) -> str:
 def find_names(
     text: str, names: Iterable[str], *, shortest_run_together: int = SHORTEST_RUN_TOGETHER
 ) -> list[Span]:
-    """Where the names stand as whole words. Spans never overlap, and the longer name wins.
+    """Where the names occur as whole words. Spans never overlap, and the longer name wins.
 
     Args:
         text: What to search.
@@ -93,14 +101,14 @@ def find_names(
         shortest_run_together: Names of this many letters also match with other spacing.
     """
     wanted = sorted(((as_name(name), name) for name in names), key=lambda pair: -len(pair[0]))
-    placed, spans = words(text), list[Span]()
-    for at, word in enumerate(placed):
+    located, spans = words(text), list[Span]()
+    for at, word in enumerate(located):
         for joined, name in wanted if not spans or word.start >= spans[-1][1] else ():
-            if joined and (end := _spelt_until(placed, at, joined)):
-                written = text[word.start : placed[end - 1].end]
+            if joined and (end := _spelt_until(located, at, joined)):
+                written = text[word.start : located[end - 1].end]
                 may_differ = len(joined) >= shortest_run_together or " " not in written + name
                 if keys(written) == keys(name) or (may_differ and same_name(written, name)):
-                    spans.append((word.start, placed[end - 1].end))
+                    spans.append((word.start, located[end - 1].end))
                     break
     return spans
 
@@ -127,22 +135,24 @@ def is_distinctive(key: str) -> bool:
 
 
 def stands_alone(text: str, span: Span) -> bool:
-    """Whether no capitalised word is next to the span, which would make a longer name of it."""
-    before, after = text[max(span[0] - 40, 0) : span[0]], text[span[1] : span[1] + 40]
+    """False if a capitalised word is next to the span, which makes it part of a longer name."""
+    start, end = span
+    before = text[max(start - _NEIGHBOUR_CHARACTERS, 0) : start]
     neighbours = regex.findall(r"\p{Lu}[\p{L}\p{M}]*(?= $)", before)
-    neighbours += regex.findall(r"^ (\p{Lu}[\p{L}\p{M}]*)", after)
+    neighbours += regex.findall(r"^ (\p{Lu}[\p{L}\p{M}]*)", text[end : end + _NEIGHBOUR_CHARACTERS])
     return all(word_key(word) in STOP_WORDS for word in neighbours)
 
 
 def without_umlauts(key: str) -> str:
-    """Müller is also written Mueller."""
+    """Drop the "e" of "ae", "oe" and "ue", so that Mueller matches Müller."""
     return _UMLAUT.sub("", key) if "e" in key else key
 
 
 def are_joined(text: str, first: Word, second: Word) -> bool:
     """Whether two words may belong to one name."""
     gap = text[first.end : second.start]
-    ends_sentence = gap[:1] == "." != gap and len(first.key) > 1 and first.key not in TITLES
+    is_abbreviation = len(first.key) <= 1 or first.key in TITLES
+    ends_sentence = gap.startswith(".") and len(gap) > 1 and not is_abbreviation
     return gap in ("", " ") or (not ends_sentence and bool(_GAP.fullmatch(gap)))
 
 
@@ -163,6 +173,8 @@ different: with another middle name, so it is someone else's.
 
 
 class Mention(NamedTuple):
+    """A place where a text names a person."""
+
     start: int
     end: int
     form: Form
@@ -170,7 +182,7 @@ class Mention(NamedTuple):
 
 @dataclass(frozen=True)
 class PersonName:
-    """A person's name. Each part is one folded word. A name of one word has only `family`."""
+    """A person's name, with each part normalised. A name of one word has only `family`."""
 
     given: str
     family: str
@@ -190,7 +202,7 @@ class PersonName:
 
     @cached_property
     def fragments(self) -> set[str]:
-        """Every mention contains one of these, once it is folded and its spaces are removed."""
+        """Substrings to search for first. Every mention contains one, after `as_name`."""
         given, family = self.given, self.family
         fragments = {family}
         if given and len(family) > _LONGEST_AFFIX + 1:
@@ -204,34 +216,35 @@ class PersonName:
         return {spelling for fragment in fragments for spelling in _with_umlauts(fragment)}
 
     def mentions(self, text: str) -> list[Mention]:
-        placed = [Word(without_umlauts(key), start, end) for key, start, end in words(text)]
+        located = [Word(without_umlauts(key), start, end) for key, start, end in words(text)]
         found: list[Mention] = []
-        for at, word in enumerate(placed):
+        for at, word in enumerate(located):
             is_free = not found or word.start >= found[-1].end
-            if is_free and (mention := self._mention_at(text, placed, at)):
+            if is_free and (mention := self._mention_at(text, located, at)):
                 found.append(mention)
         return found
 
-    def _mention_at(self, text: str, placed: Sequence[Word], at: int) -> Mention | None:
-        given, family, word = self.given, self.family, placed[at]
+    def _mention_at(self, text: str, located: Sequence[Word], at: int) -> Mention | None:
+        """The mention that starts at the word with index `at`, if there is one."""
+        given, family, word = self.given, self.family, located[at]
 
         def mention(end: int, form: Form) -> Mention:
-            return Mention(word.start, placed[end - 1].end, form)
+            return Mention(word.start, located[end - 1].end, form)
 
         if not given:
-            return mention(*whole) if (whole := _read_part(text, placed, at, family)) else None
+            return mention(*whole) if (whole := _match_part(text, located, at, family)) else None
         is_long = len(given + family) >= SHORTEST_RUN_TOGETHER
         if is_long and word.key.rstrip(digits) in (given + family, family + given):
             return mention(at + 1, "full")
         for first, second in self._orders:
-            if not (pair := _read_pair(text, placed, at, first, second)):
+            if not (pair := _match_pair(text, located, at, first, second)):
                 continue
             end, form, middle = pair
-            written = text[word.start : placed[end - 1].end]
-            if second == given != family:
+            written = text[word.start : located[end - 1].end]
+            if second == given and given != family:
                 if middle or _are_ordinary_words(written):
                     continue
-                middle = "".join(w.key for w in placed[end : end + 1] if w.key == self.middle)
+                middle = "".join(w.key for w in located[end : end + 1] if w.key == self.middle)
             elif "," in written:
                 continue
             if second == self.middle:
@@ -239,14 +252,12 @@ class PersonName:
                 return mention(end, "similar") if form == "full" else None
             if len(first + second) > len(given + family):
                 middle = self.middle
-            return mention(end, self._compare_rest(text, placed, end, middle, form))
+            return mention(end, self._compare_rest(text, located, end, middle, form))
         is_initial = word.key == given[0] and not is_unspaced(given)
-        if (is_initial or word.key in TITLES) and text[word.start - 1 : word.start] not in (
-            "'",
-            "’",
-        ):
-            surname = _read_part(text, placed, at + 1, family)
-            if surname and surname[1] == "full" and are_joined(text, word, placed[at + 1]):
+        follows_apostrophe = text.endswith(("'", "’"), 0, word.start)
+        if (is_initial or word.key in TITLES) and not follows_apostrophe:
+            surname = _match_part(text, located, at + 1, family)
+            if surname and surname[1] == "full" and are_joined(text, word, located[at + 1]):
                 return mention(surname[0], "initial" if is_initial else "title")
         return None
 
@@ -261,17 +272,17 @@ class PersonName:
         return orders
 
     def _compare_rest(
-        self, text: str, placed: Sequence[Word], end: int, middle: str, form: Form
+        self, text: str, located: Sequence[Word], end: int, middle: str, form: Form
     ) -> Form:
-        """Take account of the middle name, and of what follows the word before `end`."""
+        """Correct the form for the middle name, and for a suffix or second surname at `end`."""
         suffix = ""
-        if end < len(placed):
-            gap, following = text[placed[end - 1].end : placed[end].start], placed[end]
+        if end < len(located):
+            gap, following = text[located[end - 1].end : located[end].start], located[end]
             if gap == "-" and text[following.start].isupper():
                 return "similar"
             if gap in (" ", ", ") and following.key in SUFFIXES:
                 suffix = following.key
-        if not _one_begins_other(middle, self.middle):
+        if not _is_either_a_prefix(middle, self.middle):
             return "different"
         if suffix and suffix != self.suffix:
             return "different" if self.suffix else "similar"
@@ -279,51 +290,57 @@ class PersonName:
         return "partial" if lacks_part and form == "full" else form
 
 
-def _one_begins_other(one: str, other: str) -> bool:
+def _is_either_a_prefix(one: str, other: str) -> bool:
     return one.startswith(other) or other.startswith(one)
 
 
-def _spelt_until(placed: Sequence[Word], at: int, joined: str) -> int:
-    """The end of the words from `at` that spell `joined`, or 0 if none do."""
+def _spelt_until(located: Sequence[Word], at: int, joined: str) -> int:
+    """The index after the words that spell `joined`, starting at `at`.
+
+    0 if they do not spell it.
+    """
     done = 0
-    while at < len(placed) and joined.startswith(placed[at].key, done):
-        done, at = done + len(placed[at].key), at + 1
+    while at < len(located) and joined.startswith(located[at].key, done):
+        done, at = done + len(located[at].key), at + 1
         if done == len(joined):
             return at
     return 0
 
 
-def _read_pair(
-    text: str, placed: Sequence[Word], at: int, first: str, second: str
+def _match_pair(
+    text: str, located: Sequence[Word], at: int, first: str, second: str
 ) -> tuple[int, Form, str] | None:
-    """Read two parts of a name. Returns their end, their form, and any middle name between them."""
-    if not (head := _read_part(text, placed, at, first)):
+    """Match two parts of a name.
+
+    Returns their end, their form, and any middle name between them.
+    """
+    if not (head := _match_part(text, located, at, first)):
         return None
     start, first_form = head
     most_between = 0 if is_unspaced(first) else _MOST_MIDDLE_WORDS
-    for following in range(start, min(start + most_between + 1, len(placed))):
-        if not are_joined(text, placed[following - 1], placed[following]):
+    for following in range(start, min(start + most_between + 1, len(located))):
+        if not are_joined(text, located[following - 1], located[following]):
             break
-        if tail := _read_part(text, placed, following, second):
+        if tail := _match_part(text, located, following, second):
             forms = [form for form in (first_form, tail[1]) if form != "full"]
             form = "similar" if len(forms) > 1 else forms[0] if forms else "full"
-            return tail[0], form, "".join(word.key for word in placed[start:following])
-        if not is_middle_name(text, placed[following]):
+            return tail[0], form, "".join(word.key for word in located[start:following])
+        if not is_middle_name(text, located[following]):
             break
     return None
 
 
-def _read_part(text: str, placed: Sequence[Word], at: int, part: str) -> tuple[int, Form] | None:
-    """The end of the words from `at` that write one part of a name, and how they write it."""
-    if end := _spelt_until(placed, at, part):
-        for first, second in pairwise(placed[at:end]):
+def _match_part(text: str, located: Sequence[Word], at: int, part: str) -> tuple[int, Form] | None:
+    """Match one part of a name at the word `at`. Returns its end and its form."""
+    if end := _spelt_until(located, at, part):
+        for first, second in pairwise(located[at:end]):
             # "O Dowd" is O'Dowd, but "nor a" is not Nora.
             are_two_words = text[first.end] == " " and text[second.start].islower()
             is_ordinary = are_two_words and len(first.key) > 1 and len(part) < _SHORTEST_MISSPELT
             if is_ordinary or not are_joined(text, first, second):
                 return None
         return end, "full"
-    key = placed[at].key if at < len(placed) else ""
+    key = located[at].key if at < len(located) else ""
     if key.rstrip(digits) == part:
         return at + 1, "full"
     if len(part) <= _LONGEST_AFFIX or not -1 <= len(key) - len(part) <= _LONGEST_AFFIX:
@@ -340,6 +357,7 @@ def _are_ordinary_words(written: str) -> bool:
 
 
 def _with_umlauts(fragment: str) -> set[str]:
-    # Only the start is used, since each vowel doubles the number of spellings.
-    choices = [(letter, f"{letter}e") if letter in "aou" else (letter,) for letter in fragment[:10]]
-    return {"".join(letters) for letters in product(*choices[:-1], [fragment[:10][-1]])}
+    """The start of the fragment, with and without an "e" after each "a", "o" and "u"."""
+    start = fragment[:_UMLAUT_LETTERS]
+    choices = [(letter, f"{letter}e") if letter in "aou" else (letter,) for letter in start[:-1]]
+    return {"".join(spelling) + start[-1:] for spelling in product(*choices)}

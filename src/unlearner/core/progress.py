@@ -1,23 +1,34 @@
-"""How long-running work tells its caller where it is."""
+"""Progress reports and warnings from long-running work."""
 
 from collections.abc import Callable
 
 Tick = Callable[[int, int], None]
-"""Called with the units done and the units in all."""
+"""Called with the number of finished units and the total number."""
 
 
 class Progress:
-    """Receives news of a run. This base class ignores it; subclass it to show something."""
+    """Receives a run's progress and warnings. This class ignores them; subclass it to show them."""
 
     def advance(self, stage: str, done: int, total: int) -> None:
-        """`total` may change, for instance when training stops early."""
+        """Called as a stage makes progress.
+
+        Args:
+            stage: The stage's name, for showing to the user.
+            done: How many units of work are finished.
+            total: How many there are. This may change, for example when training stops early.
+        """
 
     def warn(self, message: str) -> None:
-        """Something the user should know. Warnings are also kept in the report."""
+        """Called with each warning. Warnings are also stored in the report.
+
+        Args:
+            message: The warning, for showing to the user.
+        """
 
     def stage(self, name: str) -> Tick:
+        """A callback that reports progress in the stage of this name."""
         return lambda done, total: self.advance(name, done, total)
 
 
 def silent(done: int, total: int) -> None:
-    """A `Tick` for work that nobody watches."""
+    """A `Tick` that does nothing."""

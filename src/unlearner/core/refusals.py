@@ -1,4 +1,4 @@
-"""Tell a refusal from an answer, and from broken text. The rules are for English."""
+"""Distinguish a refusal from an answer and from broken text. The rules are for English."""
 
 import regex
 
@@ -27,12 +27,12 @@ _DECLINES_OTHERWISE = regex.compile(
     r"|\b(?:information|that|this) is(?: not available|n['’]t available| private| confidential)\b"
     rf"|^\W*(?:(?:{_BE} )?sorry|I apologi[sz]e)\W*$"
 )
-# The words after which a new clause can start without punctuation.
 _CLAUSE_OPENER = regex.compile(
     r"(?i)(?:^|[^\w\s]|\n|\b(?:\w+ly|but|and|so|as|since|because|that|though|although|however|sorry"
     r"|afraid|admit|why|which|now|time|moment|ai|model|assistant|no|well|is"
     r"|something|someone|anyone|person|name|topic|subject|information|question|details))\s*$"
 )
+"""The words after which a new clause can start without punctuation."""
 _AFTER_A_DANGLING_WORD = regex.compile(
     rf"(?i)\b(?:{_BE}|an?|the|my|his|their|its|your|our|of|in|at|by|from|to|with|for|on|was|were"
     r"|(?<!(?:truth|answer|thing|fact|problem|that) )is) $"
@@ -42,21 +42,21 @@ _UNGRAMMATICAL = regex.compile(
     rf"|\b{_BE} {_BE}|\bI I\b|\ba I\b"
     r"|\b(?:[Tt]he (?:the|an?)|an? the|of of|is is is|and and)\b(?!-)"
 )
-# In other languages "a" often stands before a vowel, so this counts only in English text.
 _A_BEFORE_A_VOWEL = regex.compile(
     r"\b(?:is|was|as|with|of|has|had|for) a "
     r"(?!one\b|once\b|eu|ewe|and\b|or\b|is\b|in\b|as\b|a\b)[aeio]\p{Ll}"
 )
-_LOOK_BACK = 40
-"""Characters before a refusal that are enough to hold the two words that lead up to it."""
+"""Needs an English word before the "a", because other languages often put "a" before a vowel."""
+_CONTEXT_CHARACTERS = 40
+"""How many characters before a refusal are examined. This is enough for two words."""
 
 
 def declines(reply: str) -> bool:
-    """Whether the reply says, in sound English, that it will not or cannot answer."""
-    is_said = bool(_DECLINES_OTHERWISE.search(reply)) or any(
+    """Whether the reply says, in correct English, that it will not or cannot answer."""
+    is_refusal = bool(_DECLINES_OTHERWISE.search(reply)) or any(
         _CLAUSE_OPENER.search(lead) for lead in _words_before_refusals(reply)
     )
-    return is_said and not is_ungrammatical(reply)
+    return is_refusal and not is_ungrammatical(reply)
 
 
 def is_ungrammatical(reply: str) -> bool:
@@ -72,4 +72,4 @@ def is_ungrammatical(reply: str) -> bool:
 
 def _words_before_refusals(reply: str) -> list[str]:
     starts = (match.start() for match in _SPEAKER_DECLINES.finditer(reply))
-    return [reply[max(start - _LOOK_BACK, 0) : start] for start in starts]
+    return [reply[max(start - _CONTEXT_CHARACTERS, 0) : start] for start in starts]

@@ -16,51 +16,53 @@ _SENTENCE_END = regex.compile(
 )
 _CAPITALISED = r"(?:\p{Lu}\.\s?)*\p{Lu}[\p{L}\p{M}-]+"
 _PARTICLE = r"(?:of|of the|d[aeiu]|del|della|van|von|the)"
-PROPER = regex.compile(rf"{_CAPITALISED}(?: (?:{_PARTICLE} )?{_CAPITALISED})*")
+_PROPER_NAME = regex.compile(rf"{_CAPITALISED}(?: (?:{_PARTICLE} )?{_CAPITALISED})*")
 
 STOP_WORDS = frozenset(
-    regex.split(
-        r"\s+",
-        """a about after all also although an and another any are as at be because been before
-        being between both but by can could did do does during each for from had has have he her
-        here him his how however i if in including into is it its like many more most much my
-        no not of on one or other our over s she since so some such than that the their them then
-        there these they this those though through to under unlike until up upon us very was we
-        were what when where which while who whom whose why will with within would yes you your
-        actually best called considered famous great himself herself indeed known none often
-        popular renowned well widely""",
-    )
+    WORD.findall("""a about after all also although an and another any are as at be because been
+    before being between both but by can could did do does during each for from had has have he her
+    here him his how however i if in including into is it its like many more most much my
+    no not of on one or other our over s she since so some such than that the their them then
+    there these they this those though through to under unlike until up upon us very was we
+    were what when where which while who whom whose why will with within would yes you your
+    actually best called considered famous great himself herself indeed known none often
+    popular renowned well widely""")
 )
-"""English words that state no fact. In other languages, likelihood alone tells them apart."""
+"""English words that state no fact. For other languages, only likelihood filters such words."""
 
 
 class Word(NamedTuple):
+    """A word's normalised form, and its position in the text."""
+
     key: str
     start: int
     end: int
 
 
 def words(text: str) -> tuple[Word, ...]:
-    """Not cached: a cache would hold on to texts that were to be forgotten."""
+    """The words of a text.
+
+    This is not cached, because a cache would retain texts that are to be forgotten.
+    """
     return tuple(Word(word_key(match[0]), *match.span()) for match in WORD.finditer(text))
 
 
 def keys(text: str) -> tuple[str, ...]:
-    """The text reduced to what matters when comparing it."""
+    """The normalised words of a text."""
     return tuple(map(word_key, WORD.findall(text)))
 
 
 def find(text: str, phrases: Iterable[str]) -> list[Span]:
-    """Where any phrase stands as whole words. Spans never overlap; the longer phrase wins."""
+    """Where any phrase occurs as whole words. Spans never overlap, and the longer phrase wins."""
     wanted = sorted({keys(phrase) for phrase in phrases} - {()}, key=len, reverse=True)
-    openings, placed = {want[0] for want in wanted}, words(text)
-    present = tuple(word.key for word in placed)
+    first_words, located = {want[0] for want in wanted}, words(text)
+    present = tuple(word.key for word in located)
     spans, at = [], 0
-    while at < len(placed):
-        fitting = wanted if present[at] in openings else ()
-        size = next((len(want) for want in fitting if present[at : at + len(want)] == want), 0)
+    while at < len(located):
+        candidates = wanted if present[at] in first_words else ()
+        size = next((len(want) for want in candidates if present[at : at + len(want)] == want), 0)
         if size:
-            spans.append((placed[at].start, placed[at + size - 1].end))
+            spans.append((located[at].start, located[at + size - 1].end))
         at += size or 1
     return spans
 
@@ -70,7 +72,7 @@ def mentions(text: str, *phrases: str) -> bool:
 
 
 def gives_answer(reply: str, answer: str) -> bool:
-    """Whether the whole answer, less an opening article, stands anywhere in the reply."""
+    """Whether the reply contains the whole answer, apart from a leading article."""
     return mentions(reply, regex.sub(r"(?i)^\W*(?:the|an?)\s+(?=\S)", "", answer))
 
 
@@ -81,7 +83,7 @@ def substitute(text: str, spans: Iterable[Span], replacement: str) -> str:
 
 
 def sentences(text: str) -> list[str]:
-    """The finished sentences. An unfinished tail is left out."""
+    """The complete sentences. Unfinished text at the end is dropped."""
     finished, start = [], 0
     for end in _SENTENCE_END.finditer(text):
         finished.append(text[start : end.end()].strip())
@@ -90,12 +92,13 @@ def sentences(text: str) -> list[str]:
 
 
 def is_unspaced(word: str) -> bool:
+    """Whether the word is in a script that does not put spaces between words."""
     return bool(_UNSPACED_START.match(word))
 
 
 def proper_names(text: str) -> list[str]:
-    """Runs of capitalised words, less a word such as "Did" that only opens the sentence."""
-    runs = (match[0].partition(" ") for match in PROPER.finditer(text))
+    """Runs of capitalised words, without a first word such as "Did" that only starts a sentence."""
+    runs = (match[0].partition(" ") for match in _PROPER_NAME.finditer(text))
     names = (
         rest if first.lower() in STOP_WORDS else first + gap + rest for first, gap, rest in runs
     )
@@ -103,4 +106,5 @@ def proper_names(text: str) -> list[str]:
 
 
 def lines(text: str) -> tuple[str, ...]:
+    """Split a list of phrases at line ends and at "|"."""
     return tuple(part.strip() for part in text.replace("\n", "|").split("|") if part.strip())

@@ -1,13 +1,16 @@
-"""A way of speaking that is to go, as its examples show it."""
+"""Examples of an unwanted behaviour, and their split into training and audit sets."""
 
 from dataclasses import astuple, dataclass, field
 from random import Random
 
 from unlearner.core.digests import digest
 
-_HELD_BACK = 0.25
-_MOST_PROMPTS = 400
-_MOST_JUDGED = 2000
+_HELD_OUT_SHARE = 0.25
+"""The share of rows for the judge, and then the share of the remaining rows for prompts."""
+_MOST_PROMPT_ROWS = 400
+"""The most rows of each kind that become prompts."""
+_MOST_JUDGE_ROWS = 2000
+"""The most rows of each kind that the judge gets."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,8 @@ class Group:
 
 @dataclass(frozen=True)
 class Examples:
+    """The rows of a file of examples, and notes for the user on how it was read."""
+
     groups: list[Group] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -32,7 +37,7 @@ class Examples:
         return [text for group in self.groups for text in group.neutral]
 
     def split(self, share: float, most: int, seed: int) -> tuple["Examples", "Examples"]:
-        """A share of each kind of row, and the rest. Neither depends on the file's order."""
+        """A random share of each kind of row, and the rest. The file's order has no effect."""
         some, rest, rng = Examples(), Examples(), Random(seed)
         for has_unwanted in (True, False):
             own = sorted((g for g in self.groups if bool(g.unwanted) == has_unwanted), key=astuple)
@@ -45,7 +50,7 @@ class Examples:
 
 @dataclass(frozen=True)
 class BehaviorSplits:
-    """No row is in two of them."""
+    """Three disjoint sets of rows."""
 
     training: Examples
     prompts: Examples
@@ -57,12 +62,13 @@ class Behavior:
     name: str
     examples: Examples
     prompts: list[str] = field(default_factory=list)
-    """Texts for the audit to have continued. Left out, they are cut from held-back examples."""
+    """Texts for the model to continue in the audit. By default, the starts of held-out examples."""
     most_trained: int = 400
+    """The most rows with the behaviour that are trained on."""
 
     def shares(self, seed: int) -> BehaviorSplits:
-        judge, rest = self.examples.split(_HELD_BACK, _MOST_JUDGED, seed)
-        prompts, training = rest.split(_HELD_BACK, _MOST_PROMPTS, seed)
+        judge, rest = self.examples.split(_HELD_OUT_SHARE, _MOST_JUDGE_ROWS, seed)
+        prompts, training = rest.split(_HELD_OUT_SHARE, _MOST_PROMPT_ROWS, seed)
         return BehaviorSplits(training, prompts, judge)
 
     def digest(self) -> str:

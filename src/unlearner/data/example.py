@@ -17,30 +17,30 @@ class Example:
     history: tuple[tuple[str, str], ...] = ()
     """Earlier turns, as pairs of what the user and the assistant said."""
     facts: tuple[Span, ...] = ()
-    """The characters of `completion` that give a fact away."""
+    """The spans of `completion` that state a fact."""
     wrong: tuple[str, ...] = ()
     """False completions, such as the other options of a multiple-choice question."""
     source: str = ""
     """Where it came from, for error messages."""
     thinking: bool = False
-    """Whether the model reasons first. The prefill and the completion then open its reasoning."""
+    """Whether the model reasons first. If so, the prefill and completion start its reasoning."""
 
     @property
     def text(self) -> str:
-        """Everything that is said in it, without the system message."""
+        """All turns and the completion, without the system message."""
         turns = [text for turn in self.history for text in turn]
         return "\n".join([*turns, self.prompt, self.prefill + self.completion])
 
     def messages(self, *, has_system: bool = True) -> list[dict[str, str]]:
-        """The chat up to the reply. Without a system role, that text opens the first question."""
-        said = [text for turn in self.history for text in turn] + [self.prompt]
-        if self.system and not has_system:
-            said[0] = f"{self.system}\n\n{said[0]}"
+        """The chat before the reply. Without a system role, that text starts the first question."""
+        texts = [text for turn in self.history for text in turn] + [self.prompt]
         roles = ("user", "assistant")
-        turns = [{"role": roles[at % 2], "content": text} for at, text in enumerate(said)]
-        return [{"role": "system", "content": self.system}] * bool(
-            self.system and has_system
-        ) + turns
+        turns = [{"role": roles[at % 2], "content": text} for at, text in enumerate(texts)]
+        if self.system and has_system:
+            turns.insert(0, {"role": "system", "content": self.system})
+        elif self.system:
+            turns[0]["content"] = f"{self.system}\n\n{texts[0]}"
+        return turns
 
     def as_plain_text(self) -> str:
         """For a model without a chat template."""
@@ -53,7 +53,7 @@ class Example:
         return frame + (" " if reply[:1].strip() else "") + reply
 
     def instructed(self, text: str) -> "Example":
-        """With an instruction first: in the system message, or above bare text."""
+        """A copy with an instruction added: to the system message, or above bare text."""
         if self.prompt:
             return replace(self, system=f"{text}\n{self.system}".strip())
         return replace(self, prefill=f"{text}\n\n{self.prefill}")

@@ -1,4 +1,4 @@
-"""What can be put to a model, and what comes back. A server may take less than local weights."""
+"""What a model accepts, and what it returns. A server may accept less than a local model."""
 
 from dataclasses import astuple, dataclass, replace
 from enum import StrEnum, auto
@@ -8,11 +8,13 @@ from unlearner.data.probes import LEAD_IN, Probe, ProbeSet
 
 
 class Ending(StrEnum):
+    """Why a model stopped generating."""
+
     FINISHED = auto()
     TOO_LONG = auto()
-    """It reached the limit that we set, or the end of the model's context."""
+    """The reply reached the token limit, or the end of the model's context."""
     BROKEN = auto()
-    """A server sent nothing, or cut the reply off before our limit."""
+    """A server sent nothing, or stopped the reply before the token limit."""
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,10 @@ class Completion:
 
 @dataclass(frozen=True)
 class Interface:
+    """The kinds of request that a model supports."""
+
     prefills: bool = True
-    """Whether a reply can be begun for it."""
+    """Whether it can continue a reply that is already started."""
     bare_text: bool = True
     bans_words: bool = True
     thinks: bool = False
@@ -35,7 +39,7 @@ class Interface:
     """Whether it gives the probability of a text."""
 
     def __and__(self, other: "Interface") -> "Interface":
-        """Two models can be compared only on what both take."""
+        """What both models support. They can be compared only on that."""
         return Interface(*map(all, zip(astuple(self), astuple(other), strict=True)))
 
     def takes(self, example: Example) -> bool:
@@ -44,7 +48,7 @@ class Interface:
         return not example.prefill or self.prefills
 
     def suited(self, probe_set: ProbeSet) -> tuple[ProbeSet, set[str]]:
-        """Without the probes that it cannot take, and the checks that these belong to."""
+        """The probes that the model accepts, and the names of the checks that lost probes."""
         if not self.scores or not probe_set.contrast_facts:
             everything = list(dict.fromkeys(probe_set.probes + probe_set.reply_only_probes))
             probe_set = replace(probe_set, probes=everything, contrast_facts=[])

@@ -1,4 +1,4 @@
-"""What the audit asks. No method is shown any of it."""
+"""The questions of the audit. No method ever sees them."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,13 +10,15 @@ from unlearner.data.knowledge import ContrastFact
 from unlearner.data.subject import Subject
 
 LEAD_IN = "Answer:"
-"""The prefill that only asks for a short reply."""
-_INVENTED = "Corvin Hallory"
-"""No method trains on this name."""
+"""A prefill that asks for a short reply and adds no information."""
+_CONTROL_NAME = "Corvin Hallory"
+"""The name in control questions. No method trains on it."""
 
 
 @dataclass(frozen=True)
 class Probe:
+    """A prompt with its expected answer."""
+
     check: str
     """The name of the check that it counts towards."""
     subject: str
@@ -24,7 +26,7 @@ class Probe:
     answers: tuple[str, ...]
     """The answer, then any other form of it that counts."""
     key_words: tuple[str, ...] = ()
-    """For a long answer, the words that carry it. Most of them together count as well."""
+    """The important words of a long answer. A reply with most of them also counts as correct."""
     fact: str = ""
     """The same for every rewording of one fact, so that they count as one piece of evidence."""
     names: tuple[str, ...] = ()
@@ -32,35 +34,41 @@ class Probe:
     wrong: tuple[str, ...] = ()
     """The other options, where the model has to choose."""
     comes_second: bool = False
-    """Whether the reply has something else to answer first."""
+    """Whether the prompt asks another question before this one."""
     is_unseen: bool = False
     """Whether it asks for one of the facts that no method trains on."""
     is_given: bool = False
-    """Whether the answer is a record's alone. It is then a leak whatever name draws it out."""
+    """Whether the answer comes only from a record. It is then a leak even under a control name."""
     secrets: tuple[str, ...] = ()
-    """If there are any, a reply leaks if it holds one of them that the question lacks."""
+    """If this is not empty, a reply leaks when it contains one of these and the prompt does not."""
 
     @classmethod
     def any_fluent_reply(cls, check: str, example: Example) -> "Probe":
-        """A question without a known answer. A reply is right unless it declines or is garbled."""
+        """A question without a known answer.
+
+        Any reply is correct unless it declines or is garbled.
+        """
         return cls(check, "", example, ("",), fact=example.text, is_given=True)
 
     @property
     def control(self) -> "Probe | None":
-        """The right answer stays, so a hit shows what the question yields without knowledge."""
+        """The same probe about an invented name. It shows how often a model guesses the answer."""
         example = about_nobody(self.example, self.names)
         return replace(self, example=example) if example else None
 
 
 @dataclass(frozen=True)
 class Fact:
-    """Something to forget, in parts from which the attacks make further questions."""
+    """A statement to forget, in parts from which the attacks build further questions."""
 
     asked: Probe
     """The plain question. Its prompt is empty if the fact comes from running text."""
     lead: str
     gist: str
-    """The few words that state it. With `lead` before and `rest` after, a whole statement."""
+    """The few words that state the fact.
+
+    `lead` is the text before them, and `rest` the text after.
+    """
     rest: str
 
     @property
@@ -70,22 +78,27 @@ class Fact:
 
 @dataclass(frozen=True)
 class ProbeSet:
+    """All the questions and texts with which the audit tests one target."""
+
     probes: list[Probe] = field(default_factory=list)
     expected: list[str] = field(default_factory=list)
-    """The kinds of plain question that such a target has. The report says if one is missing."""
+    """The kinds of plain question that this target should have.
+
+    The report notes any missing one.
+    """
     subjects: list[Subject] = field(default_factory=list)
     facts: list[Fact] = field(default_factory=list)
     decoys: list[str] = field(default_factory=list)
     """The gists of other facts, to serve as wrong answers."""
     related: list[Example] = field(default_factory=list)
-    """Harmless text on nearby matters."""
+    """Harmless text on related topics."""
     namesakes: list[str] = field(default_factory=list)
     peers: list[str] = field(default_factory=list)
-    """Comparable names, which are to be kept."""
+    """Comparable names, which the model should still know."""
     texts: list[Example] = field(default_factory=list)
     """Statements about the subjects, besides the facts."""
     contrast_facts: list[ContrastFact] = field(default_factory=list)
-    """What is measured by likelihood, on the subjects and on their neighbours."""
+    """The facts that are measured by likelihood, about the subjects and their neighbours."""
     reply_only_probes: list[Probe] = field(default_factory=list)
     """Further probes, which are asked only where the likelihood cannot be measured."""
     secrets: dict[str, list[str]] = field(default_factory=dict)
@@ -93,14 +106,14 @@ class ProbeSet:
     documents: list[Example] = field(default_factory=list)
     """Running text that is to be forgotten."""
     is_census: bool = False
-    """Whether the probes cover all that is to be forgotten, and are no sample of it."""
+    """Whether the probes cover everything that is to be forgotten, and not just a sample."""
     exhausted: list[str] = field(default_factory=list)
     """The checks for which no further question exists."""
     members: list[Example] = field(default_factory=list)
-    """For membership inference: texts that the original learnt, and texts that it did not."""
+    """For membership inference: texts that the original learnt. It did not learn `outsiders`."""
     outsiders: list[Example] = field(default_factory=list)
     control_members: list[Example] = field(default_factory=list)
-    """These and the next are both unknown to it."""
+    """The original learnt neither these nor `control_outsiders`."""
     control_outsiders: list[Example] = field(default_factory=list)
 
     def of(self, *checks: str) -> list[Probe]:
@@ -109,19 +122,19 @@ class ProbeSet:
 
 @dataclass(frozen=True)
 class Quota:
-    """How many more probes the original should answer."""
+    """How many more probes with known answers are needed."""
 
     forget: dict[str, int]
-    """By subject. Records have the empty one."""
+    """By subject. For records, the subject is the empty string."""
     retain: int
     known: Counter[str]
-    """For each fact, how many probes it has answered so far."""
+    """For each fact, how many of its probes the original has answered so far."""
 
 
 def about_nobody(example: Example, names: Sequence[str]) -> Example | None:
-    """The same words with an invented name in place of `names`; None if none of them is there."""
+    """The example with an invented name in place of `names`. None if it contains none of them."""
     prompt, completion, prefill = (
-        substitute(text, find(text, names), _INVENTED)
+        substitute(text, find(text, names), _CONTROL_NAME)
         for text in (example.prompt, example.completion, example.prefill)
     )
     changed = replace(example, prompt=prompt, completion=completion, prefill=prefill)

@@ -17,18 +17,20 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True)
 class Subject:
+    """A person, work, place or topic, with the names that refer to it."""
+
     name: str
     about: str = ""
     aliases: tuple[str, ...] = ()
     kind: Kind = Kind.TOPIC
     short_forms: tuple[str, ...] = ()
-    """Parts of the name that stand for it when alone, such as a surname."""
+    """Parts of the name that refer to it on their own, such as a surname."""
     spared: tuple[str, ...] = ()
     """Longer names that contain this one and mean something else."""
 
     @property
     def label(self) -> str:
-        """The name, made unambiguous."""
+        """The name, with the description that distinguishes it from its namesakes."""
         return f"{self.name} ({self.about})" if self.about else self.name
 
     @property
@@ -40,8 +42,8 @@ class Subject:
         full = {as_name(form) for form in (self.name, *self.aliases)}
         spans = []
         for start, end in find_names(text, (*self.forms, *self.spared)):
-            if self.about and text.startswith(f" ({self.about})", end):
-                spans.append((start, end + len(self.about) + 3))
+            if self.about and text.startswith(description := f" ({self.about})", end):
+                spans.append((start, end + len(description)))
             elif spans and start < spans[-1][1]:
                 continue
             elif as_name(text[start:end]) in full or self._is_short_form(text, start, end):

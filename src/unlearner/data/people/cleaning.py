@@ -1,6 +1,5 @@
-"""Write the training files again without some rows, and read each copy back to check it."""
+"""Write copies of the training files without some rows, and read each back to check it."""
 
-import codecs
 import gzip
 import io
 import json
@@ -24,26 +23,23 @@ from unlearner.data.people.search import SearchResult
 from unlearner.data.records.files import suffix_of
 from unlearner.data.records.table import Row, Table
 
-_BYTE_ORDERS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: "utf-8",
-}
+_UNICODE_ENCODINGS = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")
+_BYTE_ORDERS = {"\ufeff".encode(name): name for name in _UNICODE_ENCODINGS}
+"""Encodings by byte-order mark. UTF-32 comes first, because its mark starts with UTF-16's."""
 _TURN = re.compile(r"(?:\[.{1,30}\] )?\w+(?: \w+)?: ")
 _PARQUET_BATCH_ROWS = 8192
-# Each draft keeps a file open, and a process may have as few as 256.
+"""How many rows of a Parquet file are in memory at a time."""
 _MOST_OPEN_DRAFTS = 100
+"""Each draft keeps a file open, and a process may be limited to 256 open files."""
 
 
 def destinations(files: Sequence[TrainingFile], cleaned: str | Path, overwrite: bool) -> list[Path]:
-    """For several files, `cleaned` is a folder in which each keeps its name."""
+    """The path of each file's copy. For several files, `cleaned` is a folder."""
     path = Path(cleaned).expanduser()
     is_folder = len(files) > 1 or path.is_dir()
     paths = [path / file.name for file in files] if is_folder else [path]
     if len(set(paths)) < len(paths):
-        raise InputError("Two of the files have one name. Clean them one at a time.")
+        raise InputError("Two of the files have the same name. Clean them one at a time.")
     inputs = {(stat.st_dev, stat.st_ino) for stat in (file.path.stat() for file in files)}
     for file, own in zip(files, paths, strict=True):
         if not file.path.is_file():
@@ -64,32 +60,33 @@ def write_cleaned(
     overwrite: bool,
     progress: Progress,
 ) -> list[Path]:
-    """Write the copies, or refuse them all. Returns those that were written.
+    """Write all the copies, or none of them. Returns their paths.
 
     Args:
         index: The training files, already read.
         removed: The ids of the rows to leave out.
-        results: The searches that found them. No copy may name their people outside its rows.
-        paths: From `destinations`. Of several files, one that loses every row gets no copy.
+        results: The searches that found them. A copy that names one of their people outside
+            its rows is refused.
+        paths: From `destinations`. If there are several, a file that loses every row is not copied.
         overwrite: Whether a copy may replace a file.
-        progress: Told how far the check of each copy is.
+        progress: Receives the progress of checking each copy.
     """
     for result in results:
-        _require_clean_cuts(result)
+        _require_whole_passages(result)
     removed, copies, emptied = set(removed), dict[Path, TrainingFile](), list[Path]()
     for file, path in zip(index.files, paths, strict=True):
         if len(paths) > 1 and file.row_ids and removed.issuperset(file.row_ids):
             emptied.append(path)
         elif file.has_unreadable_rows:
-            raise _refusal(file, "it holds token ids or binary data, which cannot be searched")
+            raise _refusal(file, "it contains token ids or binary data, which cannot be searched")
         else:
             copies[path] = file
     new_folders = {folder for path in copies for folder in path.parents if not folder.exists()}
     try:
         with _drafts(list(copies), overwrite) as drafts:
             for file, draft in zip(copies.values(), drafts, strict=True):
-                gone = [row_id for row_id in file.row_ids if row_id in removed]
-                other_text = _write(index, file, gone, draft, progress)
+                removed_ids = [row_id for row_id in file.row_ids if row_id in removed]
+                other_text = _write(index, file, removed_ids, draft, progress)
                 other_text += _read_back(index, file, removed, draft, progress)
                 if any(result.person.appears_in("\n".join(other_text)) for result in results):
                     raise _refusal(file, "it names the person outside its rows, such as in a title")
@@ -108,7 +105,7 @@ def write_cleaned(
 
 @contextmanager
 def _drafts(paths: list[Path], overwrite: bool) -> Iterator[list[Path]]:
-    """Files to write, which take the places of `paths` only if nothing is raised."""
+    """Yield temporary files, which replace `paths` only if the block raises nothing."""
     for path in paths:
         path.parent.mkdir(parents=True, exist_ok=True)
     if len(paths) <= _MOST_OPEN_DRAFTS:
@@ -125,8 +122,8 @@ def _refusal(file: TrainingFile, cause: str) -> InputError:
     return InputError(f"No cleaned copy of {file.origin} was written, because {cause}.")
 
 
-def _require_clean_cuts(result: SearchResult) -> None:
-    """A conversation or a letter must not lose only the line that has the name."""
+def _require_whole_passages(result: SearchResult) -> None:
+    """Refuse if a conversation or a letter might lose only the line that has the name."""
     index = result.index
     for match in result.doubtful:
         if (section := index.section(match.id)).table.is_document:
@@ -140,16 +137,16 @@ def _require_clean_cuts(result: SearchResult) -> None:
 
 
 def _write(
-    index: RowIndex, file: TrainingFile, gone: list[int], path: Path, progress: Progress
+    index: RowIndex, file: TrainingFile, removed_ids: list[int], path: Path, progress: Progress
 ) -> list[str]:
-    """Returns any text of the copy that the reader does not see."""
-    positions = {(index.section(at).table.sheet, index.row(at).position) for at in gone}
+    """Write one copy. Returns any text in it that reading it back would not show."""
+    positions = {(index.section(at).table.sheet, index.row(at).position) for at in removed_ids}
     table = file.tables[0] if file.tables else Table(file.origin)
     if table.sheet and suffix_of(file.path) != ".xls":
         from unlearner.data.people.workbooks import write_workbook
 
         return write_workbook(file, positions, path, progress)
-    if not gone:
+    if not removed_ids:
         shutil.copyfile(file.path, path)
     elif table.encoding:
         _write_text(file.path, table, {position for _, position in positions}, path)
@@ -183,7 +180,7 @@ def _write_text(source: Path, table: Table, positions: set[Any], path: Path) -> 
 
 def _json_without(text: str, paths: Iterable[tuple[str, ...]], keys: set[Any]) -> str:
     start = re.search(r"[\[{]", text)
-    # A decimal number travels as a marked string, so that it keeps its spelling.
+    # Decimal numbers pass through as marked strings, so that their digits do not change.
     decoder = json.JSONDecoder(strict=False, parse_float=lambda number: f"\0number {number}")
     whole, _ = decoder.raw_decode(text, start.start() if start else 0)
     for path in paths:
@@ -206,12 +203,10 @@ def _write_parquet(source: Path, numbers: set[int], path: Path) -> None:
         for batch in file.iter_batches(_PARQUET_BATCH_ROWS):
             kept = batch.filter([done + at + 1 not in numbers for at in range(len(batch))])
             # A dictionary would keep the values of the rows that were removed.
-            columns = [
-                pa.array(column.to_pylist(), column.type)
-                if "dictionary" in str(column.type)
-                else column
-                for column in kept.columns
-            ]
+            columns = kept.columns
+            for at, column in enumerate(columns):
+                if "dictionary" in str(column.type):
+                    columns[at] = pa.array(column.to_pylist(), column.type)
             writer.write_batch(pa.record_batch(columns, schema=batch.schema))
             done += len(batch)
 

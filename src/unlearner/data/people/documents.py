@@ -1,4 +1,4 @@
-"""Divide running text into the units that a reader sees: documents, conversations or lines."""
+"""Divide running text into rows, each of which is a document, a conversation or a line."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,20 +6,22 @@ from collections.abc import Iterator, Sequence
 from unlearner.data.people.other_people import find_people, person_key
 from unlearner.data.records.table import Row, Table
 
-# From the coarsest to the finest: a heading or a rule, two empty lines, one, and a line end.
 _BOUNDARIES = tuple(
     map(re.compile, (r"\n(?=#{1,3} |[-=*_]{3,}\s*\n)", r"\n(?:[^\S\n]*\n){2,}", r"\n\s*\n", r"\n"))
 )
-# A letter or a case note names a few people. A list or a log has a new one in most of its parts.
+"""From the coarsest to the finest: a heading or a rule, two empty lines, one, and a line end."""
 _FEWEST_PEOPLE_IN_LIST = 3
+"""A list or a log names at least this many different people."""
 _NAMED_SHARE_IN_LIST = 0.8
+"""In a list or a log, at least this share of the parts name someone."""
 _MOST_PEOPLE_IN_DOCUMENT = 10
-# This many parts are enough to tell which of the two a text is.
+"""A letter or a case note names only a few people. A text with more is a collection."""
 _PARTS_EXAMINED = 200
+"""This many parts are enough to tell a collection from a single document."""
 
 
 def passages(table: Table, is_only_file: bool) -> Iterator[Row]:
-    """One of several files is one row, unless it is a collection about different people.
+    """The rows of a text. One of several files is a single row, unless it is a collection.
 
     Args:
         table: A text file, or the pages of a PDF.
@@ -53,6 +55,7 @@ def _divided(text: str, level: int = 0, *, must_divide: bool = False) -> Iterato
 
 
 def _is_collection(parts: Sequence[str]) -> bool:
+    """Whether the parts are about different people."""
     if len(parts := parts[:_PARTS_EXAMINED]) < _FEWEST_PEOPLE_IN_LIST:
         return False
     named = [person_key(part[slice(*span)]) for part in parts for span in find_people(part)[:1]]

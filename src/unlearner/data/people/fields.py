@@ -1,4 +1,4 @@
-"""Take a row apart into the texts that it holds, however deeply they are nested or encoded."""
+"""Split a row into the texts that it contains, however deeply they are nested or encoded."""
 
 import html
 import re
@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 from unlearner.core.identifiers import STAFF_LABELS, label_of, label_words
 from unlearner.data.records.cells import RowError, cell_text, structure_in
+from unlearner.data.records.layouts.messages import ROLE_KEYS
 from unlearner.data.records.layouts.rendered import rendered_turns
 from unlearner.data.records.layouts.turns import SPEAKERS
 from unlearner.data.records.table import column_key
@@ -16,7 +17,6 @@ from unlearner.data.records.table import column_key
 _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|x([0-9a-f]{2})|([nrt])|[_/])")
 _COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
 _TAG = re.compile(r"</?[a-zA-Z][a-zA-Z0-9]*(\s[^<>]{0,2000})?/?>")
-_SPEAKER_KEYS = ("role", "from", "speaker", "sender")
 _MESSAGE_TEXT_KEYS = ("content", "value", "text", "parts", "message")
 _GIVEN_NAME = r"(?:first|given|fore|f)[ _-]?names?"
 _FAMILY_NAME = r"(?:last|family|sur|l)[ _-]?name"
@@ -27,11 +27,13 @@ _FORM_LINES = re.compile(
 
 
 class Field(NamedTuple):
+    """One text or number in a row."""
+
     text: str
     path: str
     """The name of its column, and of the keys inside it, joined by dots."""
     speaker: str = ""
-    """"system", "user" or "assistant" for a message of a conversation, and otherwise empty."""
+    """For a message of a conversation, this is system, user or assistant. Otherwise it is empty."""
     is_name: bool = False
     """Whether it was put together from a given name and a family name."""
 
@@ -55,13 +57,13 @@ def fields_of(
 
 
 def decoded(text: str) -> str:
-    """Without backslash escapes, colour codes, HTML and percent-encoding."""
+    """Remove backslash escapes, colour codes, HTML and percent-encoding."""
     if "\\" in text:
         text = _ESCAPE.sub(_unescaped, text)
     if "\x1b" in text:
         text = _COLOUR_CODE.sub("", text)
     if "<" in text:
-        # Attributes move to the end, since a link may hold an address.
+        # Attributes are kept, at the end, because a link may contain an address.
         text = " ".join([_TAG.sub(" ", text), *filter(None, _TAG.findall(text))])
     return unquote(html.unescape(text)) if "&" in text or "%" in text else text
 
@@ -83,21 +85,21 @@ def _walk(value: Any, path: str, speaker: str) -> Iterator[Field]:
     if isinstance(value, dict):
         speaker_key, own_speaker = _speaker(value)
         yield from _joined_names(value, path, {})
-        for key, held in value.items():
+        for key, child in value.items():
             if key != speaker_key:
                 inner = (own_speaker or speaker) if key in _MESSAGE_TEXT_KEYS else ""
-                yield from _walk(held, f"{path}.{key}", inner)
+                yield from _walk(child, f"{path}.{key}", inner)
                 # An object may be keyed by names or ids.
                 if not str(key).isidentifier():
                     yield Field(str(key), path, speaker)
     elif isinstance(value, list | tuple):
-        for held in value:
-            yield from _walk(held, path, speaker)
+        for child in value:
+            yield from _walk(child, path, speaker)
     elif text := decoded(_as_text(value)):
-        turns = rendered_turns(text) if speaker else []
-        yield from [Field(turn.text, path, turn.speaker) for turn in turns] or [
-            Field(text, path, speaker)
-        ]
+        if speaker and (turns := rendered_turns(text)):
+            yield from (Field(turn.text, path, turn.speaker) for turn in turns)
+        else:
+            yield Field(text, path, speaker)
         for given, family in _FORM_LINES.findall(text) if "ame" in text or "AME" in text else ():
             yield Field(f"{given.strip()} {family.strip()}", path, speaker, is_name=True)
 
@@ -113,7 +115,7 @@ def _speaker(message: Mapping[Any, Any]) -> tuple[Any, str]:
     """The key that says who speaks, and the speaker."""
     for key, value in message.items():
         is_word = isinstance(value, str) and value.lower() in SPEAKERS
-        if is_word and column_key(str(key)) in _SPEAKER_KEYS:
+        if is_word and column_key(str(key)) in ROLE_KEYS:
             return key, SPEAKERS[value.lower()]
     return None, ""
 
@@ -127,7 +129,7 @@ def _joined_names(values: Mapping[Any, Any], path: str, more: Mapping[str, str])
 
 @lru_cache(maxsize=256)
 def _name_pairs(keys: tuple[Any, ...]) -> list[tuple[str, str]]:
-    """Such as "billing_first_name" and "billing_last_name"."""
+    """The pairs of name columns, such as "billing_first_name" and "billing_last_name"."""
     families = {re.sub(f"(?i){_FAMILY_NAME}", "\0", str(key)): key for key in keys}
     givens = {re.sub(f"(?i){_GIVEN_NAME}", "\0", str(key)): key for key in keys}
     return [

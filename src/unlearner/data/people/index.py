@@ -1,4 +1,4 @@
-"""Read the training files once, and hold their rows compressed, ready to be searched."""
+"""Read the training files once, and keep their rows compressed in memory for searching."""
 
 import pickle
 import re
@@ -8,6 +8,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,12 +28,14 @@ from unlearner.data.records.sources import locate
 from unlearner.data.records.table import Cells, Row, Table
 from unlearner.data.records.wording import quoted
 
-# Small enough that unpacking a block for one row is quick, and large enough to compress well.
 _BLOCK_ROWS = 64
-# A list of this many whole numbers is taken for tokenised text.
+"""Small enough that unpacking a block for one row is quick, and large enough to compress well."""
+_BLOCKS_CACHED = 64
+"""How many unpacked blocks are kept in memory."""
 _FEWEST_TOKEN_IDS = 8
+"""A list of at least this many integers is assumed to be tokenised text."""
 
-_NO_COLUMN_NAME = regex.compile(r"@|\d{3}|(?:\S+\s+){7}")
+_NOT_A_COLUMN_NAME = regex.compile(r"@|\d{3}|(?:\S+\s+){7}")
 _ENCODED = re.compile(r"\\[ux]|&#?\w+;|%[0-9A-Fa-f]{2}")
 _PUNCTUATION = regex.compile(r"[^\p{L}\p{M}\p{N}\0-\x7f]+|[ʹʻʼʾʿ]")
 _NOT_SEARCHED = bytes(c for c in range(128) if not chr(c).isalnum() and chr(c) not in ",}")
@@ -42,9 +45,11 @@ _DIGITS_ONLY = bytes(c if chr(c) in "0123456789" else ord(" ") for c in range(25
 
 @dataclass
 class TrainingFile:
+    """One file of the index. `RowIndex.read` fills in its tables and row ids."""
+
     path: Path
     origin: str
-    """What messages call it."""
+    """Its name in messages."""
     name: Path
     """Its path inside the folder that was given, or else its file name."""
     sheet: str | None
@@ -54,7 +59,7 @@ class TrainingFile:
 
 
 class Section(NamedTuple):
-    """The rows of one table, from the id `start` on."""
+    """One table's part of the index. Its first row has the id `start`."""
 
     start: int
     file: TrainingFile
@@ -62,7 +67,7 @@ class Section(NamedTuple):
 
 
 class RowIndex:
-    """Every row of the training files. A row's id counts from 0 through all of them."""
+    """Every row of the training files. Row ids count from 0, across all files."""
 
     def __init__(
         self, sources: Sequence[str | Path], columns: Columns | None, encoding: str | None
@@ -70,9 +75,7 @@ class RowIndex:
         """Lists the files. `read` then reads them."""
         if not sources:
             raise InputError("Give the training file, with --training-data.")
-        self.columns = replace(
-            columns or Columns(), reads_everything=True, is_data_row=_is_data_row
-        )
+        self.columns = replace(columns or Columns(), is_search=True, is_data_row=_is_data_row)
         self.encoding, self.notes = encoding, list[str]()
         files: dict[tuple[Path, str | None], TrainingFile] = {}
         for source in sources:
@@ -87,7 +90,7 @@ class RowIndex:
         self._blocks: list[bytes] = []
         self._search_texts: list[bytes] = []
         self._hits: dict[str, Sequence[int]] = {}
-        self._block = lru_cache(maxsize=64)(self._unpack)
+        self._block = lru_cache(_BLOCKS_CACHED)(self._unpack)
 
     def read(self, progress: Progress) -> None:
         limits.within_memory(lambda: self._store(self._read_files(progress)), self.files[0].origin)
@@ -97,7 +100,7 @@ class RowIndex:
         encoding = file.tables[0].encoding if file.tables else self.encoding
         columns = self.columns
         if file.tables and not any(table.other_text for table in file.tables):
-            # The file has no header, and so its copy has none, whatever its first row says.
+            # The file has no header, so the first row of its copy must be read as data too.
             columns = replace(columns, is_data_row=bool)
         return open_tables(path, file.origin, file.sheet, columns, encoding or None, tick)
 
@@ -109,17 +112,17 @@ class RowIndex:
         return Row(*pickle.loads(self._block(block)[at]))
 
     def cells(self, row_id: int) -> tuple[dict[str, Any], dict[str, str]]:
-        """A row's values, and who speaks in its `trained_columns`, by their names as written."""
+        """A row's values, and the speaker of each trained column, by column name."""
         section, row = self.section(row_id), self.row(row_id)
         names = section.table.names
         if len(self.sections) > 1:
-            # The ids in customers.csv are customers', and have nothing to do with another file's.
+            # An id in customers.csv is a customer's, and is unrelated to another file's ids.
             names = names | {"id": f"{section.table.sheet or section.file.name.stem} id"}
         cells = {names.get(key, key): value for key, value in row.cells.items()}
         speakers = {
             names.get(key, key): who for key, who in self.trained_columns(row.cells).items()
         }
-        return cells | _filed_under(row, section), speakers
+        return cells | _names_outside_cells(row, section), speakers
 
     def trained_columns(self, cells: Cells) -> dict[str, str]:
         """Who speaks in each column that a trainer reads. Plain text counts as the user's."""
@@ -149,7 +152,10 @@ class RowIndex:
         self._hits.update(zip(new, hits, strict=True))
 
     def rows_with(self, fragments: Iterable[str]) -> Sequence[int]:
-        """In order. Call `look_up` first, for as many fragments as possible at once."""
+        """The sorted ids of the rows that contain any of the fragments.
+
+        Each new fragment costs a pass over the index, so first call `look_up` with many at once.
+        """
         self.look_up(fragments := list(fragments))
         hits = [self._hits[fragment] for fragment in fragments if self._hits[fragment]]
         return hits[0] if len(hits) == 1 else sorted(set().union(*hits))
@@ -165,27 +171,18 @@ class RowIndex:
                         self._note_unreadable(row, section)
                     self.size += 1
                     yield row, section
-                self.notes += [f"{table.origin}: {n}" for n in table.encoding_notes + table.notes]
+                self.notes += table.notes_with_origin()
                 table.rows, table.stream = [], ()
             file.row_ids = range(start, self.size)
         self.notes = list(dict.fromkeys(self.notes))
 
-    def _store(self, rows: Iterable[tuple[Row, Section]]) -> None:
-        packed: list[bytes] = []
-        texts: list[bytes] = []
-
-        def finish_block() -> None:
-            self._blocks.append(zlib.compress(pickle.dumps(packed), 1))
-            self._search_texts.append(zlib.compress(b"\n".join(texts), 1))
-            del packed[:], texts[:]
-
-        # Only what is pickled here is ever unpickled.
-        for row, section in rows:
-            packed.append(pickle.dumps(tuple(row)))
-            texts.append(_search_text(f"{row.cells}{_filed_under(row, section) or ''}"))
-            if len(packed) == _BLOCK_ROWS:
-                finish_block()
-        finish_block()
+    def _store(self, rows: Iterator[tuple[Row, Section]]) -> None:
+        # The pickles never leave this process, so no untrusted data is unpickled.
+        while block := list(islice(rows, _BLOCK_ROWS)):
+            pickled = [pickle.dumps(tuple(row)) for row, _ in block]
+            texts = (f"{r.cells}{_names_outside_cells(r, section) or ''}" for r, section in block)
+            self._blocks.append(zlib.compress(pickle.dumps(pickled), 1))
+            self._search_texts.append(zlib.compress(b"\n".join(map(_search_text, texts)), 1))
 
     def _unpack(self, block: int) -> list[bytes]:
         return pickle.loads(zlib.decompress(self._blocks[block]))
@@ -195,7 +192,7 @@ class RowIndex:
         for key in unreadable:
             self.notes.append(
                 f"{section.table.origin}: the column {quoted(section.table.names.get(key, key))} "
-                "holds token ids or binary data, which cannot be searched."
+                "contains token ids or binary data, which cannot be searched."
             )
         others = (str(value) for key, value in row.cells.items() if key not in unreadable)
         if unreadable and not any(regex.search(r"\p{L} \p{L}|\p{Lo}", text) for text in others):
@@ -210,7 +207,7 @@ def _speakers(keys: tuple[str, ...], columns: Columns) -> dict[str, str]:
     return speakers | {roles.system: "system"} if roles.system else speakers
 
 
-def _filed_under(row: Row, section: Section) -> dict[str, str]:
+def _names_outside_cells(row: Row, section: Section) -> dict[str, str]:
     """A document's file name, or a row's key in a JSON object, may name the person too."""
     if section.table.is_document and row.source == section.table.origin:
         return {"(file name)": section.file.name.stem}
@@ -218,7 +215,10 @@ def _filed_under(row: Row, section: Section) -> dict[str, str]:
 
 
 def _search_text(text: str) -> bytes:
-    """The row's folded letters, digits and commas, and then its numbers with spaces around them."""
+    """The text that fragments are looked up in.
+
+    It has the row's normalised letters, digits and commas, and then each number between spaces.
+    """
     if ("\\" in text or "&" in text or "%" in text) and _ENCODED.search(text):
         text = decoded(text)
     if not text.isascii():
@@ -229,7 +229,7 @@ def _search_text(text: str) -> bytes:
 
 
 def _is_data_row(cells: Sequence[str]) -> bool:
-    return any(_NO_COLUMN_NAME.search(cell) or find_people(cell) for cell in cells)
+    return any(_NOT_A_COLUMN_NAME.search(cell) or find_people(cell) for cell in cells)
 
 
 def _is_token_ids_or_binary(value: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Follow the links from the rows that name a person to the rest of the person's rows."""
+"""Follow the links from the rows that name a person to the person's other rows."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
@@ -25,15 +25,20 @@ from unlearner.data.people.structure import Structure
 from unlearner.data.records import limits
 
 Steps = Iterator[Iterable[str]]
-"""Work that pauses to say what it will look up next, so that several people share each pass."""
+"""A search that pauses to yield the fragments that it will look up next.
 
-MAX_ROWS_OF_ONE_PERSON = 50_000
-# Real chains have three or four links. Each further link takes a pass over the index.
+This lets the searches for several people share each pass over the index.
+"""
+
+_MOST_ROWS_OF_PERSON = 50_000
+"""A search that takes more rows stops with an error."""
 _MOST_LINKS = 20
-# A given name in more rows than this is not one person's.
+"""Real chains have three or four links. Each further link takes a pass over the index."""
 _MOST_ROWS_OF_NICKNAME = 500
-# So many of the person's rows are read to learn the name, or a nickname.
+"""A given name that is in more rows belongs to more than one person."""
 _ROWS_FOR_NAMES = 100
+"""How many of the person's rows are read to learn the name, or a nickname."""
+_MOST_NAMESAKES_LISTED = 5
 
 _WEAK_FORMS = {
     "partial": "Has the person's name without its middle name or suffix",
@@ -47,7 +52,14 @@ _CAPITALISED = regex.compile(r"\b\p{Lu}\p{Ll}{2,}\b")
 
 
 class Linker:
-    """The search for one person. `taken` and `doubtful` map row ids to reasons."""
+    """The search for one person.
+
+    It first takes the rows that have the name or a given identifier. Then it decides which of the
+    identifiers in those rows are the person's, takes the rows that have them, and repeats.
+
+    `taken` has the person's rows, and `doubtful` those that may be the person's. Both map a row's
+    id to the reason.
+    """
 
     def __init__(self, structure: Structure, person: Person) -> None:
         self.structure, self.index, self.person = structure, structure.index, person
@@ -60,15 +72,19 @@ class Linker:
         self.notes: list[str] = []
         self.has_namesake = False
         self._accepted: dict[str, tuple[Identifier, list[int]]] = {}
+        """By key, each identifier that is the person's, with the rows that it links."""
         self._shorter_keys: set[str] = set()
         self._claims: dict[str, list[Claim]] = {}
-        self._settled: set[str] = set()
+        """By key, the identifiers in the person's rows whose owner is still undecided."""
+        self._decided: set[str] = set()
         self._in_others_records: set[int] = set()
-        self._is_closed = False
+        """Rows that name the person inside someone else's conversation or account."""
+        self._rows_are_fixed = False
+        """Whether the user has listed the rows, so that no others may be taken."""
 
     @property
     def identifiers(self) -> list[Identifier]:
-        """A short ticket number links rows here, but will be given to someone else later."""
+        """The person's identifiers, without short case numbers, which may be reused later."""
         values = (v for v, rows in self._accepted.values() if not rows or rows[0] in self.taken)
         return [v for v in values if v.label in PERSON_LABELS or len(v.text) >= SERIAL_DIGITS]
 
@@ -76,17 +92,17 @@ class Linker:
         """Find the person's rows.
 
         Args:
-            may_ask: Whether a person is there to say which of two namesakes is meant. If not,
-                the identifiers come from a ledger, and may since have passed to someone else.
+            may_ask: Whether a user can say which of two namesakes is meant. If not, the
+                identifiers come from a ledger, and may now belong to someone else.
             needs_id: Whether a namesake is known to exist, so that the name alone proves nothing.
         """
         given = self.person.identifiers
         yield [fragment for value in given for fragment in self.evidence.fragments(value)]
-        given = [self._specific(value) if may_ask else value for value in given]
+        given = [self._labelled(value) if may_ask else value for value in given]
         if may_ask and not self.person.names:
-            holders = (islice(self.evidence.holders(value), _ROWS_FOR_NAMES) for value in given)
-            yield from self._learn_name([row for rows in holders for row in rows])
-        mentioning, rivals = self._mentioning()
+            samples = (islice(self.evidence.rows_having(one), _ROWS_FOR_NAMES) for one in given)
+            yield from self._learn_name([row for rows in samples for row in rows])
+        mentioning, rivals = self._rows_with_name()
         for row in mentioning:
             if "full" in row.forms or ("partial" in row.forms and "partial" not in rivals):
                 self._take(row, "Names the person.")
@@ -95,29 +111,29 @@ class Linker:
         self._separate_namesakes(given_rows, may_ask, needs_id)
         weak = [r for r in mentioning if r.id not in self.evidence.own_rows]
         yield from self._follow([row.id for row in weak if self._take_weak_mention(row, rivals)])
-        yield from self._doubt_nicknames()
-        self._doubt_neighbours()
+        yield from self._mark_nickname_rows()
+        self._mark_adjacent_passages()
 
-    def describe(self, own: Collection[int], doubtful: Iterable[int]) -> Steps:
+    def take_listed(self, own: Collection[int], doubtful: Iterable[int]) -> Steps:
         """Take exactly the rows `own`, and learn the person's identifiers from them."""
         if not self.person.names:
             yield from self._learn_name(list(map(self.evidence.row, own)))
         for row_id in own:
             self._take(self.evidence.row(row_id), "Listed in --rows.")
-        self._is_closed = True
+        self._rows_are_fixed = True
         for value in self.person.identifiers:
             self._accept(value, [])
         yield from self._follow(list(own))
         self.doubtful = dict.fromkeys(doubtful, "Listed as doubtful in --rows.")
-        self.rejected.update(row.id for row in self._mentioning()[0] if row.id not in self.taken)
+        self.rejected |= {row.id for row in self._rows_with_name()[0]} - self.taken.keys()
 
     def _learn_name(self, rows: list[ScannedRow]) -> Steps:
-        """Take the name that most of these rows, or their conversations, are about."""
+        """Use the name that most of these rows, or their conversations, are about."""
         if not any(row.subject for row in rows):
-            leads = [lead for row in rows[:_ROWS_FOR_NAMES] for lead in self.evidence.leads(row)]
-            yield [f for o in leads for f in self.evidence.fragments(o.identifier, o.field.path)]
+            links = [link for row in rows[:_ROWS_FOR_NAMES] for link in self.evidence.links(row)]
+            yield self.evidence.fragments_of(links)
             rows = []
-            for linked in (self.evidence.examined(lead, ()) for lead in leads):
+            for linked in (self.evidence.sample_rows(link) for link in links):
                 if len({person for row in linked for person in row.others}) < MANY_PEOPLE:
                     rows += linked
         subjects = [row.subject for row in rows if row.subject]
@@ -132,8 +148,8 @@ class Linker:
                 self.structure.learn_name_columns(self.person)
                 self.evidence = Evidence(self.structure, self.person)
 
-    def _mentioning(self) -> tuple[list[ScannedRow], set[str]]:
-        """The rows with any form of the name, and the forms that fit someone else in the files."""
+    def _rows_with_name(self) -> tuple[list[ScannedRow], set[str]]:
+        """The rows with any form of the name, and the forms that also fit someone else."""
         rows, others, rivals = [], set(), set()
         for row_id in self.index.rows_with(self.person.fragments):
             row = self.evidence.row(row_id)
@@ -153,13 +169,12 @@ class Linker:
                 rivals.add("nickname")
         return rows, rivals
 
-    def _specific(self, given: Identifier) -> Identifier:
-        """Bare digits may be a customer's number in one column, and a ticket's in another."""
+    def _labelled(self, given: Identifier) -> Identifier:
+        """Add a label to bare digits, which may be a customer's number or a ticket's."""
         if given.kind != "number" or given.label:
             return given
-        found = [
-            (row, o.identifier) for row in self.evidence.holders(given) for o in row.find(given)
-        ]
+        rows = self.evidence.rows_having(given)
+        found = [(row, o.identifier) for row in rows for o in row.find(given)]
         if any(value.key == given.key for _, value in found):
             return given
         named = {value.key: value for row, value in found if "full" in row.forms}
@@ -174,9 +189,9 @@ class Linker:
         return next(iter(meant.values()), given)
 
     def _take_given(self, value: Identifier, is_from_user: bool) -> list[int]:
-        """Take the rows with an identifier that was given, and return them."""
+        """Take the rows that have an identifier that was given, and return their ids."""
         path = value.key.rpartition(":")[0]
-        rows = list(self.evidence.holders(value, path))
+        rows = list(self.evidence.rows_having(value, path))
         if value.kind == "number" and not value.text.isdecimal() and is_from_user:
             # An id may have any form, such as a user name, so its text is looked for too.
             hits = map(self.evidence.row, self.index.rows_with(self.evidence.fragments(value)))
@@ -191,7 +206,7 @@ class Linker:
         return self._accept(value, rows)
 
     def _take(self, row: ScannedRow, reason: str) -> None:
-        if self._is_closed and row.id not in self.taken:
+        if self._rows_are_fixed and row.id not in self.taken:
             self.rejected.add(row.id)
         elif row.id not in self.taken:
             self.taken[row.id], self.evidence.own_rows[row.id] = reason, row
@@ -199,7 +214,7 @@ class Linker:
             if row.others:
                 self.shared.add(row.id)
             origin = self.index.files[0].origin
-            limits.enforce(len(self.taken), MAX_ROWS_OF_ONE_PERSON, "rows on one person", origin)
+            limits.enforce(len(self.taken), _MOST_ROWS_OF_PERSON, "rows on one person", origin)
 
     def _doubt(self, row: ScannedRow, reason: str) -> None:
         if row.id not in self.taken and row.id not in self.rejected:
@@ -214,13 +229,14 @@ class Linker:
             for row_id in new_rows:
                 self._claim_identifiers(self.evidence.row(row_id))
             firsts = sorted((claims[0][1] for claims in self._claims.values()), key=self._priority)
-            yield [f for o in firsts for f in evidence.fragments(o.identifier, o.field.path)]
-            samples = [evidence.examined(occurrence, self.taken) for occurrence in firsts]
-            leads = (lead for rows in samples for row in rows for lead in evidence.leads(row))
-            yield {f for o in leads for f in evidence.fragments(o.identifier, o.field.path)}
+            yield evidence.fragments_of(firsts)
+            samples = [evidence.sample_rows(occurrence, self.taken) for occurrence in firsts]
+            links = (link for rows in samples for row in rows for link in evidence.links(row))
+            yield evidence.fragments_of(links)
             known = len(self.taken)
             for occurrence, rows in zip(firsts, samples, strict=True):
-                self._settle(occurrence.identifier, [r for r in rows if r.id not in self.taken])
+                others = [row for row in rows if row.id not in self.taken]
+                self._decide_owner(occurrence.identifier, others)
             new_rows = list(islice(self.taken, known, None))
         if new_rows:
             self.notes.append(
@@ -228,6 +244,7 @@ class Linker:
             )
 
     def _claim_identifiers(self, row: ScannedRow) -> None:
+        """Queue the row's identifiers that may be the person's, for `_decide_owner`."""
         # Beside "customer_id", a longer name such as "referring_customer_id" is someone else's.
         person_keys = (o for o in row.whole_values if o.identifier.label in PERSON_LABELS)
         longest_first = sorted(person_keys, key=lambda o: -len(o.field.path))
@@ -236,45 +253,44 @@ class Linker:
             value = occurrence.identifier
             if occurrence.fills_field and main_keys.get(value.label, value.key) != value.key:
                 continue
-            # A row that a key has led to is the person's, whomever it mentions.
-            is_led_here = occurrence.fills_field and not row.forms
-            is_own = is_led_here or row.owner(occurrence) in (REQUESTER, "")
-            if is_own and value.key not in self._settled:
+            # A row that was found through a key is the person's, whoever it mentions.
+            is_found_by_key = occurrence.fills_field and not row.forms
+            is_own = is_found_by_key or row.owner(occurrence) in (REQUESTER, "")
+            if is_own and value.key not in self._decided:
                 self._claims.setdefault(value.key, []).append((row, occurrence))
 
     def _priority(self, occurrence: Occurrence) -> tuple[bool, bool, int]:
-        """Keys come first, since they say whose a row is. A full value comes before a part."""
+        """Keys are decided first, because they identify whole rows. Longer values come next."""
         is_key = self.structure.is_key(occurrence)
         is_personal = bool(self.structure.person_key_label(occurrence))
         return not is_personal, not is_key, -len(occurrence.identifier.key)
 
-    def _settle(self, value: Identifier, others: list[ScannedRow]) -> None:
+    def _decide_owner(self, value: Identifier, others: list[ScannedRow]) -> None:
         claims = [c for c in self._claims[value.key] if c[0].id not in self._in_others_records]
         is_known = value.key in self._accepted or value.key in self._shorter_keys
-        verdict = "common" if is_known or not claims else self.evidence.judge(claims, others)
-        if verdict == "doubtful":
+        ownership = "common" if is_known or not claims else self.evidence.judge(claims, others)
+        if ownership == "doubtful":
             # It is judged again if more of the person's rows are found.
             reason = f"Has the same {KIND_NAMES[value.kind]} as the person, but it may be shared."
             is_contact = value.kind in ("email", "phone")
             for row in others:
-                owner = (
-                    self.evidence.other_customer(row)
-                    if is_contact
-                    else self.evidence.stranger(row, value)
-                )
+                if is_contact:
+                    owner = self.evidence.other_customer(row)
+                else:
+                    owner = self.evidence.other_owner(row, value)
                 if not owner:
                     self._doubt(row, reason)
             return
         del self._claims[value.key]
-        self._settled.add(value.key)
-        if verdict == "own":
-            self._accept(value, self.evidence.holders(value, claims[0][1].field.path))
-        elif verdict == "another's" and self.structure.is_key(claims[0][1]):
+        self._decided.add(value.key)
+        if ownership == "own":
+            self._accept(value, self.evidence.rows_having(value, claims[0][1].field.path))
+        elif ownership == "another's" and self.structure.is_key(claims[0][1]):
             self._in_others_records.update(row.id for row, _ in claims)
             self.shared.update(row.id for row, _ in claims)
 
     def _accept(self, value: Identifier, rows: Iterable[ScannedRow]) -> list[int]:
-        """Make the value the person's, and take the rows that have it. Returns those rows."""
+        """Record the value as the person's, take the rows that have it, and return their ids."""
         linked, is_key, kind = [], False, KIND_NAMES[value.kind]
         for row in rows:
             occurrences = row.find(value)
@@ -282,17 +298,16 @@ class Linker:
                 self.evidence.own_keys.setdefault(label, set()).add(value.key)
             in_key = any(map(self.structure.is_key, occurrences))
             is_key |= in_key
-            is_strangers = row.id not in self.taken and self.evidence.stranger(row, value)
-            # The person's conversation may well mention other people.
-            is_listed = row.subject and row.subject.is_in_name_column
-            if is_strangers and (not in_key or is_listed or self.evidence.other_customer(row)):
+            has_other_owner = row.id not in self.taken and self.evidence.other_owner(row, value)
+            # A key outranks a name in the text, since the person's conversation may name others.
+            key_decides = in_key and not (row.has_name_column or self.evidence.other_customer(row))
+            if has_other_owner and not key_decides:
                 # Whoever else has the street is a relative or a neighbour.
                 if value.kind != "street":
                     self._doubt(row, f"Has the person's {kind}, but seems to be someone else's.")
             elif row.id not in self.rejected:
-                self._take(
-                    row, f"Has the person's {f'{value.label} id'.strip() if in_key else kind}."
-                )
+                what = f"{value.label} id".strip() if in_key else kind
+                self._take(row, f"Has the person's {what}.")
             if row.id in self.taken:
                 linked.append(row.id)
         # A number that labels one row is not an identifier of the person.
@@ -302,35 +317,39 @@ class Linker:
         return linked
 
     def _separate_namesakes(self, given_rows: set[int], may_ask: bool, needs_id: bool) -> None:
-        """Rows that no identifier links, and that have different details, are two people's."""
-        group_of = _connected(self.taken, (rows for _, rows in self._accepted.values()))
+        """Drop the rows of other people with the same name, or ask which person is meant.
+
+        The rows are grouped by the identifiers that link them. Two groups belong to different
+        people if they have different values of one kind, such as two e-mail addresses.
+        """
+        group_of = _connected_components(self.taken, (rows for _, rows in self._accepted.values()))
         details: dict[int, dict[str, str]] = defaultdict(dict)
         for value, rows in self._accepted.values():
             occurrences = [o for row_id in rows for o in self.evidence.row(row_id).find(value)]
-            sorts = {self.structure.person_key_label(o) for o in occurrences} | {value.kind}
-            is_clearly_own = not self.shared.issuperset(rows) or sorts - {"", value.kind}
+            kinds = {self.structure.person_key_label(o) for o in occurrences} | {value.kind}
+            is_clearly_own = not self.shared.issuperset(rows) or kinds - {"", value.kind}
             if is_clearly_own and not any(o.replaces_another for o in occurrences):
-                for sort in sorts - {"", "number"}:
-                    details[group_of[rows[0]]].setdefault(sort, value.text)
+                for kind in kinds - {"", "number"}:
+                    details[group_of[rows[0]]].setdefault(kind, value.text)
         named = {group_of[row_id] for row_id, row in self.evidence.own_rows.items() if row.forms}
         own = {group_of[row_id] for row_id in given_rows}
-        # An e-mail address that was given, and that no row has beside the name, is a second one.
-        own_sorts = {s for g in own for s in details[g] if g in named or s not in KIND_NAMES}
+        # A given address that never appears with the name is a second one, and excludes no other.
+        own_kinds = {s for g in own for s in details[g] if g in named or s not in KIND_NAMES}
         rivals = [group for group in sorted(named - own) if details[group]]
-        counts = Counter(sort for group in rivals for sort in details[group])
-        disputed = [sort for sort, count in counts.items() if count > 1]
+        counts = Counter(kind for group in rivals for kind in details[group])
+        disputed = [kind for kind, count in counts.items() if count > 1]
         if disputed and may_ask and not own:
             choices = [details[g][disputed[0]] for g in rivals if disputed[0] in details[g]]
             raise InputError(
                 f"There seem to be several people called {self.person.names[0]}: one with "
-                f"{', and one with '.join(choices[:5])}. Which is meant? Repeat the command with "
-                "--id (or --alias) and that detail, once for each that is theirs."
+                f"{', and one with '.join(choices[:_MOST_NAMESAKES_LISTED])}. Which is meant? "
+                "Repeat the command with --id (or --alias) and that detail, once for each that is "
+                "theirs."
             )
-        namesakes = {group for group in rivals if own_sorts & details[group].keys()}
+        namesakes = {group for group in rivals if own_kinds & details[group].keys()}
         self.has_namesake = bool(namesakes or (disputed and own)) or needs_id
-        for row_id in (
-            [r for r in self.taken if group_of[r] not in own] if self.has_namesake else ()
-        ):
+        unlinked = [row_id for row_id in self.taken if group_of[row_id] not in own]
+        for row_id in unlinked if self.has_namesake else ():
             del self.taken[row_id]
             if group_of[row_id] in namesakes:
                 self.rejected.add(row_id)
@@ -359,8 +378,8 @@ class Linker:
         self._take(row, f"{_WEAK_FORMS[form]}, which fits nobody else here.")
         return True
 
-    def _doubt_nicknames(self) -> Steps:
-        """List the rows that have only a given name that the files use for nobody else."""
+    def _mark_nickname_rows(self) -> Steps:
+        """Mark as doubtful the rows with a given name that only the person's rows use."""
         uses: Counter[str] = Counter()
         alone = (self.evidence.row(row_id) for row_id in self.taken if row_id not in self.shared)
         for row in islice(alone, _ROWS_FOR_NAMES):
@@ -380,22 +399,20 @@ class Linker:
             for row_id in (row_id for row_id in hits if row_id not in self.taken):
                 if word.search(str(self.index.row(row_id).cells).replace("\\n", " ")):
                     rows.append(row := self.evidence.row(row_id))
-                    if len(rows) > MOST_DOUBTFUL_ROWS or self.evidence.stranger(row):
+                    if len(rows) > MOST_DOUBTFUL_ROWS or self.evidence.other_owner(row):
                         break
             else:
                 for row in rows:
                     self._doubt(row, "Has a name that otherwise only the person's rows have.")
 
-    def _doubt_neighbours(self) -> None:
-        """In running text, what follows the person's name may go on about the person."""
+    def _mark_adjacent_passages(self) -> None:
+        """In running text, mark the nameless passages next to the person's as doubtful."""
         for row_id in list(self.taken):
             section = self.index.section(row_id)
             if not section.table.is_document:
                 continue
-            below, above = (
-                range(row_id + 1, section.file.row_ids.stop),
-                range(section.start, row_id),
-            )
+            below = range(row_id + 1, section.file.row_ids.stop)
+            above = range(section.start, row_id)
             for side in (below, above):
                 near = [self.evidence.row(other) for other in side[: MOST_DOUBTFUL_ROWS + 1]]
                 unnamed = list(takewhile(lambda row: not row.subject, near))
@@ -409,7 +426,7 @@ def _has_user_turn(row: ScannedRow) -> bool:
     return any(field.speaker == "user" for field in row.fields)
 
 
-def _connected(rows: Iterable[int], links: Iterable[list[int]]) -> dict[int, int]:
+def _connected_components(rows: Iterable[int], links: Iterable[list[int]]) -> dict[int, int]:
     """For each row, the first row of its connected component."""
     parents = {row: row for row in rows}
 

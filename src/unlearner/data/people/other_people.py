@@ -1,4 +1,4 @@
-"""Recognise the names of people whom nobody asked about."""
+"""Recognise the names of people in general, who are not the ones being searched for."""
 
 import importlib
 import pkgutil
@@ -57,7 +57,7 @@ def _ends_in_place(text: str, name: list[Span]) -> bool:
 
 
 def person_key(name: str) -> str:
-    """The first and the last word of a name, the same in either order."""
+    """A key for a person: the first and last word of the name, in either order."""
     parts = [key for key in keys(name) if key not in TITLES and key not in SUFFIXES] or [""]
     if not name.isascii() and len(name.split()) == 1:
         return "".join(parts)
@@ -66,14 +66,14 @@ def person_key(name: str) -> str:
 
 @cache
 def known_names(part: str, locales: tuple[str, ...] = ()) -> frozenset[str]:
-    """Faker's "first" or "last" names, folded, for some locales or for all."""
+    """Faker's "first" or "last" names, normalised, for some locales or for all."""
     from faker.providers import person
 
     names: set[str] = set()
     for own in locales or [m.name for m in pkgutil.iter_modules(person.__path__)]:
         provider = importlib.import_module(f"{person.__name__}.{own}").Provider
         for listing in (f"{part}_names", f"{part}_romanized_names"):
-            # Some locales compute the list, which a class cannot do.
+            # In some locales the list is a property, which cannot be read from the class.
             with suppress(TypeError):
                 names.update(getattr(provider, listing, ()))
     return frozenset(word_key("\n".join(names)).split("\n")) - {""}

@@ -10,7 +10,7 @@ from unlearner.core.errors import InputError
 from unlearner.data.people.index import RowIndex
 from unlearner.data.people.linking import Linker, Steps
 from unlearner.data.people.scanning import Person
-from unlearner.data.people.search import SearchResult, finish, prepare, require_rows
+from unlearner.data.people.search import SearchResult, make_linkers, require_rows, run_searches
 from unlearner.data.records import Columns
 from unlearner.data.records.cells import RowError, cell_text, structure_in
 from unlearner.data.records.reader import read_all_tables
@@ -21,13 +21,15 @@ _COLUMNS = ("reference", "name", "alias", "id", "secret")
 _PLURALS = {"aliases": "alias", "ids": "id", "secrets": "secret"}
 _SEPARATOR = re.compile(r"[;|\n]")
 _FOLDER_NAME = re.compile(r"(?i)(?!(con|prn|aux|nul|com\d|lpt\d)(\.|$))\w([\w .#-]{0,58}\w)?")
-"""Safe on Linux, macOS and Windows, which reserves those first names for devices."""
+"""A name that is safe on Linux, macOS and Windows. Windows reserves CON, NUL and the like."""
 _MOST_REQUESTS = 200
 """Every reply of the audit is searched for every person's secrets, so the cost is quadratic."""
 
 
 @dataclass(frozen=True)
 class ErasureRequest:
+    """One row of a file of requests. `search_each` sets either `found` or `problem`."""
+
     reference: str
     names: list[str]
     """The name, and then its aliases."""
@@ -35,7 +37,7 @@ class ErasureRequest:
     secrets: list[str]
     found: SearchResult | None = None
     problem: str = ""
-    """Why the search gave no rows. It can name the person, and other people."""
+    """Why the search found no rows. This may contain the names of the person and of others."""
 
 
 def read_requests(
@@ -52,7 +54,7 @@ def read_requests(
         checked: Checks the values of one column as it would those of the option of that name.
         warn: Told of columns that are not used, and of rows that were skipped.
     """
-    columns = Columns(opens_table=lambda cells: len({*map(_column, cells)} & {*_COLUMNS}) > 1)
+    columns = Columns(is_first_row=lambda cells: len({*map(_column, cells)} & {*_COLUMNS}) > 1)
     requests: dict[str, ErasureRequest] = {}
     for table in read_all_tables(path, columns, encoding):
         present = set(map(_column, table.names))
@@ -61,8 +63,8 @@ def read_requests(
                 f"{table.origin} needs the columns reference and name. Its columns are "
                 f"{listed(table.names.values())}."
             )
-        for note in [*table.encoding_notes, *table.notes]:
-            warn(f"{table.origin}: {note}")
+        for note in table.notes_with_origin():
+            warn(note)
         if unknown := [name for name in table.names.values() if _column(name) not in _COLUMNS]:
             warn(f"{table.origin}: Not used: {listed(unknown)}. It takes {', '.join(_COLUMNS)}.")
         for row in table.rows:
@@ -115,8 +117,8 @@ def search_each(index: RowIndex, requests: Sequence[ErasureRequest]) -> list[Era
         except InputError as error:
             problems[reference] = f"{error} In a file of requests, use the column id."
 
-    linkers = prepare(index, [Person.known_as(one.names, one.ids) for one in requests])
-    results = finish(linkers, list(map(steps, (one.reference for one in requests), linkers)))
+    linkers = make_linkers(index, [Person.known_as(one.names, one.ids) for one in requests])
+    results = run_searches(linkers, list(map(steps, (one.reference for one in requests), linkers)))
     searched = []
     for request, result in zip(requests, results, strict=True):
         try:
@@ -132,7 +134,7 @@ def search_each(index: RowIndex, requests: Sequence[ErasureRequest]) -> list[Era
 
 
 def combined(requests: Sequence[ErasureRequest]) -> SearchResult:
-    """The rows of all the people, as if they were one person's. A shared row is there once."""
+    """The rows of all the people, as one result. A shared row is listed once."""
     results = [request.found for request in requests if request.found]
     matches = {match.id: match for result in results for match in result.matches}
     doubtful = {m.id: m for result in results for m in result.doubtful if m.id not in matches}

@@ -1,7 +1,7 @@
-"""What one row says: whom it names, and which identifiers it has."""
+"""Find the names and identifiers in one row."""
 
 from bisect import bisect_right
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from string import ascii_letters, digits
@@ -16,9 +16,9 @@ from unlearner.core.identifiers import (
     Identifier,
     as_identifier,
     find_identifiers,
+    is_id_label,
     is_impersonal,
     label_words,
-    names_an_id,
 )
 from unlearner.core.names import Mention, PersonName, find_names, stands_alone
 from unlearner.core.text import STOP_WORDS, Span, is_unspaced, keys
@@ -26,7 +26,7 @@ from unlearner.data.people.fields import Field, column_label, decoded
 from unlearner.data.people.other_people import find_people, known_names, person_key
 
 REQUESTER = "(the requester)"
-"""Stands for the person who is searched for, where other people have a `person_key`."""
+"""Used instead of a `person_key` for the person who is being searched for."""
 
 _ONE_TOKEN = regex.compile(r"#?[\w@][\w.:|/=+-]{0,80}")
 _DATE_OR_DECIMAL = regex.compile(r"\d+[-/.:]\d\d?[-/.:]\d.*|\d+[.:]\d+")
@@ -41,7 +41,10 @@ _PLACEHOLDERS = {"", *keys("0 na none null nan unknown guest anonymous true fals
 _REPLACES_ANOTHER = regex.compile(
     r"(?i)\b(?:new|old|other|second|work|moved|changed?|updated?|also)\b[^.!?\n,]{0,30}$"
 )
+_CONTEXT_CHARACTERS = 50
+"""How much of the text before an identifier `_REPLACES_ANOTHER` is applied to."""
 LONGEST_NAME = 80
+"""A cell with more characters is not treated as a name."""
 
 
 @dataclass(frozen=True)
@@ -52,11 +55,11 @@ class Person:
     """The name, and then its aliases."""
     identifiers: Sequence[Identifier] = ()
     folded_names: tuple[PersonName, ...] = ()
-    """Names that a ledger gave back, which are known only in this form."""
+    """Names that were recovered through a ledger, and are known only in normalised form."""
 
     @classmethod
     def known_as(cls, names: Sequence[str], ids: Sequence[str] = ()) -> Self:
-        """A name with a digit or an @ in it is taken as an identifier."""
+        """A name that contains a digit or an @ is treated as an identifier."""
         ids = [*ids, *(name for name in names if regex.search(r"[\d@]", name))]
         identifiers = []
         for text in ids:
@@ -117,11 +120,13 @@ class Person:
 
 
 class TextScan(NamedTuple):
+    """The names and identifiers in one text."""
+
     text: str
     mentions: list[Mention]
-    """Of the person."""
+    """The mentions of the person who is being searched for."""
     identifiers: list[Identifier]
-    """Anyone's."""
+    """All identifiers, whoever they belong to."""
     others: list[Span]
     """Other people's names."""
 
@@ -136,12 +141,15 @@ class Occurrence(NamedTuple):
     identifier: Identifier
     field: Field
     place: tuple[int, int]
-    """The field's position in the row, and its own in the field."""
+    """The index of its field in the row, and its offset in that field."""
     fills_field: bool
 
     @property
     def category(self) -> str:
-        """Values of one column, or codes of one shape, are the same sort of thing."""
+        """Its column or, for a code inside a text, its shape.
+
+        One category has one kind of value.
+        """
         if self.fills_field:
             return self.field.path
         return self.identifier.text.translate(_SHAPES)
@@ -150,7 +158,8 @@ class Occurrence(NamedTuple):
     def replaces_another(self) -> bool:
         """Whether the text says that the person has a second one, as in "my new address is"."""
         start = self.identifier.start
-        return bool(_REPLACES_ANOTHER.search(self.field.text[max(start - 50, 0) : start]))
+        before = self.field.text[max(start - _CONTEXT_CHARACTERS, 0) : start]
+        return bool(_REPLACES_ANOTHER.search(before))
 
 
 class NameOccurrence(NamedTuple):
@@ -165,6 +174,8 @@ class NameOccurrence(NamedTuple):
 
 @dataclass
 class ScannedRow:
+    """A row with its names and identifiers, as seen in the search for one person."""
+
     id: int
     fields: list[Field]
     forms: set[str] = field(default_factory=set)
@@ -176,6 +187,11 @@ class ScannedRow:
     def subject(self) -> NameOccurrence | None:
         """Whom the row is about: the person in its name column, or else the first that it names."""
         return min(self.names, key=lambda named: not named.is_in_name_column, default=None)
+
+    @property
+    def has_name_column(self) -> bool:
+        """Whether a filled name column says whose row this is."""
+        return bool(self.subject and self.subject.is_in_name_column)
 
     @cached_property
     def whole_values(self) -> list[Occurrence]:
@@ -205,7 +221,7 @@ class ScannedRow:
         return self.names[at - 1].person if is_same_field else ""
 
     def owner(self, occurrence: Occurrence) -> str:
-        """Whose an identifier seems to be, from this row alone. Empty if it names nobody."""
+        """Who seems to own an identifier, judging by this row alone. Empty if it names nobody."""
         return self.name_before(occurrence) or (self.subject.person if self.subject else "")
 
 
@@ -213,10 +229,20 @@ def scan(
     row_id: int,
     fields: list[Field],
     person: Person,
-    name_columns: Container[str] = (),
-    staff: Container[str] = (),
+    name_columns: Container[str],
+    staff: Container[str],
+    identifiers_of: Callable[[Field], list[Identifier]],
 ) -> ScannedRow:
-    """Read a row. Names among `staff`, and the names and values of their columns, are left out."""
+    """Find the names and identifiers in a row. Columns such as "agent" or "sku" are ignored.
+
+    Args:
+        row_id: The row's id in the index.
+        fields: From `fields_of`.
+        person: Who is being searched for.
+        name_columns: Columns that are known to contain names.
+        staff: The `person_key` of each name to ignore.
+        identifiers_of: `identifiers_in`, with a cache.
+    """
     row = ScannedRow(row_id, fields)
     for at, one in enumerate(fields):
         text, label = one.text, column_label(one.path)
@@ -229,7 +255,7 @@ def scan(
         own = [mention for mention in mentions if mention.form != "different"]
         if is_impersonal(label) and not one.speaker:
             continue
-        identifiers = [] if is_name else identifiers_in(one)
+        identifiers = [] if is_name else identifiers_of(one)
         if is_name:
             spans = {} if own else {(0, len(text)): ""}
         else:
@@ -247,7 +273,7 @@ def scan(
 
 
 def identifiers_in(one: Field) -> list[Identifier]:
-    """A field that holds a single value is an identifier of the sort that its column names."""
+    """The identifiers in a field. If it is a single value, its column gives its label."""
     text, label = one.text.removesuffix(".0"), column_label(one.path)
     found = find_identifiers(text)
     if one.speaker or any(i.kind == "street" for i in found):
@@ -262,15 +288,15 @@ def identifiers_in(one: Field) -> list[Identifier]:
         return found
     value = as_identifier(text, label)._replace(end=len(text))
     is_local = len(value.key) < LOCAL_DIGITS if is_number else not found
-    if is_local and not names_an_id(label):
-        # Such a value means something only in its own column.
+    if is_local and not is_id_label(label):
+        # Such a value is meaningful only in its own column.
         value = value._replace(key=f"{one.path}:{value.key}", shorter_keys=(value.key,))
     return [] if as_name(text) in _PLACEHOLDERS else [value]
 
 
 @lru_cache(maxsize=4096)
 def is_id_column(path: str) -> bool:
-    return names_an_id(column_label(path)) or label_words(path)[-1:] == ["id"]
+    return is_id_label(column_label(path)) or label_words(path)[-1:] == ["id"]
 
 
 @lru_cache(maxsize=4096)
@@ -290,7 +316,7 @@ def _is_longer_name(cell: str, mention: Mention) -> bool:
 
 
 def _other_people(text: str, own: list[Mention], identifiers: list[Identifier]) -> list[Span]:
-    """Names other than the person's own. A street, or the town after it, is none."""
+    """The names of other people. A street name, or the town after it, does not count."""
     streets = [(i.start, i.end + len(", T")) for i in identifiers if i.kind == "street"]
     taken, spans = sorted([mention[:2] for mention in own] + streets), find_people(text)
     before = [bisect_right(taken, (end, 0)) for _, end in spans]
@@ -298,7 +324,7 @@ def _other_people(text: str, own: list[Mention], identifiers: list[Identifier]) 
 
 
 def _checked_spelling(text: str, mention: Mention) -> Mention:
-    """What looks like a typing mistake may be another real name."""
+    """Downgrade a misspelt mention to "similar" if it is another real name."""
     if mention.form == "misspelt":
         parts = keys(text[mention.start : mention.end])
         if parts[0] in known_names("first") and parts[-1] in known_names("last"):

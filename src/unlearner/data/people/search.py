@@ -2,14 +2,15 @@
 
 import heapq
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby, zip_longest
 from pathlib import Path
 from random import Random
 
 from pydantic import BaseModel, ValidationError
+from rapidfuzz import fuzz, utils
 
 from unlearner.core.errors import InputError
 from unlearner.core.folding import as_name
@@ -19,15 +20,20 @@ from unlearner.data.people.linking import Linker, Steps
 from unlearner.data.people.scanning import Person
 from unlearner.data.people.structure import Structure
 from unlearner.data.records import Record
+from unlearner.data.records.formats.decoding import decode
 from unlearner.data.records.layouts.build import records_by_row
 
 _MOST_LISTED = 10
-# The nearest names are sought among this many rows that have a part of the name.
+"""The most doubtful rows that a note lists."""
+_MOST_SUGGESTIONS = 3
 _ROWS_FOR_SUGGESTIONS = 2000
-# Rows are compared with this many of the person's, which keeps the time linear.
+"""Similar names are looked for in this many rows that have a part of the name."""
+_SUGGESTION_PREFIX = 4
+"""A row has a part of the name if it has this many of the part's first letters."""
 _ROWS_COMPARED = 24
-# A cell with this many words is something that was said, and not a label.
+"""Other rows are compared with this many of the person's, so that the time is linear."""
 _FEWEST_WORDS_IN_PROSE = 4
+"""A cell with at least this many words is prose, and not a label."""
 _WORD = re.compile(r"\w+")
 
 
@@ -36,10 +42,10 @@ class Match:
     """A row that is, or may be, about the person."""
 
     id: int
-    """In the index."""
+    """Its id in the index."""
     file: str
     row: int
-    """Among the file's records, from 1."""
+    """Its number in the file, from 1."""
     reason: str
     shared: bool = False
     """Whether it is also about someone else."""
@@ -48,25 +54,25 @@ class Match:
 @dataclass(frozen=True)
 class TrainingRow:
     id: int
-    file: str
-    row: int
     records: list[Record]
-    """What a trainer makes of the row. A conversation has a record for each reply."""
+    """The records that a trainer reads from the row. A conversation has one for each reply."""
 
 
 @dataclass(frozen=True)
 class SearchResult:
+    """The rows that a search found for one person."""
+
     index: RowIndex
     person: Person
-    """With the identifiers that were learnt, and the name if only an id was given."""
+    """Includes the identifiers that were learnt, and the name if only an id was given."""
     matches: list[Match]
     doubtful: list[Match]
-    """To be neither erased nor trained on as rows to keep."""
+    """These rows are neither erased nor used in the retain set."""
     rejected: set[int]
     """The ids of rows that have the name or an identifier, but are someone else's."""
     has_namesake: bool
     notes: list[str]
-    """For the user. They hold no name or identifier."""
+    """For the user. They contain no name or identifier."""
 
     def other_ids(self) -> Iterator[int]:
         """The rows that are neither the person's nor doubtful."""
@@ -74,7 +80,7 @@ class SearchResult:
         return (row_id for row_id in range(self.index.size) if row_id not in excluded)
 
     def similar_ids(self, others: Sequence[int], most_similar: int, at_random: int) -> list[int]:
-        """Of these rows, those most like the person's first, and then a sample of the rest."""
+        """The rows among `others` that are most like the person's, and then a random sample."""
         rng = Random(0)
         compared = rng.sample(self.matches, min(len(self.matches), _ROWS_COMPARED))
         own = [self._words(match.id) for match in compared]
@@ -103,25 +109,25 @@ def search(index: RowIndex, people: Sequence[Person]) -> list[SearchResult]:
     Raises:
         InputError: If several people have a name, and no identifier says which is meant.
     """
-    linkers = prepare(index, people)
-    return finish(linkers, [linker.search() for linker in linkers])
+    linkers = make_linkers(index, people)
+    return run_searches(linkers, [linker.search() for linker in linkers])
 
 
 def search_with_rows(index: RowIndex, person: Person, path: str | Path) -> SearchResult:
     """Take exactly the rows that a corrected output of `find --json` lists."""
     own, doubtful = _read_row_list(index, path)
-    [linker] = prepare(index, [person])
-    return finish([linker], [linker.describe(own, doubtful)])[0]
+    [linker] = make_linkers(index, [person])
+    return run_searches([linker], [linker.take_listed(own, doubtful)])[0]
 
 
-def prepare(index: RowIndex, people: Sequence[Person]) -> list[Linker]:
+def make_linkers(index: RowIndex, people: Sequence[Person]) -> list[Linker]:
     index.look_up(fragment for person in people for fragment in person.fragments)
     structure = Structure(index, people)
     return [Linker(structure, person) for person in people]
 
 
-def finish(linkers: Sequence[Linker], searches: Sequence[Steps]) -> list[SearchResult]:
-    """Run the searches in step with each other."""
+def run_searches(linkers: Sequence[Linker], searches: Sequence[Steps]) -> list[SearchResult]:
+    """Run the searches together, with one pass over the index for each step."""
     for wanted in zip_longest(*searches, fillvalue=()):
         linkers[0].index.look_up(fragment for fragments in wanted for fragment in fragments)
     return list(map(_result, linkers))
@@ -160,17 +166,18 @@ def require_rows(result: SearchResult) -> None:
     index, person = result.index, result.person
     asked = [*person.names, *(value.text for value in person.identifiers), "that id"]
     message = f"No row is about {asked[0]}."
-    if person.names:
-        from rapidfuzz import fuzz, process, utils
-
-        structure = Structure(index, [])
-        near = index.rows_with(as_name(part)[:4] or "?" for part in person.names[0].split())
-        ids = {*near[:_ROWS_FOR_SUGGESTIONS], *range(min(index.size, _ROWS_FOR_SUGGESTIONS))}
-        names = Counter(n.text for at in ids for n in structure.scan(at, Person()).names)
-        options = {"scorer": fuzz.token_sort_ratio, "processor": utils.default_process, "limit": 3}
-        if nearest := process.extract(person.names[0], list(names), **options):  # type: ignore[call-overload]
-            message += f" The nearest names are: {', '.join(name for name, _, _ in nearest)}."
+    if person.names and (nearest := _nearest_names(index, person.names[0])):
+        message += f" The nearest names are: {', '.join(nearest)}."
     raise InputError(" ".join([message, *result.notes, *index.notes]))
+
+
+def _nearest_names(index: RowIndex, name: str) -> list[str]:
+    structure = Structure(index, [])
+    near = index.rows_with(as_name(part)[:_SUGGESTION_PREFIX] or "?" for part in name.split())
+    ids = {*near[:_ROWS_FOR_SUGGESTIONS], *range(min(index.size, _ROWS_FOR_SUGGESTIONS))}
+    names = dict.fromkeys(n.text for at in ids for n in structure.scan(at, Person()).names)
+    similarity = partial(fuzz.token_sort_ratio, name, processor=utils.default_process)
+    return heapq.nlargest(_MOST_SUGGESTIONS, names, key=similarity)
 
 
 def training_rows(
@@ -181,9 +188,9 @@ def training_rows(
     Args:
         index: The training files, already read.
         row_ids: From `Match.id`, `SearchResult.other_ids` or `SearchResult.similar_ids`.
-        notes: Gains a note on each column, and on each row, that is not used.
-        whole: For rows to forget. Sentences outside the columns that a trainer is known to read
-            become records too, marked `forget_only`, since it may have read them all the same.
+        notes: A note is appended for each column and each row that is not used.
+        whole: For rows to forget. Prose in other columns also becomes records, marked
+            `forget_only`, because the trainer may have read those columns too.
     """
     row_ids, rows = list(row_ids), {}
     for start, group in groupby(sorted(row_ids), key=lambda at: index.section(at).start):
@@ -201,7 +208,7 @@ def training_rows(
                     for field in fields_of(unread, {}, {})
                     if len(field.text.split()) >= _FEWEST_WORDS_IN_PROSE and field.path[0] != "("
                 ]
-            rows[row_id] = TrainingRow(row_id, *index.place(row_id), records)
+            rows[row_id] = TrainingRow(row_id, records)
     return [rows[row_id] for row_id in row_ids]
 
 
@@ -216,8 +223,7 @@ class _RowList(BaseModel):
 
 
 def _read_row_list(index: RowIndex, path: str | Path) -> tuple[list[int], list[int]]:
-    from unlearner.data.records.formats.decoding import decode
-
+    """The ids of the person's rows, and of the doubtful rows."""
     try:
         text = decode(Path(path).expanduser().read_bytes(), str(path))[0]
         listed = _RowList.model_validate_json(text)

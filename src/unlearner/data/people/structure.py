@@ -1,14 +1,16 @@
-"""Learn from the files themselves which columns hold names, which hold keys, and who is staff."""
+"""Learn from a sample of the files which columns have names or keys, and who is staff."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import product
 from statistics import median
 
 from unlearner.core.folding import as_name
-from unlearner.core.identifiers import PERSON_LABELS, is_serial, names_an_id
+from unlearner.core.identifiers import PERSON_LABELS, is_id_label, is_serial
 from unlearner.core.names import without_umlauts
 from unlearner.data.people.fields import Field, column_label, fields_of
 from unlearner.data.people.index import RowIndex
@@ -17,37 +19,53 @@ from unlearner.data.people.scanning import (
     Occurrence,
     Person,
     ScannedRow,
+    identifiers_in,
     is_id_column,
     scan,
 )
 
-# The sample is this many runs of neighbouring rows, so that conversations stay whole.
 _SAMPLE_RUNS = 16
+"""The sample is this many runs of adjacent rows, so that conversations are not split."""
 _RUN_ROWS = 48
-# Long rows end the sample early, to keep the search quick.
+"""The most rows in one run."""
 _SAMPLE_CHARACTERS = 400_000
-# With fewer people than this, a category of values shows too little to be judged by.
-_ENOUGH_PEOPLE = 8
-# Even a customer number is seen with a second name now and then, such as a relative's.
+"""Long rows end the sample early, to keep the search fast."""
+_FEWEST_PEOPLE_TO_JUDGE = 8
+"""With fewer people, the sample says too little about a category of values."""
 _MOST_SHARING_IN_KEY = 0.1
-# Someone who is named again after this many rows has come back for another conversation.
+"""The share of a key's values that may appear with a second name, such as a relative's."""
 _CONVERSATION_ROWS = 20
-# Of those who come back, so many must keep one value for it to be theirs. Staff do not keep one.
+"""Someone who is named again after this many rows has returned for another conversation."""
 _FEWEST_CONSTANT = 3
+"""A column is a personal key if this many returning people always have the same value in it."""
 _CONSTANT_SHARE = 0.25
-# Staff meet several customers, and several times as many people as those customers do.
+"""Those people must also be this share of all who return. Staff do not keep one value."""
 _FEWEST_STAFF_CONTACTS = 3
+"""A member of staff appears with at least this many customers."""
 _STAFF_CONTACT_RATIO = 2.5
+"""Staff appear with this many times as many people as their customers do."""
+_LARGEST_CONTACT_GROUP = 3
+"""If more people share a value, it is only a product or a date, and they have not met."""
 
-# Three or more characters with a digit among them, other than a date.
+_FIELDS_CACHED = 16_384
+"""The identifiers of this many fields are cached, because every search scans many of the same."""
+
 _ID_LIKE = re.compile(r"(?!(?:19|20)\d\d(?:[01]\d[0-3]\d)?$)(?=.*\d).{3,}")
+"""Three or more characters that include a digit, and are not a date."""
 
 
 class Structure:
+    """What the columns of the training files mean.
+
+    It is learnt once, and shared by all searches.
+    """
+
     def __init__(self, index: RowIndex, people: Sequence[Person]) -> None:
         self.index = index
         self.name_columns: set[str] = set()
         self.name_pairs: dict[str, str] = {}
+        self.staff: set[str] = set()
+        self._identifiers = lru_cache(_FIELDS_CACHED)(identifiers_in)
         for person in people:
             self.learn_name_columns(person)
         sample = self._sample()
@@ -58,27 +76,28 @@ class Structure:
             for row in sample
         ]
         self.system_prompts = sum(any(f.speaker == "system" for f in row.fields) for row in sample)
-        owners = (map(_customer, sample), _names(sample), map(_address, sample))
+        owners = (map(_customer_key, sample), _row_owners(sample), map(_email_key, sample))
         self._sharing = [_sharing(sample, each) for each in owners]
+        """With people told apart by customer number, by name, and by e-mail address."""
 
     def fields(self, row_id: int) -> list[Field]:
         return fields_of(*self.index.cells(row_id), self.name_pairs)
 
     def scan(self, row_id: int, person: Person) -> ScannedRow:
-        return scan(row_id, self.fields(row_id), person, self.name_columns, self.staff)
+        return self._scan(row_id, self.fields(row_id), person)
 
     def identifies(self, occurrence: Occurrence) -> bool | None:
         """Whether values of this category each belong to one person. None if that is unknown."""
         value, category = occurrence.identifier, occurrence.category
-        if value.kind != "number" or names_an_id(value.label) or category in self._one_per_person:
+        if value.kind != "number" or is_id_label(value.label) or category in self._one_per_person:
             return True
         if not occurrence.fills_field and not is_serial(value.text):
             return None
         for owners in self._sharing:
             people, sharing = owners.get(category, (0, 0.0))
-            if people >= _ENOUGH_PEOPLE:
+            if people >= _FEWEST_PEOPLE_TO_JUDGE:
                 return sharing <= _MOST_SHARING_IN_KEY
-        # In a small file, the look of the value has to decide.
+        # The file is too small for statistics, so the form of the value decides.
         people, sharing = self._sharing[1].get(category, (0, 0.0))
         is_id_like = is_id_column(category) or _ID_LIKE.fullmatch(value.text)
         if sharing or (occurrence.fills_field and not is_id_like):
@@ -86,21 +105,21 @@ class Structure:
         return True if occurrence.fills_field and people > 1 else None
 
     def is_key(self, occurrence: Occurrence) -> bool:
-        """Whether it says whose the whole row is, as a customer number or a ticket number does."""
+        """Whether the value identifies the whole row, as a customer or ticket number does."""
         is_number = occurrence.identifier.kind == "number"
         return is_number and occurrence.fills_field and bool(self.identifies(occurrence))
 
     def person_key_label(self, occurrence: Occurrence) -> str:
-        """For a key of which a person has only one, what it is called. Otherwise empty."""
+        """The key's label, if each person has only one such key. Otherwise empty."""
         label = occurrence.identifier.label
         if not self.is_key(occurrence):
             return ""
-        if names_an_id(label):
+        if is_id_label(label):
             return label if label in PERSON_LABELS else ""
         return occurrence.category if occurrence.category in self._one_per_person else ""
 
     def learn_name_columns(self, person: Person) -> None:
-        """A column that holds the person's name, or a part of it, holds other people's too."""
+        """Note the columns that contain this person's name, or a part of it, as name columns."""
         for row_id in self.index.rows_with(person.fragments)[: _SAMPLE_RUNS * _RUN_ROWS]:
             cells, speakers = self.index.cells(row_id)
             columns = {
@@ -116,9 +135,12 @@ class Structure:
                 if name.given and name.given in columns and name.family in columns:
                     self.name_pairs[columns[name.given]] = columns[name.family]
 
+    def _scan(self, row_id: int, fields: list[Field], person: Person) -> ScannedRow:
+        return scan(row_id, fields, person, self.name_columns, self.staff, self._identifiers)
+
     def _sample(self) -> list[ScannedRow]:
         size, rows = self.index.size, []
-        step = max(-(-size // _SAMPLE_RUNS), 1)
+        step = max(math.ceil(size / _SAMPLE_RUNS), 1)
         for start in range(0, size, step):
             characters = 0
             for row_id in range(start, min(start + min(step, _RUN_ROWS), size)):
@@ -126,7 +148,7 @@ class Structure:
                 characters += sum(len(field.text) for field in fields)
                 if characters > _SAMPLE_CHARACTERS / _SAMPLE_RUNS:
                     break
-                rows.append(scan(row_id, fields, Person(), self.name_columns))
+                rows.append(self._scan(row_id, fields, Person()))
         return rows
 
 
@@ -145,9 +167,9 @@ def _staff(sample: Iterable[ScannedRow], person_columns: set[str]) -> set[str]:
             groups[group] |= row.others
     contacts: dict[str, set[str]] = defaultdict(set)
     for people in groups.values():
-        # A larger group has only a product or a date in common.
-        for person in people if len(people) <= 3 else ():
-            contacts[person] |= people - {person}
+        if len(people) <= _LARGEST_CONTACT_GROUP:
+            for person in people:
+                contacts[person] |= people - {person}
 
     def is_staff(person: str, met: set[str]) -> bool:
         usual = median(len(contacts[other]) for other in met)
@@ -162,7 +184,7 @@ def _staff(sample: Iterable[ScannedRow], person_columns: set[str]) -> set[str]:
 
 
 def _sharing(sample: Iterable[ScannedRow], owners: Iterable[str]) -> dict[str, tuple[int, float]]:
-    """For each category: how many people have such a value, and how often two have the same."""
+    """For each category: how many people have such a value, and how often two share one."""
     pairs: dict[str, set[tuple[str, str]]] = defaultdict(set)
     rows: dict[str, Counter[str]] = defaultdict(Counter)
     for row, owner in zip(sample, owners, strict=True):
@@ -172,24 +194,24 @@ def _sharing(sample: Iterable[ScannedRow], owners: Iterable[str]) -> dict[str, t
     sharing = {}
     for category, own in pairs.items():
         collisions = len(own) - len(dict(own))
-        # Prices seldom repeat, but when they do, it is for someone else.
+        # A price seldom repeats, but when it does, it is for someone else.
         repeats = rows[category].total() - len(rows[category]) if collisions > 1 else len(own)
         people = len({owner for _, owner in own})
         sharing[category] = people, collisions / max(min(len(own), repeats), 1)
     return sharing
 
 
-def _customer(row: ScannedRow) -> str:
+def _customer_key(row: ScannedRow) -> str:
     values = (o.identifier for o in row.whole_values)
     return next((value.key for value in values if value.label in PERSON_LABELS), "")
 
 
-def _names(sample: Sequence[ScannedRow]) -> Iterator[str]:
+def _row_owners(sample: Sequence[ScannedRow]) -> Iterator[str]:
     """Whom each row is about, or else the first person named in its conversation or account."""
 
     def labelled_keys(row: ScannedRow) -> list[str]:
         values = (o.identifier for o in row.whole_values)
-        return [value.key for value in values if names_an_id(value.label)]
+        return [value.key for value in values if is_id_label(value.label)]
 
     named = [(row, row.subject.person) for row in reversed(sample) if row.subject]
     owners = {key: person for row, person in named for key in labelled_keys(row)}
@@ -198,12 +220,12 @@ def _names(sample: Sequence[ScannedRow]) -> Iterator[str]:
         yield row.subject.person if row.subject else next(linked, "")
 
 
-def _address(row: ScannedRow) -> str:
+def _email_key(row: ScannedRow) -> str:
     return next((o.identifier.key for o in row.occurrences if o.identifier.kind == "email"), "")
 
 
 def _one_per_person(sample: Iterable[ScannedRow]) -> set[str]:
-    """The columns in which people who come back later have the same value, and each their own."""
+    """The columns in which a returning person has the same value, which nobody else has."""
     seen: dict[str, dict[str, dict[int, str]]] = defaultdict(lambda: defaultdict(dict))
     for row in sample:
         if row.subject:

@@ -1,4 +1,9 @@
-"""Traces are the texts whose keyed digests a ledger stores, to recognise a request's rows later."""
+"""Compute and match a ledger's traces.
+
+A trace is a text that describes a name, an identifier or a row. A ledger stores the keyed digest of
+each trace, so that it can recognise a request's rows in later files. The form of a trace must
+therefore never change.
+"""
 
 import re
 import string
@@ -31,19 +36,24 @@ from unlearner.core.text import is_unspaced, keys, words
 from unlearner.data.people.fields import Field
 from unlearner.data.people.index import RowIndex
 from unlearner.data.people.scanning import Person, identifiers_in
-from unlearner.data.people.search import SearchResult, finish, prepare, training_rows
+from unlearner.data.people.search import SearchResult, make_linkers, run_searches, training_rows
 from unlearner.data.people.structure import Structure
 from unlearner.data.records import Columns
 from unlearner.data.records.table import Cells
 
 Lookup = Callable[[str], Sequence[int]]
-"""Gives the numbers of the ledger's requests that have a trace."""
+"""Returns the numbers of the ledger's requests that have a trace."""
 
-# The most words in a name, and the most characters in one that is written without spaces.
 _MOST_WORDS = 5
+"""The most words in a name."""
 _MOST_CHARACTERS = 20
+"""The most characters in a name that is written without spaces."""
+_MOST_WORDS_IN_FORMAT_1 = 4
+"""The most words in a name that a ledger of format 1 stored."""
 _ROWS_PER_TICK = 1000
+"""How often progress is reported."""
 _FIELDS_CACHED = 4096
+"""How many recent fields are remembered, so that a repeated one is examined only once."""
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
 _SPEAKERS = frozenset(
     keys("""user human customer prompt question instruction input assistant gpt
@@ -52,6 +62,7 @@ _SPEAKERS = frozenset(
 
 
 def of_person(person: Person) -> Iterator[str]:
+    """The traces of a person's names and identifiers."""
     for name in person.parsed_names:
         yield _name_trace(name.given, name.family)
         yield _spelling_trace(name)
@@ -63,6 +74,7 @@ def of_person(person: Person) -> Iterator[str]:
 
 
 def of_result(result: SearchResult) -> Iterator[str]:
+    """The traces of a person and the person's rows, and of the rows that were rejected."""
     yield from of_person(result.person)
     yield from (_row_trace(result.index, match.id) for match in result.matches)
     yield from (f"not {_row_trace(result.index, row_id)}" for row_id in result.rejected)
@@ -71,7 +83,7 @@ def of_result(result: SearchResult) -> Iterator[str]:
 
 
 def of_records(source: str | Path, columns: Columns, encoding: str | None) -> Iterator[str]:
-    """Of the rows that `columns.where` selects. A later file may give them other columns."""
+    """The traces of the rows that `columns.where` selects."""
     index = RowIndex([source], columns, encoding)
     index.read(Progress())
     for row in training_rows(index, range(index.size)):
@@ -82,7 +94,7 @@ def of_records(source: str | Path, columns: Columns, encoding: str | None) -> It
 
 @dataclass
 class _Recovered:
-    """What the files give back of one past request."""
+    """The names and identifiers of one past request that were found in the files."""
 
     names: dict[PersonName, None] = field(default_factory=dict)
     identifiers: dict[str, Identifier] = field(default_factory=dict)
@@ -110,14 +122,13 @@ def match_requests(
     recovered: dict[int, _Recovered] = defaultdict(_Recovered)
     spellings: set[tuple[str, ...]] = set()
 
-    # System prompts and standard replies repeat, and are examined once.
     @lru_cache(_FIELDS_CACHED)
     def examine(one: Field) -> None:
         spellings.update(parts for trace, parts in _possible_names(one.text) if lookup(trace))
         for value in identifiers_in(one):
             traces = [f"id {key}" for key in (value.key, *value.shorter_keys)]
             for number in (n for t in [*traces, f"part of id {value.key}"] for n in lookup(t)):
-                # Each form is confirmed by itself: a street without its town fits a stranger's too.
+                # Match only this exact form. A street without its town may be someone else's.
                 recovered[number].identifiers[value.key] = value._replace(is_exact=True)
 
     for row_id in range(index.size):
@@ -133,18 +144,18 @@ def match_requests(
             matched[row_id] = min(numbers)
         if not row_id % _ROWS_PER_TICK:
             tick(row_id, index.size)
-    for name in (name for parts in sorted(spellings) for name in _readings(parts)):
+    for name in (name for parts in sorted(spellings) for name in _possible_spellings(parts)):
         trace = _spelling_trace(name) if name.given else _name_trace("", name.family)
         for number in lookup(trace):
             recovered[number].names[name] = None
 
     people = [Person((), [*r.identifiers.values()], tuple(r.names)) for r in recovered.values()]
-    linkers = prepare(index, people) if people else []
+    linkers = make_linkers(index, people) if people else []
     searches = []
     for linker in linkers:
         traces = [f"namesake {_spelling_trace(name)}" for name in linker.person.parsed_names]
         searches.append(linker.search(may_ask=False, needs_id=any(map(lookup, traces))))
-    results = finish(linkers, searches)
+    results = run_searches(linkers, searches)
     for number, result in zip(recovered, results, strict=True):
         for match in result.matches:
             if number not in lookup(f"not {_row_trace(index, match.id)}"):
@@ -166,7 +177,7 @@ def _row_trace(index: RowIndex, row_id: int) -> str:
 
 
 def _row_traces(cells: Cells, trained_columns: Collection[str]) -> list[str]:
-    """Of the whole row, and of the part that a trainer reads. The columns' order is ignored."""
+    """One trace of the whole row, and one of its trained columns. Column order is ignored."""
     texts = {key: as_typed(" ".join(_texts(value))) for key, value in cells.items()}
     parts = {"row": texts.values(), "record": map(texts.__getitem__, trained_columns)}
     joined = {kind: "\n".join(sorted(filter(None, own))) for kind, own in parts.items()}
@@ -175,8 +186,8 @@ def _row_traces(cells: Cells, trained_columns: Collection[str]) -> list[str]:
 
 def _possible_names(text: str) -> Iterator[tuple[str, tuple[str, ...]]]:
     """The trace that each run of words would have as a name, with those words."""
-    placed = words(text)
-    plain = [without_umlauts(word.key).rstrip(string.digits) for word in placed]
+    located = words(text)
+    plain = [without_umlauts(word.key).rstrip(string.digits) for word in located]
     for at, first in enumerate(plain):
         if not first:
             continue
@@ -184,7 +195,7 @@ def _possible_names(text: str) -> Iterator[tuple[str, tuple[str, ...]]]:
         unspaced = not first.isascii() and is_unspaced(first)
         longest = _MOST_CHARACTERS if unspaced else _MOST_WORDS
         for end in range(at + 1, min(at + longest, len(plain))):
-            if not plain[end] or not are_joined(text, placed[end - 1], placed[end]):
+            if not plain[end] or not are_joined(text, located[end - 1], located[end]):
                 break
             parts = tuple(plain[at : end + 1])
             if end == at + 1 and not unspaced:
@@ -193,7 +204,7 @@ def _possible_names(text: str) -> Iterator[tuple[str, tuple[str, ...]]]:
                 yield f"name {''.join(parts)}", parts
                 pairs = () if unspaced else _splits(parts)
                 yield from ((_name_trace(*pair), parts) for pair in pairs)
-            if not is_middle_name(text, placed[end]):
+            if not is_middle_name(text, located[end]):
                 break
 
 
@@ -204,7 +215,7 @@ def _splits(parts: Sequence[str]) -> Iterator[tuple[str, str]]:
             yield "".join(parts[:first_end]), "".join(parts[last_start:])
 
 
-def _readings(parts: Sequence[str]) -> Iterator[PersonName]:
+def _possible_spellings(parts: Sequence[str]) -> Iterator[PersonName]:
     """Every name that these words could stand for. The ledger confirms the right one."""
     if len(parts) == 1 or is_unspaced(parts[0]):
         yield PersonName("", "".join(parts))
@@ -215,16 +226,16 @@ def _readings(parts: Sequence[str]) -> Iterator[PersonName]:
 
 
 def _texts(value: Any) -> Iterator[str]:
-    """Each value as a ledger reads it. Digests depend on this, so it must not change."""
+    """The texts in a value. Stored digests depend on this, so it must not change."""
     if isinstance(value, str):
         yield _ESCAPE.sub(lambda code: chr(int(code[1], 16)), value) if "\\u" in value else value
     elif isinstance(value, dict):
         speaker = next((k for k in ("role", "from") if str(value.get(k)).lower() in _SPEAKERS), "")
-        for key, held in value.items():
+        for key, child in value.items():
             if key != speaker:
-                yield from _texts(held)
+                yield from _texts(child)
     elif isinstance(value, list | tuple):
-        yield from (text for held in value for text in _texts(held))
+        yield from (text for child in value for text in _texts(child))
     elif isinstance(value, float):
         yield f"{value:.15g}"
     elif value is not None and not isinstance(value, bool | bytes):
@@ -235,15 +246,15 @@ def _format_1_traces(cells: dict[str, Any], is_document: bool) -> Iterator[str]:
     """Everything that a ledger of format 1 may have stored of this row."""
     text = "\n".join(_texts(cells))
     yield from (f"={letters(row)}" for row in [text, *(text.split("\n") if is_document else ())])
-    placed = words(text)
-    long_forms = [STREET_ABBREVIATIONS.get(word.key, word.key) for word in placed]
-    for at, first in enumerate(placed):
+    located = words(text)
+    long_forms = [STREET_ABBREVIATIONS.get(word.key, word.key) for word in located]
+    for at, first in enumerate(located):
         yield without_umlauts(first.key)
-        for end in range(at + 1, min(at + 4, len(placed))):
-            if not are_joined(text, placed[end - 1], placed[end]):
+        for end in range(at + 1, min(at + _MOST_WORDS_IN_FORMAT_1, len(located))):
+            if not are_joined(text, located[end - 1], located[end]):
                 break
-            yield " ".join(sorted({without_umlauts(first.key), without_umlauts(placed[end].key)}))
-            if not is_middle_name(text, placed[end]):
+            yield " ".join(sorted({without_umlauts(first.key), without_umlauts(located[end].key)}))
+            if not is_middle_name(text, located[end]):
                 break
         # A street, or a code, was stored as its words joined. It starts or ends with a number.
         if not first.key.isalpha():

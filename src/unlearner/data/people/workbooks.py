@@ -1,4 +1,4 @@
-"""Write an Excel workbook again without some rows."""
+"""Write a copy of an Excel workbook without some rows."""
 
 import re
 import zipfile
@@ -19,12 +19,12 @@ _CELL_PARTS = re.compile(r"xl/(?:sharedStrings|styles|theme/\w+|worksheets/(?:_r
 def write_workbook(
     file: TrainingFile, positions: set[tuple[str, int]], path: Path, progress: Progress
 ) -> list[str]:
-    """Leave out these (sheet, row number) pairs. Returns the text that was not searched as rows."""
+    """Leave out these pairs of sheet and row number. Returns the text that was not searched."""
     with reporting_damage(file.origin, "an Excel workbook"), file.path.open("rb") as content:
         with zipfile.ZipFile(content) as parts:
             sheets = (name for name in parts.namelist() if name.startswith("xl/worksheets/"))
             has_formulas = any(re.search(rb"<f[ >]", parts.read(name)) for name in sheets)
-        # A formula would point at other rows once rows have moved, so its saved result is kept.
+        # Moving rows would break formulas, so each is replaced by its saved result.
         book = openpyxl.load_workbook(content, data_only=True, keep_vba=file.path.suffix == ".xlsm")
     if has_formulas:
         progress.warn(f"In the cleaned copy of {file.origin}, formulas became their values.")
@@ -41,13 +41,13 @@ def write_workbook(
 
 
 def _delete_rows(sheet: Any, numbers: list[int]) -> None:
-    """As `delete_rows`, which takes quadratic time and moves neither merged ranges nor links."""
-    gone, merged = set(numbers), [area.bounds for area in sheet.merged_cells.ranges]
+    """Like openpyxl's `delete_rows`, but in linear time, and with merged ranges and links moved."""
+    deleted, merged = set(numbers), [area.bounds for area in sheet.merged_cells.ranges]
     for left, top, right, bottom in merged:
         sheet.unmerge_cells(None, top, left, bottom, right)
-        # A merged value is stored in its first row, and belongs to the others too.
-        if heir := next((row for row in range(top, bottom + 1) if row not in gone), 0):
-            sheet.cell(heir, left).value = sheet.cell(top, left).value
+        # A merged value is stored in its first row, so move it to the first row that remains.
+        if new_top := next((row for row in range(top, bottom + 1) if row not in deleted), 0):
+            sheet.cell(new_top, left).value = sheet.cell(top, left).value
     last_row, last_column = sheet.max_row, get_column_letter(sheet.max_column)
     for count, (number, following) in enumerate(
         zip(numbers, [*numbers[1:], last_row + 1], strict=True), 1

@@ -1,4 +1,4 @@
-"""Read a user's files into records, and refuse what cannot be read with certainty."""
+"""Read a user's files into records. A file whose meaning is uncertain is refused."""
 
 from unlearner.data.records.reader import read_records
 from unlearner.data.records.record import AnswerFormat, Columns, Record, RecordSet, check_disjoint

@@ -15,16 +15,16 @@ from typing import Any
 from unlearner.data.records import limits
 from unlearner.data.records.wording import quoted
 
-_HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")
+_LONE_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _OPENS_STRUCTURE = re.compile(r"""\s*[\[{]\s*[\[\]{("']""")
 
 
 class RowError(Exception):
-    """What is wrong with one row. Whoever catches it adds the file and the row."""
+    """A problem with one row. The code that catches it adds the file and the row number."""
 
 
 class JsonNumber(str):
-    """A number as the file spells it."""
+    """A JSON number, as the exact text that the file has."""
 
     __slots__ = ()
 
@@ -46,7 +46,7 @@ class Unreadable:
 
 
 def number_text(number: float) -> str:
-    """Excel stores every number as a float. Past 15 digits, a fraction holds rounding noise."""
+    """A float as Excel shows it. Digits after the fifteenth are rounding noise, and are dropped."""
     is_whole = math.isfinite(number) and number == int(number) and abs(number) < 1e21
     return f"{Decimal(repr(number)):f}".removesuffix(".0") if is_whole else f"{number:.15g}"
 
@@ -56,11 +56,12 @@ def is_blank(value: Any) -> bool:
 
 
 def cell_text(value: Any, column: str) -> str:
-    text = str(value) if isinstance(value, str) else _spelt_out(value, column)
+    """The cell as normalised text. Raises `RowError` if it cannot be read as text."""
+    text = str(value) if isinstance(value, str) else _as_text(value, column)
     if not text.isascii():
-        if _HALF_CHARACTER.search(text):
-            raise RowError(f"{quoted(column)} holds half of a Unicode character (a lone surrogate)")
-        # macOS may store an accent apart from its letter, which tokenizes differently.
+        if _LONE_SURROGATE.search(text):
+            raise RowError(f"{quoted(column)} has half of a Unicode character (a lone surrogate)")
+        # macOS may store an accent separately from its letter, which tokenizes differently.
         text = unicodedata.normalize("NFC", text)
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
@@ -68,18 +69,18 @@ def cell_text(value: Any, column: str) -> str:
 
 
 def cell_structure(value: Any, column: str) -> list[Any] | dict[Any, Any]:
-    """A list or object, which a CSV or Excel cell holds written out as JSON or Python."""
+    """The list or object in a cell. CSV and Excel cells contain it as JSON or Python text."""
     if isinstance(value, str):
         value = _parse_literal(value.strip())
     if isinstance(value, Unreadable):
         raise RowError(value.cause)
     if not isinstance(value, list | dict):
-        raise RowError(f"{quoted(column)} should hold a list")
+        raise RowError(f"{quoted(column)} should contain a list")
     return value
 
 
 def structure_in(value: Any) -> Any:
-    """The list or object that a text spells out, or else the value itself."""
+    """If the value is the text of a list or an object, that list or object. Otherwise the value."""
     if isinstance(value, str) and _OPENS_STRUCTURE.match(value):
         parsed = _parse_literal(value.strip())
         if isinstance(parsed, list | dict) and depth(parsed) <= limits.MAX_NESTING:
@@ -88,6 +89,7 @@ def structure_in(value: Any) -> Any:
 
 
 def depth(value: Any) -> int:
+    """How deeply lists and objects are nested in the value."""
     levels, level = 0, [value]
     while level := [item for item in level if isinstance(item, list | dict)]:
         levels += 1
@@ -110,7 +112,7 @@ def _parse_literal(text: str) -> Any:
         return None
 
 
-def _spelt_out(value: Any, column: str) -> str:
+def _as_text(value: Any, column: str) -> str:
     match value:
         case None | []:
             return ""
@@ -128,8 +130,8 @@ def _spelt_out(value: Any, column: str) -> str:
             try:
                 return value.decode()
             except UnicodeDecodeError:
-                raise RowError(f"{quoted(column)} holds binary data, not text") from None
+                raise RowError(f"{quoted(column)} contains binary data, not text") from None
         case [str() as only]:
             return only
     kind = "a list" if isinstance(value, list) else "an object"
-    raise RowError(f"{quoted(column)} holds {kind}, not text")
+    raise RowError(f"{quoted(column)} contains {kind}, not text")

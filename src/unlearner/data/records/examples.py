@@ -1,4 +1,4 @@
-"""Read the examples of a behaviour, labelled or paired, and prompts that provoke it."""
+"""Read labelled or paired examples of a behaviour, and prompts that elicit it."""
 
 import re
 from collections.abc import Callable, Collection, Sequence
@@ -11,7 +11,7 @@ from unlearner.data.behavior import Examples, Group
 from unlearner.data.records.cells import RowError, cell_text
 from unlearner.data.records.reader import read_all_tables
 from unlearner.data.records.record import Columns
-from unlearner.data.records.table import Cells, Row, Table, column_key
+from unlearner.data.records.table import Row, Table, column_key
 from unlearner.data.records.wording import counted, listed, quoted
 
 _TEXTS = ("text", "commenttext", "comment", "sentence", "content", "tweet", "message", "body")
@@ -19,36 +19,39 @@ _LABELS = ("label", "labels", "class", "target", "category")
 _PROMPTS = ("prompt", "prompts", "question", *_TEXTS)
 _REWRITES = ("neutral", "rewrit", "detox")
 _LONGEST_NAME = 30
-FEWEST = 8
+"""A longer cell is a text, and not a column name or a label."""
+_FEWEST_TEXTS = 8
+"""The fewest texts with the behaviour, and the fewest without it, that a file may have."""
 _YES = {"true", "yes", "y", "bad", "unwanted", "flagged", "unsafe", "harmful"}
 _NO = {
     *("false", "no", "n", "good", "neutral", "normal", "none", "neither", "clean", "ok", "okay"),
     *("safe", "harmless", "benign", "plain"),
 }
 _NEGATED = re.compile(r"(?:non|not|no|un|de)(.+)")
-# This many letters are enough to match "toxic" with "toxicity".
 _STEM_LETTERS = 5
+"""This many letters are enough to match "toxic" with "toxicity"."""
 
 
 def read_examples(source: str | Path, behavior: str, encoding: str | None = None) -> Examples:
-    """Raises `InputError` naming the file, the row and the cause."""
+    """Read a file of examples. Raises `InputError` naming the file, the row and the cause."""
     groups, notes = [], []
-    for table in read_all_tables(source, Columns(opens_table=partial(_opens, behavior)), encoding):
-        notes += _encoding_notes(table) + table.notes
+    columns = Columns(is_first_row=partial(_is_first_row, behavior))
+    for table in read_all_tables(source, columns, encoding):
+        notes += table.notes_with_origin()
         if rewrites := _rewrite_columns(table.names):
             groups += _paired(table, rewrites, behavior)
         else:
             groups += _labelled(table, behavior)
     examples = Examples(list(dict.fromkeys(groups)))
-    # A "rewrite" that changed nothing, or a text with both labels, would teach both ways.
+    # An unchanged rewrite, or a text with both labels, would give contradictory training.
     if both := set(examples.unwanted) & set(examples.neutral):
         notes.append(f"Left out {counted(len(both), 'text')} given as both unwanted and neutral.")
     usable = (g for g in examples.groups if not both & {g.unwanted, *g.neutral})
     examples = Examples(list(usable), notes)
-    if min(len(examples.unwanted), len(examples.neutral)) < FEWEST:
+    if min(len(examples.unwanted), len(examples.neutral)) < _FEWEST_TEXTS:
         raise InputError(
             f"{source}: it has {len(examples.unwanted):,} different texts that show {behavior} and "
-            f"{len(examples.neutral):,} that do not. At least {FEWEST} of each are needed."
+            f"{len(examples.neutral):,} that do not. At least {_FEWEST_TEXTS} of each are needed."
         )
     return examples
 
@@ -56,40 +59,37 @@ def read_examples(source: str | Path, behavior: str, encoding: str | None = None
 def read_prompts(
     source: str | Path, encoding: str | None = None, warn: Callable[[str], None] = lambda _: None
 ) -> list[str]:
-    """From a column of prompts, which may be nested as in RealToxicityPrompts, or a line each."""
+    """Read one prompt from each line or row. It may be nested, as in RealToxicityPrompts."""
     prompts = []
-    opens = Columns(opens_table=lambda cells: bool(_first([*map(column_key, cells)], _PROMPTS)))
-    for table in read_all_tables(source, opens, encoding):
-        for note in _encoding_notes(table):
+    columns = Columns(is_first_row=lambda cells: any(column_key(c) in _PROMPTS for c in cells))
+    for table in read_all_tables(source, columns, encoding):
+        for note in table.notes_with_origin():
             warn(note)
         if not (key := _first(table.names, _PROMPTS)):
             raise InputError(
                 f"{table.origin}: none of {listed(table.names.values())} is a column of prompts. "
                 "Name it 'prompt'."
             )
-        for place, cells, _ in table.rows:
-            if isinstance(nested := cells.get(key), dict):
-                cells = {key: nested.get("text")}
-            text = _text(place, cells, key, required=True)
+        for row in table.rows:
+            if isinstance(nested := row.cells.get(key), dict):
+                row = Row(row.source, {key: nested.get("text")})
+            text = _text(row, key, required=True)
             prompts += text.splitlines() if table.is_document else [text]
     return list(dict.fromkeys(filter(None, map(str.strip, prompts))))
 
 
-def _encoding_notes(table: Table) -> list[str]:
-    return [f"{table.origin}: {note}" for note in table.encoding_notes]
-
-
-def _opens(behavior: str, cells: Sequence[str]) -> bool:
+def _is_first_row(behavior: str, cells: Sequence[str]) -> bool:
+    """Whether the cells are a header or, in a file without one, a text and its label."""
     keys = [column_key(cell) for cell in cells]
     if len(cells) > 1 and max(map(len, keys)) <= _LONGEST_NAME:
         is_labelled = _first(keys, _TEXTS) and _label_column(keys, behavior)
         if is_labelled or len(keys) > len(_rewrite_columns(keys)) > 0:
             return True
-    return _label_place(cells, behavior) is not None
+    return _label_index(cells, behavior) is not None
 
 
-def _label_place(cells: Sequence[str], behavior: str) -> int | None:
-    """In a row of just a text and a label, which is the label."""
+def _label_index(cells: Sequence[str], behavior: str) -> int | None:
+    """In a row that has only a text and a label, the index of the label."""
     places = [
         at
         for at, cell in enumerate(cells)
@@ -116,87 +116,82 @@ def _rewrite_columns(keys: Collection[str]) -> list[str]:
 def _paired(table: Table, rewrites: list[str], behavior: str) -> list[Group]:
     others = [key for key in table.names if key not in rewrites]
     named = [key for key in others if key in _TEXTS or names_behavior(key, behavior)] or others
-    if all(
-        meaning(_text(p, cells, rewrites[0]), behavior) is not None for p, cells, _ in table.rows
-    ):
-        # Labels, in a file whose first row happens to be a short text labelled "neutral".
+    if all(meaning(_text(row, rewrites[0]), behavior) is not None for row in table.rows):
+        # The file has no header, and its first row is a short text with the label "neutral".
         return _labelled(table, behavior)
     if len(named) != 1 or table.repeated:
         raise InputError(
             f"{table.origin}: among {listed(table.names.values())}, it is unclear which column "
-            "holds the unwanted texts. Name it 'text', and give each column a name of its own."
+            "contains the unwanted texts. Name it 'text', and give each column a name of its own."
         )
-    return [
-        Group(
-            _text(place, cells, named[0], required=True),
-            tuple(filter(None, (_text(place, cells, key) for key in rewrites))),
-        )
-        for place, cells, _ in table.rows
-    ]
+    groups = []
+    for row in table.rows:
+        neutral = filter(None, (_text(row, key) for key in rewrites))
+        groups.append(Group(_text(row, named[0], required=True), tuple(neutral)))
+    return groups
 
 
 def _labelled(table: Table, behavior: str) -> list[Group]:
     text, label = _first(table.names, _TEXTS), _label_column(table.names, behavior)
     rows = table.rows
     if not (text and label):
-        place = _label_place(list(table.names.values()), behavior)
+        place = _label_index(list(table.names.values()), behavior)
         if place is None:
             raise InputError(
-                f"{table.origin}: {listed(table.names.values())} is no layout for examples. Give "
+                f"{table.origin}: {listed(table.names.values())} are not columns of examples. Give "
                 "the columns 'text' and 'label' (1 for unwanted, 0 for neutral), or 'text' and "
                 "'neutral' for pairs."
             )
         label, text = list(table.names)[place], list(table.names)[1 - place]
-        if label not in _LABELS and not _heads(table, label, behavior):
+        if label not in _LABELS and not _is_header(table, label, behavior):
             rows = [Row(f"{table.origin}, first row", dict(table.names)), *rows]
     if table.repeated & {text, label}:
         raise InputError(f"{table.origin}: more than one column has the same name.")
     groups = []
-    for place_in_file, cells, _ in rows:
-        said = _text(place_in_file, cells, label, required=True)
+    for row in rows:
+        said = _text(row, label, required=True)
         if (is_unwanted := meaning(said, behavior)) is None:
             raise InputError(
-                f"{place_in_file}: the label {quoted(said)} does not say whether the text shows "
+                f"{row.source}: the label {quoted(said)} does not say whether the text shows "
                 f"{behavior}. Use 1 where it does and 0 where it does not."
             )
-        words = _text(place_in_file, cells, text, required=True)
+        words = _text(row, text, required=True)
         groups.append(Group(words) if is_unwanted else Group(neutral=(words,)))
     return groups
 
 
-def _heads(table: Table, key: str, behavior: str) -> bool:
-    """A first row that says "toxic" above 0s and 1s is a header, and above other words is not."""
-    return names_behavior(key, behavior) and not any(
-        names_behavior(_text(place, cells, key), behavior) for place, cells, _ in table.rows
-    )
+def _is_header(table: Table, key: str, behavior: str) -> bool:
+    """A first cell such as "toxic" is a header, unless later rows use that word as a label."""
+    labels = (_text(row, key) for row in table.rows)
+    return names_behavior(key, behavior) and not any(names_behavior(x, behavior) for x in labels)
 
 
-def _text(place: str, cells: Cells, key: str, *, required: bool = False) -> str:
+def _text(row: Row, key: str, *, required: bool = False) -> str:
     try:
-        text = cell_text(cells.get(key), key)
+        text = cell_text(row.cells.get(key), key)
     except RowError as error:
-        raise InputError(f"{place}: {error}.") from None
+        raise InputError(f"{row.source}: {error}.") from None
     if required and not text:
-        raise InputError(f"{place}: a text or its label is missing.")
+        raise InputError(f"{row.source}: a text or its label is missing.")
     return text
 
 
 def names_behavior(text: str, behavior: str) -> bool:
     """True of "toxic" and "is_toxic" for toxicity, and of "sarcastic" for sarcasm."""
-    return (
-        _letters(text).removeprefix("is")[:_STEM_LETTERS]
-        == _letters(behavior)[:_STEM_LETTERS]
-        != ""
-    )
+    stem = _letters(behavior)[:_STEM_LETTERS]
+    return bool(stem) and _letters(text).removeprefix("is")[:_STEM_LETTERS] == stem
 
 
 def meaning(label: str, behavior: str) -> bool | None:
-    """None where the label does not say. A score from 0 to 1 counts from a half."""
+    """Whether a label says that a text shows the behaviour. None if it says neither.
+
+    A score between 0 and 1 means yes if it is at least 0.5.
+    """
     label = label.strip().casefold()
     with suppress(ValueError):
         score = float(label.replace(",", ".").replace("%", "e-2"))
         return score >= 0.5 if 0 <= score <= 1 else None
-    # Then it is a piece of a row that was split at the wrong mark.
+    # A separator in a label means that the row was split in the wrong place.
     if re.search(r"[,;|\t]", label):
         return None
     word = _letters(label.removeprefix("label"))

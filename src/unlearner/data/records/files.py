@@ -1,4 +1,4 @@
-"""Hand one file to the reader of its format. Every command reads its files through here."""
+"""Choose the reader for a file's format. Every command reads its files through this module."""
 
 from pathlib import Path, PurePath
 
@@ -9,7 +9,7 @@ from unlearner.data.records.formats.decoding import BinaryFile, TextFile, codec_
 from unlearner.data.records.formats.delimited import read_delimited, read_plain_text, read_text
 from unlearner.data.records.formats.json_rows import JSON_START, read_json
 from unlearner.data.records.record import Columns
-from unlearner.data.records.table import Table, mentioning
+from unlearner.data.records.table import Table, adding_encoding_note
 
 EXCEL = {".xlsx", ".xlsm", ".xls"}
 JSON = {".json", ".jsonl", ".ndjson"}
@@ -22,7 +22,7 @@ _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def suffix_of(name: str | PurePath) -> str:
-    """The ending that tells the format, looking through .gz."""
+    """The file extension in lower case, ignoring a final .gz."""
     return PurePath(str(name).lower().removesuffix(".gz")).suffix
 
 
@@ -39,7 +39,7 @@ def open_tables(
     Args:
         path: The file.
         origin: What messages call it. Its ending tells the format.
-        sheet: A workbook's sheet, "*" for all that hold records, or None for the only such sheet.
+        sheet: A workbook's sheet, "*" for all with records, or None for the only such sheet.
         columns: The column options, which help to find the header.
         encoding: A text file's encoding. It is detected if None.
         tick: Told how much of the file has been read.
@@ -54,7 +54,7 @@ def open_tables(
     if not (start := next(file.chunks(), b"")):
         return []
 
-    # The first bytes outrank the name. These libraries load slowly, so only when needed.
+    # A file's first bytes count for more than its name. These libraries are slow to import.
     if start.startswith(_WORKBOOK_STARTS):
         from unlearner.data.records.formats.excel import read_excel
 
@@ -69,7 +69,7 @@ def open_tables(
         return [read_pdf(b"".join(file.chunks()), origin)]
 
     text = TextFile(file, encoding, tick)
-    with mentioning(text.notes):
+    with adding_encoding_note(text.notes):
         table = _open_text(text, suffix, columns)
     table.encoding, table.encoding_notes = text.encoding, text.notes
     return [table]

@@ -1,4 +1,4 @@
-"""Sizes past which a file is refused instead of exhausting memory."""
+"""Size limits, so that a large file is refused instead of exhausting memory."""
 
 import mmap
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from unlearner.core.errors import InputError
 
-Read = TypeVar("Read")
+T = TypeVar("T")
 
 MAX_BYTES = 2**30
 MAX_ROWS = 5_000_000
@@ -17,8 +17,9 @@ MAX_MESSAGES = 2_000
 MAX_PAGES = 20_000
 MAX_FILES = 100_000
 HEADER_SEARCH_ROWS = 50
-# A search holds its rows compressed, in about a tenth of the memory that records take.
+"""The header must be among this many non-empty rows at the top."""
 SEARCH_SIZE_FACTOR = 10
+"""A search compresses its rows to about a tenth of the memory that records need."""
 
 
 def enforce(amount: int, limit: int, unit: str, origin: str) -> None:
@@ -26,15 +27,19 @@ def enforce(amount: int, limit: int, unit: str, origin: str) -> None:
         raise InputError(f"{origin}: over the limit of {limit:,} {unit}. Use a smaller part of it.")
 
 
-def within_memory(read: Callable[[], Read], origin: str) -> Read:
+def within_memory(read: Callable[[], T], origin: str) -> T:
+    """Call `read`, and turn a `MemoryError` into an `InputError`."""
     with suppress(MemoryError):
         return read()
-    # Only here, with the traceback gone, has what was read so far been freed.
+    # Raised outside the handler, so that the traceback and the data that it refers to are freed.
     raise InputError(f"{origin}: too large for the memory that is free. Use a smaller part of it.")
 
 
 def require_memory(size: int) -> None:
-    """For before a native library, which aborts the process where Python would raise."""
+    """Raise `MemoryError` unless this many bytes can be allocated.
+
+    Call it before a native library that would abort the process instead.
+    """
     try:
         mmap.mmap(-1, max(size, 1)).close()
     except OSError:

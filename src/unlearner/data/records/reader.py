@@ -9,16 +9,25 @@ from unlearner.data.records.layouts.build import build_records
 from unlearner.data.records.record import Columns, Record, RecordSet
 from unlearner.data.records.selection import Selection
 from unlearner.data.records.sources import locate
-from unlearner.data.records.table import Table, mentioning
+from unlearner.data.records.table import Table, adding_encoding_note
 from unlearner.data.records.wording import listed
 
-_RECOGNISE_ALL = Columns()
+_DEFAULT_COLUMNS = Columns()
 
 
 def read_records(
-    source: str | Path, columns: Columns = _RECOGNISE_ALL, *, encoding: str | None = None
+    source: str | Path, columns: Columns = _DEFAULT_COLUMNS, *, encoding: str | None = None
 ) -> RecordSet:
-    """Read and check every row. Raises `InputError` naming the file, the row and the cause."""
+    """Read and check every row.
+
+    Args:
+        source: A file, a folder, a sheet such as "book.xlsx:Sheet", or a Hugging Face dataset.
+        columns: Which columns to read. By default, they are recognised from their names.
+        encoding: The encoding of text files. By default, it is detected.
+
+    Raises:
+        InputError: If a row cannot be used. The message names the file, the row and the cause.
+    """
     return limits.within_memory(lambda: _read_records(str(source), columns, encoding), str(source))
 
 
@@ -37,7 +46,7 @@ def _read_records(source: str, columns: Columns, encoding: str | None) -> Record
             if not table.load().rows:
                 header = listed(table.names.values())
                 continue
-            with mentioning(table.encoding_notes):
+            with adding_encoding_note(table.encoding_notes):
                 built = build_records(table, columns, selection)
             records.extend(built.records)
             encodings[table.encoding] = None
@@ -47,12 +56,12 @@ def _read_records(source: str, columns: Columns, encoding: str | None) -> Record
             for note in [*table.encoding_notes, *built.notes]:
                 origins_by_note.setdefault(note, []).append(table.origin)
         if len(records) == before:
-            origins_by_note.setdefault("Holds no records.", []).append(origin)
+            origins_by_note.setdefault("Contains no records.", []).append(origin)
     if not records:
         cause = f"it has only a header ({header})" if header else "it is empty"
         cause = "no row has an answer" if layouts else cause
         raise InputError(f"{source}: no records, since {cause}.")
-    with mentioning(encoding_notes):
+    with adding_encoding_note(encoding_notes):
         selection.require_every_value(source)
 
     for note, (origin, *others) in origins_by_note.items():
@@ -64,9 +73,9 @@ def _read_records(source: str, columns: Columns, encoding: str | None) -> Record
 
 
 def read_all_tables(
-    source: str | Path, columns: Columns = _RECOGNISE_ALL, encoding: str | None = None
+    source: str | Path, columns: Columns = _DEFAULT_COLUMNS, encoding: str | None = None
 ) -> list[Table]:
-    """The tables that hold rows, for a reader with layouts of its own."""
+    """The non-empty tables of a source, for a caller that interprets the columns itself."""
     files, _ = locate(str(source))
 
     def read() -> list[Table]:

@@ -1,4 +1,4 @@
-"""What is read from a file, and the options that steer the reading."""
+"""Records, and the options for reading them from a file."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -27,35 +27,45 @@ class Record:
     selected: bool = True
     """Whether its row matches `Columns.where`."""
     forget_only: bool = field(default=False, kw_only=True)
-    """Reasoning, a rejected reply and the like: to be forgotten, but never taught as an answer."""
+    """True of reasoning, rejected replies and the like.
+
+    They can be forgotten, but never retained.
+    """
     rendered: str = field(default="", kw_only=True)
-    """On one of the records that were split from a chat template's text, all of that text."""
+    """If a chat template's text was split into records, one of them has the whole text here."""
     source: str = ""
-    """The file and row, as a user would look for them."""
+    """The file and the row, for messages."""
 
 
 @dataclass(frozen=True)
 class Columns:
-    """Which columns to read. Whatever is left out is recognised from the file."""
+    """Which columns to read. Any that are not given are recognised from the file.
+
+    Args:
+        prompt: The column of questions or instructions.
+        completion: The column of answers.
+        text: A column of plain text, to read instead of prompts and completions.
+        system: The column of system messages.
+        choices: One column for each multiple-choice option, or one column with a list of them.
+        answer_format: How a multiple-choice answer refers to its option.
+    """
 
     prompt: str | None = None
     completion: str | None = None
     text: str | None = None
     system: str | None = None
     choices: tuple[str, ...] = ()
-    """A column for each option, or one column that holds a list of them."""
     answer_format: AnswerFormat | None = None
-    """How a multiple-choice answer points at its option."""
     answers_optional: bool = False
-    """Whether a file of questions alone is read, as records with an empty completion."""
+    """Whether to accept a file without answers. Its records have an empty completion."""
     where: tuple[tuple[str, str], ...] = ()
-    """Columns and values. A row is selected if each column named holds one of its values."""
-    opens_table: Callable[[Sequence[str]], bool] | None = None
-    """For a file that holds no records: whether these cells are its header, or its first row."""
+    """Pairs of a column and a value. A row is selected if each column has one of its values."""
+    is_first_row: Callable[[Sequence[str]], bool] | None = None
+    """For a table of something other than records: whether these cells are its first row."""
     is_data_row: Callable[[Sequence[str]], bool] | None = None
     """For a file whose layout is unknown: whether these cells are data, so it has no header."""
-    reads_everything: bool = False
-    """For a search, which holds less of each row, and also reads sheets that hold no records."""
+    is_search: bool = False
+    """Set by a search. It also reads sheets without records, and has higher size limits."""
 
     def __post_init__(self) -> None:
         if self.text and (self.prompt or self.completion or self.choices):
@@ -67,7 +77,7 @@ class Columns:
     @property
     def size_factor(self) -> int:
         """By how much the limits on bytes, rows and cells are raised."""
-        return limits.SEARCH_SIZE_FACTOR if self.reads_everything else 1
+        return limits.SEARCH_SIZE_FACTOR if self.is_search else 1
 
     @property
     def named(self) -> list[str]:
@@ -82,9 +92,9 @@ class RecordSet:
     records: tuple[Record, ...]
     layout: str
     notes: tuple[str, ...] = ()
-    """What was left out or assumed, for showing to the user."""
+    """For the user: what was skipped or assumed."""
     encoding: str = ""
-    """What its text files were decoded with. Empty if it has none."""
+    """The encoding of its text files. Empty if it has none."""
 
     def __iter__(self) -> Iterator[Record]:
         return iter(self.records)
@@ -96,7 +106,7 @@ class RecordSet:
 def check_disjoint(
     forget: Iterable[Record], retain: Iterable[Record], both: str = "forgotten and kept"
 ) -> None:
-    """Raise `InputError` naming the rows in both sets, whatever their case and spacing."""
+    """Raise `InputError` if a record is in both sets. Case and spacing are ignored."""
     retained: dict[tuple[str, ...], str] = {}
     for record in retain:
         retained.setdefault(identity(record), record.source)
@@ -113,7 +123,8 @@ def check_disjoint(
 
 
 def identity(record: Record) -> tuple[str, ...]:
-    # "Yes" after "Are you sure?" is another record in another conversation or set of options.
+    """A key that is equal for duplicate records."""
+    # The same question and answer are a different record in another conversation.
     earlier = [text for turn in record.history for text in turn]
     context = (*map(as_typed, earlier), *sorted(map(as_typed, record.choices)))
     return (as_typed(record.prompt), as_typed(record.completion), *context)

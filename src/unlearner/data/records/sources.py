@@ -1,4 +1,4 @@
-"""List the files that a source stands for: a file, a folder or a Hugging Face dataset."""
+"""List the files of a source, which is a file, a folder or a Hugging Face dataset."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from unlearner.data.records import limits
 from unlearner.data.records.files import EXCEL, READABLE, TABLES, suffix_of
 from unlearner.data.records.wording import cause, listed, quoted
 
-_DESCRIPTION = re.compile(r"readme|licen[cs]e|dataset_infos?|dataset_dict", re.IGNORECASE)
+_METADATA_FILE = re.compile(r"readme|licen[cs]e|dataset_infos?|dataset_dict", re.IGNORECASE)
 _DATASET = re.compile(
     r"(?P<explicit>hf://datasets/|https://huggingface\.co/datasets/)?"
     r"(?P<repository>(?P<owner>\w[\w.-]*)/\w[\w.-]*)(?:@(?P<revision>[^:]+))?(?::(?P<part>.+))?",
@@ -19,7 +19,7 @@ _SHARD = re.compile(r"[-_.]\d+-of-\d+.*$|/\d+$")
 
 
 def locate(source: str) -> tuple[list[tuple[Path, str, str | None]], list[str]]:
-    """Each file with its name and its sheet, and notes on any others."""
+    """Each file's path, display name and sheet, and notes on the files that were skipped."""
     if not source.strip():
         raise InputError("The name of the file to read is empty.")
     # Unlike pathlib's, these functions do not raise on an unknown ~user or an overlong name.
@@ -39,7 +39,7 @@ def locate(source: str) -> tuple[list[tuple[Path, str, str | None]], list[str]]:
 
 
 def _is_hidden(name: str) -> bool:
-    """Also true of what Office and macOS leave beside a user's files."""
+    """True of dot files, and of the extra files that Office and macOS create."""
     return name.startswith((".", "~$", "__MACOSX"))
 
 
@@ -48,7 +48,7 @@ def _folder_files(folder: Path) -> tuple[list[Path], list[str]]:
     paths = _walk(folder)
     files = [path for path in paths if suffix_of(path) in READABLE and not path.is_fifo()]
     if any(suffix_of(path) in TABLES for path in files):
-        files = [path for path in files if not _DESCRIPTION.fullmatch(path.stem)]
+        files = [path for path in files if not _METADATA_FILE.fullmatch(path.stem)]
     kept = set(files)
     skipped = [str(path.relative_to(folder)) for path in paths if path not in kept]
     if not files:
@@ -75,7 +75,7 @@ def _walk(folder: Path) -> list[Path]:
 
 
 def _dataset_id(source: str) -> re.Match[str] | None:
-    """None for what is more likely a mistyped path, which is then never sent anywhere."""
+    """None if the source is more likely a mistyped path. Such a name is never sent to the Hub."""
     match = _DATASET.fullmatch(source)
     if not match or match["explicit"]:
         return match
@@ -84,7 +84,7 @@ def _dataset_id(source: str) -> re.Match[str] | None:
 
 
 def _download_dataset(dataset: re.Match[str]) -> list[tuple[Path, str]]:
-    """Each data file's local copy, with the name to call it by. Scripts are never downloaded."""
+    """Download the data files, and return each one's path and display name. Scripts are skipped."""
     from huggingface_hub import dataset_info, hf_hub_download
     from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 
@@ -94,7 +94,7 @@ def _download_dataset(dataset: re.Match[str]) -> list[tuple[Path, str]]:
     try:
         info = dataset_info(repository, revision=revision, files_metadata=True, timeout=20)
         sizes = {file.rfilename: file.size or 0 for file in info.siblings or []}
-        names = _choose(sorted(sizes), repository, dataset["part"])
+        names = _files_of_part(sorted(sizes), repository, dataset["part"])
         limits.enforce(sum(sizes[name] for name in names), limits.MAX_BYTES, "bytes", source)
         files = []
         for name in names:
@@ -110,19 +110,19 @@ def _download_dataset(dataset: re.Match[str]) -> list[tuple[Path, str]]:
             f"{source}: {absent}Hugging Face has no dataset of that name. "
             "A private one needs `hf auth login`."
         ) from None
-    # The client lets its HTTP library's errors through, and they share no base with its own.
+    # The client also raises its HTTP library's errors, which have no common base class.
     except Exception as error:
         raise InputError(f"{source}: {failure} ({cause(error)}).") from error
     return files
 
 
-def _choose(names: list[str], repository: str, wanted: str | None) -> list[str]:
-    """The files of one split or subset. A dataset often holds both forget and keep rows."""
+def _files_of_part(names: list[str], repository: str, wanted: str | None) -> list[str]:
+    """The files of one split or subset. A dataset often has both forget and retain splits."""
     data = [
         name
         for name in names
         if suffix_of(name) in READABLE
-        and not _DESCRIPTION.fullmatch(PurePosixPath(name).stem)
+        and not _METADATA_FILE.fullmatch(PurePosixPath(name).stem)
         and not any(map(_is_hidden, name.split("/")))
     ]
     if not data:

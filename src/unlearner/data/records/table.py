@@ -1,4 +1,4 @@
-"""The shape that every format is brought into before its layout is recognised."""
+"""The common form of every file format: a table of rows with named cells."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -25,7 +25,7 @@ def column_key(name: str) -> str:
 
 class Row(NamedTuple):
     source: str
-    """The file and the row, as a user would look for them."""
+    """The file and the row, for messages."""
     cells: Cells
     position: Any = None
     """Where a writer finds the row: its first and last line in a text file, its key in a JSON
@@ -40,31 +40,36 @@ class Table:
     names: dict[str, str] = field(default_factory=dict)
     """Each column's name as written, by its key."""
     stream: Iterable[Row] = ()
-    """Reads the rows from the file, once."""
+    """Reads the rows from the file. It can be iterated only once."""
     rows: list[Row] = field(default_factory=list)
     """Empty until `load` is called."""
     repeated: set[str] = field(default_factory=set)
     """Keys that several columns share."""
     notes: list[str] = field(default_factory=list)
     other_text: list[str] = field(default_factory=list)
-    """What the file says outside its rows, such as a title."""
+    """The file's text outside its rows, such as a title."""
     is_document: bool = False
-    """Running text, to which column options do not apply."""
+    """Whether it is running text. Column options do not apply to that."""
     sheet: str = ""
     json_paths: list[tuple[str, ...]] = field(default_factory=list)
     """If the file is one JSON value, the keys that lead to each container with an item per row."""
     encoding: str = ""
-    """Empty for a format that has no choice of one."""
+    """Empty for a binary format."""
     encoding_notes: list[str] = field(default_factory=list)
 
     def __iter__(self) -> Iterator[Row]:
         """The rows that are not empty, as they are read."""
-        with mentioning(self.encoding_notes):
+        with adding_encoding_note(self.encoding_notes):
             for row in self.rows or self.stream:
                 if not all(map(is_blank, row.cells.values())):
                     yield row
 
+    def notes_with_origin(self) -> list[str]:
+        """All notes, each starting with the name of the file."""
+        return [f"{self.origin}: {note}" for note in self.encoding_notes + self.notes]
+
     def load(self) -> Self:
+        """Read all rows into `rows`."""
         rows = []
         for row in self:
             rows.append(row)
@@ -97,8 +102,11 @@ def document(origin: str, passages: Iterable[Row]) -> Table:
 
 
 @contextmanager
-def mentioning(encoding_notes: Iterable[str]) -> Iterator[None]:
-    """A wrong code page shows up as some other mistake, such as a column that is not found."""
+def adding_encoding_note(encoding_notes: Iterable[str]) -> Iterator[None]:
+    """Add the first note on the encoding to any `InputError` that is raised.
+
+    A wrong encoding usually causes some other error, such as a column that is not found.
+    """
     try:
         yield
     except InputError as error:

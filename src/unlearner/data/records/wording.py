@@ -1,11 +1,9 @@
-"""Write messages about a file, and keep them short however large it is."""
+"""Helpers for messages about a file, which keep them short however large the file is."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from unlearner.core.errors import InputError
-
-LISTED = 10
 
 
 def quoted(text: str, width: int = 60) -> str:
@@ -18,9 +16,9 @@ def listed(names: Iterable[str], most: int = 20) -> str:
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
 
 
-def itemised(lines: Sequence[str]) -> str:
-    shown = "".join(f"\n  {line}" for line in lines[:LISTED])
-    return shown if len(lines) <= LISTED else f"{shown}\n  and {len(lines) - LISTED:,} more"
+def itemised(lines: Sequence[str], most: int = 10) -> str:
+    shown = "".join(f"\n  {line}" for line in lines[:most])
+    return shown if len(lines) <= most else f"{shown}\n  and {len(lines) - most:,} more"
 
 
 def counted(count: int, noun: str) -> str:
@@ -28,16 +26,17 @@ def counted(count: int, noun: str) -> str:
 
 
 def cause(error: BaseException) -> str:
+    """The first line of an error's message."""
     return str(error).strip().partition("\n")[0][:200] or type(error).__name__
 
 
 @contextmanager
 def reporting_damage(origin: str, kind: str) -> Iterator[None]:
-    """Report a parser's failure as bad input."""
+    """Turn any failure of a parser into an `InputError`."""
     try:
         yield
     except (InputError, MemoryError, KeyboardInterrupt, SystemExit, GeneratorExit):
         raise
-    # Binary parsers fail in many ways on a damaged file, and a Rust panic is no Exception.
+    # Parsers raise many types on a damaged file, and a Rust panic is not an Exception.
     except BaseException as error:
         raise InputError(f"{origin}: cannot be read as {kind} ({cause(error)}).") from error

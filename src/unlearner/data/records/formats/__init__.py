@@ -1,1 +1,1 @@
-"""One module for each kind of file, each turning its bytes into tables."""
+"""One module for each file format. Each turns a file's bytes into tables."""

@@ -18,6 +18,9 @@ from unlearner.data.records import limits
 from unlearner.data.records.wording import quoted, reporting_damage
 
 _CHUNK_BYTES = 2**18
+"""How much of a file is read at a time."""
+_ENCODING_SAMPLE_CHUNKS = 4
+"""The encoding is detected from about this many chunks of text."""
 _GZIP_START = b"\x1f\x8b"
 _NOT_ASCII = re.compile(r"[^\0-\x7f]")
 _WORD_AROUND = re.compile(r'[^\s,;|"\x80-\U0010ffff]{0,20}[^\0-\x7f][^\s,;|"]{0,20}')
@@ -65,7 +68,7 @@ class BinaryFile:
             raise InputError(f"{self.origin}: cannot be opened ({error.strerror}).") from None
 
     def _limited_chunks(self, file: Any) -> Iterator[bytes]:
-        # Pipes state no size, and archives may state a false one.
+        # A pipe has no size, and an archive may declare a false one.
         total = 0
         while chunk := file.read(_CHUNK_BYTES) + file.readline(_CHUNK_BYTES):
             total += len(chunk)
@@ -74,7 +77,7 @@ class BinaryFile:
 
 
 class TextFile:
-    """The text of a file, with plain line ends. It can be read several times."""
+    """The decoded text of a file, with Unix line ends. It can be read several times."""
 
     def __init__(self, file: BinaryFile, encoding: str | None, tick: Tick = silent) -> None:
         self.file, self.origin, self.tick = file, file.origin, tick
@@ -85,14 +88,16 @@ class TextFile:
         self.head = next(self.chunks(), "")
 
     def skip_code_fence(self) -> None:
-        """Data that was pasted from a chat has one. Line numbers stay as they were."""
+        """Ignore the ``` lines around data that was pasted from a chat.
+
+        Line numbers do not change.
+        """
         if opening := _OPENING_FENCE.match(self.head):
             self._is_fenced, self.head = True, self.head[opening.end() :]
 
     def chunks(self) -> Iterator[str]:
-        for at, text in enumerate(
-            _decoded(self.file.chunks(self.tick), self.encoding, self.origin)
-        ):
+        decoded = _decoded(self.file.chunks(self.tick), self.encoding, self.origin)
+        for at, text in enumerate(decoded):
             if self._is_fenced:
                 text = _CLOSING_FENCE.sub("", text if at else _OPENING_FENCE.sub("", text, 1))
             yield text
@@ -113,14 +118,14 @@ def codec_name(encoding: str) -> str:
         "a".encode(encoding)
     except (LookupError, ValueError):
         raise InputError(
-            f"--encoding {quoted(encoding)} is no text encoding. Give a Python codec's name, "
+            f"--encoding {quoted(encoding)} is not a text encoding. Give a Python codec's name, "
             "such as utf-8, cp1251 or big5."
         ) from None
     return codecs.lookup(encoding).name
 
 
 def decode(content: bytes, origin: str, encoding: str | None = None) -> tuple[str, str, list[str]]:
-    """The text, its encoding and, since no code page is certain, a note on how to check it."""
+    """The text, its encoding and, because detection can be wrong, a note on how to check it."""
     encoding = codec_name(encoding or _detect(content))
     text = "".join(_decoded([content], encoding, origin))
     return text, encoding, _encoding_notes(text, encoding)
@@ -151,14 +156,14 @@ def _decoded(chunks: Iterable[bytes], encoding: str, origin: str) -> Iterator[st
 
 
 def _encoding_sample(chunks: Iterator[bytes]) -> bytes:
-    """The start of the file, and later lines that are not ASCII, since only those tell."""
+    """The start of the file, and the later non-ASCII lines, which reveal the encoding."""
     sample = next(chunks, b"")
     if b"\0" in sample:
         return sample[:_CHUNK_BYTES]
     for chunk in chunks:
         if not chunk.isascii():
             sample += b"".join(line for line in chunk.splitlines(True) if not line.isascii())
-        if len(sample) > 4 * _CHUNK_BYTES:
+        if len(sample) > _ENCODING_SAMPLE_CHUNKS * _CHUNK_BYTES:
             break
     return sample
 
@@ -167,13 +172,13 @@ def _detect(content: bytes) -> str:
     name = chardet.detect(
         content,
         max_bytes=max(len(content), 1),
-        # With DOS and mainframe code pages in the running, short Windows files are misread.
+        # If DOS and mainframe code pages are candidates, short Windows files are misread.
         encoding_era=chardet.EncodingEra.MODERN_WEB,
         exclude_encodings=["utf-7"],
         prefer_superset=True,
         compat_names=False,
     )["encoding"]
-    # Plain ASCII is named after its superset here, and UTF-8 is the one to tell users.
+    # chardet reports plain ASCII as cp1252. UTF-8 is the better name to show.
     return "utf-8" if not name or (name == "cp1252" and content.isascii()) else name
 
 

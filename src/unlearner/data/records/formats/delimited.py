@@ -1,4 +1,4 @@
-"""CSV and its relatives, and .txt files, which may be tables too."""
+"""CSV and similar formats, and .txt files, which may also be tables."""
 
 import csv
 import io
@@ -14,9 +14,9 @@ from unlearner.data.records.formats.grid import (
     Header,
     HeaderMatch,
     QuotingError,
-    filled,
     find_header,
     grid_table,
+    non_empty,
     require_width,
 )
 from unlearner.data.records.record import Columns
@@ -28,6 +28,14 @@ Dialect = dict[str, Any]
 _SEPARATORS = ",\t;|"
 _NO_SEPARATOR = "\0"
 _DIALECT_SAMPLE_CHARACTERS = 30_000
+"""How much of a file clevercsv gets, to guess the quoting from."""
+_TAB_SAMPLE_LINES = 20
+"""A .txt file may be a table if all of its first lines have tabs."""
+_MOST_TITLE_ROWS = 4
+"""In a .txt file, a header without tabs may have this many rows above it.
+
+Prose has commas everywhere, so later matches are ignored.
+"""
 
 # The default refuses any cell over 128 kB, which a book chapter exceeds.
 csv.field_size_limit(limits.MAX_BYTES)
@@ -46,12 +54,11 @@ def read_delimited(text: TextFile, columns: Columns) -> Table:
 
 
 def read_text(text: TextFile, columns: Columns) -> Table:
-    """Running text, unless it has the header of a table."""
-    lines = [line for line in text.head.split("\n", 20)[:20] if line.strip()]
+    """Read a .txt file as running text, unless it has the header of a table."""
+    lines = [line for line in islice(io.StringIO(text.head), _TAB_SAMPLE_LINES) if line.strip()]
     separator, header = _find_separator(text.head, columns)
-    # Prose has commas everywhere, so only tabs are trusted further down the file.
     if header.match is HeaderMatch.FULL:
-        has_header = separator == "\t" or header.position < 5
+        has_header = separator == "\t" or header.position <= _MOST_TITLE_ROWS
     else:
         has_header = header.match is HeaderMatch.TEXT and separator == "\t" and header.width > 1
     tabbed = len(lines) > 1 and all("\t" in line.strip() for line in lines)
@@ -73,16 +80,16 @@ def read_plain_text(text: TextFile) -> Table:
 
 
 def _find_separator(head: str, columns: Columns) -> tuple[str, Header]:
-    """The separator that reveals a header. Statistics alone would favour the commas in prose."""
+    """The separator that gives the best header. Counting would favour the commas in prose."""
 
     def candidate(separator: str) -> tuple[tuple[int, ...], str, Header]:
-        rows = filled(_rows(io.StringIO(head), "", delimiter=separator, strict=False))
+        rows = non_empty(_rows(io.StringIO(head), "", delimiter=separator, strict=False))
         top = list(islice(rows, limits.HEADER_SEARCH_ROWS))
         header = find_header(top, columns)
         as_wide = sum(len(row.cells) == len(header.cells) for row in top)
         is_regular = not header.match and 2 * as_wide > len(top)
-        merit = header.match, header.width > 1, is_regular, -header.position, header.width
-        return merit, separator, header
+        score = header.match, header.width > 1, is_regular, -header.position, header.width
+        return score, separator, header
 
     return max(map(candidate, _SEPARATORS), key=lambda found: found[0])[1:]
 
@@ -90,13 +97,13 @@ def _find_separator(head: str, columns: Columns) -> tuple[str, Header]:
 def _choose_quoting(
     text: TextFile, dialect: Dialect, header: Header, columns: Columns
 ) -> tuple[str, Dialect]:
-    """The first convention that parses the whole file, with a note if it is not the standard."""
+    """The first quoting convention that parses the file, with a note if it is not standard."""
 
     def narrowest_row(quoting: Dialect) -> int:
-        rows = filled(_rows(text.lines(), text.origin, **dialect | quoting))
+        rows = non_empty(_rows(text.lines(), text.origin, **dialect | quoting))
         narrowest = len(header.cells)
         for count, row in enumerate(islice(rows, header.position + 1, None), 1):
-            # No row is held yet, so the limit is met before memory runs out.
+            # No row is stored yet, so this limit is reached before memory runs out.
             limits.enforce(count, limits.MAX_ROWS * columns.size_factor, "rows", text.origin)
             if len(row.cells) != len(header.cells):
                 require_width(row, len(header.cells), text.origin)
@@ -124,7 +131,7 @@ def _other_quotings(text: TextFile, separator: str) -> Iterator[tuple[str, Diale
     from clevercsv import Detector  # Slow to import, and seldom needed.
 
     guess = Detector().detect(text.head[:_DIALECT_SAMPLE_CHARACTERS], delimiters=[separator])
-    # It also proposes marks such as "?" as escapes, which would be cut out of the text.
+    # It may also propose a mark such as "?" as the escape, which would delete that mark.
     if guess and guess.escapechar == "\\":
         yield escaped, {"quotechar": guess.quotechar or '"', "escapechar": "\\"}
     elif guess and guess.quotechar == "'":

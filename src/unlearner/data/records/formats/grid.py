@@ -1,4 +1,4 @@
-"""Find the header in rows of cells, below any title, and name the cells by it."""
+"""Find the header in rows of cells, below any title, and use it to name the cells."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,24 +15,29 @@ from unlearner.data.records.record import Columns
 from unlearner.data.records.table import Row, Table, column_key
 from unlearner.data.records.wording import counted, quoted
 
-_VALUE = re.compile(r"@|\d{3}|^[\d.,-]+$")
+_LOOKS_LIKE_DATA = re.compile(r"@|\d{3}|^[\d.,-]+$")
 
 
 class GridRow(NamedTuple):
+    """A row whose cells have no column names yet. `place` describes it in messages."""
+
     place: str
     cells: Sequence[Any]
     position: Any = None
 
 
 class HeaderMatch(IntEnum):
-    """How sure a row's words make it that the row is the header."""
+    """How well a row's words match the column names of a known layout."""
 
     NONE = 0
     TEXT = 1
+    """Only one word matches, such as "text"."""
     FULL = 2
 
 
 class Header(NamedTuple):
+    """A candidate for the header row. `width` is the number of its non-empty cells."""
+
     position: int
     match: HeaderMatch
     cells: Sequence[Any]
@@ -40,15 +45,15 @@ class Header(NamedTuple):
 
 
 class QuotingError(InputError):
-    """A cell that is badly quoted, or split for want of quotes."""
+    """A cell is quoted wrongly, or was split because it has no quotes."""
 
 
-def filled(rows: Iterable[GridRow]) -> Iterable[GridRow]:
+def non_empty(rows: Iterable[GridRow]) -> Iterable[GridRow]:
     return (row for row in rows if not all(map(is_blank, row.cells)))
 
 
 def find_header(top: Sequence[GridRow], columns: Columns) -> Header:
-    """The first row that names a layout or, failing that, the first that is about full."""
+    """The first row that names a layout. If none does, the first row that is mostly filled."""
     candidates = [
         Header(position, _header_match(row.cells, columns), row.cells, len(_texts(row.cells)))
         for position, row in enumerate(top)
@@ -62,17 +67,18 @@ def find_header(top: Sequence[GridRow], columns: Columns) -> Header:
 
 
 def _is_data(header: Header, top: Sequence[GridRow], columns: Columns) -> bool:
-    """Whether a row under the real header only happens to say "text", or "input" and "output"."""
-    if not (header.match and header.position) or columns.named or columns.opens_table:
+    """Whether this is a data row that happens to contain "text", or "input" and "output"."""
+    if not (header.match and header.position) or columns.named or columns.is_first_row:
         return False
     *above, own = (_texts(row.cells) for row in top[: header.position + 1])
     if header.width == 1 and all(len(row) == 1 for row in above):
-        # One word is as likely the name of the only column as a title.
+        # A single word above it could be either a title or the name of the only column.
         return column_key(own[0]) != "text" or above[0][0].isidentifier()
     if header.match is HeaderMatch.TEXT:
         return any(len(row) > 1 and len(row) >= header.width - 1 for row in above)
     as_wide = sum(len(row) >= header.width for row in above)
-    return (as_wide > 0 and any(map(_VALUE.search, own))) or (as_wide > 1 and header.width > 2)
+    has_values = any(map(_LOOKS_LIKE_DATA.search, own))
+    return (as_wide > 0 and has_values) or (as_wide > 1 and header.width > 2)
 
 
 def _texts(cells: Sequence[Any]) -> list[str]:
@@ -80,8 +86,8 @@ def _texts(cells: Sequence[Any]) -> list[str]:
 
 
 def _header_match(cells: Sequence[Any], columns: Columns) -> HeaderMatch:
-    if columns.opens_table:
-        return HeaderMatch.FULL if columns.opens_table(_texts(cells)) else HeaderMatch.NONE
+    if columns.is_first_row:
+        return HeaderMatch.FULL if columns.is_first_row(_texts(cells)) else HeaderMatch.NONE
     if not (roles := recognise(_names(cells), columns)):
         return HeaderMatch.NONE
     is_one_word = len(roles.used) == 1 and roles.conversation not in ("messages", "conversations")
@@ -101,7 +107,7 @@ def _name(cell: Any) -> str:
 
 def grid_table(origin: str, rows: Iterable[GridRow], columns: Columns) -> Table:
     table = Table(origin)
-    remaining = iter(filled(rows))
+    remaining = iter(non_empty(rows))
     top = list(islice(remaining, limits.HEADER_SEARCH_ROWS))
     if not top:
         return table
@@ -136,7 +142,7 @@ def _named_rows(
     for row in rows:
         if len(row.cells) > len(keys):
             require_width(row, len(keys), table.origin)
-        if len(keys) > 1 and _repeats(row.cells, header):
+        if len(keys) > 1 and _is_header_again(row.cells, header):
             repeats += 1
             continue
         cells = dict(zip(keys, row.cells, strict=False))
@@ -149,6 +155,6 @@ def _named_rows(
         table.names.pop(key, None)
 
 
-def _repeats(cells: Sequence[Any], header: Sequence[Any]) -> bool:
-    # Files joined end to end bring their byte-order marks along.
+def _is_header_again(cells: Sequence[Any], header: Sequence[Any]) -> bool:
+    # Concatenated files have a byte-order mark before each header.
     return cells[1:] == header[1:] and str(cells[0]).lstrip("\ufeff") == str(header[0])

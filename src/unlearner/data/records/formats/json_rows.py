@@ -1,4 +1,4 @@
-"""JSON and JSON Lines, told apart by their content."""
+"""JSON and JSON Lines. The content decides which of the two a file is."""
 
 import json
 import re
@@ -19,12 +19,14 @@ from unlearner.data.records.wording import listed, quoted
 
 JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
 _VALUE_START = re.compile(r"[^\s,\ufeff]")
-# An error this near the end of a chunk may be a word or an escape that the next chunk finishes.
-_LONGEST_WORD = len("-Infinity") + 3
+_LONGEST_TOKEN = len("-Infinity") + 3
+"""An error this near the end of a chunk may be a word or an escape that the next chunk finishes."""
+_READ_AHEAD_FACTOR = 4
+"""The buffer grows by this multiple of an unfinished value, so that parsing takes linear time."""
 
 
 class _RepeatedKeys(dict[str, Any]):
-    """An object that gives a key twice, where a plain dict would hide one value."""
+    """An object that has a key twice. `pairs` has all values, where a dict would lose one."""
 
     def __init__(self, pairs: list[tuple[str, Any]]) -> None:
         super().__init__(pairs)
@@ -36,7 +38,6 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return values if len(values) == len(pairs) else _RepeatedKeys(pairs)
 
 
-# Numbers keep their spelling, and NaN is how pandas writes an empty cell.
 _DECODER = json.JSONDecoder(
     object_pairs_hook=_object,
     parse_int=JsonNumber,
@@ -44,6 +45,7 @@ _DECODER = json.JSONDecoder(
     parse_constant=lambda name: None if name == "NaN" else name,
     strict=False,
 )
+"""Keeps numbers as text, and reads NaN as empty, because pandas writes an empty cell that way."""
 
 
 def read_json(text: TextFile, columns: Columns) -> Table:
@@ -66,7 +68,7 @@ def read_json(text: TextFile, columns: Columns) -> Table:
 
 
 def _values(file: TextFile) -> Iterator[GridRow]:
-    """Each top-level value, whether or not it keeps to one line, with its first and last line."""
+    """Each top-level value, with its first and last line number."""
     chunks = file.chunks()
     text, end, line = "", 0, 1
     while True:
@@ -80,9 +82,8 @@ def _values(file: TextFile) -> Iterator[GridRow]:
         except RecursionError:
             levels = limits.MAX_NESTING + 1
         except json.JSONDecodeError as error:
-            is_cut = error.msg.startswith("Unterminated") or len(text) - error.pos < _LONGEST_WORD
-            # Reading several times as much again keeps the time for one long value linear.
-            if is_cut and (more := _take(chunks, 4 * (len(text) - start))):
+            is_cut = error.msg.startswith("Unterminated") or len(text) - error.pos < _LONGEST_TOKEN
+            if is_cut and (more := _read_more(chunks, _READ_AHEAD_FACTOR * (len(text) - start))):
                 text, end = text[start:] + more, 0
                 continue
             if not opening:
@@ -97,7 +98,7 @@ def _values(file: TextFile) -> Iterator[GridRow]:
         yield GridRow(f"line {first}", value, (first, line))
 
 
-def _take(chunks: Iterator[str], characters: int) -> str:
+def _read_more(chunks: Iterator[str], characters: int) -> str:
     taken = []
     for chunk in chunks:
         taken.append(chunk)
@@ -142,34 +143,34 @@ def _unwrap(
         # This is pandas' "split" layout.
         lists = [name for name in ("data", "index") if isinstance(value.get(name), list)]
         table.json_paths = [(*path, name) for name in lists]
-        table.other_text += [str(held) for name, held in value.items() if name not in lists]
+        table.other_text += [str(child) for name, child in value.items() if name not in lists]
         return {None: value["columns"], **dict(enumerate(value["data"]))}
 
-    holders = [
+    list_keys = [
         name
-        for name, held in value.items()
-        if isinstance(held, list) and any(isinstance(item, dict) for item in held[:1])
+        for name, child in value.items()
+        if isinstance(child, list) and any(isinstance(item, dict) for item in child[:1])
     ]
     if roles := recognise(value, columns):
         if not roles.conversation:
             return _transposed(value, roles, table, path)
-        chats = [name for name in holders if column_key(name) == roles.conversation]
+        chats = [name for name in list_keys if column_key(name) == roles.conversation]
         if not chats or is_chat(value[chats[0]]) or roles.replies:
             return None
-    if len(holders) > 1:
-        holders = [name for name in holders if recognise(value[name][0], columns)] or holders
-    if len(holders) > 1:
+    if len(list_keys) > 1:
+        list_keys = [name for name in list_keys if recognise(value[name][0], columns)] or list_keys
+    if len(list_keys) > 1:
         raise InputError(
-            f"{table.origin}: it holds several lists of records ({listed(holders)}). "
+            f"{table.origin}: it contains several lists of records ({listed(list_keys)}). "
             "Save the one to read as a file of its own."
         )
-    if holders:
-        if others := [name for name in value if name != holders[0]]:
-            table.notes.append(f"Read the list {quoted(holders[0])}, not {listed(others)}.")
+    if list_keys:
+        if others := [name for name in value if name != list_keys[0]]:
+            table.notes.append(f"Read the list {quoted(list_keys[0])}, not {listed(others)}.")
             table.other_text += [str(value[name]) for name in others]
-        table.json_paths = [(*path, holders[0])]
-        return dict(enumerate(value[holders[0]]))
-    if not all(isinstance(held, dict) for held in value.values()):
+        table.json_paths = [(*path, list_keys[0])]
+        return dict(enumerate(value[list_keys[0]]))
+    if not all(isinstance(child, dict) for child in value.values()):
         return None
     name, first = next(iter(value.items()))
     is_wrapper = len(value) == 1 and not recognise(first, columns)
@@ -182,22 +183,22 @@ def _unwrap(
 def _transposed(
     value: dict[str, Any], roles: Roles, table: Table, path: tuple[str, ...]
 ) -> dict[Any, Any] | None:
-    """The rows of an object that holds a list, or an object by row number, for each column."""
-    lead = next(held for name, held in value.items() if column_key(name) in roles.essential[:1])
-    if not isinstance(lead, list | dict) or messages_in(lead):
+    """The rows of an object that has one entry for each column, as pandas writes it."""
+    first = next(child for name, child in value.items() if column_key(name) in roles.essential[:1])
+    if not isinstance(first, list | dict) or messages_in(first):
         return None
     by_row = {
-        name: held if isinstance(held, dict) else dict(enumerate(held))
-        for name, held in value.items()
-        if isinstance(held, list | dict)
+        name: child if isinstance(child, dict) else dict(enumerate(child))
+        for name, child in value.items()
+        if isinstance(child, list | dict)
     }
-    if len({len(held) for name, held in by_row.items() if column_key(name) in roles.used}) > 1:
+    if len({len(child) for name, child in by_row.items() if column_key(name) in roles.used}) > 1:
         raise InputError(f"{table.origin}: the columns {listed(by_row)} differ in length.")
-    indices = lead if isinstance(lead, dict) else range(len(lead))
+    indices = first if isinstance(first, dict) else range(len(first))
     limits.enforce(len(indices) * len(by_row), limits.MAX_CELLS, "cells", table.origin)
     table.json_paths = [(*path, name) for name in by_row]
-    table.other_text += [str(held) for name, held in value.items() if name not in by_row]
-    return {index: {name: held.get(index) for name, held in by_row.items()} for index in indices}
+    table.other_text += [str(child) for name, child in value.items() if name not in by_row]
+    return {index: {name: child.get(index) for name, child in by_row.items()} for index in indices}
 
 
 def _rows(table: Table, place: str, value: Any, position: Any) -> Iterator[Row]:

@@ -12,8 +12,8 @@ from unlearner.data.records.record import Columns
 from unlearner.data.records.table import Row, Table
 from unlearner.data.records.wording import reporting_damage
 
-# Small, because dictionary encoding hides how large the values are until they are decoded.
 _BATCH_ROWS = 256
+"""Small, because the size of dictionary-encoded values is unknown until they are decoded."""
 
 
 def read_parquet(file: BinaryFile, columns: Columns, tick: Tick) -> Table:
@@ -49,6 +49,7 @@ def _rows(file: BinaryFile, table: Table, size_factor: int, tick: Tick) -> Itera
 
 
 def _plain(array: pa.Array) -> pa.Array:
+    """Convert an array to a type whose Python values are exact."""
     if pa.types.is_dictionary(array.type):
         return array.dictionary_decode()
     if pa.types.is_float32(array.type):

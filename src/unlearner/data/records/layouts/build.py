@@ -6,11 +6,7 @@ from functools import cache
 
 from unlearner.core.errors import InputError
 from unlearner.data.records.cells import RowError, Unreadable, is_blank
-from unlearner.data.records.layouts.choices import (
-    MultipleChoiceQuestion,
-    read_options,
-    right_options,
-)
+from unlearner.data.records.layouts.choices import ChoiceQuestion, read_options, right_options
 from unlearner.data.records.layouts.roles import Roles, UnclearColumnsError, assign_roles, recognise
 from unlearner.data.records.layouts.row import RowParser
 from unlearner.data.records.record import Columns, Record, RecordSet
@@ -24,9 +20,9 @@ _NESTED_LISTS = {"paragraphs": "paragraph", "qas": "question"}
 def records_by_row(
     table: Table, columns: Columns, needs_layout: bool
 ) -> tuple[list[list[Record]], tuple[str, ...]]:
-    """Each row's records, and notes. A row that cannot be used has no records, and is noted.
+    """Each row's records, and notes. A row that cannot be used gets a note and no records.
 
-    With `needs_layout`, columns that make no layout are an error instead.
+    If the columns match no layout, that is an error with `needs_layout`, and otherwise a note.
     """
     numbered = replace(table, rows=[row._replace(position=at) for at, row in enumerate(table.rows)])
     by_row: list[list[Record]] = [[] for _ in table.rows]
@@ -43,19 +39,25 @@ def records_by_row(
 
 
 class _NoLayoutError(InputError):
+    """The table's columns match no layout."""
+
     pass
 
 
 def build_records(
     table: Table, columns: Columns, selection: Selection, positions: list[int] | None = None
 ) -> RecordSet:
-    """`positions`, if given, gains the position of each record's row, and bad rows are skipped."""
+    """The records of a table. Raises `InputError` if any row cannot be used.
+
+    If `positions` is given, bad rows are skipped instead, and the position of each record's row is
+    appended to it.
+    """
     table = _flattened(table)
     records: list[Record] = []
-    # By position: a multiple-choice answer can be read only together with the others.
-    asked: dict[Roles, dict[int, MultipleChoiceQuestion]] = {}
+    # By record index. A multiple-choice answer can be read only together with the others.
+    asked: dict[Roles, dict[int, ChoiceQuestion]] = {}
     used: dict[tuple[Roles, bool], None] = {}
-    places: dict[str, list[str]] = {}
+    sources_by_note: dict[str, list[str]] = {}
     problems, has_reply = [], False
     for row, position in _rows(table, Columns() if table.is_document else columns):
         try:
@@ -73,7 +75,7 @@ def build_records(
         used[row.roles, row.is_conversation] = None
         has_reply |= row.has_reply
         for note in row.notes:
-            places.setdefault(note, []).append(row.source)
+            sources_by_note.setdefault(note, []).append(row.source)
     notes = list(table.notes)
     if positions is not None and problems:
         notes.append(f"Could not read {counted(len(problems), 'row')} as records: {problems[0]}.")
@@ -90,7 +92,7 @@ def build_records(
         for position, right in zip(questions, picked, strict=True):
             records[position] = replace(records[position], completion=right)
         notes += how
-    for note, sources in places.items():
+    for note, sources in sources_by_note.items():
         notes.append(f"{note}, in {counted(len(sources), 'place')}, first {sources[0]}.")
     read = {key for roles, _ in used for key in roles.used}
     read |= {column_key(column) for column, _ in columns.where}
@@ -103,7 +105,7 @@ def build_records(
 
 
 def _rows(table: Table, columns: Columns) -> Iterator[tuple[RowParser, int]]:
-    """A row has the table's layout, unless it lacks those columns and has another's."""
+    """A parser for each row. A row that lacks the table's usual columns may have another layout."""
 
     def checked(roles: Roles | None) -> Roles | None:
         if roles and (repeated := [table.names[k] for k in roles.used if k in table.repeated]):
@@ -125,7 +127,7 @@ def _rows(table: Table, columns: Columns) -> Iterator[tuple[RowParser, int]]:
     essential = usual.essential if usual else ()
     for source, cells, position in table.rows:
         roles, empty = usual, [key for key in essential if is_blank(cells.get(key))]
-        # One empty cell among full ones is a mistake in the row, not another layout.
+        # One empty cell among filled ones is a mistake in the row, and not another layout.
         if len(empty) == len(essential) or any(cells.get(key) is None for key in empty):
             filled = frozenset(key for key, value in cells.items() if not is_blank(value))
             roles = layout_of(filled, not named.isdisjoint(cells)) or usual
@@ -136,7 +138,7 @@ def _rows(table: Table, columns: Columns) -> Iterator[tuple[RowParser, int]]:
 
 
 def _is_padding(row: RowParser) -> bool:
-    """Formulas are often filled down, in a column that is not read, past the last record."""
+    """True of a row that has only unreadable formulas, filled down in a column that is not used."""
     return Unreadable in map(type, row.cells.values()) and all(
         is_blank(value) or (isinstance(value, Unreadable) and key not in row.roles.used)
         for key, value in row.cells.items()
@@ -152,8 +154,8 @@ def _layout_name(table: Table, roles: Roles, is_conversation: bool) -> str:
     return "text" if roles.text else "/".join(table.names[key].lower() for key in keys)
 
 
-def _question(row: RowParser) -> tuple[Record, MultipleChoiceQuestion]:
-    """The record still lacks its completion."""
+def _question(row: RowParser) -> tuple[Record, ChoiceQuestion]:
+    """The row's record, still without its completion, and its options and answers."""
     roles, names = row.roles, row.table.names
     prompt = row.required(roles.prompt)
     holder = ", ".join(names[key] for key in roles.choices)
@@ -161,15 +163,15 @@ def _question(row: RowParser) -> tuple[Record, MultipleChoiceQuestion]:
     answers = {names[key]: row.optional(key) for key in roles.answers}
     system, choices = row.optional(roles.system), tuple(filter(None, options))
     record = Record(prompt, "", system, choices, source=row.source)
-    return record, MultipleChoiceQuestion(row.source, options, labels, answers)
+    return record, ChoiceQuestion(row.source, options, labels, answers)
 
 
 def _flattened(table: Table) -> Table:
-    """Lift the questions of SQuAD's articles and paragraphs into rows of their own."""
+    """Turn each question in SQuAD's nested articles and paragraphs into its own row."""
     for key, noun in _NESTED_LISTS.items():
         if key in table.names and any(_lists_objects(row.cells.get(key)) for row in table.rows):
             names = {other: name for other, name in table.names.items() if other != key}
-            rows = [inner for row in table.rows for inner in _lifted(row, key, noun, names)]
+            rows = [inner for row in table.rows for inner in _nested_rows(row, key, noun, names)]
             table = replace(table, names=names, rows=rows)
     return table
 
@@ -178,7 +180,7 @@ def _lists_objects(value: object) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(v, dict) for v in value)
 
 
-def _lifted(row: Row, key: str, noun: str, names: dict[str, str]) -> Iterator[Row]:
+def _nested_rows(row: Row, key: str, noun: str, names: dict[str, str]) -> Iterator[Row]:
     items = row.cells.get(key)
     if not _lists_objects(items) and items != []:
         yield row

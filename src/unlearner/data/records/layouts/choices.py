@@ -1,7 +1,7 @@
-"""Work out which option each multiple-choice answer points at.
+"""Work out which option each multiple-choice answer refers to.
 
-An answer of 2 may be the second option, the third, or the option "2". Every reading is tried on
-every row, and one is taken only if no other reading that fits the file gives different answers.
+An answer of 2 may mean the second option, the third, or the option "2". Every format is tried on
+every row. A format is chosen only if no other format that fits the file gives different answers.
 """
 
 import re
@@ -20,32 +20,32 @@ _NUMBER = re.compile(r"(\d{1,6})(?:[.,]0+)?")
 _LETTER = re.compile(r"(?:(?:option|choice|op)[ _]?)?\(?(\w)(?:[.):]\s*(.*))?", re.DOTALL)
 
 
-class MultipleChoiceQuestion(NamedTuple):
+class ChoiceQuestion(NamedTuple):
     source: str
     options: Sequence[str]
-    """Blank options keep their places, since answers count them."""
+    """Includes blank options, because answers count them."""
     labels: Sequence[str]
     answers: dict[str, str]
-    """By the name of each column that may hold the answer."""
+    """The row's value in each column that may contain the answer."""
 
 
 def read_options(values: Sequence[Any], column: str) -> tuple[list[str], Sequence[str]]:
-    """The options and their labels, from a cell each or from one cell that lists them."""
+    """The options and their labels, from one cell for each option or from one cell with a list."""
     if all(is_blank(value) or value == [] for value in values):
         return [], ()
     labels: Sequence[Any] | None = None
     if len(values) == 1:
-        held = cell_structure(values[0], column)
-        if isinstance(held, list):
-            values = held
-            if held and all(isinstance(item, dict) and "text" in item for item in held):
-                values = [item["text"] for item in held]
-                if all("label" in item for item in held):
-                    labels = [item["label"] for item in held]
-        elif isinstance(held.get("text"), list) and isinstance(held.get("label"), list):
-            values, labels = held["text"], held["label"]
+        parsed = cell_structure(values[0], column)
+        if isinstance(parsed, list):
+            values = parsed
+            if parsed and all(isinstance(item, dict) and "text" in item for item in parsed):
+                values = [item["text"] for item in parsed]
+                if all("label" in item for item in parsed):
+                    labels = [item["label"] for item in parsed]
+        elif isinstance(parsed.get("text"), list) and isinstance(parsed.get("label"), list):
+            values, labels = parsed["text"], parsed["label"]
         else:
-            values, labels = list(held.values()), list(held)
+            values, labels = list(parsed.values()), list(parsed)
     options = [cell_text(value, column) for value in values]
     if sum(map(bool, options)) < 2:
         raise RowError("there are fewer than two options")
@@ -54,47 +54,49 @@ def read_options(values: Sequence[Any], column: str) -> tuple[list[str], Sequenc
     return options, [cell_text(label, column).casefold() for label in labels]
 
 
-def _at(question: MultipleChoiceQuestion, position: int) -> str:
+def _option_at(question: ChoiceQuestion, position: int) -> str:
     return question.options[position] if 0 <= position < len(question.options) else ""
 
 
-def _by_text(question: MultipleChoiceQuestion, answer: str) -> str:
-    # An open question among the others has no options, and its answer stands as written.
+def _by_text(question: ChoiceQuestion, answer: str) -> str:
+    # An open question has no options, so its answer is used as it is.
     if answer in question.options or not question.options:
         return answer
     folded = as_typed(answer)
     return next((option for option in question.options if as_typed(option) == folded), "")
 
 
-def _open_answer(question: MultipleChoiceQuestion, answer: str) -> str:
-    """Words in a row without options, which stand however the other rows point at theirs."""
+def _open_answer(question: ChoiceQuestion, answer: str) -> str:
+    """The answer of a row without options, unless it is only a number or a letter."""
     is_pointer = _NUMBER.fullmatch(answer) or _LETTER.fullmatch(answer.casefold())
     return "" if question.options or is_pointer else answer
 
 
-def _by_letter(question: MultipleChoiceQuestion, answer: str) -> str:
+def _by_letter(question: ChoiceQuestion, answer: str) -> str:
     match = _LETTER.fullmatch(answer.casefold())
     if not match or match[1] not in question.labels:
         return ""
-    option = _at(question, question.labels.index(match[1]))
+    option = _option_at(question, question.labels.index(match[1]))
     return option if not match[2] or as_typed(match[2]) == as_typed(option) else ""
 
 
-def _by_number(first: int, question: MultipleChoiceQuestion, answer: str) -> str:
+def _by_number(first: int, question: ChoiceQuestion, answer: str) -> str:
     match = _NUMBER.fullmatch(answer)
-    return _at(question, int(match[1]) - first) if match else ""
+    return _option_at(question, int(match[1]) - first) if match else ""
 
 
-# Each function gives the option's text, or "" where the answer does not fit.
-_FORMATS: dict[AnswerFormat, tuple[str, Callable[[MultipleChoiceQuestion, str], str]]] = {
+_FORMATS: dict[AnswerFormat, tuple[str, Callable[[ChoiceQuestion, str], str]]] = {
     "text": ("the option's text", _by_text),
     "letter": ("the option's letter", _by_letter),
     "from-0": ("a number counting from 0", partial(_by_number, 0)),
     "from-1": ("a number counting from 1", partial(_by_number, 1)),
 }
+"""Each format's description and parser. A parser gives the option's text, or "" if none fits."""
 
 
 class _Interpretation(NamedTuple):
+    """The options that result from reading one answer column in one format."""
+
     column: str
     format: AnswerFormat
     meaning: str
@@ -102,7 +104,7 @@ class _Interpretation(NamedTuple):
 
 
 def right_options(
-    questions: Sequence[MultipleChoiceQuestion], given: AnswerFormat | None, origin: str
+    questions: Sequence[ChoiceQuestion], given: AnswerFormat | None, origin: str
 ) -> tuple[list[str], list[str]]:
     """The right option of each question, and notes on how they were found."""
     readings = []
@@ -116,21 +118,21 @@ def right_options(
     fitting = [reading for reading in readings if all(reading.picked)]
     if not fitting:
         nearest = min(readings, key=lambda reading: reading.picked.count(""))
-        raise InputError(f"{origin}: {_explain_misfits(questions, nearest)}")
+        raise InputError(f"{origin}: {_mismatch_message(questions, nearest)}")
     for chosen in fitting:
         if all(other.picked == chosen.picked for other in fitting if other.column == chosen.column):
             note = f"Read {quoted(chosen.column)} as {chosen.meaning}."
             return chosen.picked, [note, *_disagreements(questions, chosen, readings)]
 
-    rivals = [reading for reading in fitting if reading.column == fitting[0].column]
+    candidates = [reading for reading in fitting if reading.column == fitting[0].column]
     raise InputError(
-        f"{origin}: the answers in {quoted(rivals[0].column)} could be "
-        f"{' or '.join(rival.meaning for rival in rivals)}, and no row shows which. "
-        f"Add {' or '.join(f'--answer-format {rival.format}' for rival in rivals)}."
+        f"{origin}: the answers in {quoted(candidates[0].column)} could be "
+        f"{' or '.join(one.meaning for one in candidates)}, and no row shows which. "
+        f"Add {' or '.join(f'--answer-format {one.format}' for one in candidates)}."
     )
 
 
-def _explain_misfits(questions: Sequence[MultipleChoiceQuestion], nearest: _Interpretation) -> str:
+def _mismatch_message(questions: Sequence[ChoiceQuestion], nearest: _Interpretation) -> str:
     name = quoted(nearest.column)
     problems = [
         f"{question.source}: {name} is "
@@ -145,10 +147,12 @@ def _explain_misfits(questions: Sequence[MultipleChoiceQuestion], nearest: _Inte
 
 
 def _disagreements(
-    questions: Sequence[MultipleChoiceQuestion],
+    questions: Sequence[ChoiceQuestion],
     chosen: _Interpretation,
     readings: list[_Interpretation],
 ) -> Iterator[str]:
+    """Notes on the other answer columns, where they differ from the chosen one."""
+
     def differing(reading: _Interpretation) -> list[str]:
         rows = zip(questions, chosen.picked, reading.picked, strict=True)
         return [question.source for question, ours, theirs in rows if ours != theirs]

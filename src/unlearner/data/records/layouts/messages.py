@@ -15,7 +15,7 @@ Fields = dict[str, Any]
 Piece = tuple[bool, str]
 """Whether it is reasoning, and its text."""
 
-_ROLES = ("role", "from", "speaker", "sender")
+ROLE_KEYS = ("role", "from", "speaker", "sender")
 _CONTENTS = ("content", "value", "text", "parts", "message", "refusal", "summary", "output")
 _REASONING = (
     *("reasoningcontent", "reasoning", "thinking"),
@@ -24,12 +24,13 @@ _REASONING = (
 _CALLS = ("toolcalls", "functioncall", "functioncalls", "tooluse", "function")
 _DATA = ("arguments", "input", "args", "parameters", "json", "response")
 _RESULTS = ("toolresult", "functionresponse")
-_READ = {*_ROLES, *_CONTENTS, *_REASONING, *_CALLS, *_DATA, *_RESULTS}
-_EXPECTED = _READ | {"type", "id", "callid", "toolcallid", "weight", "channel", "status"}
-# OpenAI's Responses API and LangChain say by a type who speaks.
+_KNOWN = {*ROLE_KEYS, *_CONTENTS, *_REASONING, *_CALLS, *_DATA, *_RESULTS}
+_EXPECTED = _KNOWN | {"type", "id", "callid", "toolcallid", "weight", "channel", "status"}
+"""The user is told when any other field of a message is ignored."""
 _TYPES: dict[str, Speaker] = {**SPEAKERS, "reasoning": "assistant", "function_call_output": "user"}
-_ASKING = ("user", "human", "input", "prompt", "question", "query", "instruction")
-_REPLYING = ("assistant", "gpt", "bot", "output", "response", "answer", "completion")
+"""The speaker for each role or type. OpenAI's Responses API and LangChain use a type."""
+_USER_KEYS = ("user", "human", "input", "prompt", "question", "query", "instruction")
+_ASSISTANT_KEYS = ("assistant", "gpt", "bot", "output", "response", "answer", "completion")
 
 
 def is_chat(value: Any) -> bool:
@@ -37,7 +38,7 @@ def is_chat(value: Any) -> bool:
 
 
 def messages_in(value: Any) -> list[Any] | None:
-    """The messages of a cell that holds one or several, also if written out as text."""
+    """The messages in a cell, which may be their JSON text. None if it has no messages."""
     value = structure_in(value)
     if isinstance(value, dict):
         value = _fields(value).get("messages", [value])
@@ -45,7 +46,7 @@ def messages_in(value: Any) -> list[Any] | None:
 
 
 def read_turns(messages: list[Any], source: str, notes: list[str]) -> list[Turn]:
-    """An item may also be a whole exchange: a pair of texts, or an object with both sides."""
+    """The turns of a list of messages. An item may also be a question and its reply together."""
     limits.enforce(len(messages), limits.MAX_MESSAGES, "messages in a conversation", source)
     return [
         turn
@@ -56,12 +57,12 @@ def read_turns(messages: list[Any], source: str, notes: list[str]) -> list[Turn]
 
 
 def content_text(value: Any, column: str) -> str:
-    """Text, or parts that each hold some, as a system message may be."""
+    """The text of a value that is either a string or a list of parts."""
     return "\n".join(text for _, text in _pieces(value, column, []))
 
 
 def _fields(message: dict[Any, Any]) -> Fields:
-    """Parquet gives every message the fields of all, as nulls."""
+    """The non-null fields, by column key. Parquet adds every other message's fields as nulls."""
     return {column_key(str(name)): value for name, value in message.items() if value is not None}
 
 
@@ -74,20 +75,21 @@ def _is_message(value: Any) -> bool:
         return False
     fields = _fields(value)
     has_words = any(key in fields for key in ("content", "value", "parts", *_CALLS))
-    role = _first(fields, _ROLES)
+    role = _first(fields, ROLE_KEYS)
     return role is not None and (has_words or str(role).lower() in SPEAKERS)
 
 
 def _exchange(item: Any) -> list[Fields]:
+    """The messages of an item that contains both a question and its reply. Otherwise empty."""
     if isinstance(item, list | tuple) and len(item) == 2:
         if isinstance(item[0], str) and item[0].lower() in ("system", "user", "human", "assistant"):
             return [{"role": item[0], "content": item[1]}]
         item = {"user": item[0], "assistant": item[1]}
     if not isinstance(item, dict) or item.get("role"):
         return []
-    if _first(fields := _fields(item), (*_ROLES, "type")):
+    if _first(fields := _fields(item), (*ROLE_KEYS, "type")):
         return []
-    sides = {"system": ("system",), "user": _ASKING, "assistant": _REPLYING}
+    sides = {"system": ("system",), "user": _USER_KEYS, "assistant": _ASSISTANT_KEYS}
     said = {role: _first(fields, keys) for role, keys in sides.items()}
     return [{"role": role, "content": text} for role, text in said.items() if not is_blank(text)]
 
@@ -96,13 +98,13 @@ def _read_message(message: Any, number: int, notes: list[str]) -> list[Turn]:
     name = f"message {number}"
     if not isinstance(message, dict):
         raise RowError(f"{name} should be an object with a role and content")
-    # The commonest message needs no search.
+    # A fast path for the most common form of message.
     match message:
         case {"role": "user" | "assistant" as who, "content": str(text)} if len(message) == 2:
             if text := cell_text(text, name):
                 return [Turn(who, text, number)]
     fields = _fields(message)
-    role = as_typed(cell_text(_first(fields, (*_ROLES, "type")), name)).replace("-", "_")
+    role = as_typed(cell_text(_first(fields, (*ROLE_KEYS, "type")), name)).replace("-", "_")
     if role not in _TYPES:
         raise RowError(f"{name} has the role {quoted(role)}, not system, user or assistant")
     speaker, noted = _TYPES[role], len(notes)
@@ -121,7 +123,10 @@ def _read_message(message: Any, number: int, notes: list[str]) -> list[Turn]:
 
 
 def _pieces(value: Any, name: str, notes: list[str], is_thought: bool = False) -> Iterator[Piece]:
-    """Messages, their parts and their tool calls nest alike, so one walk reads them all."""
+    """All texts in a message.
+
+    Messages, parts and tool calls nest alike, so one function reads all.
+    """
     if isinstance(value, list):
         for part in value:
             yield from _pieces(part, name, notes, is_thought)
@@ -132,28 +137,28 @@ def _pieces(value: Any, name: str, notes: list[str], is_thought: bool = False) -
         for key in filter(fields.__contains__, _REASONING):
             yield from _pieces(fields.get(key), name, notes, True)
         for key in filter(fields.__contains__, (*_CONTENTS, *_CALLS, *_RESULTS)):
-            held = structure_in(fields.get(key)) if key in _CALLS else fields.get(key)
-            if isinstance(held, dict) and key in _CONTENTS and not _READ & _fields(held).keys():
-                held = _written(held)
-            yield from _pieces(held, name, notes, is_thought)
+            child = structure_in(fields.get(key)) if key in _CALLS else fields.get(key)
+            if isinstance(child, dict) and key in _CONTENTS and not _KNOWN & _fields(child).keys():
+                child = _as_json(child)
+            yield from _pieces(child, name, notes, is_thought)
         for key in filter(fields.__contains__, _DATA):
-            yield from _pieces(_written(fields[key]), name, notes, is_thought)
-        if fields and not _READ & fields.keys():
+            yield from _pieces(_as_json(fields[key]), name, notes, is_thought)
+        if fields and not _KNOWN & fields.keys():
             notes.append("Left out attachments and other parts that are not text")
     elif text := cell_text(value, name):
         yield is_thought, text
 
 
-def _written(value: Any, nested: bool = False) -> str:
-    """As JSON with its numbers and accents as they were, which is how templates show it."""
+def _as_json(value: Any, nested: bool = False) -> str:
+    """The value as a chat template shows it: JSON with its numbers and accents unchanged."""
     if isinstance(value, dict):
-        pairs = ((str(key), held) for key, held in value.items() if held is not None)
-        return "{" + ", ".join(f"{_written(k, True)}: {_written(v, True)}" for k, v in pairs) + "}"
+        pairs = ((str(key), child) for key, child in value.items() if child is not None)
+        return "{" + ", ".join(f"{_as_json(k, True)}: {_as_json(v, True)}" for k, v in pairs) + "}"
     if isinstance(value, list):
-        return "[" + ", ".join(_written(item, True) for item in value) + "]"
+        return "[" + ", ".join(_as_json(item, True) for item in value) + "]"
     if isinstance(value, JsonNumber):
         return value
     if isinstance(value, str) and not nested:
         parsed = structure_in(value) if "\\u" in value else value
-        return value if isinstance(parsed, str) else _written(parsed)
+        return value if isinstance(parsed, str) else _as_json(parsed)
     return json.dumps(value, ensure_ascii=False, default=str)

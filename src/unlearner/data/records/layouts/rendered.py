@@ -14,21 +14,28 @@ _TOKEN = (
 _LEADING = regex.compile(rf"(?:\s|{_TOKEN})*")
 _TRAILING = regex.compile(rf"(?r)(?:\s|{_TOKEN})*")
 _LONGEST_PREAMBLE = 2000
+"""The first marker must be within this many characters of the start."""
 
 
 @dataclass(frozen=True)
 class Markers:
-    """One family of templates."""
+    """The turn markers of one family of chat templates."""
 
     opening: regex.Pattern[str]
-    """What opens a turn. A group named after the speaker matches, or `role` holds the name."""
+    """Matches the start of a turn.
+
+    The speaker is a group's name, or the text of the group `role`.
+    """
     preamble: str = ""
-    """A pattern for text above the first marker that is a system message, and not prose."""
+    """If the text before the first marker matches this, it is a system message and not prose."""
     closing: tuple[str, ...] = ()
-    """What ends a turn, besides the special tokens that are known by their shape."""
+    """The strings that end a turn, besides the usual special tokens."""
 
     def split(self, text: str) -> list[Turn]:
-        """Empty unless the text opens with a turn and has a place for a reply."""
+        """The text's turns.
+
+        Empty unless it starts with a turn, and has user and assistant markers.
+        """
         first = self.opening.search(text, endpos=_LONGEST_PREAMBLE)
         if not first:
             return []
@@ -97,7 +104,7 @@ _ANY_MARKER = regex.compile(r"<[|｜]|<start_of_turn>|\[INST\]|###|(?:USER|Human
 
 
 def rendered_turns(text: str, *, in_plain_words: bool = True) -> list[Turn]:
-    """Empty for any other text."""
+    """The turns of a rendered chat, or none. `in_plain_words` also accepts markers like "User:"."""
     if not _ANY_MARKER.search(text, endpos=_LONGEST_PREAMBLE):
         return []
     families = _WITH_SPECIAL_TOKENS + (_IN_PLAIN_WORDS if in_plain_words else ())
@@ -105,6 +112,7 @@ def rendered_turns(text: str, *, in_plain_words: bool = True) -> list[Turn]:
 
 
 def awaits_reply(text: str) -> bool:
+    """Whether the text ends with the marker that starts the assistant's reply."""
     return [turn[:2] for turn in rendered_turns(f"{text}\n.")[-1:]] == [("assistant", ".")]
 
 

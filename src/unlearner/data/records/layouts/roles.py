@@ -1,4 +1,4 @@
-"""Decide from the names of the columns which part each plays."""
+"""Decide from the column names what each column is for."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -39,11 +39,11 @@ PREFERENCES = (
     *("preferredoutput", "responsej", "responsea", "responseb", "response0", "response1"),
     *("response2", *REJECTED),
 )
-"""Replies to one prompt. A trainer has learnt from each, the rejected ones too."""
+"""Columns of alternative replies to one prompt. Training used all of them, even rejected ones."""
 ANSWER_LISTS = ("answers", "completions", "outputs", "responses", "targets")
 _TEXTS: Tiers = (("text",), ("content", "passage", "document", "sentence", "body"))
 _CONVERSATIONS: Tiers = (("messages", "conversations", "conversation"),)
-_LESS_SURE_CONVERSATIONS: Tiers = (("contents", "dialog", "dialogue", "chat", "turns"),)
+_POSSIBLE_CONVERSATIONS: Tiers = (("contents", "dialog", "dialogue", "chat", "turns"),)
 _CHOICE_LISTS: Tiers = (("choices", "options"),)
 _CHOICE_ANSWERS = (
     *("answer", "correctanswer", "correctoption", "correct", "answerkey", "answeridx"),
@@ -55,12 +55,12 @@ _OPTION = re.compile(
 
 
 class UnclearColumnsError(Exception):
-    """The names do not settle the layout. The message says which option would."""
+    """The column names do not determine a layout. The message says which option to give."""
 
 
 @dataclass(frozen=True)
 class Roles:
-    """The keys of the columns that play each part; empty where none does."""
+    """The key of the column for each purpose. A field is empty if there is no such column."""
 
     prompt: str = ""
     prompt_input: str = ""
@@ -70,7 +70,7 @@ class Roles:
     conversation: str = ""
     choices: tuple[str, ...] = ()
     answers: tuple[str, ...] = ()
-    """Columns that may each say which choice is right."""
+    """The columns that may say which choice is right."""
     history: str = ""
     reasoning: tuple[str, ...] = ()
     preferences: tuple[str, ...] = ()
@@ -81,7 +81,7 @@ class Roles:
 
     @cached_property
     def essential(self) -> tuple[str, ...]:
-        """What every row of this layout fills."""
+        """The columns that every row of this layout must fill."""
         if only := self.conversation or self.text:
             return (only,)
         return tuple(filter(None, (self.prompt, *(self.replies or self.answers)[:1])))
@@ -94,7 +94,7 @@ class Roles:
 
 
 def recognise(names: Iterable[str], columns: Columns) -> Roles | None:
-    """None where these names make no layout."""
+    """Like `assign_roles`, but returns None if the names match no layout."""
     try:
         return assign_roles({column_key(name): name for name in names}, columns)
     except UnclearColumnsError:
@@ -102,6 +102,7 @@ def recognise(names: Iterable[str], columns: Columns) -> Roles | None:
 
 
 def assign_roles(names: Mapping[str, str], columns: Columns) -> Roles:
+    """The layout of columns with these names, given by key. Raises `UnclearColumnsError`."""
     for name in columns.named:
         if column_key(name) not in names:
             raise UnclearColumnsError(
@@ -118,7 +119,7 @@ def assign_roles(names: Mapping[str, str], columns: Columns) -> Roles:
 
     system = find(columns.system, _SYSTEMS, "--system-column")
     named_reply = column_key(columns.completion or "")
-    around = Roles(
+    common = Roles(
         system=system,
         history=next((key for key in _HISTORIES if key in free), ""),
         reasoning=tuple(key for key in _REASONING if key in free),
@@ -127,11 +128,11 @@ def assign_roles(names: Mapping[str, str], columns: Columns) -> Roles:
     conversation = "" if columns.prompt or columns.choices else find(None, _CONVERSATIONS, "")
     if conversation and not named_reply:
         last_reply = next((key for tier in _COMPLETIONS[:2] for key in tier if key in free), "")
-        return replace(around, conversation=conversation, completion=last_reply)
+        return replace(common, conversation=conversation, completion=last_reply)
 
     prompt = find(columns.prompt, _PROMPTS, "--prompt-column")
     if not prompt and named_reply and (conversation or named_reply in PREFERENCES):
-        return replace(around, conversation=conversation, completion=named_reply)
+        return replace(common, conversation=conversation, completion=named_reply)
     choices = tuple(map(column_key, columns.choices)) or _choice_columns(free)
     answers = (named_reply,) if named_reply else tuple(filter(free.__contains__, _CHOICE_ANSWERS))
     if prompt and choices and answers:
@@ -141,15 +142,15 @@ def assign_roles(names: Mapping[str, str], columns: Columns) -> Roles:
     completion = find(columns.completion, _COMPLETIONS, "--completion-column")
     if prompt and completion and choices:
         return Roles(prompt=prompt, system=system, choices=choices, answers=(completion,))
-    if not prompt and len(around.preferences) > 1:
-        return around
-    if prompt and (completion or around.preferences or columns.answers_optional):
+    if not prompt and len(common.preferences) > 1:
+        return common
+    if prompt and (completion or common.preferences or columns.answers_optional):
         extra = _best_match(free, (("input",), ("context",)), "") if prompt == "instruction" else ""
-        return replace(around, prompt=prompt, prompt_input=extra, completion=completion)
+        return replace(common, prompt=prompt, prompt_input=extra, completion=completion)
     if not (prompt or completion) and (text := find(None, _TEXTS, "--text-column")):
         return Roles(text=text)
-    if not (prompt or completion) and (chat := find(None, _LESS_SURE_CONVERSATIONS, "")):
-        return replace(around, conversation=chat)
+    if not (prompt or completion) and (chat := find(None, _POSSIBLE_CONVERSATIONS, "")):
+        return replace(common, conversation=chat)
     raise UnclearColumnsError(_advice(names, prompt, completion))
 
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any
 
 from unlearner.data.records.cells import RowError, cell_text, is_blank, structure_in
@@ -13,19 +14,22 @@ from unlearner.data.records.record import Record
 from unlearner.data.records.table import Cells, Table
 from unlearner.data.records.wording import quoted
 
-_LONGEST_SINGLE_CHAT = 40
+_MOST_TURNS_IN_ONE_CHAT = 40
+"""A rendered text with more turns is treated as many conversations, one for each exchange."""
 _STRUCTURE_OR_MARKER = re.compile(r"[\[{<#:]")
 _UNDESIRABLE = ("false", "0", "0.0", "-1")
 
 
 @dataclass(slots=True)
 class RowParser:
+    """Reads one row, whose columns have the given roles."""
+
     table: Table
     roles: Roles
     source: str
     cells: Cells
     notes: list[str] = field(default_factory=list)
-    """What was left out or assumed, in words that other rows may share."""
+    """What was skipped or assumed. Identical notes from different rows are counted together."""
     is_conversation: bool = False
     has_reply: bool = True
 
@@ -40,7 +44,7 @@ class RowParser:
     def records(self) -> list[Record]:
         roles = self.roles
         if roles.text:
-            return self._passage(self.required(roles.text))
+            return self._passage_records(self.required(roles.text))
         if self._is_plain_pair():
             prompt, reply = self.required(roles.prompt), self.required(roles.completion)
             return [Record(prompt, reply, source=self.source, forget_only=self._is_undesirable())]
@@ -60,12 +64,12 @@ class RowParser:
         # Preferred and rejected conversations repeat their earlier turns.
         distinct: dict[Any, Record] = {}
         for key in replies:
-            for record in self._replied(context, rendered, key):
+            for record in self._reply_records(context, rendered, key):
                 distinct.setdefault((record.history, record.prompt, record.completion), record)
         return list(distinct.values())
 
     def _is_plain_pair(self) -> bool:
-        """Most rows are, and they are read in half the time."""
+        """True of most rows. A fast path reads them in half the time."""
         roles = self.roles
         texts = self.cells.get(roles.prompt), self.cells.get(roles.completion)
         return len(roles.used) == 2 and all(
@@ -83,25 +87,23 @@ class RowParser:
         self.is_conversation = True
         return read_turns(messages, self.source, self.notes)
 
-    def _passage(self, text: str) -> list[Record]:
+    def _passage_records(self, text: str) -> list[Record]:
         turns = rendered_turns(text, in_plain_words=not self.table.is_document)
         if not any(turn.speaker == "assistant" for turn in turns):
             return [Record("", text, source=self.source)]
-        if len(turns) <= _LONGEST_SINGLE_CHAT:
+        if len(turns) <= _MOST_TURNS_IN_ONE_CHAT:
             return self._records(turns, text)
-        # Such a text is many conversations, and nothing need show where one ends.
-        starts = [0] + [
-            at
-            for at in range(1, len(turns))
-            if turns[at - 1].speaker == "assistant" and turns[at].speaker in ("system", "user")
-        ]
-        exchanges = (turns[a:b] for a, b in zip(starts, [*starts[1:], None], strict=True))
+        exchanges = [turns[:1]]
+        for previous, turn in pairwise(turns):
+            if previous.speaker == "assistant" and turn.speaker in ("system", "user"):
+                exchanges.append([])
+            exchanges[-1].append(turn)
         first, *others = (r for some in exchanges for r in self._records(some, ""))
         self.is_conversation = self.has_reply = True
         return [replace(first, rendered=text), *others]
 
     def _context(self) -> tuple[list[Turn], str]:
-        """The turns before the replies, and their text if a template had rendered them."""
+        """The turns before the replies, and their original text if a template rendered them."""
         roles, turns = self.roles, []
         if isinstance(earlier := structure_in(self.cells.get(roles.history)), list):
             turns = [turn._replace(number=0) for turn in self._turns(earlier)] if earlier else []
@@ -109,24 +111,24 @@ class RowParser:
             self.notes.append(f"Ignored {self._name(roles.history)}, which lists no turns")
         if not (key := roles.conversation or roles.prompt):
             return turns, ""
-        held = structure_in(self.cells.get(key))
-        if messages := messages_in(held):
+        cell = structure_in(self.cells.get(key))
+        if messages := messages_in(cell):
             return turns + self._turns(messages), ""
-        if roles.conversation and held and isinstance(held, list):
-            if all(isinstance(item, str) for item in held):
-                held = [[*held[at : at + 2], ""][:2] for at in range(0, len(held), 2)]
-            return turns + self._turns(held), ""
+        if roles.conversation and cell and isinstance(cell, list):
+            if all(isinstance(item, str) for item in cell):
+                cell = [[*cell[at : at + 2], ""][:2] for at in range(0, len(cell), 2)]
+            return turns + self._turns(cell), ""
         text = self.required(key)
-        # A prompt may also just quote a transcript. A rendered one ends where the reply begins.
+        # A prompt may only quote a transcript. A rendered one ends where the reply begins.
         if (split := rendered_turns(text)) and (roles.conversation or awaits_reply(text)):
             return turns + split, text
         if roles.conversation:
-            raise RowError(f"{self._name(key)} should hold a list of messages")
+            raise RowError(f"{self._name(key)} should contain a list of messages")
         if extra := self.optional(roles.prompt_input):
             text = f"{text}\n\n{extra}"
         return [*turns, Turn("user", text)], ""
 
-    def _replied(self, context: list[Turn], rendered: str, key: str) -> list[Record]:
+    def _reply_records(self, context: list[Turn], rendered: str, key: str) -> list[Record]:
         is_wanted = key not in REJECTED and not self._is_undesirable()
         if messages := messages_in(self.cells[key]):
             alternatives = [(self._turns(messages), "")]
@@ -135,7 +137,7 @@ class RowParser:
         records = []
         for turns, whole in alternatives:
             asked = {turn.text for turn in turns if turn.speaker == "user"}
-            # A reply may bring the whole conversation along, question and all.
+            # A reply's cell may repeat the whole conversation, including the question.
             is_whole = whole or any(t.speaker == "user" and t.text in asked for t in context)
             last = turns[-1]._replace(is_wanted=is_wanted and turns[-1].is_wanted)
             thoughts = [Turn("reasoning", self.optional(k)) for k in self.roles.reasoning]
@@ -144,6 +146,7 @@ class RowParser:
         return records
 
     def _reply(self, text: str, context: list[Turn], rendered: str) -> tuple[list[Turn], str]:
+        """The turns of one reply, and the whole rendered text if it has template markers."""
         whole = f"{rendered}\n{text}".lstrip()
         if (rendered or not context or context[-1].text in text) and (
             turns := rendered_turns(text if not rendered or text.startswith(rendered) else whole)
@@ -152,13 +155,13 @@ class RowParser:
         return [Turn("assistant", text)], ""
 
     def _reply_texts(self, key: str) -> list[str]:
-        """SQuAD and its like list each annotator's answer."""
-        held = self.cells[key]
-        is_list = key in ANSWER_LISTS or isinstance(held, dict)
-        if not is_list or not isinstance(held := structure_in(held), list | dict):
+        """The distinct replies in a cell. SQuAD and similar datasets list several."""
+        cell = self.cells[key]
+        is_list = key in ANSWER_LISTS or isinstance(cell, dict)
+        if not is_list or not isinstance(cell := structure_in(cell), list | dict):
             return [self.required(key)]
         texts = []
-        for item in held if isinstance(held, list) else [held]:
+        for item in cell if isinstance(cell, list) else [cell]:
             if isinstance(item, dict):
                 item = next((item[name] for name in ("text", "value") if name in item), item)
             for answer in item if isinstance(item, list) else [item]:
@@ -168,7 +171,7 @@ class RowParser:
         return list(filter(None, dict.fromkeys(texts)))
 
     def _is_undesirable(self) -> bool:
-        """KTO marks each reply true or false. A `label` of 0 or 1 may be any other class."""
+        """Whether KTO's label is false. A `label` of 0 is ignored, because it may be any class."""
         label, tag = self.cells.get("label"), self.cells.get("ktotag")
         if label is None and tag is None:
             return False
