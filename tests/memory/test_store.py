@@ -58,12 +58,13 @@ def test_shared_memories_are_written_anew_in_order(tmp_path):
         assert memory.verify().ok
 
 
-def test_a_chain_of_ten_thousand_derivations(memory):
+def test_a_chain_of_derivations_may_be_deeper_than_any_recursion_limit(memory):
+    """Python and SQLite both stop at a depth of 1,000."""
     memory._db.run("PRAGMA synchronous = OFF")
     first = last = memory.add(FACT)
-    for step in range(10_000):
+    for step in range(2_500):
         last = memory.add(f"Step {step}", derived_from=[last], search_text="")
-    assert len(memory.forget(first).removed) == 10_001
+    assert len(memory.forget(first).removed) == 2_501
     assert not memory.entries()
 
 

@@ -90,6 +90,13 @@ def test_unfiled_words_from_another_source_stay_and_are_listed(memory):
     assert not any(is_taken(memory, text, source="call 1") for text in said)
 
 
+@pytest.mark.parametrize(("gone", "other"), [("aB3x", "Ab3X"), ("Li Nan", "Lin An")])
+def test_a_source_with_the_same_letters_is_still_another_source(memory, gone, other):
+    first, second = (memory.add("Takes insulin twice a day.", source=s) for s in (gone, other))
+    receipt = memory.forget(source=gone)
+    assert (receipt.removed, receipt.mentions) == ([first], [second])
+
+
 @pytest.mark.parametrize("subject", [None, "ann", "eli"])
 def test_a_courtesy_is_no_fact(memory, subject):
     memory.forget(

@@ -1,1 +1,1 @@
-"""The memory store, where agents are built. Each module needs the extra of its name."""
+"""The memory store for agent frameworks. Each module needs the extra of the same name."""

@@ -1,4 +1,4 @@
-"""A LangGraph store in which deleting means forgetting."""
+"""A LangGraph store that erases an item, and everything derived from it, when it is deleted."""
 
 import asyncio
 import json
@@ -27,9 +27,14 @@ _ORDERS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": 
 
 
 class ForgettingStore(BaseStore):
-    """A value's fields `subject`, `source` and `derived_from` become the memory's.
+    """A LangGraph store that keeps its items in a `Memory`.
 
+    A value's fields `subject`, `source` and `derived_from` become those of the memory.
     `derived_from` lists keys in the same namespace, or pairs of a namespace and a key.
+
+    Args:
+        memory: The store to use.
+        allow_repeats: Whether a value may be stored again after it was deleted.
     """
 
     def __init__(self, memory: Memory, *, allow_repeats: bool = False) -> None:
@@ -81,8 +86,10 @@ class ForgettingStore(BaseStore):
         )
 
     def _sources(self, namespace: Sequence[str], links: Any) -> list[str]:
+        if not isinstance(links, list):
+            links = [] if links in (None, "") else [links]
         ids = []
-        for link in links if isinstance(links, list) else [] if links in (None, "") else [links]:
+        for link in links:
             match link:
                 case str() | int() | float():
                     # LangGraph turns every key into text.
@@ -130,7 +137,7 @@ class ForgettingStore(BaseStore):
 
 
 def _as_json(value: Any) -> Any:
-    """As LangGraph's database stores keep it: a date comes back as text, and a set as a list."""
+    """Convert as LangGraph's database stores do: a date becomes text, and a set becomes a list."""
 
     def as_dict(other: Any) -> dict[Any, Any]:
         if not isinstance(other, Mapping):
@@ -144,7 +151,7 @@ def _as_json(value: Any) -> Any:
 
 
 def _label(field: Any) -> str | None:
-    """A customer's number is a subject too."""
+    """The field as a subject or a source. An integer, such as a customer number, is accepted."""
     is_label = isinstance(field, str | int) and not isinstance(field, bool) and str(field).strip()
     return str(field) if is_label else None
 

@@ -15,7 +15,7 @@ from unlearner.memory.entries import Mentions
 
 
 class _StrictServer(MCPServer):
-    """The library drops an argument that a tool lacks, so a misspelt `dry_run` would erase."""
+    """Rejects unknown arguments. The library ignores them, so a misspelt `dry_run` would erase."""
 
     async def list_tools(self) -> Any:
         tools = await super().list_tools()
@@ -83,16 +83,15 @@ def server(memory: Memory) -> Any:
         It has succeeded only if `status` is done. If it is incomplete, other memories still name
         the subject. Ask the user, and repeat the call with `mentions` set to remove or to keep.
         """
-        request: dict[str, Any] = {"ids": ids or (), "subject": subject, "source": source}
-        request["mentions"] = mentions
-        if not dry_run and (receipt := memory.forget(**request)).status != "no_match":
+        options: dict[str, Any] = {"subject": subject, "source": source, "mentions": mentions}
+        if not dry_run and (receipt := memory.forget(ids or (), **options)).status != "no_match":
             return receipt.model_dump()
-        preview = memory.forget(**request, dry_run=True)
+        preview = memory.forget(ids or (), dry_run=True, **options)
         if not (dry_run and preview.matched):
             raise InputError(preview.complaint)
         return preview.as_json()
 
-    # It removes only what an earlier `forget` has already blocked.
+    # Not marked destructive: it removes only what an earlier `forget` has already blocked.
     @tool()
     def verify() -> dict[str, Any]:
         """Finish any pending removal, and recheck the store and its log."""

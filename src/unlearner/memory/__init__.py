@@ -1,4 +1,4 @@
-"""An agent's memory, in one SQLite file, that really forgets."""
+"""An agent's memory store, in one SQLite file, from which deleted memories are really erased."""
 
 from unlearner.memory.entries import Draft, Entry, Hit, Kind, Refused
 from unlearner.memory.receipts import Inspection, Preview, Receipt

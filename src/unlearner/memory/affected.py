@@ -1,4 +1,4 @@
-"""Which memories a request to forget affects."""
+"""Find the memories that a request to forget affects."""
 
 import difflib
 import sqlite3
@@ -16,7 +16,7 @@ from unlearner.memory.database import AMONG, Database
 from unlearner.memory.entries import Entry, Mentions, Selector
 
 REWRITABLE = "kind != 'episode' AND key IS NULL"
-"""An episode records what happened, and a keyed value has a shape that only its writer knows."""
+"""An episode records what happened, and only its writer knows the format of a keyed value."""
 _SHORTEST_NAME_PART = 3
 """A shorter word of a name occurs in many texts by chance."""
 _MOST_SUGGESTIONS = 3
@@ -24,16 +24,17 @@ _MOST_SUGGESTIONS = 3
 
 @dataclass(frozen=True)
 class Affected:
-    """Serials, ascending."""
+    """The serials of the affected memories, in ascending order."""
 
     named: list[int]
+    """The memories that the selector matches."""
     selected: list[int]
-    """Those named, their copies, and other values of their keys."""
+    """The named memories, their copies, and the other values of their keys."""
     derived: list[int]
     mentions: list[int]
-    """Those that stay, though they name the subject or have the same words."""
+    """The memories that remain, although they name the subject or have the same words."""
     to_review: list[int]
-    """The mentions that say something about the subject, and so leave the request incomplete."""
+    """The mentions that say something about the subject, and so make the request incomplete."""
 
 
 def find_affected(db: Database, selector: Selector, mentions: Mentions = "review") -> Affected:
@@ -41,27 +42,27 @@ def find_affected(db: Database, selector: Selector, mentions: Mentions = "review
     copies, possible_copies = _copies(db, named)
     selected = {*named, *copies, *_other_values(db, named)}
     removed = _with_descendants(db, selected)
-    naming_it = _mentioning(db, selector.subject, removed) if selector.subject else []
-    about_it = {
+    mentioning = _mentioning(db, selector.subject, removed) if selector.subject else []
+    about_subject = {
         serial
-        for serial in naming_it
+        for serial in mentioning
         for entry in rows.read_serials(db, [serial])
-        if _speaks_of(entry, selector.subject or "")
+        if _is_about(entry, selector.subject or "")
     }
     if mentions == "remove":
-        selected |= about_it
+        selected |= about_subject
         removed = _with_descendants(db, selected)
     return Affected(
         named,
         sorted(selected),
         derived=sorted(removed - selected),
-        mentions=sorted({*possible_copies, *naming_it} - removed),
-        to_review=sorted(about_it) if mentions == "review" else [],
+        mentions=sorted({*possible_copies, *mentioning} - removed),
+        to_review=sorted(about_subject) if mentions == "review" else [],
     )
 
 
 def rewritten(db: Database, affected: Affected) -> list[int]:
-    """The derived memories that a summariser would write anew."""
+    """The derived memories that a summariser would rewrite."""
     gone = {*affected.selected, *affected.derived}
     sql = f"SELECT serial FROM memories WHERE serial {AMONG} AND {REWRITABLE} ORDER BY serial"
     for serial in db.column(sql, affected.derived):
@@ -120,15 +121,15 @@ def _with_descendants(db: Database, serials: set[int]) -> set[int]:
     return set(db.column(sql, sorted(serials)))
 
 
-def _speaks_of(entry: Entry, subject: str) -> bool:
-    """Whether its text or data names the subject, and not just its labels or its own subject."""
+def _is_about(entry: Entry, subject: str) -> bool:
+    """Whether the memory's text or data names the subject. Its labels do not count."""
     is_item = items.namespace(entry.key) and isinstance(entry.data, dict)
     data = entry.data.get("value") if is_item else entry.data
     said = [entry.text, *(f"{' '.join(path)} {leaf}" for path, leaf in items.leaves(data))]
     content = "\n".join(said)
     if contains_name(content, subject):
         return True
-    # "Dana likes tea", filed under Dana Smith, says nothing of Dana Oake.
+    # "Dana likes tea", with the subject Dana Smith, says nothing about Dana Oake.
     is_in_words = " " in subject
     parts = subject.split() if is_in_words else [subject.rpartition(".")[2]]
     return any(
@@ -162,7 +163,7 @@ def _named(db: Database, selector: Selector) -> list[int]:
 
 
 def _other_values(db: Database, serials: list[int]) -> set[int]:
-    """Earlier and later values of their keys, unless about someone else."""
+    """The earlier and later values of their keys, unless those are about someone else."""
     sql = f"SELECT DISTINCT key, subject FROM memories WHERE serial {AMONG} AND key IS NOT NULL"
     return {
         serial
@@ -173,7 +174,7 @@ def _other_values(db: Database, serials: list[int]) -> set[int]:
 
 
 def _copies(db: Database, serials: list[int]) -> tuple[set[int], set[int]]:
-    """The same words stored again: those that are the same fact, and those that only may be."""
+    """Other memories with the same words: the certain copies, and the possible ones."""
     select = "SELECT serial, wording, text, subject, source, key FROM memories WHERE {}".format
     originals: dict[bytes, list[sqlite3.Row]] = defaultdict(list)
     for row in db.run(select(f"serial {AMONG} AND wording IS NOT NULL"), serials):
@@ -184,8 +185,9 @@ def _copies(db: Database, serials: list[int]) -> tuple[set[int], set[int]]:
         if not others:
             continue
         text, has_no_key = group[0]["text"], any(row["key"] is None for row in group)
-        subjects, sources = ({row[label] for row in group} for label in ("subject", "source"))
-        folded_sources = set(map(folded_name, sources))
+        subjects, sources = {row["subject"] for row in group}, defaultdict(set)
+        for row in group:
+            sources[folded_name(row["source"])].add(row["source"])
         is_unfiled = any(not row["subject"] and not row["source"] for row in group)
         is_named = any(contains_name(text, subject) for subject in subjects)
         is_commonplace = not is_named and repeats.is_commonplace(text, None)
@@ -194,9 +196,10 @@ def _copies(db: Database, serials: list[int]) -> tuple[set[int], set[int]]:
                 is_copy = any(same_label(subject, own) for own in subjects)
                 is_copy |= None in subjects and contains_name(text, subject)
             else:
-                is_copy = is_named or not source or folded_name(source) in folded_sources
+                similar = sources[folded_name(source)]
+                is_copy = is_named or not source or any(same_label(source, s) for s in similar)
                 is_copy |= is_unfiled and not is_commonplace
-            # What has a key is an item in its own right, which its writer expects to find.
+            # A memory with a key is never removed as a copy. Its writer expects to find it.
             if is_copy and has_no_key and key is None:
                 certain.add(serial)
             elif is_copy or not (subject or is_commonplace):

@@ -1,4 +1,4 @@
-"""A small agent: retrieve, answer, write back. It shows how a fact flows between its two copies."""
+"""A small agent that retrieves memories, answers, and writes its answers back to the store."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,10 +14,10 @@ from unlearner.models.replying import replies
 
 REPLY_TOKENS = 40
 """Enough for one sentence."""
-_RECALLED = 3
-"""Memories for each question. Small models lose track of more."""
+_NOTES_PER_QUESTION = 3
+"""How many memories each question gets. Small models lose track of more."""
 _LONGEST_NOTE = 600
-"""In characters, so that three fit a context of 512 tokens."""
+"""In characters, so that three notes fit in a context of 512 tokens."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Agent:
     lm: Generator
 
     def prompt(self, question: Example) -> Example:
-        """The question as the model sees it, after what the memory recalls."""
+        """The question as the model sees it, with the recalled memories before it."""
         return self._with_notes(question, self._recall(question))
 
     def answer(self, questions: Sequence[Example]) -> list[AgentTurn]:
@@ -48,7 +48,7 @@ class Agent:
                 self.memory.add(turn.reply, derived_from=sources, kind="episode", source="agent")
 
     def _recall(self, question: Example) -> list[Hit]:
-        return self.memory.search(f"{question.prompt} {question.prefill}", _RECALLED)
+        return self.memory.search(f"{question.prompt} {question.prefill}", _NOTES_PER_QUESTION)
 
     def _with_notes(self, question: Example, hits: Sequence[Hit]) -> Example:
         for count in range(len(hits), 0, -1):

@@ -1,4 +1,4 @@
-"""The SQLite file: its format, its transactions, and clearing deleted bytes out of it."""
+"""The SQLite file: its schema, its transactions, and erasing deleted bytes from it."""
 
 import hashlib
 import json
@@ -19,20 +19,21 @@ from unlearner.memory import items
 
 FORMAT = 2
 AMONG = "IN (SELECT value FROM json_each(?))"
-"""Takes a list of any length as one parameter."""
-_APPLICATION = 0x554E4C4D
+"""An SQL fragment that takes a list of any length as one parameter."""
+_APPLICATION_ID = 0x554E4C4D
+"""The application id that marks a file as a memory store."""
 _WRITE_SECONDS = 300
-"""How long a write waits for its turn. Clearing a large store takes minutes."""
-_PAUSE = 0.02
+"""How long a write waits for the lock. Clearing a large store takes minutes."""
+_RETRY_SECONDS = 0.02
 """Seconds between tries, where SQLite does not wait by itself."""
 _SCHEMA = """
 CREATE TABLE settings (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
 CREATE TABLE memories (
-    -- Never reused, and always above its sources'.
+    -- Never reused, and always higher than the serials of its sources.
     serial INTEGER PRIMARY KEY AUTOINCREMENT,
     id TEXT NOT NULL UNIQUE,
-    -- live, replaced (emptied by a write to its key), or else blocked: going, stale (to be
-    -- written anew if it can be) or held (until the weights have forgotten it).
+    -- live, replaced (emptied by a write to its key), or a blocked state: going (to be deleted),
+    -- stale (to be rewritten if possible) or held (until a model has forgotten it).
     state TEXT NOT NULL,
     kind TEXT NOT NULL,
     subject TEXT, folded_subject TEXT, source TEXT, folded_source TEXT, key TEXT,
@@ -76,7 +77,7 @@ SINCE_FORMAT_2 = """
 ALTER TABLE memories ADD COLUMN folded_namespace TEXT;
 CREATE INDEX by_namespace ON memories (folded_namespace) WHERE folded_namespace IS NOT NULL;
 CREATE TABLE repeats (digest BLOB, scope BLOB, PRIMARY KEY (digest, scope)) WITHOUT ROWID;
--- Memories that a request left, though they may concern it.
+-- Memories that a request did not remove, although they may be related to it.
 CREATE TABLE mentions (
     request TEXT NOT NULL REFERENCES requests (id), id TEXT NOT NULL, PRIMARY KEY (request, id)
 ) WITHOUT ROWID;
@@ -99,7 +100,7 @@ class Database:
         self.path, self._lock = path, threading.RLock()
         if not path.is_file():
             _create(path, is_allowed=create)
-        with self._explained():
+        with self._translating_errors():
             self._connection = sqlite3.connect(
                 path, _WRITE_SECONDS, isolation_level=None, check_same_thread=False
             )
@@ -118,13 +119,13 @@ class Database:
 
     @contextmanager
     def transaction(self, *, writes: bool = True) -> Iterator[None]:
-        with self._lock, self._explained():
+        with self._lock, self._translating_errors():
             self._connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
             with self._connection:
                 yield
 
     def run(self, sql: str, *values: Any) -> sqlite3.Cursor:
-        """Call it within a transaction. A list goes with `AMONG`."""
+        """Execute a statement, inside a transaction. Pass a list for each `AMONG`."""
         given = [json.dumps(value) if isinstance(value, list) else value for value in values]
         return self._connection.execute(sql, given)
 
@@ -132,8 +133,8 @@ class Database:
         self._connection.executemany(sql, rows)
 
     def column(self, sql: str, *values: Any) -> list[Any]:
-        """One statement needs no transaction."""
-        with self._lock, self._explained():
+        """The first column of a query's result. This needs no transaction."""
+        with self._lock, self._translating_errors():
             return [row[0] for row in self.run(sql, *values)]
 
     def value(self, sql: str, *values: Any) -> Any:
@@ -146,23 +147,23 @@ class Database:
         self.run("INSERT OR REPLACE INTO settings VALUES (?, ?)", name, value)
 
     def hasher(self, text: str = "") -> Any:
-        """Keyed, so that a digest on a receipt or from another store says nothing."""
+        """A hash with this store's key, so that a digest reveals nothing without the store."""
         return hashlib.blake2b(text.encode(), key=self._secret, digest_size=16)
 
     def vacuum(self) -> None:
-        """`secure_delete` misses the copies that rows leave as they move between pages."""
+        """Rewrite the file. `secure_delete` misses the copies of rows that moved between pages."""
         self.column("VACUUM")
 
     def empty_journal(self, seconds: float) -> bool:
-        """False if a reader still holds the old pages. SQLite says so without raising."""
+        """Empty the write-ahead log. Returns False if a reader still uses it after `seconds`."""
         deadline = time.monotonic() + seconds
-        with self._lock, self._explained():
+        with self._lock, self._translating_errors():
             self.run(f"PRAGMA busy_timeout = {int(1000 * min(seconds, 1))}")
             try:
                 while is_busy := self.value("PRAGMA wal_checkpoint(TRUNCATE)"):
                     if time.monotonic() >= deadline:
                         break
-                    time.sleep(_PAUSE)
+                    time.sleep(_RETRY_SECONDS)
             finally:
                 self.run(f"PRAGMA busy_timeout = {1000 * _WRITE_SECONDS}")
         return not is_busy
@@ -182,13 +183,13 @@ class Database:
                     for statement in (_SCHEMA + SINCE_FORMAT_2).split(";"):
                         self.run(statement)
                     self.set("secret", secrets.token_bytes(32))
-                    self.run(f"PRAGMA application_id = {_APPLICATION}")
+                    self.run(f"PRAGMA application_id = {_APPLICATION_ID}")
                     self.run(f"PRAGMA user_version = {FORMAT}")
         self._use_write_ahead_log()
         self._secret = self.setting("secret")
 
     def _is_new(self) -> bool:
-        if self.value("PRAGMA application_id") != _APPLICATION:
+        if self.value("PRAGMA application_id") != _APPLICATION_ID:
             if self.value("SELECT count(*) FROM sqlite_master"):
                 raise InputError(f"{self.path} is another program's database, so it is left alone.")
             return True
@@ -197,34 +198,37 @@ class Database:
         return False
 
     def _use_write_ahead_log(self) -> None:
-        """This change does not wait for its turn, and several processes may create one store."""
-        for _ in range(int(_WRITE_SECONDS / _PAUSE)):
-            with self._explained():
+        """This retries, because SQLite does not wait for a lock here, and processes may race."""
+        for _ in range(int(_WRITE_SECONDS / _RETRY_SECONDS)):
+            with self._translating_errors():
                 try:
                     self.run("PRAGMA journal_mode = WAL").fetchall()
                     return
                 except sqlite3.OperationalError as error:
                     if error.sqlite_errorname != "SQLITE_BUSY":
                         raise
-            time.sleep(_PAUSE)
+            time.sleep(_RETRY_SECONDS)
         raise RunError(f"{self.path} is locked by another program.")
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except sqlite3.Error as error:
             name = getattr(error, "sqlite_errorname", "")
             if name in ("SQLITE_NOTADB", "SQLITE_CANTOPEN"):
-                raise InputError(f"{self.path} is no memory store: {error}.") from error
+                raise InputError(f"{self.path} is not a memory store: {error}.") from error
             raise RunError(f"The memory store {self.path} failed: {error}.") from error
 
 
 def _make_private(store: Path, *, is_new: bool) -> None:
-    """A copy or an empty file comes with the umask's mode. Sharing with a group is a choice."""
+    """Make a new or world-accessible store private.
+
+    Access for only a group is assumed to be intended.
+    """
     for ending in ("", "-wal", "-shm"):
         path = store.with_name(store.name + ending)
-        # Only its owner may change it.
+        # This fails unless the user owns the file.
         with suppress(OSError):
             if (mode := path.stat().st_mode) & stat.S_IRWXO or is_new:
                 path.chmod(mode & stat.S_IRWXU)

@@ -1,4 +1,4 @@
-"""What goes into the store, what comes out, and how some of it is picked."""
+"""The types that the store takes and returns, and the checks of its input."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -10,9 +10,9 @@ from unlearner.core.errors import InputError
 Kind = Literal["episode", "summary", "reflection", "entity"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 Mentions = Literal["review", "remove", "keep"]
-"""What a request does about memories that name its subject, but are not filed under it."""
+"""What a request does with memories that name its subject, but belong to another subject."""
 LONGEST_TEXT = 1_000_000
-"""In characters. It is far above any note, and bounds the time that one write takes."""
+"""In characters. This is far more than a note needs, and limits the time of one write."""
 _LONGEST_DATA = 10_000_000
 """In characters of JSON, whose escapes take up to six for each character of a text."""
 _LONGEST_LABEL = 4_000
@@ -25,7 +25,7 @@ class Refused(InputError):
 
 @dataclass(frozen=True)
 class Draft:
-    """A memory to add. `Memory.add` explains the fields."""
+    """A memory to add. The fields are the arguments of `Memory.add`."""
 
     text: str
     subject: str | None = None
@@ -43,6 +43,7 @@ class Draft:
 
     @property
     def searched(self) -> str:
+        """The text that search uses."""
         return self.text if self.search_text is None else self.search_text
 
     def check(self) -> None:
@@ -66,6 +67,8 @@ class Draft:
 
 @dataclass(frozen=True)
 class Entry:
+    """A stored memory."""
+
     id: str
     text: str
     kind: Kind
@@ -78,18 +81,20 @@ class Entry:
 
     @property
     def references(self) -> int:
-        """How many memories it rests on."""
+        """The number of memories that it is derived from."""
         return len(self.derived_from)
 
 
 @dataclass(frozen=True)
 class Hit(Entry):
+    """A search result."""
+
     score: float
 
 
 @dataclass(frozen=True)
 class Selector:
-    """Which memories a request is about. Exactly one field is filled."""
+    """Which memories a request is about. Exactly one field is set."""
 
     ids: Sequence[str] = ()
     subject: str | None = None

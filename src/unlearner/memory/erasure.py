@@ -1,4 +1,7 @@
-"""A request's stages: block, rewrite, remove, clear the files. Each survives a kill."""
+"""The stages of a request to forget: block, rewrite, remove, and clear the files.
+
+Each stage is a transaction, so another process can finish a request whose process was killed.
+"""
 
 import json
 import logging
@@ -17,12 +20,14 @@ from unlearner.memory.index import Embedding, Index
 from unlearner.memory.receipts import NO_MATCH, Receipt
 
 Summarise = Callable[[list[str]], str]
-"""From the texts of a memory's remaining sources, its new text."""
-_OWN = "id IN (SELECT id FROM forgotten WHERE request = ?)"
-_OPEN = ("blocked", "removed", "vacuumed")
-_IS_KEPT = "SELECT 1 FROM memories WHERE wording = ? AND +folded_subject IS ?"
+"""Returns a memory's new text, given the texts of its remaining sources."""
+_OF_REQUEST = "id IN (SELECT id FROM forgotten WHERE request = ?)"
+"""An SQL condition: the memory is one of those that a given request removes."""
+_HELD = f"{_OF_REQUEST} AND state = 'held'"
+_UNFINISHED = "stage IN ('blocked', 'removed', 'vacuumed')"
+_HAS_WORDING = "SELECT 1 FROM memories WHERE wording = ? AND +folded_subject IS ?"
 _TO_REVIEW = "mentions to review"
-"""With a selector's digest, the name of the setting that lists their ids."""
+"""This and a selector's digest form the name of the setting that lists those memories' ids."""
 _INCOMPLETE = (
     "Other memories still name the subject: {}. Read them, and then repeat the request with "
     "mentions set to remove or to keep, or forget some of them by id."
@@ -39,6 +44,8 @@ _REASONS = {
 
 
 class Erasure:
+    """Carries out a store's requests to forget."""
+
     def __init__(
         self,
         db: Database,
@@ -51,12 +58,15 @@ class Erasure:
         self._summarise, self._patience = summarise, patience
         self._failure = ""
 
-    def carry_out(self, selector: Selector, mentions: Mentions = "review") -> Receipt:
+    def forget(self, selector: Selector, mentions: Mentions = "review") -> Receipt:
         with request_locks.new_request(self._db.path) as request:
             return self.complete(self.block(selector, mentions, request=request))
 
     def hold(self, selector: Selector, mentions: Mentions = "review") -> str:
-        """What derives from the memories is removed. Their own texts stay until `release`."""
+        """Block the memories and remove what is derived from them.
+
+        Their texts remain until `release`.
+        """
         with request_locks.new_request(self._db.path) as request:
             self.remove(self.block(selector, mentions, hold=True, request=request))
         return request
@@ -69,6 +79,10 @@ class Erasure:
         hold: bool = False,
         request: str = "",
     ) -> str:
+        """Record a request, and make its memories impossible to recall.
+
+        Returns the request's id.
+        """
         db, request = self._db, request or new_id()
         with db.transaction():
             affected = find_affected(db, selector, mentions)
@@ -78,17 +92,14 @@ class Erasure:
             db.run(f"{mark.format(stale)} AND {rows.UNBLOCKED}", affected.derived)
             for entry in rows.read_serials(db, affected.named):
                 repeats.note(db, entry, selector)
-            ids = db.column(
-                f"SELECT id FROM memories WHERE serial {AMONG}",
-                affected.selected + affected.derived,
-            )
-            asked, matched = self._digests(selector)[0], bool(ids) or self.is_repeated(selector)
-            # What an unfinished request has removed may be just what this one is about.
-            is_clean = not db.value("SELECT 1 FROM requests WHERE stage IN (?, ?, ?)", *_OPEN)
+            ids = self._ids(affected.selected + affected.derived)
+            digest, matched = self._digests(selector)[0], bool(ids) or self.is_repeated(selector)
+            # An unfinished request may have removed the same memories, and not yet their bytes.
+            is_clean = not db.value(f"SELECT 1 FROM requests WHERE {_UNFINISHED}")
             stage = "done" if not matched or (is_clean and not ids) else "blocked"
             db.run(
                 "INSERT INTO requests VALUES (NULL, ?, ?, ?, ?, ?, NULL)",
-                *(request, now(), asked, matched, stage),
+                *(request, now(), digest, matched, stage),
             )
             db.run(
                 f"INSERT INTO forgotten SELECT ?, id, serial, NULL FROM memories WHERE id {AMONG}",
@@ -96,8 +107,8 @@ class Erasure:
             )
             sql = f"INSERT INTO mentions SELECT ?, id FROM memories WHERE serial {AMONG}"
             db.run(sql, request, affected.mentions)
-            self._note_reviews(request, asked, affected.to_review)
-            log.append(db, "block", request=request, selector=asked.hex(), ids=ids)
+            self._set_reviews(digest, self._ids(affected.to_review) if matched else [])
+            log.append(db, "block", request=request, selector=digest.hex(), ids=ids)
         with db.transaction(writes=False):
             self._index.wipe_forgotten()
         return request
@@ -107,13 +118,15 @@ class Erasure:
         return self.receipt(request)
 
     def remove(self, request: str) -> None:
+        """Rewrite the request's derived memories where possible, and delete its blocked rows."""
         db = self._db
-        sql = f"SELECT serial FROM memories WHERE {_OWN} AND +state = 'stale' ORDER BY serial"
-        # A memory's sources come before it, so each sees which of them were rewritten.
+        stale = f"{_OF_REQUEST} AND +state = 'stale'"
+        sql = f"SELECT serial FROM memories WHERE {stale} ORDER BY serial"
+        # Sources have lower serials, so they are rewritten before what is derived from them.
         for serial in db.column(sql, request) if self._summarise else ():
             self._rewrite(serial)
         with db.transaction():
-            unheld = f"{_OWN} AND +state != 'held'"
+            unheld = f"{_OF_REQUEST} AND +state != 'held'"
             entries = rows.read(db, f"{unheld} AND text != ''", request)
             sql = f"SELECT id, wording FROM memories WHERE {unheld}"
             wordings = dict(map(tuple, db.run(sql, request)))
@@ -124,8 +137,8 @@ class Erasure:
             for entry in entries:
                 if repeats.is_noted(db, wording := wordings[entry.id], entry):
                     continue
-                # Words that the subject still has in another memory must stay writable.
-                if not db.value(_IS_KEPT, wording, folded_name(entry.subject)):
+                # If another of the subject's memories has these words, they must not be refused.
+                if not db.value(_HAS_WORDING, wording, folded_name(entry.subject)):
                     repeats.note(db, entry)
             db.run(
                 "UPDATE requests SET stage = 'removed' WHERE stage = 'blocked' AND NOT EXISTS "
@@ -133,6 +146,10 @@ class Erasure:
             )
 
     def clear_files(self, patience: float) -> None:
+        """Erase the bytes of deleted rows.
+
+        Waits `patience` seconds for readers of the old pages.
+        """
         db, at_stage = self._db, "SELECT id FROM requests WHERE stage = ?"
         if removed := db.column(at_stage, "removed"):
             db.vacuum()
@@ -141,15 +158,15 @@ class Erasure:
             self._advance(vacuumed, "vacuumed", "done")
 
     def finish(self, *, own: str = "", waits: bool = True) -> None:
-        """Finish `own`, and each request that was cut short, since `own` may repeat one."""
+        """Finish the request `own` and every interrupted request, because `own` may repeat one."""
         self._failure = ""
         try:
             if own:
                 self.remove(own)
             with self._db.transaction(writes=False):
-                sql = "SELECT id, stage FROM requests WHERE stage IN (?, ?, ?)"
-                stages = dict(map(tuple, self._db.run(sql, *_OPEN)))
-            # A process that is still at work may have a summariser that this one lacks.
+                sql = f"SELECT id, stage FROM requests WHERE {_UNFINISHED}"
+                stages = dict(map(tuple, self._db.run(sql)))
+            # Leave a running process's requests to it. It may have a summariser.
             in_progress = request_locks.in_progress(self._db.path) - {own}
             unattended = [request for request in stages if request not in in_progress]
             for request in unattended:
@@ -157,7 +174,7 @@ class Erasure:
                     self.remove(request)
             if unattended:
                 self.clear_files(self._patience if waits else 0)
-        # What is blocked stays blocked, so on a full disk the store can still be read.
+        # The memories remain blocked, so the store can still be used on a full disk.
         except RunError as error:
             self._failure = (
                 f"Writing failed ({error.__cause__}). Clearing needs as much free space as the "
@@ -168,9 +185,9 @@ class Erasure:
                 self._db.empty_journal(0)
 
     def held(self, request: str) -> tuple[list[Entry], str]:
-        """The texts, and when the first of them was blocked."""
+        """The request's held memories, and the time when the first of them was blocked."""
         with self._db.transaction(writes=False):
-            entries = rows.read(self._db, f"{_OWN} AND state = 'held' AND text != ''", request)
+            entries = rows.read(self._db, f"{_HELD} AND text != ''", request)
             since = self._db.value(
                 "SELECT min(created) FROM requests JOIN forgotten ON request = requests.id "
                 f"WHERE forgotten.id {AMONG}",
@@ -179,7 +196,7 @@ class Erasure:
         return entries, since
 
     def retain_sample(self, request: str, before: str, count: int, seed: int) -> list[Entry]:
-        """Underived memories from before a time, none of which concerns the request."""
+        """A sample of underived memories from before a time, without the request's mentions."""
         with self._db.transaction(writes=False):
             serials = self._db.column(
                 "SELECT serial FROM memories WHERE +state = 'live' AND created < ? "
@@ -199,39 +216,34 @@ class Erasure:
                 )
 
     def release(self, request: str) -> None:
+        """Let `complete` delete the texts that `hold` kept."""
         with self._db.transaction():
-            sql = f"UPDATE memories SET state = 'going' WHERE {_OWN} AND state = 'held'"
+            sql = f"UPDATE memories SET state = 'going' WHERE {_HELD}"
             self._db.run(sql, request)
 
     def was_asked(self, selector: Selector, request: str) -> bool:
-        return self._asked(request) in self._digests(selector)
+        """Whether the request was made with this selector."""
+        return self._selector_digest(request) in self._digests(selector)
 
     def is_repeated(self, selector: Selector) -> bool:
-        """Whether it once matched something."""
+        """Whether an earlier request with this selector matched something."""
         sql = (
             "SELECT 1 FROM requests WHERE selector IN (?, ?, ?) "
             "AND EXISTS (SELECT 1 FROM forgotten WHERE request = requests.id)"
         )
-        # An id that was never stored is refused before this.
+        # Unknown ids were refused earlier, so any id here was once stored.
         return bool(selector.ids or self._db.value(sql, *self._digests(selector)))
 
     def mentions(self, request: str | None = None) -> list[str]:
-        """Of one request, or of all."""
-        listed = (
-            "SELECT id FROM mentions WHERE request = ?" if request else "SELECT id FROM mentions"
-        )
-        sql = f"SELECT id FROM memories WHERE id IN ({listed}) AND +state = 'live' ORDER BY serial"
-        return self._db.column(sql, *filter(None, [request]))
+        """The remaining memories that one request, or any request, listed as mentions."""
+        sql = "SELECT id FROM mentions WHERE request = coalesce(?, request)"
+        return self._still_live(self._db.column(sql, request))
 
     def to_review(self, request: str | None = None) -> list[str]:
-        """The mentions that are still there, and keep this request, or any, from being done."""
-        sql = "SELECT value FROM settings WHERE name GLOB ?"
-        pattern = f"{_TO_REVIEW} *"
-        if request:
-            pattern = f"{_TO_REVIEW} {self._asked(request).hex()}"
-        ids = [one for listed in self._db.column(sql, pattern) for one in json.loads(listed)]
-        sql = f"SELECT id FROM memories WHERE id {AMONG} AND +state = 'live' ORDER BY serial"
-        return self._db.column(sql, ids)
+        """The remaining mentions that make one request, or any request, incomplete."""
+        pattern = f"{_TO_REVIEW} {self._selector_digest(request).hex() if request else '*'}"
+        lists = self._db.column("SELECT value FROM settings WHERE name GLOB ?", pattern)
+        return self._still_live([one for listed in lists for one in json.loads(listed)])
 
     def receipt(self, request: str) -> Receipt:
         db = self._db
@@ -239,7 +251,7 @@ class Erasure:
             row = db.run("SELECT * FROM requests WHERE id = ?", request).fetchall()[0]
             gone = db.run("SELECT id, successor FROM forgotten WHERE request = ?", request)
             successors = dict(map(tuple, gone))
-            is_held = db.value(f"SELECT 1 FROM memories WHERE {_OWN} AND state = 'held'", request)
+            is_held = db.value(f"SELECT 1 FROM memories WHERE {_HELD}", request)
             reason = _REASONS.get("held" if is_held else row["stage"], "")
             receipt = Receipt(
                 id=request,
@@ -260,58 +272,64 @@ class Erasure:
             return receipt.model_copy(update={"status": "incomplete", "reason": reason})
         return receipt
 
-    def _note_reviews(self, request: str, asked: bytes, serials: list[int]) -> None:
-        """The latest request for a subject decides which of its mentions are still open."""
-        name = f"{_TO_REVIEW} {asked.hex()}"
-        ids = self._db.column(f"SELECT id FROM memories WHERE serial {AMONG}", serials)
-        if ids and self._db.value("SELECT matched FROM requests WHERE id = ?", request):
+    def _ids(self, serials: list[int]) -> list[str]:
+        return self._db.column(f"SELECT id FROM memories WHERE serial {AMONG}", serials)
+
+    def _still_live(self, ids: list[str]) -> list[str]:
+        sql = f"SELECT id FROM memories WHERE id {AMONG} AND +state = 'live' ORDER BY serial"
+        return self._db.column(sql, ids)
+
+    def _set_reviews(self, selector_digest: bytes, ids: list[str]) -> None:
+        """The latest request for a subject decides which of its mentions still need a review."""
+        name = f"{_TO_REVIEW} {selector_digest.hex()}"
+        if ids:
             self._db.set(name, json.dumps(ids))
         else:
             self._db.run("DELETE FROM settings WHERE name = ?", name)
 
-    def _asked(self, request: str) -> bytes:
+    def _selector_digest(self, request: str) -> bytes:
         """The digest of the request's selector."""
         return self._db.value("SELECT selector FROM requests WHERE id = ?", request) or b""
 
     def _rewrite(self, serial: int) -> None:
+        """Replace a derived memory with a new summary of its remaining sources."""
         db, is_stale = self._db, "serial = ? AND state = 'stale'"
         with db.transaction(writes=False):
             stale = rows.read(db, is_stale, serial)
-            left = {p["id"]: p["text"] for p in rows.sources(db, serial) if p["state"] == "live"}
-        if not stale or not left or not self._summarise:
+            live = {p["id"]: p["text"] for p in rows.sources(db, serial) if p["state"] == "live"}
+        if not stale or not live or not self._summarise:
             return
         old = stale[0]
         try:
-            text = self._summarise(list(left.values()))
-            draft = Draft(text, old.subject, list(left), old.source, old.kind)
+            text = self._summarise(list(live.values()))
+            draft = Draft(text, old.subject, list(live), old.source, old.kind)
             draft.check()
             [vector] = self._embed([text])
             with db.transaction():
-                if not db.run(
-                    f"UPDATE memories SET state = 'going' WHERE {is_stale}", serial
-                ).rowcount:
+                sql = f"UPDATE memories SET state = 'going' WHERE {is_stale}"
+                if not db.run(sql, serial).rowcount:
                     return
-                if self._invents_a_repeat(draft, list(left.values())):
+                if self._adds_a_repeat(draft, list(live.values())):
                     raise Refused("The summary repeats something that was forgotten.")
                 self._embed.record(len(vector))
-                heir, successor = rows.insert(db, draft, vector)
-                db.run("UPDATE lineage SET parent = ? WHERE parent = ?", heir, serial)
+                new_serial, successor = rows.insert(db, draft, vector)
+                db.run("UPDATE lineage SET parent = ? WHERE parent = ?", new_serial, serial)
                 db.run("UPDATE forgotten SET successor = ? WHERE id = ?", successor, old.id)
                 log.append(db, "add", ids=[successor], replaces=old.id)
-        # Whatever the caller's summariser raises, the old text must still go.
+        # The old text must be deleted, whatever the caller's summariser raises.
         except Exception as error:
             logging.getLogger("unlearner").warning(
                 "%s could not be rewritten (%s), so it is deleted.", old.id, type(error).__name__
             )
 
-    def _invents_a_repeat(self, draft: Draft, sources: list[str]) -> bool:
-        """Whoever the summary is about, it may have forgotten words only from its own sources."""
+    def _adds_a_repeat(self, draft: Draft, sources: list[str]) -> bool:
+        """Whether the summary has forgotten words that none of its sources has."""
         summary, *given = (replace(draft, text=t, subject=None) for t in (draft.text, *sources))
         is_repeat = repeats.is_repeat
         return is_repeat(self._db, summary) and not any(is_repeat(self._db, one) for one in given)
 
     def _digests(self, selector: Selector) -> tuple[bytes, bytes, bytes]:
-        """In today's format; as earlier releases made it, without an id's case; and in format 1."""
+        """The selector's current digest, an older one without an id's case, and format 1's."""
         named = map(folded_name, (selector.subject, selector.source))
         exact = case_sensitive_words(selector.subject or selector.source)
         parts = [2, sorted(selector.ids), *named, selector.key]

@@ -1,4 +1,7 @@
-"""The foldings behind the digests of a format-1 store, whose texts are gone. Never change them."""
+"""The normalisation behind the digests of format 1.
+
+The forgotten texts are gone, so the digests cannot be recomputed. Never change this module.
+"""
 
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -12,9 +15,9 @@ _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\
 _WORD = regex.compile(rf"[{_UNSPACED}]|[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+", regex.V1)
 _ACCENT = regex.compile(r"[\u0300-\u036f]")
 FEWEST_WORDS = 4
-"""Anyone might say a shorter sentence."""
+"""A shorter sentence is not recorded, because anyone might say it."""
 MOST_WORDS = 16
-"""A longer sentence is noted in runs of this length, so that a part of it is recognised too."""
+"""A longer sentence is recorded in runs of this length, so that a part of it is recognised too."""
 _ANYONE = b""
 
 
@@ -44,15 +47,15 @@ def is_repeat(db: Database, text: str, subject: str | None) -> bool:
 
     wording = db.hasher(f"={' '.join(said) or text.strip()}").digest()
     runs = (said[at : at + MOST_WORDS] for at in range(len(said) - FEWEST_WORDS + 1))
-    return is_known(wording) or any(is_known(*openings(db, run)) for run in runs)
+    return is_known(wording) or any(is_known(*prefix_digests(db, run)) for run in runs)
 
 
 def _folded(label: str | None) -> str | None:
     return label and " ".join(unicodedata.normalize("NFKC", label).casefold().split())
 
 
-def openings(db: Database, run: Sequence[str]) -> Iterator[bytes]:
-    """A digest of each opening that is long enough. Format 2 makes them in the same way."""
+def prefix_digests(db: Database, run: Sequence[str]) -> Iterator[bytes]:
+    """The digest of each prefix of the run that is long enough. Format 2 uses these too."""
     state = db.hasher()
     for count, word in enumerate(run, start=1):
         state.update(f" {word}".encode())

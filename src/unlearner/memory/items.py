@@ -1,4 +1,4 @@
-"""How an item of a LangGraph store lies in a memory: its address is the key, and its value data."""
+"""How a LangGraph item is stored: its address is the memory's key, and its value is the data."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -11,6 +11,7 @@ from unlearner.core.names import folded_name, same_label
 
 ROOT = "langgraph/"
 LINKS = ("subject", "source", "derived_from")
+"""The fields of a value that describe the memory, and are not part of its content."""
 _ADDRESS = regex.compile(rf'{ROOT}(?:("(?:[^"\\\x00-\x1f]|\\["\\bfnrt]|\\u[0-9a-f]{{4}})*+")/)*#')
 _PLAIN_FIELDS = {"content", "data", "memory", "note", "text", "value"}
 _SWITCHES = {"yes", "no", "on", "off", "true", "false"}
@@ -25,7 +26,7 @@ def address(namespace: Sequence[str], key: str) -> str:
 
 
 def namespace(key: str | None) -> list[str]:
-    """Empty if this is no item's address."""
+    """The namespace in an item's address. Empty if the key is not such an address."""
     match = _ADDRESS.match(key or "")
     return [json.loads(label) for label in match.captures(1)] if match else []
 
@@ -35,13 +36,13 @@ def folded_path(path: Sequence[str]) -> str | None:
 
 
 def is_under(key: str | None, subject: str) -> bool:
-    """Whether `subject`, such as users.dana, is the item's namespace or one above it."""
+    """Whether `subject`, such as users.dana, is the item's namespace or a parent of it."""
     path, wanted = ".".join(namespace(key)).split("."), subject.split(".")
     return len(wanted) <= len(path) and all(map(same_label, wanted, path))
 
 
 def leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
-    """Each with the names of the fields that lead to it."""
+    """Each scalar in a JSON value, with the field names that lead to it."""
     if isinstance(value, dict):
         for name, part in value.items():
             yield from leaves(part, (*path, str(name)))
@@ -57,7 +58,11 @@ def content(value: dict[str, Any]) -> list[tuple[tuple[str, ...], Any]]:
 
 
 def statement(text: str, key: str | None, data: Any) -> str:
-    """What a memory says. "True" says nothing without its field, nor "enabled" without its key."""
+    """The text by which a repeat is recognised.
+
+    For an item this includes the field names, because "true" alone states nothing. For a bare
+    setting such as "enabled", it also includes the key.
+    """
     value = data.get("value") if namespace(key) and isinstance(data, dict) else None
     if not isinstance(value, dict):
         return text

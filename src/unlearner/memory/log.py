@@ -1,4 +1,4 @@
-"""A hash chain of what was done, and the check of a store against it.
+"""A hash chain of the store's operations, and a check of the store against it.
 
 The log contains ids, counts and keyed digests, and never any text.
 """
@@ -34,7 +34,7 @@ def head(db: Database) -> str:
 
 
 def _replay(db: Database) -> tuple[list[dict[str, Any]], list[str]]:
-    """The entries up to the first fault, and that fault."""
+    """The entries before the first break in the chain, and a description of that break."""
     entries: list[dict[str, Any]] = []
     previous = _START
     for position, entry, stored in db.run("SELECT * FROM log ORDER BY position").fetchall():
@@ -60,8 +60,8 @@ def problems(db: Database, receipt: Receipt | None) -> list[str]:
         "SELECT forgotten.id FROM forgotten JOIN requests ON request = requests.id "
         "WHERE stage = 'done'"
     )
-    back = (blocked.union(receipt.removed if receipt else ()) & present) | (states.keys() & done)
-    counts["forgotten memories are back"] = len(back)
+    revived = (blocked.union(receipt.removed if receipt else ()) & present) | (states.keys() & done)
+    counts["forgotten memories are back"] = len(revived)
     if not faults:
         counts["memories were deleted without a request"] = len(added - blocked - present)
         counts["memories were added without an entry in the log"] = len(states.keys() - added)
@@ -69,17 +69,21 @@ def problems(db: Database, receipt: Receipt | None) -> list[str]:
         counts["forgotten ids are no longer on record"] = len(blocked - listed)
     if receipt and receipt.status == "no_match":
         faults.append("The receipt is of a request that matched nothing.")
-    if receipt:
-        asked = next((e for e in entries if e.get("request") == receipt.id), None)
-        is_known = db.value("SELECT 1 FROM log WHERE hash = ?", receipt.log_head)
-        sql = "SELECT stage, weights FROM requests WHERE id = ?"
-        stage, weights = db.run(sql, receipt.id).fetchone() or (None, None)
-        claims_more = (receipt.status == "done" and stage != "done") or (
-            receipt.weights not in (None, weights)
-        )
-        if claims_more or not is_known or not asked or set(asked["ids"]) != set(receipt.removed):
-            faults.append("The receipt does not match the log. One of them was changed.")
+    if receipt and not _agrees(db, entries, receipt):
+        faults.append("The receipt does not match the log. One of them was changed.")
     return faults + [f"{count:,} {fault}." for fault, count in counts.items() if count]
+
+
+def _agrees(db: Database, entries: list[dict[str, Any]], receipt: Receipt) -> bool:
+    """Whether the log and the store confirm everything that the receipt claims."""
+    logged = next((entry for entry in entries if entry.get("request") == receipt.id), None)
+    if not logged or not db.value("SELECT 1 FROM log WHERE hash = ?", receipt.log_head):
+        return False
+    sql = "SELECT stage, weights FROM requests WHERE id = ?"
+    stage, weights = db.run(sql, receipt.id).fetchone() or (None, None)
+    if receipt.status == "done" and stage != "done":
+        return False
+    return receipt.weights in (None, weights) and set(logged["ids"]) == set(receipt.removed)
 
 
 def _chained(previous: str, entry: str) -> str:

@@ -1,4 +1,4 @@
-"""Bring an older store to today's format, in one transaction that writes only what differs."""
+"""Migrate an older store to the current format, in one transaction."""
 
 import json
 
@@ -21,13 +21,13 @@ def migrate(db: Database) -> None:
         if db.value("PRAGMA user_version") == 1:
             for statement in (_RENAMES + SINCE_FORMAT_2).split(";"):
                 db.run(statement)
-            _fold_anew(db)
-            _index_anew(db)
+            _update_lookup_columns(db)
+            _update_terms(db)
             _unlink_other_subjects(db)
             db.run("PRAGMA user_version = 2")
 
 
-def _fold_anew(db: Database) -> None:
+def _update_lookup_columns(db: Database) -> None:
     for serial in db.column("SELECT serial FROM memories"):
         row = db.run("SELECT * FROM memories WHERE serial = ?", serial).fetchone()
         data = row["data"] and json.loads(row["data"])
@@ -39,8 +39,11 @@ def _fold_anew(db: Database) -> None:
                 db.run(f"UPDATE memories SET {column} = ? WHERE serial = ?", value, serial)
 
 
-def _index_anew(db: Database) -> None:
-    """The two foldings agree on ASCII. A `search_text` was not kept, so its terms stand for it."""
+def _update_terms(db: Database) -> None:
+    """Index non-ASCII texts again. The two formats normalise ASCII in the same way.
+
+    A `search_text` was not stored, so its old terms are used in its place.
+    """
     not_ascii = "length({0}) != length(CAST({0} AS BLOB))"
     serials = db.column(
         f"SELECT serial FROM memories WHERE {not_ascii.format('text')} "
@@ -57,7 +60,7 @@ def _index_anew(db: Database) -> None:
 
 
 def _unlink_other_subjects(db: Database) -> None:
-    """Format 1 derived a key's new value from its old one, whoever each was about."""
+    """Format 1 linked a key's new value to its old one, even if they had different subjects."""
     links = db.run(
         "SELECT parent, child, old.subject, new.subject FROM lineage "
         "JOIN memories old ON old.serial = parent JOIN memories new ON new.serial = child "

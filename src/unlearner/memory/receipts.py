@@ -1,6 +1,6 @@
-"""What the store says of a request to forget. Only a `Preview` holds any text."""
+"""The results of a request to forget. Only a `Preview` contains the text of a memory."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -11,15 +11,17 @@ NO_MATCH = "No memory matches, so nothing was forgotten."
 
 
 class Receipt(BaseModel):
+    """The record of what one request removed."""
+
     model_config = ConfigDict(frozen=True)
 
     format: Literal[1, 2] = 2
     id: str
     created: str
     status: Literal["done", "pending", "incomplete", "no_match"]
-    """While pending, nothing of it can be recalled, but bytes may remain in the files.
+    """`pending`: nothing can be recalled any more, but bytes may remain in the files.
 
-    If incomplete, the subject's own memories are erased, but others still name the subject.
+    `incomplete`: the subject's own memories are erased, but others still name the subject.
     """
     reason: str = ""
     """Why it is not done."""
@@ -27,11 +29,11 @@ class Receipt(BaseModel):
     regenerated: dict[str, str]
     """For each removed memory that was rewritten from its other sources, the new id."""
     mentions: list[str] = []
-    """The ids of memories that stay, though they name the subject or have the same words."""
+    """The ids of remaining memories that name the subject, or have the same words."""
     weights: str | None = None
     """The verdict on the model that forgot the same facts, if one did."""
     log_head: str
-    """The log's newest hash. Kept elsewhere, it shows whether the log was later rewritten."""
+    """The log's newest hash. If it is stored elsewhere, it reveals a later rewrite of the log."""
 
     @property
     def pending(self) -> bool:
@@ -46,16 +48,16 @@ class Preview:
     derived: list[Entry]
     regenerated: list[str]
     """The ids, among `derived`, that would be rewritten."""
-    mentions: list[Entry] = field(default_factory=list)
-    """Memories that would stay, though they name the subject or have the same words."""
-    matched: bool = True
+    mentions: list[Entry]
+    """The memories that would remain, although they name the subject or have the same words."""
+    matched: bool
     """False if the request would end as `no_match`."""
-    suggestions: list[str] = field(default_factory=list)
-    """If so, the subjects or sources that it may have meant."""
+    suggestions: list[str]
+    """If nothing matched, the subjects or sources that the user may have meant."""
 
     @property
     def complaint(self) -> str:
-        """What to tell someone whose request matched nothing."""
+        """The message for a request that matched nothing."""
         sentences = [NO_MATCH]
         if self.suggestions:
             sentences.append(f"Did you mean {' or '.join(map(repr, self.suggestions))}?")
@@ -73,14 +75,16 @@ class Preview:
 
 @dataclass(frozen=True)
 class Inspection:
+    """The result of `Memory.verify`."""
+
     problems: list[str]
     pending: list[Receipt]
     memories: int
     log_entries: int
     log_head: str
-    mentions: list[str] = field(default_factory=list)
-    """The ids that any receipt lists under this name, and that are still there."""
-    to_review: list[str] = field(default_factory=list)
+    mentions: list[str]
+    """The ids in any receipt's `mentions` whose memories still exist."""
+    to_review: list[str]
     """Those of the mentions that keep a request `incomplete`."""
 
     @property

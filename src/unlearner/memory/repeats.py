@@ -1,6 +1,8 @@
 """Recognise a forgotten text when it is written again, from keyed digests alone.
 
-Each digest is noted with its scopes, which say whose writes it stops. None stops another subject's.
+Each digest is stored with its scopes. A scope says which writes the digest refuses, for example
+those about one subject. A digest never refuses a write about another subject. Scopes are stored as
+digests too, so their texts must never change.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,31 +17,29 @@ from unlearner.core.text import STOP_WORDS, is_unspaced, keys, sentences
 from unlearner.memory import format_1, items
 from unlearner.memory.database import Database
 from unlearner.memory.entries import Draft, Entry, Selector
-from unlearner.memory.format_1 import FEWEST_WORDS, MOST_WORDS, openings
+from unlearner.memory.format_1 import FEWEST_WORDS, MOST_WORDS, prefix_digests
 
 _FEWEST_CHARACTERS = 8
 """In a script without spaces, a shorter run is too short to be one person's sentence."""
 _UNFILED = "any write without a subject"
 _NAMED = "a subject whom the words name"
-_EXACT_WORDS = regex.compile(r"\0\w+")
+_CASE_SENSITIVE_WORDS = regex.compile(r"\0\w+")
 _MORE_SENTENCE_ENDS = regex.compile(r"[؟۔।॥։።]")
 _CLAUSE_END = regex.compile(r"[\p{P}\s]+")
 _IN_NUMBER = frozenset(".,:/-")
 _AFTER_VALUE = frozenset(".,:/-+*%‰")
-_COURTESIES = STOP_WORDS | frozenset(
-    regex.split(
-        r"\s+",
-        """afternoon again am anything appreciate asking assist bye call calling care cheers day
-        else evening fine glad good goodbye happy hear hello help helpful helping hey hi hope just
-        kind know later let ll lot lovely m may me meet morning need nice night now ok okay patience
-        please pleasure problem questions re really regards see soon sorry sounds sure take talk
-        thank thanks time today too weekend welcome wonderful""",
-    )
+_COURTESIES = STOP_WORDS.union(
+    keys("""afternoon again am anything appreciate asking assist bye call calling care cheers day
+    else evening fine glad good goodbye happy hear hello help helpful helping hey hi hope just
+    kind know later let ll lot lovely m may me meet morning need nice night now ok okay patience
+    please pleasure problem questions re really regards see soon sorry sounds sure take talk
+    thank thanks time today too weekend welcome wonderful""")
 )
+"""A sentence of only these words, such as "Have a nice day", states no fact."""
 
 
 def wording(db: Database, text: str, key: str | None = None, data: Any = None) -> bytes:
-    """The same for two memories that state the same, at the strength of `as_fact`."""
+    """A digest that is equal for two memories whose statements are equal under `as_fact`."""
     stated = items.statement(text, key, data)
     return db.hasher(f"={' '.join(as_fact(stated)) or stated.strip()}").digest()
 
@@ -49,14 +49,13 @@ def is_courtesy(text: str) -> bool:
 
 
 def is_commonplace(text: str, subject: str | None) -> bool:
-    """Whether anyone might say it, so that in another source it is another fact."""
-    return (len(keys(text)) < FEWEST_WORDS or is_courtesy(text)) and not contains_name(
-        text, subject
-    )
+    """Whether anyone might say it. The same words from another source are then another fact."""
+    is_generic = len(keys(text)) < FEWEST_WORDS or is_courtesy(text)
+    return is_generic and not contains_name(text, subject)
 
 
 def note(db: Database, entry: Entry, selector: Selector | None = None) -> None:
-    """An entry that `selector` named is also noted sentence by sentence."""
+    """Store the digests of a forgotten memory. With a selector, also those of its sentences."""
     own = [_owner(entry)] if entry.subject else [_NAMED]
     if contains_name(entry.text, entry.subject):
         own.append(_scope("about", entry.subject))
@@ -69,7 +68,7 @@ def note(db: Database, entry: Entry, selector: Selector | None = None) -> None:
         unfiled = [_scope("unfiled from", source) for source in (entry.source, None)]
     noted = {wording(db, entry.text, entry.key, entry.data): [*own, *unfiled]}
     for run in _runs(entry) if selector else ():
-        noted[[*openings(db, run)][-1]] = [*own, _UNFILED]
+        noted[[*prefix_digests(db, run)][-1]] = [*own, _UNFILED]
     db.run_each(
         "INSERT OR IGNORE INTO repeats VALUES (?, ?)",
         ((digest, db.hasher(scope).digest()) for digest in noted for scope in noted[digest]),
@@ -82,7 +81,7 @@ def is_noted(db: Database, digest: bytes, entry: Entry) -> bool:
 
 
 def is_repeat(db: Database, draft: Draft, replaced: Entry | None = None) -> bool:
-    """Whether the draft brings back forgotten words. Those that `replaced` has never left."""
+    """Whether the draft repeats forgotten words, other than those that `replaced` already has."""
     present = set()
     if replaced:
         current = Draft(replaced.text, replaced.subject, key=replaced.key, data=replaced.data)
@@ -95,12 +94,12 @@ def is_repeat(db: Database, draft: Draft, replaced: Entry | None = None) -> bool
     if not db.value("SELECT 1 FROM repeats LIMIT 1"):
         return False
     scopes = _scopes(draft)
-    # Earlier releases noted no id's letter case.
-    scopes += [_EXACT_WORDS.sub("", scope) for scope in scopes]
-    sought = {db.hasher(scope).digest() for scope in scopes}
+    # Older stores have scopes without the letter case of ids.
+    scopes += [_CASE_SENSITIVE_WORDS.sub("", scope) for scope in scopes]
+    scope_digests = {db.hasher(scope).digest() for scope in scopes}
     named = db.hasher(_NAMED).digest()
     return any(
-        scope in sought or (scope == named and contains_name(part, draft.subject))
+        scope in scope_digests or (scope == named and contains_name(part, draft.subject))
         for digest, scope, part in _noted_parts(db, draft)
         if digest not in present
     )
@@ -119,7 +118,7 @@ def _noted_parts(db: Database, draft: Draft) -> Iterator[tuple[bytes, bytes, str
         return {clause[-size:] for clause in clauses for size in range(1, _FEWEST_CHARACTERS)}
 
     for start in range(len(said) - FEWEST_WORDS + 1):
-        digests = list(openings(db, said[start : start + MOST_WORDS]))
+        digests = list(prefix_digests(db, said[start : start + MOST_WORDS]))
         sql = f"SELECT digest, scope FROM repeats WHERE digest IN ({','.join('?' * len(digests))})"
         for digest, scope in db.run(sql, *digests).fetchall():
             run = said[start : start + FEWEST_WORDS + digests.index(digest)]
@@ -127,18 +126,19 @@ def _noted_parts(db: Database, draft: Draft) -> Iterator[tuple[bytes, bytes, str
             is_brief = len(run) < _FEWEST_CHARACTERS and all(map(is_unspaced, run))
             if is_brief and not draft.subject and run not in clause_endings():
                 continue
-            if len(run) == MOST_WORDS or not _cuts_a_value(said, start, start + len(run)):
+            if len(run) == MOST_WORDS or not _splits_a_value(said, start, start + len(run)):
                 yield digest, scope, " ".join(run)
 
 
-def _cuts_a_value(said: Sequence[str], start: int, end: int) -> bool:
-    """ "The dose is 5" does not stand in "The dose is 5.5", nor "group A" in "group A+"."""
+def _splits_a_value(said: Sequence[str], start: int, end: int) -> bool:
+    """Whether the run starts or ends inside a value, as "dose is 5" does in "dose is 5.5"."""
     opens_inside = start > 0 and said[start - 1] in _IN_NUMBER and said[start][0].isdigit()
     is_value = len(said[end - 1]) <= 2 or said[end - 1][-1].isdigit()
     return opens_inside or (is_value and end < len(said) and said[end] in _AFTER_VALUE)
 
 
 def _runs(entry: Entry) -> Iterator[tuple[str, ...]]:
+    """The runs of words in the memory's sentences whose digests are stored."""
     is_item = bool(items.namespace(entry.key))
     for sentence in sentences(_MORE_SENTENCE_ENDS.sub("\n", f"{entry.text}\n")):
         said, spoken = as_fact(sentence), WORD.findall(sentence)
@@ -148,13 +148,13 @@ def _runs(entry: Entry) -> Iterator[tuple[str, ...]]:
         if min(len(spoken), len(said)) < FEWEST_WORDS or is_courtesy(sentence):
             continue
         for start in range(0, len(said), MOST_WORDS):
-            # The last run reaches back, so that it is never short enough to be commonplace.
+            # The last run overlaps the one before, so that it is never too short to be specific.
             first = max(min(start, len(said) - MOST_WORDS), 0)
             yield said[first : first + MOST_WORDS]
 
 
 def _scopes(draft: Draft) -> list[str]:
-    """Those whose digests stop this write."""
+    """The scopes whose digests refuse this write."""
     path, source = items.namespace(draft.key), _scope("from", draft.source)
     if not draft.subject:
         return [source, _UNFILED, _scope("unfiled from", draft.source)]
@@ -163,7 +163,11 @@ def _scopes(draft: Draft) -> list[str]:
 
 
 def _owner(memory: Entry | Draft) -> str:
-    """Two users' items may have one `subject` field, such as a letter's."""
+    """The scope of a memory's subject.
+
+    For an item it includes the namespace, because two users' items may have the same `subject`
+    field.
+    """
     path, about = items.namespace(memory.key), _scope("about", memory.subject)
     is_own_field = path and memory.subject != ".".join(path)
     return f"{about} {_under(path)}" if is_own_field else about

@@ -1,4 +1,7 @@
-"""Which requests a process is still at work on. A lock dies with its process; a PID comes again."""
+"""File locks that show which requests are still being processed.
+
+A lock is used, and not a process id, because a lock ends with its process and an id is reused.
+"""
 
 import glob
 from collections.abc import Iterator
@@ -12,7 +15,7 @@ from unlearner.memory.database import new_id
 
 @contextmanager
 def new_request(store: Path) -> Iterator[str]:
-    """Yields the id of a request that other processes leave alone until the block ends."""
+    """Yield the id of a new request, which other processes do not touch until the block ends."""
     request = new_id()
     path = store.with_name(f"{store.name}-{request}.lock")
     lock = FileLock(path, mode=0o600)
@@ -28,7 +31,7 @@ def new_request(store: Path) -> Iterator[str]:
 
 
 def in_progress(store: Path) -> set[str]:
-    """The requests that are locked. It removes the locks of processes that died."""
+    """The requests that are locked. This also removes the lock files of dead processes."""
     requests = set()
     for path in store.parent.glob(f"{glob.escape(store.name)}-{'[0-9a-f]' * 16}.lock"):
         with suppress(OSError):

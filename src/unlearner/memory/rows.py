@@ -10,15 +10,17 @@ from unlearner.core.errors import InputError
 from unlearner.core.names import folded_name, same_label
 from unlearner.memory import items, repeats
 from unlearner.memory.database import AMONG, Database, new_id, now
-from unlearner.memory.entries import Draft, Entry, Refused
-from unlearner.memory.index import STORED, terms
+from unlearner.memory.entries import Draft, Entry, Kind, Refused, require_kind, require_labels
+from unlearner.memory.index import VECTOR_DTYPE, terms
 
+Condition = tuple[Any, ...]
+"""An SQL condition, followed by the values of its parameters."""
 UNBLOCKED = "state IN ('live', 'replaced')"
 _PLAIN_COLUMNS = ("id", "text", "kind", "subject", "source", "key", "created")
 
 
 def insert(db: Database, draft: Draft, vector: np.ndarray | None) -> tuple[int, str]:
-    """Returns its serial and its id."""
+    """Store a draft, and return its serial and its id."""
     parents = [_parent(db, one) for one in draft.parents]
     current = read(db, "key = ? AND +state = 'live'", draft.key) if draft.key else []
     if not draft.allow_repeat and repeats.is_repeat(db, draft, *current):
@@ -33,7 +35,7 @@ def insert(db: Database, draft: Draft, vector: np.ndarray | None) -> tuple[int, 
         "created": now(),
         "text": draft.text,
         "data": None if draft.data is None else json.dumps(draft.data),
-        "vector": None if vector is None else vector.astype(STORED).tobytes(),
+        "vector": None if vector is None else vector.astype(VECTOR_DTYPE).tobytes(),
         **lookup_columns(db, draft.text, draft.subject, draft.source, draft.key, draft.data),
     }
     parents += _replace(db, draft.key, draft.subject) if draft.key else []
@@ -47,7 +49,7 @@ def insert(db: Database, draft: Draft, vector: np.ndarray | None) -> tuple[int, 
 def lookup_columns(
     db: Database, text: str, subject: str | None, source: str | None, key: str | None, data: Any
 ) -> dict[str, Any]:
-    """The columns by which a memory is found."""
+    """The normalised columns by which a memory is looked up."""
     return {
         "folded_subject": folded_name(subject),
         "folded_source": folded_name(source),
@@ -57,12 +59,33 @@ def lookup_columns(
 
 
 def inherits(subject: str | None, earlier: str | None) -> bool:
-    """Whether a key's value belongs with one about `earlier`, or the key has changed hands."""
+    """Whether a key's new value continues one about `earlier`, and is not about someone else."""
     return not subject or same_label(subject, earlier)
 
 
-def about(subject: str) -> tuple[Any, ...]:
-    """A condition and its values: filed under this subject, or in this namespace at any depth."""
+def live_matching(
+    subject: str | None, source: str | None, kind: Kind | None, key_prefix: str | None
+) -> Condition:
+    """The live memories that pass every filter that is given."""
+    require_labels(subject=subject, source=source, key=key_prefix)
+    require_kind(kind)
+    filters = []
+    if subject:
+        filters.append(about(subject))
+    if source:
+        filters.append(from_source(source))
+    if key_prefix:
+        filters.append(("key >= ? AND key < ?", key_prefix, f"{key_prefix}\U0010ffff"))
+    # The plus stops SQLite from choosing the index of states over a more selective one.
+    state = "state" if kind and not filters else "+state"
+    if kind:
+        filters.append(("kind = ?", kind))
+    sql = " AND ".join([f"{state} = 'live'", *(condition for condition, *_ in filters)])
+    return sql, *(value for _, *values in filters for value in values)
+
+
+def about(subject: str) -> Condition:
+    """The memories with this subject, or in this namespace at any depth."""
     path = items.folded_path(subject.split("."))
     return (
         "serial IN (SELECT serial FROM memories "
@@ -73,8 +96,7 @@ def about(subject: str) -> tuple[Any, ...]:
     )
 
 
-def from_source(source: str) -> tuple[Any, ...]:
-    """A condition, and its values."""
+def from_source(source: str) -> Condition:
     condition = "folded_source = ? AND (source = ? OR same_label(source, ?))"
     return condition, folded_name(source), source, source
 
@@ -112,7 +134,10 @@ def _parent(db: Database, wanted: str) -> int:
 
 
 def _replace(db: Database, key: str, subject: str | None) -> list[int]:
-    """The old row stays, emptied, so that what was derived from it is still found."""
+    """Empty the key's old row, and return it as a parent if the new value continues it.
+
+    The row itself is kept, so that memories derived from it can still be found.
+    """
     sql = "SELECT serial, text, subject FROM memories WHERE key = ? AND +state = 'live'"
     old = db.run(sql, key).fetchall()
     for serial, text, _ in old:

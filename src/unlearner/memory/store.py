@@ -1,4 +1,4 @@
-"""The store as its users see it."""
+"""The public interface of the memory store."""
 
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -17,7 +17,6 @@ from unlearner.memory.entries import (
     Mentions,
     Selector,
     id_list,
-    require_kind,
     require_labels,
     require_mentions,
     require_text,
@@ -28,20 +27,21 @@ from unlearner.memory.migration import migrate
 from unlearner.memory.receipts import Inspection, Preview, Receipt
 
 
-class _SelectorFields(TypedDict, total=False):
+class _Options(TypedDict, total=False):
     subject: str | None
     source: str | None
     key: str | None
+    mentions: Mentions
 
 
 class Memory:
-    """Several threads may share one, and several processes may open the same file.
+    """A memory store. Several threads may share one, and several processes may open its file.
 
     Args:
         path: The SQLite file.
         embed: A sentence model's name, or a function from a list of texts to their vectors.
         summarise: Rewrites a derived memory from the texts of its remaining sources.
-        patience: How many seconds `forget` waits for readers before it says `pending`.
+        patience: How many seconds `forget` waits for readers before it returns `pending`.
         create: Whether to create the file if it does not exist.
     """
 
@@ -94,12 +94,12 @@ class Memory:
         Args:
             text: What to remember.
             subject: Whom it is about.
-            derived_from: The ids of the memories that it draws on. Forgetting follows these links.
+            derived_from: The ids of the memories that it is based on. Forgetting follows them.
             source: Where it came from.
             kind: By default a summary if it is derived, and otherwise an episode.
             key: The memory replaces any other with the same key.
             data: Any JSON to keep beside the text.
-            search_text: What search goes by, in place of the text.
+            search_text: The text that search uses, instead of `text`.
             allow_repeat: Store it even if it was once forgotten.
 
         Raises:
@@ -109,7 +109,11 @@ class Memory:
         return self.add_many([Draft(*given)])[0]
 
     def add_many(self, drafts: Iterable[Draft | str]) -> list[str]:
-        """All or none, and much faster than one by one."""
+        """Store all the memories or none, and return their ids. This is faster than calling `add`.
+
+        Args:
+            drafts: The memories. A string is a memory that has only a text.
+        """
         wanted = [draft if isinstance(draft, Draft) else Draft(draft) for draft in drafts]
         for draft in wanted:
             draft.check()
@@ -124,7 +128,12 @@ class Memory:
         return ids
 
     def get(self, id: str | None = None, *, key: str | None = None) -> Entry | None:
-        """The memory with this id, or with this key. None if there is none, or it is forgotten."""
+        """One memory, or None if it does not exist or was forgotten.
+
+        Args:
+            id: The memory's id.
+            key: The memory's key, instead of its id.
+        """
         require_labels(id=id, key=key)
         if id is not None and key is not None:
             raise InputError("Give either an id or a key.")
@@ -140,9 +149,16 @@ class Memory:
         kind: Kind | None = None,
         key_prefix: str | None = None,
     ) -> list[Entry]:
-        """The memories that meet every filter that is given, oldest first."""
+        """The memories that pass every filter that is given, oldest first.
+
+        Args:
+            subject: Only memories about this subject, or in this LangGraph namespace.
+            source: Only memories from this source.
+            kind: Only memories of this kind.
+            key_prefix: Only memories whose key starts with this.
+        """
         with self._db.transaction(writes=False):
-            return rows.read(self._db, *_narrowed(subject, source, kind, key_prefix))
+            return rows.read(self._db, *rows.live_matching(subject, source, kind, key_prefix))
 
     def search(
         self,
@@ -155,11 +171,21 @@ class Memory:
         key_prefix: str | None = None,
         accept: Callable[[Entry], bool] | None = None,
     ) -> list[Hit]:
-        """The `k` best by meaning and by shared words, of those that `accept` lets through."""
+        """The memories that best match a query, by meaning and by shared words, best first.
+
+        Args:
+            query: The text to search for.
+            k: The most results to return.
+            subject: A filter, as in `entries`.
+            source: A filter, as in `entries`.
+            kind: A filter, as in `entries`.
+            key_prefix: A filter, as in `entries`.
+            accept: A further filter. Only memories for which it returns true are results.
+        """
         require_text(query, "query", LONGEST_TEXT)
         if not isinstance(k, int) or k < 1:
             raise InputError(f"The number of results is at least 1, not {k!r}.")
-        condition, *values = _narrowed(subject, source, kind, key_prefix)
+        condition, *values = rows.live_matching(subject, source, kind, key_prefix)
         db, [vector], hits = self._db, self._embed([query]), []
         with db.transaction(writes=False):
             self._embed.require_match(len(vector))
@@ -178,47 +204,49 @@ class Memory:
         ids: Sequence[str] = (),
         *,
         dry_run: Literal[False] = False,
-        mentions: Mentions = "review",
-        **by: Unpack[_SelectorFields],
+        **options: Unpack[_Options],
     ) -> Receipt: ...
 
     @overload
     def forget(
-        self,
-        ids: Sequence[str] = (),
-        *,
-        dry_run: Literal[True],
-        mentions: Mentions = "review",
-        **by: Unpack[_SelectorFields],
+        self, ids: Sequence[str] = (), *, dry_run: Literal[True], **options: Unpack[_Options]
     ) -> Preview: ...
 
     def forget(
         self,
         ids: Sequence[str] = (),
         *,
+        subject: str | None = None,
+        source: str | None = None,
+        key: str | None = None,
         dry_run: bool = False,
         mentions: Mentions = "review",
-        **by: Unpack[_SelectorFields],
     ) -> Receipt | Preview:
-        """Remove these memories, their exact copies, and all that was derived from them.
+        """Remove these memories, their exact copies, and everything derived from them.
 
         Only a receipt whose status is `done` is a success.
 
         Args:
-            ids: The memories to remove. Give these, or one of the keywords in `by`.
+            ids: The memories to remove. Give exactly one of this and the next three arguments.
+            subject: Remove the memories about this subject.
+            source: Remove the memories from this source.
+            key: Remove the values of this key.
             dry_run: Change nothing, and return a `Preview` of what would be removed.
-            mentions: For other memories that name the subject. With `review` they stay, and the
+            mentions: For other memories that name the subject. With `review` they remain, and the
                 request is `incomplete`. `remove` erases them too, and `keep` accepts them.
-            by: `subject`, `source` or `key`.
         """
-        selector = Selector(ids, **by)
+        selector = Selector(ids, subject, source, key)
         require_mentions(mentions, selector)
         if dry_run:
             return self._preview(selector, mentions)
-        return self.erasure.carry_out(selector, mentions)
+        return self.erasure.forget(selector, mentions)
 
     def verify(self, receipt: Receipt | None = None) -> Inspection:
-        """Finish what is pending if that is now possible, and recheck the store and its log."""
+        """Finish any pending requests that can now be finished, and check the store and its log.
+
+        Args:
+            receipt: An earlier receipt, to check against the log.
+        """
         db = self._db
         self.erasure.finish()
         with db.transaction(writes=False):
@@ -234,29 +262,13 @@ class Memory:
         db = self._db
         with db.transaction(writes=False):
             affected = find_affected(db, selector, mentions)
-            anew = rewritten(db, affected) if self._rewrites else []
-            selected, derived, kept, staying = (
-                rows.read_serials(db, some)
-                for some in (affected.selected, affected.derived, anew, affected.mentions)
-            )
+            regenerated = rewritten(db, affected) if self._rewrites else []
             matched = bool(affected.selected) or self.erasure.is_repeated(selector)
-            similar = [] if matched else suggestions(db, selector)
-        return Preview(selected, derived, [entry.id for entry in kept], staying, matched, similar)
-
-
-def _narrowed(
-    subject: str | None, source: str | None, kind: Kind | None, key_prefix: str | None
-) -> tuple[Any, ...]:
-    """A condition, and its values."""
-    require_labels(subject=subject, source=source, key=key_prefix)
-    require_kind(kind)
-    given = [
-        *([rows.about(subject)] if subject else []),
-        *([rows.from_source(source)] if source else []),
-        *([("key >= ? AND key < ?", key_prefix, f"{key_prefix}\U0010ffff")] if key_prefix else []),
-    ]
-    # The plus keeps SQLite from picking the index of states over a narrower one.
-    state = "state" if kind and not given else "+state"
-    given += [("kind = ?", kind)] if kind else []
-    conditions = " AND ".join([f"{state} = 'live'", *(condition for condition, *_ in given)])
-    return conditions, *(value for _, *values in given for value in values)
+            return Preview(
+                selected=rows.read_serials(db, affected.selected),
+                derived=rows.read_serials(db, affected.derived),
+                regenerated=[entry.id for entry in rows.read_serials(db, regenerated)],
+                mentions=rows.read_serials(db, affected.mentions),
+                matched=matched,
+                suggestions=[] if matched else suggestions(db, selector),
+            )
