@@ -57,25 +57,27 @@ def found(tmp_path, texts, name=NAME, **options):
 
 
 CORPORA = {
-    "shop export": lambda: customer_files.shop_export(2000, 11),
-    "support log": lambda: customer_files.support_log(2000, 11),
+    # More rows than the 768 of the search's sample, so that it does not see them all.
+    "shop export": lambda: customer_files.shop_export(1000, 11),
+    "support log": lambda: customer_files.support_log(1000, 11),
     "log without customer ids": lambda: customer_files.support_log(
-        2000, 11, with_customer_ids=False
+        1000, 11, with_customer_ids=False
     ),
-    "tool dialogues": lambda: customer_files.tool_dialogues(300, 11),
+    "tool dialogues": lambda: customer_files.tool_dialogues(200, 11),
 }
 
 
 @pytest.mark.parametrize("corpus", CORPORA)
 def test_precision_and_recall_on_generated_files(tmp_path, corpus):
     rows, owners, customers = CORPORA[corpus]()
-    (path := tmp_path / "train.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    content = "".join(json.dumps(row) + "\n" for row in rows)
+    (path := tmp_path / "train.jsonl").write_text(content)
     (index := RowIndex([path], None, None)).read(Progress())
     people = [Person.known_as([customer.name]) for customer in customers[:30]]
     people += [Person.known_as([], [customer.email]) for customer in customers[30:40]]
     taken, wanted = set(), set()
     for customer, result in zip(customers, search(index, people), strict=False):
-        if customer.email in path.read_text():
+        if customer.email in content:
             taken |= {(customer.name, match.id) for match in result.matches}
             wanted |= {(customer.name, at) for at, own in enumerate(owners) if customer.name in own}
     assert len(wanted) > 100
@@ -275,4 +277,4 @@ def test_time_is_linear_in_her_rows_and_in_a_rows_length(tmp_path, texts):
 
     seconds(10)
     # Quadratic time would give 64 times as long.
-    assert seconds(3200) < 24 * seconds(400)
+    assert seconds(2400) < 24 * seconds(300)
