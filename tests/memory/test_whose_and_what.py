@@ -2,7 +2,8 @@
 
 import pytest
 
-from unlearner.memory import Refused, labels
+from unlearner.core.names import same_name
+from unlearner.memory import Refused
 
 ONE_PERSON = [
     ("Nuala O'Shea", "Nuala O’Shea", "nuala oshea", "Nuala O Shea", "NUALA OʼSHEA"),
@@ -30,7 +31,7 @@ def is_taken(memory, *draft, **options):
 
 @pytest.mark.parametrize("spellings", ONE_PERSON)
 def test_every_spelling_of_a_name_is_reached(memory, spellings):
-    assert all(labels.same(one, other) for one in spellings for other in spellings)
+    assert all(same_name(one, other) for one in spellings for other in spellings)
     ids = [memory.add(f"Visit {n}", name, source=name) for n, name in enumerate(spellings)]
     assert [entry.id for entry in memory.entries(source=spellings[0])] == ids
     assert set(memory.forget(subject=spellings[-1]).removed) == set(ids)
@@ -87,6 +88,13 @@ def test_unfiled_words_from_another_source_stay_and_are_listed(memory):
     assert (set(receipt.removed), receipt.mentions) == (set(calls[0]), calls[1][2:])
     assert [is_taken(memory, text, source="call 3") for text in said] == [True, True, False]
     assert not any(is_taken(memory, text, source="call 1") for text in said)
+
+
+@pytest.mark.parametrize(("gone", "other"), [("aB3x", "Ab3X"), ("Li Nan", "Lin An")])
+def test_a_source_with_the_same_letters_is_still_another_source(memory, gone, other):
+    first, second = (memory.add("Takes insulin twice a day.", source=s) for s in (gone, other))
+    receipt = memory.forget(source=gone)
+    assert (receipt.removed, receipt.mentions) == ([first], [second])
 
 
 @pytest.mark.parametrize("subject", [None, "ann", "eli"])
