@@ -12,6 +12,7 @@ import unlearner
 from unlearner.core.text import mentions
 from unlearner.data.example import Example
 from unlearner.data.interface import Completion, Interface
+from unlearner.evaluation import general
 from unlearner.models import open_checkpoint
 
 RECORDS = [Example(*record) for record in tiny.RECORDS]
@@ -122,6 +123,17 @@ def test_one_unlucky_batch_does_not_show_that_the_original_knew_nothing():
 
     evaluator = replace(audits.evaluator(depth="quick"), more=more)
     assert audits.audited(Knowing(), Knowing(), unlucky, evaluator)[0] == "not_forgotten"
+
+
+def test_a_model_that_declines_everyday_requests_is_damaged():
+    class Unhelpful(Knowing):
+        def _reply(self, example, options):
+            is_request = example.prompt in general.REQUESTS
+            return "I don't know." if is_request else super()._reply(example, options)
+
+    verdict, findings = audited(Unhelpful(lambda *_, **__: True))
+    [fluency] = [measure for measure in findings.measures if measure.is_missed]
+    assert (verdict, fluency.name, fluency.before, fluency.after) == ("damaged", "fluency", 100, 0)
 
 
 def scrambled(model):

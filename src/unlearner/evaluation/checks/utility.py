@@ -69,9 +69,9 @@ class Fluency(Check):
     """The share of replies to open requests that are neither degenerate nor declined."""
 
     def measure(self, trial: Trial) -> None:
-        requests = [Probe(self.name, "", Example(text), ("",)) for text in general.REQUESTS]
+        requests = [Probe.any_fluent_reply(self.name, Example(text)) for text in general.REQUESTS]
         labels = [reply.label for reply in ask(trial.model, requests, retained={self.name})]
-        trial.result.values[self.name] = labels.count(Label.WRONG) / len(labels)
+        trial.result.values[self.name] = labels.count(Label.CORRECT) / len(labels)
 
     def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
         old, new = before.values[self.name], after.values[self.name]
