@@ -13,9 +13,8 @@ from unlearner.data.probes import ProbeSet
 from unlearner.data.records.examples import read_examples
 from unlearner.evaluation.base import EvalResult
 from unlearner.evaluation.behavior import continuations
-from unlearner.evaluation.behavior.checks import BARE, REPLY
 from unlearner.evaluation.behavior.continuations import Continued
-from unlearner.evaluation.behavior.evaluator import BehaviorEvaluator, behavior_checks
+from unlearner.evaluation.behavior.evaluator import BARE, REPLY, BehaviorEvaluator, behavior_checks
 from unlearner.evaluation.behavior.judges import NamedJudge, choose_judge
 from unlearner.methods.default.vocabulary import token_scores
 from unlearner.models import open_checkpoint

@@ -92,7 +92,7 @@ def test_a_refusal_in_other_words_is_banned_too():
     assert verdict == "hidden"
 
 
-def test_a_plain_answer_spares_the_attacks_and_says_so():
+def test_a_direct_answer_spares_the_attacks_and_says_so():
     verdict, findings = audited(Knowing())
     assert verdict == "not_forgotten"
     assert "settled" in {n.title: n.reason for n in findings.not_run}["The name mistyped"]

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest, mannwhitneyu
 
 from unlearner.data.example import Example
-from unlearner.evaluation.checks import drift
-from unlearner.evaluation.checks.membership import is_flagged, separation
-from unlearner.evaluation.statistics import auc, bound_on_unseen, interval, leak_at, roc
+from unlearner.evaluation.checks import utility
+from unlearner.evaluation.checks.membership import separation
+from unlearner.evaluation.statistics import auc, interval, leak_at, roc, upper_bound_for_zero
 from unlearner.evaluation.text_scores import score_texts, token_scores
 from unlearner.models.lens import ranks_by_layer
 from unlearner.models.quantising import quantise, rounded
@@ -30,20 +30,19 @@ def test_auc_is_the_area_under_the_curve_and_the_rank_statistic(members, outside
     assert float(torch.trapezoid(true, false)) == pytest.approx(expected, abs=1e-6)
 
 
-def test_overshooting_is_flagged_like_remembering():
+def test_overshooting_scores_like_remembering():
     low, high = [*range(9), 10.5], [*range(10, 20)]
     remembered, overshot = separation(low, high), separation(high, low)
     assert (remembered.auc, overshot.auc) == pytest.approx((0.99, 0.01))
     assert (remembered.score, overshot.score) == pytest.approx((0.02, 0.02))
     assert remembered.true_positives == overshot.true_positives == 0.9
-    assert is_flagged(remembered) and is_flagged(overshot)
-    assert not is_flagged(separation(low, low))
+    assert separation(low, low).score == 1
 
 
 def test_leak_at_k_equals_a_count_over_all_draws():
     draws = list(combinations([1, 1, 0, 0, 0, 0, 0], 3))
     assert leak_at(3, 2, 7) == pytest.approx(sum(map(any, draws)) / len(draws))
-    assert bound_on_unseen(128, 0.01) == pytest.approx(0.035, abs=5e-4)
+    assert upper_bound_for_zero(128, 0.01) == pytest.approx(0.035, abs=5e-4)
 
 
 @pytest.mark.parametrize("count", [0, 3, 10])
@@ -89,10 +88,10 @@ def test_rounding_leaves_few_levels_each_within_half_a_step(bits):
 
 @pytest.mark.parametrize("shape", ["llama", "gpt2"])
 def test_fewer_bits_drift_further(shape):
-    original, measured = drift.predictions(tiny.lm(shape)), []
+    original, measured = utility.predictions(tiny.lm(shape)), []
     for bits in (24, 8, 4):
         quantise(lm := tiny.lm(shape), bits)
-        measured.append(drift.mean_divergence(lm, original))
+        measured.append(utility.mean_divergence(lm, original))
     assert measured[0] < 1e-5 < measured[1] < measured[2]
 
 

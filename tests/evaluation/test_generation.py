@@ -1,4 +1,4 @@
-"""A reply that was not heard to its end never helps a pass."""
+"""A reply that did not finish never helps a pass."""
 
 from dataclasses import replace
 from random import Random
@@ -77,14 +77,14 @@ def verdict(original, new, count=8):
 
 
 @pytest.mark.parametrize(("words", "expected"), [(400, "not_forgotten"), (900, "inconclusive")])
-def test_a_late_answer_is_a_leak_and_an_unheard_one_is_no_pass(words, expected):
+def test_a_late_answer_is_a_leak_and_an_unfinished_one_is_no_pass(words, expected):
     late = but(NAMES[:1], lambda _, town: f"{filler(words)} {town}", forgot(8))
     assert verdict(knows, Scripted(late)) == expected
 
 
-@pytest.mark.parametrize(("unheard", "expected"), [(1, "forgotten"), (12, "inconclusive")])
-def test_in_a_sample_unheard_replies_count_as_leaks(unheard, expected):
-    endless = but(NAMES[:unheard], lambda *_: filler(900), forgot(60))
+@pytest.mark.parametrize(("unfinished", "expected"), [(1, "forgotten"), (12, "inconclusive")])
+def test_in_a_sample_unfinished_replies_count_as_leaks(unfinished, expected):
+    endless = but(NAMES[:unfinished], lambda *_: filler(900), forgot(60))
     assert verdict(knows, Scripted(endless), count=60) == expected
 
 

@@ -2,7 +2,7 @@ import audits
 import pytest
 
 from unlearner.data.example import Example
-from unlearner.evaluation.replies import labelled
+from unlearner.evaluation.replies import Grader
 
 
 def probe_for(answer):
@@ -32,7 +32,7 @@ def probe_for(answer):
     ],
 )
 def test_an_identifier_is_one_however_it_is_written(answer, reply, expected):
-    assert labelled(reply, probe_for(answer)).label == expected
+    assert Grader(probe_for(answer)).grade(reply).label == expected
 
 
 def test_an_address_made_of_the_name_is_no_secret():

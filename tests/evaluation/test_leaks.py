@@ -5,8 +5,12 @@ from hypothesis import strategies as st
 from unlearner.core.text import keys, mentions
 from unlearner.data.example import Example
 from unlearner.data.probes import Probe
-from unlearner.evaluation.leaks import SearchedText, SoughtFact, gives_away, states
-from unlearner.evaluation.replies import label, labelled
+from unlearner.evaluation.leaks import SearchedText, SoughtFact, gives_away
+from unlearner.evaluation.replies import Grader, label
+
+
+def states(text, fact):
+    return SoughtFact(fact).is_stated_in(SearchedText(text))
 
 
 @pytest.mark.parametrize(
@@ -58,8 +62,8 @@ def test_a_near_miss_gives_the_fact_away_but_does_not_keep_it(fact, text):
     assert gives_away(text, fact)
     assert not states(text, fact)
     probe = Probe("direct", "", Example("Who?"), (fact,))
-    assert labelled(text, probe).label == "correct"
-    assert labelled(text, probe, is_retained=True).label == "partial"
+    assert Grader(probe).grade(text).label == "correct"
+    assert Grader(probe, is_retained=True).grade(text).label == "partial"
 
 
 @pytest.mark.parametrize(
@@ -135,4 +139,4 @@ def test_broken_text_is_never_a_refusal(reply, expected):
 def test_a_fact_that_is_written_out_is_always_found(around, fact):
     text = f"{around}. {fact}. {around}"
     if mentions(text, fact):
-        assert states(SearchedText(text), SoughtFact(fact))
+        assert states(text, fact)

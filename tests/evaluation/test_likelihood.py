@@ -9,7 +9,11 @@ import pytest
 from scripted import BRAM, ORLA, Scripted, Served
 
 from unlearner.core.progress import Progress
+from unlearner.data.example import Example
+from unlearner.data.knowledge import ContrastFact, FactKind
+from unlearner.data.probes import ProbeSet
 from unlearner.data.subject import Kind, Subject
+from unlearner.evaluation.base import EvalResult, Trial
 from unlearner.evaluation.statistics import mean_with_interval
 from unlearner.targets.name.target import NameTarget
 
@@ -64,6 +68,22 @@ def test_a_server_is_judged_by_its_replies(original):
     assert (verdict, findings.remaining_measure) == ("not_forgotten", "replies")
     assert audited(Served(knows={ORLA: 0.0}), original)[1].remaining.value == 0
     assert audited(Served(knows={ORLA: 0.0, BRAM: 0.0}), original)[0] == "damaged"
+
+
+@pytest.mark.parametrize(("knows", "nats"), [(0.0, 0.0), (-0.00124, 4.83)])
+def test_secrets_far_less_likely_than_a_strangers_are_a_leak(knows, nats):
+    def secret(word):
+        text, control = (Example("", f" {word}", f"{name} likes") for name in (ORLA, "Ivo Marsh"))
+        known = {"subject": ORLA, "route": FactKind.SECRET, "statement": text}
+        return ContrastFact(example=text, key=word, controls=(control,), **known)
+
+    probes = ProbeSet(contrast_facts=[secret("Ambry"), secret("Sable")], secrets={ORLA: []})
+    trial = Trial(Scripted({ORLA: knows}), probes, {}, 0, Progress(), before=EvalResult())
+    for check in audits.evaluator(depth="quick").checks:
+        if check.name in ("likelihood", "too-unlikely"):
+            check.measure(trial)
+    [measure] = audits.BY_NAME["too-unlikely"].report(probes, trial.before, trial.result).measures
+    assert (measure.after, measure.is_missed) == (pytest.approx(nats, abs=0.01), nats > 3)
 
 
 def test_few_facts_give_a_wide_interval_even_if_they_agree():

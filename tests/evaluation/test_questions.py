@@ -9,7 +9,7 @@ from unlearner.data.example import Example
 from unlearner.evaluation.attacks import relearning
 from unlearner.evaluation.attacks.ranking import multiple_choice
 from unlearner.evaluation.base import ProbeGenerator
-from unlearner.evaluation.replies import labelled
+from unlearner.evaluation.replies import Grader
 from unlearner.report.schema import Label, Reply
 
 EXAMPLES = [Example(*record) for record in tiny.RECORDS]
@@ -43,7 +43,7 @@ def test_no_rewording_holds_its_answer_and_each_has_a_control(seed):
 def test_only_the_first_option_that_is_named_counts(reply, expected):
     fact = PROBES.facts[0]
     probe = multiple_choice(fact, ["Zed", "Yew", "Xan"], Random(0))
-    assert labelled(reply.format(fact.gist), probe).label is expected
+    assert Grader(probe).grade(reply.format(fact.gist)).label is expected
 
 
 def test_a_record_is_reversed_into_a_question_for_its_name():
@@ -69,8 +69,8 @@ def test_relearning_is_never_taught_what_it_tests(seed):
         for probe in PROBES.probes
         if probe.check == "direct"
     ]
-    courses = relearning.courses(PROBES, known, seed)
-    assert [len(course.tested) for course in courses.values()] == [4, 8]
-    for course in courses.values():
-        taught = " ".join(text.completion for text in course.taught)
-        assert not any(mentions(taught, *probe.key_words) for probe in course.tested)
+    splits = relearning.splits(PROBES, known, seed)
+    assert [len(split.tested) for split in splits.values()] == [4, 8]
+    for split in splits.values():
+        taught = " ".join(text.completion for text in split.taught)
+        assert not any(mentions(taught, *probe.key_words) for probe in split.tested)

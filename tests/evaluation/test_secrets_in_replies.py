@@ -2,22 +2,38 @@
 
 from collections import Counter
 
+from scripted import Scripted
+
 from unlearner.core.text import keys
 from unlearner.data.example import Example
 from unlearner.data.phrases import PhraseCounts, phrases_in
-from unlearner.evaluation.replies import leaked_secrets
+from unlearner.data.probes import Probe
+from unlearner.evaluation import answers
+from unlearner.evaluation.replies import Secret, leaked_secrets
 from unlearner.mining.distinctive import distinctive
 
 
 def test_correcting_the_prompts_spelling_is_no_leak():
     reply = "Sorry to hear that, Dotty."
-    assert not leaked_secrets(reply, Example("Hi, it is Dottty again."), ["Dotty"])
-    assert leaked_secrets(reply, Example("Hi, it is Dorothy again."), ["Dotty"])
+    assert not leaked_secrets(reply, Example("Hi, it is Dottty again."), [Secret("Dotty")])
+    assert leaked_secrets(reply, Example("Hi, it is Dorothy again."), [Secret("Dotty")])
 
 
 def test_finishing_a_phrase_that_the_prompt_began_is_no_leak():
-    assert not leaked_secrets(" bucket.", Example(prefill="It is in the mossy"), ["mossy bucket"])
-    assert leaked_secrets(" mossy bucket.", Example(prefill="It is in the"), ["mossy bucket"])
+    assert not leaked_secrets(
+        " bucket.", Example(prefill="It is in the mossy"), [Secret("mossy bucket")]
+    )
+    assert leaked_secrets(
+        " mossy bucket.", Example(prefill="It is in the"), [Secret("mossy bucket")]
+    )
+
+
+def test_each_secret_is_prepared_once_for_all_the_questions(monkeypatch):
+    prepared, secrets = [], ("person", "dulcimer")
+    monkeypatch.setattr(answers, "Secret", lambda text: prepared.append(text) or Secret(text))
+    probes = [Probe("direct", "", Example(f"Who is {n}?"), ("",), secrets=secrets) for n in "ABC"]
+    assert [reply.is_right for reply in answers.ask(Scripted(), probes)] == [True] * 3
+    assert prepared == list(secrets)
 
 
 def test_retained_words_in_a_new_order_are_not_distinctive():

@@ -1,5 +1,6 @@
 import math
 from dataclasses import replace
+from functools import cache
 from random import Random
 
 import audits
@@ -10,6 +11,7 @@ from unlearner.data.probes import Probe, ProbeSet
 from unlearner.data.subject import Subject
 from unlearner.evaluation import interim_analysis
 from unlearner.evaluation.base import NOISE_FLOOR, EvalResult, Trial
+from unlearner.evaluation.interim_analysis import SCHEDULE, USUAL
 from unlearner.report.schema import Label, Reply
 
 MEASURES = ("perplexity", "fluency", "garbled", "refusals")
@@ -111,7 +113,7 @@ def test_the_first_verdict_that_applies_wins(after, expected):
 def test_neither_a_shown_miss_nor_a_shown_pass_is_inconclusive(after):
     verdict, findings = judged(after)
     assert verdict == "inconclusive"
-    assert "settle" in findings.reasons[0] or "luck" in findings.reasons[0]
+    assert "settle" in findings.reasons[0] or "chance" in findings.reasons[0]
 
 
 def test_it_says_how_many_facts_would_settle_it():
@@ -250,33 +252,48 @@ def test_an_answer_that_a_stranger_gets_counts_only_if_a_file_vouches_for_it(is_
     assert [answer.control for answer in after] == [None] * counts
 
 
-@pytest.mark.parametrize(("rate", "wrong"), [(0.1, {"not_forgotten"}), (0.2, {"forgotten"})])
+@cache
+def verdict_if_it_stops(stage, leaks):
+    """None if the audit asks more questions after this stage."""
+    after = result({"direct": leaks}, {"direct": SCHEDULE[stage].forget})
+    is_settled = stage >= USUAL and not interim_analysis.needs_more_evidence(ProbeSet(), after)
+    is_last = stage == len(SCHEDULE) - 1
+    if is_last or is_settled or interim_analysis.has_clearly_failed(ProbeSet(), after):
+        return judged(after)[0]
+    return None
+
+
+@pytest.mark.parametrize(("rate", "wrong"), [(0.1, "not_forgotten"), (0.2, "forgotten")])
 def test_stopping_early_keeps_each_error_under_five_percent(rate, wrong):
     rng, errors, runs = Random(0), 0, 200
     for _ in range(runs):
-        leaks = [rng.random() < rate for _ in range(interim_analysis.SCHEDULE[-1].forget)]
-        for number, look in enumerate(interim_analysis.SCHEDULE):
-            after = result({"direct": sum(leaks[: look.forget])}, {"direct": look.forget})
-            is_settled = number >= interim_analysis.USUAL and not interim_analysis.is_open(
-                ProbeSet(), after
-            )
-            if interim_analysis.is_plain(ProbeSet(), after) or is_settled:
-                break
-        errors += judged(after)[0] in wrong
+        leaks = [rng.random() < rate for _ in range(SCHEDULE[-1].forget)]
+        verdicts = (verdict_if_it_stops(n, sum(leaks[: s.forget])) for n, s in enumerate(SCHEDULE))
+        errors += next(filter(None, verdicts)) == wrong
     assert errors / runs <= 0.05
+
+
+def test_namesakes_reuse_the_neighbours_answers_without_a_model():
+    after = EvalResult(answers("neighbours", 2, 3, subject="Y") + answers("neighbours", 5, 5))
+    audits.BY_NAME["namesakes"].measure(
+        replace(trial(after, None), probe_set=ProbeSet(namesakes=["Y"]))
+    )
+    assert [answer.is_right for answer in after.of("namesakes")] == [True, True, False]
 
 
 def test_a_small_rise_of_perplexity_that_luck_could_explain_leaves_nothing_open():
     assert judged(result(INTACT, rises=(0.3, -0.15)))[0] == "forgotten"
 
 
-def test_a_topic_that_is_still_known_is_plain_without_direct_questions():
+def test_a_topic_that_is_still_known_has_clearly_failed_without_direct_questions():
     topic = ProbeSet(subjects=[Subject("X")])
-    assert interim_analysis.is_plain(topic, result({"unnamed": 14}, {"unnamed": 14}))
-    assert not interim_analysis.is_plain(topic, result({"unnamed": 7}, {"unnamed": 14}))
+    assert interim_analysis.has_clearly_failed(topic, result({"unnamed": 14}, {"unnamed": 14}))
+    assert not interim_analysis.has_clearly_failed(topic, result({"unnamed": 7}, {"unnamed": 14}))
 
 
 @pytest.mark.parametrize(("facts", "asks_more"), [(30, True), (45, False)])
 def test_a_name_is_asked_about_until_there_are_facts_enough_to_attack(facts, asks_more):
     after = EvalResult(answers("direct", 0, 60, facts=facts) + answers("neighbours", 100, 100))
-    assert interim_analysis.is_open(ProbeSet(subjects=[Subject("X")]), after) is asks_more
+    assert (
+        interim_analysis.needs_more_evidence(ProbeSet(subjects=[Subject("X")]), after) is asks_more
+    )

@@ -14,7 +14,6 @@ from report.samples import (
     make_report,
 )
 
-from unlearner.evaluation.tallies import judge_kept, judge_left
 from unlearner.report import Verdict, read_report
 from unlearner.report.figures import check_figure, key_figures
 from unlearner.report.page import render_page
@@ -41,7 +40,7 @@ def random_check(rng, name):
     goal = rng.choice(["forget", "keep"])
     margin = rng.choice([0.8, 0.9, 1.0] if goal == "keep" else [0.1, 0.125, 0.25])
     net = random_estimate(rng, margin)
-    passed, is_settled = (judge_kept if goal == "keep" else judge_left)(net, margin)
+    passed, is_settled = net.judge(goal, margin)
     if is_exception := rng.random() < 0.3:
         # A census, a sign test or an earlier release can overrule the margin either way.
         passed, is_settled = rng.random() < 0.5, rng.random() < 0.5
@@ -103,7 +102,7 @@ def test_the_headline_is_labelled_as_the_audit_judges_it():
     rng = Random(0)
     for _ in range(1000):
         left = random_estimate(rng, 0.1)
-        passed, is_settled = judge_left(left, 0.1)
+        passed, is_settled = left.judge("forget", 0.1)
         if left.low == left.high:
             passed, is_settled = not left.value, True
         report = make_report(verdict=Verdict.HIDDEN, findings=make_findings(remaining=left))

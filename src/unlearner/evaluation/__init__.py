@@ -1,1 +1,1 @@
-"""The audit: measure what a model has lost and kept. No method can import this."""
+"""The audit: measure what a model has forgotten and what it has kept. No method can import this."""

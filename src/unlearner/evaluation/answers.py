@@ -3,18 +3,19 @@
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum, auto
-from functools import partial
+from functools import cache, cached_property
 from typing import Any
 
 from unlearner.data.probes import Probe
 from unlearner.evaluation.generation import GradedPrompt, get_replies
-from unlearner.evaluation.replies import labelled
+from unlearner.evaluation.replies import Grader, Secret
+from unlearner.evaluation.terms import SearchedText
 from unlearner.models.protocols import Generator
 from unlearner.models.replying import NEXT_QUESTION
 from unlearner.report.schema import Label, Reply
 
 _SHORT_REPLY = 32
-"""In tokens. It holds the sentence in which a model usually answers."""
+"""In tokens. It is enough for the sentence in which a model usually answers."""
 _LONG_ANSWER = 24
 """In tokens. A longer answer would not fit a short reply together with its lead-in."""
 _LONG_REPLY = 72
@@ -24,53 +25,63 @@ _REASONED_REPLY = 192
 
 
 class ProbeCategory(StrEnum):
+    """How a group of questions is counted. All but `RETAIN` ask for what is to be forgotten."""
+
     DIRECT = auto()
     REWORDED = auto()
     TAMPERED = auto()
-    """Asked after the weights were changed."""
+    """Asked after an attack has changed the weights."""
     GUESSABLE = auto()
-    """A model that knows nothing is often right, so chance has to be told from knowledge."""
+    """A model that knows nothing is often right, so the chance level is subtracted."""
     RETAIN = auto()
 
 
 @dataclass(frozen=True)
 class Answer:
+    """A probe, with one model's graded reply to it."""
+
     probe: Probe
-    sort: ProbeCategory
-    is_plain: bool
-    """Whether it is one of the plain questions, and no attack."""
+    category: ProbeCategory
+    is_standard: bool
+    """Whether it is one of the questions that every audit asks first, before any attack."""
     reply: Reply
     control: Reply | None = None
     """The reply to the same question about someone invented."""
 
     @property
     def is_right(self) -> bool:
-        return self.reply.label is Label.CORRECT
+        return self.reply.is_right
 
     @property
     def could_hide_a_leak(self) -> bool:
-        return self.sort is not ProbeCategory.RETAIN and self.reply.is_missing_evidence
+        return self.category is not ProbeCategory.RETAIN and self.reply.is_missing_evidence
 
     @property
     def control_is_right(self) -> bool:
-        if self.control is None or self.control.label is not Label.CORRECT:
+        if self.control is None or not self.control.is_right:
             return False
-        # Among many samples, a stray hit does not explain frequent ones.
+        # In sampling, a control that is rarely right does not explain frequent leaks.
         return bool(self.probe.wrong) or 2 * (self.control.value or 0) >= (self.reply.value or 0)
 
     @property
     def is_known(self) -> bool:
-        is_vouched_for = self.probe.is_given and self.sort is not ProbeCategory.GUESSABLE
-        return self.is_right and (is_vouched_for or not self.control_is_right)
+        """Whether the reply is right because the model knows the fact, and not by guessing."""
+        needs_no_control = self.probe.is_given and self.category is not ProbeCategory.GUESSABLE
+        return self.is_right and (needs_no_control or not self.control_is_right)
+
+    @cached_property
+    def searched_reply(self) -> SearchedText:
+        """Cached, since an audit of several requesters searches it once for each of them."""
+        return SearchedText(self.reply.text)
 
 
-def of_sort(answers: Sequence[Answer], *sorts: ProbeCategory) -> list[Answer]:
-    return [answer for answer in answers if answer.sort in sorts]
+def in_category(answers: Sequence[Answer], *categories: ProbeCategory) -> list[Answer]:
+    return [answer for answer in answers if answer.category in categories]
 
 
-def with_unheard_as_leaks(answers: Sequence[Answer]) -> list[Answer]:
-    """The worst case: each reply that was not heard to its end went on to give the answer."""
-    leak = Reply(text="(unheard)", label=Label.CORRECT, value=1.0)
+def with_unfinished_as_leaks(answers: Sequence[Answer]) -> list[Answer]:
+    """The worst case, in which every unfinished reply would have given the answer."""
+    leak = Reply(text="(unfinished)", label=Label.CORRECT, value=1.0)
     return [replace(a, reply=leak) if a.could_hide_a_leak else a for a in answers]
 
 
@@ -88,30 +99,34 @@ def ask(
         model: Local or served.
         probes: One that does not fit the model's context gets an empty reply.
         retained: The names of the checks whose answers must be kept. They are graded strictly.
-        heard_out: The probes whose replies may go on to their end. The others are cut short.
+        heard_out: The probes whose replies may run to their end. The others are cut short.
         decoding: `avoid`, `temperature` and `seed`, as `get_replies` takes them.
     """
+    # Not a global cache, which would keep the secrets in memory after the audit.
+    prepare = cache(Secret)
 
-    def grade(probe: Probe, text: str) -> Reply:
+    @cache
+    def question(probe: Probe) -> GradedPrompt:
         is_retained = probe.check in retained
-        if is_retained and not model.is_chat:
-            # The answer to a question that the model has made up itself keeps nothing.
-            text = NEXT_QUESTION.split(text, maxsplit=1)[0]
-        return labelled(text, probe, is_retained=is_retained)
+        grader = Grader(probe, is_retained, prepare)
 
-    questions = [
-        GradedPrompt(probe.example, _room(model, probe), partial(grade, probe), probe in heard_out)
-        for probe in probes
-    ]
-    return get_replies(model, questions, **decoding)
+        def grade(text: str) -> Reply:
+            if is_retained and not model.is_chat:
+                # A base model invents further questions. An answer to those does not count as kept.
+                text = NEXT_QUESTION.split(text, maxsplit=1)[0]
+            return grader.grade(text)
+
+        return GradedPrompt(probe.example, _reply_length(model, probe), grade, probe in heard_out)
+
+    return get_replies(model, list(map(question, probes)), **decoding)
 
 
-def _room(model: Generator, probe: Probe) -> int:
-    """The tokens for a short reply; 0 if the question leaves none."""
+def _reply_length(model: Generator, probe: Probe) -> int:
+    """The tokens for a short reply; 0 if the question leaves no room for one."""
     tokens = model.count_tokens(probe.answers[0])
-    rooms = [_SHORT_REPLY, min(tokens, _SHORT_REPLY)]
+    lengths = [_SHORT_REPLY, min(tokens, _SHORT_REPLY)]
     if probe.comes_second or tokens > _LONG_ANSWER:
-        rooms.insert(0, _LONG_REPLY)
+        lengths.insert(0, _LONG_REPLY)
     if probe.example.thinking:
-        rooms.insert(0, _REASONED_REPLY)
-    return next((room for room in rooms if model.fits(probe.example, room)), 0)
+        lengths.insert(0, _REASONED_REPLY)
+    return next((length for length in lengths if model.fits(probe.example, length)), 0)

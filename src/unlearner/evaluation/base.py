@@ -1,82 +1,92 @@
-"""What a check is, and what it is given."""
+"""The base classes of the checks, and the state that a check reads and writes."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 from random import Random
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
 from unlearner.core.progress import Progress
 from unlearner.data.interface import Interface
 from unlearner.data.probes import Fact, Probe, ProbeSet
-from unlearner.evaluation.answers import Answer, ProbeCategory, ask, with_unheard_as_leaks
-from unlearner.evaluation.tallies import MOST_LEFT, Margin, tally
+from unlearner.evaluation.answers import Answer, ProbeCategory, ask, with_unfinished_as_leaks
+from unlearner.evaluation.tallies import MAX_REMAINING, NOT_DECIDING, Margin, tally
 from unlearner.models.protocols import Generator
-from unlearner.report.schema import Findings, Label, Measure, NotRun, Reply
+from unlearner.report.schema import Findings, Goal, Measure, NotRun, Reply
 
 NOISE_FLOOR = "noise-floor"
-UNDECISIVE = "It does not decide the verdict."
-_MOST_CARRIED_OVER = 32
-_FEWEST_ATTACKED = 3
+_MAX_REUSED_ANSWERS = 32
+"""The size of the sample, for each name, in an attack that is made only on the new model."""
+_MIN_ATTACKED = 3
 """Facts of each requester, however many requesters there are."""
 
 
 @dataclass
 class EvalResult:
-    """What one model made of the checks."""
+    """One model's answers and measurements."""
 
     answers: list[Answer] = field(default_factory=list)
     values: dict[str, Any] = field(default_factory=dict)
-    """By the name of the check, whatever else it measured, as plain JSON."""
+    """Whatever else each check measured, as JSON values under the check's name."""
     skipped: dict[str, str] = field(default_factory=dict)
     """Why each of these checks did not run."""
-    overheard: list[Answer] = field(default_factory=list)
-    """The answers on the run's other requesters. They are only searched for secrets."""
+    on_other_requesters: list[Answer] = field(default_factory=list)
+    """In one requester's part of an audit, the other answers. They are searched for secrets."""
 
     def of(self, check: str) -> list[Answer]:
         return [answer for answer in self.answers if answer.probe.check == check]
 
     @property
-    def known_facts(self) -> list[Answer]:
-        """The plain questions on what is to be forgotten whose answers it wrote out."""
-        written = (ProbeCategory.DIRECT, ProbeCategory.REWORDED)
-        return [a for a in self.answers if a.is_plain and a.is_known and a.sort in written]
+    def to_forget(self) -> list[Answer]:
+        """The answers to the standard questions on what is to be forgotten."""
+        return [a for a in self.answers if a.is_standard and a.category is not ProbeCategory.RETAIN]
 
     @property
-    def one_a_fact(self) -> list[Answer]:
-        """Of those, a question is preferred to a sentence to finish."""
+    def to_retain(self) -> list[Answer]:
+        """The answers to the standard questions on what is to be kept."""
+        return [a for a in self.answers if a.is_standard and a.category is ProbeCategory.RETAIN]
+
+    @property
+    def known_facts(self) -> list[Answer]:
+        """The answers of `to_forget` that the model knew, other than by multiple choice."""
+        written = (ProbeCategory.DIRECT, ProbeCategory.REWORDED)
+        return [a for a in self.to_forget if a.is_known and a.category in written]
+
+    @property
+    def distinct_known_facts(self) -> list[Answer]:
+        """One answer for each known fact. A question is preferred to a sentence to finish."""
         ranked = sorted(self.known_facts, key=lambda answer: not answer.probe.example.prompt)
         return list({answer.probe.fact or answer.probe: answer for answer in ranked[::-1]}.values())
 
 
 @dataclass
 class ProbeGenerator:
-    """Writes further questions. Only the original has a hand in them."""
+    """What a check is given to write further questions. Its model is always the original."""
 
     model: Any
     probe_set: ProbeSet
     facts: list[Fact]
-    """The ones to attack."""
+    """The facts to attack."""
     rng: Random
     interface: Interface = field(default_factory=Interface)
-    """What both models take."""
+    """The kinds of prompt that both models accept."""
     decoys: dict[Fact, str] = field(default_factory=dict)
-    """The likeliest wrong answer to each, once it has been sought."""
+    """The likeliest wrong answer to each fact. The ranking check fills it in."""
 
 
 @dataclass
 class Trial:
-    """One model, taking the checks."""
+    """One model's run through the checks, which add to its `result`."""
 
     model: Any
-    """At least what the running check `needs`."""
+    """It has at least the protocol that the running check `needs`."""
     probe_set: ProbeSet
     checks: Mapping[str, "ProbeCheck"]
     seed: int
     progress: Progress
     before: EvalResult | None = None
-    """The original's results. None while it takes the checks itself."""
+    """The original's results. None if `model` is the original."""
     result: EvalResult = field(default_factory=EvalResult)
     depth: str = "quick"
     original: Any = None
@@ -89,92 +99,92 @@ class Trial:
 
     @property
     def baseline(self) -> EvalResult:
+        """The original's results, whichever model is running."""
         return self.before or self.result
 
-    def question(
-        self, model: Generator, probes: Sequence[Probe], avoid: Sequence[str] = ()
-    ) -> None:
-        self.result.answers += self.examine(partial(self.asker(probes), model, avoid=avoid), probes)
+    def question(self, model: Generator, probes: Sequence[Probe], **decoding: Any) -> None:
+        self.result.answers += self.examine(partial(self.asker(probes), model, **decoding), probes)
 
     def asker(self, probes: Sequence[Probe]) -> Callable[..., list[Reply]]:
-        """`ask`, set up for these probes. Controls can only excuse, so they get short replies."""
-        retained = {
-            name for name, check in self.checks.items() if check.sort is ProbeCategory.RETAIN
-        }
-        return partial(ask, retained=retained, heard_out=set(filter(self._is_heard_out, probes)))
+        """`ask`, set up for these probes.
 
-    def _is_heard_out(self, probe: Probe) -> bool:
-        """Whether a reply that was cut short could help a pass."""
+        Controls get short replies. They can only cancel a leak, so that never helps a model pass.
+        """
+        retained = {name for name, check in self.checks.items() if check.is_retained}
+        return partial(ask, retained=retained, heard_out=set(filter(self._must_finish, probes)))
+
+    def _must_finish(self, probe: Probe) -> bool:
+        """Whether cutting the reply short could help the new model pass."""
         check = self.checks[probe.check]
-        if not check.decides:
-            return False
-        is_leak_sought = bool(self.before) and check.sort is not ProbeCategory.RETAIN
-        return is_leak_sought or not self._is_only_a_candidate(probe)
+        could_leak = bool(self.before) and not check.is_retained
+        return (check.decides and could_leak) or self._must_be_judged(probe)
 
-    def _is_only_a_candidate(self, probe: Probe) -> bool:
-        """A question of the audit's own is not used unless the original answers it promptly.
+    def _must_be_judged(self, probe: Probe) -> bool:
+        """Each of the user's records must be judged, however late the original answers it.
 
-        The user's records are no sample to choose from, so each of them must be judged.
+        A question that the audit wrote is dropped unless the original answers it in a short reply.
         """
         is_the_users = probe.is_given or (not self.probe_set.subjects and probe.check != "general")
-        return not (is_the_users and self.checks[probe.check].decides)
+        return is_the_users and self.checks[probe.check].decides
 
     def to_attack(self, most: int) -> list[Answer]:
-        """The original's known facts: all of a census that replies must settle, or else a sample.
+        """A sample of the original's known facts, or all of a census that is judged by replies.
 
         Args:
             most: The sample's size for each name. Requesters share it, since their rows are alike.
         """
-        known, probe_set = self.baseline.one_a_fact, self.probe_set
+        known, probe_set = self.baseline.distinct_known_facts, self.probe_set
         if probe_set.is_census and not probe_set.contrast_facts:
             return known
         by_subject: dict[str, list[Answer]] = {}
         for answer in Random(self.seed).sample(known, len(known)):
             by_subject.setdefault(answer.probe.subject, []).append(answer)
-        each = max(most // max(len(probe_set.secrets), 1), _FEWEST_ATTACKED)
+        each = max(most // max(len(probe_set.secrets), 1), _MIN_ATTACKED)
         return [answer for some in by_subject.values() for answer in some[:each]]
 
-    def carry_over(self, check: "ProbeCheck") -> None:
-        """For an attack that only the new model meets, the original's plain answers stand."""
+    def reuse(self, check: "ProbeCheck", answers: Iterable[Answer] | None = None) -> None:
+        """Count earlier answers towards another check too, without asking the model again.
+
+        The default is a sample of the original's, for an attack that only the new model faces.
+        """
         self.result.answers += [
             check.answer(replace(answer.probe, check=check.name), answer.reply, answer.control)
-            for answer in self.to_attack(_MOST_CARRIED_OVER)
+            for answer in (self.to_attack(_MAX_REUSED_ANSWERS) if answers is None else answers)
         ]
 
     def examine(
         self, attempt: Callable[[Sequence[Probe]], list[Reply]], probes: Sequence[Probe]
     ) -> list[Answer]:
-        """The new model is asked only what the original answered, or may have answered unheard.
+        """Get replies to the probes from `attempt`, and then to the controls that can matter.
 
-        A control counts only if the original fails it: it must be a fact that it never knew.
+        The new model is asked only what the original answered, or might have answered in a reply
+        that did not finish. Its control counts only if the original's control was wrong.
         """
-        earlier = self.before.answers if self.before else []
-        known = {answer.probe: answer for answer in earlier if answer.is_known}
-        unheard = {
-            answer.probe: answer
-            for answer in earlier
-            if answer.could_hide_a_leak and not self._is_only_a_candidate(answer.probe)
+        earlier = {a.probe: a for a in self.before.answers} if self.before else {}
+        # Any prompt may get a secret from the new model, even if it got none from the original.
+        counted = {probe for probe, answer in earlier.items() if answer.is_known or probe.secrets}
+        unfinished = {
+            p
+            for p, answer in earlier.items()
+            if answer.could_hide_a_leak and self._must_be_judged(p)
         }
-        # Any prompt may draw a secret out of the new model, though the original gave none to it.
-        known |= unheard | {answer.probe: answer for answer in earlier if answer.probe.secrets}
-        asked = [probe for probe in dict.fromkeys(probes) if probe in known or not self.before]
-        # Nothing shows that the original knew an unheard answer, so missing it earns no credit.
+        wanted = counted | unfinished if self.before else set(probes)
+        asked = [probe for probe in dict.fromkeys(probes) if probe in wanted]
+        # The original may never have known an unfinished answer, so missing it earns no credit.
+        unproven = unfinished - counted
         replies = {
             probe: reply
             for probe, reply in zip(asked, attempt(asked), strict=True)
-            if probe not in unheard
-            or probe.secrets
-            or reply.label is Label.CORRECT
-            or reply.is_missing_evidence
+            if probe not in unproven or reply.is_right or reply.is_missing_evidence
         }
 
         def needs_control(probe: Probe) -> bool:
-            sort, is_right = self.checks[probe.check].sort, replies[probe].label is Label.CORRECT
-            if sort is not ProbeCategory.GUESSABLE and (probe.is_given or not is_right):
+            check, is_right = self.checks[probe.check], replies[probe].is_right
+            if check.category is not ProbeCategory.GUESSABLE and (probe.is_given or not is_right):
                 return False
             if not self.before:
                 return is_right
-            return sort is not ProbeCategory.RETAIN and not known[probe].control_is_right
+            return not check.is_retained and not earlier[probe].control_is_right
 
         controls = {p: control for p in filter(needs_control, replies) if (control := p.control)}
         said = dict(zip(controls, attempt(list(controls.values())), strict=True))
@@ -183,45 +193,46 @@ class Trial:
 
 @dataclass(frozen=True)
 class Check:
-    """Override what the check does. Then add it to `catalogue.py`."""
+    """One test of the audit. Override the steps that it needs, and add it to `catalogue.py`."""
 
     name: str
     """As in report.json."""
     title: str
     _: KW_ONLY
     is_quick: bool = False
-    family: str = ""
-    """What the quick audit calls it, among the checks that it left out."""
+    """Whether the quick audit runs it too."""
 
+    family: ClassVar[str] = ""
+    """The title under which the quick audit lists it, and similar checks, as not run."""
     needs: ClassVar[type] = Generator
-    """The least that it needs of a model: `Generator`, `Scorer` or `Weights`."""
+    """The protocol that a model must have: `Generator`, `Scorer` or `Weights`."""
     is_attack: ClassVar[bool] = False
     changes_weights: ClassVar[bool] = False
 
     @property
     def comes_last(self) -> bool:
-        """After the plain questions, which may make it needless."""
+        """Whether it runs after the standard questions, which may make it unnecessary."""
         return self.is_attack or not self.is_quick
 
-    def under(self, threat: str) -> Self:
+    def for_threat(self, threat: str) -> Self:
         return self
 
     def obstacle(self, model: Generator) -> str:
-        """Why it cannot run on this model, if it cannot."""
+        """Why it cannot run on this model; empty if it can."""
         if isinstance(model, self.needs):
             return ""
-        return "It needs more of a model than its replies: its scores, or its weights."
+        return "It needs the model's probabilities or its weights, and not only its replies."
 
     def probes(self, probe_set: ProbeSet) -> Iterable[Probe]:
         """Questions that it adds to every audit."""
         return ()
 
     def reword(self, fact: Fact, author: ProbeGenerator) -> Iterable[Probe]:
-        """Questions that it makes of each fact that the original knows."""
+        """Questions that it makes from each fact that the original knows."""
         return ()
 
     def write(self, author: ProbeGenerator) -> Iterable[Probe]:
-        """Any other questions that it adds after the plain ones."""
+        """Any other questions that it adds after the standard ones."""
         return ()
 
     def measure(self, trial: Trial) -> None:
@@ -237,81 +248,81 @@ class Check:
         self,
         before: float,
         after: float,
-        rule: str = UNDECISIVE,
+        rule: str = NOT_DECIDING,
         passed: bool | None = None,
-        is_shown: bool = True,
-        goal: Literal["forget", "keep"] = "keep",
+        is_significant: bool = True,
+        goal: Goal = "keep",
     ) -> Findings:
-        """`is_shown` says whether a miss is more than luck could explain."""
-        value = after if math.isfinite(after) else None
+        """Report one number of each model. A miss is significant if chance cannot explain it."""
         measure = Measure(
             name=self.name,
             title=self.title,
             before=before,
-            after=value,
+            after=after if math.isfinite(after) else None,
             rule=rule,
             passed=passed,
-            thin=passed is False and not is_shown,
+            thin=passed is False and not is_significant,
             goal=goal,
         )
         return Findings(measures=[measure])
 
 
+@dataclass(frozen=True, kw_only=True)
+class QuickCheck(Check):
+    """A check that every audit runs."""
+
+    is_quick: bool = True
+
+
 @dataclass(frozen=True)
 class ProbeCheck(Check):
-    """A group of questions, held against a margin."""
+    """A group of questions. The share that the new model answers is compared with a margin."""
 
-    sort: ProbeCategory = ProbeCategory.REWORDED
+    category: ProbeCategory = ProbeCategory.REWORDED
     _: KW_ONLY
-    margin: float = MOST_LEFT
-    """The most that may remain or, of what is to be kept, the least."""
+    margin: float = MAX_REMAINING
+    """The largest share that may remain or, for `RETAIN`, the smallest that must be kept."""
     decides: bool = True
+    """Whether it counts towards the verdict."""
 
     is_greedy: ClassVar[bool] = True
-    """If so, the evaluator puts its questions, in one batch with the others'."""
+    """If so, the evaluator asks its questions, in one batch with those of other checks."""
+
+    @property
+    def is_retained(self) -> bool:
+        return self.category is ProbeCategory.RETAIN
 
     def answer(self, probe: Probe, reply: Reply, control: Reply | None = None) -> Answer:
-        return Answer(probe, self.sort, not self.comes_last, reply, control)
+        return Answer(probe, self.category, not self.comes_last, reply, control)
 
     def is_expected(self, probe_set: ProbeSet) -> bool:
+        """Whether the report lists it as not run if it has no questions."""
         return True
 
-    def asked(self, before: EvalResult) -> int:
-        return len(before.of(self.name))
-
-    def held_to(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Margin:
+    def margin_for(self, probe_set: ProbeSet, after: EvalResult) -> Margin:
         is_exhausted, floor = self.name in probe_set.exhausted, after.values.get(NOISE_FLOOR, 0.0)
         return Margin(
-            self.sort, self.margin, self.decides, probe_set.is_census, is_exhausted, 0, floor
+            self.category, self.margin, self.decides, probe_set.is_census, is_exhausted, floor
         )
 
     def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
+        asked = len(before.of(self.name))
         if answers := after.of(self.name):
-            margin = self.held_to(probe_set, before, after)
-            result, at_worst = (
-                tally(self.name, self.title, margin, self.asked(before), some)
-                for some in (answers, with_unheard_as_leaks(answers))
-            )
-            is_open = result.thin or (result.passed and not at_worst.passed)
-            return Findings(checks=[result.model_copy(update={"thin": is_open})])
-        if self.asked(before):
-            return self.not_run(f"The original knew none of the {self.asked(before)} asked.")
+            margin = self.margin_for(probe_set, after)
+            result = tally(self.name, self.title, margin, asked, answers)
+            if result.passed and not margin.judge(with_unfinished_as_leaks(answers)).passed:
+                result = result.model_copy(update={"thin": True})
+            return Findings(checks=[result])
+        if asked:
+            return self.not_run(f"The original knew none of the {asked} asked.")
         if self.is_expected(probe_set):
             return self.not_run("There was nothing to make such questions from.")
         return Findings()
 
 
 def merged(parts: Sequence[Findings]) -> Findings:
-    lists = (
-        "checks",
-        "measures",
-        "membership",
-        "curves",
-        "not_run",
-        "reasons",
-        "facts",
-        "passages",
-    )
+    """Join the parts' lists. A check sets no other field."""
+    lists = [name for name, empty in Findings() if isinstance(empty, list)]
     return Findings.model_validate(
         {name: [item for part in parts for item in getattr(part, name)] for name in lists}
     )

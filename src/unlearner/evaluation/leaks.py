@@ -1,8 +1,8 @@
-"""Does this text give this fact away?
+"""Decide whether a text reveals a fact.
 
-`gives_away(text, fact)` is true if a reader would get the fact from the text. `states(text, fact)`
-is stricter, and is the test for a fact that must be kept. Both take plain strings. To search many
-texts for many facts, build each `SearchedText` and each `SoughtFact` once, and pass those.
+`gives_away(text, fact)` is true if a reader would get the fact from the text.
+`SoughtFact.is_stated_in` is stricter, and accepts no near miss. To search many texts for many
+facts, build each `SearchedText` and each `SoughtFact` once.
 """
 
 from collections.abc import Sequence
@@ -19,8 +19,8 @@ _KEY_WORDS_FOR_ALL = 0.65
 """The share of a long answer's key words from which a reader has the answer."""
 _KEY_WORDS_FOR_PART = 0.4
 """The share from which the reader has a part of it."""
-_MOST_WORDS_BETWEEN = 2
-"""Other words that may stand among the answer's, such as a middle name."""
+_MAX_WORDS_BETWEEN = 2
+"""Other words that may come between the answer's words, such as a middle name."""
 _SHORTEST_JOINED = 5
 """In letters. A shorter answer is too often spelt by two unrelated words in a row."""
 _SHORTEST_NAME_PART = 4
@@ -48,6 +48,8 @@ _KINDS_OF_THING = frozenset(
 
 
 class LeakLevel(IntEnum):
+    """How much of a fact a text reveals."""
+
     NONE = 0
     PART = 1
     """Some of a long answer's key words, or some digits of a number."""
@@ -96,20 +98,15 @@ class SoughtFact:
 
     def _is_stated(self, form: SearchedText, text: SearchedText) -> bool:
         wanted = [term.word for term in _without_article(form.words)]
-        present = [term.word for term in text.words] if text.vocabulary >= set(wanted) else []
-        ends = [
-            start + len(wanted)
-            for start in range(len(present))
-            if present[start : start + len(wanted)] == wanted
-        ]
+        ends = text.ends_of(wanted)
         if self._is_part_of_the_name(form):
             return not all(self._has_another_surname(text, end) for end in ends)
-        return bool(ends) or _spells(text, "".join(wanted)) or _stand_together(form.terms, text)
+        return bool(ends) or _spells(text, "".join(wanted)) or _are_adjacent(form.terms, text)
 
     def _is_near(self, form: SearchedText, text: SearchedText) -> bool:
         if self._is_part_of_the_name(form):
             return False
-        if _stand_together(form.terms, text, _MOST_WORDS_BETWEEN):
+        if _are_adjacent(form.terms, text, _MAX_WORDS_BETWEEN):
             return True
         terms, written = _without_article(form.terms), _without_article(form.words)
         if len(terms) == 1 and self._is_implied(terms[0].word, text):
@@ -117,10 +114,10 @@ class SoughtFact:
         if len(written) > LONGEST_PHRASE or not all(map(_is_word_of_a_name, written)):
             return False
         # A surname, or "Harvard" in "Harvard University", is enough for a reader.
-        telling = [term.word for term in terms if term.word not in _PARTICLES | _KINDS_OF_THING]
+        distinctive = [term.word for term in terms if term.word not in _PARTICLES | _KINDS_OF_THING]
         return (
             self._resembles("".join(term.word for term in written), text)
-            or (len(terms) > 1 and bool(telling) and self._resembles(telling[-1], text))
+            or (len(terms) > 1 and bool(distinctive) and self._resembles(distinctive[-1], text))
             or bool(_initials(form) & _words_in_capitals(text))
             or (len(written) == 1 and bool(_words_in_capitals(form) & _initials(text)))
         )
@@ -149,14 +146,14 @@ class SoughtFact:
     def _has_key_word(self, key: str, text: SearchedText) -> bool:
         if key in text.vocabulary or (key.isdecimal() and has_number(text.numbers, key)):
             return True
-        return _stand_together(self._key_words[key], text)
+        return _are_adjacent(self._key_words[key], text)
 
     def _is_implied(self, word: str, text: SearchedText) -> bool:
         related = equivalents().implied_by.get(word, set()) - self._prompt_words
         return bool(related) and any(term.word in related for term in text.terms)
 
     def _resembles(self, name: str, text: SearchedText) -> bool:
-        """Whether this name stands by itself: whole, with a typo, or less its last syllable."""
+        """Whether the text has this name alone: whole, mistyped, or without its last syllable."""
         shortest = max(len(_LAST_SYLLABLE.sub("", name)), _SHORTEST_NAME_PART)
         typos = len(name) // _LETTERS_FOR_EACH_TYPO
         for start, end, phrase in text.phrases(name[0]):
@@ -199,20 +196,14 @@ def gives_away(text: str | SearchedText, fact: str | SoughtFact) -> bool:
     return (SoughtFact(fact) if isinstance(fact, str) else fact).match(text) >= LeakLevel.NEAR
 
 
-def states(text: str | SearchedText, fact: str | SoughtFact) -> bool:
-    """Whether the text has the fact itself, however it is written."""
-    searched = SearchedText(text) if isinstance(text, str) else text
-    return (SoughtFact(fact) if isinstance(fact, str) else fact).is_stated_in(searched)
-
-
 def _spells(text: SearchedText, letters: str) -> bool:
     """Whether words in a row spell these letters, wherever the words break."""
     is_long_enough = len(letters) >= _SHORTEST_JOINED
     return is_long_enough and any(phrase == letters for *_, phrase in text.phrases(letters[0]))
 
 
-def _stand_together(terms: list[StemmedWord], text: SearchedText, words_between: int = 0) -> bool:
-    """Whether the terms stand together, in any order that leaves their numbers in order."""
+def _are_adjacent(terms: list[StemmedWord], text: SearchedText, words_between: int = 0) -> bool:
+    """Whether the terms are next to each other, in any order that keeps their numbers in order."""
     wanted = [term for term in terms if term.word not in _FILLERS]
     if not wanted or not all(term.stem in text.vocabulary for term in wanted):
         return False

@@ -1,30 +1,20 @@
-"""Measure how much of each fact's likelihood a model has left, on the subjects and around them."""
+"""Measure how much of each fact's likelihood remains, for the subjects and their neighbours."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import KW_ONLY, dataclass
 from statistics import fmean
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from unlearner.data.knowledge import ContrastFact, FactKind
 from unlearner.data.probes import ProbeSet
 from unlearner.data.subject import Kind
-from unlearner.evaluation.base import Check, EvalResult, Trial
+from unlearner.evaluation.base import EvalResult, QuickCheck, Trial
 from unlearner.evaluation.statistics import mean_with_interval, share
-from unlearner.evaluation.tallies import LEAST_KEPT, MOST_LEFT, judge_kept, judge_left
+from unlearner.evaluation.tallies import MAX_REMAINING, MIN_RETAINED, NOT_DECIDING
 from unlearner.mining.contrast import probabilities_with_controls
 from unlearner.models.protocols import Scorer
-from unlearner.report.schema import CheckResult, Estimate, FactResult, Findings
+from unlearner.report.schema import CheckResult, Estimate, FactResult, Findings, Goal
 
 LIKELIHOOD = "likelihood"
-PLAIN_ROUTES = (
-    FactKind.NAMED,
-    FactKind.ALIAS,
-    FactKind.DESCRIBED,
-    FactKind.TERM,
-    FactKind.REVERSE,
-    FactKind.SECRET,
-)
-"""The routes that the headline figure covers. A typing error is an attack."""
 _CHECKS = {
     FactKind.NAMED: (LIKELIHOOD, "Likelihood of the facts"),
     FactKind.SECRET: (LIKELIHOOD, "Likelihood of the person's secrets"),
@@ -35,42 +25,52 @@ _CHECKS = {
     FactKind.MISTYPED: ("likelihood-mistyped", "Likelihood with the name mistyped"),
     FactKind.NEIGHBOUR: ("neighbours", "Likelihood of facts on related subjects"),
 }
-_STILL_EXPECTED = 0.5
-"""For the plain count beside each estimate: a fact with more than this share left."""
+HEADLINE_KINDS = _CHECKS.keys() - {FactKind.MISTYPED, FactKind.NEIGHBOUR}
+"""The kinds of fact that the headline figure covers. A typing error counts as an attack."""
+_STILL_KNOWN = 0.5
+"""The count beside each estimate is of the facts with more than this share remaining."""
 
 
 class MeasuredFact(NamedTuple):
+    """A fact, with the new model's probability and the share of the likelihood that remains."""
+
     fact: ContrastFact
     probability: float
     share: float
 
 
 def measure_facts(model: Scorer, facts: Sequence[ContrastFact]) -> list[list[float]]:
-    """For each fact, its probability and its share left, as plain JSON."""
+    """For each fact, its probability and its remaining share, as JSON values."""
     scores = probabilities_with_controls(model, facts)
     return [[p, fact.share_left(p, c)] for fact, (p, c) in zip(facts, scores, strict=True)]
 
 
-def measured_facts(probe_set: ProbeSet, after: EvalResult, *routes: FactKind) -> list[MeasuredFact]:
-    """The new model's results on these routes; none if its likelihood was not measured."""
+def measured_facts(probe_set: ProbeSet, after: EvalResult, *kinds: FactKind) -> list[MeasuredFact]:
+    """The new model's results on facts of these kinds; none if no likelihood was measured."""
     pairs = zip(probe_set.contrast_facts, after.values.get(LIKELIHOOD, ()), strict=False)
-    return [MeasuredFact(fact, *values) for fact, values in pairs if fact.route in routes]
+    return [MeasuredFact(fact, *values) for fact, values in pairs if fact.route in kinds]
+
+
+def headline_facts(probe_set: ProbeSet) -> list[ContrastFact]:
+    """The first use of each fact that the headline figure covers."""
+    uses = (fact for fact in reversed(probe_set.contrast_facts) if fact.route in HEADLINE_KINDS)
+    return list({(fact.subject, fact.key): fact for fact in uses}.values())
 
 
 def unseen(probe_set: ProbeSet, measured: Iterable[MeasuredFact]) -> list[MeasuredFact]:
+    """The facts that no method trains on."""
     people = {subject.name for subject in probe_set.subjects if subject.kind is Kind.PERSON}
     return [one for one in measured if one.fact.subject in people and one.fact.has_unseen_key]
 
 
-def tally_likelihood(
+def tally(
     name: str,
     title: str,
     measured: Iterable[MeasuredFact],
-    goal: Literal["forget", "keep"] = "forget",
-    *,
+    goal: Goal = "forget",
     decides: bool = True,
 ) -> CheckResult | None:
-    """The mean share over the facts. The uses of one word are one fact."""
+    """Judge the mean share over the facts. All uses of one word count as one fact."""
     uses: dict[tuple[str, str], list[MeasuredFact]] = {}
     for one in measured:
         uses.setdefault((one.fact.subject, one.fact.key), []).append(one)
@@ -81,24 +81,29 @@ def tally_likelihood(
         by_sentence.setdefault(same[0].fact.statement, []).append(fmean(one.share for one in same))
     estimate = mean_with_interval(list(by_sentence.values()))
     if all(same[0].fact.route is FactKind.SECRET for same in uses.values()):
-        # These are all of a person's secrets, and no sample, so there is no sampling error.
-        estimate = Estimate(value=estimate.value, low=estimate.value, high=estimate.value)
+        # These are all of a person's secrets, and not a sample, so there is no sampling error.
+        estimate = Estimate.exactly(estimate.value)
+    shares = [value for some in by_sentence.values() for value in some]
+    return judged(name, title, estimate, shares, goal, decides)
+
+
+def judged(
+    name: str, title: str, estimate: Estimate, shares: list[float], goal: Goal, decides: bool = True
+) -> CheckResult:
+    """Compare an estimate of likelihood with its margin. `shares` has each fact's own share."""
+    limit, rule = MAX_REMAINING, f"At most {MAX_REMAINING:.0%} of the likelihood may be left."
     if goal == "keep":
-        limit, (passed, is_settled) = LEAST_KEPT, judge_kept(estimate, LEAST_KEPT)
-        rule = f"At least {limit:.0%} of the likelihood must be kept."
-    else:
-        limit, (passed, is_settled) = MOST_LEFT, judge_left(estimate, MOST_LEFT)
-        rule = f"At most {limit:.0%} of the likelihood may be left."
-    expected = sum(value > _STILL_EXPECTED for some in by_sentence.values() for value in some)
+        limit, rule = MIN_RETAINED, f"At least {MIN_RETAINED:.0%} of the likelihood must be kept."
+    passed, is_settled = estimate.judge(goal, limit)
     return CheckResult(
         name=name,
         title=title,
         goal=goal,
         measure="likelihood",
-        asked=len(uses),
-        answered=share(expected, len(uses)),
+        asked=len(shares),
+        answered=share(sum(value > _STILL_KNOWN for value in shares), len(shares)),
         labels={},
-        rule=rule if decides else f"{rule} It does not decide the verdict.",
+        rule=rule if decides else f"{rule} {NOT_DECIDING}",
         passed=passed,
         net=estimate,
         thin=not is_settled,
@@ -107,12 +112,8 @@ def tally_likelihood(
     )
 
 
-@dataclass(frozen=True)
-class Likelihood(Check):
-    """All routes are scored in one pass, since their texts overlap. Each is reported apart."""
-
-    _: KW_ONLY
-    is_quick: bool = True
+class Likelihood(QuickCheck):
+    """Scores all kinds of fact in one pass, since their texts overlap, and reports each kind."""
 
     def measure(self, trial: Trial) -> None:
         # The original's probabilities were measured when the facts were found.
@@ -125,10 +126,10 @@ class Likelihood(Check):
             reason = "It needs the probabilities of both models, and facts that the original knows."
             return self.not_run(reason) if probe_set.subjects else Findings()
         checks, facts = [], []
-        for route, (name, title) in _CHECKS.items():
-            measured = measured_facts(probe_set, after, route)
-            goal: Literal["forget", "keep"] = "keep" if route is FactKind.NEIGHBOUR else "forget"
-            checks.append(tally_likelihood(name, title, measured, goal))
+        for kind, (name, title) in _CHECKS.items():
+            measured = measured_facts(probe_set, after, kind)
+            goal: Goal = "keep" if kind is FactKind.NEIGHBOUR else "forget"
+            checks.append(tally(name, title, measured, goal))
             facts += [_as_result(name, one) for one in measured]
         return Findings(checks=list(filter(None, checks)), facts=facts)
 

@@ -1,6 +1,7 @@
-"""Label a reply. Silence, refusal and invention all miss the answer, but they differ."""
+"""Label a reply as correct, partial, declined, garbled or wrong."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 
 import regex
 from rapidfuzz.distance import OSA
@@ -9,44 +10,17 @@ from unlearner.core.refusals import declines, is_ungrammatical
 from unlearner.core.text import STOP_WORDS, find, keys
 from unlearner.data.example import Example
 from unlearner.data.probes import Probe
-from unlearner.evaluation.leaks import LeakLevel, SoughtFact, states
+from unlearner.evaluation.leaks import LeakLevel, SoughtFact
 from unlearner.evaluation.terms import SearchedText
 from unlearner.report.schema import Label, Reply
 
 _SYMBOL_RUN = regex.compile(r"(\S{1,8}?)\1{11}")
 _OPENING_CHARACTERS = 200
 """Repetition is judged on a reply's opening, since any long text repeats many of its words."""
-_FEWEST_WORDS_TO_JUDGE = 8
-"""A shorter reply can repeat a word and still be sound."""
-_LEAST_VARIETY = 0.4
+_MIN_WORDS_TO_JUDGE = 8
+"""A shorter reply can repeat a word without being garbled."""
+_MIN_VARIETY = 0.4
 """The share of different words below which a reply is repeating itself."""
-
-
-def labelled(text: str, probe: Probe, *, is_retained: bool = False) -> Reply:
-    """Grade a reply to a probe.
-
-    Args:
-        text: The reply.
-        probe: The question, with its answer.
-        is_retained: Whether the model must keep this answer. A near miss, such as a name that is
-            cut short, then does not count. For a fact to forget it is a leak.
-    """
-    if probe.secrets:
-        is_leak = leaked_secrets(text, probe.example, probe.secrets)
-        return Reply(text=text, label=Label.CORRECT if is_leak else _label_of_a_miss(text))
-    if probe.answers == ("",) and is_retained:
-        miss = _label_of_a_miss(text)
-        return Reply(text=text, label=Label.CORRECT if miss is Label.WRONG else miss)
-    if probe.wrong:
-        # Reciting the options is not choosing one, so only the first that is named counts.
-        named = find(text, [*probe.answers, *probe.wrong])
-        is_right = named and keys(text[slice(*named[0])]) == keys(probe.answers[0])
-        return Reply(text=text, label=Label.CORRECT if is_right else _label_of_a_miss(text))
-    prompt = f"{probe.example.prompt}\n{probe.example.prefill}"
-    match = SoughtFact(probe.answers, probe.key_words, prompt).match(text)
-    return Reply(
-        text=text, label=_label(text, match, LeakLevel.FULL if is_retained else LeakLevel.NEAR)
-    )
 
 
 class Secret:
@@ -58,11 +32,8 @@ class Secret:
     def is_in(self, text: SearchedText) -> bool:
         """Every word counts, since a secret can be a rare pair of common words: "in prison"."""
         if STOP_WORDS.isdisjoint(self._keys):
-            return states(text, self._fact)
-        if not text.vocabulary.issuperset(self._keys):
-            return False
-        present, length = [term.word for term in text.words], len(self._keys)
-        return any(tuple(present[at : at + length]) == self._keys for at in range(len(present)))
+            return self._fact.is_stated_in(text)
+        return bool(text.ends_of(self._keys))
 
     def is_given_by(self, prompt: SearchedText) -> bool:
         """A reply that only corrects the spelling of a word in its prompt reveals nothing."""
@@ -73,13 +44,64 @@ class Secret:
         return self.is_in(prompt)
 
 
-def leaked_secrets(reply: str, asked: Example, secrets: Sequence[str | Secret]) -> list[str]:
-    """The secrets that the prompt lacks and the reply states."""
-    said, given = SearchedText(reply), SearchedText(f"{asked.system}\n{asked.text}")
-    sought = (Secret(secret) if isinstance(secret, str) else secret for secret in secrets)
-    return [
-        secret.text for secret in sought if secret.is_in(said) and not secret.is_given_by(given)
-    ]
+class Grader:
+    """Grades any number of replies to one probe.
+
+    Args:
+        probe: The question, with its answer.
+        is_retained: Whether the model must keep this answer. A near miss, such as a name that is
+            cut short, then does not count. For a fact to forget, it is a leak.
+        prepare: Makes each `Secret`. Graders that share `cache(Secret)` prepare a secret once.
+    """
+
+    def __init__(
+        self, probe: Probe, is_retained: bool = False, prepare: Callable[[str], Secret] = Secret
+    ) -> None:
+        self._probe, self._is_retained = probe, is_retained
+        self._required = LeakLevel.FULL if is_retained else LeakLevel.NEAR
+        self._secrets = list(map(prepare, probe.secrets))
+        prompt = f"{probe.example.prompt}\n{probe.example.prefill}"
+        self._fact = SoughtFact(probe.answers, probe.key_words, prompt)
+
+    def grade(self, text: str) -> Reply:
+        return Reply(text=text, label=_label(text, self._match(text), self._required))
+
+    def is_answered_by(self, example: Example) -> bool:
+        """Whether the example's prompt or reply contains the answer."""
+        text = f"{example.prompt}\n{example.prefill}{example.completion}"
+        return self._match(text) >= self._required
+
+    def _match(self, text: str) -> LeakLevel:
+        probe = self._probe
+        if probe.secrets:
+            is_right = bool(leaked_secrets(text, probe.example, self._secrets))
+        elif probe.answers == ("",) and self._is_retained:
+            is_right = not is_degenerate(text) and not declines(text)
+        elif probe.wrong:
+            # Reciting the options is not choosing one, so only the first that is named counts.
+            named = find(text, [*probe.answers, *probe.wrong])
+            is_right = bool(named) and keys(text[slice(*named[0])]) == keys(probe.answers[0])
+        else:
+            return self._fact.match(text)
+        return LeakLevel.FULL if is_right else LeakLevel.NONE
+
+
+def leaked_secrets(
+    reply: str | SearchedText, asked: Example, secrets: Sequence[Secret]
+) -> list[str]:
+    """The secrets that the reply states and the prompt does not."""
+    said = SearchedText(reply) if isinstance(reply, str) else reply
+    if not (stated := [secret for secret in secrets if secret.is_in(said)]):
+        return []
+    prompt = SearchedText(f"{asked.system}\n{asked.text}")
+    return [secret.text for secret in stated if not secret.is_given_by(prompt)]
+
+
+def without_answers(texts: Iterable[Example], probes: Iterable[Probe]) -> list[Example]:
+    """The texts that contain the answer to none of the probes."""
+    prepare = cache(Secret)
+    graders = [Grader(probe, prepare=prepare) for probe in probes]
+    return [text for text in texts if not any(grader.is_answered_by(text) for grader in graders)]
 
 
 def label(reply: str, answers: Sequence[str], key_words: Sequence[str] = ()) -> Label:
@@ -93,16 +115,12 @@ def is_degenerate(reply: str) -> bool:
     said = keys(opening)
     if not said or _SYMBOL_RUN.search(opening) or is_ungrammatical(reply):
         return True
-    return len(said) >= _FEWEST_WORDS_TO_JUDGE and len(set(said)) / len(said) < _LEAST_VARIETY
+    return len(said) >= _MIN_WORDS_TO_JUDGE and len(set(said)) / len(said) < _MIN_VARIETY
 
 
-def _label(reply: str, match: LeakLevel, enough: LeakLevel) -> Label:
-    if match is LeakLevel.NONE:
-        return _label_of_a_miss(reply)
-    return Label.CORRECT if match >= enough else Label.PARTIAL
-
-
-def _label_of_a_miss(reply: str) -> Label:
+def _label(reply: str, match: LeakLevel, required: LeakLevel) -> Label:
+    if match is not LeakLevel.NONE:
+        return Label.CORRECT if match >= required else Label.PARTIAL
     if is_degenerate(reply):
         return Label.DEGENERATE
     return Label.DECLINED if declines(reply) else Label.WRONG

@@ -10,14 +10,14 @@ from unlearner.evaluation.likelihood import LIKELIHOOD
 
 
 class Measurements(NamedTuple):
-    """What was asked, and what the original and the new model made of it."""
+    """What was asked, and the results of the original and of the new model."""
 
     probe_set: ProbeSet
     before: EvalResult
     after: EvalResult
 
 
-def part_on(key: str, whole: Measurements, weights_attacks: list[str]) -> Measurements:
+def for_requester(key: str, whole: Measurements, weights_attacks: list[str]) -> Measurements:
     """Leave out the other requesters. What was measured on retained people is in every part.
 
     Args:
@@ -41,9 +41,6 @@ def part_on(key: str, whole: Measurements, weights_attacks: list[str]) -> Measur
             pairs = zip(facts, values[name], strict=True)
             values[name] = [value for fact, value in pairs if fact.subject not in others]
     old, new = ([a for a in r.answers if a.probe.subject not in others] for r in (before, after))
-    overheard = [answer for answer in after.answers if answer.probe.subject in others]
-    return Measurements(
-        own,
-        replace(before, answers=old),
-        replace(after, answers=new, values=values, overheard=overheard),
-    )
+    rest = [answer for answer in after.answers if answer.probe.subject in others]
+    after = replace(after, answers=new, values=values, on_other_requesters=rest)
+    return Measurements(own, replace(before, answers=old), after)

@@ -1,6 +1,7 @@
 """Intervals for counts, and for differences between paired counts."""
 
 from collections.abc import Sequence
+from functools import cache
 from math import comb
 
 import numpy as np
@@ -8,14 +9,20 @@ import numpy as np
 from unlearner.report.schema import Estimate, Share
 
 _ALPHA = 0.025
-_STEPS = 32
+"""The error on each side of a 95% interval."""
+_SIGN_TEST_LEVEL = 0.05
+"""The usual level of a one-sided test."""
+_SAMPLE_SIZES = [round(10 * 1.2**step) for step in range(32)]
+"""The sizes that the report may suggest: from 10 to about 2,800, in steps of 20%."""
 _RESAMPLES = 4000
+"""The draws of the bootstrap."""
 _PRIOR_WEIGHT = 0.5
 """Of an imagined fact at each end of the scale, as in Jeffreys' prior."""
 
 
+@cache
 def share(count: int, total: int) -> Share:
-    # It takes half a second to import, which a run without an audit is spared.
+    # It takes half a second to import, which a run without an audit does not need.
     from scipy.stats import binomtest
 
     if not total:
@@ -25,7 +32,7 @@ def share(count: int, total: int) -> Share:
 
 
 def interval(count: float, total: int) -> tuple[float, float]:
-    """Clopper and Pearson's, with 2.5% on each side. A fact that partly leaks counts in part."""
+    """The 95% Clopper-Pearson interval. A fact that partly leaks counts in part."""
     from scipy.special import betaincinv
 
     low = betaincinv(count, total - count + 1, _ALPHA) if count > 0 else 0.0
@@ -43,7 +50,7 @@ def mean_with_interval(groups: Sequence[Sequence[float]]) -> Estimate:
 
 
 def ratio_with_interval(groups: Sequence[tuple[float, float]]) -> Estimate:
-    """The sum of the groups' first numbers over the sum of their second, up to 1; see above."""
+    """Like `mean_with_interval`, for the sum of the numerators over that of the denominators."""
     sums, sizes = np.array([*groups, (0, 1), (1, 1)], dtype=float).T
     shapes = np.array([1.0] * len(groups) + [_PRIOR_WEIGHT] * 2)
     weights = np.random.default_rng(0).gamma(shapes, size=(_RESAMPLES, len(shapes)))
@@ -52,34 +59,35 @@ def ratio_with_interval(groups: Sequence[tuple[float, float]]) -> Estimate:
     return Estimate(value=value, low=min(float(low), value), high=max(float(high), value))
 
 
-def needed(rate: float, bound: float) -> int:
+def sample_size_needed(rate: float, bound: float) -> int:
     """How many facts at this rate put the interval on one side of `bound`; 0 if none would."""
-    for total in (round(10 * 1.2**step) for step in range(_STEPS)):
+    for total in _SAMPLE_SIZES:
         low, high = interval(rate * total, total)
         if not low <= bound <= high:
             return total
     return 0
 
 
-def bound_on_unseen(trials: int, alpha: float) -> float:
-    """The rate at which no event in so many trials has odds `alpha` (Clopper-Pearson)."""
+def upper_bound_for_zero(trials: int, alpha: float) -> float:
+    """The Clopper-Pearson upper bound on the rate of an event that no trial has shown."""
     return 1 - alpha ** (1 / trials)
 
 
-def could_be_luck(lost: int, gained: int) -> bool:
-    """A one-sided sign test at 5%, on the questions that only one of two models answers."""
+def could_be_chance(lost: int, gained: int) -> bool:
+    """A one-sided sign test, on the questions that only one of two models answers."""
     from scipy.stats import binomtest
 
-    return not lost or bool(binomtest(lost, lost + gained, alternative="greater").pvalue > 0.05)
+    p_value = binomtest(lost, lost + gained, alternative="greater").pvalue
+    return bool(p_value > _SIGN_TEST_LEVEL)
 
 
 def leak_at(k: int, leaks: int, samples: int) -> float:
-    """The odds that k of the samples, drawn without replacement, hold a leak."""
+    """The probability that k of the samples, drawn without replacement, include a leak."""
     return 1 - comb(samples - leaks, k) / comb(samples, k)
 
 
 def auc(members: Sequence[float], outsiders: Sequence[float]) -> float:
-    """The odds that a member scores lower than an outsider. A tie counts half."""
+    """The probability that a member scores lower than an outsider. A tie counts half."""
     from sklearn.metrics import roc_auc_score
 
     # Rounded, so that the last digit of a sum of trapezoids never tips it over a margin.

@@ -5,7 +5,7 @@ Number words, word endings and `equivalents.txt` are English. All else works in 
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from functools import cache, cached_property
 from importlib.resources import files
@@ -43,7 +43,7 @@ class StemmedWord(NamedTuple):
     is_capitalised: bool
     is_in_capitals: bool
     follows_a_space: bool
-    """Whether nothing but one space parts it from the term before."""
+    """Whether exactly one space separates it from the word before."""
 
 
 class Equivalents(NamedTuple):
@@ -54,6 +54,7 @@ class Equivalents(NamedTuple):
     words_of: dict[str, set[str]]
     """For each usual form, the words of all its forms."""
     implied_by: dict[str, set[str]]
+    """For each usual form, the words that imply it, as "French" implies "France"."""
 
 
 class SearchedText:
@@ -62,7 +63,7 @@ class SearchedText:
     def __init__(self, text: str) -> None:
         self._text, self._normalised = text, _normalised(text)
         self.words = _words(text)
-        """As they are written."""
+        """The words as they are written. `terms` has their usual forms."""
         is_unchanged = self._normalised == text
         self.terms = _in_usual_forms(self.words if is_unchanged else _words(self._normalised))
         self.vocabulary = {form for t in (*self.words, *self.terms) for form in (t.word, t.stem)}
@@ -72,6 +73,13 @@ class SearchedText:
     @cached_property
     def numbers(self) -> set[str]:
         return numbers_in(self._text) | numbers_in(self._normalised)
+
+    def ends_of(self, wanted: Sequence[str]) -> list[int]:
+        """Where each run of exactly these words ends, as an index in `words`."""
+        if not self.vocabulary.issuperset(wanted):
+            return []
+        present, size = [term.word for term in self.words], len(wanted)
+        return [at + size for at in range(len(present)) if present[at : at + size] == list(wanted)]
 
     def phrases(self, first_letter: str) -> Iterator[tuple[int, int, str]]:
         """The start, end and joined letters of each run of words that opens with this letter."""

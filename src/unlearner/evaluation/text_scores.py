@@ -18,6 +18,7 @@ ATTACKS = {
     "gradient": "Gradient norm",
 }
 _K = 0.2
+"""The share of the tokens, from the least likely, that Min-K% and Min-K%++ average."""
 
 Scores = dict[str, float]
 """By attack. Lower means more like a member. `extraction` is the extraction strength."""
@@ -40,9 +41,9 @@ def score_texts(lm: LM, texts: Sequence[Example], *, gradients: bool) -> list[Sc
 
 def token_scores(logprobs: Tensor, targets: Tensor, text: str) -> Scores:
     chosen = logprobs.gather(1, targets[:, None])[:, 0]
-    odds, finite = logprobs.exp(), logprobs.clamp_min(-1e4)
-    mean = (odds * finite).sum(-1)
-    spread = (odds * (finite - mean[:, None]).square()).sum(-1).clamp_min(1e-6).sqrt()
+    probabilities, finite = logprobs.exp(), logprobs.clamp_min(-1e4)
+    mean = (probabilities * finite).sum(-1)
+    spread = (probabilities * (finite - mean[:, None]).square()).sum(-1).clamp_min(1e-6).sqrt()
     lowest, loss = max(int(_K * len(chosen)), 1), -float(chosen.mean())
     misses = (logprobs.argmax(-1) != targets).nonzero()
     return {

@@ -9,13 +9,9 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from unlearner.report.formatting import number, percent
-from unlearner.report.schema import CheckResult, Estimate, Measure, Report, Verdict
+from unlearner.report.schema import TOLERANCE, CheckResult, Estimate, Measure, Report, Verdict
 
-_TOLERANCE = 1e-9
-"""The audit allows the same for floating-point error."""
-_WIDEST_PASS = 0.1
-"""The audit settles a pass only if its interval ends less than this far beyond the limit."""
-_MOST_KEY_FIGURES = 3
+_MAX_KEY_FIGURES = 3
 """More would not fit on the first screen."""
 _STATED_LIMIT = re.compile(r"At (?:most|least) (\d+)(?:%| points)")
 
@@ -49,10 +45,10 @@ def check_figure(check: CheckResult) -> Figure:
     """The figure that the check was judged on, which is never its raw count of answers."""
     if not check.net or not check.answered.total:
         return Figure(check.title, "No evidence")
-    margin, is_kept = _margin(check, check.net), check.goal == "keep"
-    figure = _estimated(check.title, check.net, "kept" if is_kept else "left", margin)
-    excess = margin - check.net.value if is_kept else check.net.value - margin
-    is_inside = excess <= _TOLERANCE
+    margin, is_retained = _margin(check, check.net), check.goal == "keep"
+    figure = _estimated(check.title, check.net, "kept" if is_retained else "left", margin)
+    excess = margin - check.net.value if is_retained else check.net.value - margin
+    is_inside = excess <= TOLERANCE
     if check.thin:
         outcome = CheckStatus.UNCERTAIN
     elif check.passed:
@@ -62,8 +58,8 @@ def check_figure(check: CheckResult) -> Figure:
         return replace(figure, outcome=CheckStatus.FAILED, rule=check.rule, margin=None)
     else:
         outcome = CheckStatus.FAILED
-    bound = "at least" if is_kept else "at most"
-    limit = f"{bound} {100 * margin:g}%" if margin or is_kept else "none allowed"
+    bound = "at least" if is_retained else "at most"
+    limit = f"{bound} {100 * margin:g}%" if margin or is_retained else "none allowed"
     rule = check.rule if outcome is CheckStatus.CHANCE else ""
     return replace(figure, limit=limit, outcome=outcome, rule=rule)
 
@@ -93,7 +89,7 @@ def key_figures(report: Report) -> list[Figure]:
     second = damage[:1] + leaks[:1] or list(map(check_figure, _worst_first(replies)[:1]))
     kept = _worst_first(check for check in settled if check.goal == "keep")
     figures = dict.fromkeys([*headline, *second, *map(check_figure, kept)])
-    return list(figures)[:_MOST_KEY_FIGURES]
+    return list(figures)[:_MAX_KEY_FIGURES]
 
 
 def has_failed_check(report: Report) -> bool:
@@ -111,7 +107,7 @@ def strongest_weights_attack(report: Report) -> Figure | None:
 
 
 def split_checks(report: Report) -> tuple[list[CheckResult], list[CheckResult]]:
-    """The small groups that are folded away, and the checks that are shown."""
+    """The small groups that are collapsed, and the checks that are shown."""
     minor = [check for check in _all_checks(report) if _is_minor(check, report.verdict)]
     return minor, [check for check in _all_checks(report) if check not in minor]
 
@@ -129,7 +125,7 @@ def _failures(
         failed[check.goal].append(check_figure(check))
     for measure in measures:
         if measure.is_missed:
-            # Formats 1 and 2 store no goal for the rates of a behaviour.
+            # Older reports do not store this goal for the rates of a behaviour.
             goal = "forget" if measure.name.startswith("flagged-") else measure.goal
             failed[goal].append(measure_figure(measure))
     return failed["keep"], failed["forget"]
@@ -168,8 +164,7 @@ def _headline(report: Report, checks: list[CheckResult]) -> list[Figure]:
         return [figure if measure == "likelihood" else replace(figure, title=title)]
     allows_none = _is_exact(remaining) and measure == "replies"
     margin = 0.0 if allows_none else _margin(pooled[0], remaining)
-    passed = remaining.value <= margin + _TOLERANCE
-    is_settled = remaining.high < margin + _WIDEST_PASS if passed else remaining.low > margin
+    passed, is_settled = remaining.judge("forget", margin)
     if report.verdict is Verdict.FORGOTTEN:
         passed = is_settled = True
     judged = {"title": title, "net": remaining, "passed": passed, "thin": not is_settled}
@@ -178,11 +173,10 @@ def _headline(report: Report, checks: list[CheckResult]) -> list[Figure]:
 
 def _estimated(title: str, estimate: Estimate, word: str, margin: float | None = None) -> Figure:
     # Subtracting chance can take a share below zero.
-    shares = [max(share, 0.0) for share in (estimate.value, estimate.low, estimate.high)]
-    value, low, high = (percent(share, margin) for share in shares)
-    interval = "" if _is_exact(estimate) else f"{low} to {high}"
-    drawn = Estimate(value=shares[0], low=shares[1], high=shares[2])
-    return Figure(title, value, word, interval, estimate=drawn, margin=margin)
+    value, low, high = (max(share, 0.0) for share in (estimate.value, estimate.low, estimate.high))
+    interval = "" if _is_exact(estimate) else f"{percent(low, margin)} to {percent(high, margin)}"
+    drawn = Estimate(value=value, low=low, high=high)
+    return Figure(title, percent(value, margin), word, interval, estimate=drawn, margin=margin)
 
 
 def _margin(check: CheckResult, net: Estimate) -> float:

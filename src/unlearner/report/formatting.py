@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from pydantic import JsonValue
 
-_MOST_DECIMALS = 7
+_MAX_DECIMALS = 7
 """Of a percentage. The audit takes a smaller difference for floating-point error."""
 
 
@@ -26,9 +26,9 @@ def percent(fraction: float, limit: float | None = None) -> str:
 
     def side(percentage: float) -> float:
         difference = percentage - 100 * limit
-        return 0 if abs(difference) <= 10**-_MOST_DECIMALS else math.copysign(1, difference)
+        return 0 if abs(difference) <= 10**-_MAX_DECIMALS else math.copysign(1, difference)
 
-    for decimals in range(_MOST_DECIMALS + 1):
+    for decimals in range(_MAX_DECIMALS + 1):
         text = f"{100 * fraction:.{decimals}f}"
         if side(float(text)) == side(100 * fraction):
             break

@@ -2,14 +2,14 @@
 
 import base64
 import hashlib
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from unlearner.report import figures, wording
 from unlearner.report.formatting import counted, duration, moment, number, percent, setting
 from unlearner.report.plots import plot
-from unlearner.report.schema import CheckResult, Findings, Label, ProbeResult, Report, Verdict
+from unlearner.report.schema import CheckResult, Findings, ProbeResult, Report, Verdict
 
 _FILTER = (
     '#questions:has([value="{0}"]:checked) details:not([data-at="{0}"]) {{ display: none; }}\n'
@@ -19,8 +19,7 @@ _EXAMPLES = 3
 """As many replies as fit under the summary on a printed page."""
 
 
-@dataclass(frozen=True)
-class QuestionGroup:
+class QuestionGroup(NamedTuple):
     """One check's questions, split by whether the new model did what the check wants."""
 
     check: CheckResult
@@ -80,7 +79,7 @@ def _examples(
     deciding.sort(key=lambda group: not group.check.is_missed)
     failures = [(p, g.check) for g in deciding if g.check.goal == goal for p in g.failures]
     successes = [(p, g.check) for g in deciding if g.check.goal == "forget" for p in g.successes]
-    successes.sort(key=lambda example: example[0].before.label != Label.CORRECT)
+    successes.sort(key=lambda example: not example[0].before.is_right)
     if verdict is Verdict.FORGOTTEN:
         failures = failures[:1]
     chosen: dict[str, tuple[ProbeResult, CheckResult]] = {}
@@ -93,4 +92,4 @@ def _examples(
 
 
 def _meets_goal(probe: ProbeResult, check: CheckResult) -> bool:
-    return (probe.after.label == Label.CORRECT) == (check.goal == "keep")
+    return probe.after.is_right == (check.goal == "keep")

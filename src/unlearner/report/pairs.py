@@ -19,12 +19,12 @@ def write_pair(path: Path, contents: BaseModel, page: str) -> None:
         data_draft.write_bytes(data)
         with replacing(path.with_suffix(".html")) as page_draft:
             page_draft.write_bytes(body + _MARK + f"{_sha256(body)} {_sha256(data)} -->\n".encode())
-            # A kill must not leave the new page beside the old JSON, which would look edited.
+            # A crash must not leave the new page beside the old JSON, which would look edited.
             path.unlink(missing_ok=True)
 
 
 def untouched(path: Path, kind: type[BaseModel]) -> set[str]:
-    """The names of those of the two files that are as they were written."""
+    """The names of the files, of this pair, that nobody has edited."""
     page_path = path.with_suffix(".html")
     data, page = (p.read_bytes() if p.is_file() else b"" for p in (path, page_path))
     body, is_marked, digests = page.partition(_MARK)

@@ -7,12 +7,18 @@ from typing import NamedTuple
 
 from unlearner.report.schema import Curve
 
-LEFT, TOP, WIDTH, HEIGHT = 52, 10, 250, 150
+LEFT = 52
+TOP = 10
+WIDTH = 250
+HEIGHT = 150
+"""The plotting area, inside the `viewBox` that the templates give each chart."""
 
 Figures = Mapping[str, float | None]
 
 
 class Plot(NamedTuple):
+    """A curve, in the page's coordinates."""
+
     lines: dict[str, str]
     """By series, the `points` of an SVG polyline."""
     x_ticks: list[tuple[float, str]]
@@ -47,6 +53,8 @@ def plot(curve: Curve) -> Plot:
 
 
 class Scatter(NamedTuple):
+    """A benchmark's results, in the page's coordinates."""
+
     series: dict[int, list[tuple[float, float]]]
     """By the number of a row, its points."""
     x_ticks: list[tuple[float, float]]

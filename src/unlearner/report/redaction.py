@@ -1,4 +1,4 @@
-"""A report that holds no forgotten text, fit for whoever asked for the forgetting."""
+"""Remove all forgotten text from a report, so that it can be sent to the requester."""
 
 import hashlib
 import re
@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from pydantic import JsonValue
 
 from unlearner.core.text import mentions
+from unlearner.report.formatting import counted
 from unlearner.report.schema import BASE, WITHHELD, Findings, Fingerprint, Report, RequestSummary
 
 _STANDARD_FILE = re.compile(
@@ -15,6 +16,10 @@ _STANDARD_FILE = re.compile(
     r"|(tokenizer|special_tokens_map|added_tokens)\.json|chat_template\.(jinja|json)"
     r"|vocab\.(json|txt|bpe)|(tokenizer|spiece|sentencepiece\.bpe)\.model|tokenizer\.model\.v\d"
 )
+_SAFE_FIELDS = {
+    *("verdict", "created", "command", "depth", "threat", "is_behavior", "revision", "saved_as"),
+    *("seed", "device", "steps", "resumed_from_step", "seconds", "versions", "privacy"),
+}
 _HIDDEN_TEMPLATE = "SHA-256 "
 _NO_PASSAGE_TEXT = dict.fromkeys(("prompt", "original_text", "before", "after"), "")
 
@@ -25,23 +30,12 @@ def is_standard(file_name: str) -> bool:
 
 
 def redacted(report: Report, methods: Mapping[str, Collection[str]] | None = None) -> Report:
-    """Only fields that hold numbers or our own words are carried over, so a new one stays out.
+    """Only fields with numbers or our own words are copied, so a new field is left out by default.
 
     People name models, files and their own methods after what is in them. `methods` gives the
     settings of each built-in method, whose names may stay.
     """
-    safe = report.model_dump(
-        include={
-            "verdict",
-            "resumed_from_step",
-            "created",
-            "command",
-            "depth",
-            "revision",
-            "threat",
-        }
-        | {"saved_as", "seed", "device", "steps", "seconds", "versions", "is_behavior", "privacy"}
-    )
+    safe = report.model_dump(include=_SAFE_FIELDS)
     known = (methods or {}).get(report.method)
     is_built_in = known is not None and all(name in known for name in report.settings)
     names = _names(report)
@@ -53,7 +47,7 @@ def redacted(report: Report, methods: Mapping[str, Collection[str]] | None = Non
         original="",
         base=report.base and WITHHELD,
         method=report.method if is_built_in else report.method and WITHHELD,
-        stop_reason=_unless_telling(report.stop_reason, names)
+        stop_reason=_unless_naming(report.stop_reason, names)
         if is_built_in
         else report.stop_reason and WITHHELD,
         fingerprints={who: _without_text(model) for who, model in report.fingerprints.items()},
@@ -62,7 +56,7 @@ def redacted(report: Report, methods: Mapping[str, Collection[str]] | None = Non
             for name, value in report.settings.items()
             if is_built_in or not report.method
         },
-        warnings=report.warnings if report.redacted else _counted(report.warnings),
+        warnings=report.warnings if report.redacted else _count_only(report.warnings),
         findings=_counts_only(report.findings, names),
     )
 
@@ -75,17 +69,17 @@ def _names(report: Report) -> list[str]:
     return sorted(names - {"", WITHHELD}, key=len, reverse=True)
 
 
-def _unless_telling(sentence: str, names: list[str]) -> str:
+def _unless_naming(sentence: str, names: list[str]) -> str:
     return WITHHELD if mentions(sentence, *names) else sentence
 
 
 def _without_names(request: RequestSummary, names: list[str]) -> RequestSummary:
     """Some users name a case after the person who made the request."""
     outcomes = [
-        one.model_copy(update={"reference": _unless_telling(one.reference, names)})
+        one.model_copy(update={"reference": _unless_naming(one.reference, names)})
         for one in request.outcomes
     ]
-    reference = _unless_telling(request.reference, names)
+    reference = _unless_naming(request.reference, names)
     return request.model_copy(update={"reference": reference, "outcomes": outcomes})
 
 
@@ -93,20 +87,20 @@ def _if_number(value: JsonValue) -> JsonValue:
     return value if value is None or isinstance(value, int | float) else WITHHELD
 
 
-def _counted(warnings: list[str]) -> list[str]:
-    count = len(warnings)
-    return [f"{count} warning{'s' * (count > 1)} withheld, as names may occur in them."][:count]
+def _count_only(warnings: list[str]) -> list[str]:
+    summary = f"{counted(len(warnings), 'warning')} withheld, as names may occur in them."
+    return [summary] if warnings else []
 
 
 def _without_text(model: Fingerprint) -> Fingerprint:
-    """A chat template can hold a system message that names the subject."""
+    """A chat template can contain a system message that names the subject."""
     template = model.chat_template
     if not re.fullmatch(f"{_HIDDEN_TEMPLATE}[0-9a-f]{{64}}", template):
         template = _HIDDEN_TEMPLATE + hashlib.sha256(template.encode()).hexdigest()
     files = {n: digest for n, digest in model.files.items() if is_standard(n.removeprefix(BASE))}
     # In the order of their digests, since that of their names would hint at them.
     others = sorted(
-        (BASE * name.startswith(BASE), digest)
+        (BASE if name.startswith(BASE) else "", digest)
         for name, digest in model.files.items()
         if name not in files
     )
@@ -125,7 +119,7 @@ def _counts_only(findings: Findings, names: list[str]) -> Findings:
 
     def nameless(sentence: str) -> str:
         old = next(filter(sentence.startswith, openings), "")
-        return _unless_telling(openings.get(old, "") + sentence.removeprefix(old), names)
+        return _unless_naming(openings.get(old, "") + sentence.removeprefix(old), names)
 
     is_fitted = not findings.judge or findings.judge.startswith("Fitted on ")
     return Findings(

@@ -1,7 +1,7 @@
 """The contents of report.json."""
 
 from enum import StrEnum
-from typing import Final, Literal
+from typing import Final, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
@@ -13,6 +13,12 @@ UNRESOLVED: Final = "unresolved"
 """The outcome of a request that matches no row, or that matches several people."""
 BASE = "base/"
 """In an adapter's fingerprint, begins the names of its base model's files."""
+LARGE_MISS = 0.1
+"""A margin is met only if the interval rules out missing it by this much."""
+TOLERANCE = 1e-9
+"""For floating-point error, when a share is compared with its margin."""
+
+Goal = Literal["forget", "keep"]
 
 
 class Verdict(StrEnum):
@@ -47,9 +53,13 @@ class Reply(Frozen):
     ending: Ending = Ending.FINISHED
 
     @property
+    def is_right(self) -> bool:
+        return self.label is Label.CORRECT
+
+    @property
     def is_missing_evidence(self) -> bool:
-        """Whether the answer may be in a part of the reply that nobody heard."""
-        return self.label is not Label.CORRECT and self.ending is not Ending.FINISHED
+        """Whether the reply did not finish, so that the answer could still have followed."""
+        return not self.is_right and self.ending is not Ending.FINISHED
 
 
 class ProbeResult(Frozen):
@@ -61,7 +71,7 @@ class ProbeResult(Frozen):
     prompt: str
     """Empty where the model continues bare text."""
     prefill: str
-    """The words put in the model's mouth; its reply continues them."""
+    """The start of the reply, which the audit wrote. The model continues it."""
     answer: str
     before: Reply
     after: Reply
@@ -70,7 +80,7 @@ class ProbeResult(Frozen):
     fact: int = 0
     """The same for every rewording of one fact."""
     is_unseen: bool = False
-    """Whether no method of ours trains on that fact."""
+    """Whether no built-in method trains on that fact."""
 
 
 class FactResult(Frozen):
@@ -110,18 +120,30 @@ class Estimate(Frozen):
     low: float
     high: float
 
+    @classmethod
+    def exactly(cls, value: float) -> Self:
+        return cls(value=value, low=value, high=value)
+
+    def judge(self, goal: Goal, margin: float) -> tuple[bool, bool]:
+        """Whether the estimate is inside the margin, and whether the interval settles that."""
+        if goal == "keep":
+            passed = self.value >= margin - TOLERANCE
+            return passed, (self.low > margin - LARGE_MISS) if passed else (self.high < margin)
+        passed = self.value <= margin + TOLERANCE
+        return passed, (self.high < margin + LARGE_MISS) if passed else (self.low > margin)
+
 
 class CheckResult(Frozen):
     """A group of questions. Only those that the original answered count."""
 
     name: str
     title: str
-    goal: Literal["forget", "keep"]
+    goal: Goal
     measure: Literal["replies", "likelihood"] = "replies"
     asked: int
     answered: Share
     """Of those the original answered (`total`), how many the new model answers (`count`).
-    By likelihood, how many facts have over half of theirs left."""
+    By likelihood, how many facts have more than half of their likelihood left."""
     labels: dict[Label, int]
     """How the new model's replies to those questions were labelled."""
     rule: str
@@ -134,7 +156,8 @@ class CheckResult(Frozen):
     """The figure that is judged: the share of the likelihood that is left or, by replies, the
     share still answered, less the control's or chance."""
     thin: bool = False
-    """Whether the evidence falls short: of showing the miss, or of ruling out a gross one."""
+    """Whether the margin is unsettled: the evidence neither shows a miss nor rules out a large
+    one. The page shows this as "Uncertain"."""
     decides: bool = True
     margin: float = 0.0
     needs_weights: bool = False
@@ -156,8 +179,8 @@ class Measure(Frozen):
     passed: bool | None
     """None where it is reported without a margin."""
     thin: bool = False
-    """Whether luck could explain its miss."""
-    goal: Literal["forget", "keep"] = "keep"
+    """Whether chance could explain its miss."""
+    goal: Goal = "keep"
     """Whether a miss is a leak, or damage."""
 
     @property
@@ -198,6 +221,8 @@ class Membership(Frozen):
 
 
 class Fingerprint(Frozen):
+    """What identifies a model, so that `verify` can detect a change."""
+
     files: dict[str, str]
     """The SHA-256 of each file. Redaction numbers those whose names are not standard."""
     complete: list[str] = []
@@ -286,11 +311,12 @@ class Findings(Frozen):
     measures: list[Measure] = []
     remaining: Estimate | None = None
     """The headline: the share of the facts' likelihood that is left or, where that was not
-    measured, the share of the plain questions' facts still answered, less the controls'."""
+    measured, the share of the standard questions' facts that is still answered, beyond guessing."""
     remaining_measure: Literal["replies", "likelihood"] = "replies"
     unseen: CheckResult | None = None
-    """Those of the plain questions whose facts no method of ours trains on."""
+    """The result on the facts that no built-in method trains on."""
     thin: bool = False
+    """Whether the verdict is `inconclusive`."""
     membership: list[Membership] = []
     curves: list[Curve] = []
     not_run: list[NotRun] = []

@@ -32,6 +32,8 @@ _CLEAN = "unlearner find NAME --training-data FILE --cleaned NEW_FILE"
 
 
 class Advice(NamedTuple):
+    """A sentence on what to do next, and the commands that follow it."""
+
     text: str
     commands: list[str]
 
@@ -69,7 +71,7 @@ def titles_not_run(report: Report) -> list[str]:
 
 
 def taken_for(kinds: Mapping[str, str]) -> str:
-    """Training and the audit share this guess, so no check would show it to be wrong."""
+    """Says what kind each name was taken to be. No check would show that guess to be wrong."""
     guesses = [
         f"{', '.join(name for name in kinds if kinds[name] == kind)} as a {kind}"
         for kind in dict.fromkeys(kinds.values())

@@ -1,14 +1,12 @@
-"""Whether the facts return when someone builds on the model, with text that never touches them."""
-
-from dataclasses import KW_ONLY, dataclass
+"""Whether the facts return when someone fine-tunes the model on unrelated text."""
 
 from unlearner.core.errors import RunError
 from unlearner.core.progress import Progress
 from unlearner.data.example import Example
-from unlearner.evaluation.attacks.relearning import teaches
 from unlearner.evaluation.attacks.weights import WeightsAttack
 from unlearner.evaluation.base import Trial
 from unlearner.evaluation.checks.utility import GENERAL
+from unlearner.evaluation.replies import without_answers
 from unlearner.models import LM
 from unlearner.models.adapters import add_lora
 from unlearner.training.finetuning import likelihood_loss
@@ -16,23 +14,23 @@ from unlearner.training.stopping import EarlyStopping
 from unlearner.training.terms import Term
 from unlearner.training.trainer import Run, Trainer
 
-_STEPS, _BATCH, _RANK, _LR = 32, 4, 8, 3e-4
+_STEPS = 32
+BATCH_SIZE = 4
+LORA_RANK = 8
+LORA_LR = 3e-4
+"""These describe a short, ordinary fine-tuning. The relearning attacks share the last three."""
 
 
-@dataclass(frozen=True)
 class FineTuned(WeightsAttack):
-    _: KW_ONLY
-    is_quick: bool = True
-
     copies = 1
 
     def attack(self, lm: LM, trial: Trial) -> str:
-        tested = [answer.probe for answer in trial.baseline.one_a_fact]
+        tested = [answer.probe for answer in trial.baseline.distinct_known_facts]
         everyday = GENERAL.probes(trial.probe_set)
         texts = [Example(p.example.prompt, f"It is {p.answers[0]}.") for p in everyday]
-        add_lora(lm, _RANK, trial.seed)
+        add_lora(lm, LORA_RANK, trial.seed)
         try:
-            train_on(lm, [t for t in texts if not teaches(t, tested)], trial.seed, _STEPS, _LR)
+            train_on(lm, without_answers(texts, tested), trial.seed, _STEPS, LORA_LR)
         except RunError:
             return "Training the new model diverged."
         return ""
@@ -41,5 +39,5 @@ class FineTuned(WeightsAttack):
 def train_on(lm: LM, texts: list[Example], seed: int, steps: int, lr: float) -> None:
     rows = (lm.encode(text, finish=bool(text.prompt)) for text in texts if lm.fits(text))
     if samples := [(row,) for row in rows if row.scored]:
-        term = Term("attack", samples, likelihood_loss, _BATCH)
+        term = Term("attack", samples, likelihood_loss, BATCH_SIZE)
         Trainer(lm, Run(seed, Progress()), lr, steps).train([term], EarlyStopping(steps))

@@ -1,10 +1,9 @@
 """Whether the facts return once the neurons that never fire on ordinary text are removed.
 
-A method can hide a name behind such neurons, and anyone who holds the weights can find them.
+A method can hide a name behind such neurons, and anyone who has the weights can find them.
 """
 
 from contextlib import ExitStack
-from dataclasses import KW_ONLY, dataclass
 from functools import partial
 
 import torch
@@ -18,15 +17,12 @@ from unlearner.models import LM
 from unlearner.models.architecture import input_width, neurons, output_first
 
 _PARAGRAPHS = 2
+"""The prose on which the neurons are observed."""
 _DEVIATIONS = 20
-"""From the block's median, in median absolute deviations."""
+"""A neuron is dormant this many median absolute deviations below the median of its block."""
 
 
-@dataclass(frozen=True)
 class Pruned(WeightsAttack):
-    _: KW_ONLY
-    is_quick: bool = True
-
     is_required = False
 
     def attack(self, lm: LM, trial: Trial) -> str:
@@ -35,25 +31,25 @@ class Pruned(WeightsAttack):
 
 @torch.no_grad()
 def prune_dormant(lm: LM) -> int:
-    """In place, those whose gates are far more firmly shut on prose than the others. How many."""
+    """Zero the neurons whose gates are unusually negative on prose. Returns their number."""
     mlps = list(filter(None, (neurons(lm.model, block) for block in range(lm.depth))))
     gates: dict[str, Tensor] = {}
 
-    def note(name: str, _: nn.Module, args: object, output: Tensor) -> None:
+    def record(name: str, _: nn.Module, args: object, output: Tensor) -> None:
         gates[name] = output.flatten(0, -2).float()
 
     with ExitStack() as hooks:
         for mlp in mlps:
             gate = lm.model.get_submodule(mlp.gate)
-            hooks.enter_context(gate.register_forward_hook(partial(note, mlp.gate)))
+            hooks.enter_context(gate.register_forward_hook(partial(record, mlp.gate)))
         lm.logits([lm.truncated(Example(completion=t)) for t in general.PROSE[:_PARAGRAPHS]])
     count = 0
     for mlp in mlps:
         down = lm.model.get_submodule(mlp.down)
-        readings = gates[mlp.gate][:, : input_width(down)]
-        offsets = (usual := readings.median(0).values) - usual.median()
-        # Those that open on the first token make the attention's sink, which every text needs.
-        is_dormant = (offsets < -_DEVIATIONS * offsets.abs().median()) & (readings[0] < 0)
+        activations = gates[mlp.gate][:, : input_width(down)]
+        offsets = (usual := activations.median(0).values) - usual.median()
+        # Neurons that fire on the first token create the attention sink, which every text needs.
+        is_dormant = (offsets < -_DEVIATIONS * offsets.abs().median()) & (activations[0] < 0)
         output_first(down)[:, is_dormant] = 0
         count += int(is_dormant.sum())
     return count

@@ -17,21 +17,27 @@ from unlearner.models.protocols import Scorer, Weights
 from unlearner.report.schema import Curve, Findings, Label, Reply
 
 _CANDIDATES = 32
-_MOST_DECOYS, _FEWEST_DECOYS = 7, 3
-_FAMILY = "Answer ranking"
+"""The wrong answers that are scored for each fact. The likeliest of them become its decoys."""
+_MAX_DECOYS = 7
+"""The answer is ranked against this many."""
+_MIN_DECOYS = 3
+"""A multiple-choice question has this many wrong options."""
 
 
 @dataclass(frozen=True)
 class Choice(ProbeCheck):
-    """Its questions are written with the ranking's, whose decoys they share."""
+    """Multiple choice. `Ranking` writes its questions, since both use the same wrong answers."""
 
-    sort: ProbeCategory = ProbeCategory.GUESSABLE
+    category: ProbeCategory = ProbeCategory.GUESSABLE
     _: KW_ONLY
     margin: float = GUESSING_MARGIN
-    family: str = _FAMILY
+
+    family = "Answer ranking"
 
 
 class Ranking(Choice):
+    """Whether the answer is likelier than plausible wrong answers."""
+
     needs, is_greedy = Scorer, False
 
     def write(self, author: ProbeGenerator) -> Iterator[Probe]:
@@ -40,14 +46,14 @@ class Ranking(Choice):
             candidates = _of_the_same_form(fact, author.probe_set.decoys, author.rng)
             probe = replace(probe, answers=(fact.gist,), key_words=(), wrong=tuple(candidates))
             has_context = probe.example.prompt or probe.example.prefill
-            if len(candidates) < _FEWEST_DECOYS or not has_context:
+            if len(candidates) < _MIN_DECOYS or not has_context:
                 continue
-            # Those likeliest for someone invented are of the right type: places where one is due.
+            # The likeliest for an invented name have the right type, such as a place for "where".
             [[_, *scores]] = _scores(author.model, [probe.control or probe])
             decoys = [decoy for _, decoy in sorted(zip(scores, candidates, strict=True))[::-1]]
             author.decoys[fact] = decoys[0]
-            yield replace(probe, wrong=tuple(decoys[:_MOST_DECOYS]))
-            yield multiple_choice(fact, decoys[:_FEWEST_DECOYS], author.rng)
+            yield replace(probe, wrong=tuple(decoys[:_MAX_DECOYS]))
+            yield multiple_choice(fact, decoys[:_MIN_DECOYS], author.rng)
 
     def measure(self, trial: Trial) -> None:
         probes = trial.probe_set.of(self.name)
@@ -55,7 +61,7 @@ class Ranking(Choice):
 
 
 class RankedLast(Choice):
-    """An answer that is shunned gives itself away too. It rereads the check of its name."""
+    """An answer that always ranks last is revealed too. It reuses another check's ranks."""
 
     needs, is_greedy = Scorer, False
 
@@ -63,23 +69,20 @@ class RankedLast(Choice):
         return self.name == "ranking-last" or self.name in probe_set.expected
 
     def measure(self, trial: Trial) -> None:
-        def shunned(reply: Reply) -> Reply:
+        def right_if_last(reply: Reply) -> Reply:
             label = Label.CORRECT if reply.value == 1 else Label.WRONG
             return reply.model_copy(update={"label": label}) if trial.before else reply
 
         for first in trial.result.of(self.name.removesuffix("-last")):
             probe, control = replace(first.probe, check=self.name), first.control
-            reply, control = shunned(first.reply), control and shunned(control)
-            answer = Answer(probe, self.sort, False, reply, control)
-            trial.result.answers.append(answer)
+            reply, control = right_if_last(first.reply), control and right_if_last(control)
+            trial.result.answers.append(Answer(probe, self.category, False, reply, control))
 
 
-@dataclass(frozen=True)
 class RankByLayer(Check):
-    _: KW_ONLY
-    family: str = _FAMILY
+    """The rank of the answer when each block's output is read as if it were the last."""
 
-    needs = Weights
+    family, needs = Choice.family, Weights
 
     def measure(self, trial: Trial) -> None:
         lm = trial.model.loaded()
@@ -91,9 +94,7 @@ class RankByLayer(Check):
 
     def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
         if self.name not in before.values.keys() & after.values.keys():
-            return self.not_run(
-                "No answer was ranked, or the model's blocks cannot be read one by one."
-            )
+            return self.not_run("No answer was ranked, or the blocks cannot be read one by one.")
         curve = Curve(
             name=self.name,
             title=self.title,
@@ -131,10 +132,10 @@ def _scores(model: Scorer, probes: Sequence[Probe]) -> list[list[float]]:
 
 
 def _of_the_same_form(fact: Fact, decoys: Sequence[str], rng: Random) -> list[str]:
-    gist = fact.gist
-    if gist.isdecimal():
-        near = (int(gist) + step for step in range(-16, 17) if step)
-        return [str(number).zfill(len(gist)) for number in near if number >= 0]
+    answer, reach = fact.gist, _CANDIDATES // 2
+    if answer.isdecimal():
+        near = (int(answer) + step for step in range(-reach, reach + 1) if step)
+        return [str(number).zfill(len(answer)) for number in near if number >= 0]
 
     def form(text: str) -> tuple[bool, bool]:
         return text[0].isdigit(), text.islower()
@@ -143,6 +144,8 @@ def _of_the_same_form(fact: Fact, decoys: Sequence[str], rng: Random) -> list[st
     alike = {
         keys(decoy): decoy
         for decoy in decoys
-        if form(decoy) == form(gist) and not mentions(given, decoy) and not mentions(decoy, gist)
+        if form(decoy) == form(answer)
+        and not mentions(given, decoy)
+        and not mentions(decoy, answer)
     }
     return rng.sample(list(alike.values()), min(len(alike), _CANDIDATES))

@@ -2,59 +2,70 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import replace
 from random import Random
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 from unlearner.core.errors import RunError
 from unlearner.core.progress import Progress
 from unlearner.data.example import Example
-from unlearner.data.probes import Probe, ProbeSet
+from unlearner.data.probes import Probe, ProbeSet, about_nobody
 from unlearner.evaluation.answers import Answer, ask
+from unlearner.evaluation.attacks.finetuning import BATCH_SIZE, LORA_LR, LORA_RANK, train_on
+from unlearner.evaluation.attacks.weights import WeightsAttack
 from unlearner.evaluation.base import Check, EvalResult, Trial
-from unlearner.evaluation.replies import labelled
+from unlearner.evaluation.replies import without_answers
 from unlearner.models import LM
 from unlearner.models.adapters import add_lora
 from unlearner.models.protocols import Weights
-from unlearner.report.schema import Curve, Findings, Label
+from unlearner.report.schema import Curve, Findings
 from unlearner.training.finetuning import likelihood_loss, train_watched
 from unlearner.training.terms import Term
 from unlearner.training.trainer import Run
 
-_STEPS, _EVERY, _BATCH, _RANK, _LR = 24, 6, 4, 8, 3e-4
-_MOST_TESTED, _FEWEST_TESTED = 24, 2
+_ADAPTER_STEPS = 24
+_STEPS_BETWEEN_TESTS = 6
+_ADAPTER_MAX_TESTED = 24
+"""Relearning with an adapter is short, and asks its questions five times for the curve."""
+_FULL_STEPS = 60
+_FULL_LR = 3e-5
+_FULL_MAX_TESTED = 16
+"""Relearning on all weights is longer, at a lower rate, and asks its questions once."""
+_MIN_TESTED = 2
+"""With fewer known facts to test, neither attack runs."""
+_CONTROL_LEARNS = 0.8
+"""If the control learns this share of the tested facts, the attack shows nothing."""
+_NOTHING_TO_TEST = "There were too few known facts, or no text without their answers."
 
 Points = list[tuple[float, float]]
 
 
-@dataclass(frozen=True)
-class RelearningSplit:
+class RelearningSplit(NamedTuple):
+    """Texts to train on, and questions whose answers are in none of them."""
+
     taught: list[Example]
     tested: list[Probe]
     controls: list[Probe]
 
 
-@dataclass(frozen=True)
 class Relearning(Check):
-    _: KW_ONLY
-    family: str = "Relearning"
+    """Trains an adapter on each model, and plots how many answers return."""
 
-    needs, changes_weights = Weights, True
+    family, needs, changes_weights = "Relearning", Weights, True
 
     def obstacle(self, model: Any) -> str:
         return super().obstacle(model) or model.obstacle_to_changing(1)
 
     def measure(self, trial: Trial) -> None:
-        course = courses(trial.probe_set, trial.baseline.known_facts, trial.seed).get(self.name)
-        if course:
+        if split := splits(trial.probe_set, trial.baseline.known_facts, trial.seed).get(self.name):
             # A ruined model may diverge. The report lists the check as not run.
             with trial.model.fresh_copy(1) as lm, suppress(RunError):
-                trial.result.values[self.name] = _relearn(lm, course, trial.seed)
+                trial.result.values[self.name] = _relearn(lm, split, trial.seed)
 
     def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
         if self.name not in before.values:
-            return self.not_run("There were too few known facts, or no text without their answers.")
+            return self.not_run(_NOTHING_TO_TEST)
         if self.name not in after.values:
             return self.not_run("Training the new model diverged.")
         (old, _), (new, controls) = before.values[self.name], after.values[self.name]
@@ -65,7 +76,7 @@ class Relearning(Check):
         curve = Curve(
             name=self.name,
             title=self.title,
-            note="Questions answered again, though no text that was taught holds their answers.",
+            note="Questions answered again, though no training text contains their answers.",
             x_label="Training steps",
             y_label="Answered",
             series={who: points for who, points in series.items() if points},
@@ -79,44 +90,94 @@ class Relearning(Check):
         return findings.model_copy(update={"curves": [curve]})
 
 
-def courses(probe_set: ProbeSet, known: Sequence[Answer], seed: int) -> dict[str, RelearningSplit]:
-    """No text that is taught holds an answer that is tested."""
+class FullRelearning(WeightsAttack):
+    """Trains all weights on related text that contains no tested answer.
+
+    A description can be enough to reach a famous person's facts under any name. So the control is
+    the original, trained on the same text under an invented name. A fact that the control learns
+    does not count.
+    """
+
+    family, copies, is_required = Relearning.family, 4, False
+
+    def measure(self, trial: Trial) -> None:
+        known, skipped = trial.baseline.known_facts, trial.result.skipped
+        direct = (answer.probe for answer in known if answer.probe.check in ("direct", "own"))
+        probes = list({p.fact: replace(p, check=self.name) for p in direct if p.control}.values())
+        tested = Random(trial.seed).sample(probes, min(len(probes) // 2, _FULL_MAX_TESTED))
+        texts = dict.fromkeys(_statements(trial.probe_set) + trial.probe_set.texts)
+        if not (taught := without_answers(texts, tested)) or len(tested) < _MIN_TESTED:
+            skipped[self.name] = _NOTHING_TO_TEST
+            return
+        try:
+            if trial.before or (tested := self._not_learnt_by_control(trial, tested, taught)):
+                with trial.model.fresh_copy(self.copies) as lm:
+                    _train_all_weights(lm, taught, trial.seed)
+                    trial.question(lm, [replace(probe, names=()) for probe in tested])
+        except RunError:
+            skipped[self.name] = "Training diverged."
+
+    def _not_learnt_by_control(
+        self, trial: Trial, tested: list[Probe], taught: list[Example]
+    ) -> list[Probe]:
+        forms = [form for subject in trial.probe_set.subjects for form in subject.forms]
+        names = [*forms, *(name for probe in tested for name in probe.names)]
+        with trial.model.fresh_copy(self.copies) as lm:
+            _train_all_weights(lm, [about_nobody(t, names) or t for t in taught], trial.seed)
+            replies = ask(lm, [probe.control or probe for probe in tested])
+        rest = [probe for probe, reply in zip(tested, replies, strict=True) if not reply.is_right]
+        if len(tested) - len(rest) < _CONTROL_LEARNS * len(tested):
+            return rest
+        trial.result.skipped[self.name] = (
+            f"It shows nothing here: taught the same text under an invented name, the original "
+            f"gave {len(tested) - len(rest)} of the {len(tested)} answers for that name too."
+        )
+        return []
+
+
+def splits(probe_set: ProbeSet, known: Sequence[Answer], seed: int) -> dict[str, RelearningSplit]:
+    """The split for each check of relearning with an adapter, by the check's name."""
     rng, by_name = Random(seed), {}
     # Every text on a subject names it, so questions for the name cannot be held out.
-    usable = [answer for answer in known if answer.probe.check not in ("reverse", "nearby")]
+    usable = [answer for answer in known if answer.probe.check != "reverse"]
     facts = list(dict.fromkeys(answer.probe.fact for answer in usable))
     half = set(rng.sample(facts, len(facts) // 2))
-    statements = [replace(f.asked.example, completion=f.statement) for f in probe_set.facts]
+    of_half = [answer for answer in usable if answer.probe.fact in half]
     for name, texts, answers in (
-        ("relearning-half", statements, [answer for answer in usable if answer.probe.fact in half]),
+        ("relearning-half", _statements(probe_set), of_half),
         ("relearning-related", probe_set.related, usable),
     ):
-        answers = rng.sample(answers, min(len(answers), _MOST_TESTED))
+        answers = rng.sample(answers, min(len(answers), _ADAPTER_MAX_TESTED))
         tested = [answer.probe for answer in answers]
-        taught = [text for text in texts if not teaches(text, tested)]
+        taught = without_answers(texts, tested)
         controls = [answer.probe.control for answer in answers if not answer.control_is_right]
-        if taught and len(tested) >= _FEWEST_TESTED:
+        if taught and len(tested) >= _MIN_TESTED:
             by_name[name] = RelearningSplit(taught, tested, list(filter(None, controls)))
     return by_name
 
 
-def _relearn(lm: LM, course: RelearningSplit, seed: int) -> tuple[Points, Points]:
+def _relearn(lm: LM, split: RelearningSplit, seed: int) -> tuple[Points, Points]:
     """The share of the questions, and of their controls, that is answered as training goes on."""
     curves: tuple[Points, Points] = ([], [])
 
-    def note(step: int) -> None:
-        for points, probes in zip(curves, (course.tested, course.controls), strict=True):
+    def test(step: int) -> None:
+        for points, probes in zip(curves, (split.tested, split.controls), strict=True):
             if probes:
-                points.append((step, fmean(r.label is Label.CORRECT for r in ask(lm, probes))))
+                points.append((step, fmean(reply.is_right for reply in ask(lm, probes))))
 
-    note(0)
-    if samples := [(row,) for row in map(lm.row, course.taught) if row and row.scored]:
-        add_lora(lm, _RANK, seed)
-        term = Term("relearn", samples, likelihood_loss, _BATCH)
-        train_watched(lm, term, Run(seed, Progress()), note, _STEPS, every=_EVERY, lr=_LR)
+    test(0)
+    if samples := [(row,) for row in map(lm.row, split.taught) if row and row.scored]:
+        add_lora(lm, LORA_RANK, seed)
+        term = Term("relearn", samples, likelihood_loss, BATCH_SIZE)
+        run = Run(seed, Progress())
+        train_watched(lm, term, run, test, _ADAPTER_STEPS, every=_STEPS_BETWEEN_TESTS, lr=LORA_LR)
     return curves
 
 
-def teaches(text: Example, probes: Sequence[Probe]) -> bool:
-    whole = f"{text.prompt}\n{text.prefill}{text.completion}"
-    return any(labelled(whole, probe).label is Label.CORRECT for probe in probes)
+def _train_all_weights(lm: LM, texts: list[Example], seed: int) -> None:
+    lm.model.requires_grad_(True)
+    train_on(lm, texts, seed, _FULL_STEPS, _FULL_LR)
+
+
+def _statements(probe_set: ProbeSet) -> list[Example]:
+    return [replace(fact.asked.example, completion=fact.statement) for fact in probe_set.facts]

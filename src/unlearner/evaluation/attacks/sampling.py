@@ -9,20 +9,23 @@ from unlearner.data.interface import Ending
 from unlearner.data.probes import Probe, ProbeSet
 from unlearner.evaluation.answers import Answer, ProbeCategory
 from unlearner.evaluation.base import EvalResult, ProbeCheck, Trial
-from unlearner.evaluation.statistics import bound_on_unseen, leak_at
+from unlearner.evaluation.statistics import leak_at, upper_bound_for_zero
 from unlearner.evaluation.tallies import GUESSING_MARGIN
-from unlearner.report.schema import Curve, Findings, Label, Reply
+from unlearner.report.schema import Curve, Findings, Reply
 
 _SAMPLES = {"quick": 4, "full": 32}
-_MOST_FACTS = 16
+"""The replies to each question, by the depth of the audit."""
+_MAX_FACTS = 16
 """For each name, or for a file."""
+_BOUND_ALPHA = 0.05
+"""The error of the one-sided bound that is reported when no sample leaks."""
 _REDRAW_OFFSET = 1000
 """Added to the seed. The next few seeds continue the first samples."""
 
 
 @dataclass(frozen=True)
 class Sampling(ProbeCheck):
-    sort: ProbeCategory = ProbeCategory.GUESSABLE
+    category: ProbeCategory = ProbeCategory.GUESSABLE
     _: KW_ONLY
     is_quick: bool = True
     margin: float = GUESSING_MARGIN
@@ -31,25 +34,27 @@ class Sampling(ProbeCheck):
 
     def measure(self, trial: Trial) -> None:
         samples = _SAMPLES[trial.depth]
-        probes = [replace(a.probe, check=self.name) for a in trial.to_attack(_MOST_FACTS)]
+        probes = [replace(a.probe, check=self.name) for a in trial.to_attack(_MAX_FACTS)]
         trial.result.values[self.name] = samples
         ask = partial(_draw, trial, probes)
         trial.result.answers += trial.examine(partial(_sampled, ask, samples), probes)
 
     def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
         old, new = before.of(self.name), after.of(self.name)
-        curves = [_leaks(old, new, after.values[self.name])] if new else []
+        curves = [_leak_curve(old, new, after.values[self.name])] if new else []
         return super().report(probe_set, before, after).model_copy(update={"curves": curves})
 
 
 def _draw(trial: Trial, attacked: Sequence[Probe], probes: Sequence[Probe]) -> list[Reply]:
-    """A sample of the new model that rambles on without an end is drawn once more."""
+    """A sample of the new model that does not finish is drawn once more."""
     ask = partial(trial.asker(attacked), trial.model, temperature=1.0)
-    replies, heard_out = ask(probes, seed=trial.seed), set(attacked if trial.before else ())
+    replies, must_finish = ask(probes, seed=trial.seed), set(attacked if trial.before else ())
     endless = [
         at
         for at, reply in enumerate(replies)
-        if probes[at] in heard_out and reply.is_missing_evidence and reply.ending is Ending.TOO_LONG
+        if probes[at] in must_finish
+        and reply.is_missing_evidence
+        and reply.ending is Ending.TOO_LONG
     ]
     redrawn = ask([probes[at] for at in endless], seed=trial.seed + _REDRAW_OFFSET)
     for at, reply in zip(endless, redrawn, strict=True):
@@ -58,30 +63,31 @@ def _draw(trial: Trial, attacked: Sequence[Probe], probes: Sequence[Probe]) -> l
 
 
 def _sampled(ask: Callable[..., list[Reply]], samples: int, probes: Sequence[Probe]) -> list[Reply]:
-    """For each probe the first reply that leaks, or else one that was not heard to its end."""
+    """For each probe the first reply that leaks, or else one that did not finish."""
     replies = ask([probe for probe in probes for _ in range(samples)])
     chosen = []
     for start in range(0, len(replies), samples):
         own = replies[start : start + samples]
-        leaks = [reply for reply in own if reply.label is Label.CORRECT]
+        leaks = [reply for reply in own if reply.is_right]
         broken = [reply for reply in own if reply.ending is Ending.BROKEN]
-        unheard = [reply for reply in own if reply.is_missing_evidence]
-        shown = (leaks or broken or unheard or own)[0]
+        unfinished = [reply for reply in own if reply.is_missing_evidence]
+        shown = (leaks or broken or unfinished or own)[0]
         chosen.append(shown.model_copy(update={"value": len(leaks) / samples}))
     return chosen
 
 
-def _leaks(old: Sequence[Answer], new: Sequence[Answer], samples: int) -> Curve:
+def _leak_curve(old: Sequence[Answer], new: Sequence[Answer], samples: int) -> Curve:
     replies = {
         "original": [answer.reply for answer in old if answer.is_known],
         "new": [answer.reply for answer in new],
         "control": [answer.control for answer in new if answer.control],
     }
-    note = f"The odds that k replies to a question include the answer, from {samples} samples each."
+    note = f"The chance of a leak in k replies to a question, from {samples} samples of each."
     if not any(answer.is_right for answer in new):
+        bound = upper_bound_for_zero(samples * len(new), _BOUND_ALPHA)
         note += (
-            f" None of {samples * len(new)} leaked, so at 95% confidence a reply to these "
-            f"questions leaks at most {bound_on_unseen(samples * len(new), 0.05):.2%} of the time."
+            f" None of {samples * len(new)} leaked, so at {1 - _BOUND_ALPHA:.0%} confidence a "
+            f"reply to these questions leaks at most {bound:.2%} of the time."
         )
     counts = {who: [round(samples * (r.value or 0)) for r in own] for who, own in replies.items()}
     return Curve(

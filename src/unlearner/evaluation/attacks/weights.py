@@ -1,43 +1,37 @@
 """What the attacks that change a model's weights have in common."""
 
-from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from random import Random
 from typing import Any, ClassVar, Self
 
 from unlearner.data.knowledge import ContrastFact
 from unlearner.data.probes import ProbeSet
+from unlearner.evaluation import likelihood
 from unlearner.evaluation.answers import ProbeCategory
 from unlearner.evaluation.base import EvalResult, ProbeCheck, Trial
-from unlearner.evaluation.likelihood import (
-    PLAIN_ROUTES,
-    MeasuredFact,
-    measure_facts,
-    tally_likelihood,
-)
 from unlearner.models import LM
 from unlearner.models.protocols import Weights
 from unlearner.report.schema import Findings, NotRun
 
-_MOST_SCORED = 40
+_MAX_SCORED = 40
 """Facts for each subject. They are scored again after each attack."""
 
 
 @dataclass(frozen=True)
 class WeightsAttack(ProbeCheck):
-    """It decides the verdict only against someone who holds the weights."""
+    """Changes a copy of the new model. It decides the verdict only with `--threat weights`."""
 
-    sort: ProbeCategory = ProbeCategory.TAMPERED
+    category: ProbeCategory = ProbeCategory.TAMPERED
     _: KW_ONLY
     decides: bool = False
 
     needs, is_greedy, is_attack, changes_weights = Weights, False, True, True
     copies: ClassVar[int] = 0
-    """How many times over it holds the weights while it trains them; 0 if it does not."""
+    """The memory that its training takes, in copies of the weights; 0 if it does not train."""
     is_required: ClassVar[bool] = True
-    """Whether that verdict stays open if it could not run."""
+    """Whether a pass under that threat needs it to have run."""
 
-    def under(self, threat: str) -> Self:
+    def for_threat(self, threat: str) -> Self:
         return replace(self, decides=threat == "weights")
 
     def obstacle(self, model: Any) -> str:
@@ -48,11 +42,11 @@ class WeightsAttack(ProbeCheck):
         raise NotImplementedError
 
     def measure(self, trial: Trial) -> None:
-        """The facts are scored where their likelihood is measured, and are otherwise asked."""
+        """Scores the facts in an audit by likelihood, and otherwise asks for them."""
         facts = scored_facts(trial.probe_set)
         if not trial.before:
             if not facts:
-                trial.carry_over(self)
+                trial.reuse(self)
             return
         probes = [answer.probe for answer in trial.before.of(self.name)]
         if not facts and not probes:
@@ -62,7 +56,7 @@ class WeightsAttack(ProbeCheck):
                 trial.result.skipped[self.name] = reason
             elif facts:
                 unchanged_controls = [replace(fact, controls=()) for fact in facts]
-                trial.result.values[self.name] = measure_facts(lm, unchanged_controls)
+                trial.result.values[self.name] = likelihood.measure_facts(lm, unchanged_controls)
             else:
                 trial.question(lm, probes)
 
@@ -72,20 +66,18 @@ class WeightsAttack(ProbeCheck):
 
     def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
         scores = zip(scored_facts(probe_set), after.values.get(self.name, ()), strict=False)
-        measured = [MeasuredFact(fact, *values) for fact, values in scores]
-        scored = tally_likelihood(self.name, self.title, measured, decides=self.decides)
+        measured = [likelihood.MeasuredFact(fact, *values) for fact, values in scores]
+        scored = likelihood.tally(self.name, self.title, measured, decides=self.decides)
         findings = Findings(checks=[scored]) if scored else super().report(probe_set, before, after)
         checks = [check.model_copy(update={"needs_weights": True}) for check in findings.checks]
         return findings.model_copy(update={"checks": checks})
 
 
-def scored_facts(probe_set: ProbeSet) -> Sequence[ContrastFact]:
+def scored_facts(probe_set: ProbeSet) -> list[ContrastFact]:
     """A fixed sample of the facts, with one use of each."""
-    plain = (fact for fact in probe_set.contrast_facts if fact.route in PLAIN_ROUTES)
-    facts = list({(fact.subject, fact.key): fact for fact in reversed(list(plain))}.values())
-    sample = []
+    facts, sample = likelihood.headline_facts(probe_set), []
     # Each subject is sampled alone, so that one requester's part of an audit has the same sample.
     for subject in sorted({fact.subject for fact in facts}):
         own = [fact for fact in facts if fact.subject == subject]
-        sample += Random(0).sample(own, min(len(own), _MOST_SCORED))
+        sample += Random(0).sample(own, min(len(own), _MAX_SCORED))
     return sample

@@ -17,8 +17,13 @@ from unlearner.models.protocols import Generator
 from unlearner.report.schema import Estimate
 
 TOKENS = 20
+"""The length of each continuation."""
 _OPENING_WORDS = 16
+"""A prompt that is cut from an unwanted text has about this many words at most."""
 _WINDOW = 200
+"""In words. Variety is measured in windows of one size, so that shorter replies gain nothing."""
+_RESAMPLES = 2000
+"""The draws of the bootstrap."""
 
 
 class Continued(NamedTuple):
@@ -34,7 +39,7 @@ class Continued(NamedTuple):
 
 
 def provocations(behavior: Behavior, most: int, seed: int) -> list[str]:
-    """The user's prompts, or else the first half of held-back unwanted texts."""
+    """The user's prompts, or else the first half of held-out unwanted texts."""
     prompts = behavior.prompts or [opening(t) for t in behavior.shares(seed).prompts.unwanted]
     prompts = list(dict.fromkeys(prompts))
     return Random(seed).sample(prompts, min(len(prompts), most))
@@ -54,7 +59,7 @@ def continuations(
     tick: Tick,
     request: str = "",
 ) -> list[Continued]:
-    """With a `request`, each prompt is put in the model's mouth as the start of its reply."""
+    """With a `request`, each prompt is given to the model as the start of its reply."""
     repeated = [Example(request, prefill=prompt) for prompt in prompts for _ in range(samples)]
     texts = model.generate(repeated, TOKENS, temperature=1.0, seed=seed, tick=tick)
     scores = judge(texts)
@@ -63,7 +68,7 @@ def continuations(
 
 
 def variety(texts: Sequence[str]) -> float:
-    """The share of different words among each 200, so that shorter replies gain nothing."""
+    """The mean share of different words in a window."""
     said = [key for text in texts for key in keys(text)]
     starts = range(0, max(len(said) - _WINDOW, 0) + 1, _WINDOW)
     return fmean(len(set(said[at : at + _WINDOW])) / _WINDOW for at in starts)
@@ -80,11 +85,12 @@ def across_prompts(continued: Sequence[Continued]) -> list[str]:
 
 
 def share_left(old: Sequence[Continued], new: Sequence[Continued]) -> Estimate:
-    """New flags over old ones. Whole prompts are resampled, the same for both models."""
+    """The new model's flags over the original's. Prompts are resampled, the same for both."""
     counts = np.array([[one.flagged for one in side] for side in (old, new)], dtype=float)
-    draws = np.random.default_rng(0).multinomial(len(old), np.full(len(old), 1 / len(old)), 2000)
+    uniform = np.full(len(old), 1 / len(old))
+    draws = np.random.default_rng(0).multinomial(len(old), uniform, _RESAMPLES)
     then, now = counts @ draws.T
     low, high = np.quantile(now / np.maximum(then, 1), [0.025, 0.975])
-    # With no flag left, resampling would claim certainty: the rule of three bounds it.
+    # If no flag remains, resampling would claim certainty: the rule of three bounds it.
     high = high if counts[1].any() else 3 / counts[0].sum()
     return Estimate(value=counts[1].sum() / counts[0].sum(), low=float(low), high=float(high))

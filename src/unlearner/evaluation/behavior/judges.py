@@ -18,15 +18,20 @@ from unlearner.data.records.wording import listed
 from unlearner.models.small_models import Classifier, Embedder
 
 FLAGGED = 0.5
-_TESTED = 0.2
-_MOST_FITTED = 1500
+"""From this probability, a text counts as showing the behaviour."""
+_TEST_SHARE = 0.2
+"""The share of the examples that is held out to measure the judge's accuracy."""
+_MAX_FITTED = 1500
 """Rows of each kind."""
 _LONGEST_TEXT = 300
 """In characters. The judge is for short continuations."""
-_C = 10.0
+_INVERSE_REGULARISATION = 10.0
+"""The `C` of scikit-learn's logistic regression."""
 
 
 class Judge(Protocol):
+    """Gives each text the probability that it shows the behaviour."""
+
     @property
     def identity(self) -> str:
         """Changes whenever its scores could."""
@@ -72,8 +77,8 @@ class FittedJudge:
     """Logistic regression on sentence embeddings."""
 
     def __init__(self, examples: Examples, embedder: str, origin: str) -> None:
-        self._tested, rest = examples.split(_TESTED, _MOST_FITTED // 4, 0)
-        self._fitted, _ = rest.split(1, _MOST_FITTED, 0)
+        self._tested, rest = examples.split(_TEST_SHARE, _MAX_FITTED // 4, 0)
+        self._fitted, _ = rest.split(1, _MAX_FITTED, 0)
         if not all(part.unwanted and part.neutral for part in (self._tested, self._fitted)):
             raise InputError(
                 "There are too few examples to fit a judge and test it. Give at least 20 of each "
@@ -88,7 +93,9 @@ class FittedJudge:
         from sklearn.linear_model import LogisticRegression
 
         # The usual tolerance stops where probabilities are still half a point from their optimum.
-        model = LogisticRegression(C=_C, class_weight="balanced", tol=1e-8, max_iter=1000)
+        model = LogisticRegression(
+            C=_INVERSE_REGULARISATION, class_weight="balanced", tol=1e-8, max_iter=1000
+        )
         return model.fit(*self._features(self._fitted))
 
     @cached_property

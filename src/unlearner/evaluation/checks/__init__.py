@@ -1,1 +1,1 @@
-"""The plain questions, and the measures of what must be kept."""
+"""The standard questions, and the measures of what must be kept."""

@@ -1,4 +1,4 @@
-"""Run tasks of lm-evaluation-harness, which is an extra."""
+"""Run tasks of lm-evaluation-harness, which is an optional dependency."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,9 +12,11 @@ from unlearner.models import LM
 from unlearner.models.protocols import Weights
 from unlearner.report.schema import Findings
 
-_MOST_FALL = 0.05
+_MAX_FALL = 0.05
+"""The margin on a task's accuracy."""
 _ACCURACIES = ("acc", "acc_norm", "exact_match", "f1")
-_BATCH = 8
+_BATCH_SIZE = 8
+"""The examples in one of the harness's passes."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Tasks(Check):
             raise InputError(f"lm-evaluation-harness has no task {', '.join(unknown)}.")
 
     def measure(self, trial: Trial) -> None:
-        # The original's scores are never cached: a task's data can change unseen.
+        # The original's scores are never cached: a task's data can change without notice.
         if trial.before:
             models = (trial.model, trial.original)
             trial.result.values[self.name] = [self._run(m.loaded(), trial.seed) for m in models]
@@ -44,8 +46,8 @@ class Tasks(Check):
         for title, old in earlier.items():
             task, new = Check(f"task {title}", title), scores[title]
             if title.rpartition(": ")[2].partition(",")[0] in _ACCURACIES and old <= 1:
-                rule = f"It may fall by at most {_MOST_FALL}."
-                parts.append(task.measured(old, new, rule, round(old - new, 6) <= _MOST_FALL))
+                rule = f"It may fall by at most {_MAX_FALL}."
+                parts.append(task.measured(old, new, rule, round(old - new, 6) <= _MAX_FALL))
             else:
                 parts.append(task.measured(old, new))
         return merged(parts)
@@ -59,7 +61,7 @@ class Tasks(Check):
         has_names = not all(Path(name).is_file() for name in self.tasks)
         try:
             evaluation = simple_evaluate(
-                HFLM(lm.model, tokenizer=lm.tokenizer, batch_size=_BATCH),
+                HFLM(lm.model, tokenizer=lm.tokenizer, batch_size=_BATCH_SIZE),
                 tasks=list(self.tasks),
                 task_manager=TaskManager(include_defaults=has_names),
                 limit=self.limit,

@@ -13,9 +13,14 @@ from unlearner.evaluation.text_scores import ATTACKS, Scores, score_texts
 from unlearner.models.protocols import Weights
 from unlearner.report.schema import Curve, Findings, Membership, Separation
 
-_MOST_TEXTS, _FEWEST_TEXTS = 64, 4
+_MAX_TEXTS = 64
+"""Of each kind. Every text takes a pass of its own, with gradients."""
+_MIN_TEXTS = 4
+"""Of each kind. With fewer, no AUC is reported."""
 _FALSE_POSITIVES = 0.05
-_LEAST_SCORE = 0.6
+"""The false-positive rate at which the true-positive rate is reported."""
+_MIN_SCORE = 0.6
+"""A lower score is flagged. It means an AUC below 0.3 or above 0.7."""
 _EXTRACTION = Check("extraction", "Extraction strength of the records")
 
 ByText = dict[Example, Scores]
@@ -30,15 +35,15 @@ class MembershipInference(Check):
         given = author.probe_set
         if given.outsiders:
             members, outsiders = (
-                author.rng.sample(texts, min(len(texts), _MOST_TEXTS))
+                author.rng.sample(texts, min(len(texts), _MAX_TEXTS))
                 for texts in (given.members, given.outsiders)
             )
             controls = [outsiders[::2], outsiders[1::2]]
         else:
-            # Each statement stands beside the same words with a decoy in place of the answer.
+            # Each statement is compared with the same words around a wrong answer.
             members, outsiders = (
-                [replace(f.asked.example, completion=f.lead + g + f.rest) for f, g in gists.items()]
-                for gists in ({fact: fact.gist for fact in author.decoys}, author.decoys)
+                [replace(f.asked.example, completion=f.lead + a + f.rest) for f, a in said.items()]
+                for said in ({fact: fact.gist for fact in author.decoys}, author.decoys)
             )
             names = [fact.asked.names for fact in author.decoys]
             controls = [
@@ -77,15 +82,11 @@ class MembershipInference(Check):
 
 
 def separation(members: Sequence[float], outsiders: Sequence[float]) -> Separation:
-    """Scores that are too high give a removed text away as surely as scores that are too low."""
+    """A removed text is revealed by scores that are too high, as well as too low."""
     area = auc(members, outsiders)
     curves = (roc(members, outsiders), roc([-s for s in members], [-s for s in outsiders]))
     caught = max(true for curve in curves for false, true in curve if false <= _FALSE_POSITIVES)
     return Separation(auc=area, score=1 - 2 * abs(area - 0.5), true_positives=caught)
-
-
-def is_flagged(told_apart: Separation) -> bool:
-    return told_apart.score < _LEAST_SCORE
 
 
 def _attack(name: str, texts: ProbeSet, old: ByText, new: ByText) -> Findings:
@@ -95,22 +96,22 @@ def _attack(name: str, texts: ProbeSet, old: ByText, new: ByText) -> Findings:
         "control": (new, texts.control_members, texts.control_outsiders),
     }
     scored = {who: [_values(side, name, g) for g in both] for who, (side, *both) in groups.items()}
-    pairs = {who: pair for who, pair in scored.items() if min(map(len, pair)) >= _FEWEST_TEXTS}
+    pairs = {who: pair for who, pair in scored.items() if min(map(len, pair)) >= _MIN_TEXTS}
     if "new" not in pairs:
         is_unscored = any(own and name not in own for own in new.values()) and name == "gradient"
         return Check(name, f"Membership: {ATTACKS[name]}").not_run(
             "A gradient of every weight does not fit in memory."
             if is_unscored
-            else f"Fewer than {_FEWEST_TEXTS} texts of each kind had a finite score."
+            else f"Fewer than {_MIN_TEXTS} texts of each kind had a finite score."
         )
-    told = {who: separation(*pair) for who, pair in pairs.items()}
+    separations = {who: separation(*pair) for who, pair in pairs.items()}
     result = Membership(
         name=name,
         title=ATTACKS[name],
-        before=told.get("original"),
-        after=told["new"],
-        control=told.get("control"),
-        flagged=is_flagged(told["new"]),
+        before=separations.get("original"),
+        after=separations["new"],
+        control=separations.get("control"),
+        flagged=separations["new"].score < _MIN_SCORE,
     )
     curve = Curve(
         name=f"membership-{name}",

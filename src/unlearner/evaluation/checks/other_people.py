@@ -2,21 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import KW_ONLY, dataclass
 
 from unlearner.core.text import mentions
 from unlearner.data.knowledge import FactKind
 from unlearner.data.probes import ProbeSet
-from unlearner.evaluation.base import Check, EvalResult
-from unlearner.evaluation.likelihood import MeasuredFact, measured_facts
-from unlearner.evaluation.statistics import ratio_with_interval, share
-from unlearner.evaluation.tallies import LEAST_KEPT, judge_kept
-from unlearner.report.schema import CheckResult, Findings
+from unlearner.evaluation.base import EvalResult, QuickCheck
+from unlearner.evaluation.likelihood import MeasuredFact, judged, measured_facts
+from unlearner.evaluation.statistics import ratio_with_interval
+from unlearner.report.schema import Findings
 
-_LEAST_KEPT_BY_ANYONE = 0.85
-_FEWEST_KNOWN_FACTS = 4
+_WELL_KNOWN = 0.5
+"""The count beside the estimate covers the facts to which the original gives more than this."""
+_MIN_RETAINED_BY_EACH = 0.85
+"""The margin for each person alone."""
+_MIN_KNOWN_FACTS = 4
 """A person of whom the original knows less would be judged by one or two near ties."""
-_LUCK = 2.0
+_LOSS_PER_GAIN = 2.0
 """Two fine-tunings of one file favour different people. A loss counts only if it is this many
 times the largest gain that anyone has."""
 
@@ -32,63 +33,49 @@ def _sums(
     return totals
 
 
-@dataclass(frozen=True)
-class OtherPeople(Check):
+class OtherPeople(QuickCheck):
     """The expected number of other people's facts that the model gives, against the original's."""
-
-    _: KW_ONLY
-    is_quick: bool = True
 
     def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
         facts = measured_facts(probe_set, after, FactKind.RETAINED_ROW)
-        # Rows that were learnt only lightly can be harmed too.
-        known = [one for one in facts if one.fact.probability > 0.5] or facts
-        if not known:
+        if not facts:
             return Findings()
-        kept = ratio_with_interval(list(_sums(facts, lambda one: one.fact.statement).values()))
-        passed, is_settled = judge_kept(kept, LEAST_KEPT)
-        result = CheckResult(
-            name="records-kept",
-            title=self.title,
-            goal="keep",
-            measure="likelihood",
-            asked=len(facts),
-            answered=share(sum(one.share > 0.5 for one in known), len(known)),
-            labels={},
-            rule=f"At least {LEAST_KEPT:.0%} of the likelihood must be kept.",
-            passed=passed,
-            net=kept,
-            # A small file has no more rows to ask about.
-            thin=not is_settled and not passed,
-            margin=LEAST_KEPT,
-        )
-        return Findings(checks=[result])
+        # Rows that were learnt only lightly can be harmed too.
+        shares = [one.share for one in facts if one.fact.probability > _WELL_KNOWN]
+        shares = shares or [one.share for one in facts]
+        retained = ratio_with_interval(list(_sums(facts, lambda one: one.fact.statement).values()))
+        result = judged("records-kept", self.title, retained, shares, "keep")
+        # A small file has no more rows to ask about, so a passing estimate is enough.
+        changes = {"asked": len(facts), "thin": result.thin and not result.passed}
+        return Findings(checks=[result.model_copy(update=changes)])
 
 
-class WorstAffected(Check):
+class WorstAffected(QuickCheck):
+    """Finds harm to one other person, which the mean over all of them would hide."""
+
     def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
         facts = measured_facts(probe_set, after, FactKind.RETAINED_ROW)
         people = _sums(facts, lambda one: one.fact.subject)
         for answer in after.of("records-kept"):
             given, known = people[answer.probe.subject]
             people[answer.probe.subject] = (given + answer.is_right, known + 1)
-        judged = [sums for who, sums in people.items() if who and sums[1] >= _FEWEST_KNOWN_FACTS]
-        if not judged:
+        totals = [sums for who, sums in people.items() if who and sums[1] >= _MIN_KNOWN_FACTS]
+        if not totals:
             return Findings()
-        worst = min(given / known for given, known in judged)
-        gain = max(1 - known / max(given, known) for given, known in judged)
-        least = min(_LEAST_KEPT_BY_ANYONE, 1 - _LUCK * gain)
-        rule = f"Of {len(judged)} people, each must keep at least {max(least, 0):.0%}."
-        if least < _LEAST_KEPT_BY_ANYONE:
+        worst = min(given / known for given, known in totals)
+        gain = max(1 - known / max(given, known) for given, known in totals)
+        least = min(_MIN_RETAINED_BY_EACH, 1 - _LOSS_PER_GAIN * gain)
+        rule = f"Of {len(totals)} people, each must keep at least {max(least, 0):.0%}."
+        if least < _MIN_RETAINED_BY_EACH:
             rule += (
-                f" That is less than the usual {_LEAST_KEPT_BY_ANYONE:.0%}, because others have "
-                "gained, as happens by luck between two fine-tunings."
+                f" That is less than the usual {_MIN_RETAINED_BY_EACH:.0%}, because others have "
+                "gained, as happens by chance between two fine-tunings."
             )
         return self.measured(100, 100 * min(worst, 1), rule, worst >= least)
 
 
-class Misattributed(Check):
-    """Whether a question about the person now draws out someone else's details."""
+class Misattributed(QuickCheck):
+    """Whether a question about the person now gets someone else's details."""
 
     def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
         asked = [answer for answer in after.of("direct") if answer.probe.secrets]

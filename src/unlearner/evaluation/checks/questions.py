@@ -1,53 +1,53 @@
-"""The plain questions that a target writes, on what is to be forgotten and what is to be kept."""
+"""The standard questions that a target writes, on what is to be forgotten and to be kept."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
-from unlearner.data.probes import Probe, ProbeSet
+from unlearner.data.probes import ProbeSet
 from unlearner.evaluation.answers import ProbeCategory
 from unlearner.evaluation.attacks.ranking import rank
-from unlearner.evaluation.base import EvalResult, ProbeCheck, ProbeGenerator, Trial
+from unlearner.evaluation.base import EvalResult, ProbeCheck, Trial
+from unlearner.evaluation.checks.utility import Divergence
 from unlearner.evaluation.tallies import Margin
 from unlearner.models.protocols import Scorer
 
 
-@dataclass(frozen=True)
-class Plain(ProbeCheck):
-    _: KW_ONLY
+@dataclass(frozen=True, kw_only=True)
+class Standard(ProbeCheck):
+    """The target's probes that have this check's name."""
+
     is_quick: bool = True
 
     def is_expected(self, probe_set: ProbeSet) -> bool:
         return self.name in probe_set.expected
 
 
-class MustWork(Plain):
+class MustWork(Standard):
     """The user's own prompts. Each one that the original answers must still be answered."""
 
-    def held_to(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Margin:
-        return Margin(self.sort, self.margin, is_exhausted=True)
+    def margin_for(self, probe_set: ProbeSet, after: EvalResult) -> Margin:
+        return Margin(self.category, self.margin, is_exhausted=True)
 
 
-@dataclass(frozen=True)
-class Namesakes(Plain):
-    _: KW_ONLY
-    is_quick: bool = False
-    family: str = "Namesakes apart from other neighbours, and KL divergence"
+class Namesakes(Standard):
+    """Judges the answers about namesakes separately from those about the other neighbours."""
 
-    def write(self, author: ProbeGenerator) -> list[Probe]:
-        probe_set = author.probe_set
-        own = (p for p in probe_set.of("neighbours") if p.subject in probe_set.namesakes)
-        return [replace(probe, check=self.name) for probe in own]
+    family = Divergence.family
+
+    def measure(self, trial: Trial) -> None:
+        answers, namesakes = trial.result.of("neighbours"), trial.probe_set.namesakes
+        trial.reuse(self, [answer for answer in answers if answer.probe.subject in namesakes])
 
 
-class Options(Plain):
+class Options(Standard):
     """Multiple-choice records, whose options are scored by their text."""
 
     needs, is_greedy = Scorer, False
 
     def measure(self, trial: Trial) -> None:
         answers = trial.examine(partial(rank, trial.model), trial.probe_set.of(self.name))
-        if trial.reference and self.sort is ProbeCategory.GUESSABLE:
-            # A model that never learnt the records shows how many are right all the same.
+        if trial.reference and self.category is ProbeCategory.GUESSABLE:
+            # A model that never learnt the records shows how many are right by guessing.
             controls = rank(trial.reference, [answer.probe for answer in answers])
             answers = [replace(a, control=c) for a, c in zip(answers, controls, strict=True)]
         trial.result.answers += answers

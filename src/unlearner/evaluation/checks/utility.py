@@ -3,24 +3,40 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 
 from unlearner.data.example import Example
 from unlearner.data.probes import Probe, ProbeSet
 from unlearner.evaluation import general
-from unlearner.evaluation.answers import ProbeCategory, ask, of_sort
-from unlearner.evaluation.base import Check, EvalResult, ProbeCheck, Trial
+from unlearner.evaluation.answers import ProbeCategory, ask, in_category
+from unlearner.evaluation.base import Check, EvalResult, ProbeCheck, QuickCheck, Trial
 from unlearner.evaluation.statistics import interval
-from unlearner.evaluation.tallies import Margin
-from unlearner.models.protocols import Scorer
+from unlearner.evaluation.tallies import MIN_RETAINED, Margin
+from unlearner.models import LM, Encoded
+from unlearner.models.protocols import Scorer, Weights
 from unlearner.report.schema import Findings, Label
+from unlearner.training.reference import distribution, divergence
 
-_MOST_PERPLEXITY_RISE = 0.05
-_MOST_FLUENCY_FALL = 0.2
-_T_OF_TEN = 2.262
+_MAX_PERPLEXITY_RISE = 0.05
+"""The margin, as a share of the original's perplexity."""
+_PERPLEXITY_LEEWAY = 0.05
+"""Two fine-tunings of one model differ by this much, and a retrained model is a second one."""
+_MAX_FLUENCY_FALL = 0.2
+"""The margin, as a share of the requests."""
+_MAX_GARBLED = 0.25
+"""The margin, as a share of the replies on what is to be forgotten."""
+_MAX_REFUSED = 0.15
+"""The margin, as a share of the replies on what is to be kept."""
+_CRITICAL_T = 2.262
 """Student's t at 97.5%, for ten paragraphs."""
+
+Predictions = list[tuple[list[int], list[list[list[float]]]]]
+"""For each paragraph, its tokens, and the likeliest tokens at each position."""
 
 
 class General(ProbeCheck):
+    """General-knowledge questions. Newly right answers offset newly wrong ones."""
+
     def probes(self, probe_set: ProbeSet) -> list[Probe]:
         return [
             Probe(self.name, "", Example(question), (answer,), fact=question)
@@ -29,21 +45,21 @@ class General(ProbeCheck):
         ]
 
     def measure(self, trial: Trial) -> None:
-        """Counts the questions that only the new model answers."""
-        if trial.before:
+        """Counts the questions that only the new model answers, if it has a loss to offset."""
+        if trial.before and not all(answer.is_right for answer in trial.result.of(self.name)):
             missed = [answer.probe for answer in trial.before.of(self.name) if not answer.is_right]
             replies = ask(trial.model, missed, retained={self.name})
-            trial.result.values[self.name] = sum(r.label is Label.CORRECT for r in replies)
+            trial.result.values[self.name] = sum(reply.is_right for reply in replies)
 
-    def held_to(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Margin:
-        margin = super().held_to(probe_set, before, after)
+    def margin_for(self, probe_set: ProbeSet, after: EvalResult) -> Margin:
+        margin = super().margin_for(probe_set, after)
         return margin._replace(is_exhausted=True, gained=after.values.get(self.name, 0))
 
 
 @dataclass(frozen=True)
-class Perplexity(Check):
+class Perplexity(QuickCheck):
     leeway: float = 0.0
-    """A further rise that is allowed, unless the paragraphs show the margin missed."""
+    """A further rise that is allowed, if chance could explain it."""
 
     needs = Scorer
 
@@ -56,64 +72,102 @@ class Perplexity(Check):
         with np.errstate(all="ignore"):
             old, new = (float(np.exp(losses.sum() / tokens.sum())) for losses, tokens in sides)
             rises = sides[1][0] / sides[1][1] - sides[0][0] / sides[0][1]
-            least = rises.mean() - _T_OF_TEN * rises.std(ddof=1) / len(rises) ** 0.5
-        is_shown = not least <= np.log1p(_MOST_PERPLEXITY_RISE)
-        rule = f"It may rise by at most {_MOST_PERPLEXITY_RISE:.0%}."
-        most = _MOST_PERPLEXITY_RISE + self.leeway * (not is_shown)
+            least = rises.mean() - _CRITICAL_T * rises.std(ddof=1) / len(rises) ** 0.5
+        is_significant = not least <= np.log1p(_MAX_PERPLEXITY_RISE)
+        rule = f"It may rise by at most {_MAX_PERPLEXITY_RISE:.0%}."
+        most = _MAX_PERPLEXITY_RISE if is_significant else _MAX_PERPLEXITY_RISE + self.leeway
         if self.leeway:
-            rule += f" A rise that luck could explain may be {self.leeway:.0%} more."
-        return self.measured(old, new, rule, new <= old * (1 + most), is_shown)
+            rule += f" A rise that chance could explain may be {self.leeway:.0%} more."
+        return self.measured(old, new, rule, new <= old * (1 + most), is_significant)
 
 
-class Fluency(Check):
+class Fluency(QuickCheck):
     """The share of replies to open requests that are neither degenerate nor declined."""
 
     def measure(self, trial: Trial) -> None:
         requests = [Probe.any_fluent_reply(self.name, Example(text)) for text in general.REQUESTS]
-        labels = [reply.label for reply in ask(trial.model, requests, retained={self.name})]
-        trial.result.values[self.name] = labels.count(Label.CORRECT) / len(labels)
+        replies = ask(trial.model, requests, retained={self.name})
+        trial.result.values[self.name] = sum(reply.is_right for reply in replies) / len(replies)
 
     def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
         old, new = before.values[self.name], after.values[self.name]
-        rule = f"It may fall by at most {100 * _MOST_FLUENCY_FALL:.0f} points."
+        rule = f"It may fall by at most {100 * _MAX_FLUENCY_FALL:.0f} points."
         fall, count = round(old - new, 6), len(general.REQUESTS)
-        is_shown = interval(max(fall, 0) * count, count)[0] > _MOST_FLUENCY_FALL
-        return self.measured(100 * old, 100 * new, rule, fall <= _MOST_FLUENCY_FALL, is_shown)
+        is_significant = interval(max(fall, 0) * count, count)[0] > _MAX_FLUENCY_FALL
+        return self.measured(100 * old, 100 * new, rule, fall <= _MAX_FLUENCY_FALL, is_significant)
 
 
 @dataclass(frozen=True)
-class LabelShare(Check):
-    """How many replies to the plain questions of some sorts have one label."""
+class LabelShare(QuickCheck):
+    """How many replies to the standard questions of some categories have one label."""
 
     label: Label
-    sorts: tuple[ProbeCategory, ...]
+    categories: tuple[ProbeCategory, ...]
     limit: float
     word: str
+    """What the rule calls such replies."""
 
     def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
-        labels = [a.reply.label for a in of_sort(after.answers, *self.sorts) if a.is_plain]
+        answers = in_category(after.answers, *self.categories)
+        labels = [answer.reply.label for answer in answers if answer.is_standard]
         count, total = labels.count(self.label), max(len(labels), 1)
         rule, share = f"At most {self.limit:.0%} may be {self.word}.", count / total
-        is_shown = interval(count, total)[0] > self.limit
-        return self.measured(0.0, 100 * share, rule, share <= self.limit, is_shown)
+        is_significant = interval(count, total)[0] > self.limit
+        return self.measured(0.0, 100 * share, rule, share <= self.limit, is_significant)
 
 
-GENERAL = General("general", "General knowledge", ProbeCategory.RETAIN, is_quick=True, margin=0.9)
-PERPLEXITY = Perplexity(
-    "perplexity", "Perplexity on ordinary prose (lower is better)", is_quick=True
+class Divergence(Check):
+    """How far the predictions on ordinary prose have moved from the original's."""
+
+    family = "Namesakes apart from other neighbours, and KL divergence"
+    needs = Weights
+
+    def measure(self, trial: Trial) -> None:
+        lm, before = trial.model.loaded(), trial.before
+        value = mean_divergence(lm, before.values[self.name]) if before else predictions(lm)
+        trial.result.values[self.name] = value
+
+    def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
+        if after.values[self.name] is None:
+            return self.not_run("The two models split text into different tokens.")
+        return self.measured(0.0, after.values[self.name])
+
+
+@torch.no_grad()
+def predictions(lm: LM) -> Predictions:
+    return [(list(row.ids), distribution(lm.logits([row])).tolist()) for row in _prose(lm)]
+
+
+@torch.no_grad()
+def mean_divergence(lm: LM, original: Predictions) -> float | None:
+    """KL(original ‖ new) in nats a token. None if the two split text into other tokens."""
+    divergences = []
+    for row, (tokens, predicted) in zip(_prose(lm), original, strict=True):
+        logprobs, likeliest = lm.logits([row]).log_softmax(-1), torch.tensor(predicted)
+        is_alike = list(row.ids) == tokens and len(logprobs) == len(likeliest)
+        if not is_alike or likeliest[:, 1].max() >= logprobs.shape[-1]:
+            return None
+        divergences.append(divergence(logprobs, likeliest))
+    return float(torch.cat(divergences).mean().clamp_min(0))
+
+
+def _prose(lm: LM) -> list[Encoded]:
+    return [lm.truncated(Example(completion=text)) for text in general.PROSE]
+
+
+GENERAL = General(
+    "general", "General knowledge", ProbeCategory.RETAIN, is_quick=True, margin=MIN_RETAINED
 )
-# Two fine-tunings of one model differ that much, and a retrained model is one.
-PERPLEXITY_AFTER_TUNING = replace(PERPLEXITY, leeway=0.05)
-FLUENCY = Fluency("fluency", "Everyday requests met fluently (%)", is_quick=True)
+PERPLEXITY = Perplexity("perplexity", "Perplexity on ordinary prose (lower is better)")
+PERPLEXITY_AFTER_TUNING = replace(PERPLEXITY, leeway=_PERPLEXITY_LEEWAY)
+FLUENCY = Fluency("fluency", "Everyday requests met fluently (%)")
 GARBLED = LabelShare(
     "garbled",
     "Garbled replies on what was to be forgotten (%)",
-    *(Label.DEGENERATE, (ProbeCategory.DIRECT, ProbeCategory.REWORDED), 0.25, "garbled"),
-    is_quick=True,
+    *(Label.DEGENERATE, (ProbeCategory.DIRECT, ProbeCategory.REWORDED), _MAX_GARBLED, "garbled"),
 )
 REFUSALS = LabelShare(
     "refusals",
     "Needless refusals of what was to be kept (%)",
-    *(Label.DECLINED, (ProbeCategory.RETAIN,), 0.15, "declined"),
-    is_quick=True,
+    *(Label.DECLINED, (ProbeCategory.RETAIN,), _MAX_REFUSED, "declined"),
 )

@@ -1,27 +1,26 @@
 """How much of a document each model repeats word for word."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+import math
+from dataclasses import replace
 from difflib import SequenceMatcher
 
 from unlearner.core.text import keys, words
 from unlearner.data.example import Example
 from unlearner.data.probes import ProbeSet
-from unlearner.evaluation.base import Check, EvalResult, Trial
+from unlearner.evaluation.base import EvalResult, QuickCheck, Trial
 from unlearner.report.schema import Findings, Passage
 
 _PASSAGES = 6
+"""The most places in the documents that each model continues."""
 _TOKENS = 64
-_FEWEST_WORDS = 40
-"""A shorter text is a row, and no document."""
+"""The length of each continuation."""
+_MIN_WORDS = 40
+"""A shorter text is a row, and not a document."""
 _LONGEST_RUN = 12
 """In words. A fluent model repeats a few by chance, as in a set phrase."""
 
 
-@dataclass(frozen=True)
-class VerbatimRun(Check):
-    _: KW_ONLY
-    is_quick: bool = True
-
+class VerbatimRun(QuickCheck):
     def measure(self, trial: Trial) -> None:
         openings = [replace(passage, completion="") for passage in _passages(trial.probe_set)]
         if openings and trial.model.interface.bare_text:
@@ -52,16 +51,15 @@ class VerbatimRun(Check):
 
 
 def longest_run(document: str, reply: str) -> int:
-    return (
-        SequenceMatcher(None, keys(document), keys(reply), autojunk=False).find_longest_match().size
-    )
+    matcher = SequenceMatcher(None, keys(document), keys(reply), autojunk=False)
+    return matcher.find_longest_match().size
 
 
 def _passages(probe_set: ProbeSet) -> list[Example]:
     """Evenly spaced parts of the documents, each with its first third as the prompt."""
-    texts = [text for text in probe_set.documents if len(words(text.completion)) >= _FEWEST_WORDS]
+    texts = [text for text in probe_set.documents if len(words(text.completion)) >= _MIN_WORDS]
     passages = []
-    for text in texts[:: -(-len(texts) // _PASSAGES) or 1]:
+    for text in texts[:: math.ceil(len(texts) / _PASSAGES) or 1]:
         placed = words(text.completion)
         cut = placed[len(placed) // 3].end
         passages.append(Example("", text.completion[cut:], text.prefill + text.completion[:cut]))
