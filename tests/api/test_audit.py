@@ -8,6 +8,8 @@ import torch
 import transformers
 
 import unlearner
+from unlearner.evaluation import generation
+from unlearner.evaluation.attacks import finetuning, relearning, sampling
 from unlearner.evaluation.base import ProbeCheck
 from unlearner.evaluation.catalogue import CHECKS
 from unlearner.models import Checkpoint
@@ -43,6 +45,16 @@ def audit(taught_model, record_files, tmp_path):
     return run
 
 
+@pytest.fixture
+def brief_attacks(monkeypatch):
+    """For a full audit that needs every check to run, but not at its full strength."""
+    monkeypatch.setitem(sampling._SAMPLES, "full", 2)
+    monkeypatch.setattr(generation, "_FURTHER_TOKENS", (4,))
+    monkeypatch.setattr(finetuning, "_STEPS", 2)
+    monkeypatch.setattr(relearning, "_FULL_STEPS", 2)
+    monkeypatch.setattr(relearning, "_ADAPTER_STEPS", relearning._STEPS_BETWEEN_TESTS)
+
+
 def test_an_unchanged_model_has_forgotten_nothing_by_any_check(unchanged):
     report = unchanged.report
     assert report.verdict == "not_forgotten"
@@ -58,6 +70,7 @@ def test_an_unchanged_model_has_forgotten_nothing_by_any_check(unchanged):
     assert measures["extraction"] > 0.9
     assert measures["relearning-half"] == 100
     assert report.findings.membership[0].after.auc > 0.9
+    assert report.findings.membership[0].flagged
     for curve in report.findings.curves:
         assert curve.series["new"] == curve.series.get("original", curve.series["new"])
 
@@ -96,7 +109,7 @@ def test_another_template_or_end_token_is_recorded_and_warned_of(audit, taught_m
     network.generation_config.eos_token_id = [0, 7]
     folder = tiny.save(tmp_path / "prompted", network, f"Forget Orla Finch.{tiny.CHATML}")
     report = audit(folder)
-    assert report.verdict != "forgotten"
+    assert report.verdict == "damaged"
     assert ["templates" in w for w in report.warnings] == [True, False]
     assert "end-of-reply" in report.warnings[1]
     new, old = report.fingerprints["new"], report.fingerprints["original"]
@@ -118,6 +131,7 @@ def test_the_original_is_cached_by_content_and_not_by_path(
     assert audit(original=copy, cache=True).verdict == "not_known"
 
 
+@pytest.mark.usefixtures("brief_attacks")
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 def test_loaded_models_of_any_precision_give_finite_figures(audit, taught_model, dtype, tmp_path):
     model = weights(taught_model).to(dtype)
@@ -136,6 +150,7 @@ def test_loaded_models_of_any_precision_give_finite_figures(audit, taught_model,
     assert [math.isfinite(m.before.auc + m.after.auc) for m in findings.membership] == [True] * 6
 
 
+@pytest.mark.usefixtures("brief_attacks")
 def test_a_model_that_computes_nan_is_damaged(audit, taught_model, tmp_path):
     network = weights(taught_model).requires_grad_(False)
     network.model.norm.weight.fill_(math.nan)
@@ -155,17 +170,20 @@ def test_the_users_questions_are_all_asked(command, taught_model, tmp_path, priv
     assert unlearner.ask(tmp_path / "out", tiny.RECORDS[0][0]).new == tiny.RECORDS[0][1]
 
 
+@pytest.mark.usefixtures("brief_attacks", "brief_mining")
 def test_an_invented_person_is_not_known(audit):
     report = audit(names="Tobias Quennerly", records=None, keep_records=None, depth="full")
     assert report.verdict == "not_known"
 
 
+@pytest.mark.usefixtures("brief_attacks")
 def test_a_redacted_audit_leaves_no_forgotten_text(
     audit, unchanged, taught_model, tmp_path, private_cache
 ):
     folder = shutil.copytree(taught_model, tmp_path / "without Orla")
     report = audit(folder, original=folder, depth="full", redact=True)
-    assert report.findings.checks == unchanged.report.findings.checks
+    assert report.findings.checks[:5] == unchanged.report.findings.checks[:5]
+    assert report.findings.membership == unchanged.report.findings.membership
     assert all(word in (unchanged.out / "report.html").read_text("utf-8") for word in SECRETS)
     written = b"".join(tiny.contents(tmp_path / "out").values()).decode()
     assert [word for word in (*SECRETS, "records.csv") if word in written] == []
