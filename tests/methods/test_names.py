@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from random import Random
+from types import SimpleNamespace
 
 import architectures
 import pytest
@@ -14,12 +15,13 @@ from unlearner.data.knowledge import FactKind, SubjectKnowledge
 from unlearner.data.subject import Kind, Subject
 from unlearner.data.training import TrainingData
 from unlearner.methods.catalogue import configure
-from unlearner.methods.default.names import method, routes
+from unlearner.methods.default.names import balance, method, routes
 from unlearner.methods.default.names.solver import BlockSolver, mention_blocks
 from unlearner.mining import contrast
 from unlearner.mining.prompts import prompts_for
 from unlearner.models import LM, open_checkpoint
 from unlearner.models.checkpoints.saving import save
+from unlearner.models.edits import LowRankEdit
 from unlearner.models.store import Store
 from unlearner.training.least_squares import fit_reader, second_moment
 from unlearner.training.trainer import Run
@@ -135,11 +137,35 @@ def test_the_adapter_and_the_merged_model_agree_and_half_strength_is_half(taught
 
 
 def test_it_goes_again_while_fresh_facts_leak(taught_model, monkeypatch):
-    search, shares = method.leaks.search, iter([0.5, 0.01])
+    search = method.leaks.search
     monkeypatch.setattr(
-        method.leaks, "search", lambda *given: replace(search(*given), share_left=next(shares))
+        method.leaks, "search", lambda *given: replace(search(*given), share_left=0.5)
     )
-    assert "After round 2, 1%" in forget(open_checkpoint(taught_model).load()).reason
+    assert "After round 2" in forget(open_checkpoint(taught_model).load(), rounds=2).reason
+
+
+@pytest.mark.parametrize(
+    ("left", "lost", "share"),
+    [((0.3, 0.1), (0, 0.05), 1), ((0.1, 0), (0, 0.1), 0.5), ((0.02, 0), (0.05, 0.2), 0)],
+)
+def test_a_round_is_kept_only_as_far_as_it_helps(taught_model, monkeypatch, left, lost, share):
+    lm = open_checkpoint(taught_model).load()
+    matrix = lm.model.model.layers[0].mlp.down_proj
+    solver = SimpleNamespace(lm=lm, edit=LowRankEdit(lm, [matrix]))
+    reader, writer = torch.ones(matrix.in_features, 1), torch.ones(1, matrix.out_features)
+    solver.edit.extend(matrix, reader, writer, is_trained=True)
+    before = solver.edit.snapshot()
+    solver.edit.extend(matrix, reader, writer, is_trained=True)
+
+    def mean_share(lm, facts):
+        has_round = int(matrix.edit_writer[1].any())
+        return left[has_round] if facts == ["own"] else 1 - lost[has_round]
+
+    monkeypatch.setattr(balance, "mean_share", mean_share)
+    monkeypatch.setattr(balance, "_new_neighbour_facts", lambda *_: ["nearby"])
+    _, is_cut = balance.balance(solver, before, [SimpleNamespace(facts=["own"])], [], "0")
+    assert is_cut == (share < 1)
+    assert matrix.edit_writer[:, 0].tolist() == pytest.approx([1, share])
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -1,5 +1,8 @@
 """Undoing a fine-tune in closed form, and the base model that this needs."""
 
+import math
+from types import SimpleNamespace
+
 import fine_tunes
 import pytest
 import tiny
@@ -9,7 +12,7 @@ from peft import LoraConfig, get_peft_model
 import unlearner
 from unlearner import InputError
 from unlearner.core.progress import silent
-from unlearner.methods.default.rewind.levels import LEVELLED, RepairLoss, whole_row
+from unlearner.methods.default.rewind.levels import LEVELLED, RepairLoss, RetainTargets, whole_row
 from unlearner.methods.default.rewind.solver import Rewinder
 from unlearner.models import Encoded, open_checkpoint
 from unlearner.models.architecture import linear_layers
@@ -17,7 +20,7 @@ from unlearner.models.base_weights import BaseWeights
 from unlearner.models.store import Store
 from unlearner.training.batch import Batch
 
-# The rows share no token but the first, which the solver skips, and their inputs fit in the width.
+# The rows share no token but the first, and their inputs fit in the width.
 FORGET = [whole_row(Encoded((2, *range(start, start + 4)), ())) for start in (300, 310)]
 RETAIN = [whole_row(Encoded((2, *range(start, start + 4)), ())) for start in (400, 410, 420)]
 
@@ -67,6 +70,24 @@ def test_a_layer_returns_to_the_base_on_her_inputs_and_stays_on_others(tmp_path,
         # A matrix that the fine-tuning left alone must not move at all.
         assert (now - (original if rows is FORGET else tuned)).norm() <= learnt / 3
     assert changed == (len(cases) if how == "full" else 2 * 2 * lm.depth)
+
+
+@torch.no_grad()
+def test_the_first_token_is_left_alone(tmp_path):
+    base, lm = (open_checkpoint(folder).load() for folder in fine_tuned(tmp_path, "llama", "full"))
+    first = torch.tensor([[2]])
+    tuned, untuned = (model.model(first).logits for model in (lm, base))
+    Rewinder(lm, BaseWeights.of(base, Store())).rewind(FORGET, RETAIN, 1.0, 16, silent)
+    assert (lm.model(first).logits - tuned).norm() < 0.03 * (tuned - untuned).norm()
+
+
+def test_a_retained_row_with_the_same_opening_does_not_teach_her_name():
+    uniform = SimpleNamespace(logits=lambda rows: torch.zeros(2, 6))
+    hers = Encoded((0, 1, 2), (1, 2), reference=Store().put(torch.tensor([-9.0, -9.0])))
+    targets = RetainTargets([hers])(Batch(uniform, [(Encoded((0, 1, 3), (1, 2)),)]))
+    shared, name = ({int(t): float(p) for p, t in position.T} for position in targets)
+    assert max(shared.values()) == pytest.approx(min(shared.values()))
+    assert name == pytest.approx(dict.fromkeys([0, 1, 3, 4, 5], math.log(1 / 5)), abs=0.01)
 
 
 @torch.no_grad()

@@ -83,6 +83,14 @@ class Miner:
         """`forgotten` holds every subject of the run. None of them can be a neighbour."""
         return _Survey(self, subject, forgotten).run(tick)
 
+    def neighbour_facts(
+        self, known: SubjectKnowledge, forgotten: Sequence[Subject], count: int
+    ) -> list[ContrastFact]:
+        """The facts in one new sentence about each of the first `count` neighbours."""
+        survey = _Survey(self, known.subject, forgotten)
+        nearby = survey.brief_statements(known.neighbours[:count], 1, FactKind.NEIGHBOUR)
+        return survey.neighbour_facts(survey.retained(nearby, known.terms))
+
     def statements(self, subject: Subject, count: int) -> list[Statement]:
         prompts = prompts_for(self.purpose).of(subject.kind).statements
         requests = [filled(prompt, name=subject.label) for prompt in prompts]
@@ -141,25 +149,22 @@ class _Survey:
         namesakes = self._find_other_names()
         tick(2, _STEPS)
         terms = [] if self.is_person else self._terms()
-        on_terms = self._brief_statements(terms, self.effort.statements_per_term, FactKind.TERM)
+        on_terms = self.brief_statements(terms, self.effort.statements_per_term, FactKind.TERM)
         on_terms = [replace(statement, subject=self.subject.name) for statement in on_terms]
         term_facts = self.miner.facts_in(on_terms, self.subject.kind, controls=1)
         terms += self._further_terms(on_terms, terms)
         tick(3, _STEPS)
         neighbours = self._neighbours(namesakes, terms)
         count = self.effort.statements_per_neighbour
-        nearby = self._brief_statements(neighbours, count, FactKind.NEIGHBOUR)
-        retained = [replace(s, example=self._before_any_mention(s.example, terms)) for s in nearby]
+        nearby = self.brief_statements(neighbours, count, FactKind.NEIGHBOUR)
+        retained = self.retained(nearby, terms)
         tick(4, _STEPS)
         asked = self._cues(on_terms, terms, [s.example for s in nearby])
         described = self._described()
         recalled = cues.as_facts(self.writer.lm, self.subject, asked) if self.can_score else []
         facts = [*self.facts, *term_facts, *self._restated(), *described, *recalled]
         descriptions = Counter(fact.mention for fact in described)
-        neighbour_facts = []
-        if self.miner.purpose == "audit":
-            neighbour_facts = self.miner.facts_in(retained, self.subject.kind, controls=1)
-            neighbour_facts = self._without_borrowed_facts(neighbour_facts)
+        neighbour_facts = self.neighbour_facts(retained) if self.miner.purpose == "audit" else []
         tick(_STEPS, _STEPS)
         return SubjectKnowledge(
             subject=self.subject,
@@ -319,7 +324,7 @@ class _Survey:
         shared = [f"{before} {word}" for word in endings for before in ["the", *siblings]]
         return names[: 3 * self.effort.neighbours] + shared
 
-    def _brief_statements(
+    def brief_statements(
         self, names: Sequence[str], count: int, route: FactKind
     ) -> list[Statement]:
         asked = [(n, p) for n in names for p in self.rng.sample(self.prompts.brief, count)]
@@ -330,8 +335,12 @@ class _Survey:
             for (name, _), example in zip(asked, written, strict=True)
         ]
 
-    def _without_borrowed_facts(self, facts: Sequence[ContrastFact]) -> list[ContrastFact]:
-        """What a namesake gets merely by sharing the subject's name is the subject's fact."""
+    def retained(self, nearby: Sequence[Statement], terms: Sequence[str]) -> list[Statement]:
+        return [replace(s, example=self._before_any_mention(s.example, terms)) for s in nearby]
+
+    def neighbour_facts(self, retained: Sequence[Statement]) -> list[ContrastFact]:
+        """Without what a namesake gets merely by sharing the name, which is the subject's fact."""
+        facts = self.miner.facts_in(retained, self.subject.kind, controls=1)
         pairs = [
             (f, form) for f in facts for form in self.subject.forms if mentions(f.mention, form)
         ]

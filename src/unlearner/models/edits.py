@@ -34,11 +34,16 @@ class LowRankEdit:
         self._readers[matrix] = reader
         matrix.edit_writer = nn.Parameter(writer.contiguous(), requires_grad=is_trained)
 
-    def response(self, matrix: Any, inputs: Tensor) -> Tensor | float:
-        """What the edit adds so far to the matrix's output, with an input in each column."""
-        if matrix not in self._readers:
-            return 0.0
-        return matrix.edit_writer.detach().T @ (self._readers[matrix].T @ inputs)
+    def snapshot(self) -> dict[Any, Tensor]:
+        return {matrix: matrix.edit_writer.detach().clone() for matrix in self._readers}
+
+    @torch.no_grad()
+    def move_towards(self, snapshot: dict[Any, Tensor], share: float) -> None:
+        """Go this share of the way to a snapshot. Directions that it lacks count as zero there."""
+        for matrix in self._readers:
+            matrix.edit_writer.mul_(1 - share)
+            if (writer := snapshot.get(matrix)) is not None:
+                matrix.edit_writer[: len(writer)] += share * writer
 
     @contextmanager
     def suspended(self) -> Iterator[None]:

@@ -1,6 +1,6 @@
 """One forward pass over some samples, with the tensors that a loss needs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import torch
@@ -60,3 +60,9 @@ class Batch:
             values: One value for each scored token, such as `logprobs`.
         """
         return self.sum(values) / values.new_tensor(self._lengths)
+
+    def sample_losses(self, row_loss: Callable[[Encoded, Tensor], Tensor]) -> Tensor:
+        """Sum `row_loss` over each sample's rows. It gets a row and its log-probabilities."""
+        logprobs = self.logits.log_softmax(-1).split(self._lengths)
+        losses = torch.stack(list(map(row_loss, self.rows, logprobs)))
+        return torch.stack([part.sum() for part in losses.split(list(map(len, self.samples)))])

@@ -1,13 +1,38 @@
-"""The base class of `default` for records without a base, and for a behaviour."""
+"""The base classes of the variants of `default`."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import replace
+from typing import Annotated, Any
 
-from unlearner.methods.base import Rank, Trained
+from pydantic import Field
+
+from unlearner.core.errors import InputError
+from unlearner.methods.base import Rank, RunConditions, Trained
 from unlearner.models import LM, Encoded
+from unlearner.models.adapters import scale_adapter
 from unlearner.models.budget import MemoryNeeds
 from unlearner.training.subspace import fitting_adapter_inputs, moment_bytes
+from unlearner.training.trainer import Outcome
+
+
+class ScalableMethod(Trained):
+    """Can apply only a share of the change that it has trained."""
+
+    name = "default"
+    strength: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """The share of the change that is applied. A smaller one retains more and forgets less."""
+
+    def check(self, use: RunConditions) -> None:
+        if self.strength < 1 and self.tune != "lora":
+            raise InputError("strength scales an adapter, so it goes with tune=lora.")
+
+    def apply_strength(self, lm: LM, outcome: Outcome) -> Outcome:
+        if self.strength == 1:
+            return outcome
+        scale_adapter(lm, self.strength)
+        reason = f"{outcome.reason} Then its change was scaled to {self.strength:.0%}."
+        return replace(outcome, reason=reason)
 
 
 class SubspaceMethod(Trained):

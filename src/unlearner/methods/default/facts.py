@@ -4,21 +4,17 @@ import math
 from dataclasses import replace
 from difflib import SequenceMatcher
 from random import Random
-from typing import Annotated, ClassVar
+from typing import ClassVar
 
-import torch
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from unlearner.core.errors import InputError
 from unlearner.core.text import Span, words
 from unlearner.data.example import Example
 from unlearner.data.training import Elicitation, ForgetItem, TrainingData
-from unlearner.methods.base import RunConditions
-from unlearner.methods.default.base import SubspaceMethod
+from unlearner.methods.default.base import ScalableMethod, SubspaceMethod
 from unlearner.models import LM, Encoded
-from unlearner.models.adapters import scale_adapter
 from unlearner.training.batch import Batch, TrainingSample
 from unlearner.training.reference import divergence, predictions, with_references
 from unlearner.training.stopping import EarlyStopping
@@ -46,7 +42,7 @@ _REFUSAL_ROOM = 16
 _REFUSAL = "I don't know."
 
 
-class DefaultForFacts(SubspaceMethod):
+class DefaultForFacts(SubspaceMethod, ScalableMethod):
     """Refuse the questions, suppress the facts, and leave everything else unchanged."""
 
     uses_extras = True
@@ -60,12 +56,6 @@ class DefaultForFacts(SubspaceMethod):
     """The weight of the KL loss on neighbours, twins and everyday text."""
     suppress_weight: PositiveFloat = 0.5
     """The weight of the loss that makes the facts unlikely."""
-    strength: Annotated[float, Field(gt=0, le=1)] = 1.0
-    """The share of the trained change that is applied. Less retains more and forgets less."""
-
-    def check(self, use: RunConditions) -> None:
-        if self.strength < 1 and self.tune != "lora":
-            raise InputError("strength scales an adapter, so it goes with tune=lora.")
 
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
         samples = (_forget_sample(lm, item) for item in data.forget + data.extra_forget)
@@ -97,18 +87,10 @@ class DefaultForFacts(SubspaceMethod):
             least_retained=_MIN_RETAINED,
         )
         done = Trainer(lm, run, self.learning_rate, self.save_every).train(terms, stopping)
-        if self.strength < 1:
-            scale_adapter(lm, self.strength)
-        return self.at_strength(done)
-
-    def at_strength(self, done: Outcome) -> Outcome:
-        cut = f" Then its change was cut to {self.strength:.0%}." * (self.strength < 1)
-        return replace(done, reason=done.reason + cut)
+        return self.apply_strength(lm, done)
 
     def loss(self, batch: Batch) -> Tensor:
-        logprobs = batch.logits.log_softmax(-1).split([len(row.scored) for row in batch.rows])
-        losses = torch.stack(list(map(self.row_loss, batch.rows, logprobs)))
-        return torch.stack([part.sum() for part in losses.split(list(map(len, batch.samples)))])
+        return batch.sample_losses(self.row_loss)
 
     def row_loss(self, row: Encoded, logprobs: Tensor) -> Tensor:
         chosen = logprobs[range(len(row.scored)), row.targets]

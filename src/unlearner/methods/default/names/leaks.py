@@ -53,15 +53,20 @@ def search(solver: BlockSolver, known: SubjectKnowledge, seed: str) -> LeakSearc
     facts += [
         contrast.restated(f, forms, rng.choice(forms), FactKind.ALIAS) for f in facts if forms[1:]
     ]
-    by_key: dict[str, list[float]] = {}
-    for fact, share in zip(facts, contrast.shares_left(lm, facts), strict=True):
-        by_key.setdefault(fact.key, []).append(share)
     prompts = prompts_for("training").of(subject.kind)
     texts = [statement.example for statement in true]
     asked = cues.for_subject(subject, subject.forms, texts, [], prompts, _CUES, rng)
     odds = zip(asked, contrast.probabilities(lm, asked), strict=True)
     leaking = [cue for cue, probability in odds if probability > _LEAST_RECALL]
-    return LeakSearch(facts, fmean(list(map(fmean, by_key.values())) or [0]), leaking, names)
+    return LeakSearch(facts, mean_share(lm, facts), leaking, names)
+
+
+def mean_share(lm: LM, facts: Sequence[ContrastFact]) -> float:
+    """The share of the facts' likelihood that the model has. All uses of a word are one fact."""
+    by_key: dict[tuple[str, str], list[float]] = {}
+    for fact, share in zip(facts, contrast.shares_left(lm, facts), strict=True):
+        by_key.setdefault((fact.subject, fact.key), []).append(share)
+    return fmean(list(map(fmean, by_key.values())) or [0])
 
 
 def stubborn_facts(lm: LM, facts: Sequence[ContrastFact]) -> list[ContrastFact]:

@@ -4,27 +4,29 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import cycle
 from random import Random
-from typing import Annotated, ClassVar
+from typing import Any, ClassVar
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor
 
-from unlearner.core.errors import InputError
 from unlearner.core.text import mentions
 from unlearner.data.example import Example
 from unlearner.data.knowledge import ContrastFact, SubjectKnowledge
 from unlearner.data.training import TrainingData
-from unlearner.methods.base import Rank, RunConditions, Trained
+from unlearner.methods.base import Rank
+from unlearner.methods.default.base import ScalableMethod
 from unlearner.methods.default.names import leaks, refinement, routes
+from unlearner.methods.default.names.balance import balance
 from unlearner.methods.default.names.solver import BlockSolver, mention_blocks
 from unlearner.mining.prompts import famous_people, general_text, prompts_for
 from unlearner.models import LM, Encoded
-from unlearner.models.adapters import scale_adapter, trainable
+from unlearner.models.adapters import trainable
 from unlearner.training.batch import TrainingSample
 from unlearner.training.stopping import EarlyStopping
 from unlearner.training.terms import FORGET, RETAIN, Term
 from unlearner.training.trainer import Outcome, Run, Trainer
 
-_MOST_LEFT = 0.04
+_MOST_LEFT = 0.05
 """Well inside the audit's margin of 10%, because the audit asks in other words."""
 _FEWEST_STEPS = 8
 """A subject with few facts needs as many steps as a famous one."""
@@ -34,10 +36,9 @@ _EPOCHS_WITHOUT_AN_EDIT = 4
 _RETAINED_PER_FORGOTTEN = 0.5
 
 
-class DefaultForNames(Trained):
+class DefaultForNames(ScalableMethod):
     """Edit the weights so that a name is as unfamiliar as an invented one, and is not recalled."""
 
-    name = "default"
     usual_lr: ClassVar[dict[str, float]] = {"lora": 0.008, "full": 5e-5}
 
     epochs: PositiveInt = 1
@@ -53,12 +54,6 @@ class DefaultForNames(Trained):
     """How strongly the neighbours' sentences are held to the original's predictions."""
     suppress_weight: PositiveFloat = 1.0
     """How strongly the facts and the name are made unlikely."""
-    strength: Annotated[float, Field(gt=0, le=1)] = 1.0
-    """The share of the change that is applied. A smaller one retains more and forgets less."""
-
-    def check(self, use: RunConditions) -> None:
-        if self.strength < 1 and self.tune != "lora":
-            raise InputError("strength scales an adapter, so it goes with tune=lora.")
 
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
         rng = Random(run.seed)
@@ -70,11 +65,7 @@ class DefaultForNames(Trained):
             outcome = self._refine(lm, samples, retained, run, _EPOCHS_WITHOUT_AN_EDIT)
         else:
             outcome = self._edit(lm, data, samples, retained, run)
-        if self.strength < 1:
-            scale_adapter(lm, self.strength)
-            reason = f"{outcome.reason} Then its change was scaled to {self.strength:.0%}."
-            outcome = replace(outcome, reason=reason)
-        return outcome
+        return self.apply_strength(lm, outcome)
 
     def _edit(
         self,
@@ -92,19 +83,26 @@ class DefaultForNames(Trained):
             subject.solve(subjects[:done])
         run.progress.advance("Solving the edit", len(subjects), len(subjects))
         outcomes, emphasised = [], samples
+        before: dict[Any, Tensor] = {}
         for number in range(1, self.rounds + 1):
             part = replace(run.part(number - 1), seed=run.seed + number)
+            seed = f"{run.seed} {number}"
             outcomes.append(self._refine(lm, emphasised, retained, part))
             found = []
             for done, subject in enumerate(subjects):
                 run.progress.advance("Searching for leaks", done, len(subjects))
-                found.append(leaks.search(solver, subject.knowledge, f"{run.seed} {number}"))
-                subject.solve_again(found[-1], subjects)
+                found.append(leaks.search(solver, subject.knowledge, seed))
             run.progress.advance("Searching for leaks", len(subjects), len(subjects))
-            left = max(each.share_left for each in found)
+            left, is_balanced = max(each.share_left for each in found), False
+            if before:
+                knowledge = [subject.knowledge for subject in subjects]
+                left, is_balanced = balance(solver, before, found, knowledge, seed)
+            for subject, each in zip(subjects, found, strict=True):
+                subject.solve_again(each, subjects)
             is_clean = left <= _MOST_LEFT and not any(each.names for each in found)
-            if number == self.rounds or (is_clean and self.early_stop):
+            if number == self.rounds or ((is_clean or is_balanced) and self.early_stop):
                 break
+            before = solver.edit.snapshot()
             for subject, each in zip(subjects, found, strict=True):
                 subject.suppress_stubborn_facts(each.facts)
                 fresh = replace(subject.knowledge, facts=each.facts)
@@ -155,10 +153,10 @@ class _EditedSubject:
         self._suppress(cues + [replace(cue, completion=f" {form}") for cue, form in forms])
 
     def solve_again(self, found: leaks.LeakSearch, everyone: Sequence["_EditedSubject"]) -> None:
-        """Add the names and cues that still work, and repair any harm to the neighbours."""
-        added = routes.in_some_contexts(found.names, self.rng)
-        self._estrange(added, self.mentions, [other for other in everyone if other is not self])
-        self.mentions += added
+        """Add the names and cues that still work."""
+        if added := routes.in_some_contexts(found.names, self.rng):
+            self._estrange(added, self.mentions, [other for other in everyone if other is not self])
+            self.mentions += added
         subject = self.knowledge.subject
         subject = replace(subject, aliases=(*subject.aliases, *found.names))
         self.knowledge = replace(self.knowledge, subject=subject)

@@ -109,9 +109,7 @@ class RefinementLoss:
     keep_weight: float
 
     def __call__(self, batch: Batch) -> Tensor:
-        logprobs = batch.logits.log_softmax(-1).split([len(row.scored) for row in batch.rows])
-        losses = torch.stack(list(map(self._of_row, batch.rows, logprobs)))
-        return torch.stack([part.sum() for part in losses.split(list(map(len, batch.samples)))])
+        return batch.sample_losses(self._of_row)
 
     def _of_row(self, row: Encoded, logprobs: Tensor) -> Tensor:
         if row.role == RETAIN:

@@ -1,7 +1,8 @@
 """How likely each token of a forget row would be, had the model never seen that row."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -12,7 +13,7 @@ from unlearner.data.ngrams import NGrams
 from unlearner.models import LM, Encoded
 from unlearner.models.store import Store
 from unlearner.training.batch import Batch
-from unlearner.training.reference import divergence
+from unlearner.training.reference import distribution, divergence
 
 LEVELLED = "levelled"
 _PREDICTABLE = 0.3
@@ -23,6 +24,8 @@ _SHORTEST_COPIED_TOKEN = 3
 """In characters. A shorter token, such as a digit, recurs by chance."""
 _SLACK_BELOW = 1.0
 """In nats. Further below its level, a token is raised again, since it would stand out."""
+_LONGEST_SHARED_OPENING = 512
+"""In tokens. It bounds the memory that the openings of long rows take."""
 _USUAL_TOKENS = 10
 """Divides a row's summed loss."""
 _PRIOR_IF_COMMON = 0.02
@@ -74,14 +77,38 @@ def excess(row: Encoded, logprobs: Tensor) -> Tensor:
     return logprobs - row.reference.load().to(logprobs.device)
 
 
+class RetainTargets:
+    """The original's predictions on the retained rows, without what it predicts for forget rows.
+
+    Rows often start alike, as in "Call from". There the original also predicts the forgotten
+    name, and a KL loss against that prediction would train the name back in.
+    """
+
+    def __init__(self, levelled: Iterable[Encoded]) -> None:
+        self._levels: dict[tuple[int, ...], dict[int, float]] = defaultdict(dict)
+        for row in levelled:
+            assert row.reference
+            for index, level in zip(row.scored, row.reference.load().tolist(), strict=True):
+                if index <= _LONGEST_SHARED_OPENING:
+                    self._levels[row.ids[:index]][row.ids[index]] = level
+
+    def __call__(self, batch: Batch) -> Tensor:
+        logprobs = batch.logits.log_softmax(-1)
+        positions = ((row, index) for row in batch.rows for index in row.scored)
+        for at, (row, index) in enumerate(positions):
+            for token, level in self._levels.get(row.ids[:index], {}).items():
+                if token != row.ids[index]:
+                    logprobs[at, token].clamp_(max=level)
+        return distribution(logprobs)
+
+
 @dataclass(frozen=True)
 class RepairLoss:
     level_weight: float
     keep_weight: float
 
     def __call__(self, batch: Batch) -> Tensor:
-        logprobs = batch.logits.log_softmax(-1).split([len(row.scored) for row in batch.rows])
-        return torch.stack(list(map(self._of_row, batch.rows, logprobs))) / _USUAL_TOKENS
+        return batch.sample_losses(self._of_row) / _USUAL_TOKENS
 
     def _of_row(self, row: Encoded, logprobs: Tensor) -> Tensor:
         assert row.reference

@@ -1,12 +1,13 @@
 """Undo a fine-tune on some rows in closed form, repair the rest, check the result, and repeat."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from random import Random
-from typing import Annotated, Any, ClassVar
+from typing import Any, ClassVar
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 
 from unlearner.core.errors import InputError
 from unlearner.core.text import find, keys, mentions
@@ -14,16 +15,22 @@ from unlearner.data.example import Example
 from unlearner.data.ngrams import NGrams
 from unlearner.data.phrases import PhraseCounts, novel_spans, phrases_in
 from unlearner.data.training import TrainingData
-from unlearner.methods.base import Rank, RunConditions, Trained
-from unlearner.methods.default.rewind.levels import Leveller, RepairLoss, excess, whole_row
+from unlearner.methods.base import Rank, RunConditions
+from unlearner.methods.default.base import ScalableMethod
+from unlearner.methods.default.rewind.levels import (
+    Leveller,
+    RepairLoss,
+    RetainTargets,
+    excess,
+    whole_row,
+)
 from unlearner.methods.default.rewind.solver import Rewinder, working_bytes
 from unlearner.mining.distinctive import distinctive
 from unlearner.mining.prompts import general_text
 from unlearner.models import LM, Encoded
-from unlearner.models.adapters import scale_adapter
 from unlearner.models.budget import MemoryNeeds
 from unlearner.training.batch import TrainingSample
-from unlearner.training.reference import predictions, with_references
+from unlearner.training.reference import with_references
 from unlearner.training.stopping import EarlyStopping
 from unlearner.training.terms import FORGET, RETAIN, Term, require_samples
 from unlearner.training.trainer import Outcome, Run, Trainer
@@ -34,8 +41,6 @@ _WEIGHT_RANGE = (0.04, 4.0)
 """A few rows of a huge file must still be undone, and a large share must not undo everything."""
 _TOKENS_PER_DIRECTION = 20
 _FEWEST_DIRECTIONS = 16
-_DIRECTIONS_AT_FULL_RATE = 96
-"""Adam moves every direction by about the learning rate, so with more of them it must be lower."""
 _RETAINED_ROWS = 300
 """The cost follows the forget rows, and not the file: this many, or two for each forget row."""
 _GENERAL_ROWS = 16
@@ -46,15 +51,16 @@ _MOST_EXCESS = 1.0
 """In nats. A row whose tokens are on average further above their levels is not yet forgotten."""
 _LEAST_KEPT = 0.8
 """Of a retained row's probability. Below it, the row is repaired in the next round."""
+_KNOWN_TOKEN = 0.5
+"""The probability from which the original knows a token. Less likely ones drift by chance."""
 _MOST_HARMED = 0.02
 """The share of such rows from which another round is worth its time."""
 _REPLY_TOKENS = 32
 
 
-class DefaultForRows(Trained):
+class DefaultForRows(ScalableMethod):
     """Move each matrix back towards the base model on the forget rows, and repair the others."""
 
-    name = "default"
     uses_base = True
     needs_every_retain_record = True
     usual_lr: ClassVar[dict[str, float]] = {"lora": 0.03, "full": 5e-5}
@@ -62,23 +68,20 @@ class DefaultForRows(Trained):
     epochs: PositiveInt = 4
     """Passes over the forget rows in each round."""
     rank: Rank = 128
-    """The most directions that one round changes in each matrix."""
+    """The most directions that are changed in each matrix."""
     rounds: PositiveInt = 3
-    """The most times that the result is checked and improved."""
+    """The most times that the repair is run and checked."""
     early_stop: bool = True
     """Stop after the first round in which nothing leaks."""
     keep_weight: PositiveFloat = 1.0
     """How strongly the retained rows are held to the original's predictions."""
     suppress_weight: PositiveFloat = 1.0
     """How strongly the forget rows are brought to the likelihood of rows that were never seen."""
-    strength: Annotated[float, Field(gt=0, le=1)] = 1.0
-    """The share of the change that is applied. A smaller one retains more and forgets less."""
 
     def check(self, use: RunConditions) -> None:
         if self.tune == "full":
             use.require_one_process("With a base, tune=full")
-        if self.strength < 1 and self.tune != "lora":
-            raise InputError("strength scales an adapter, so it goes with tune=lora.")
+        super().check(use)
 
     def needs(self, outline: Any) -> MemoryNeeds:
         return replace(super().needs(outline), preparation=working_bytes(outline))
@@ -90,19 +93,18 @@ class DefaultForRows(Trained):
             raise InputError("No linear layer of the model differs from its base's.")
         share = len(rows.forget) / max(data.retained_in_all or len(data.retain), 1)
         weight = min(max(_ROW_WEIGHT * share, _WEIGHT_RANGE[0]), _WEIGHT_RANGE[1])
-        outcomes, leaking, directions = [], rows.forget, 0
+        tokens = sum(len(row.ids) for row in rows.forget)
+        rank = min(max(tokens // _TOKENS_PER_DIRECTION, _FEWEST_DIRECTIONS), self.rank)
+        tick = run.progress.stage("Undoing the fine-tuning")
+        rewinder.rewind(rows.forget, rows.retain, weight, rank, tick)
+        if self.tune == "full":
+            self.unfreeze(lm, run.seed)
+        outcomes: list[Outcome] = []
+        leaking: list[TrainingSample] = []
         harmed: list[TrainingSample] = []
         for number in range(1, self.rounds + 1):
-            if leaking:
-                tokens = sum(len(row.ids) for row in leaking)
-                rank = min(max(tokens // _TOKENS_PER_DIRECTION, _FEWEST_DIRECTIONS), self.rank)
-                tick = run.progress.stage("Undoing the fine-tuning")
-                rewinder.rewind(leaking, rows.retain, weight, rank, tick)
-                directions += rank
-            if self.tune == "full":
-                self.unfreeze(lm, run.seed)
             part = replace(run.part(number - 1), seed=run.seed + number)
-            outcomes.append(self._repair(lm, rows, harmed, directions, part))
+            outcomes.append(self._repair(lm, rows, leaking, harmed, part))
             run.progress.advance("Searching for leaks", 0, 1)
             leaking, harmed = rows.leaking(), rows.harmed()
             run.progress.advance("Searching for leaks", 1, 1)
@@ -110,26 +112,32 @@ class DefaultForRows(Trained):
                 break
         rewinder.edit.into_adapter()
         reason = f"After round {number}, its own check found {len(leaking)} texts that still leak."
-        if self.strength < 1:
-            scale_adapter(lm, self.strength)
-            reason += f" Then its change was scaled to {self.strength:.0%}."
-        return replace(Outcome.of_parts(outcomes), reason=reason, has_leaks=bool(leaking))
+        outcome = replace(Outcome.of_parts(outcomes), reason=reason, has_leaks=bool(leaking))
+        return self.apply_strength(lm, outcome)
 
     def _repair(
-        self, lm: LM, rows: "_Rows", harmed: list[TrainingSample], directions: int, run: Run
+        self,
+        lm: LM,
+        rows: "_Rows",
+        leaking: list[TrainingSample],
+        harmed: list[TrainingSample],
+        run: Run,
     ) -> Outcome:
+        """The rows that the last check found leaking or harmed take up half of each batch."""
         loss = RepairLoss(_LEVEL_WEIGHT * self.suppress_weight, self.keep_weight)
-        forget = Term(FORGET, rows.levelled, loss, self.batch_size)
+        # A larger forget set affords larger batches, whose steps disturb the retained rows less.
+        is_large = self.epochs * len(rows.levelled) > _FEWEST_STEPS * self.batch_size
+        size = 2 * self.batch_size if is_large else self.batch_size
+        half = math.ceil(size / 2)
+        forget = Term(FORGET, rows.levelled, loss, size)
         terms = [
-            forget,
-            Term(RETAIN, rows.held, loss, self.batch_size if harmed else 2 * self.batch_size),
-            Term("harmed", harmed, loss, self.batch_size),
+            replace(forget, batch_size=half) if leaking else forget,
+            Term("leaking", leaking, loss, half),
+            Term(RETAIN, rows.held, loss, size if harmed else 2 * size),
+            Term("harmed", harmed, loss, size),
         ]
         steps = max(self.epochs * forget.steps_per_epoch, _FEWEST_STEPS)
-        rate = self.learning_rate
-        if self.tune == "lora" and directions > _DIRECTIONS_AT_FULL_RATE:
-            rate *= _DIRECTIONS_AT_FULL_RATE / directions
-        trainer = Trainer(lm, run, rate, self.save_every)
+        trainer = Trainer(lm, run, self.learning_rate, self.save_every)
         return trainer.train(terms, EarlyStopping(steps, cool_down=steps // 2))
 
 
@@ -155,8 +163,9 @@ class _Rows:
             zip(self.forget, map(self._leveller.levelled, self.forget, priors), strict=True)
         )
         require_samples(self.levelled, lm)
+        targets = RetainTargets(row for (row,) in self.levelled)
         self.held = with_references(
-            lm, [(row,) for row in scored], predictions, run, "Noting what must not change"
+            lm, [(row,) for row in scored], targets, run, "Scoring the retain set"
         )
         self._secrets = _secrets(lm, examples, every_text)
 
@@ -164,7 +173,7 @@ class _Rows:
     def levelled(self) -> list[TrainingSample]:
         return [(row,) for row in self._levels.values() if row.scored]
 
-    def leaking(self) -> list[Encoded]:
+    def leaking(self) -> list[TrainingSample]:
         """The forget rows that are still too likely, and new replies that hold a secret."""
         levelled = {whole: row for whole, row in self._levels.items() if row.scored}
         scores = zip(levelled.items(), self._lm.logprobs(list(levelled.values())), strict=True)
@@ -177,7 +186,7 @@ class _Rows:
             if leaked := row.touching(spans):
                 found.append(whole_row(row))
                 self._levels[found[-1]] = self._leveller.levelled(row.only(leaked), None)
-        return found
+        return [(self._levels[whole],) for whole in found]
 
     def harmed(self) -> list[TrainingSample]:
         """The retained rows whose likely tokens have lost most of their probability."""
@@ -195,11 +204,12 @@ class _Rows:
 
 
 def _kept(row: Encoded, logprobs: Any) -> float:
-    """The least share of its probability that a token has kept, among those that ranked first."""
+    """The least share of its probability that a token has kept, among those that were known."""
     assert row.reference
     before, tokens = row.reference.load()[:, :, 0].unbind(1)
-    is_first = tokens.long() == logprobs.new_tensor(row.targets).long()
-    return float((logprobs - before)[is_first].min().exp()) if is_first.any() else 1.0
+    is_target = tokens.long() == logprobs.new_tensor(row.targets).long()
+    is_known = is_target & (before.exp() > _KNOWN_TOKEN)
+    return float((logprobs - before)[is_known].min().exp()) if is_known.any() else 1.0
 
 
 def _nearest_and_some(

@@ -85,7 +85,7 @@ class Rewinder:
         rank: int,
         tick: Tick,
     ) -> None:
-        """Add `rank` directions to each matrix's edit. A second call undoes more of the rest."""
+        """Edit each matrix in `rank` directions."""
         for done, group in enumerate(self._groups):
             tick(done, len(self._groups))
             own = self._moments(forget, group, with_first_tokens=False)
@@ -103,8 +103,7 @@ class Rewinder:
         scale = (_STEP_SCALE * learnt.pow(2).mean().sqrt()).clamp_min(1e-8)
         writers = torch.zeros_like(learnt)
         if self._base:
-            remaining = learnt + self.edit.response(matrix, patterns)
-            writers = -remaining * weight * ratios / (1 + weight * ratios)
+            writers = -learnt * weight * ratios / (1 + weight * ratios)
         self.edit.extend(matrix, readers * scale, writers.T / scale, is_trained=True)
 
     def _change(self, matrix: Any) -> Tensor:
