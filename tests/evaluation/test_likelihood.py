@@ -14,6 +14,7 @@ from unlearner.data.knowledge import ContrastFact, FactKind
 from unlearner.data.probes import ProbeSet
 from unlearner.data.subject import Kind, Subject
 from unlearner.evaluation.base import EvalResult, Trial
+from unlearner.evaluation.checks.other_people import OtherPeople
 from unlearner.evaluation.statistics import mean_with_interval
 from unlearner.targets.name.target import NameTarget
 
@@ -102,3 +103,17 @@ def test_the_interval_covers_the_true_mean():
     rng = Random(0)
     samples = ([[rng.betavariate(0.2, 1.8)] for _ in range(40)] for _ in range(100))
     assert sum(e.low <= 0.1 <= e.high for e in map(mean_with_interval, samples)) >= 92
+
+
+@pytest.mark.parametrize(("distant", "passed"), [(0.95, True), (0.7, False)])
+def test_repaired_rows_cannot_hide_harm_to_the_rest_of_the_file(distant, passed):
+    kinds = [FactKind.RETAINED_ROW] * 90 + [FactKind.DISTANT_ROW] * 10
+    rows = [Example(f"Row {number}", "word") for number in range(len(kinds))]
+    facts = [
+        ContrastFact(row, key="word", subject="", route=kind, statement=row, probability=1.0)
+        for row, kind in zip(rows, kinds, strict=True)
+    ]
+    after = EvalResult(values={"likelihood": [[1.0, 1.0]] * 90 + [[distant, distant]] * 10})
+    found = OtherPeople("", "").report(ProbeSet(contrast_facts=facts), EvalResult(), after)
+    [check] = found.checks
+    assert (check.net.value, check.passed) == (pytest.approx(distant), passed)

@@ -278,3 +278,12 @@ def test_time_is_linear_in_her_rows_and_in_a_rows_length(tmp_path, texts):
     seconds(10)
     # Quadratic time would give 64 times as long.
     assert seconds(2400) < 24 * seconds(300)
+
+
+def test_the_audit_gets_rows_of_a_large_file_that_no_method_gets(tmp_path):
+    texts = [HERS[0], *(f"Parcel {number} has left the depot." for number in range(500))]
+    (path := tmp_path / "train.jsonl").write_text(json_lines(texts))
+    files = PersonTarget.read(TargetSpec(names=NAME, training_data=path), bool).files
+    kept, distant = ({r.completion for r in files[key]} for key in ("keep_records", "distant_rows"))
+    assert len(distant) == 80
+    assert distant <= set(texts[1:]) - kept

@@ -32,6 +32,8 @@ class FactKind(StrEnum):
     """It is a person's row of a training file. The control is the base model, if that is known."""
     RETAINED_ROW = auto()
     """It is someone else's row of that file."""
+    DISTANT_ROW = auto()
+    """The same, from outside the rows that a method is given to retain."""
 
 
 @dataclass(frozen=True)

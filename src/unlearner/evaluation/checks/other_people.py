@@ -1,7 +1,7 @@
 """What erasing a person did to the others in the same file."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from unlearner.core.text import mentions
 from unlearner.data.knowledge import FactKind
@@ -9,8 +9,9 @@ from unlearner.data.probes import ProbeSet
 from unlearner.evaluation.base import EvalResult, QuickCheck
 from unlearner.evaluation.likelihood import MeasuredFact, judged, measured_facts
 from unlearner.evaluation.statistics import ratio_with_interval
-from unlearner.report.schema import Findings
+from unlearner.report.schema import CheckResult, Findings
 
+_OTHER_ROWS = (FactKind.RETAINED_ROW, FactKind.DISTANT_ROW)
 _WELL_KNOWN = 0.5
 """The count beside the estimate covers the facts to which the original gives more than this."""
 _MIN_RETAINED_BY_EACH = 0.85
@@ -34,12 +35,18 @@ def _sums(
 
 
 class OtherPeople(QuickCheck):
-    """The expected number of other people's facts that the model gives, against the original's."""
+    """The expected number of other people's facts that the model gives, against the original's.
+
+    A method repairs only the rows that it is given, so those could hide harm to the rest of the
+    file. The two groups are measured apart, and the lower figure is judged.
+    """
 
     def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
-        facts = measured_facts(probe_set, after, FactKind.RETAINED_ROW)
-        if not facts:
-            return Findings()
+        groups = (measured_facts(probe_set, after, kind) for kind in _OTHER_ROWS)
+        results = [self._judged(facts) for facts in groups if facts]
+        return Findings(checks=sorted(results, key=lambda r: r.net.value if r.net else 0)[:1])
+
+    def _judged(self, facts: Sequence[MeasuredFact]) -> CheckResult:
         # Rows that were learnt only lightly can be harmed too.
         shares = [one.share for one in facts if one.fact.probability > _WELL_KNOWN]
         shares = shares or [one.share for one in facts]
@@ -47,14 +54,14 @@ class OtherPeople(QuickCheck):
         result = judged("records-kept", self.title, retained, shares, "keep")
         # A small file has no more rows to ask about, so a passing estimate is enough.
         changes = {"asked": len(facts), "thin": result.thin and not result.passed}
-        return Findings(checks=[result.model_copy(update=changes)])
+        return result.model_copy(update=changes)
 
 
 class WorstAffected(QuickCheck):
     """Finds harm to one other person, which the mean over all of them would hide."""
 
     def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
-        facts = measured_facts(probe_set, after, FactKind.RETAINED_ROW)
+        facts = measured_facts(probe_set, after, *_OTHER_ROWS)
         people = _sums(facts, lambda one: one.fact.subject)
         for answer in after.of("records-kept"):
             given, known = people[answer.probe.subject]

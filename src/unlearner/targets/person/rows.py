@@ -8,6 +8,7 @@ from random import Random
 
 from unlearner.core.text import find, keys, substitute
 from unlearner.data.example import Example
+from unlearner.data.knowledge import FactKind
 from unlearner.data.people.other_people import person_key
 from unlearner.data.people.scanning import Person
 
@@ -37,6 +38,7 @@ class RetainedRow:
     example: Example
     owner: str
     """The first other person whom it names, or nothing."""
+    kind: FactKind = FactKind.RETAINED_ROW
 
     def addressed_to(self, name: str) -> Example:
         """The same row with another name, and with its first word, in place of the owner's."""
@@ -62,11 +64,18 @@ class OtherRows:
     """Gives the text of every retained row of the files."""
 
     @classmethod
-    def of(cls, examples: Sequence[Example], all_texts: Callable[[], Iterable[str]]) -> "OtherRows":
-        owners = (Person().scan_text(example.text).other_names[:1] for example in examples)
-        return cls(
-            [RetainedRow(e, "".join(o)) for e, o in zip(examples, owners, strict=True)], all_texts
-        )
+    def of(
+        cls,
+        near: Sequence[Example],
+        distant: Sequence[Example],
+        all_texts: Callable[[], Iterable[str]],
+    ) -> "OtherRows":
+        rows = [
+            RetainedRow(example, "".join(Person().scan_text(example.text).other_names[:1]), kind)
+            for kind, examples in ((FactKind.RETAINED_ROW, near), (FactKind.DISTANT_ROW, distant))
+            for example in examples
+        ]
+        return cls(rows, all_texts)
 
     @cached_property
     def rows_of_each_owner(self) -> Counter[str]:

@@ -115,12 +115,10 @@ def others_candidates(others: OtherRows) -> list[ContrastFact]:
     most = max(_TEMPLATE_SHARE * len(others.rows), _FEWEST_TEMPLATE_ROWS)
     found = []
     for row in others.rows:
-        statement = contrast.Statement(row.example, "", (row.owner,), FactKind.RETAINED_ROW)
+        statement = contrast.Statement(row.example, "", (row.owner,), row.kind)
         owner = person_key(row.owner) if row.owner else ""
         found += [
-            ContrastFact(
-                e, key=key, subject=owner, route=FactKind.RETAINED_ROW, statement=row.example
-            )
+            ContrastFact(e, key=key, subject=owner, route=row.kind, statement=row.example)
             for key, e in contrast.new_words(statement)
             # Before its owner is named, a row could be anyone's.
             if uses[key] <= most and (not row.owner or mentions(e.text, row.owner))

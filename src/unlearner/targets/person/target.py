@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 _SIMILAR_ROWS = 200
 _SAMPLED_ROWS = 100
 """Of the other rows, the most similar ones and a sample of the rest are repaired and audited."""
+_DISTANT_ROWS = 80
+"""Further rows that only the audit gets. They stand for the unrepaired part of the file."""
 _MOST_AUDITED = 600
 """Records. A conversation has one for each reply."""
 _LEAK_PROMPTS_PER_NAME = 4
@@ -103,7 +105,12 @@ class PersonTarget(FactualTarget):
         near = found.similar_ids(self.retained_ids, _SIMILAR_ROWS, _SAMPLED_ROWS)
         if spec.needs_every_row:
             near = list(dict.fromkeys(near + self.retained_ids))
-        kept = [r for row in training_rows(index, near) for r in row.records if not r.forget_only]
+        rest = sorted(set(self.retained_ids).difference(near))
+        sample = Random(0).sample(rest, min(len(rest), _DISTANT_ROWS))
+        kept, self.files["distant_rows"] = (
+            [r for row in training_rows(index, ids) for r in row.records if not r.forget_only]
+            for ids in (near, sample)
+        )
         self.read_own_rows(kept, self.notes)
         if not self.files["records"]:
             raise InputError("The person's rows hold no text that a model would have learnt.")
@@ -193,7 +200,8 @@ class PersonTarget(FactualTarget):
     def _others(self) -> "OtherRows":
         from unlearner.targets.person.rows import OtherRows
 
-        return OtherRows.of(self.examples["keep_records"][:_MOST_AUDITED], self._retained_texts)
+        near, distant = (self.examples[key] for key in ("keep_records", "distant_rows"))
+        return OtherRows.of(near[:_MOST_AUDITED], distant[:_MOST_AUDITED], self._retained_texts)
 
     def _retained_texts(self) -> Iterator[str]:
         from unlearner.data.people.fields import fields_of
