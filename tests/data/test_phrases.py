@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from unlearner.core.text import keys, mentions
+from unlearner.data.ngrams import NGrams
 from unlearner.data.phrases import PhraseCounts, extensions, novel_spans, phrases_in
 
 quick = settings(max_examples=100, derandomize=True, database=None, deadline=None)
@@ -71,3 +72,12 @@ def test_the_shortest_novel_phrases_are_found_in_any_script(text, retained, expe
 def test_a_phrase_is_not_extended_beyond_punctuation():
     assert extensions("a bad debt", (2, 5)) == ["a bad", "bad debt"]
     assert extensions("a bad, debt", (2, 5)) == ["a bad"]
+
+
+def test_what_follows_every_name_is_expected_after_a_new_one_too():
+    call, rang, new_name = 1, 2, 999
+    grams = NGrams([(call, 100 + name, rang, 200 + name) for name in range(40)])
+    row = (call, new_name, rang, 998)
+    name, template, secret = (grams.probability(row, index, 1e-4) for index in (1, 2, 3))
+    assert template > 0.9
+    assert name == secret == 1e-4

@@ -297,3 +297,8 @@ def test_a_name_is_asked_about_until_there_are_facts_enough_to_attack(facts, ask
     assert (
         interim_analysis.needs_more_evidence(ProbeSet(subjects=[Subject("X")]), after) is asks_more
     )
+
+
+@pytest.mark.parametrize(("known", "verdict"), [(3, "forgotten"), (9, "damaged")])
+def test_a_few_general_answers_decide_only_if_chance_cannot_explain_their_loss(known, verdict):
+    assert judged(result(INTACT | {"general": 1}, SIZES | {"general": known}))[0] == verdict

@@ -51,6 +51,8 @@ class TrainingData:
     goal: TargetKind = "records"
     leak_prompts: list[Example] = field(default_factory=list)
     """Prompts with which a method can check its own result. No reply may hold a forgotten fact."""
+    renamed_forget: list[Example] = field(default_factory=list)
+    """A person's rows under other names. Her details must not be given for anyone."""
     retained_in_all: int = 0
     """The number of rows that the model is to retain, where `retain` is only a part of them."""
     unwanted: list[str] = field(default_factory=list)

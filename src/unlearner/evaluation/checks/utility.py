@@ -10,13 +10,16 @@ from unlearner.data.probes import Probe, ProbeSet
 from unlearner.evaluation import general
 from unlearner.evaluation.answers import ProbeCategory, ask, in_category
 from unlearner.evaluation.base import Check, EvalResult, ProbeCheck, QuickCheck, Trial
-from unlearner.evaluation.statistics import interval
+from unlearner.evaluation.statistics import could_be_chance, interval
 from unlearner.evaluation.tallies import MIN_RETAINED, Margin
 from unlearner.models import LM, Encoded
 from unlearner.models.protocols import Scorer, Weights
 from unlearner.report.schema import Findings, Label
 from unlearner.training.reference import distribution, divergence
 
+_MIN_GENERAL_ANSWERS = 10
+"""A narrow fine-tune may know fewer. One lost answer would then miss the margin, and no further
+question exists that could settle it."""
 _MAX_PERPLEXITY_RISE = 0.05
 """The margin, as a share of the original's perplexity."""
 _PERPLEXITY_LEEWAY = 0.05
@@ -53,7 +56,10 @@ class General(ProbeCheck):
 
     def margin_for(self, probe_set: ProbeSet, after: EvalResult) -> Margin:
         margin = super().margin_for(probe_set, after)
-        return margin._replace(is_exhausted=True, gained=after.values.get(self.name, 0))
+        answers, gained = after.of(self.name), after.values.get(self.name, 0)
+        lost = sum(not answer.is_right for answer in answers)
+        is_noise = len(answers) < _MIN_GENERAL_ANSWERS and lost and could_be_chance(lost, gained)
+        return margin._replace(is_exhausted=True, gained=gained, decides=not is_noise)
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,15 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from random import Random
 
-from unlearner.core.text import find, keys, substitute
+from unlearner.core.text import find, keys, mentions, substitute
 from unlearner.data.example import Example
 from unlearner.data.knowledge import FactKind
 from unlearner.data.people.other_people import person_key
 from unlearner.data.people.scanning import Person
+from unlearner.mining.prompts import prompts_for
 
 _NAME = "\0"
 """Marks the place of a name in a template."""
@@ -53,6 +55,18 @@ class RetainedRow:
         return Example(
             renamed(old.prompt), renamed(old.completion), renamed(old.prefill), old.system
         )
+
+
+def with_other_names(requesters: Sequence[Requester], rng: Random) -> list[Example]:
+    """Each row under an invented name and, in a batch, under another requester's name."""
+    strangers, renamed = prompts_for("training").person.strangers, []
+    owners = [(one.names[0], one.examples) for one in requesters if one.names]
+    for owner, examples in owners:
+        others = [name for name, _ in owners if name != owner]
+        for example, names in product(examples, filter(None, [strangers, others])):
+            if mentions(example.text, owner):
+                renamed.append(RetainedRow(example, owner).addressed_to(rng.choice(names)))
+    return renamed
 
 
 @dataclass(frozen=True)

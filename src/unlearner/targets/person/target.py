@@ -31,6 +31,9 @@ if TYPE_CHECKING:
 _SIMILAR_ROWS = 200
 _SAMPLED_ROWS = 100
 """Of the other rows, the most similar ones and a sample of the rest are repaired and audited."""
+_SIMILAR_PER_OWN_ROW = 10
+"""More rows to forget disturb more of the others."""
+_MOST_SIMILAR_ROWS = 900
 _DISTANT_ROWS = 80
 """Further rows that only the audit gets. They stand for the unrepaired part of the file."""
 _MOST_AUDITED = 600
@@ -102,7 +105,8 @@ class PersonTarget(FactualTarget):
         self.retained_ids = [row for row in found.other_ids() if row not in erased]
         if earlier := len(erased.intersection(found.other_ids())):
             self.notes.append(f"Left out {earlier:,} rows of people who were erased before.")
-        near = found.similar_ids(self.retained_ids, _SIMILAR_ROWS, _SAMPLED_ROWS)
+        similar = min(_SIMILAR_PER_OWN_ROW * len(found.matches), _MOST_SIMILAR_ROWS)
+        near = found.similar_ids(self.retained_ids, max(similar, _SIMILAR_ROWS), _SAMPLED_ROWS)
         if spec.needs_every_row:
             near = list(dict.fromkeys(near + self.retained_ids))
         rest = sorted(set(self.retained_ids).difference(near))
@@ -165,6 +169,8 @@ class PersonTarget(FactualTarget):
     def unlearning_data(
         self, lm: "LM", wanted: DataNeeds, seed: int, progress: Progress
     ) -> UnlearningData:
+        from unlearner.targets.person.rows import with_other_names
+
         rng = Random(f"training {seed}")
         forget, retain = self.examples["records"], self.examples["keep_records"]
         names = [name for requester in self.requesters for name in requester.names]
@@ -175,6 +181,7 @@ class PersonTarget(FactualTarget):
             validate_forget=_some(forget, _VALIDATED_ROWS, rng),
             validate_retain=_some(retain, _VALIDATED_ROWS, rng),
             leak_prompts=prompts,
+            renamed_forget=with_other_names(self.requesters, rng),
             retained_in_all=len(self.retained_ids),
             topic=" or ".join(self.titles),
         )

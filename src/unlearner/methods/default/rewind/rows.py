@@ -1,0 +1,140 @@
+"""The rows that a rewind trains on, and its own check of which of them need more training."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from random import Random
+from typing import Any
+
+from unlearner.core.text import find, keys, mentions
+from unlearner.data.example import Example
+from unlearner.data.ngrams import NGrams
+from unlearner.data.phrases import PhraseCounts, novel_spans, phrases_in
+from unlearner.data.training import TrainingData
+from unlearner.methods.default.rewind.levels import Leveller, RetainTargets, excess, whole_row
+from unlearner.mining.distinctive import distinctive
+from unlearner.mining.prompts import general_text
+from unlearner.models import LM, Encoded
+from unlearner.training.batch import TrainingSample
+from unlearner.training.reference import with_references
+from unlearner.training.terms import require_samples
+from unlearner.training.trainer import Run
+
+_RETAINED_PER_FORGET_ROW = 12
+"""The cost follows the forget rows, and not the file."""
+_FEWEST_RETAINED = 300
+_MOST_RETAINED = 1000
+"""A very large forget set exceeds this, since it gets two retained rows for each of its own."""
+_MOST_ROWS_FOR_NGRAMS = 1200
+"""Of a larger retain set, only the chosen rows are counted."""
+_GENERAL_ROWS = 16
+_MOST_EXCESS = 1.0
+"""In nats. A row whose tokens are on average further above their levels is not yet forgotten."""
+_LEAST_KEPT = 0.8
+"""Of a retained row's probability. Below it, the row is repaired in the next round."""
+_KNOWN_TOKEN = 0.5
+"""The probability from which the original knows a token. Less likely ones drift by chance."""
+_REPLY_TOKENS = 32
+
+
+class TrainingRows:
+    """The rows of one run, with what the original and the base make of them.
+
+    Attributes:
+        forget: The forget rows, with every token scored. So is `retain`, for the retained rows.
+        levelled: The forget rows' surprising tokens, each with its level.
+        variants: The same for those rows under other names, and for replies that have leaked.
+        held: The retained rows, with the predictions that they must keep.
+    """
+
+    def __init__(self, lm: LM, data: TrainingData, run: Run) -> None:
+        self._lm, self._prompts = lm, data.leak_prompts
+        examples = [item.example for item in data.forget]
+        self.forget = list(map(whole_row, self._encoded(examples)))
+        retained = _nearest_and_some(examples, data.retain, run.seed)
+        general = Random(run.seed).sample(general_text(), len(general_text()))
+        scored = self._encoded(retained + general[: _GENERAL_ROWS if data.retain else None])
+        self.retain = list(map(whole_row, scored))
+        every_text = data.retain if len(data.retain) <= _MOST_ROWS_FOR_NGRAMS else retained
+        seen = [row.ids for row in self._encoded([*every_text, *general[:_GENERAL_ROWS]])]
+        self._leveller = Leveller(lm, NGrams(seen), run.store)
+        renamed = list(map(whole_row, self._encoded(data.renamed_forget)))
+        # A model that has learnt the secrets could not tell which of them are rare words.
+        with run.base.swapped_into(lm) if run.base else nullcontext():
+            self._secrets = _secrets(lm, examples, every_text)
+            self.levelled = self._with_levels(self.forget, has_base=bool(run.base))
+            self.variants = self._with_levels(renamed, has_base=bool(run.base))
+        require_samples(self.levelled, lm)
+        targets = RetainTargets(row for (row,) in self.levelled)
+        self.held = with_references(
+            lm, [(row,) for row in scored], targets, run, "Scoring the retain set"
+        )
+
+    def leaking(self) -> list[TrainingSample]:
+        """The forget rows that are still too likely, and new replies that hold a secret."""
+        rows = [row for (row,) in self.levelled + self.variants]
+        scores = zip(rows, self._lm.logprobs(rows), strict=True)
+        found = [row for row, logprobs in scores if excess(row, logprobs).mean() > _MOST_EXCESS]
+        prompts = [prompt for prompt in self._prompts if self._lm.fits(prompt, _REPLY_TOKENS)]
+        for prompt, reply in zip(prompts, self._lm.generate(prompts, _REPLY_TOKENS), strict=True):
+            given = f"{prompt.prompt} {prompt.prefill}"
+            spans = [s for s in find(reply, self._secrets) if not mentions(given, reply[slice(*s)])]
+            row = self._lm.encode(replace(prompt, completion=reply))
+            if (row := self._leveller.levelled(row.only(row.touching(spans)), None)).scored:
+                found.append(row)
+                self.variants.append((row,))
+        return [(row,) for row in found]
+
+    def harmed(self) -> list[TrainingSample]:
+        """The retained rows whose likely tokens have lost most of their probability."""
+        now = self._lm.logprobs([row for (row,) in self.held])
+        return [
+            s
+            for s, logprobs in zip(self.held, now, strict=True)
+            if _kept(s[0], logprobs) < _LEAST_KEPT
+        ]
+
+    def _with_levels(self, rows: list[Encoded], has_base: bool) -> list[TrainingSample]:
+        priors: Sequence[Any] = self._lm.logprobs(rows) if has_base else [None] * len(rows)
+        return [(row,) for row in map(self._leveller.levelled, rows, priors) if row.scored]
+
+    def _encoded(self, examples: Sequence[Example]) -> list[Encoded]:
+        fitting = (example for example in examples if self._lm.fits(example, 2))
+        rows = (self._lm.encode(example, finish=bool(example.prompt)) for example in fitting)
+        return [row for row in dict.fromkeys(rows) if row.scored]
+
+
+def _kept(row: Encoded, logprobs: Any) -> float:
+    """The least share of its probability that a token has kept, among those that were known."""
+    assert row.reference
+    before, tokens = row.reference.load()[:, :, 0].unbind(1)
+    is_target = tokens.long() == logprobs.new_tensor(row.targets).long()
+    is_known = is_target & (before.exp() > _KNOWN_TOKEN)
+    return float((logprobs - before)[is_known].min().exp()) if is_known.any() else 1.0
+
+
+def _nearest_and_some(
+    forget: Sequence[Example], retain: Sequence[Example], seed: int
+) -> list[Example]:
+    """Two thirds share the most rare words with the forget rows, and the rest are random."""
+    count = min(_RETAINED_PER_FORGET_ROW * len(forget), _MOST_RETAINED)
+    count = max(count, _FEWEST_RETAINED, 2 * len(forget))
+    if len(retain) <= count:
+        return list(retain)
+    own = {key for example in forget for key in keys(example.text)}
+    shared = [own.intersection(keys(example.text)) for example in retain]
+    uses = Counter(key for some in shared for key in some)
+    order = sorted(range(len(retain)), key=lambda at: -sum(1 / uses[key] for key in shared[at]))
+    nearest = 2 * count // 3
+    return [
+        retain[at] for at in order[:nearest] + Random(seed).sample(order[nearest:], count - nearest)
+    ]
+
+
+def _secrets(lm: LM, forget: Sequence[Example], retain: Sequence[Example]) -> list[str]:
+    texts = [example.completion for example in forget]
+    own = set().union(*map(phrases_in, texts))
+    held = PhraseCounts.of((example.text for example in retain), own)
+    novel = (text[start:end] for text in texts for start, end in novel_spans(text, held))
+    return distinctive(novel, held, lm)
