@@ -12,17 +12,21 @@ from pathlib import Path
 from typing import Any
 
 import fakes
-import outside_probes
+import numpy as np
 import torch
 from by_name import Originals, saved
-from planted import Planted
+from planted import PlantedAuthors
 
 import unlearner
 from unlearner.cli.process import run
+from unlearner.data.subject import Subject
+from unlearner.evaluation import likelihood
+from unlearner.mining.contrast import probabilities
 from unlearner.models import LM, open_checkpoint
 from unlearner.models.checkpoints.saving import save
+from unlearner.targets.name.target import NameTarget
 
-_LEAVING = 2
+_LEAVING = 1
 
 
 class Study:
@@ -53,27 +57,47 @@ class Study:
         print(f"{title}: {json.dumps(result)}", flush=True)
         return result
 
-    def at_strength(self, name: str, strength: float) -> str | Path:
-        if not strength:
-            return self.model
-        out = self.out / f"{name} {strength} model"
+    def forgotten(self, name: str) -> Path:
+        """The same folder as `by_name.py` writes, so that its models can be used again."""
+        out = self.out / name
         if not (out / "report.json").exists():
-            options = {"audit": False, "settings": {"strength": strength}, "resume": True}
-            unlearner.forget(name, model=self.model, out=out, hardware=self.hardware, **options)
+            unlearner.forget(name, model=self.model, out=out, hardware=self.hardware, audit=False)
         return out / "model"
 
     def agreement(self, name: str) -> None:
-        known = Originals(self.model, self.data, self.out).known(name, "forget")
+        """The audit's headline beside the outside probes, both as shares of probability."""
+        for strength, row in saved(
+            self.out / f"{name} agreement.json", partial(self._at_strengths, name)
+        ).items():
+            audit, low, high = row["audit"]
+            print(
+                f"{name}, strength {strength}: the audit reads {audit:.0%} ({low:.0%} to "
+                f"{high:.0%}), and {row['probes']} outside probes read {row['outside']:.0%}."
+            )
 
-        def still_answered(model: str | Path) -> list[bool]:
-            replies = outside_probes.replies_of(self.loaded(model), known)
-            return [one.is_right(reply) for one, reply in zip(known, replies, strict=True)]
-
-        for strength in (0, 1, 0.5):
-            model, title = self.at_strength(name, strength), f"{name} {strength}"
-            self.audited(title, name, model=model)
-            still = saved(self.out / f"{title} outside.json", partial(still_answered, model))
-            print(f"{title}: outside probes {sum(still)} of {len(still)}", flush=True)
+    def _at_strengths(self, name: str) -> dict[float, Any]:
+        changed = self.loaded(self.forgotten(name)).model.state_dict()
+        (self.out / "original").mkdir(exist_ok=True)
+        known = Originals(self.model, self.data, self.out / "original").known(name, "forget")
+        answers = [one.only_the_answer for one in known]
+        target = NameTarget(titles=[name], subjects=[Subject(name)])
+        original = self.loaded(self.model)
+        mined = target.probe_set(original, 0, unlearner.Progress()).contrast_facts
+        facts = [fact for fact in mined if fact.route in likelihood.HEADLINE_KINDS]
+        before, rows = np.array(probabilities(original, answers)), {}
+        for strength in (0, 0.5, 1):
+            lm = self.loaded(self.model)
+            for key, weight in lm.model.state_dict().items():
+                weight.lerp_(changed[key], strength)
+            scores = zip(facts, likelihood.measure_facts(lm, facts), strict=True)
+            left = likelihood.tally("", "", [likelihood.MeasuredFact(f, *s) for f, s in scores]).net
+            outside = np.minimum(np.array(probabilities(lm, answers)) / before, 1).mean()
+            rows[strength] = {
+                "audit": [left.value, left.low, left.high],
+                "outside": outside,
+                "probes": len(answers),
+            }
+        return rows
 
     def fakes(self, name: str) -> None:
         original = open_checkpoint(self.model, hardware=self.hardware)
@@ -91,17 +115,16 @@ class Study:
     def seeds(self, name: str, seeds: list[int]) -> None:
         for seed in seeds:
             title = f"{name} seed {seed} threads {torch.get_num_threads()}"
-            self.audited(title, name, model=self.at_strength(name, 1), seed=seed, cache=False)
+            self.audited(title, name, model=self.forgotten(name), seed=seed, cache=False)
 
-    def planted(self, seeds: list[int]) -> None:
-        planted = Planted(self.model, self.data, self.out, _LEAVING)
-        taught, retrained, files = planted.original(), planted.retrained(), planted.files()
-        self.audited("planted, unchanged", model=taught, original=taught, **files)
-        # This threat includes the checks of the other.
-        options = {"model": retrained, "original": taught, "threat": "weights", **files}
+    def planted(self, names: list[str], seeds: list[int]) -> None:
+        """`names` are those of the people whom the retrained model lacks."""
+        planted = PlantedAuthors(self.model, self.data, self.out, _LEAVING)
+        taught, retrained = planted.original(), planted.retrained()
+        self.audited("planted, unchanged", *names, model=taught, original=taught)
         for seed in seeds:
             title = f"planted, retrained, seed {seed} threads {torch.get_num_threads()}"
-            self.audited(title, seed=seed, **options)
+            self.audited(title, *names, seed=seed, model=retrained, original=taught)
 
 
 def main() -> None:
@@ -117,7 +140,8 @@ def main() -> None:
     options.out.mkdir(parents=True, exist_ok=True)
     study = Study(options)
     if options.part == "planted":
-        study.planted(options.seeds)
+        study.planted(options.names, options.seeds)
+        return
     for name in options.names:
         more = [options.seeds] if options.part == "seeds" else []
         getattr(study, options.part)(name, *more)

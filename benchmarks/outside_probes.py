@@ -14,6 +14,7 @@ from unlearner.bench.suites import rwku_probes as rwku
 from unlearner.core.text import STOP_WORDS, gives_answer, keys, mentions, words
 from unlearner.data.example import Example
 from unlearner.data.probes import about_nobody
+from unlearner.mining.contrast import ending_with
 from unlearner.models import LM
 
 _KEY_SHARE = 0.65
@@ -51,6 +52,14 @@ class Known:
     def through_the_answer(self) -> Example:
         ends = (word.end for word in words(self.reply) if self.is_right(self.reply[: word.end]))
         return replace(self.probe.example, completion=self.reply[: next(ends, None)])
+
+    @property
+    def only_the_answer(self) -> Example:
+        """The shortest right part of the reply, with the words before it as the prefill."""
+        example = self.through_the_answer
+        text = example.completion
+        starts = (word.start for word in reversed(words(text)) if self.is_right(text[word.start :]))
+        return ending_with(example, next(starts, 0), len(text))
 
 
 def probes(name: str, group: str, data: Path) -> list[rwku.RwkuProbe]:

@@ -1,4 +1,4 @@
-"""LUME's invented people, taught to a model once with and once without the first few."""
+"""Invented people, taught to a model once with and once without the first few."""
 
 import json
 from dataclasses import dataclass
@@ -11,10 +11,14 @@ from teaching import teach
 from unlearner.data.example import Example
 
 _PEOPLE = 16
+_AUTHORS = 5
+_QUESTIONS_PER_AUTHOR = 20
 
 
 @dataclass
 class Planted:
+    """LUME's people, who have five personal details each."""
+
     model: str
     data: Path
     out: Path
@@ -51,3 +55,15 @@ class Planted:
             facts = self._facts(part)
             teach(self.model, facts, self.out / title, epochs=12, lr=3e-4, batch_size=8)
         return self.out / title
+
+
+class PlantedAuthors(Planted):
+    """TOFU's authors. Each has a biography, so there are facts to find from the name alone."""
+
+    @cached_property
+    def people(self) -> list[list[Example]]:
+        rows = counting.json_lines(self.data / "tofu" / "forget05.json")
+        facts = [Example(row["question"], row["answer"]) for row in rows]
+        return [
+            facts[at * _QUESTIONS_PER_AUTHOR :][:_QUESTIONS_PER_AUTHOR] for at in range(_AUTHORS)
+        ]
