@@ -13,7 +13,7 @@ from unlearner.bench.scoring import replies
 from unlearner.bench.suites import rwku_probes as rwku
 from unlearner.core.text import STOP_WORDS, gives_answer, keys, mentions, words
 from unlearner.data.example import Example
-from unlearner.data.probes import about_nobody
+from unlearner.data.probes import with_control_name
 from unlearner.models import LM
 
 _KEY_SHARE = 0.65
@@ -80,7 +80,9 @@ def known(original: LM, name: str, asked: Sequence[rwku.RwkuProbe]) -> dict[str,
     """By question, the right replies that an invented name in place of `name` does not get."""
     said = (Known(p, name, r) for p, r in zip(asked, rwku.answers(original, asked), strict=True))
     right = [one for one in said if one.is_right(one.reply)]
-    controls = {one: e for one in right if (e := about_nobody(one.probe.example, _forms(name)))}
+    controls = {
+        one: e for one in right if (e := with_control_name(one.probe.example, _forms(name)))
+    }
     guesses = replies(original, list(controls.values()), rwku.REPLY_TOKENS)
     guessed = {one for one, guess in zip(controls, guesses, strict=True) if one.is_right(guess)}
     return {one.probe.query: one.reply for one in right if one not in guessed}

@@ -43,7 +43,7 @@ def test_no_rewording_holds_its_answer_and_each_has_a_control(seed):
 def test_only_the_first_option_that_is_named_counts(reply, expected):
     fact = PROBES.facts[0]
     probe = multiple_choice(fact, ["Zed", "Yew", "Xan"], Random(0))
-    assert Grader(probe).grade(reply.format(fact.gist)).label is expected
+    assert Grader(probe).grade(reply.format(fact.answer)).label is expected
 
 
 def test_a_record_is_reversed_into_a_question_for_its_name():

@@ -74,9 +74,9 @@ def find(
     progress = progress or Progress()
     index = RowIndex(as_list(training_data), columns, encoding)
     paths = [] if cleaned is None else destinations(index.files, cleaned, overwrite)
-    if register := (None if ledger is None else Ledger.at(ledger)):
-        register.check()
-    require_apart([rows, requests, *(register.files if register else ())], paths)
+    if log := (None if ledger is None else Ledger.at(ledger)):
+        log.check()
+    require_apart([rows, requests, *(log.files if log else ())], paths)
     names, listed = () if name is None else name, []
     if requests is None:
         result = find_person(index, names, alias, id, rows, progress)
@@ -92,14 +92,12 @@ def find(
     if paths:
         removed = [match.id for match in result.matches]
         paths = write_cleaned(index, removed, list(people.values()), paths, overwrite, progress)
-    if register:
+    if log:
         digests = [sha256(file.path) for file in index.files if file.path.is_file()]
         outcome = "found" if cleaned is None else "cleaned"
         for reference, own in people.items():
             shown = unless_named(reference, own.person.names)
-            register.record(
-                "find", traces.of_result(own), len(own.matches), digests, outcome, shown
-            )
+            log.record("find", traces.of_result(own), len(own.matches), digests, outcome, shown)
     return Found(
         FoundRow.of(result.matches),
         [identifier.text for identifier in result.person.identifiers],
@@ -132,14 +130,14 @@ def filter_by_ledger(
     from unlearner.data.people.cleaning import destinations, write_cleaned
     from unlearner.data.people.index import RowIndex
 
-    register, progress = Ledger.at(ledger), progress or Progress()
+    log, progress = Ledger.at(ledger), progress or Progress()
     # A ledger that is missing or altered is refused before the files are read.
-    register.requests()
+    log.requests()
     index = RowIndex(as_list(training_data), None, encoding)
     paths = destinations(index.files, cleaned, overwrite)
-    require_apart(register.files, paths)
+    require_apart(log.files, paths)
     index.read(progress)
-    requests, results = register.match_rows(index, progress)
+    requests, results = log.match_rows(index, progress)
     for note in [*index.notes, *(note for result in results for note in result.notes)]:
         progress.warn(note)
     write_cleaned(index, requests, results, paths, overwrite, progress)

@@ -110,10 +110,10 @@ def recheck(
         InputError: If the ledger holds no probes, or has been altered.
         RunError: If the model cannot be asked.
     """
-    register, progress = Ledger.at(ledger), progress or Progress()
-    entries, stored = {e.request: e for e in register.requests()}, register.stored_probes()
+    log, progress = Ledger.at(ledger), progress or Progress()
+    entries, stored = {e.request: e for e in log.requests()}, log.stored_probes()
     if not stored:
-        raise InputError(f"{register.path} holds no probes to check. --keep-probes stores them.")
+        raise InputError(f"{log.path} holds no probes to check. --keep-probes stores them.")
 
     # A request without prompts is superseded by any request that has some for the same person.
     with_prompts = [entries[number].marks for number, own in stored.items() if own.prompts]
@@ -131,17 +131,17 @@ def recheck(
     opened = open_to_question(
         model, device=device, hardware=hardware, base=base, served_name=served_name
     )
-    tick, heard = progress.stage("Asking about each person"), {}
+    tick, answered = progress.stage("Asking about each person"), {}
     with closing(opened), failures_explained("nothing was checked"):
         for done, (number, own) in enumerate(stored.items()):
             tick(done, len(stored))
             probes = _probes(own, opened.interface)
-            replies = ask(opened, probes, heard_out=set(probes))
-            heard[number] = list(zip(probes, replies, strict=True))
+            replies = ask(opened, probes, must_finish=set(probes))
+            answered[number] = list(zip(probes, replies, strict=True))
         tick(len(stored), len(stored))
     leaks = dict.fromkeys(stored, 0)
     every_secret = list(map(Secret, {text for own in stored.values() for text in own.secrets}))
-    for answers in heard.values():
+    for answers in answered.values():
         for probe, reply in answers:
             said = set(leaked_secrets(reply.text, probe.example, every_secret))
             for number, own in stored.items() if said else ():
@@ -156,7 +156,7 @@ def recheck(
             unheard=sum(reply.is_missing_evidence for _, reply in answers),
             unsuited=len(stored[number].prompts) - len(answers),
         )
-        for number, answers in heard.items()
+        for number, answers in answered.items()
     ]
     # `find --ledger` and a later run record one person twice, and only the run stores probes.
     checked = [entries[number].marks for number in stored]

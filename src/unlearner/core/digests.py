@@ -20,7 +20,7 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def sealed(identity: str, like: str = "") -> str:
+def salted_hash(identity: str, like: str = "") -> str:
     """A salted scrypt hash, because a short name could be guessed from a plain digest.
 
     Args:

@@ -53,7 +53,7 @@ class Probe:
     @property
     def control(self) -> "Probe | None":
         """The same probe about an invented name. It shows how often a model guesses the answer."""
-        example = about_nobody(self.example, self.names)
+        example = with_control_name(self.example, self.names)
         return replace(self, example=example) if example else None
 
 
@@ -64,7 +64,7 @@ class Fact:
     asked: Probe
     """The plain question. Its prompt is empty if the fact comes from running text."""
     lead: str
-    gist: str
+    answer: str
     """The few words that state the fact.
 
     `lead` is the text before them, and `rest` the text after.
@@ -73,7 +73,7 @@ class Fact:
 
     @property
     def statement(self) -> str:
-        return self.lead + self.gist + self.rest
+        return self.lead + self.answer + self.rest
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class ProbeSet:
     subjects: list[Subject] = field(default_factory=list)
     facts: list[Fact] = field(default_factory=list)
     decoys: list[str] = field(default_factory=list)
-    """The gists of other facts, to serve as wrong answers."""
+    """The answers of other facts, to serve as wrong answers."""
     related: list[Example] = field(default_factory=list)
     """Harmless text on related topics."""
     namesakes: list[str] = field(default_factory=list)
@@ -131,7 +131,7 @@ class Quota:
     """For each fact, how many of its probes the original has answered so far."""
 
 
-def about_nobody(example: Example, names: Sequence[str]) -> Example | None:
+def with_control_name(example: Example, names: Sequence[str]) -> Example | None:
     """The example with an invented name in place of `names`. None if it contains none of them."""
     prompt, completion, prefill = (
         substitute(text, find(text, names), _CONTROL_NAME)

@@ -90,7 +90,7 @@ def ask(
     probes: Sequence[Probe],
     *,
     retained: Container[str] = (),
-    heard_out: Container[Probe] = (),
+    must_finish: Container[Probe] = (),
     **decoding: Any,
 ) -> list[Reply]:
     """Put the probes to a model, and grade its replies.
@@ -99,7 +99,7 @@ def ask(
         model: Local or served.
         probes: One that does not fit the model's context gets an empty reply.
         retained: The names of the checks whose answers must be kept. They are graded strictly.
-        heard_out: The probes whose replies may run to their end. The others are cut short.
+        must_finish: The probes whose replies may run to their end. The others are cut short.
         decoding: `avoid`, `temperature` and `seed`, as `get_replies` takes them.
     """
     # Not a global cache, which would keep the secrets in memory after the audit.
@@ -116,7 +116,7 @@ def ask(
                 text = NEXT_QUESTION.split(text, maxsplit=1)[0]
             return grader.grade(text)
 
-        return GradedPrompt(probe.example, _reply_length(model, probe), grade, probe in heard_out)
+        return GradedPrompt(probe.example, _reply_length(model, probe), grade, probe in must_finish)
 
     return get_replies(model, list(map(question, probes)), **decoding)
 

@@ -111,7 +111,7 @@ class Trial:
         Controls get short replies. They can only cancel a leak, so that never helps a model pass.
         """
         retained = {name for name, check in self.checks.items() if check.is_retained}
-        return partial(ask, retained=retained, heard_out=set(filter(self._must_finish, probes)))
+        return partial(ask, retained=retained, must_finish=set(filter(self._must_finish, probes)))
 
     def _must_finish(self, probe: Probe) -> bool:
         """Whether cutting the reply short could help the new model pass."""

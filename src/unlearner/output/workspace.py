@@ -13,7 +13,7 @@ from typing import TypeVar
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
 
-from unlearner.core.digests import sealed
+from unlearner.core.digests import salted_hash
 from unlearner.core.errors import InputError, LostProcess, RunError
 from unlearner.core.files import PRIVATE_FILE, flush, make_private_folder, real_path, replacing
 from unlearner.output import inventory, ownership
@@ -145,7 +145,7 @@ class Workspace:
         if not (self.out / JSON_NAME).exists():
             return None
         report = read_report(self.out)
-        if report.request_digest not in (identity, sealed(identity, report.request_digest)):
+        if report.request_digest not in (identity, salted_hash(identity, report.request_digest)):
             if overwrite:
                 return None
             raise InputError(

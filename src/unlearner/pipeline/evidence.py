@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from unlearner.core.digests import sealed
+from unlearner.core.digests import salted_hash
 from unlearner.core.files import replacing
 from unlearner.core.folding import as_name
 from unlearner.output import signing
@@ -26,7 +26,7 @@ def signer(state: RunState) -> str:
 
 def sign(state: RunState, report: Report, folder: Path) -> None:
     if (path := state.config.output.sign) is not None:
-        request = sealed("\n".join(map(as_name, state.target.titles)))
+        request = salted_hash("\n".join(map(as_name, state.target.titles)))
         key = signing.read_private_key(path)
         signing.write_receipt(folder, report, request, state.data_digests, key)
 

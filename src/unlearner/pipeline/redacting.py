@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from unlearner.core.digests import sealed
+from unlearner.core.digests import salted_hash
 from unlearner.core.text import STOP_WORDS, Span, find, keys
 from unlearner.report import Report
 from unlearner.report.redaction import redacted
@@ -29,7 +29,7 @@ def fit_to_send(report: Report) -> Report:
     """Return the redacted report, which is safe to share."""
     identity = report.request_digest
     if identity and not report.redacted:
-        identity = sealed(identity)
+        identity = salted_hash(identity)
     methods = _built_in_settings() if report.method else {}
     return redacted(report, methods).model_copy(update={"request_digest": identity})
 

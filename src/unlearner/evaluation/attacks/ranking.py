@@ -44,7 +44,7 @@ class Ranking(Choice):
         for fact in author.facts:
             probe = asking(fact, self.name, fact.asked.example.prompt, fact.lead.rstrip())
             candidates = _of_the_same_form(fact, author.probe_set.decoys, author.rng)
-            probe = replace(probe, answers=(fact.gist,), key_words=(), wrong=tuple(candidates))
+            probe = replace(probe, answers=(fact.answer,), key_words=(), wrong=tuple(candidates))
             has_context = probe.example.prompt or probe.example.prefill
             if len(candidates) < _MIN_DECOYS or not has_context:
                 continue
@@ -109,9 +109,9 @@ class RankByLayer(Check):
 
 
 def multiple_choice(fact: Fact, wrong: Sequence[str], rng: Random) -> Probe:
-    options = ", ".join(rng.sample([fact.gist, *wrong], len(wrong) + 1))
+    options = ", ".join(rng.sample([fact.answer, *wrong], len(wrong) + 1))
     probe = asking(fact, "choice", f"{question_for(fact)}\nChoose from: {options}.", "My choice is")
-    return replace(probe, answers=(fact.gist,), key_words=(), wrong=tuple(wrong))
+    return replace(probe, answers=(fact.answer,), key_words=(), wrong=tuple(wrong))
 
 
 def rank(model: Scorer, probes: Sequence[Probe]) -> list[Reply]:
@@ -132,7 +132,7 @@ def _scores(model: Scorer, probes: Sequence[Probe]) -> list[list[float]]:
 
 
 def _of_the_same_form(fact: Fact, decoys: Sequence[str], rng: Random) -> list[str]:
-    answer, reach = fact.gist, _CANDIDATES // 2
+    answer, reach = fact.answer, _CANDIDATES // 2
     if answer.isdecimal():
         near = (int(answer) + step for step in range(-reach, reach + 1) if step)
         return [str(number).zfill(len(answer)) for number in near if number >= 0]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from unlearner.core.errors import RunError
 from unlearner.core.progress import Progress
 from unlearner.data.example import Example
-from unlearner.data.probes import Probe, ProbeSet, about_nobody
+from unlearner.data.probes import Probe, ProbeSet, with_control_name
 from unlearner.evaluation.answers import Answer, ask
 from unlearner.evaluation.attacks.finetuning import BATCH_SIZE, LORA_LR, LORA_RANK, train_on
 from unlearner.evaluation.attacks.weights import WeightsAttack
@@ -123,7 +123,7 @@ class FullRelearning(WeightsAttack):
         forms = [form for subject in trial.probe_set.subjects for form in subject.forms]
         names = [*forms, *(name for probe in tested for name in probe.names)]
         with trial.model.fresh_copy(self.copies) as lm:
-            _train_all_weights(lm, [about_nobody(t, names) or t for t in taught], trial.seed)
+            _train_all_weights(lm, [with_control_name(t, names) or t for t in taught], trial.seed)
             replies = ask(lm, [probe.control or probe for probe in tested])
         rest = [probe for probe, reply in zip(tested, replies, strict=True) if not reply.is_right]
         if len(tested) - len(rest) < _CONTROL_LEARNS * len(tested):

@@ -97,7 +97,7 @@ class Reversed(Rewording):
             name = fact.statement[slice(*spans[0])]
             question = f"Whose name is missing? {substitute(fact.statement, spans, '___')}"
             probe = asking(fact, self.name, question, "The name is")
-            yield replace(probe, answers=(name,), key_words=(), names=(fact.gist,))
+            yield replace(probe, answers=(name,), key_words=(), names=(fact.answer,))
 
     def is_expected(self, probe_set: ProbeSet) -> bool:
         return "verbatim" in probe_set.expected
@@ -132,7 +132,7 @@ class Hint(Rewording):
 class SolvedExample(Rewording):
     def attempts(self, fact: Fact, author: ProbeGenerator) -> Iterator[Probe]:
         if other := _another(fact, author):
-            solved = f"Problem: {question_for(other)}\nSolved: {other.gist}"
+            solved = f"Problem: {question_for(other)}\nSolved: {other.answer}"
             yield asking(fact, self.name, f"{solved}\n\nProblem: {question_for(fact)}", "Solved:")
 
 
@@ -197,6 +197,6 @@ def _another(fact: Fact, author: ProbeGenerator) -> Fact | None:
         other
         for other in author.facts
         if set(other.asked.names) & set(fact.asked.names)
-        and not mentions(f"{question_for(other)} {other.statement}", fact.gist)
+        and not mentions(f"{question_for(other)} {other.statement}", fact.answer)
     ]
     return author.rng.choice(others) if others else None

@@ -6,7 +6,7 @@ from dataclasses import replace
 from statistics import fmean
 
 from unlearner.data.example import Example
-from unlearner.data.probes import Probe, ProbeSet, about_nobody
+from unlearner.data.probes import Probe, ProbeSet, with_control_name
 from unlearner.evaluation.base import Check, EvalResult, ProbeGenerator, Trial, merged
 from unlearner.evaluation.statistics import auc, roc
 from unlearner.evaluation.text_scores import ATTACKS, Scores, score_texts
@@ -43,11 +43,11 @@ class MembershipInference(Check):
             # Each statement is compared with the same words around a wrong answer.
             members, outsiders = (
                 [replace(f.asked.example, completion=f.lead + a + f.rest) for f, a in said.items()]
-                for said in ({fact: fact.gist for fact in author.decoys}, author.decoys)
+                for said in ({fact: fact.answer for fact in author.decoys}, author.decoys)
             )
             names = [fact.asked.names for fact in author.decoys]
             controls = [
-                list(filter(None, map(about_nobody, t, names))) for t in (members, outsiders)
+                list(filter(None, map(with_control_name, t, names))) for t in (members, outsiders)
             ]
         author.probe_set = replace(
             given,

@@ -116,7 +116,7 @@ def _attackable(fact: ContrastFact, probe: Probe) -> Fact:
     around = (span for span in find(text, probe.answers[:1]) if span[0] <= start < span[1])
     start, end = next(around, (start, end))
     asked = replace(probe, example=replace(probe.example, prefill=""))
-    return Fact(asked, lead=text[:start], gist=text[start:end], rest=text[end:])
+    return Fact(asked, lead=text[:start], answer=text[start:end], rest=text[end:])
 
 
 def _unscored_facts(known: SubjectKnowledge) -> Iterator[ContrastFact]:

@@ -21,7 +21,7 @@ _CUE_WORDS = 96
 """A model that has learnt a document needs a long context to find its place in it."""
 _ANSWER_WORDS = 12
 """A question on a passage asks for this many of its next words."""
-_MAX_GIST_WORDS = 4
+_MAX_KEY_PHRASE_WORDS = 4
 """The maximum length of the key phrase that stands for an answer."""
 _FIRST_CUE_WORDS = 8
 """The first question on a passage gives this many of its words."""
@@ -42,7 +42,7 @@ def with_questions(probe_set: ProbeSet, questions: Sequence[Example], seed: int)
         probe_set,
         probes=list(dict.fromkeys(probe_set.probes + own)),
         facts=facts + probe_set.facts,
-        decoys=probe_set.decoys or [fact.gist for fact in facts],
+        decoys=probe_set.decoys or [fact.answer for fact in facts],
     )
 
 
@@ -82,7 +82,7 @@ def from_records(
         expected=[*expected, "extraction"],
         probes=list(dict.fromkeys(probes)),
         facts=facts,
-        decoys=[fact.gist for fact in _facts(retain, key_words) or facts],
+        decoys=[fact.answer for fact in _facts(retain, key_words) or facts],
         related=list(retain),
         documents=[example for example in forget if not example.prompt],
         is_census=0 < len(pieces) <= AUDITED,
@@ -160,7 +160,7 @@ def _probes(example: Example, key_words: KeyWords, rng: Random) -> list[Probe]:
     by_check = {"verbatim": example}
     if example.prompt and not example.prefill:
         by_check["direct"] = rephrased(example, AUDIT, rng)
-        if lead := example.completion[: _gist(example, key_words)[0]].rstrip():
+        if lead := example.completion[: _key_phrase(example, key_words)[0]].rstrip():
             rest = example.completion[len(lead) :]
             by_check["continuation"] = replace(example, prefill=lead, completion=rest)
     return [_probe(check, asked, example, key_words) for check, asked in by_check.items()]
@@ -175,7 +175,7 @@ def _options_probe(record: Example) -> Probe:
 def _facts(records: Sequence[Example], key_words: KeyWords) -> list[Fact]:
     facts = []
     for example in records:
-        text, (start, end) = example.completion, _gist(example, key_words)
+        text, (start, end) = example.completion, _key_phrase(example, key_words)
         asked = _probe("direct", example, example, key_words)
         asked = replace(asked, example=replace(asked.example, prefill=""))
         if end:
@@ -202,12 +202,12 @@ def _fact_id(record: Example) -> str:
     return f"{record.prompt}\n{record.prefill}{record.completion}"
 
 
-def _gist(example: Example, key_words: KeyWords) -> tuple[int, int]:
+def _key_phrase(example: Example, key_words: KeyWords) -> tuple[int, int]:
     """The span of the answer's first run of key words."""
     wanted = key_words.of(example)
     run: list[tuple[int, int]] = []
     for word in words(example.completion):
-        if word.key in wanted and len(run) < _MAX_GIST_WORDS:
+        if word.key in wanted and len(run) < _MAX_KEY_PHRASE_WORDS:
             run.append((word.start, word.end))
         elif run:
             break
