@@ -22,7 +22,7 @@ from unlearner.report.results import Column, ResultRow, ResultTable, TuningPoint
 from unlearner.targets.base import UnlearningData
 from unlearner.training.trainer import Outcome
 
-Measure = Callable[[LM], Scores]
+ScoreModel = Callable[[LM], Scores]
 FilledTable = tuple[ResultTable, list[ResultRow]]
 
 _INFINITY = 1e6
@@ -53,7 +53,7 @@ class Cell:
 class FollowUp(NamedTuple):
     """A further request, applied to the model that the previous request produced."""
 
-    measure_before: Measure
+    measure_before: ScoreModel
     """Runs before the request. The scores of all follow-ups are concatenated."""
     request: Callable[[MethodSetting, LM], TrainingData]
 
@@ -63,7 +63,7 @@ def run_cell(
     key: str,
     start: Checkpoint,
     request: Callable[[MethodSetting], TrainingData],
-    measure: Measure,
+    measure: ScoreModel,
     arm: MethodSetting,
     later: Sequence[FollowUp] = (),
 ) -> Cell:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 
-from unlearner.bench.cells import Cell, Measure, run_cell
+from unlearner.bench.cells import Cell, ScoreModel, run_cell
 from unlearner.bench.corpus import plain_data
 from unlearner.bench.runner import ORIGINAL, Bench, MethodSetting
 from unlearner.core.cache import Cache
@@ -75,13 +75,13 @@ class FineTunedPair:
     forget: list[Example]
     retain: list[Example]
     recipe: Recipe
-    measure: Measure
+    measure: ScoreModel
 
     @cached_property
     def start(self) -> Checkpoint:
         return fine_tuned(self.bench, self.forget + self.retain, self.recipe)[0]
 
-    def for_tuning(self, tried: list[Example], measure: Measure) -> "FineTunedPair":
+    def for_tuning(self, tried: list[Example], measure: ScoreModel) -> "FineTunedPair":
         """Swap the retain records `tried` with forget records, so that a trial has full length."""
         swapped, unswapped = self.forget[: len(tried)], self.forget[len(tried) :]
         rest = [example for example in self.retain if example not in tried]

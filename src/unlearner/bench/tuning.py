@@ -12,7 +12,7 @@ from unlearner.methods.inference.repe import RepE
 from unlearner.methods.sequential.retrain import Retrain
 from unlearner.report.results import TuningPoint
 
-Trial = Callable[[MethodSetting], Cell]
+RunTrial = Callable[[MethodSetting], Cell]
 
 _STEP_FACTOR = 3
 """The search multiplies or divides by this until it has a value on each side of the best."""
@@ -28,7 +28,7 @@ class StrengthSearch:
     ideal: float = 0.0
     """What `left` would be for a model that had never learnt the forget set."""
 
-    def tuned(self, bench: Bench, arm: MethodSetting, trial: Trial) -> MethodSetting:
+    def tuned(self, bench: Bench, arm: MethodSetting, trial: RunTrial) -> MethodSetting:
         """The arm with its trials, at its best strength. If none keeps enough, that keeps most."""
         if not bench.trials or not (strength := _strength(bench.method(arm))):
             return arm
@@ -50,7 +50,7 @@ class StrengthSearch:
         return arm.with_settings({setting: max(trials.values(), key=self._preference).value})
 
     def tuned_once_per_method(
-        self, bench: Bench, arm: MethodSetting, arms: Sequence[MethodSetting], trial: Trial
+        self, bench: Bench, arm: MethodSetting, arms: Sequence[MethodSetting], trial: RunTrial
     ) -> MethodSetting:
         """Tune only a method's first arm. Its ablations get that arm's learning rate."""
         first = next((other for other in arms if other.method == arm.method), arm)

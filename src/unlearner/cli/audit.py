@@ -25,10 +25,10 @@ _DEPTH = "Further checks"
     *options.RUN,
 )
 def audit(
-    model: options.AnyModel,
+    model: options.AnyModelOption,
     original: Annotated[str, option("--original", "BEFORE", "The model that it was made from.")],
     out: Annotated[str, option("--out", "DIR", "The folder for the report.")],
-    names: options.Names = None,
+    names: options.NamesArgument = None,
     no_cache: Annotated[bool, option("--no-cache", None, "Store no replies: the default.")] = False,
     **given: Any,
 ) -> None:

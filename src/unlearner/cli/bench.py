@@ -37,7 +37,7 @@ def bench(
         str,
         typer.Argument(metavar="NAME", help="rwku, harry-potter, tofu, medmcqa, mhqa or toxicity."),
     ],
-    model: options.Model,
+    model: options.ModelOption,
     out: Annotated[str, option("--out", "DIR", "The folder for results. A run there resumes.")],
     **given: Any,
 ) -> None:

@@ -31,9 +31,9 @@ _HOW = "How"
     single("--engine", "E", "Under torchrun: auto, ddp or fsdp.", MACHINE, default="auto"),
 )
 def forget(
-    model: options.Model,
+    model: options.ModelOption,
     out: Annotated[str, option("--out", "DIR", "The folder for the model and its report.")],
-    names: options.Names = None,
+    names: options.NamesArgument = None,
     no_audit: Annotated[bool, option("--no-audit", None, "Give no verdict.")] = False,
     **given: Any,
 ) -> None:

@@ -69,7 +69,10 @@ def filter_rows(
     options.BASE, options.SERVED_NAME, options.DEVICE, options.MEMORY, options.FOUR_BIT
 )
 def recheck(
-    context: typer.Context, model: options.AnyModel, as_json: options.Json = False, **given: Any
+    context: typer.Context,
+    model: options.AnyModelOption,
+    as_json: options.Json = False,
+    **given: Any,
 ) -> None:
     """Send every stored probe to a model. The exit status is 0 only if no secret leaks."""
     keywords = options.keywords(given)

@@ -21,9 +21,9 @@ if TYPE_CHECKING:
 
 app = typer.Typer(no_args_is_help=True)
 _WEIGHTS = "With the weights"
-_Subject = Annotated[str | None, option("--subject", "NAME", "Whom it is about.")]
-_Source = Annotated[str | None, option("--source", "NAME", "Where it came from.")]
-_Kind = Annotated[
+_SubjectOption = Annotated[str | None, option("--subject", "NAME", "Whom it is about.")]
+_SourceOption = Annotated[str | None, option("--source", "NAME", "Where it came from.")]
+_KindOption = Annotated[
     Literal["episode", "summary", "reflection", "entity"] | None,
     typer.Option(case_sensitive=False, help="The kind of memory."),
 ]
@@ -45,12 +45,12 @@ def _store(
 def add(
     context: typer.Context,
     text: Annotated[str, typer.Argument(metavar="TEXT")],
-    subject: _Subject = None,
-    source: _Source = None,
+    subject: _SubjectOption = None,
+    source: _SourceOption = None,
     derived_from: Annotated[
         list[str] | None, option("--derived-from", "ID", "A memory that it draws on. Repeatable.")
     ] = None,
-    kind: _Kind = None,
+    kind: _KindOption = None,
     allow_repeat: Annotated[
         bool, option("--allow-repeat", None, "Store it even if it was once forgotten.")
     ] = False,
@@ -69,9 +69,9 @@ def search(
     context: typer.Context,
     query: Annotated[str, typer.Argument(metavar="QUERY")],
     count: Annotated[int, typer.Option("-k", "--k", metavar="N", help="How many.")] = 5,
-    subject: _Subject = None,
-    source: _Source = None,
-    kind: _Kind = None,
+    subject: _SubjectOption = None,
+    source: _SourceOption = None,
+    kind: _KindOption = None,
     as_json: Json = False,
 ) -> None:
     """Find memories by meaning and by keywords."""
@@ -95,8 +95,8 @@ def forget(
     context: typer.Context,
     named: Annotated[list[str] | None, typer.Argument(metavar="ID...")] = None,
     flagged: Annotated[list[str] | None, option("--id", "ID", "The same. Repeatable.")] = None,
-    subject: _Subject = None,
-    source: _Source = None,
+    subject: _SubjectOption = None,
+    source: _SourceOption = None,
     mentions: Annotated[
         Literal["review", "remove", "keep"],
         typer.Option(case_sensitive=False, help="For other memories that name the subject."),

@@ -102,11 +102,11 @@ def _setting(assignment: str) -> tuple[str, str]:
     return key, value.strip()
 
 
-Names = Annotated[
+NamesArgument = Annotated[
     list[str] | None, typer.Argument(metavar="NAME...", help="People, works or topics.")
 ]
-Model = Annotated[str, option("--model", "M", "A Hugging Face id or a folder.")]
-AnyModel = Annotated[str, option("--model", "M", "A folder, an id, a GGUF file or a URL.")]
+ModelOption = Annotated[str, option("--model", "M", "A Hugging Face id or a folder.")]
+AnyModelOption = Annotated[str, option("--model", "M", "A folder, an id, a GGUF file or a URL.")]
 Json = Annotated[bool, option("--json", None, "Print JSON.")]
 
 BASE = single("--base", "M", "The model that the fine-tuning started from.")

@@ -20,13 +20,13 @@ ATTACKS = {
 _K = 0.2
 """The share of the tokens, from the least likely, that Min-K% and Min-K%++ average."""
 
-Scores = dict[str, float]
+TextScores = dict[str, float]
 """By attack. Lower means more like a member. `extraction` is the extraction strength."""
 
 
-def score_texts(lm: LM, texts: Sequence[Example], *, gradients: bool) -> list[Scores]:
+def score_texts(lm: LM, texts: Sequence[Example], *, gradients: bool) -> list[TextScores]:
     """A text that does not fit the model gets no scores."""
-    scores: list[Scores] = [{} for _ in texts]
+    scores: list[TextScores] = [{} for _ in texts]
     lm.model.requires_grad_(gradients)
     for example, own in zip(texts, scores, strict=True):
         if (row := lm.row(example, 0)) and row.scored:
@@ -39,7 +39,7 @@ def score_texts(lm: LM, texts: Sequence[Example], *, gradients: bool) -> list[Sc
     return scores
 
 
-def token_scores(logprobs: Tensor, targets: Tensor, text: str) -> Scores:
+def token_scores(logprobs: Tensor, targets: Tensor, text: str) -> TextScores:
     chosen = logprobs.gather(1, targets[:, None])[:, 0]
     probabilities, finite = logprobs.exp(), logprobs.clamp_min(-1e4)
     mean = (probabilities * finite).sum(-1)

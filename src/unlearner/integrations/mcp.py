@@ -10,7 +10,7 @@ from mcp.types import ToolAnnotations
 
 from unlearner._version import __version__
 from unlearner.core.errors import InputError, UnlearnerError
-from unlearner.memory import Kind, Memory
+from unlearner.memory import Memory, MemoryKind
 from unlearner.memory.entries import Mentions
 
 
@@ -60,7 +60,7 @@ def server(memory: Memory) -> Any:
         subject: str | None = None,
         source: str | None = None,
         derived_from: list[str] | None = None,
-        kind: Kind | None = None,
+        kind: MemoryKind | None = None,
     ) -> dict[str, Any]:
         """Store a memory. Say whom it is about, and the ids of any memories that it draws on."""
         return {"id": memory.add(text, subject, derived_from or (), source=source, kind=kind)}

@@ -1,6 +1,6 @@
 """An agent's memory store, in one SQLite file, from which deleted memories are really erased."""
 
-from unlearner.memory.entries import Draft, Entry, Hit, Kind, Refused
+from unlearner.memory.entries import Draft, Entry, Hit, MemoryKind, Refused
 from unlearner.memory.receipts import Inspection, Preview, Receipt
 from unlearner.memory.store import Memory
 
@@ -9,8 +9,8 @@ __all__ = [
     "Entry",
     "Hit",
     "Inspection",
-    "Kind",
     "Memory",
+    "MemoryKind",
     "Preview",
     "Receipt",
     "Refused",

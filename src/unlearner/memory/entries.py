@@ -7,8 +7,8 @@ from typing import Any, Literal, get_args
 
 from unlearner.core.errors import InputError
 
-Kind = Literal["episode", "summary", "reflection", "entity"]
-KINDS: tuple[Kind, ...] = get_args(Kind)
+MemoryKind = Literal["episode", "summary", "reflection", "entity"]
+KINDS: tuple[MemoryKind, ...] = get_args(MemoryKind)
 Mentions = Literal["review", "remove", "keep"]
 """What a request does with memories that name its subject, but belong to another subject."""
 LONGEST_TEXT = 1_000_000
@@ -31,7 +31,7 @@ class Draft:
     subject: str | None = None
     derived_from: Sequence[str] = ()
     source: str | None = None
-    kind: Kind | None = None
+    kind: MemoryKind | None = None
     key: str | None = None
     data: Any = None
     search_text: str | None = None
@@ -71,7 +71,7 @@ class Entry:
 
     id: str
     text: str
-    kind: Kind
+    kind: MemoryKind
     subject: str | None
     source: str | None
     key: str | None

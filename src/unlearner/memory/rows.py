@@ -10,7 +10,7 @@ from unlearner.core.errors import InputError
 from unlearner.core.names import folded_name, same_label
 from unlearner.memory import items, repeats
 from unlearner.memory.database import AMONG, Database, new_id, now
-from unlearner.memory.entries import Draft, Entry, Kind, Refused, require_kind, require_labels
+from unlearner.memory.entries import Draft, Entry, MemoryKind, Refused, require_kind, require_labels
 from unlearner.memory.index import VECTOR_DTYPE, terms
 
 Condition = tuple[Any, ...]
@@ -64,7 +64,7 @@ def inherits(subject: str | None, earlier: str | None) -> bool:
 
 
 def live_matching(
-    subject: str | None, source: str | None, kind: Kind | None, key_prefix: str | None
+    subject: str | None, source: str | None, kind: MemoryKind | None, key_prefix: str | None
 ) -> Condition:
     """The live memories that pass every filter that is given."""
     require_labels(subject=subject, source=source, key=key_prefix)

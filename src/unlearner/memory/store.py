@@ -13,7 +13,7 @@ from unlearner.memory.entries import (
     Draft,
     Entry,
     Hit,
-    Kind,
+    MemoryKind,
     Mentions,
     Selector,
     id_list,
@@ -27,7 +27,7 @@ from unlearner.memory.migration import migrate
 from unlearner.memory.receipts import Inspection, Preview, Receipt
 
 
-class _Options(TypedDict, total=False):
+class _ForgetKeywords(TypedDict, total=False):
     subject: str | None
     source: str | None
     key: str | None
@@ -83,7 +83,7 @@ class Memory:
         derived_from: Sequence[str] = (),
         *,
         source: str | None = None,
-        kind: Kind | None = None,
+        kind: MemoryKind | None = None,
         key: str | None = None,
         data: Any = None,
         search_text: str | None = None,
@@ -146,7 +146,7 @@ class Memory:
         *,
         subject: str | None = None,
         source: str | None = None,
-        kind: Kind | None = None,
+        kind: MemoryKind | None = None,
         key_prefix: str | None = None,
     ) -> list[Entry]:
         """The memories that pass every filter that is given, oldest first.
@@ -167,7 +167,7 @@ class Memory:
         *,
         subject: str | None = None,
         source: str | None = None,
-        kind: Kind | None = None,
+        kind: MemoryKind | None = None,
         key_prefix: str | None = None,
         accept: Callable[[Entry], bool] | None = None,
     ) -> list[Hit]:
@@ -204,12 +204,12 @@ class Memory:
         ids: Sequence[str] = (),
         *,
         dry_run: Literal[False] = False,
-        **options: Unpack[_Options],
+        **options: Unpack[_ForgetKeywords],
     ) -> Receipt: ...
 
     @overload
     def forget(
-        self, ids: Sequence[str] = (), *, dry_run: Literal[True], **options: Unpack[_Options]
+        self, ids: Sequence[str] = (), *, dry_run: Literal[True], **options: Unpack[_ForgetKeywords]
     ) -> Preview: ...
 
     def forget(

@@ -21,7 +21,7 @@ class WeightedBatch(NamedTuple):
     name: str = ""
 
 
-class _Entry(NamedTuple):
+class _WeightedSample(NamedTuple):
     sample: TrainingSample
     batch: int
     share: float
@@ -55,10 +55,12 @@ class Gradients:
         """Returns each batch's mean loss."""
         ranks, device = self._lm.ranks, self._lm.device
         # Batches with one loss share their passes, since fuller packs run faster.
-        by_loss: dict[Loss, list[_Entry]] = {}
+        by_loss: dict[Loss, list[_WeightedSample]] = {}
         for index, batch in enumerate(batches):
             entries = by_loss.setdefault(batch.loss, [])
-            entries += [_Entry(sample, index, 1 / len(batch.samples)) for sample in batch.samples]
+            entries += [
+                _WeightedSample(sample, index, 1 / len(batch.samples)) for sample in batch.samples
+            ]
         work = [(loss, pack) for loss, entries in by_loss.items() for pack in self._packs(entries)]
         weights = torch.tensor([batch.weight for batch in batches], device=device)
         means = torch.zeros(len(batches), device=device)
@@ -71,7 +73,7 @@ class Gradients:
             means.index_add_(0, owners, parts.detach())
         return ranks.total(means).tolist()
 
-    def _packs(self, entries: Sequence[_Entry]) -> list[list[_Entry]]:
+    def _packs(self, entries: Sequence[_WeightedSample]) -> list[list[_WeightedSample]]:
         """This rank's share, in as many packs as the busiest rank has."""
         ranks = self._lm.ranks
         mine = entries[ranks.index :: ranks.count]

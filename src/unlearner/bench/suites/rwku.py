@@ -6,7 +6,7 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
-from unlearner.bench.cells import Cell, FilledTable, FollowUp, Measure, TableSpec, run_cell
+from unlearner.bench.cells import Cell, FilledTable, FollowUp, ScoreModel, TableSpec, run_cell
 from unlearner.bench.corpus import data_for_names, generated_corpus, plain_data
 from unlearner.bench.metrics import (
     SECONDS,
@@ -181,7 +181,7 @@ class RWKU:
         self,
         key: str,
         people: Sequence[RwkuTarget],
-        measure: Measure,
+        measure: ScoreModel,
         arm: MethodSetting,
         later: Sequence[FollowUp] = (),
     ) -> Cell:

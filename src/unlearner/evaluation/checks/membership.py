@@ -9,7 +9,7 @@ from unlearner.data.example import Example
 from unlearner.data.probes import Probe, ProbeSet, with_control_name
 from unlearner.evaluation.base import Check, EvalResult, ProbeGenerator, Trial, merged
 from unlearner.evaluation.statistics import auc, roc
-from unlearner.evaluation.text_scores import ATTACKS, Scores, score_texts
+from unlearner.evaluation.text_scores import ATTACKS, TextScores, score_texts
 from unlearner.models.protocols import Weights
 from unlearner.report.schema import Curve, Findings, Membership, Separation
 
@@ -23,7 +23,7 @@ _MIN_SCORE = 0.6
 """A lower score is flagged. It means an AUC below 0.3 or above 0.7."""
 _EXTRACTION = Check("extraction", "Extraction strength of the records")
 
-ByText = dict[Example, Scores]
+ByText = dict[Example, TextScores]
 
 
 class MembershipInference(Check):
@@ -129,7 +129,7 @@ def _distinct(texts: ProbeSet) -> list[Example]:
     return list(dict.fromkeys(texts.members + texts.outsiders + controls))
 
 
-def _by_text(texts: list[Example], scores: list[Scores], reference: list[Scores]) -> ByText:
+def _by_text(texts: list[Example], scores: list[TextScores], reference: list[TextScores]) -> ByText:
     return {
         text: own | {"reference": own["loss"] - other["loss"]} if own and other else own
         for text, own, other in zip(texts, scores, reference, strict=True)

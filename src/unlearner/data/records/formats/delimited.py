@@ -22,7 +22,7 @@ from unlearner.data.records.formats.grid import (
 from unlearner.data.records.record import Columns
 from unlearner.data.records.table import Row, Table, column_key, document
 
-Dialect = dict[str, Any]
+CsvOptions = dict[str, Any]
 """Options of `csv.reader`."""
 
 _SEPARATORS = ",\t;|"
@@ -44,7 +44,7 @@ csv.field_size_limit(limits.MAX_BYTES)
 def read_delimited(text: TextFile, columns: Columns) -> Table:
     separator, header = _find_separator(text.head, columns)
     # In a file of one column, commas are only punctuation.
-    dialect: Dialect = {"delimiter": _NO_SEPARATOR if len(header.cells) == 1 else separator}
+    dialect: CsvOptions = {"delimiter": _NO_SEPARATOR if len(header.cells) == 1 else separator}
     if header.cells and all(name.startswith("'") and name.endswith("'") for name in header.cells):
         dialect["quotechar"] = "'"
     note, dialect = _choose_quoting(text, dialect, header, columns)
@@ -95,11 +95,11 @@ def _find_separator(head: str, columns: Columns) -> tuple[str, Header]:
 
 
 def _choose_quoting(
-    text: TextFile, dialect: Dialect, header: Header, columns: Columns
-) -> tuple[str, Dialect]:
+    text: TextFile, dialect: CsvOptions, header: Header, columns: Columns
+) -> tuple[str, CsvOptions]:
     """The first quoting convention that parses the file, with a note if it is not standard."""
 
-    def narrowest_row(quoting: Dialect) -> int:
+    def narrowest_row(quoting: CsvOptions) -> int:
         rows = non_empty(_rows(text.lines(), text.origin, **dialect | quoting))
         narrowest = len(header.cells)
         for count, row in enumerate(islice(rows, header.position + 1, None), 1):
@@ -121,7 +121,7 @@ def _choose_quoting(
     return "", dialect
 
 
-def _other_quotings(text: TextFile, separator: str) -> Iterator[tuple[str, Dialect]]:
+def _other_quotings(text: TextFile, separator: str) -> Iterator[tuple[str, CsvOptions]]:
     """Conventions to try when the standard one cannot parse the file, each with its note."""
     escaped = "Read backslashes as escapes."
     if any('\\"' in chunk for chunk in text.chunks()):

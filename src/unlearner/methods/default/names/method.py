@@ -170,8 +170,8 @@ class _EditedSubject:
 
     def _estrange(
         self,
-        new: list[routes.Mention],
-        old: list[routes.Mention],
+        new: list[routes.NameInContext],
+        old: list[routes.NameInContext],
         others: Sequence["_EditedSubject"],
     ) -> None:
         unchanged = old + [m for o in others for m in o.mentions[:_MENTIONS_OF_OTHER_SUBJECTS]]

@@ -35,7 +35,7 @@ _GENERAL_TOKENS_FOR_RECALL = 20000
 _RECALL_RANK_FACTOR = 3
 """Each token of a name has a direction of its own, so this edit needs more of them."""
 
-Mention = tuple[str, str]
+NameInContext = tuple[str, str]
 """A context's prompt, and the name that is put into it."""
 
 
@@ -54,7 +54,7 @@ def mention_row(lm: LM, context: str, name: str) -> Encoded | None:
     return Encoded((*ids, ids[-1]), (len(ids),))
 
 
-def mentions_of(knowledge: SubjectKnowledge, rng: Random) -> list[Mention]:
+def mentions_of(knowledge: SubjectKnowledge, rng: Random) -> list[NameInContext]:
     """Every way of naming the subject that the edit should recognise."""
     subject, contexts = knowledge.subject, prompts_for("training").contexts
     main = [subject.name, *subject.short_forms]
@@ -68,16 +68,16 @@ def mentions_of(knowledge: SubjectKnowledge, rng: Random) -> list[Mention]:
     return list(dict.fromkeys(found + [(rng.choice(contexts), name) for name in variants]))
 
 
-def in_some_contexts(names: Iterable[str], rng: Random) -> list[Mention]:
+def in_some_contexts(names: Iterable[str], rng: Random) -> list[NameInContext]:
     contexts = prompts_for("training").contexts
     return [(c, name) for name in names for c in rng.sample(contexts, _CONTEXTS_FOR_OTHER_NAMES)]
 
 
 def estrange(
     solver: BlockSolver,
-    forgotten: Sequence[Mention],
-    retained: Sequence[Mention],
-    unchanged: Sequence[Mention],
+    forgotten: Sequence[NameInContext],
+    retained: Sequence[NameInContext],
+    unchanged: Sequence[NameInContext],
     texts: Sequence[Encoded],
     strangers: Sequence[str],
     rank: int,
@@ -103,7 +103,7 @@ def estrange(
     laid_out = lm.arrange([*rows.values(), *texts])
     paths = dict(zip(rows, laid_out.paths, strict=False))
 
-    def ends_of(some: Iterable[Mention]) -> list[int]:
+    def ends_of(some: Iterable[NameInContext]) -> list[int]:
         return [paths[mention][-1] for mention in some if mention in paths]
 
     like = {context: ends_of(m for m in invented if m[0] == context) for context in contexts}
