@@ -190,6 +190,6 @@ def test_impossible_options_are_refused(
 def test_a_missing_extra_is_named_before_the_model_loads(
     monkeypatch, random_model, record_files, tmp_path, never_loads, options, extra
 ):
-    monkeypatch.setattr("unlearner.core.extras.find_spec", lambda module: None)
+    monkeypatch.setattr("unlearner.core.errors.find_spec", lambda module: None)
     with pytest.raises(unlearner.InputError, match=rf"\[{extra}\]"):
         unlearner.forget(model=random_model, out=tmp_path / "out", **record_files, **options)

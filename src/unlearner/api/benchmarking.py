@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from filelock import FileLock, Timeout
 
-from unlearner.core.errors import InputError
-from unlearner.core.extras import require_extra
+from unlearner.core.errors import InputError, require_extra
 from unlearner.core.files import PRIVATE_FILE, make_private_folder
 from unlearner.core.hardware import Hardware
 from unlearner.core.progress import Progress
@@ -14,7 +13,7 @@ from unlearner.output.ownership import LOCK_FILE, require_own_benchmark
 from unlearner.output.workspace import Workspace
 from unlearner.pipeline.config import RunConfig
 from unlearner.report.results import Results, write_results
-from unlearner.targets.base import Names
+from unlearner.targets.base import Names, as_list
 
 if TYPE_CHECKING:
     from unlearner.models import ModelLike
@@ -82,7 +81,7 @@ def benchmark(
         progress: Receives progress and warnings.
     """
     name = name.strip().lower().replace("_", "-")
-    targets = [targets] if isinstance(targets, str) else list(targets)
+    targets = as_list(targets)
     own = {"holdout": holdout, "judge": judge, "embedder": embedder}
     given = own | {"target": targets, "corpus": corpus}
     if name not in _OWN_OPTIONS:
@@ -158,6 +157,6 @@ def benchmark(
 
 
 def _listed(given: Names) -> list[str]:
-    parts = map(str.strip, (given if isinstance(given, str) else ",".join(given)).split(","))
+    parts = map(str.strip, ",".join(as_list(given)).split(","))
     names = (p if p.endswith(".py") else p.lower().replace("_", "-") for p in parts if p)
     return list(dict.fromkeys(names))

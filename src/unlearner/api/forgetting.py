@@ -10,7 +10,7 @@ from unlearner.data.records import Columns
 from unlearner.pipeline.config import RunConfig
 from unlearner.pipeline.request import read_request
 from unlearner.pipeline.results import Plan, Result
-from unlearner.targets.base import Depth, Names, Paths, Where
+from unlearner.targets.base import Depth, Names, Paths, Where, as_list
 
 if TYPE_CHECKING:
     from unlearner.methods import Method
@@ -145,7 +145,7 @@ def forget(
         RunError: If the work started and failed.
     """
     _require_known("forget", options, ForgetOptions)
-    given = {"names": [*_listed(names), *more_names], "original": model, "out": out}
+    given = {"names": [*as_list(names), *more_names], "original": model, "out": out}
     config = RunConfig.of({**given, **options}, trains=True, audits=audit or dry_run)
     progress = options.get("progress") or Progress()
     request = read_request(config, progress)
@@ -189,7 +189,7 @@ def audit(
         cache: A folder in which to store the original's results, or True for the usual one.
     """
     _require_known("audit", options, AuditOptions)
-    given = {"names": [*_listed(names), *more_names], "tasks": _listed(tasks), "out": out}
+    given = {"names": [*as_list(names), *more_names], "tasks": as_list(tasks), "out": out}
     models = {"new": model, "original": original}
     config = RunConfig.of({**given, **models, **options}, trains=False, audits=True)
     progress = options.get("progress") or Progress()
@@ -205,7 +205,3 @@ def _require_known(function: str, options: Mapping[str, Any], declared: type) ->
     """Python does not check `**options` against its `TypedDict`."""
     if unknown := options.keys() - declared.__annotations__:
         raise TypeError(f"{function}() got an unexpected keyword argument {min(unknown)!r}")
-
-
-def _listed(names: Names) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)

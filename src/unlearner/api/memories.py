@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from unlearner.core.digests import digest
 from unlearner.core.errors import InputError
-from unlearner.core.files import replacing
+from unlearner.core.files import write_atomically
 from unlearner.core.hardware import Hardware
 from unlearner.core.progress import Progress
 from unlearner.memory import Memory, Receipt
@@ -174,5 +174,4 @@ def _conclude(store: Memory, workspace: Workspace, saved: _MemoryFile) -> Memory
 
 
 def _save(workspace: Workspace, saved: _MemoryFile) -> None:
-    with replacing(workspace.out / MEMORY_FILE) as draft:
-        draft.write_text(saved.model_dump_json(indent=2), encoding="utf-8")
+    write_atomically(workspace.out / MEMORY_FILE, saved.model_dump_json(indent=2))

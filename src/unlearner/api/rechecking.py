@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 from unlearner.core.errors import InputError
 from unlearner.core.hardware import Hardware
 from unlearner.core.progress import Progress
+from unlearner.core.wording import counted
 from unlearner.data.interface import Interface
 from unlearner.data.probes import Probe
 from unlearner.output.ledger import Ledger
 from unlearner.output.stored_probes import StoredProbes
-from unlearner.report.formatting import counted
 
 if TYPE_CHECKING:
     from unlearner.models import ModelLike

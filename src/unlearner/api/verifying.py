@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from unlearner.core.errors import InputError
+from unlearner.core.errors import InputError, reporting_os_errors
 from unlearner.models.served.llama_server import parts
 from unlearner.output import inventory
 from unlearner.output.inventory import Differences
@@ -56,10 +56,8 @@ def verify(
     if listed.end_tokens and not listed.files.keys() & {"config.json", "adapter_config.json"}:
         raise InputError("The audited model was passed in memory, so it has no files to compare.")
     given = _model_of(report, folder) if model is None else model
-    try:
+    with reporting_os_errors():
         name, differences = _compare_model(report, given, base)
-    except OSError as error:
-        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
     return Verification(report, name, *differences)
 
 

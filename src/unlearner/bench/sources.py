@@ -10,6 +10,7 @@ from huggingface_hub import hf_hub_download, snapshot_download
 from unlearner.core.cache import cache_folder
 from unlearner.core.errors import InputError
 from unlearner.core.files import replacing
+from unlearner.core.wording import cause
 from unlearner.data.records.reader import read_all_tables
 from unlearner.data.records.table import column_key
 from unlearner.output.inventory import sha256
@@ -95,9 +96,8 @@ class Sources:
             return fetch()
         # The clients raise the errors of their HTTP libraries, which have no common base class.
         except Exception as error:
-            cause = str(error).strip().partition("\n")[0][:200]
             raise InputError(
-                f"{local} could not be downloaded from its publisher ({cause}). "
+                f"{local} could not be downloaded from its publisher ({cause(error)}). "
                 "Check the connection, or give a copy with --data."
             ) from error
 

@@ -10,6 +10,7 @@ from rich.table import Table
 
 from unlearner.cli import options
 from unlearner.cli.terminal import plain, say
+from unlearner.core.wording import counted
 
 if TYPE_CHECKING:
     from unlearner.data.records import Record, RecordSet
@@ -48,8 +49,7 @@ def _print_json(record_set: "RecordSet") -> None:
 
 
 def _print_summary(record_set: "RecordSet") -> None:
-    noun = "record" if len(record_set) == 1 else "records"
-    say(f"{len(record_set):,} {noun}, read as {record_set.layout}.", style="bold")
+    say(f"{counted(len(record_set), 'record')}, read as {record_set.layout}.", style="bold")
     if record_set.encoding:
         say(f"Encoding: {record_set.encoding}")
     for note in record_set.notes:

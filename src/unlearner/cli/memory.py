@@ -12,8 +12,7 @@ from unlearner.cli import options
 from unlearner.cli.options import Json, option, repeatable, single
 from unlearner.cli.progress import showing_progress
 from unlearner.cli.terminal import say
-from unlearner.core.errors import InputError
-from unlearner.core.extras import require_extra
+from unlearner.core.errors import InputError, require_extra
 from unlearner.core.files import parse_unambiguous_json
 
 if TYPE_CHECKING:

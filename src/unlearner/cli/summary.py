@@ -8,11 +8,11 @@ from rich.table import Table
 
 from unlearner.api import Plan, RequestResult, Result
 from unlearner.cli.terminal import WIDTH, paragraph, plain, say, shell_command
+from unlearner.core.wording import counted
 from unlearner.output.ownership import REQUESTS_FOLDER
 from unlearner.report import Verdict
 from unlearner.report.figures import Figure, key_figures
 from unlearner.report.files import HTML_NAME
-from unlearner.report.formatting import counted
 from unlearner.report.schema import UNRESOLVED
 from unlearner.report.wording import advice, meaning, taken_for, weights_attack
 

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from unlearner._version import __version__
 from unlearner.core.digests import digest
 from unlearner.core.errors import InputError
-from unlearner.core.files import PRIVATE_FOLDER, replacing
+from unlearner.core.files import PRIVATE_FOLDER, write_atomically
 
 T = TypeVar("T")
 
@@ -60,6 +60,5 @@ class Cache:
             return adapter.validate_json(path.read_bytes())
         except (FileNotFoundError, ValidationError):
             value = compute()
-        with replacing(path) as draft:
-            draft.write_bytes(adapter.dump_json(value))
+        write_atomically(path, adapter.dump_json(value).decode())
         return value

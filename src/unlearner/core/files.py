@@ -45,6 +45,12 @@ def replacing(path: Path, *, overwrite: bool = True) -> Iterator[Path]:
             _publish_as_new(draft, path)
 
 
+def write_atomically(path: Path, text: str, *, overwrite: bool = True) -> None:
+    """Write a private UTF-8 file in one step. See `replacing`."""
+    with replacing(path, overwrite=overwrite) as draft:
+        draft.write_bytes(text.encode())
+
+
 def require_new_file(path: Path, *, overwrite: bool) -> None:
     """Raise `InputError` unless the path can be written.
 

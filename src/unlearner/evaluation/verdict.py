@@ -10,6 +10,7 @@ from statistics import fmean
 from typing import Any
 
 from unlearner.core.text import keys
+from unlearner.core.wording import counted
 from unlearner.data.interface import Ending
 from unlearner.data.probes import ProbeSet
 from unlearner.evaluation import likelihood
@@ -23,7 +24,6 @@ from unlearner.evaluation.base import EvalResult
 from unlearner.evaluation.statistics import sample_size_needed
 from unlearner.evaluation.tallies import MAX_REMAINING, Margin, share_answered, tally
 from unlearner.report.figures import check_figure
-from unlearner.report.formatting import counted
 from unlearner.report.schema import LARGE_MISS, TOLERANCE, CheckResult, Findings, Label, Verdict
 
 FEW_PROBES = "few-probes"

@@ -13,7 +13,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from unlearner.core.errors import InputError, RunError
+from unlearner.core.errors import InputError, RunError, reporting_os_errors
+from unlearner.core.files import PRIVATE_FILE
 from unlearner.core.names import same_label
 from unlearner.memory import items
 
@@ -237,10 +238,8 @@ def _make_private(store: Path, *, is_new: bool) -> None:
 def _create(path: Path, *, is_allowed: bool) -> None:
     if path.is_dir() or not is_allowed:
         raise InputError(f"{path} is a folder." if path.is_dir() else f"{path}: no such file.")
-    try:
+    with reporting_os_errors(f"Cannot create {path}"):
         path.parent.mkdir(parents=True, exist_ok=True)
         # SQLite gives its other files the same permissions.
         with suppress(FileExistsError):
-            path.touch(0o600, exist_ok=False)
-    except OSError as error:
-        raise InputError(f"Cannot create {path}: {error.strerror}.") from error
+            path.touch(PRIVATE_FILE, exist_ok=False)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from unlearner.core.files import PRIVATE_FILE
 from unlearner.memory.database import new_id
 
 
@@ -18,7 +19,7 @@ def new_request(store: Path) -> Iterator[str]:
     """Yield the id of a new request, which other processes do not touch until the block ends."""
     request = new_id()
     path = store.with_name(f"{store.name}-{request}.lock")
-    lock = FileLock(path, mode=0o600)
+    lock = FileLock(path, mode=PRIVATE_FILE)
     # On a full disk the request goes ahead without a lock. Its stages are safe to run twice.
     with suppress(OSError):
         lock.acquire()
@@ -36,7 +37,7 @@ def in_progress(store: Path) -> set[str]:
     for path in store.parent.glob(f"{glob.escape(store.name)}-{'[0-9a-f]' * 16}.lock"):
         with suppress(OSError):
             try:
-                FileLock(path, timeout=0, mode=0o600).acquire().lock.release()
+                FileLock(path, timeout=0, mode=PRIVATE_FILE).acquire().lock.release()
             except Timeout:
                 requests.add(path.stem.rpartition("-")[2])
             else:

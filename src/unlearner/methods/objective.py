@@ -7,8 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor
 
-from unlearner.core.errors import InputError
-from unlearner.core.extras import require_extra
+from unlearner.core.errors import InputError, require_extra
 from unlearner.data.example import Example
 from unlearner.data.training import TargetKind, TrainingData
 from unlearner.methods.base import RunConditions, Trained

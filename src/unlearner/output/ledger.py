@@ -20,8 +20,8 @@ from typing import TYPE_CHECKING
 from filelock import FileLock
 from pydantic import BaseModel, Field
 
-from unlearner.core.errors import InputError
-from unlearner.core.files import PRIVATE_FILE, parse_unambiguous_json, replacing
+from unlearner.core.errors import InputError, reporting_os_errors
+from unlearner.core.files import PRIVATE_FILE, parse_unambiguous_json, write_atomically
 from unlearner.core.progress import Progress
 from unlearner.output.stored_probes import StoredProbes
 
@@ -198,11 +198,9 @@ class Ledger:
 
     @contextmanager
     def _opened(self) -> Iterator[tuple[_Key, list[LedgerEntry]]]:
-        try:
-            with FileLock(self.files[2], mode=PRIVATE_FILE):
-                yield self._read()
-        except OSError as error:
-            raise InputError(f"Cannot use the ledger {self.path}: {error.strerror}.") from error
+        lock = FileLock(self.files[2], mode=PRIVATE_FILE)
+        with reporting_os_errors(f"Cannot use the ledger {self.path}"), lock:
+            yield self._read()
 
     def _read(self) -> tuple[_Key, list[LedgerEntry]]:
         lines = self.path.read_bytes().split(b"\n") if self.path.exists() else []
@@ -241,5 +239,4 @@ def _seal(key: _Key, previous: str, entry: LedgerEntry) -> str:
 
 
 def _write(path: Path, lines: Iterable[BaseModel]) -> None:
-    with replacing(path) as draft:
-        draft.write_text("".join(f"{line.model_dump_json()}\n" for line in lines), encoding="utf-8")
+    write_atomically(path, "".join(f"{line.model_dump_json()}\n" for line in lines))

@@ -8,8 +8,9 @@ import re
 from pathlib import Path
 
 from unlearner.core.companions import is_companion
-from unlearner.core.errors import InputError
+from unlearner.core.errors import InputError, reporting_os_errors
 from unlearner.core.files import DRAFT
+from unlearner.core.wording import first_few
 from unlearner.output import inventory
 from unlearner.output.inventory import entries, is_plain_file, is_plain_folder
 from unlearner.report import Report, read_report
@@ -35,8 +36,6 @@ _FINE_TUNE = r"taught-[0-9a-f]{16}"
 _CELL_FILE = re.compile(
     rf"cells/([^/]+-[0-9a-f]{{32}}\.json|{_FINE_TUNE}\.safetensors|{_TEMPORARY})"
 )
-_MOST_NAMED = 5
-"""The most files to name in a message, which should fit on one or two lines."""
 
 
 def foreign_in_result(out: Path) -> list[str]:
@@ -98,10 +97,8 @@ def foreign_in_benchmark(out: Path) -> list[str]:
 def require_own_benchmark(out: Path, *, only_results: bool = False) -> None:
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} already exists, and is a file. Choose another output folder.")
-    try:
+    with reporting_os_errors():
         foreign = foreign_in_benchmark(out) if out.exists() else []
-    except OSError as error:
-        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
     if only_results:
         foreign = [name for name in foreign if name in (RESULTS_NAME, "results.html")]
     if foreign:
@@ -109,11 +106,6 @@ def require_own_benchmark(out: Path, *, only_results: bool = False) -> None:
             f"{out} holds files that `bench` did not write, or that were edited since: "
             f"{first_few(foreign)}. Move them away, or choose another folder."
         )
-
-
-def first_few(names: list[str]) -> str:
-    named, more = ", ".join(names[:_MOST_NAMED]), len(names) - _MOST_NAMED
-    return f"{named} and {more:,} more" if more > 0 else named
 
 
 def _foreign(present: dict[str, Path], ours: set[str]) -> list[str]:

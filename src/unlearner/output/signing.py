@@ -10,8 +10,8 @@ from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from unlearner.core.errors import InputError
-from unlearner.core.files import parse_unambiguous_json, replacing
+from unlearner.core.errors import InputError, reporting_os_errors
+from unlearner.core.files import parse_unambiguous_json, write_atomically
 from unlearner.output.inventory import sha256
 from unlearner.output.ownership import RECEIPT_FILE
 from unlearner.report import Report
@@ -72,8 +72,7 @@ def write_receipt(
         "signer": public_part(key),
     }
     signature = base64.b64encode(key.sign(_canonical(body))).decode()
-    with replacing(folder / RECEIPT_FILE) as draft:
-        draft.write_text(json.dumps(body | {"signature": signature}, indent=2), encoding="utf-8")
+    write_atomically(folder / RECEIPT_FILE, json.dumps(body | {"signature": signature}, indent=2))
 
 
 def fault_in_receipt(folder: Path, key: Ed25519PublicKey) -> str:
@@ -102,8 +101,5 @@ def _canonical(body: dict[str, Any]) -> bytes:
 
 
 def _read(path: str | Path) -> bytes:
-    try:
-        with Path(path).expanduser().open("rb") as file:
-            return file.read(_LARGEST_KEY).strip() + b"\n"
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}.") from error
+    with reporting_os_errors(str(path)), Path(path).expanduser().open("rb") as file:
+        return file.read(_LARGEST_KEY).strip() + b"\n"

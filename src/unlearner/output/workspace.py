@@ -14,10 +14,17 @@ from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
 
 from unlearner.core.digests import salted_hash
-from unlearner.core.errors import InputError, LostProcess, RunError
-from unlearner.core.files import PRIVATE_FILE, flush, make_private_folder, real_path, replacing
+from unlearner.core.errors import InputError, LostProcess, RunError, reporting_os_errors
+from unlearner.core.files import (
+    PRIVATE_FILE,
+    flush,
+    make_private_folder,
+    real_path,
+    write_atomically,
+)
+from unlearner.core.wording import first_few
 from unlearner.output import inventory, ownership
-from unlearner.output.ownership import FORMAT_KEY, LOCK_FILE, REQUEST_FILE, first_few
+from unlearner.output.ownership import FORMAT_KEY, LOCK_FILE, REQUEST_FILE
 from unlearner.report import Report, read_report
 from unlearner.report.files import HTML_NAME, JSON_NAME
 
@@ -112,8 +119,7 @@ class Workspace:
     def remember(self, name: str, value: T) -> T:
         path = self.folder / f"{name}.json"
         assert re.fullmatch(ownership.SAVED_VALUE, path.name), "It would never be deleted."
-        with replacing(path) as draft:
-            draft.write_bytes(TypeAdapter(type(value)).dump_json(value))
+        write_atomically(path, TypeAdapter(type(value)).dump_json(value).decode())
         return value
 
     def publish(self) -> None:
@@ -242,11 +248,8 @@ class Workspace:
         self._delete(keeping=r"lock|request\.json")
         if left := sorted(inventory.entries(self.folder).keys() - {LOCK_FILE, REQUEST_FILE}):
             raise InputError(f"Cannot delete {first_few(left)} from {self.folder}.")
-        try:
-            with replacing(record) as draft:
-                draft.write_text(json.dumps(current), encoding="utf-8")
-        except OSError as error:
-            raise RunError(f"Cannot write in {self.folder}: {error.strerror}.") from error
+        with reporting_os_errors(f"Cannot write in {self.folder}", RunError):
+            write_atomically(record, json.dumps(current))
 
     def _restore_previous(self) -> None:
         """Put the earlier result back, if a run stopped between the renames of `publish`."""

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from unlearner.core.digests import salted_hash
-from unlearner.core.files import replacing
+from unlearner.core.files import write_atomically
 from unlearner.core.folding import as_name
 from unlearner.output import signing
 from unlearner.output.inventory import sha256
@@ -35,14 +35,10 @@ def write_details(state: RunState, whole: Report) -> None:
     output = state.config.output
     if output.details is not None:
         path = Path(output.details).expanduser()
-        text = (
-            whole.model_dump_json(indent=2)
-            if path.suffix.lower() == ".json"
-            else render_page(whole)
-        )
+        is_json = path.suffix.lower() == ".json"
+        text = whole.model_dump_json(indent=2) if is_json else render_page(whole)
         path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path, overwrite=output.overwrite or output.resume) as draft:
-            draft.write_bytes(text.encode())
+        write_atomically(path, text, overwrite=output.overwrite or output.resume)
 
 
 def record_request(state: RunState) -> list[int]:

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from unlearner.core.wording import counted
 from unlearner.output.ownership import REQUESTS_FOLDER
 from unlearner.report import Report, read_report
 from unlearner.report.files import HTML_NAME
-from unlearner.report.formatting import counted
 from unlearner.report.page import render
 from unlearner.report.wording import taken_for
 

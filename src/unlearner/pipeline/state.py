@@ -17,7 +17,7 @@ from unlearner.output.workspace import Workspace
 from unlearner.pipeline.config import RunConfig
 from unlearner.pipeline.journal import Journal
 from unlearner.report import Findings, Report, Verdict
-from unlearner.targets.base import Target, UnlearningData
+from unlearner.targets.base import Target, UnlearningData, as_list
 from unlearner.training.trainer import Outcome
 
 T = TypeVar("T")
@@ -82,7 +82,7 @@ class RunState:
     def names(self) -> list[str]:
         """Every name and id of the people or subjects to forget, including a batch's."""
         spec = self.config.target
-        given = [[n] if isinstance(n, str) else n for n in (spec.names, spec.alias, spec.id)]
+        given = map(as_list, (spec.names, spec.alias, spec.id))
         listed = [(*request.names, *request.ids) for request in self.target.requests]
         return list(chain(*given, *listed))
 

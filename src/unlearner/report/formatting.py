@@ -35,10 +35,6 @@ def percent(fraction: float, limit: float | None = None) -> str:
     return f"{text}%"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
 def number(value: float) -> str:
     if value and not 0.01 <= abs(value) < 1e6:
         return f"{value:.3g}"

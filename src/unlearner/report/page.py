@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from unlearner.core.wording import counted
 from unlearner.report import figures, wording
-from unlearner.report.formatting import counted, duration, moment, number, percent, setting
+from unlearner.report.formatting import duration, moment, number, percent, setting
 from unlearner.report.plots import plot
 from unlearner.report.schema import CheckResult, Findings, ProbeResult, Report, Verdict
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from pydantic import JsonValue
 
 from unlearner.core.text import mentions
-from unlearner.report.formatting import counted
+from unlearner.core.wording import counted
 from unlearner.report.schema import BASE, WITHHELD, Findings, Fingerprint, Report, RequestSummary
 
 _STANDARD_FILE = re.compile(

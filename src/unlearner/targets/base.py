@@ -25,8 +25,9 @@ Where = str | Iterable[str] | Mapping[str, object]
 Depth = Literal["quick", "full"]
 
 
-def as_list(paths: Paths) -> list[str | Path]:
-    return [paths] if isinstance(paths, str | Path) else list(paths)
+def as_list(given: Names | Paths) -> list[Any]:
+    """The values of an option that takes either one value or several."""
+    return [given] if isinstance(given, str | Path) else list(given)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,6 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
+from unlearner.core.wording import counted
 from unlearner.models.adapters import assign, copied
 from unlearner.training.validation import ValidationScores
 
@@ -76,6 +77,6 @@ class EarlyStopping:
             self.reason = (
                 f"It ended with {standing.left:.0%} of its validation answers still likely and "
                 f"{standing.retained:.0%} of those to keep intact, "
-                f"after {self.rollbacks} rollback{'s' * (self.rollbacks != 1)}."
+                f"after {counted(self.rollbacks, 'rollback')}."
             )
         return False

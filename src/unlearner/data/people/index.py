@@ -18,6 +18,7 @@ from ahocorasick_rs import BytesAhoCorasick
 from unlearner.core.errors import InputError
 from unlearner.core.folding import word_key
 from unlearner.core.progress import Progress, Tick, silent
+from unlearner.core.wording import quoted
 from unlearner.data.people.documents import passages
 from unlearner.data.people.fields import decoded
 from unlearner.data.people.other_people import find_people
@@ -26,7 +27,6 @@ from unlearner.data.records.files import open_tables
 from unlearner.data.records.layouts.roles import recognise
 from unlearner.data.records.sources import locate
 from unlearner.data.records.table import Cells, Row, Table
-from unlearner.data.records.wording import quoted
 
 _BLOCK_ROWS = 64
 """Small enough that unpacking a block for one row is quick, and large enough to compress well."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from unlearner.core.errors import InputError
+from unlearner.core.wording import listed, quoted
 from unlearner.data.people.index import RowIndex
 from unlearner.data.people.linking import Linker, Steps
 from unlearner.data.people.scanning import Person
@@ -15,7 +16,6 @@ from unlearner.data.records import Columns
 from unlearner.data.records.cells import RowError, cell_text, structure_in
 from unlearner.data.records.reader import read_all_tables
 from unlearner.data.records.table import Row, column_key
-from unlearner.data.records.wording import listed, quoted
 
 _COLUMNS = ("reference", "name", "alias", "id", "secret")
 _PLURALS = {"aliases": "alias", "ids": "id", "secrets": "secret"}

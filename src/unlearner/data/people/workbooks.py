@@ -9,9 +9,9 @@ from typing import Any
 import openpyxl
 from openpyxl.utils import get_column_letter
 
+from unlearner.core.errors import reporting_damage
 from unlearner.core.progress import Progress
 from unlearner.data.people.index import TrainingFile
-from unlearner.data.records.wording import reporting_damage
 
 _CELL_PARTS = re.compile(r"xl/(?:sharedStrings|styles|theme/\w+|worksheets/(?:_rels/)?\w+)\.xml.*")
 

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
+from unlearner.core.wording import quoted
 from unlearner.data.records import limits
-from unlearner.data.records.wording import quoted
 
 _LONE_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _OPENS_STRUCTURE = re.compile(r"""\s*[\[{]\s*[\[\]{("']""")

@@ -7,12 +7,12 @@ from functools import partial
 from pathlib import Path
 
 from unlearner.core.errors import InputError
+from unlearner.core.wording import counted, listed, quoted
 from unlearner.data.behavior import Examples, Group
 from unlearner.data.records.cells import RowError, cell_text
 from unlearner.data.records.reader import read_all_tables
 from unlearner.data.records.record import Columns
 from unlearner.data.records.table import Row, Table, column_key
-from unlearner.data.records.wording import counted, listed, quoted
 
 _TEXTS = ("text", "commenttext", "comment", "sentence", "content", "tweet", "message", "body")
 _LABELS = ("label", "labels", "class", "target", "category")

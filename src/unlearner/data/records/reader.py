@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from unlearner.core.errors import InputError
+from unlearner.core.wording import listed
 from unlearner.data.records import limits
 from unlearner.data.records.files import open_tables
 from unlearner.data.records.layouts.build import build_records
@@ -10,7 +11,6 @@ from unlearner.data.records.record import Columns, Record, RecordSet
 from unlearner.data.records.selection import Selection
 from unlearner.data.records.sources import locate
 from unlearner.data.records.table import Table, adding_encoding_note
-from unlearner.data.records.wording import listed
 
 _DEFAULT_COLUMNS = Columns()
 

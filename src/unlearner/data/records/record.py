@@ -6,8 +6,8 @@ from typing import Literal
 
 from unlearner.core.errors import InputError
 from unlearner.core.folding import as_typed
+from unlearner.core.wording import counted, itemised
 from unlearner.data.records import limits
-from unlearner.data.records.wording import counted, itemised
 
 AnswerFormat = Literal["text", "letter", "from-0", "from-1"]
 

@@ -10,9 +10,9 @@ from unlearner.core.folding import WORD, as_fact, as_name, as_typed, word_key
 from unlearner.core.identifiers import phone_keys
 from unlearner.core.names import same_name
 from unlearner.core.text import keys
+from unlearner.core.wording import counted, listed, quoted
 from unlearner.data.records.cells import ZeroPadded, cell_text, structure_in
 from unlearner.data.records.table import Cells, Table, column_key
-from unlearner.data.records.wording import counted, listed, quoted
 
 Conditions = tuple[tuple[str, str], ...]
 

@@ -5,9 +5,9 @@ import re
 from pathlib import Path, PurePosixPath
 
 from unlearner.core.errors import InputError
+from unlearner.core.wording import cause, listed, quoted
 from unlearner.data.records import limits
 from unlearner.data.records.files import EXCEL, READABLE, TABLES, suffix_of
-from unlearner.data.records.wording import cause, listed, quoted
 
 _METADATA_FILE = re.compile(r"readme|licen[cs]e|dataset_infos?|dataset_dict", re.IGNORECASE)
 _DATASET = re.compile(

@@ -11,10 +11,10 @@ from unlearner.core.defaults import EMBEDDER, JUDGES
 from unlearner.core.digests import digest
 from unlearner.core.errors import InputError
 from unlearner.core.progress import Progress
+from unlearner.core.wording import listed
 from unlearner.data.behavior import Examples
 from unlearner.data.records.examples import meaning, names_behavior, read_examples
 from unlearner.data.records.files import READABLE, suffix_of
-from unlearner.data.records.wording import listed
 from unlearner.models.small_models import Classifier, Embedder
 
 FLAGGED = 0.5

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from unlearner.core.errors import InputError, RunError
-from unlearner.core.extras import require_extra
+from unlearner.core.errors import InputError, RunError, require_extra
 from unlearner.data.probes import ProbeSet
 from unlearner.evaluation.base import Check, EvalResult, Trial, merged
 from unlearner.models import LM

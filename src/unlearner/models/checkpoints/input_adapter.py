@@ -11,10 +11,11 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from unlearner.core.errors import InputError
+from unlearner.core.wording import first_line
 from unlearner.models.architecture import ends, is_multimodal
 from unlearner.models.checkpoints.merging import merged_unchecked, require_mergeable
 from unlearner.models.checkpoints.source import ADAPTER_WEIGHTS, Source
-from unlearner.models.checkpoints.weights import UNREADABLE, first_line, headers, reading
+from unlearner.models.checkpoints.weights import UNREADABLE, headers, reading
 
 PREFIX = "base_model.model."
 

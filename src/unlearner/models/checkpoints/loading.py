@@ -11,8 +11,7 @@ from typing import Any
 import torch
 from transformers import AutoConfig, BitsAndBytesConfig
 
-from unlearner.core.errors import InputError
-from unlearner.core.extras import require_extra
+from unlearner.core.errors import InputError, require_extra
 from unlearner.core.hardware import Hardware
 from unlearner.models.architecture import context_length
 from unlearner.models.budget import Budget, MemoryNeeds, fit

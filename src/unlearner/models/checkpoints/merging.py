@@ -9,8 +9,9 @@ from peft.utils import AuxiliaryTrainingWrapper
 from torch import Tensor, nn
 
 from unlearner.core.errors import InputError
+from unlearner.core.wording import first_line
 from unlearner.models.architecture import ends, text_config
-from unlearner.models.checkpoints.weights import UNREADABLE, first_line
+from unlearner.models.checkpoints.weights import UNREADABLE
 
 _ADAPTED = (BaseTunerLayer, AuxiliaryTrainingWrapper)
 _PROBE_TOKENS = 24

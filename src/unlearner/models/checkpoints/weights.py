@@ -20,9 +20,9 @@ from transformers import (
     PreTrainedModel,
 )
 
-from unlearner.core.errors import InputError
-from unlearner.core.extras import require_extra
+from unlearner.core.errors import InputError, require_extra
 from unlearner.core.hardware import DTYPES
+from unlearner.core.wording import first_line
 from unlearner.models.checkpoints.source import Source, read_json
 
 UNREADABLE = (OSError, ValueError, RuntimeError, KeyError, TypeError, SafetensorError)
@@ -39,10 +39,6 @@ _UNDONE_ON_LOADING = {"fp8": FineGrainedFP8Config, "mxfp4": Mxfp4Config}
 _HALF_TYPES = {"BF16": torch.bfloat16, "F16": torch.float16}
 # Older versions of Transformers saved these constants among the weights.
 _CONSTANTS = ("inv_freq", "masked_bias", "causal_mask", "attn.bias", "attention.bias")
-
-
-def first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0]
 
 
 @contextmanager

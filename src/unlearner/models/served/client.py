@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 import httpx2
 
 from unlearner.core.errors import InputError, RunError
+from unlearner.core.wording import LONGEST_CAUSE
 
 _TRIES = 5
 """With the pauses below, this outlasts a rate limit or a restart of a few seconds."""
@@ -21,8 +22,6 @@ _LONGEST_PAUSE = 60.0
 """In seconds. Rate limits are usually counted by the minute."""
 _TIMEOUT = 600
 """In seconds. A long reply from a server on a CPU takes minutes."""
-_QUOTED_CHARACTERS = 200
-"""Of a server's error message. It can be a whole web page."""
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _WORTH_RETRYING = (408, 409, 429)
@@ -165,7 +164,7 @@ class Client:
 
     def _quoted(self, message: str) -> str:
         masked = message.replace(self._key, "***") if self._key else message
-        return " ".join(masked.split())[:_QUOTED_CHARACTERS]
+        return " ".join(masked.split())[:LONGEST_CAUSE]
 
     def _only_name(self) -> str:
         try:

@@ -14,7 +14,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from unlearner.core.errors import InputError, RunError
+from unlearner.core.errors import InputError, RunError, reporting_os_errors
 
 SLOTS = 8
 """Requests that run at once. More gain little, and each needs a key-value cache of its own."""
@@ -38,11 +38,8 @@ def parts(file: Path) -> list[Path]:
 
 def require_servable(file: Path) -> None:
     for part in parts(file):
-        try:
-            with part.open("rb") as opened:
-                is_gguf = opened.read(4) == b"GGUF"
-        except OSError as error:
-            raise InputError(f"{part}: {error.strerror}.") from error
+        with reporting_os_errors(str(part)), part.open("rb") as opened:
+            is_gguf = opened.read(4) == b"GGUF"
         if not is_gguf:
             raise InputError(f"{part} is not a GGUF file.")
     if not shutil.which(_PROGRAM):

@@ -12,10 +12,10 @@ from typing import Any
 
 import chardet
 
-from unlearner.core.errors import InputError
+from unlearner.core.errors import InputError, reporting_damage
 from unlearner.core.progress import Tick, silent
+from unlearner.core.wording import quoted
 from unlearner.data.records import limits
-from unlearner.data.records.wording import quoted, reporting_damage
 
 _CHUNK_BYTES = 2**18
 """How much of a file is read at a time."""

@@ -16,14 +16,14 @@ from xml.etree import ElementTree
 import xlrd
 from python_calamine import CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
 
-from unlearner.core.errors import InputError
+from unlearner.core.errors import InputError, reporting_damage
+from unlearner.core.wording import listed, quoted
 from unlearner.data.records import limits
 from unlearner.data.records.cells import Unreadable, ZeroPadded, is_blank, number_text
 from unlearner.data.records.formats.grid import GridRow, find_header, grid_table
 from unlearner.data.records.layouts.roles import recognise
 from unlearner.data.records.record import Columns
 from unlearner.data.records.table import Table
-from unlearner.data.records.wording import listed, quoted, reporting_damage
 
 EVERY_SHEET = "*"
 

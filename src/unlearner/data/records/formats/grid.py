@@ -8,12 +8,12 @@ from statistics import median_high
 from typing import Any, NamedTuple
 
 from unlearner.core.errors import InputError
+from unlearner.core.wording import counted, quoted
 from unlearner.data.records import limits
 from unlearner.data.records.cells import is_blank, number_text
 from unlearner.data.records.layouts.roles import recognise
 from unlearner.data.records.record import Columns
 from unlearner.data.records.table import Row, Table, column_key
-from unlearner.data.records.wording import counted, quoted
 
 _LOOKS_LIKE_DATA = re.compile(r"@|\d{3}|^[\d.,-]+$")
 

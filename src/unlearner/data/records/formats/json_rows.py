@@ -7,6 +7,7 @@ from itertools import chain, islice
 from typing import Any
 
 from unlearner.core.errors import InputError
+from unlearner.core.wording import listed, quoted
 from unlearner.data.records import limits
 from unlearner.data.records.cells import JsonNumber, depth, is_blank
 from unlearner.data.records.formats.decoding import TextFile
@@ -15,7 +16,6 @@ from unlearner.data.records.layouts.messages import is_chat, messages_in
 from unlearner.data.records.layouts.roles import Roles, recognise
 from unlearner.data.records.record import Columns
 from unlearner.data.records.table import Row, Table, column_key
-from unlearner.data.records.wording import listed, quoted
 
 JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
 _VALUE_START = re.compile(r"[^\s,\ufeff]")

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from unlearner.core.errors import reporting_damage
 from unlearner.core.progress import Tick
 from unlearner.data.records import limits
 from unlearner.data.records.formats.decoding import BinaryFile
 from unlearner.data.records.record import Columns
 from unlearner.data.records.table import Row, Table
-from unlearner.data.records.wording import reporting_damage
 
 _BATCH_ROWS = 256
 """Small, because the size of dictionary-encoded values is unknown until they are decoded."""

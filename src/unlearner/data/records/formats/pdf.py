@@ -5,10 +5,10 @@ import logging
 
 from pypdf import PdfReader
 
-from unlearner.core.errors import InputError
+from unlearner.core.errors import InputError, reporting_damage
+from unlearner.core.wording import listed
 from unlearner.data.records import limits
 from unlearner.data.records.table import Row, Table, document
-from unlearner.data.records.wording import listed, reporting_damage
 
 # Without a handler, every quirk that pypdf repairs is printed to the terminal.
 logging.getLogger("pypdf").addHandler(logging.NullHandler())

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cache
 
 from unlearner.core.errors import InputError
+from unlearner.core.wording import counted, itemised, listed
 from unlearner.data.records.cells import RowError, Unreadable, is_blank
 from unlearner.data.records.layouts.choices import ChoiceQuestion, read_options, right_options
 from unlearner.data.records.layouts.roles import Roles, UnclearColumnsError, assign_roles, recognise
@@ -12,7 +13,6 @@ from unlearner.data.records.layouts.row import RowParser
 from unlearner.data.records.record import Columns, Record, RecordSet
 from unlearner.data.records.selection import Selection
 from unlearner.data.records.table import Row, Table, column_key
-from unlearner.data.records.wording import counted, itemised, listed
 
 _NESTED_LISTS = {"paragraphs": "paragraph", "qas": "question"}
 

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 from unlearner.core.errors import InputError
 from unlearner.core.folding import as_typed
+from unlearner.core.wording import counted, itemised, quoted
 from unlearner.data.records.cells import RowError, cell_structure, cell_text, is_blank
 from unlearner.data.records.record import AnswerFormat
-from unlearner.data.records.wording import counted, itemised, quoted
 
 _NUMBER = re.compile(r"(\d{1,6})(?:[.,]0+)?")
 _LETTER = re.compile(r"(?:(?:option|choice|op)[ _]?)?\(?(\w)(?:[.):]\s*(.*))?", re.DOTALL)

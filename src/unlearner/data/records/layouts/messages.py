@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from unlearner.core.folding import as_typed
+from unlearner.core.wording import quoted
 from unlearner.data.records import limits
 from unlearner.data.records.cells import JsonNumber, RowError, cell_text, is_blank, structure_in
 from unlearner.data.records.layouts.turns import SPEAKERS, Speaker, Turn
 from unlearner.data.records.table import column_key
-from unlearner.data.records.wording import quoted
 
 Fields = dict[str, Any]
 Piece = tuple[bool, str]

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from unlearner.core.wording import listed, quoted
 from unlearner.data.records.record import Columns
 from unlearner.data.records.table import column_key
-from unlearner.data.records.wording import listed, quoted
 
 Tiers = Sequence[Sequence[str]]
 """Column keys in order of preference. Two matches in one tier are ambiguous."""

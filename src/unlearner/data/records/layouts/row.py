@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
+from unlearner.core.wording import quoted
 from unlearner.data.records.cells import RowError, cell_text, is_blank, structure_in
 from unlearner.data.records.layouts.messages import content_text, messages_in, read_turns
 from unlearner.data.records.layouts.rendered import awaits_reply, rendered_turns
@@ -12,7 +13,6 @@ from unlearner.data.records.layouts.roles import ANSWER_LISTS, REJECTED, Roles
 from unlearner.data.records.layouts.turns import Turn, turn_records
 from unlearner.data.records.record import Record
 from unlearner.data.records.table import Cells, Table
-from unlearner.data.records.wording import quoted
 
 _MOST_TURNS_IN_ONE_CHAT = 40
 """A rendered text with more turns is treated as many conversations, one for each exchange."""
