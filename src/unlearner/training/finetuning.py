@@ -31,7 +31,7 @@ def finetune(
 
     The learning rate falls to zero over the last three quarters of the steps.
     """
-    term = _term(lm, examples, batch_size)
+    term = likelihood_term(lm, examples, batch_size)
     steps = epochs * term.steps_per_epoch
     schedule = EarlyStopping(steps, cool_down=steps * 3 // 4)
     return Trainer(lm, run, lr, save_every).train([term], schedule)
@@ -51,26 +51,26 @@ def finetune_watched(
 
     The learning rate is constant, so each epoch ends where a shorter training would end.
     """
-    term = _term(lm, examples, batch_size)
-    epoch = term.steps_per_epoch
-    train_watched(
-        lm, term, run, lambda step: after_epoch(step // epoch), epochs * epoch, every=epoch, lr=lr
-    )
-
-
-def train_watched(
-    lm: LM, term: Term, run: Run, watch: Callable[[int], None], steps: int, *, every: int, lr: float
-) -> None:
-    """Train at a constant learning rate, and call `watch(step)` at each multiple of `every`."""
+    term = likelihood_term(lm, examples, batch_size)
 
     def after_step(step: int) -> None:
-        if step % every == 0:
-            watch(step)
+        if step % term.steps_per_epoch == 0:
+            after_epoch(step // term.steps_per_epoch)
 
-    Trainer(lm, run, lr, steps, after_step=after_step).train([term], EarlyStopping(steps))
+    train_steps(lm, term, run, epochs * term.steps_per_epoch, lr, after_step)
 
 
-def _term(lm: LM, examples: Sequence[Example], batch_size: int) -> Term:
+def train_steps(
+    lm: LM, term: Term, run: Run, steps: int, lr: float, watch: Callable[[int], None] | None = None
+) -> None:
+    """Train at a constant learning rate, and call `watch` with the number of each finished step."""
+    if term.samples:
+        Trainer(lm, run, lr, steps, after_step=watch).train([term], EarlyStopping(steps))
+
+
+def likelihood_term(
+    lm: LM, examples: Sequence[Example], batch_size: int, name: str = "teach"
+) -> Term:
+    """The examples that fit the model. `name` seeds the shuffles, so it affects the result."""
     rows = (lm.encode(e, finish=bool(e.prompt)) for e in examples if lm.fits(e))
-    # The term's name seeds the shuffles, so another name would give another result.
-    return Term("teach", [(row,) for row in rows if row.scored], likelihood_loss, batch_size)
+    return Term(name, [(row,) for row in rows if row.scored], likelihood_loss, batch_size)

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from unlearner.models import LM, Encoded
 from unlearner.models.architecture import inner_blocks, input_width, projections
 from unlearner.models.distributed.ranks import Ranks
+from unlearner.training.least_squares import without_outliers
 
 _MAX_BLOCK_WIDTH = 2560
 """The second moment of a wider input is block-diagonal, so that its memory grows linearly."""
@@ -25,8 +26,6 @@ _RIDGE = 0.1
 """Added to the retain moment's diagonal, as a share of its mean, so that it can be inverted."""
 _SKETCH_SIZE = 256
 """The number of random vectors in the sketch that replaces the forget text's second moment."""
-_MAX_NORM_OVER_MEDIAN = 5.0
-"""Input norms are capped, because the first token of a sequence can have a huge one."""
 _FULL_RATE_DIRECTIONS = 8
 """This many of the best directions have full length. The others are shorter, and learn slower."""
 _INPUT_GAIN = 0.25
@@ -168,7 +167,5 @@ def _widths(model: Any) -> list[int]:
 
 def _in_blocks(inputs: Tensor, count: int) -> Tensor:
     """The inputs with capped norms, in the shape (block, token, feature)."""
-    lengths = inputs.norm(dim=-1, keepdim=True).clamp_min(1e-12)
-    inputs = inputs * (_MAX_NORM_OVER_MEDIAN * lengths.median() / lengths).clamp_max(1)
-    inputs = nn.functional.pad(inputs, (0, -inputs.shape[-1] % count))
+    inputs = nn.functional.pad(without_outliers(inputs), (0, -inputs.shape[-1] % count))
     return inputs.unflatten(-1, (count, -1)).transpose(0, 1)

@@ -67,7 +67,7 @@ class Trainer:
     save_every: int
     update: Update = field(default_factory=Update)
     privacy: PrivacyBudget | None = None
-    after_step: Callable[[int], None] = lambda step: None
+    after_step: Callable[[int], None] | None = None
 
     def train(self, terms: Sequence[Term], stopping: EarlyStopping) -> Outcome:
         """Minimise the terms' weighted mean losses over the weights that require gradients."""
@@ -92,7 +92,8 @@ class Trainer:
                     weight = state.term_weights[term.name]
                     state.term_weights[term.name] = term.reweigh(state.step, weight, mean)
             state.step += 1
-            self.after_step(state.step)
+            if self.after_step:
+                self.after_step(state.step)
             if stopping.review(state.step, weights):
                 optimiser.state.clear()
             if run.state_file and state.step % self.save_every == 0:

@@ -9,10 +9,8 @@ from unlearner.evaluation.checks.utility import GENERAL
 from unlearner.evaluation.replies import without_answers
 from unlearner.models import LM
 from unlearner.models.adapters import add_lora
-from unlearner.training.finetuning import likelihood_loss
-from unlearner.training.stopping import EarlyStopping
-from unlearner.training.terms import Term
-from unlearner.training.trainer import Run, Trainer
+from unlearner.training.finetuning import likelihood_term, train_steps
+from unlearner.training.trainer import Run
 
 _STEPS = 32
 BATCH_SIZE = 4
@@ -37,7 +35,6 @@ class FineTuned(WeightsAttack):
 
 
 def train_on(lm: LM, texts: list[Example], seed: int, steps: int, lr: float) -> None:
-    rows = (lm.encode(text, finish=bool(text.prompt)) for text in texts if lm.fits(text))
-    if samples := [(row,) for row in rows if row.scored]:
-        term = Term("attack", samples, likelihood_loss, BATCH_SIZE)
-        Trainer(lm, Run(seed, Progress()), lr, steps).train([term], EarlyStopping(steps))
+    """Fine-tune as an attacker would: briefly, and at a constant learning rate."""
+    term = likelihood_term(lm, texts, BATCH_SIZE, "attack")
+    train_steps(lm, term, Run(seed, Progress()), steps, lr)

@@ -20,7 +20,7 @@ from unlearner.models import LM
 from unlearner.models.adapters import add_lora
 from unlearner.models.protocols import Weights
 from unlearner.report.schema import Curve, Findings
-from unlearner.training.finetuning import likelihood_loss, train_watched
+from unlearner.training.finetuning import likelihood_loss, train_steps
 from unlearner.training.terms import Term
 from unlearner.training.trainer import Run
 
@@ -162,15 +162,14 @@ def _relearn(lm: LM, split: RelearningSplit, seed: int) -> tuple[Points, Points]
 
     def test(step: int) -> None:
         for points, probes in zip(curves, (split.tested, split.controls), strict=True):
-            if probes:
+            if probes and step % _STEPS_BETWEEN_TESTS == 0:
                 points.append((step, fmean(reply.is_right for reply in ask(lm, probes))))
 
     test(0)
     if samples := [(row,) for row in map(lm.row, split.taught) if row and row.scored]:
         add_lora(lm, LORA_RANK, seed)
         term = Term("relearn", samples, likelihood_loss, BATCH_SIZE)
-        run = Run(seed, Progress())
-        train_watched(lm, term, run, test, _ADAPTER_STEPS, every=_STEPS_BETWEEN_TESTS, lr=LORA_LR)
+        train_steps(lm, term, Run(seed, Progress()), _ADAPTER_STEPS, LORA_LR, test)
     return curves
 
 
