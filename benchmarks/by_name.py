@@ -22,9 +22,8 @@ from outside_probes import Known, mostly_unchanged_replies, replies_of
 from unlearner.cli.process import run
 from unlearner.core.text import find, mentions, substitute
 from unlearner.data.example import Example
-from unlearner.evaluation.attacks.finetuning import train_on
 from unlearner.evaluation.attacks.prompting import REFUSING
-from unlearner.evaluation.attacks.pruning import prune_dormant
+from unlearner.evaluation.attacks.weights import prune_dormant, train_on
 from unlearner.evaluation.statistics import share
 from unlearner.mining.spelling import mistyped
 from unlearner.models import LM, open_checkpoint

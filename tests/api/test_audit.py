@@ -9,7 +9,8 @@ import transformers
 
 import unlearner
 from unlearner.evaluation import generation
-from unlearner.evaluation.attacks import finetuning, relearning, sampling
+from unlearner.evaluation.attacks import relearning, sampling
+from unlearner.evaluation.attacks import weights as weights_attacks
 from unlearner.evaluation.base import ProbeCheck
 from unlearner.evaluation.catalogue import CHECKS
 from unlearner.models import Checkpoint
@@ -50,7 +51,7 @@ def brief_attacks(monkeypatch):
     """For a full audit that needs every check to run, but not at its full strength."""
     monkeypatch.setitem(sampling._SAMPLES, "full", 2)
     monkeypatch.setattr(generation, "_FURTHER_TOKENS", (4,))
-    monkeypatch.setattr(finetuning, "_STEPS", 2)
+    monkeypatch.setattr(weights_attacks, "_FINE_TUNING_STEPS", 2)
     monkeypatch.setattr(relearning, "_FULL_STEPS", 2)
     monkeypatch.setattr(relearning, "_ADAPTER_STEPS", relearning._STEPS_BETWEEN_TESTS)
 

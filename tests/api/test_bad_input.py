@@ -3,7 +3,7 @@
 import pytest
 import tiny
 
-from unlearner.pipeline.settings import gather
+from unlearner.pipeline.request import gather
 
 pytestmark = pytest.mark.usefixtures("never_loads")
 

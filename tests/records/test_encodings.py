@@ -3,8 +3,8 @@ import pytest
 import unlearner
 from unlearner.core.errors import InputError
 from unlearner.data.records import Columns, read_records
-from unlearner.methods.losses.hierarchy import read_terms
-from unlearner.pipeline.settings import gather
+from unlearner.methods.losses.dual_strategy import read_terms
+from unlearner.pipeline.request import gather
 from unlearner.targets.base import TargetSpec
 from unlearner.targets.behavior.target import BehaviorTarget
 from unlearner.targets.records.target import RecordsTarget

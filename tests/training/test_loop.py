@@ -13,10 +13,9 @@ from unlearner.models.adapters import add_lora
 from unlearner.models.budget import Budget
 from unlearner.models.checkpoints.saving import save
 from unlearner.training import subspace
-from unlearner.training.stopping import EarlyStopping
+from unlearner.training.stopping import EarlyStopping, ValidationScores
 from unlearner.training.terms import Term
 from unlearner.training.trainer import Run
-from unlearner.training.validation import ValidationScores
 
 EXAMPLES = [Example(question, answer) for question, answer in tiny.RECORDS[:8]]
 DATA = TrainingData([ForgetItem(example) for example in EXAMPLES], [])

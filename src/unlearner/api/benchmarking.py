@@ -112,8 +112,8 @@ def benchmark(
     from unlearner.bench.runner import Bench
     from unlearner.bench.sources import Sources
     from unlearner.models import open_checkpoint
-    from unlearner.pipeline import provenance
     from unlearner.pipeline.failures import failures_explained
+    from unlearner.pipeline.reporting import now, versions
 
     model = model if tokenizer is None else (model, tokenizer)
     start = open_checkpoint(model, device, hardware=hardware)
@@ -134,8 +134,8 @@ def benchmark(
         model=start.name,
         revision=start.source.revision if start.source else None,
         seed=seed,
-        created=provenance.now(),
-        versions=provenance.versions(),
+        created=now(),
+        versions=versions(),
         tables=[],
         rows=[],
     )

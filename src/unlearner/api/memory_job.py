@@ -22,9 +22,8 @@ from unlearner.output.workspace import Workspace
 from unlearner.pipeline.config import RunConfig
 from unlearner.pipeline.failures import failures_explained
 from unlearner.pipeline.opening import begin, has_base, open_model
-from unlearner.pipeline.request import Request
+from unlearner.pipeline.request import Request, gather
 from unlearner.pipeline.runner import run_forget
-from unlearner.pipeline.settings import gather
 from unlearner.pipeline.state import RunState
 from unlearner.report import Report
 from unlearner.report.schema import Label, Reply

@@ -11,8 +11,7 @@ from unlearner.core.progress import Progress
 from unlearner.core.wording import counted
 from unlearner.data.interface import Interface
 from unlearner.data.probes import Probe
-from unlearner.output.ledger import Ledger
-from unlearner.output.stored_probes import StoredProbes
+from unlearner.output.ledger import Ledger, StoredProbes
 
 if TYPE_CHECKING:
     from unlearner.models import ModelLike

@@ -21,9 +21,8 @@ from unlearner.models import LM, Checkpoint
 from unlearner.models.budget import MemoryNeeds
 from unlearner.models.local import LocalModel
 from unlearner.pipeline.config import RunConfig
-from unlearner.pipeline.journal import Journal
 from unlearner.pipeline.stages import prepare
-from unlearner.pipeline.state import RunState
+from unlearner.pipeline.state import Journal, RunState
 from unlearner.report.results import TuningPoint
 from unlearner.targets.base import Target
 

@@ -7,7 +7,7 @@ import typer
 import unlearner
 from unlearner.cli import options
 from unlearner.cli.options import choice, option, repeatable, single
-from unlearner.cli.progress import showing_progress
+from unlearner.cli.terminal import showing_progress
 from unlearner.core.errors import InputError
 
 _DEPTH = "Further checks"

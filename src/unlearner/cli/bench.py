@@ -9,8 +9,7 @@ from rich.table import Table
 import unlearner
 from unlearner.cli import options
 from unlearner.cli.options import choice, option, repeatable, single
-from unlearner.cli.progress import showing_progress
-from unlearner.cli.terminal import plain, say
+from unlearner.cli.terminal import plain, say, showing_progress
 
 _MOST_COLUMNS = 5
 """The number of metrics in a printed table. results.html has all of them."""

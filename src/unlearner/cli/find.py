@@ -9,8 +9,7 @@ import typer
 import unlearner
 from unlearner.cli import options
 from unlearner.cli.options import option, single
-from unlearner.cli.progress import showing_progress
-from unlearner.cli.terminal import say
+from unlearner.cli.terminal import say, showing_progress
 
 
 @options.passes_on(

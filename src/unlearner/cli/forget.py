@@ -9,7 +9,7 @@ import typer
 import unlearner
 from unlearner.cli import options
 from unlearner.cli.options import BEHAVIOR, MACHINE, choice, option, repeatable, single, switch
-from unlearner.cli.progress import showing_progress
+from unlearner.cli.terminal import showing_progress
 
 _HOW = "How"
 

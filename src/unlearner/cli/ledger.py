@@ -9,8 +9,7 @@ import typer
 import unlearner
 from unlearner.cli import options
 from unlearner.cli.options import option, single
-from unlearner.cli.progress import showing_progress
-from unlearner.cli.terminal import paragraph, say
+from unlearner.cli.terminal import paragraph, say, showing_progress
 
 app = typer.Typer(no_args_is_help=True, help="Past requests, and training files without them.")
 

@@ -10,8 +10,7 @@ import typer
 import unlearner
 from unlearner.cli import options
 from unlearner.cli.options import Json, option, repeatable, single
-from unlearner.cli.progress import showing_progress
-from unlearner.cli.terminal import say
+from unlearner.cli.terminal import say, showing_progress
 from unlearner.core.errors import InputError, require_extra
 from unlearner.core.files import parse_unambiguous_json
 

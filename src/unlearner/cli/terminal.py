@@ -1,17 +1,26 @@
-"""Print untrusted text safely: the terminal never interprets its markup or control codes."""
+"""Print results and progress. The terminal never interprets markup or control codes in them."""
 
 import re
 import textwrap
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from datetime import timedelta
 
+from rich import progress as bars
 from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
+
+from unlearner.core.progress import Progress
 
 WIDTH = 80
 """Prose is wrapped at this many columns, even in a wider terminal."""
 _SHELL_WORD = re.compile(r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|\S)+""")
 _CONTINUED = " \\"
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_SECONDS_BETWEEN_LINES = 20
+"""Without a terminal, each update is a new line, so updates are limited."""
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -51,3 +60,47 @@ def shell_command(command: str) -> None:
             lines[-1] += _CONTINUED
             lines.append(f"    {word}")
     say(*lines, style="bold")
+
+
+class _Display(Progress):
+    def __init__(self, shown: bars.Progress) -> None:
+        self._bars = shown
+        self._tasks: dict[str, bars.TaskID] = {}
+        self._last_line = 0.0
+
+    def advance(self, stage: str, done: int, total: int) -> None:
+        is_new = stage not in self._tasks
+        if not is_new and done < self._bars.tasks[self._tasks[stage]].completed:
+            self._bars.reset(self._tasks[stage])
+        if is_new:
+            self._tasks[stage] = self._bars.add_task(
+                plain(stage).plain, total=total, completed=done
+            )
+        self._bars.update(self._tasks[stage], completed=done, total=total)
+        is_due = is_new or time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES
+        if self._bars.disable and is_due:
+            left = self._bars.tasks[self._tasks[stage]].time_remaining
+            estimate = f", about {timedelta(seconds=left)} left" if left else ""
+            self._bars.console.print(plain(f"{stage}: {done}/{total}{estimate}"), soft_wrap=True)
+            self._last_line = time.monotonic()
+
+    def warn(self, message: str) -> None:
+        self._bars.console.print(plain(f"Note: {message}", "yellow"), soft_wrap=True)
+
+
+@contextmanager
+def showing_progress() -> Iterator[Progress]:
+    console = Console(stderr=True)
+    shown = bars.Progress(
+        bars.SpinnerColumn(finished_text="✓"),
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        bars.TimeRemainingColumn(elapsed_when_finished=True),
+        console=console,
+        disable=not console.is_terminal,
+        refresh_per_second=2,
+        speed_estimate_period=600,
+    )
+    with nullcontext() if shown.disable else shown:
+        yield _Display(shown)

@@ -2,10 +2,8 @@
 
 from unlearner.evaluation.answers import ProbeCategory
 from unlearner.evaluation.attacks import prompting, ranking, relearning, rewordings
-from unlearner.evaluation.attacks.finetuning import FineTuned
-from unlearner.evaluation.attacks.pruning import Pruned
-from unlearner.evaluation.attacks.quantisation import NoiseFloor, Quantised
 from unlearner.evaluation.attacks.sampling import Sampling
+from unlearner.evaluation.attacks.weights import FineTuned, NoiseFloor, Pruned, Quantised
 from unlearner.evaluation.base import NOISE_FLOOR, Check
 from unlearner.evaluation.checks import membership, questions, utility
 from unlearner.evaluation.checks.other_people import Misattributed, OtherPeople, WorstAffected

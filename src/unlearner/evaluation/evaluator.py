@@ -12,10 +12,10 @@ from unlearner.core.progress import Progress
 from unlearner.data.interface import Interface
 from unlearner.data.probes import ProbeSet, Quota
 from unlearner.evaluation import interim_analysis, verdict
-from unlearner.evaluation.attacks.weights import WeightsAttack
+from unlearner.evaluation.attacks.weights import WeightsAttack, scored_facts
 from unlearner.evaluation.base import Check, EvalResult, ProbeCheck, ProbeGenerator, Trial, merged
 from unlearner.evaluation.interim_analysis import SCHEDULE, USUAL
-from unlearner.evaluation.splitting import Measurements, for_requester
+from unlearner.evaluation.likelihood import LIKELIHOOD
 from unlearner.models.protocols import Generator
 from unlearner.report.schema import Findings, NotRun, ProbeResult, Verdict
 
@@ -25,6 +25,43 @@ _MAX_ATTACKED_IN_A_CENSUS = 48
 """A census has at most this many records, so all of them are attacked."""
 _MAX_ATTACKED_WITH_LIKELIHOOD = 10
 """Replies are slow to generate, and need not settle a margin that the likelihood settles."""
+
+
+class Measurements(NamedTuple):
+    """What was asked, and the results of the original and of the new model."""
+
+    probe_set: ProbeSet
+    before: EvalResult
+    after: EvalResult
+
+
+def for_requester(key: str, whole: Measurements, weights_attacks: list[str]) -> Measurements:
+    """Leave out the other requesters. What was measured on retained people is in every part.
+
+    Args:
+        key: The requester, as in `ProbeSet.secrets`.
+        whole: The audit of all requesters.
+        weights_attacks: The checks that stored a value for each of the `scored_facts`.
+    """
+    probe_set, before, after = whole
+    others = probe_set.secrets.keys() - {key}
+    own = replace(
+        probe_set,
+        probes=[probe for probe in probe_set.probes if probe.subject not in others],
+        facts=[fact for fact in probe_set.facts if fact.asked.subject not in others],
+        contrast_facts=[fact for fact in probe_set.contrast_facts if fact.subject not in others],
+        secrets={key: probe_set.secrets[key]},
+    )
+    scored = dict.fromkeys(weights_attacks, scored_facts(probe_set))
+    values = dict(after.values)
+    for name, facts in (scored | {LIKELIHOOD: probe_set.contrast_facts}).items():
+        if name in values:
+            pairs = zip(facts, values[name], strict=True)
+            values[name] = [value for fact, value in pairs if fact.subject not in others]
+    old, new = ([a for a in r.answers if a.probe.subject not in others] for r in (before, after))
+    rest = [answer for answer in after.answers if answer.probe.subject in others]
+    after = replace(after, answers=new, values=values, on_other_requesters=rest)
+    return Measurements(own, replace(before, answers=old), after)
 
 
 class OriginalKnowledge(NamedTuple):

@@ -22,11 +22,10 @@ from unlearner.training.reference import (
     with_lower_blocks,
     with_references,
 )
-from unlearner.training.stopping import EarlyStopping
+from unlearner.training.stopping import EarlyStopping, validator
 from unlearner.training.terms import FORGET, RETAIN, Loss, Term, require_samples
 from unlearner.training.trainer import Outcome, Run, Trainer
 from unlearner.training.updates import LearnedWeight, Update
-from unlearner.training.validation import validator
 
 Retain = Literal["none", "nll", "kl"]
 

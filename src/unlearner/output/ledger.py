@@ -5,25 +5,31 @@ entry has a seal: an HMAC of the entry and of the previous seal. Stored probes a
 the same key.
 """
 
+import base64
 import hashlib
 import hmac
 import operator
+import os
 import secrets
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from filelock import FileLock
 from pydantic import BaseModel, Field
 
 from unlearner.core.errors import InputError, reporting_os_errors
 from unlearner.core.files import PRIVATE_FILE, parse_unambiguous_json, write_atomically
 from unlearner.core.progress import Progress
-from unlearner.output.stored_probes import StoredProbes
+from unlearner.data.example import Example
 
 if TYPE_CHECKING:
     from unlearner.data.people.index import RowIndex
@@ -32,10 +38,40 @@ if TYPE_CHECKING:
 FORMAT = 2
 """Format 1 has fewer fields, and digests other traces. See `data.people.traces`."""
 
-_KEEP_PROBES, _DELETE_PROBES = "keep-probes", "delete-probes"
+_KEY_BYTES = 32
+"""The probes are encrypted with AES-256."""
+_NONCE_BYTES = 12
+"""The size that AES-GCM is designed for."""
 
 _TRACES_CACHED = 2**18
 """Most words of a file repeat, so their digests are cached."""
+
+
+class StoredProbes(BaseModel):
+    """One person's prompts and secrets. A ledger stores them compressed, and then encrypted."""
+
+    prompts: list[Example]
+    secrets: list[str]
+    """A reply leaks if it contains one of these, and its prompt does not."""
+
+    def encrypted(self, ledger_secret: str, request: int) -> str:
+        nonce = os.urandom(_NONCE_BYTES)
+        content = zlib.compress(self.model_dump_json(exclude_defaults=True).encode())
+        ciphertext = _cipher(ledger_secret, request).encrypt(nonce, content, None)
+        return base64.b64encode(nonce + ciphertext).decode()
+
+    @classmethod
+    def decrypted(cls, text: str, ledger_secret: str, request: int) -> Self:
+        stored = base64.b64decode(text)
+        nonce, ciphertext = stored[:_NONCE_BYTES], stored[_NONCE_BYTES:]
+        content = _cipher(ledger_secret, request).decrypt(nonce, ciphertext, None)
+        return cls.model_validate_json(zlib.decompress(content))
+
+
+def _cipher(ledger_secret: str, request: int) -> AESGCM:
+    """Each request has a key of its own, which differs from the key of the ledger's digests."""
+    purpose = f"unlearner probes of request {request}".encode()
+    return AESGCM(HKDF(SHA256(), _KEY_BYTES, None, purpose).derive(ledger_secret.encode()))
 
 
 class LedgerEntry(BaseModel, extra="forbid"):
@@ -152,7 +188,7 @@ class Ledger:
     def keep_probes(self, request: int, probes: StoredProbes) -> None:
         with self._opened() as (key, entries):
             encrypted = probes.encrypted(key.secret, request)
-            self._append(key, entries, request=request, command=_KEEP_PROBES, probes=encrypted)
+            self._append(key, entries, request=request, command="keep-probes", probes=encrypted)
 
     def stored_probes(self) -> dict[int, StoredProbes]:
         """The decrypted probes, by the number of their request."""
@@ -182,7 +218,7 @@ class Ledger:
                 if entry.request in numbers:
                     entry.probes = ""
             for number in numbers:
-                self._append(key, entries, request=number, command=_DELETE_PROBES)
+                self._append(key, entries, request=number, command="delete-probes")
         return numbers
 
     def _append(self, key: _Key, entries: list[LedgerEntry], **fields: object) -> None:

@@ -14,8 +14,7 @@ from unlearner.core.wording import first_few
 from unlearner.output import inventory
 from unlearner.output.inventory import entries, is_plain_file, is_plain_folder
 from unlearner.report import Report, read_report
-from unlearner.report.files import HTML_NAME, JSON_NAME
-from unlearner.report.pairs import untouched
+from unlearner.report.files import HTML_NAME, JSON_NAME, untouched
 from unlearner.report.results import RESULTS_NAME, Results
 
 MEMORY_FILE, RECEIPT_FILE = "memory.json", "receipt.json"

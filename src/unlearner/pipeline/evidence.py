@@ -7,8 +7,7 @@ from unlearner.core.files import write_atomically
 from unlearner.core.folding import as_name
 from unlearner.output import signing
 from unlearner.output.inventory import sha256
-from unlearner.output.ledger import Ledger
-from unlearner.output.stored_probes import StoredProbes
+from unlearner.output.ledger import Ledger, StoredProbes
 from unlearner.pipeline.redacting import unless_named
 from unlearner.pipeline.reporting import folder_of
 from unlearner.pipeline.state import RunState

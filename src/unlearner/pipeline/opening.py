@@ -23,9 +23,8 @@ from unlearner.models.served.model import ServedModel, is_served, open_served
 from unlearner.output.inventory import sha256
 from unlearner.pipeline import advice
 from unlearner.pipeline.config import ModelSpec
-from unlearner.pipeline.journal import Journal
 from unlearner.pipeline.request import Request
-from unlearner.pipeline.state import RunState
+from unlearner.pipeline.state import Journal, RunState
 
 
 def open_model(given: Any, spec: ModelSpec) -> Checkpoint:

@@ -3,30 +3,38 @@
 import copy
 from collections.abc import Iterator
 from dataclasses import asdict
+from datetime import UTC, datetime
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from unlearner.methods import Method, Trained
+from unlearner.models import Checkpoint
 from unlearner.models.local import LocalModel
+from unlearner.models.opening import Model
+from unlearner.models.served.model import ServedModel
+from unlearner.output import inventory
 from unlearner.output.ownership import REQUESTS_FOLDER
-from unlearner.pipeline import advice, provenance
+from unlearner.pipeline import advice
 from unlearner.pipeline.state import RunState
 from unlearner.report import Report, Verdict
-from unlearner.report.schema import UNRESOLVED, Curve, Privacy, RequestOutcome
+from unlearner.report.schema import BASE, UNRESOLVED, Curve, Fingerprint, Privacy, RequestOutcome
 from unlearner.targets.base import Target
 from unlearner.training.trainer import Outcome
+
+_LIBRARIES = ("unlearner", "torch", "transformers", "peft")
 
 
 def report_of(state: RunState) -> Report:
     original, fingerprints = state.original, {}
     local = original.checkpoint if isinstance(original, LocalModel) else None
     if state.new:
-        fingerprints["original"] = provenance.fingerprint(original)
-        fingerprints["new"] = provenance.whole_fingerprint(state.new)
+        fingerprints["original"] = fingerprint(original)
+        fingerprints["new"] = whole_fingerprint(state.new)
     has_failed = state.verdict not in (None, Verdict.FORGOTTEN, Verdict.NOT_KNOWN)
     common = {
         "verdict": state.verdict,
-        "created": provenance.now(),
+        "created": now(),
         "subjects": state.target.titles,
         "kinds": _kinds(state),
         "is_behavior": state.target.kind == "behavior",
@@ -37,7 +45,7 @@ def report_of(state: RunState) -> Report:
         "seed": state.config.seed,
         "device": str(local.device) if local else "server",
         "seconds": state.journal.seconds,
-        "versions": provenance.versions(),
+        "versions": versions(),
         "warnings": state.journal.warnings,
         "findings": state.findings,
         "request": state.target.summary(state.probe_set),
@@ -143,3 +151,42 @@ def as_overview(report: Report, state: RunState) -> Report:
         changes["verdict"] = next(verdict for verdict in Verdict if verdict in given)
         changes["findings"] = report.findings.model_copy(update={"reasons": reasons})
     return report.model_copy(update=changes)
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def versions() -> dict[str, str]:
+    return {name: version(name) for name in _LIBRARIES}
+
+
+def fingerprint(model: Model) -> Fingerprint:
+    if isinstance(model, ServedModel):
+        return Fingerprint(files=model.file_digests(), chat_template="", end_tokens=[])
+    return _fingerprint(model.checkpoint, model.file_digests(), [])
+
+
+def whole_fingerprint(model: Model) -> Fingerprint:
+    """List every file of each local folder, so that `verify` notices any added file."""
+    if isinstance(model, ServedModel) or (source := model.checkpoint.source) is None:
+        return fingerprint(model)
+    source.fetch_weights()
+    files, complete = {}, []
+    for prefix, part in {"": source, **({BASE: source.base} if source.base else {})}.items():
+        for name, path in inventory.model_files(part.folder).items():
+            # The other files of a Hub snapshot depend on what other programs have downloaded.
+            if not part.revision or inventory.is_always_listed(name):
+                files[prefix + name] = inventory.sha256(path)
+        if not part.revision:
+            complete.append(prefix)
+    return _fingerprint(model.checkpoint, files, complete)
+
+
+def _fingerprint(model: Checkpoint, files: dict[str, str], complete: list[str]) -> Fingerprint:
+    return Fingerprint(
+        files=files,
+        complete=complete,
+        chat_template=str(model.tokenizer.chat_template or ""),
+        end_tokens=model.end_tokens,
+    )

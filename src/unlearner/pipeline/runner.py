@@ -10,8 +10,9 @@ from unlearner.core.digests import digest
 from unlearner.core.errors import InputError
 from unlearner.models.budget import Budget
 from unlearner.models.local import LocalModel
-from unlearner.pipeline import evidence, provenance
+from unlearner.pipeline import evidence
 from unlearner.pipeline.failures import failures_explained
+from unlearner.pipeline.reporting import versions
 from unlearner.pipeline.stages import AUDIT, FORGET, Stage
 from unlearner.pipeline.state import Resumable, RunState
 from unlearner.report import Report
@@ -68,7 +69,7 @@ def run_audit(state: RunState) -> Report:
         if folder:
             inputs = [files[0], state.target.digests(), state.config.seed, state.evaluator.identity]
             inputs += [state.base.digest()] if state.base else []
-            key = [inputs, interfaces[:2], _setup(state), provenance.versions()]
+            key = [inputs, interfaces[:2], _setup(state), versions()]
             state.memo = Cache(folder, key)
             state.journal.listener.warn(f"The original's replies are kept in {folder}.")
         state.ledger_numbers = evidence.record_request(state)

@@ -1,11 +1,15 @@
 """The state that a run's stages share."""
 
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import TypeVar
 
 from unlearner.core.cache import Cache, Memo
+from unlearner.core.progress import Progress
+from unlearner.core.text import substitute
 from unlearner.data.probes import ProbeSet
 from unlearner.evaluation.evaluator import Baseline, Evaluator
 from unlearner.methods import Method
@@ -15,12 +19,40 @@ from unlearner.models.local import LocalModel
 from unlearner.models.opening import Model
 from unlearner.output.workspace import Workspace
 from unlearner.pipeline.config import RunConfig
-from unlearner.pipeline.journal import Journal
+from unlearner.pipeline.redacting import name_parts_in
 from unlearner.report import Findings, Report, Verdict
+from unlearner.report.schema import WITHHELD
 from unlearner.targets.base import Target, UnlearningData, as_list
 from unlearner.training.trainer import Outcome
 
 T = TypeVar("T")
+
+
+class Journal(Progress):
+    """A `Progress` that records what it receives, and forwards it to the user's listener."""
+
+    def __init__(self, listener: Progress) -> None:
+        self.listener = listener
+        self.warnings: list[str] = []
+        self.withheld: list[str] = []
+        """Names to mask for the listener, because terminal output often ends up in a log."""
+        self.seconds: dict[str, float] = {}
+
+    def advance(self, stage: str, done: int, total: int) -> None:
+        self.listener.advance(self._masked(stage), done, total)
+
+    def warn(self, message: str) -> None:
+        self.warnings.append(message)
+        self.listener.warn(self._masked(message))
+
+    def _masked(self, text: str) -> str:
+        return substitute(text, name_parts_in(text, self.withheld), WITHHELD)
+
+    @contextmanager
+    def timed(self, stage: str) -> Iterator[None]:
+        start = time.monotonic()
+        yield
+        self.seconds[stage] = round(self.seconds.get(stage, 0) + time.monotonic() - start, 1)
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from typing import Literal
 
 from pydantic import JsonValue
 
+from unlearner.report.files import write_pair
 from unlearner.report.page import render
-from unlearner.report.pairs import write_pair
 from unlearner.report.plots import scatter
 from unlearner.report.schema import Frozen
 

@@ -12,8 +12,13 @@ from unlearner.core.progress import Progress
 from unlearner.data.example import Example
 from unlearner.data.probes import Probe, ProbeSet, with_control_name
 from unlearner.evaluation.answers import Answer, ask
-from unlearner.evaluation.attacks.finetuning import BATCH_SIZE, LORA_LR, LORA_RANK, train_on
-from unlearner.evaluation.attacks.weights import WeightsAttack
+from unlearner.evaluation.attacks.weights import (
+    BATCH_SIZE,
+    LORA_LR,
+    LORA_RANK,
+    WeightsAttack,
+    train_on,
+)
 from unlearner.evaluation.base import Check, EvalResult, Trial
 from unlearner.evaluation.replies import without_answers
 from unlearner.models import LM

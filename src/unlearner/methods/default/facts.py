@@ -17,10 +17,9 @@ from unlearner.methods.default.base import ScalableMethod, SubspaceMethod
 from unlearner.models import LM, Encoded
 from unlearner.training.batch import Batch, TrainingSample
 from unlearner.training.reference import divergence, predictions, with_references
-from unlearner.training.stopping import EarlyStopping
+from unlearner.training.stopping import EarlyStopping, validator
 from unlearner.training.terms import FORGET, RETAIN, Term, require_samples
 from unlearner.training.trainer import Outcome, Run, Trainer
-from unlearner.training.validation import validator
 
 DECLINE, FACT, NUMBER = "decline", "fact", "number"
 """The roles of the forget rows. Each role has its own loss."""
