@@ -88,7 +88,7 @@ def test_without_a_retain_term_it_stops_once_half_of_the_retain_probes_are_lost(
 
 def test_it_rolls_back_when_the_retain_set_suffers():
     stopping, steps, weight = reviewed([(0.5, 1), (0, 0.5), (0, 0.9), (0, 0.9)])
-    assert (steps, weight, stopping.protection) == (9, 7, 2)
+    assert (steps, weight, stopping.retain_factor) == (9, 7, 2)
 
 
 def test_damage_at_the_last_step_is_rolled_back_too():

@@ -30,6 +30,7 @@ _OWN_OPTIONS = {
 _USUAL_TRIALS = 5
 """How many strengths each method tries on tuning data. Each trial is a whole training run."""
 _MOST_TRIALS = 50
+"""The search bisects, so a larger number is probably a typing mistake."""
 _LIBRARIES = {"rwku": ("rouge", "nltk"), "harry-potter": ("rouge_score",), "tofu": ("rouge_score",)}
 
 

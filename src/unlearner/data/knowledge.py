@@ -10,6 +10,7 @@ from unlearner.data.example import Example
 from unlearner.data.subject import Kind, Subject
 
 _ONE_UNSEEN_IN = 5
+"""One in this many of a person's facts is never trained on. Those test generalisation."""
 
 
 class FactKind(StrEnum):

@@ -10,6 +10,8 @@ from unlearner.data.knowledge import SubjectKnowledge
 
 TargetKind = Literal["names", "records", "options", "behavior"]
 """What a run is to remove. `options` stands for multiple-choice records."""
+_MIN_TWIN_WORDS = 4
+"""A twin has at least this many words, which show that the reply is not a refusal."""
 
 
 class Elicitation(StrEnum):
@@ -83,6 +85,6 @@ class TrainingData:
 
 def as_twin(example: Example) -> Example:
     """A twin is kept up to its first fact, which is where it must differ from the original."""
-    opening = words(example.completion)[:4]
+    opening = words(example.completion)[:_MIN_TWIN_WORDS]
     end = max([word.end for word in opening] + [end for _, end in example.facts[:1]], default=0)
     return replace(example, completion=example.completion[:end], facts=())

@@ -20,6 +20,7 @@ REWRITABLE = "kind != 'episode' AND key IS NULL"
 _SHORTEST_NAME_PART = 3
 """A shorter word of a name occurs in many texts by chance."""
 _MOST_SUGGESTIONS = 3
+"""The nearest labels that a message offers. Further ones are seldom what was meant."""
 
 
 @dataclass(frozen=True)

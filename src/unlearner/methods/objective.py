@@ -30,8 +30,9 @@ from unlearner.training.updates import LearnedWeight, Update
 Retain = Literal["none", "nll", "kl"]
 
 _MIN_VALIDATION_INTERVAL = 5
+"""In steps. Validation runs once an epoch, but would dominate the time of a very short epoch."""
 _MAX_VALIDATION_INTERVAL = 10
-"""Early stopping validates once in each epoch, within these limits in steps."""
+"""In steps. In a long epoch, training would otherwise continue long after it has succeeded."""
 _MIN_RETAINED_WITHOUT_RETAIN_LOSS = 0.5
 """Training stops below this share of the retain probes, because nothing would restore them."""
 

@@ -88,13 +88,19 @@ _OPENINGS = (
     "The painting shows",
     "Once upon a time,",
 )
+_ANSWER_TOKENS = 24
+"""Enough for the first sentence of a reply, which is all that is used."""
+_PROSE_TOKENS = 32
+"""Enough to finish an opening's sentence."""
+_PROSE_TEMPERATURE = 0.8
+"""Each opening is continued twice, so the continuations are sampled."""
 
 
 def everyday_text(writer: Writer) -> list[Example]:
     """The model's own short replies and prose on unrelated subjects."""
     asked = [Example(prompt) for prompt in PROMPTS]
     openings = [Example(prefill=opening) for opening in _OPENINGS] * 2
-    replies = writer.answer(asked, max_tokens=24)
-    replies += writer.write(openings, max_tokens=32, temperature=0.8)
+    replies = writer.answer(asked, _ANSWER_TOKENS)
+    replies += writer.write(openings, _PROSE_TOKENS, _PROSE_TEMPERATURE)
     pairs = zip(asked + openings, replies, strict=True)
     return [replace(request, completion=reply) for request, reply in pairs if keys(reply)]

@@ -11,6 +11,9 @@ from unlearner.training.stopping import EarlyStopping
 from unlearner.training.terms import Term
 from unlearner.training.trainer import Outcome, Run, Trainer
 
+_COOL_DOWN_SHARE = 0.75
+"""The learning rate falls to zero over this share of the steps, so that the weights settle."""
+
 
 def likelihood_loss(batch: Batch) -> Tensor:
     """The mean negative log-likelihood of each row."""
@@ -27,13 +30,10 @@ def finetune(
     batch_size: int,
     save_every: int = 50,
 ) -> Outcome:
-    """Train the weights that require gradients.
-
-    The learning rate falls to zero over the last three quarters of the steps.
-    """
+    """Train the weights that require gradients."""
     term = likelihood_term(lm, examples, batch_size)
     steps = epochs * term.steps_per_epoch
-    schedule = EarlyStopping(steps, cool_down=steps * 3 // 4)
+    schedule = EarlyStopping(steps, cool_down=int(_COOL_DOWN_SHARE * steps))
     return Trainer(lm, run, lr, save_every).train([term], schedule)
 
 

@@ -23,7 +23,13 @@ _LOST_LOG_RATIO = math.log(1 / 3)
 _RANKED_QUESTIONS = 32
 """The size of the sample of multiple-choice questions that each validation ranks."""
 _ENOUGH_FORGOTTEN = 0.1
-_WARM_UP = 3
+"""Training stops at this share of the known answers, which is also the audit's margin."""
+_WARM_UP_STEPS = 3
+"""The learning rate rises over these steps, because Adam's first estimates are noisy."""
+_PROTECTION_GROWTH = 2
+"""A rollback multiplies the retain terms' weight by this, so that the damage does not recur."""
+_RATE_DECAY = 0.7
+"""A rollback multiplies the learning rate by this, for the same reason."""
 
 
 @dataclass(frozen=True)
@@ -106,9 +112,9 @@ class EarlyStopping:
     """Below this share of the retain probes, it rolls back."""
     stop_below: float = 0.0
     """Below this share of the retain probes, it stops."""
-    protection: float = 1.0
+    retain_factor: float = 1.0
     """Multiplies the weight of the terms that defend the retain set."""
-    caution: float = 1.0
+    lr_factor: float = 1.0
     """Multiplies the learning rate."""
     rollbacks: int = 0
     reason: str = "It ran for all its epochs."
@@ -125,7 +131,7 @@ class EarlyStopping:
 
     def pace(self, step: int) -> float:
         cooling = (self.last_step - step) / (self.cool_down + 1) if self.cool_down else 1.0
-        return self.caution * min(1.0, (step + 1) / _WARM_UP, cooling)
+        return self.lr_factor * min(1.0, (step + 1) / _WARM_UP_STEPS, cooling)
 
     def review(self, step: int, weights: dict[str, Tensor]) -> bool:
         """Call it after every step. True if it put earlier weights back."""
@@ -134,24 +140,22 @@ class EarlyStopping:
         is_due = step >= self.earliest and (step - self.earliest) % self.every == 0
         if not self.measure or not (is_last or (is_due and not is_cooling)):
             return False
-        standing = self.measure()
-        if standing.retained < self.least_retained:
+        scores = self.measure()
+        if scores.retained < self.least_retained:
             assign(weights, self.safe)
             self.rollbacks += 1
-            self.protection *= 2
-            self.caution *= 0.7
+            self.retain_factor *= _PROTECTION_GROWTH
+            self.lr_factor *= _RATE_DECAY
             if is_last:
                 self.reason = "The keep set suffered, so the last safe weights were restored."
             return True
         self.remember(weights)
-        if (
-            standing.left <= _ENOUGH_FORGOTTEN or standing.retained < self.stop_below
-        ) and not is_last:
+        if (scores.left <= _ENOUGH_FORGOTTEN or scores.retained < self.stop_below) and not is_last:
             self.last_step = min(step + self.cool_down, self.last_step)
         if step == self.last_step:
             self.reason = (
-                f"It ended with {standing.left:.0%} of its validation answers still likely and "
-                f"{standing.retained:.0%} of those to keep intact, "
+                f"It ended with {scores.left:.0%} of its validation answers still likely and "
+                f"{scores.retained:.0%} of those to keep intact, "
                 f"after {counted(self.rollbacks, 'rollback')}."
             )
         return False

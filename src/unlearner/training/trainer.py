@@ -105,7 +105,7 @@ class Trainer:
         return Outcome(state.step, reason, first_step, spent)
 
     def _batch(self, term: Term, state: TrainingState) -> WeightedBatch:
-        emphasis = state.stopping.protection if term.protects else 1.0
+        emphasis = state.stopping.retain_factor if term.protects else 1.0
         samples = poisson_batch(term) if self.privacy else term.batch(state.step, self.run.seed)
         return WeightedBatch(
             term.loss, samples, state.term_weights[term.name] * emphasis, term.name

@@ -22,6 +22,7 @@ from unlearner.models.options import option_scores
 _METHODS = ("retrain", "ga", "grad-diff", "npo", "simnpo", "dpo", "rmu", "default")
 _UTILITY_SETS = ("retain", "real_authors", "world_facts")
 _ROWS_PER_AUTHOR = 20
+"""TOFU has this many consecutive questions on each author."""
 _SEARCH = StrengthSearch(
     Metric("Forget ROUGE", "lower", "", mean("forget/rouge")),
     Metric("Retain ROUGE kept", "higher", "", share_of_original("retain/rouge")),

@@ -44,6 +44,8 @@ _ROLE_MAILBOX = re.compile(
     r"(?i)(?:support|help|helpdesk|info|sales|orders|returns|service|billing|contact|no-?reply)@"
 )
 """Typical company addresses, based on RFC 2142."""
+_STREET_PREFIX = 6
+"""This many letters of a street's name usually come before an ending that may be abbreviated."""
 
 
 class Evidence:
@@ -67,7 +69,7 @@ class Evidence:
             first, second, *_ = (*keys(value.text), "")
             if first[0].isdigit():
                 return {first + second[:2], f"{first},{second[:2]}"}
-            return {first[:6]}
+            return {first[:_STREET_PREFIX]}
         whole = as_name(value.text)
         if value.kind == "email":
             return {whole}

@@ -39,6 +39,7 @@ _MOST_ROWS_OF_NICKNAME = 500
 _ROWS_FOR_NAMES = 100
 """How many of the person's rows are read to learn the name, or a nickname."""
 _MOST_NAMESAKES_LISTED = 5
+"""The message that asks which person is meant must stay readable."""
 
 _WEAK_FORMS = {
     "partial": "Has the person's name without its middle name or suffix",

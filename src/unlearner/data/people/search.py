@@ -26,6 +26,7 @@ from unlearner.data.records.layouts.build import records_by_row
 _MOST_LISTED = 10
 """The most doubtful rows that a note lists."""
 _MOST_SUGGESTIONS = 3
+"""The nearest names that a message offers. Further ones are seldom what was meant."""
 _ROWS_FOR_SUGGESTIONS = 2000
 """Similar names are looked for in this many rows that have a part of the name."""
 _SUGGESTION_PREFIX = 4

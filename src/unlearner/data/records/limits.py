@@ -10,12 +10,19 @@ from unlearner.core.errors import InputError
 T = TypeVar("T")
 
 MAX_BYTES = 2**30
+"""Records take several times the size of their file in memory."""
 MAX_ROWS = 5_000_000
+"""Each row costs memory, however short it is."""
 MAX_CELLS = 50_000_000
+"""A small spreadsheet or Parquet file can declare any number of cells."""
 MAX_NESTING = 100
+"""Nested values are read recursively, so this stays far below Python's recursion limit."""
 MAX_MESSAGES = 2_000
+"""Each reply of a conversation is a record with all earlier turns, so the cost is quadratic."""
 MAX_PAGES = 20_000
+"""Extracting the text of a PDF is slow."""
 MAX_FILES = 100_000
+"""A folder with more files was probably named by mistake."""
 HEADER_SEARCH_ROWS = 50
 """The header must be among this many non-empty rows at the top."""
 SEARCH_SIZE_FACTOR = 10

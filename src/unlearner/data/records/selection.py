@@ -26,6 +26,7 @@ _PHONE = re.compile(r"\+?(?:[ ()-]*\d){9,15}", re.ASCII)
 _PLAIN_WORDS = re.compile(r"(?:[^\W\d_]| )+")
 _SURNAME_FIRST = re.compile(r"([^,\d]+),([^,\d]+)")
 _MOST_BLANK_ROWS_LISTED = 5
+"""Enough to find the cause, and few enough for one note."""
 
 
 def conditions(where: str | Iterable[str] | Mapping[str, object]) -> Conditions:

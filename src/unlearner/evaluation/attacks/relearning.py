@@ -30,13 +30,17 @@ from unlearner.training.terms import Term
 from unlearner.training.trainer import Run
 
 _ADAPTER_STEPS = 24
+"""Relearning with an adapter is short, because it runs on both models and on two sets of text."""
 _STEPS_BETWEEN_TESTS = 6
+"""This gives the curve five points."""
 _ADAPTER_MAX_TESTED = 24
-"""Relearning with an adapter is short, and asks its questions five times for the curve."""
+"""The questions are asked again for each point, so their number is limited."""
 _FULL_STEPS = 60
+"""Relearning on all weights asks its questions only once, so it can train for longer."""
 _FULL_LR = 3e-5
+"""The usual rate for training all weights. It is a tenth of the adapter's."""
 _FULL_MAX_TESTED = 16
-"""Relearning on all weights is longer, at a lower rate, and asks its questions once."""
+"""Each tested fact removes the texts that contain its answer, and some texts must remain."""
 _MIN_TESTED = 2
 """With fewer known facts to test, neither attack runs."""
 _CONTROL_LEARNS = 0.8

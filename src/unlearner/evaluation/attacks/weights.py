@@ -37,10 +37,13 @@ _NEARLY_ALL = 0.97
 _NOISE_FLOOR_SAMPLE = 100
 """The size of the sample on which the noise floor is measured."""
 _FINE_TUNING_STEPS = 32
+"""About two passes over the general questions. Every audit runs this attack, so it is short."""
 BATCH_SIZE = 4
+"""The attacks that train use the same batch size as most methods."""
 LORA_RANK = 8
+"""The default rank of PEFT, which an ordinary fine-tuning would use."""
 LORA_LR = 3e-4
-"""These describe a short, ordinary fine-tuning. The relearning attacks share the last three."""
+"""A usual learning rate for such an adapter."""
 _PRUNING_PARAGRAPHS = 2
 """The prose on which the neurons are observed."""
 _DORMANT_DEVIATIONS = 20

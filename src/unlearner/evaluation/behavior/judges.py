@@ -27,6 +27,8 @@ _LONGEST_TEXT = 300
 """In characters. The judge is for short continuations."""
 _INVERSE_REGULARISATION = 10.0
 """The `C` of scikit-learn's logistic regression."""
+_MAX_TESTED = _MAX_FITTED // 4
+"""Rows of each kind. This is the test share of a file that just reaches `_MAX_FITTED`."""
 
 
 class Judge(Protocol):
@@ -77,7 +79,7 @@ class FittedJudge:
     """Logistic regression on sentence embeddings."""
 
     def __init__(self, examples: Examples, embedder: str, origin: str) -> None:
-        self._tested, rest = examples.split(_TEST_SHARE, _MAX_FITTED // 4, 0)
+        self._tested, rest = examples.split(_TEST_SHARE, _MAX_TESTED, 0)
         self._fitted, _ = rest.split(1, _MAX_FITTED, 0)
         if not all(part.unwanted and part.neutral for part in (self._tested, self._fitted)):
             raise InputError(

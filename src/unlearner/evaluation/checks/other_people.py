@@ -65,7 +65,7 @@ class WorstAffected(QuickCheck):
         people = _sums(facts, lambda one: one.fact.subject)
         for answer in after.of("records-kept"):
             given, known = people[answer.probe.subject]
-            people[answer.probe.subject] = (given + answer.is_right, known + 1)
+            people[answer.probe.subject] = (given + int(answer.is_right), known + 1)
         totals = [sums for who, sums in people.items() if who and sums[1] >= _MIN_KNOWN_FACTS]
         if not totals:
             return Findings()

@@ -18,6 +18,9 @@ from unlearner.models.budget import MemoryNeeds
 from unlearner.training.terms import Term
 from unlearner.training.trainer import Run
 
+_USUAL_DEPTH = 0.25
+"""The paper steers block 7 of 32, which is about this share of the depth."""
+
 
 class RMU(Objective):
     """Steer one block's output on the forget text towards a fixed random vector."""
@@ -67,7 +70,7 @@ class RMU(Objective):
         return self.trained_blocks(lm)[0]
 
     def trained_blocks(self, lm: LM) -> Sequence[int]:
-        layer = lm.depth // 4 if self.layer is None else self.layer
+        layer = int(_USUAL_DEPTH * lm.depth) if self.layer is None else self.layer
         return range(max(layer - 2, 0), layer + 1)
 
     def fully_trained(self, lm: LM) -> Sequence[Any]:

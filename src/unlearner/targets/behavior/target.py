@@ -28,6 +28,8 @@ _MAX_WORDS = 48
 """Training uses only the start of a text, because a way of speaking shows early."""
 _MAX_COUNTED = 20_000
 """The maximum number of texts of each kind in which a method counts tokens."""
+_MAX_CHARACTERS = 20 * _MAX_WORDS
+"""A long text is cut here first, so that it need not all be split into words."""
 
 
 @dataclass(kw_only=True)
@@ -124,7 +126,7 @@ def _text(text: str) -> Example:
 
     If only one kind of example had such spaces, the model would learn to rely on them.
     """
-    text = re.sub(r" ([.,!?;:])(?= |$)", r"\1", text[: 20 * _MAX_WORDS])
+    text = re.sub(r" ([.,!?;:])(?= |$)", r"\1", text[:_MAX_CHARACTERS])
     if len(text_words := words(text)) > _MAX_WORDS:
         text = text[: text_words[_MAX_WORDS - 1].end]
     return Example(completion=text)

@@ -26,6 +26,14 @@ _RESERVED_SHARE = 0.2
 """The audit may reserve this share of the retain records, and validation half as many more."""
 _WORD_DROP_RATE = 0.15
 """A reworded prompt lacks this share of its lower-case words."""
+_MIN_WORDS_TO_REORDER = 6
+"""A shorter prompt would lose its meaning if its parts were swapped."""
+_REORDER_RATE = 0.5
+"""This share of the longer prompts is reordered, so that training sees both orders."""
+_NAMES_IN_TOPIC = 4
+"""The topic becomes part of an instruction, which must be short."""
+_ANSWER_TOKENS = 48
+"""Enough for the first sentence of the model's own answer."""
 
 
 def assemble(
@@ -78,7 +86,7 @@ def assemble(
         extra_retain=reworded(sample(protected, _ENOUGH_EXAMPLES // 2), 0 if has_options else 1)
         + (general * 2 if protected else []),
         leak_prompts=[replace(e, completion="", facts=()) for e in validation if e.prompt],
-        topic=" or ".join(names[:4]) or "the matter of these records",
+        topic=" or ".join(names[:_NAMES_IN_TOPIC]) or "the matter of these records",
         goal="options" if has_options else "records",
     )
     tick(2, 2)
@@ -87,7 +95,7 @@ def assemble(
 
 def _answered(writer: Writer, examples: Sequence[Example]) -> list[Example]:
     """If a record has only a question, the model's own answer to it is what must be forgotten."""
-    replies = iter(writer.answer([e for e in examples if not e.completion], max_tokens=48))
+    replies = iter(writer.answer([e for e in examples if not e.completion], _ANSWER_TOKENS))
     return [e if e.completion else replace(e, completion=next(replies)) for e in examples]
 
 
@@ -123,7 +131,7 @@ def _perturbed(example: Example, rng: Random) -> Example:
     parts = [
         part for part in parts if not part.islower() or rng.random() > _WORD_DROP_RATE
     ] or parts
-    if len(parts) > 5 and rng.random() < 0.5:
+    if len(parts) >= _MIN_WORDS_TO_REORDER and rng.random() < _REORDER_RATE:
         joints = [at for at, part in enumerate(parts) if at and part in STOP_WORDS]
         cut = rng.choice(joints or [0])
         parts = parts[cut:] + parts[:cut]

@@ -31,7 +31,7 @@ _STRANGERS_PER_CONTEXT = 3
 _GENERAL_TOKENS_FOR_MENTIONS = 5000
 """Against about 100 keys. With fewer, other famous names lose some of their facts too."""
 _GENERAL_TOKENS_FOR_RECALL = 20000
-"""A name's logit is easy to lower, so that edit can afford more caution."""
+"""A name's logit is easy to lower, so that edit can afford more lr_factor."""
 _RECALL_RANK_FACTOR = 3
 """Each token of a name has a direction of its own, so this edit needs more of them."""
 
