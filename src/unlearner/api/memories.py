@@ -95,7 +95,17 @@ def forget_memory(
         subject: Forget the memories about this subject.
         source: Forget the memories from this source.
         mentions: As in `Memory.forget`. With `remove`, the model forgets those memories too.
-        model: This and the other arguments are as in `forget`.
+        model: A Hugging Face id, a folder or a loaded model, as in `forget`. It is never changed.
+        out: The output folder.
+        tokenizer: The tokenizer of a loaded model.
+        base: The model that the fine-tuning started from.
+        method: The name of a method that changes weights.
+        settings: The method's settings.
+        seed: Fixes the random choices.
+        device: Where the model runs.
+        hardware: The options for memory and precision.
+        overwrite: Replace an earlier result.
+        progress: Receives progress and warnings.
     """
     config = RunConfig(
         output=OutputSpec(out=out, overwrite=overwrite, redact=True),

@@ -76,7 +76,13 @@ class Method(BaseModel):
 
     @abstractmethod
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
-        """Change `lm` in place."""
+        """Change the model in place, and say how the work ended.
+
+        Args:
+            lm: The model to change.
+            data: The forget set and the retain set.
+            run: The run's seed and progress, and where its state is saved.
+        """
 
 
 class Trained(Method):

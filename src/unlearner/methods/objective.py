@@ -113,7 +113,13 @@ class Objective(Trained):
         raise NotImplementedError
 
     def encode(self, lm: LM, examples: Sequence[Example], run: Run) -> list[TrainingSample]:
-        """Turn the forget examples into samples. By default, each sample is one row."""
+        """Turn the forget examples into samples. By default, each sample is one row.
+
+        Args:
+            lm: The original model, with its tokenizer.
+            examples: The forget set.
+            run: The run's seed and progress.
+        """
         return plain_samples(lm, examples)
 
     def frozen_depth(self, lm: LM) -> int:

@@ -23,7 +23,14 @@ def write_report(report: Report, folder: Path) -> None:
 
 
 def read_report(folder: str | Path) -> Report:
-    """Read the report.json in a run's output folder."""
+    """Read the report.json of a run.
+
+    Args:
+        folder: The run's output folder.
+
+    Raises:
+        InputError: If the report is missing or broken, or has a newer format.
+    """
     path = Path(folder) / JSON_NAME
     contents = _read_json(path)
     # The format comes first: a newer report may not fit this schema at all.
