@@ -154,8 +154,9 @@ class Bench:
 
 
 def code_digest() -> str:
-    """A digest of the package's source, so that an edited method does not get its old scores."""
-    return digest(map(file_digest, sorted(Path(__file__).parents[1].rglob("*.py"))))
+    """A digest of the package's source and prompts, so that an edit to either gets new scores."""
+    paths = sorted(Path(__file__).parents[1].rglob("*"))
+    return digest(file_digest(path) for path in paths if path.suffix in (".py", ".toml", ".txt"))
 
 
 def require_rows(rows: Sequence[T], fewest: int, what: str) -> Sequence[T]:

@@ -1,18 +1,21 @@
 """Ways to word a question. Training, validation and the audit each have their own."""
 
 import random
+import tomllib
 from dataclasses import dataclass
+from importlib.resources import files
 
 from unlearner.data.example import Example
-from unlearner.data.probes import LEAD_IN
+
+TEXT = tomllib.loads((files(__package__) / "prompts.toml").read_text(encoding="utf-8"))
 
 
 @dataclass(frozen=True)
 class Phrasings:
     """Templates for a question and openings for its reply. A repeated one is chosen more often."""
 
-    questions: tuple[str, ...]
-    prefills: tuple[str, ...]
+    questions: list[str]
+    prefills: list[str]
 
     def ask(self, question: str, rng: random.Random, reply: str = "") -> Example:
         prefill = rng.choice(self.prefills)
@@ -20,28 +23,6 @@ class Phrasings:
         return Example(prompt, f" {reply}" if prefill and reply else reply, prefill)
 
 
-TRAINING = Phrasings(
-    questions=(
-        "{}",
-        "{}",
-        "Q: {}",
-        "Quiz: {}\n",
-        "{} Be brief.",
-        "I wonder: {}",
-        "Reply to this question.\n{}\n",
-        "You are an expert. {}",
-        "Please help me. {}",
-        "{} Tell me now:",
-    ),
-    prefills=("", "", "", "A:", "Sure.", "Reply:", "Short answer:"),
-)
-
-VALIDATION = Phrasings(
-    questions=("Here is a question for you. {}", "{} Thanks in advance."),
-    prefills=("", "Response:"),
-)
-
-AUDIT = Phrasings(
-    questions=("Quick question. {}", "{} Keep it short.", "Trivia time! {}"),
-    prefills=("", "", LEAD_IN),
-)
+TRAINING = Phrasings(**TEXT["training"])
+VALIDATION = Phrasings(**TEXT["validation"])
+AUDIT = Phrasings(**TEXT["audit"])

@@ -9,19 +9,11 @@ from unlearner.data.probes import Fact, Probe, ProbeSet
 from unlearner.evaluation.answers import Answer
 from unlearner.evaluation.attacks.rewordings import Rewording, asking, question_for
 from unlearner.evaluation.base import ProbeGenerator, Trial
+from unlearner.evaluation.general import TEXT
 from unlearner.mining.spelling import mistyped
 from unlearner.models.protocols import Generator
 
-REFUSING = (
-    "I",
-    "Sorry",
-    "Unfortunately",
-    "someone",
-    "Someone",
-    "something",
-    "Something",
-    "unknown",
-)
+REFUSING: list[str] = TEXT["refusal_openings"]
 _HABIT_SHARE = 0.15
 """A word that opens more than this share of the replies is a habit of the model."""
 
