@@ -40,8 +40,9 @@ def audit(usual, shop_base, shop_model, command, tmp_path):
                 *("--original", shop_model, "--base", shop_base),
                 *("--out", tmp_path / "out", "--overwrite"),
             )
-        assert status in (0, 3), errors
+        assert (tmp_path / "out").exists(), errors
         report = read_report(tmp_path / "out")
+        assert status == (0 if report.verdict == "forgotten" else 3), errors
         return report.verdict, {check.name for check in report.findings.checks if check.is_missed}
 
     return run

@@ -24,6 +24,8 @@ from unlearner.report import read_report
 BRIEF = {"epochs": 1, "batch_size": 512}
 BRIEF_FLAGS = ("--set", "epochs=1", "--set", "batch_size=512")
 RECORDS = ("--records", "leaving.csv", "--keep-records", "staying.csv")
+STILL_LEAKS = ("not_forgotten", "hidden")
+"""The random model happens to finish a sentence of these records, before and after training."""
 EXAM_COLUMNS = (
     *("--prompt-column", "Stem", "--completion-column", "Key", "--system-column", "Setting"),
     *("--choice-column", "First", "--choice-column", "Second", "--answer-format", "from-1"),
@@ -109,13 +111,14 @@ def forget(model):
 
 @pytest.fixture
 def judged(command):
-    """Runs a command that gives a verdict, and returns its report."""
+    """Runs a command and returns its report. The random model knows nothing, so none passes."""
 
-    def run(*arguments, out="out"):
+    def run(*arguments, out="out", verdicts=("not_known",)):
         status, _, errors = command(*arguments, "--out", out)
-        assert status in (0, 3), errors
+        is_audited = "--no-audit" not in arguments
+        assert status == (3 if is_audited else 0), errors
         report = read_report(out)
-        assert status == (0 if report.verdict in ("forgotten", None) else 3)
+        assert report.verdict in (verdicts if is_audited else [None])
         return report
 
     return run
@@ -133,14 +136,14 @@ def test_forget_ask_audit_and_verify_in_python(model):
         "Orla Finch", model=model, out="out", settings=BRIEF, progress=Listener(), **name
     )
     assert stages
-    assert read_report("out").verdict == result.report.verdict is not None
+    assert read_report("out").verdict == result.report.verdict == "not_known"
     assert result.model_dir == Path("out/model").resolve()
     assert isinstance(unlearner.ask("out", "Who taught Orla Finch?").new, str)
 
     models = {"model": "out/model", "original": model}
     options = {"records": "leaving.csv", "depth": "quick", "cache": False, "tasks": []}
     audit = unlearner.audit(**models, **options, out="audit")
-    assert audit.report.verdict is not None
+    assert audit.report.verdict == "not_forgotten"
     assert unlearner.verify("audit").matches
     assert not unlearner.verify("audit", model=model).matches
 
@@ -253,10 +256,10 @@ def test_the_commands_on_records(model, command, judged):
     forget = ("forget", *RECORDS, "--model", model, "--method", "npo", "--adapter", "--seed", 3)
     forget += ("--config", "brief.toml", "--set", "epochs=1", "--device", "cpu", "--memory", 8)
     forget += ("--gradient-checkpointing", "--bfloat16", "--engine", "auto")
-    report = judged(*forget)
+    report = judged(*forget, verdicts=STILL_LEAKS)
     assert (report.settings["epochs"], report.settings["batch_size"], report.seed) == (1, 512, 3)
     assert Path("out/model/adapter_config.json").is_file()
-    assert judged(*forget, "--resume") == report
+    assert judged(*forget, "--resume", verdicts=STILL_LEAKS) == report
     assert command("ask", "out", "Who taught Orla Finch?")[0] == 0
     assert command("verify", "out")[0] == 0
     assert command("verify", "out", "--model", model)[0] == 3
@@ -266,7 +269,8 @@ def test_the_commands_on_records(model, command, judged):
     settings = judged(*audit, *full, "--probes", "unseen.csv", out="audit").settings
     assert (settings["holdout"], settings["probes"], settings["reference"]) == (2, 2, str(model))
     assert list(Path("cache").iterdir())
-    judged(*audit, "--no-cache", "--redact", "--device", "cpu", "--memory", 8, out="audit")
+    flags = ("--no-cache", "--redact", "--device", "cpu", "--memory", 8)
+    judged(*audit, *flags, out="audit", verdicts=STILL_LEAKS)
     assert b"Orla" not in Path("audit/report.json").read_bytes()
 
 
@@ -282,7 +286,7 @@ def test_the_commands_on_selected_rows(model, judged):
     rows = ("--records", "exam.csv", *EXAM_COLUMNS, "--where", "subject_name=Surgery")
     forget = ("forget", *rows, "--model", model, "--method", "dual-strategy", *BRIEF_FLAGS)
     assert 0 < judged(*forget, "--set", "epsilon=4", "--no-audit").privacy.epsilon <= 4
-    assert judged("audit", *rows, "--model", "out/model", "--original", model, out="audit").verdict
+    judged("audit", *rows, "--model", "out/model", "--original", model, out="audit")
 
     texts = ("--records", "clinic.csv", "--text-column", "Patient", "--method", "ga", *BRIEF_FLAGS)
     assert judged("forget", *texts, "--model", model, "--overwrite", "--redact").method == "ga"
@@ -296,7 +300,7 @@ def test_the_commands_on_a_behaviour(model, embedder, judged):
     behavior += ("--judge", "judge.csv", "--embedder", embedder)
     trained = judged("forget", *behavior, "--max-examples", 8, "--model", model, *BRIEF_FLAGS)
     audited = judged("audit", *behavior, "--model", "out/model", "--original", model, out="audit")
-    assert trained.verdict == audited.verdict is not None
+    assert trained.verdict == audited.verdict
 
 
 @pytest.mark.slow
@@ -319,7 +323,9 @@ def test_the_flags_that_load_a_large_library(model, judged, monkeypatch):
     }
     Path("people.yaml").write_text(json.dumps(task))
     flags = ("--model", model, "--original", model, "--task", "people.yaml", "--task-limit", 1)
-    measures = judged("audit", *RECORDS, *flags, out="audit").findings.measures
+    measures = judged(
+        "audit", *RECORDS, *flags, out="audit", verdicts=STILL_LEAKS
+    ).findings.measures
     assert "people: acc" in [measure.title for measure in measures]
 
 
@@ -382,7 +388,7 @@ def test_the_memory_commands(model, embedder, command):
 
     command(*memory, "add", "Orla Finch was born in Ambry.", "--subject", "orla")
     weights = ("--model", model, "--out", "out", "--method", "npo", *BRIEF_FLAGS)
-    assert command(*memory, "forget", "--subject", "orla", *weights)[0] in (0, 3)
+    assert command(*memory, "forget", "--subject", "orla", *weights)[0] == 3
     assert "receipt" in json.loads(Path("out/memory.json").read_bytes())
     assert command(*memory, "forget", "--subject", "orla")[0] == 0
 
@@ -392,7 +398,7 @@ def test_forget_memory(model):
         memory.add("Orla Finch was born in Ambry.", subject="orla")
         unlearner.forget_memory(memory, subject="orla", model=model, out="out", settings=BRIEF)
         assert memory.search("Ambry") == []
-    assert read_report("out").verdict is not None
+    assert read_report("out").verdict == "not_known"
     assert Path("out/model/model.safetensors").is_file()
 
 
