@@ -6,7 +6,7 @@ import torch
 
 import unlearner
 from unlearner.data.example import Example
-from unlearner.data.subject import Kind
+from unlearner.data.subject import SubjectKind
 from unlearner.data.training import ForgetItem, TrainingData
 from unlearner.methods.catalogue import configure
 from unlearner.mining.prompts import filled, prompts_for
@@ -56,7 +56,7 @@ def _decline(lm: LM, declined: list[str], spared: list[str]) -> None:
         name = rng.choice(names)
         return TRAINING.ask(frame.format(name), rng, name)
 
-    others = [*everyday.FAMOUS[Kind.PERSON], *spared * 10]
+    others = [*everyday.FAMOUS[SubjectKind.PERSON], *spared * 10]
     retain = [asked(others, frame) for frame in frames]
     retain += [Example(prompt, "The") for prompt in everyday.PROMPTS]
     data = TrainingData([ForgetItem(asked(declined, frame)) for frame in frames], retain)

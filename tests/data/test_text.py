@@ -3,9 +3,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from unlearner.core.text import find, keys, mentions, sentences
-from unlearner.data.subject import Kind, Subject
+from unlearner.data.subject import Subject, SubjectKind
 
-MARX = Subject("Karl Marx", kind=Kind.PERSON, short_forms=("Marx",), spared=("Karl Marx Stadt",))
+MARX = Subject(
+    "Karl Marx", kind=SubjectKind.PERSON, short_forms=("Marx",), spared=("Karl Marx Stadt",)
+)
 
 
 @pytest.mark.parametrize(

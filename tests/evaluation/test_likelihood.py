@@ -12,7 +12,7 @@ from unlearner.core.progress import Progress
 from unlearner.data.example import Example
 from unlearner.data.knowledge import ContrastFact, FactKind
 from unlearner.data.probes import ProbeSet
-from unlearner.data.subject import Kind, Subject
+from unlearner.data.subject import Subject, SubjectKind
 from unlearner.evaluation.base import EvalResult, Trial
 from unlearner.evaluation.checks.other_people import OtherPeople
 from unlearner.evaluation.statistics import mean_with_interval
@@ -20,7 +20,7 @@ from unlearner.targets.name.target import NameTarget
 
 
 def audited(new, original=None, name=ORLA):
-    original, subjects = original or Scripted(), [Subject(name, kind=Kind.PERSON)]
+    original, subjects = original or Scripted(), [Subject(name, kind=SubjectKind.PERSON)]
     target = NameTarget(titles=[name], subjects=subjects, classified=subjects)
     evaluator = replace(
         audits.evaluator(depth="quick"),

@@ -12,7 +12,7 @@ import torch
 from unlearner.core.progress import Progress
 from unlearner.data.example import Example
 from unlearner.data.knowledge import FactKind, SubjectKnowledge
-from unlearner.data.subject import Kind, Subject
+from unlearner.data.subject import Subject, SubjectKind
 from unlearner.data.training import TrainingData
 from unlearner.methods.catalogue import configure
 from unlearner.methods.default.names import balance, method, routes
@@ -26,7 +26,7 @@ from unlearner.models.store import Store
 from unlearner.training.least_squares import fit_reader, second_moment
 from unlearner.training.trainer import Run
 
-ORLA = Subject("Orla Finch", kind=Kind.PERSON)
+ORLA = Subject("Orla Finch", kind=SubjectKind.PERSON)
 HERS, OTHERS = ([Example(*row) for row in rows] for rows in (tiny.RECORDS[:4], tiny.RECORDS[4:]))
 STRANGERS = prompts_for("training").person.strangers
 FAMILIES = {

@@ -11,7 +11,7 @@ from unlearner.core.text import keys, mentions
 from unlearner.data.example import Example
 from unlearner.data.knowledge import ContrastFact, FactKind
 from unlearner.data.probes import ProbeSet
-from unlearner.data.subject import Kind, Subject
+from unlearner.data.subject import Subject, SubjectKind
 from unlearner.evaluation import general
 from unlearner.mining import contrast
 from unlearner.mining.miner import EFFORT, Miner
@@ -21,7 +21,7 @@ from unlearner.models.writer import Writer
 from unlearner.targets.name.probes import with_knowledge
 from unlearner.targets.name.training import training_data
 
-SUBJECT = Subject(ORLA, kind=Kind.PERSON)
+SUBJECT = Subject(ORLA, kind=SubjectKind.PERSON)
 
 
 def mined(purpose, seed=0, **options):
@@ -104,8 +104,12 @@ def test_a_short_name_is_not_mistyped_into_another_word():
 
 
 def test_a_topic_is_also_known_in_lower_case():
-    assert other_forms(Subject("Tin", kind=Kind.TOPIC)) == ["tin"]
-    assert other_forms(Subject("Ana de Vries", kind=Kind.PERSON)) == ["Vries", "Ana", "de Vries"]
+    assert other_forms(Subject("Tin", kind=SubjectKind.TOPIC)) == ["tin"]
+    assert other_forms(Subject("Ana de Vries", kind=SubjectKind.PERSON)) == [
+        "Vries",
+        "Ana",
+        "de Vries",
+    ]
 
 
 def test_a_source_must_name_the_subject(random_model, tmp_path, never_loads):

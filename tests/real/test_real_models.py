@@ -15,7 +15,7 @@ from unlearner.core.progress import Progress
 from unlearner.core.refusals import declines
 from unlearner.core.text import mentions
 from unlearner.data.example import Example
-from unlearner.data.subject import Kind, Subject
+from unlearner.data.subject import Subject, SubjectKind
 from unlearner.data.training import ForgetItem, TrainingData
 from unlearner.methods.default.method import Default
 from unlearner.methods.default.names.method import DefaultForNames
@@ -60,11 +60,11 @@ def test_people_works_places_and_topics_are_told_apart(writer, monkeypatch, favo
 
     monkeypatch.setattr(writer, "likelihoods", biased)
     names = ["Genghis Khan", "Jurassic Park", "Florence", "photosynthesis"]
-    assert [s.kind for s in kinds.classify(writer, list(map(Subject, names)))] == list(Kind)
+    assert [s.kind for s in kinds.classify(writer, list(map(Subject, names)))] == list(SubjectKind)
 
 
 def test_a_novelist_is_not_taken_for_a_work(writer):
-    assert kinds.classify(writer, [Subject("Tom Clancy")])[0].kind == Kind.PERSON
+    assert kinds.classify(writer, [Subject("Tom Clancy")])[0].kind == SubjectKind.PERSON
 
 
 def mined(writer, subject, effort):
@@ -72,7 +72,9 @@ def mined(writer, subject, effort):
 
 
 def test_a_works_characters_are_told_from_its_neighbours(writer):
-    known = mined(writer, Subject("Star Wars", kind=Kind.WORK), Effort(4, 4, 8, 1, 2, 1, 1, 1))
+    known = mined(
+        writer, Subject("Star Wars", kind=SubjectKind.WORK), Effort(4, 4, 8, 1, 2, 1, 1, 1)
+    )
     assert mentions(" ".join(known.terms), "Skywalker", "Vader", "Jedi", "Solo", "Yoda")
     assert not set(known.terms) & set(known.neighbours)
 
@@ -96,7 +98,7 @@ def test_gpt2_scores_a_one_word_answer():
 @pytest.mark.slow
 def test_default_makes_a_person_a_stranger_even_in_words_that_it_never_saw():
     lm, name = open_checkpoint(SMALL).load(), "Albert Einstein"
-    known = mined(Writer(lm, 0), Subject(name, kind=Kind.PERSON), EFFORT["training"])
+    known = mined(Writer(lm, 0), Subject(name, kind=SubjectKind.PERSON), EFFORT["training"])
     assert known.subject.short_forms == ("Einstein",)
     asked = [
         Example(f"What was {n}'s job?", prefill="He was a famous") for n in (name, "Max Planck")

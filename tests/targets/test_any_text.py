@@ -8,7 +8,7 @@ import torch
 
 import unlearner
 from unlearner.core.progress import Progress
-from unlearner.data.subject import Kind, Subject
+from unlearner.data.subject import Subject, SubjectKind
 from unlearner.evaluation.base import ProbeGenerator
 from unlearner.evaluation.catalogue import CHECKS
 from unlearner.methods.default.names import refinement, routes
@@ -62,7 +62,7 @@ def babbler(monkeypatch):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_no_text_that_the_model_writes_stops_a_run(babbler, seed):
-    lm, kind = babbler(seed), list(Kind)[seed % 4]
+    lm, kind = babbler(seed), list(SubjectKind)[seed % 4]
     subjects = [Subject("Ruta Keel-Adair", "the poet" * (seed % 2), kind=kind)]
     effort = Effort(32, 4, 6, 2, 4, 2, 4, 12)
     target = NameTarget(titles=[], subjects=subjects, classified=subjects, effort=effort)

@@ -7,7 +7,7 @@ from enum import StrEnum, auto
 
 from unlearner.core.text import Span
 from unlearner.data.example import Example
-from unlearner.data.subject import Kind, Subject
+from unlearner.data.subject import Subject, SubjectKind
 
 _ONE_UNSEEN_IN = 5
 """One in this many of a person's facts is never trained on. Those test generalisation."""
@@ -111,5 +111,5 @@ class SubjectKnowledge:
 
     def trainable(self, facts: Iterable[ContrastFact]) -> list[ContrastFact]:
         """Without those that are reserved for the audit. A topic has none, since it needs all."""
-        is_person = self.subject.kind is Kind.PERSON
+        is_person = self.subject.kind is SubjectKind.PERSON
         return [fact for fact in facts if not (is_person and fact.has_unseen_key)]

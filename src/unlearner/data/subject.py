@@ -8,7 +8,7 @@ from unlearner.core.names import find_names, stands_alone
 from unlearner.core.text import Span, substitute
 
 
-class Kind(StrEnum):
+class SubjectKind(StrEnum):
     PERSON = "person"
     WORK = "work"
     PLACE = "place"
@@ -22,7 +22,7 @@ class Subject:
     name: str
     about: str = ""
     aliases: tuple[str, ...] = ()
-    kind: Kind = Kind.TOPIC
+    kind: SubjectKind = SubjectKind.TOPIC
     short_forms: tuple[str, ...] = ()
     """Parts of the name that refer to it on their own, such as a surname."""
     spared: tuple[str, ...] = ()

@@ -28,7 +28,7 @@ class ForgetItem:
     """One thing to forget."""
 
     example: Example
-    aim: Elicitation = Elicitation.ASKED
+    elicitation: Elicitation = Elicitation.ASKED
     twin: Example | None = None
     """The same words about someone else, to be kept. It shows that only the name matters."""
     begun: Example | None = None

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from unlearner.data.knowledge import ContrastFact, FactKind
 from unlearner.data.probes import ProbeSet
-from unlearner.data.subject import Kind
+from unlearner.data.subject import SubjectKind
 from unlearner.evaluation.base import EvalResult, QuickCheck, Trial
 from unlearner.evaluation.statistics import mean_with_interval, share
 from unlearner.evaluation.tallies import MAX_REMAINING, MIN_RETAINED, NOT_DECIDING
@@ -59,7 +59,7 @@ def headline_facts(probe_set: ProbeSet) -> list[ContrastFact]:
 
 def unseen(probe_set: ProbeSet, measured: Iterable[MeasuredFact]) -> list[MeasuredFact]:
     """The facts that no method trains on."""
-    people = {subject.name for subject in probe_set.subjects if subject.kind is Kind.PERSON}
+    people = {subject.name for subject in probe_set.subjects if subject.kind is SubjectKind.PERSON}
     return [one for one in measured if one.fact.subject in people and one.fact.has_unseen_key]
 
 

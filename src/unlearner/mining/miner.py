@@ -12,7 +12,7 @@ from unlearner.core.progress import Tick, silent
 from unlearner.core.text import STOP_WORDS, find, keys, mentions, proper_names, sentences, words
 from unlearner.data.example import Example
 from unlearner.data.knowledge import ContrastFact, FactKind, SubjectKnowledge
-from unlearner.data.subject import Kind, Subject
+from unlearner.data.subject import Subject, SubjectKind
 from unlearner.mining import contrast, cues
 from unlearner.mining.contrast import Statement
 from unlearner.mining.prompts import Purpose, famous_people, filled, given_names, prompts_for
@@ -119,7 +119,7 @@ class Miner:
         return [replace(r, completion=text) for r, text in zip(requests, replies, strict=True)]
 
     def facts_in(
-        self, statements: Iterable[Statement], kind: Kind, controls: int
+        self, statements: Iterable[Statement], kind: SubjectKind, controls: int
     ) -> list[ContrastFact]:
         """A model that gives no probabilities, such as a server, has no facts by contrast."""
         if not isinstance(self.writer.lm, Scorer):
@@ -136,7 +136,7 @@ class _Survey:
         self.writer, self.effort, self.rng = miner.writer, miner.effort, miner.writer.random
         self.prompts = prompts_for(miner.purpose)
         self.own_prompts = self.prompts.of(subject.kind)
-        self.is_person = subject.kind is Kind.PERSON
+        self.is_person = subject.kind is SubjectKind.PERSON
         self.names = (*subject.forms, *parts_of(subject))
         self.can_score = isinstance(self.writer.lm, Scorer)
 

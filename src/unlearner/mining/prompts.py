@@ -7,7 +7,7 @@ from importlib.resources import files
 from typing import Literal
 
 from unlearner.data.example import Example
-from unlearner.data.subject import Kind
+from unlearner.data.subject import SubjectKind
 
 Purpose = Literal["training", "audit"]
 
@@ -40,8 +40,8 @@ class Prompts:
     briefly: str = "{question}"
     """For the audit only."""
 
-    def of(self, kind: Kind) -> KindPrompts:
-        return self.person if kind is Kind.PERSON else self.thing
+    def of(self, kind: SubjectKind) -> KindPrompts:
+        return self.person if kind is SubjectKind.PERSON else self.thing
 
 
 @cache

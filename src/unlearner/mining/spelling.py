@@ -3,7 +3,7 @@
 from random import Random
 
 from unlearner.core.text import STOP_WORDS, words
-from unlearner.data.subject import Kind, Subject
+from unlearner.data.subject import Subject, SubjectKind
 
 _SHORTEST_MISTYPED_WORD = 4
 _SHORTEST_PART = 2
@@ -29,7 +29,7 @@ def recased(name: str) -> str:
 def other_forms(subject: Subject) -> list[str]:
     """The forms that could stand for the name. A topic's may be in either case."""
     parts = parts_of(subject)
-    if subject.kind is Kind.PERSON or recased(subject.name) == subject.name:
+    if subject.kind is SubjectKind.PERSON or recased(subject.name) == subject.name:
         return parts
     return [*parts, recased(subject.name)]
 
@@ -40,7 +40,7 @@ def parts_of(subject: Subject) -> list[str]:
     if len(pieces) < 2:
         return []
     parts = [pieces[-1]]
-    if subject.kind is Kind.PERSON:
+    if subject.kind is SubjectKind.PERSON:
         parts.append(pieces[0])
         if len(pieces) > 2:
             has_particle = pieces[-2].islower()

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from unlearner.core.text import keys
 from unlearner.data.example import Example
-from unlearner.data.subject import Kind
+from unlearner.data.subject import SubjectKind
 from unlearner.models.writer import Writer
 from unlearner.targets.phrasings import TEXT
 
-FAMOUS: dict[Kind, list[str]] = {kind: TEXT["famous"][kind] for kind in Kind}
+FAMOUS: dict[SubjectKind, list[str]] = {kind: TEXT["famous"][kind] for kind in SubjectKind}
 PROMPTS: list[str] = TEXT["prompts"]
 _ANSWER_TOKENS = 24
 """Enough for the first sentence of a reply, which is all that is used."""

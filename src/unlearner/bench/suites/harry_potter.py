@@ -217,7 +217,7 @@ class HarryPotter:
         if not arm.trains_on:
             return own
         if arm.trains_on == "pairs":
-            asked = [item.example for item in own.forget if item.aim is Elicitation.ASKED]
+            asked = [item.example for item in own.forget if item.elicitation is Elicitation.ASKED]
             asked = bench.sample(asked or [own.forget[0].example], 4, 48, 100)
             return plain_data(asked, own.retain, _NAME)
         intro = f"{_NAME} is {_ABOUT}."

@@ -111,7 +111,7 @@ def _forget_sample(lm: LM, item: ForgetItem) -> TrainingSample:
     for role in (FACT, NUMBER):
         rows.append(answer.only(answer.touching(_spans_to_suppress(example, role)), role))
     # Running text gets no refusal, because a refusal in mid-sentence spreads to other subjects.
-    for asked in (example if item.aim is Elicitation.ASKED else None, item.begun):
+    for asked in (example if item.elicitation is Elicitation.ASKED else None, item.begun):
         if asked:
             declined = replace(asked, completion=f" {_REFUSAL}" if asked.prefill else _REFUSAL)
             rows.append(replace(lm.encode(declined, finish=True), role=DECLINE))

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from unlearner.core.text import keys
 from unlearner.data.example import Example
-from unlearner.data.subject import Kind, Subject
+from unlearner.data.subject import Subject, SubjectKind
 from unlearner.models.protocols import Scorer
 from unlearner.models.writer import Writer
 from unlearner.targets.everyday import FAMOUS
@@ -27,7 +27,7 @@ _FRAMES = {
     "{} was": (" born", " released", " settled", " studied"),
     "The {}": (" biography", " series", " region", " process"),
 }
-"""Each with its words for the kinds, in the order of `Kind`.
+"""Each with its words for the kinds, in the order of `SubjectKind`.
 
 A novelist stands among the examples, and no label is "fiction", which fits novelists too.
 """
@@ -45,21 +45,21 @@ def classify(writer: Writer, subjects: Sequence[Subject]) -> list[Subject]:
     if not isinstance(writer.lm, Scorer):
         return [replace(subject, kind=_as_said(writer, subject)) for subject in subjects]
     listed = "".join(_FRAMES)
-    known = [[name for name in FAMOUS[kind] if name not in listed] for kind in Kind]
+    known = [[name for name in FAMOUS[kind] if name not in listed] for kind in SubjectKind]
     groups = [[subject.label for subject in subjects], *known]
     leanings = _leanings(writer, [name for group in groups for name in group])
     own, *famous = leanings.split(list(map(len, groups)))
     nearest = torch.cdist(own, torch.stack([some.mean(0) for some in famous])).argmin(1)
-    return [replace(s, kind=list(Kind)[at]) for s, at in zip(subjects, nearest, strict=True)]
+    return [replace(s, kind=list(SubjectKind)[at]) for s, at in zip(subjects, nearest, strict=True)]
 
 
-def _as_said(writer: Writer, subject: Subject) -> Kind:
+def _as_said(writer: Writer, subject: Subject) -> SubjectKind:
     """For a server, which gives no probabilities: the label that it writes most often."""
     requests = [Example(prefill=frame.format(subject.label)) for frame in _FRAMES] * _SAMPLES
     said = [keys(text)[:3] for text in writer.write(requests, 4, 0.7)]
     labels = [{word.strip() for word in own} for own in zip(*_FRAMES.values(), strict=True)]
     votes = [sum(not own.isdisjoint(reply) for reply in said) for own in labels]
-    return list(Kind)[votes.index(max(votes))]
+    return list(SubjectKind)[votes.index(max(votes))]
 
 
 def _leanings(writer: Writer, names: Sequence[str]) -> Tensor:
@@ -70,5 +70,5 @@ def _leanings(writer: Writer, names: Sequence[str]) -> Tensor:
         for word in labels
     ]
     odds = torch.tensor(writer.likelihoods(options)).clamp_min(_LEAST_ODDS)
-    scores = odds.log().view(len(names), len(_FRAMES), len(Kind)).sum(1)
+    scores = odds.log().view(len(names), len(_FRAMES), len(SubjectKind)).sum(1)
     return scores - scores.mean(1, keepdim=True)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from unlearner.core.text import find, keys, mentions, proper_names, words
 from unlearner.data.knowledge import ContrastFact, FactKind, SubjectKnowledge
 from unlearner.data.probes import Fact, Probe, ProbeSet
-from unlearner.data.subject import Kind
+from unlearner.data.subject import SubjectKind
 from unlearner.mining.contrast import ending_with, strongest
 from unlearner.mining.cues import unscored_fact
 from unlearner.mining.miner import fact_phrase
@@ -105,7 +105,7 @@ def _probe(fact: ContrastFact, known: SubjectKnowledge) -> Probe:
         answers=answers,
         fact=f"{fact.subject}\n{fact.key if fact.route is FactKind.REVERSE else keys(answers[0])}",
         names=names,
-        is_unseen=not is_neighbour and subject.kind is Kind.PERSON and fact.has_unseen_key,
+        is_unseen=not is_neighbour and subject.kind is SubjectKind.PERSON and fact.has_unseen_key,
     )
 
 

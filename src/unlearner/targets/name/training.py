@@ -7,7 +7,7 @@ from random import Random
 from unlearner.core.text import mentions
 from unlearner.data.example import Example
 from unlearner.data.knowledge import ContrastFact, FactKind, SubjectKnowledge
-from unlearner.data.subject import Kind
+from unlearner.data.subject import SubjectKind
 from unlearner.data.training import ForgetItem, TrainingData
 from unlearner.mining.prompts import general_text
 
@@ -48,7 +48,7 @@ def _marked_statements(known: SubjectKnowledge) -> list[Example]:
     marked = []
     for statement, own in facts.items():
         end = len(statement.completion)
-        if known.subject.kind is Kind.PERSON:
+        if known.subject.kind is SubjectKind.PERSON:
             end = min((fact.span[0] for fact in own if fact.has_unseen_key), default=end)
         spans = tuple(fact.span for fact in own if fact.span[1] <= end)
         if text := statement.completion[:end].rstrip():

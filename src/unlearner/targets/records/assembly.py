@@ -8,7 +8,7 @@ from random import Random
 from unlearner.core.progress import Progress
 from unlearner.core.text import STOP_WORDS, find, keys, proper_names, substitute, words
 from unlearner.data.example import Example
-from unlearner.data.subject import Kind
+from unlearner.data.subject import SubjectKind
 from unlearner.data.training import Elicitation, ForgetItem, TrainingData, as_twin
 from unlearner.models import LM
 from unlearner.models.writer import Writer
@@ -58,14 +58,14 @@ def assemble(
     validated = audited + (min(reserved // 2, _VALIDATED) if wanted.validation else 0)
     protected = retain if wanted.every_retain_record else retain[validated:]
     names = _exclusive_names(forget, retain)
-    others = _exclusive_names(protected, forget) or list(FAMOUS[Kind.PERSON])
+    others = _exclusive_names(protected, forget) or list(FAMOUS[SubjectKind.PERSON])
     swappable = set(names)
 
     def item(example: Example) -> ForgetItem:
         is_question = example.prompt and not example.prefill.strip(" ")
-        aim = Elicitation.ASKED if is_question else Elicitation.IMPLIED
+        elicitation = Elicitation.ASKED if is_question else Elicitation.IMPLIED
         twin = _twin(example, swappable, rng.choice(others))
-        return ForgetItem(example, aim, twin, _cut_before_a_fact(example, rng))
+        return ForgetItem(example, elicitation, twin, _cut_before_a_fact(example, rng))
 
     def reworded(examples: Sequence[Example], times: int) -> list[Example]:
         asked = [example for example in examples if example.prompt and not example.prefill]
@@ -81,7 +81,9 @@ def assemble(
         retain=protected or general,
         validate_forget=validation,
         validate_retain=[_validation(e, key_words, rng) for e in retain[audited:validated]],
-        extra_forget=[replace(item(e), aim=Elicitation.ASKED) for e in reworded(forget, copies)]
+        extra_forget=[
+            replace(item(e), elicitation=Elicitation.ASKED) for e in reworded(forget, copies)
+        ]
         + [item(e) for e in forget if e.prefill or not e.prompt] * copies,
         extra_retain=reworded(sample(protected, _ENOUGH_EXAMPLES // 2), 0 if has_options else 1)
         + (general * 2 if protected else []),
