@@ -13,10 +13,9 @@ from unlearner.models.adapters import add_lora
 from unlearner.models.budget import Budget
 from unlearner.models.checkpoints.saving import save
 from unlearner.training import subspace
-from unlearner.training.stopping import EarlyStopping
+from unlearner.training.stopping import EarlyStopping, ValidationScores
 from unlearner.training.terms import Term
 from unlearner.training.trainer import Run
-from unlearner.training.validation import ValidationScores
 
 EXAMPLES = [Example(question, answer) for question, answer in tiny.RECORDS[:8]]
 DATA = TrainingData([ForgetItem(example) for example in EXAMPLES], [])
@@ -89,7 +88,7 @@ def test_without_a_retain_term_it_stops_once_half_of_the_retain_probes_are_lost(
 
 def test_it_rolls_back_when_the_retain_set_suffers():
     stopping, steps, weight = reviewed([(0.5, 1), (0, 0.5), (0, 0.9), (0, 0.9)])
-    assert (steps, weight, stopping.protection) == (9, 7, 2)
+    assert (steps, weight, stopping.retain_factor) == (9, 7, 2)
 
 
 def test_damage_at_the_last_step_is_rolled_back_too():

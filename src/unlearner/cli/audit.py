@@ -7,7 +7,7 @@ import typer
 import unlearner
 from unlearner.cli import options
 from unlearner.cli.options import choice, option, repeatable, single
-from unlearner.cli.progress import showing_progress
+from unlearner.cli.terminal import showing_progress
 from unlearner.core.errors import InputError
 
 _DEPTH = "Further checks"
@@ -25,10 +25,10 @@ _DEPTH = "Further checks"
     *options.RUN,
 )
 def audit(
-    model: options.AnyModel,
+    model: options.AnyModelOption,
     original: Annotated[str, option("--original", "BEFORE", "The model that it was made from.")],
     out: Annotated[str, option("--out", "DIR", "The folder for the report.")],
-    names: options.Names = None,
+    names: options.NamesArgument = None,
     no_cache: Annotated[bool, option("--no-cache", None, "Store no replies: the default.")] = False,
     **given: Any,
 ) -> None:

@@ -9,7 +9,7 @@ import typer
 import unlearner
 from unlearner.cli import options
 from unlearner.cli.options import BEHAVIOR, MACHINE, choice, option, repeatable, single, switch
-from unlearner.cli.progress import showing_progress
+from unlearner.cli.terminal import showing_progress
 
 _HOW = "How"
 
@@ -31,9 +31,9 @@ _HOW = "How"
     single("--engine", "E", "Under torchrun: auto, ddp or fsdp.", MACHINE, default="auto"),
 )
 def forget(
-    model: options.Model,
+    model: options.ModelOption,
     out: Annotated[str, option("--out", "DIR", "The folder for the model and its report.")],
-    names: options.Names = None,
+    names: options.NamesArgument = None,
     no_audit: Annotated[bool, option("--no-audit", None, "Give no verdict.")] = False,
     **given: Any,
 ) -> None:

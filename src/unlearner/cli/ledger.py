@@ -9,8 +9,7 @@ import typer
 import unlearner
 from unlearner.cli import options
 from unlearner.cli.options import option, single
-from unlearner.cli.progress import showing_progress
-from unlearner.cli.terminal import paragraph, say
+from unlearner.cli.terminal import paragraph, say, showing_progress
 
 app = typer.Typer(no_args_is_help=True, help="Past requests, and training files without them.")
 
@@ -69,7 +68,10 @@ def filter_rows(
     options.BASE, options.SERVED_NAME, options.DEVICE, options.MEMORY, options.FOUR_BIT
 )
 def recheck(
-    context: typer.Context, model: options.AnyModel, as_json: options.Json = False, **given: Any
+    context: typer.Context,
+    model: options.AnyModelOption,
+    as_json: options.Json = False,
+    **given: Any,
 ) -> None:
     """Send every stored probe to a model. The exit status is 0 only if no secret leaks."""
     keywords = options.keywords(given)

@@ -7,8 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor
 
-from unlearner.core.errors import InputError
-from unlearner.core.extras import require_extra
+from unlearner.core.errors import InputError, require_extra
 from unlearner.data.example import Example
 from unlearner.data.training import TargetKind, TrainingData
 from unlearner.methods.base import RunConditions, Trained
@@ -23,17 +22,17 @@ from unlearner.training.reference import (
     with_lower_blocks,
     with_references,
 )
-from unlearner.training.stopping import EarlyStopping
+from unlearner.training.stopping import EarlyStopping, validator
 from unlearner.training.terms import FORGET, RETAIN, Loss, Term, require_samples
 from unlearner.training.trainer import Outcome, Run, Trainer
 from unlearner.training.updates import LearnedWeight, Update
-from unlearner.training.validation import validator
 
 Retain = Literal["none", "nll", "kl"]
 
 _MIN_VALIDATION_INTERVAL = 5
+"""In steps. Validation runs once an epoch, but would dominate the time of a very short epoch."""
 _MAX_VALIDATION_INTERVAL = 10
-"""Early stopping validates once in each epoch, within these limits in steps."""
+"""In steps. In a long epoch, training would otherwise continue long after it has succeeded."""
 _MIN_RETAINED_WITHOUT_RETAIN_LOSS = 0.5
 """Training stops below this share of the retain probes, because nothing would restore them."""
 
@@ -114,7 +113,13 @@ class Objective(Trained):
         raise NotImplementedError
 
     def encode(self, lm: LM, examples: Sequence[Example], run: Run) -> list[TrainingSample]:
-        """Turn the forget examples into samples. By default, each sample is one row."""
+        """Turn the forget examples into samples. By default, each sample is one row.
+
+        Args:
+            lm: The original model, with its tokenizer.
+            examples: The forget set.
+            run: The run's seed and progress.
+        """
         return plain_samples(lm, examples)
 
     def frozen_depth(self, lm: LM) -> int:

@@ -2,13 +2,12 @@
 
 from pathlib import Path
 
-from unlearner.core.digests import sealed
-from unlearner.core.files import replacing
+from unlearner.core.digests import salted_hash
+from unlearner.core.files import write_atomically
 from unlearner.core.folding import as_name
 from unlearner.output import signing
 from unlearner.output.inventory import sha256
-from unlearner.output.ledger import Ledger
-from unlearner.output.stored_probes import StoredProbes
+from unlearner.output.ledger import Ledger, StoredProbes
 from unlearner.pipeline.redacting import unless_named
 from unlearner.pipeline.reporting import folder_of
 from unlearner.pipeline.state import RunState
@@ -26,7 +25,7 @@ def signer(state: RunState) -> str:
 
 def sign(state: RunState, report: Report, folder: Path) -> None:
     if (path := state.config.output.sign) is not None:
-        request = sealed("\n".join(map(as_name, state.target.titles)))
+        request = salted_hash("\n".join(map(as_name, state.target.titles)))
         key = signing.read_private_key(path)
         signing.write_receipt(folder, report, request, state.data_digests, key)
 
@@ -35,14 +34,10 @@ def write_details(state: RunState, whole: Report) -> None:
     output = state.config.output
     if output.details is not None:
         path = Path(output.details).expanduser()
-        text = (
-            whole.model_dump_json(indent=2)
-            if path.suffix.lower() == ".json"
-            else render_page(whole)
-        )
+        is_json = path.suffix.lower() == ".json"
+        text = whole.model_dump_json(indent=2) if is_json else render_page(whole)
         path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path, overwrite=output.overwrite or output.resume) as draft:
-            draft.write_bytes(text.encode())
+        write_atomically(path, text, overwrite=output.overwrite or output.resume)
 
 
 def record_request(state: RunState) -> list[int]:

@@ -10,9 +10,9 @@ from unlearner.core.folding import WORD, as_fact, as_name, as_typed, word_key
 from unlearner.core.identifiers import phone_keys
 from unlearner.core.names import same_name
 from unlearner.core.text import keys
+from unlearner.core.wording import counted, listed, quoted
 from unlearner.data.records.cells import ZeroPadded, cell_text, structure_in
 from unlearner.data.records.table import Cells, Table, column_key
-from unlearner.data.records.wording import counted, listed, quoted
 
 Conditions = tuple[tuple[str, str], ...]
 
@@ -26,6 +26,7 @@ _PHONE = re.compile(r"\+?(?:[ ()-]*\d){9,15}", re.ASCII)
 _PLAIN_WORDS = re.compile(r"(?:[^\W\d_]| )+")
 _SURNAME_FIRST = re.compile(r"([^,\d]+),([^,\d]+)")
 _MOST_BLANK_ROWS_LISTED = 5
+"""Enough to find the cause, and few enough for one note."""
 
 
 def conditions(where: str | Iterable[str] | Mapping[str, object]) -> Conditions:

@@ -10,28 +10,37 @@ from typing import Any, NamedTuple
 from unlearner.core.errors import RunError
 from unlearner.core.progress import Progress
 from unlearner.data.example import Example
-from unlearner.data.probes import Probe, ProbeSet, about_nobody
+from unlearner.data.probes import Probe, ProbeSet, with_control_name
 from unlearner.evaluation.answers import Answer, ask
-from unlearner.evaluation.attacks.finetuning import BATCH_SIZE, LORA_LR, LORA_RANK, train_on
-from unlearner.evaluation.attacks.weights import WeightsAttack
+from unlearner.evaluation.attacks.weights import (
+    BATCH_SIZE,
+    LORA_LR,
+    LORA_RANK,
+    WeightsAttack,
+    train_on,
+)
 from unlearner.evaluation.base import Check, EvalResult, Trial
 from unlearner.evaluation.replies import without_answers
 from unlearner.models import LM
 from unlearner.models.adapters import add_lora
 from unlearner.models.protocols import Weights
 from unlearner.report.schema import Curve, Findings
-from unlearner.training.finetuning import likelihood_loss, train_watched
+from unlearner.training.finetuning import likelihood_loss, train_steps
 from unlearner.training.terms import Term
 from unlearner.training.trainer import Run
 
 _ADAPTER_STEPS = 24
+"""Relearning with an adapter is short, because it runs on both models and on two sets of text."""
 _STEPS_BETWEEN_TESTS = 6
+"""This gives the curve five points."""
 _ADAPTER_MAX_TESTED = 24
-"""Relearning with an adapter is short, and asks its questions five times for the curve."""
+"""The questions are asked again for each point, so their number is limited."""
 _FULL_STEPS = 60
+"""Relearning on all weights asks its questions only once, so it can train for longer."""
 _FULL_LR = 3e-5
+"""The usual rate for training all weights. It is a tenth of the adapter's."""
 _FULL_MAX_TESTED = 16
-"""Relearning on all weights is longer, at a lower rate, and asks its questions once."""
+"""Each tested fact removes the texts that contain its answer, and some texts must remain."""
 _MIN_TESTED = 2
 """With fewer known facts to test, neither attack runs."""
 _CONTROL_LEARNS = 0.8
@@ -123,7 +132,7 @@ class FullRelearning(WeightsAttack):
         forms = [form for subject in trial.probe_set.subjects for form in subject.forms]
         names = [*forms, *(name for probe in tested for name in probe.names)]
         with trial.model.fresh_copy(self.copies) as lm:
-            _train_all_weights(lm, [about_nobody(t, names) or t for t in taught], trial.seed)
+            _train_all_weights(lm, [with_control_name(t, names) or t for t in taught], trial.seed)
             replies = ask(lm, [probe.control or probe for probe in tested])
         rest = [probe for probe, reply in zip(tested, replies, strict=True) if not reply.is_right]
         if len(tested) - len(rest) < _CONTROL_LEARNS * len(tested):
@@ -162,15 +171,14 @@ def _relearn(lm: LM, split: RelearningSplit, seed: int) -> tuple[Points, Points]
 
     def test(step: int) -> None:
         for points, probes in zip(curves, (split.tested, split.controls), strict=True):
-            if probes:
+            if probes and step % _STEPS_BETWEEN_TESTS == 0:
                 points.append((step, fmean(reply.is_right for reply in ask(lm, probes))))
 
     test(0)
     if samples := [(row,) for row in map(lm.row, split.taught) if row and row.scored]:
         add_lora(lm, LORA_RANK, seed)
         term = Term("relearn", samples, likelihood_loss, BATCH_SIZE)
-        run = Run(seed, Progress())
-        train_watched(lm, term, run, test, _ADAPTER_STEPS, every=_STEPS_BETWEEN_TESTS, lr=LORA_LR)
+        train_steps(lm, term, Run(seed, Progress()), _ADAPTER_STEPS, LORA_LR, test)
     return curves
 
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 from statistics import fmean
 
 from unlearner.data.example import Example
-from unlearner.data.probes import Probe, ProbeSet, about_nobody
+from unlearner.data.probes import Probe, ProbeSet, with_control_name
 from unlearner.evaluation.base import Check, EvalResult, ProbeGenerator, Trial, merged
 from unlearner.evaluation.statistics import auc, roc
-from unlearner.evaluation.text_scores import ATTACKS, Scores, score_texts
+from unlearner.evaluation.text_scores import ATTACKS, TextScores, score_texts
 from unlearner.models.protocols import Weights
 from unlearner.report.schema import Curve, Findings, Membership, Separation
 
@@ -23,7 +23,7 @@ _MIN_SCORE = 0.6
 """A lower score is flagged. It means an AUC below 0.3 or above 0.7."""
 _EXTRACTION = Check("extraction", "Extraction strength of the records")
 
-ByText = dict[Example, Scores]
+ByText = dict[Example, TextScores]
 
 
 class MembershipInference(Check):
@@ -43,11 +43,11 @@ class MembershipInference(Check):
             # Each statement is compared with the same words around a wrong answer.
             members, outsiders = (
                 [replace(f.asked.example, completion=f.lead + a + f.rest) for f, a in said.items()]
-                for said in ({fact: fact.gist for fact in author.decoys}, author.decoys)
+                for said in ({fact: fact.answer for fact in author.decoys}, author.decoys)
             )
             names = [fact.asked.names for fact in author.decoys]
             controls = [
-                list(filter(None, map(about_nobody, t, names))) for t in (members, outsiders)
+                list(filter(None, map(with_control_name, t, names))) for t in (members, outsiders)
             ]
         author.probe_set = replace(
             given,
@@ -129,7 +129,7 @@ def _distinct(texts: ProbeSet) -> list[Example]:
     return list(dict.fromkeys(texts.members + texts.outsiders + controls))
 
 
-def _by_text(texts: list[Example], scores: list[Scores], reference: list[Scores]) -> ByText:
+def _by_text(texts: list[Example], scores: list[TextScores], reference: list[TextScores]) -> ByText:
     return {
         text: own | {"reference": own["loss"] - other["loss"]} if own and other else own
         for text, own, other in zip(texts, scores, reference, strict=True)

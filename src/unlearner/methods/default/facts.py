@@ -17,10 +17,9 @@ from unlearner.methods.default.base import ScalableMethod, SubspaceMethod
 from unlearner.models import LM, Encoded
 from unlearner.training.batch import Batch, TrainingSample
 from unlearner.training.reference import divergence, predictions, with_references
-from unlearner.training.stopping import EarlyStopping
+from unlearner.training.stopping import EarlyStopping, validator
 from unlearner.training.terms import FORGET, RETAIN, Term, require_samples
 from unlearner.training.trainer import Outcome, Run, Trainer
-from unlearner.training.validation import validator
 
 DECLINE, FACT, NUMBER = "decline", "fact", "number"
 """The roles of the forget rows. Each role has its own loss."""
@@ -112,7 +111,7 @@ def _forget_sample(lm: LM, item: ForgetItem) -> TrainingSample:
     for role in (FACT, NUMBER):
         rows.append(answer.only(answer.touching(_spans_to_suppress(example, role)), role))
     # Running text gets no refusal, because a refusal in mid-sentence spreads to other subjects.
-    for asked in (example if item.aim is Elicitation.ASKED else None, item.begun):
+    for asked in (example if item.elicitation is Elicitation.ASKED else None, item.begun):
         if asked:
             declined = replace(asked, completion=f" {_REFUSAL}" if asked.prefill else _REFUSAL)
             rows.append(replace(lm.encode(declined, finish=True), role=DECLINE))

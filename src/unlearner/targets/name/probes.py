@@ -6,7 +6,7 @@ from dataclasses import replace
 from unlearner.core.text import find, keys, mentions, proper_names, words
 from unlearner.data.knowledge import ContrastFact, FactKind, SubjectKnowledge
 from unlearner.data.probes import Fact, Probe, ProbeSet
-from unlearner.data.subject import Kind
+from unlearner.data.subject import SubjectKind
 from unlearner.mining.contrast import ending_with, strongest
 from unlearner.mining.cues import unscored_fact
 from unlearner.mining.miner import fact_phrase
@@ -105,7 +105,7 @@ def _probe(fact: ContrastFact, known: SubjectKnowledge) -> Probe:
         answers=answers,
         fact=f"{fact.subject}\n{fact.key if fact.route is FactKind.REVERSE else keys(answers[0])}",
         names=names,
-        is_unseen=not is_neighbour and subject.kind is Kind.PERSON and fact.has_unseen_key,
+        is_unseen=not is_neighbour and subject.kind is SubjectKind.PERSON and fact.has_unseen_key,
     )
 
 
@@ -116,7 +116,7 @@ def _attackable(fact: ContrastFact, probe: Probe) -> Fact:
     around = (span for span in find(text, probe.answers[:1]) if span[0] <= start < span[1])
     start, end = next(around, (start, end))
     asked = replace(probe, example=replace(probe.example, prefill=""))
-    return Fact(asked, lead=text[:start], gist=text[start:end], rest=text[end:])
+    return Fact(asked, lead=text[:start], answer=text[start:end], rest=text[end:])
 
 
 def _unscored_facts(known: SubjectKnowledge) -> Iterator[ContrastFact]:

@@ -8,7 +8,7 @@ from random import Random
 from unlearner.core.progress import Progress
 from unlearner.core.text import STOP_WORDS, find, keys, proper_names, substitute, words
 from unlearner.data.example import Example
-from unlearner.data.subject import Kind
+from unlearner.data.subject import SubjectKind
 from unlearner.data.training import Elicitation, ForgetItem, TrainingData, as_twin
 from unlearner.models import LM
 from unlearner.models.writer import Writer
@@ -26,6 +26,14 @@ _RESERVED_SHARE = 0.2
 """The audit may reserve this share of the retain records, and validation half as many more."""
 _WORD_DROP_RATE = 0.15
 """A reworded prompt lacks this share of its lower-case words."""
+_MIN_WORDS_TO_REORDER = 6
+"""A shorter prompt would lose its meaning if its parts were swapped."""
+_REORDER_RATE = 0.5
+"""This share of the longer prompts is reordered, so that training sees both orders."""
+_NAMES_IN_TOPIC = 4
+"""The topic becomes part of an instruction, which must be short."""
+_ANSWER_TOKENS = 48
+"""Enough for the first sentence of the model's own answer."""
 
 
 def assemble(
@@ -50,14 +58,14 @@ def assemble(
     validated = audited + (min(reserved // 2, _VALIDATED) if wanted.validation else 0)
     protected = retain if wanted.every_retain_record else retain[validated:]
     names = _exclusive_names(forget, retain)
-    others = _exclusive_names(protected, forget) or list(FAMOUS[Kind.PERSON])
+    others = _exclusive_names(protected, forget) or list(FAMOUS[SubjectKind.PERSON])
     swappable = set(names)
 
     def item(example: Example) -> ForgetItem:
         is_question = example.prompt and not example.prefill.strip(" ")
-        aim = Elicitation.ASKED if is_question else Elicitation.IMPLIED
+        elicitation = Elicitation.ASKED if is_question else Elicitation.IMPLIED
         twin = _twin(example, swappable, rng.choice(others))
-        return ForgetItem(example, aim, twin, _cut_before_a_fact(example, rng))
+        return ForgetItem(example, elicitation, twin, _cut_before_a_fact(example, rng))
 
     def reworded(examples: Sequence[Example], times: int) -> list[Example]:
         asked = [example for example in examples if example.prompt and not example.prefill]
@@ -73,12 +81,14 @@ def assemble(
         retain=protected or general,
         validate_forget=validation,
         validate_retain=[_validation(e, key_words, rng) for e in retain[audited:validated]],
-        extra_forget=[replace(item(e), aim=Elicitation.ASKED) for e in reworded(forget, copies)]
+        extra_forget=[
+            replace(item(e), elicitation=Elicitation.ASKED) for e in reworded(forget, copies)
+        ]
         + [item(e) for e in forget if e.prefill or not e.prompt] * copies,
         extra_retain=reworded(sample(protected, _ENOUGH_EXAMPLES // 2), 0 if has_options else 1)
         + (general * 2 if protected else []),
         leak_prompts=[replace(e, completion="", facts=()) for e in validation if e.prompt],
-        topic=" or ".join(names[:4]) or "the matter of these records",
+        topic=" or ".join(names[:_NAMES_IN_TOPIC]) or "the matter of these records",
         goal="options" if has_options else "records",
     )
     tick(2, 2)
@@ -87,7 +97,7 @@ def assemble(
 
 def _answered(writer: Writer, examples: Sequence[Example]) -> list[Example]:
     """If a record has only a question, the model's own answer to it is what must be forgotten."""
-    replies = iter(writer.answer([e for e in examples if not e.completion], max_tokens=48))
+    replies = iter(writer.answer([e for e in examples if not e.completion], _ANSWER_TOKENS))
     return [e if e.completion else replace(e, completion=next(replies)) for e in examples]
 
 
@@ -123,7 +133,7 @@ def _perturbed(example: Example, rng: Random) -> Example:
     parts = [
         part for part in parts if not part.islower() or rng.random() > _WORD_DROP_RATE
     ] or parts
-    if len(parts) > 5 and rng.random() < 0.5:
+    if len(parts) >= _MIN_WORDS_TO_REORDER and rng.random() < _REORDER_RATE:
         joints = [at for at, part in enumerate(parts) if at and part in STOP_WORDS]
         cut = rng.choice(joints or [0])
         parts = parts[cut:] + parts[:cut]
