@@ -195,7 +195,7 @@ def test_where_forgets_the_matching_rows_of_one_file(taught_model, exam, tmp_pat
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"where": "subject_name=Surgary"}, "which holds"),
+        ({"where": "subject_name=Surgary"}, "which contains"),
         ({"where": "ward=3"}, "The columns are"),
         ({"where": "Surgery"}, "COLUMN=VALUE"),
         ({"method": "retrain"}, "start=M"),

@@ -46,9 +46,11 @@ def probes_of(
         expected=_EXPECTED,
         decoys=[fact.word for fact in retained if fact.word.isdecimal() and len(fact.word) > 3],
         related=[row.example for row in others.rows[:_RELATED_ROWS]],
-        peers=list(dict.fromkeys(row.owner for row in others.rows if row.owner)),
+        peers=others.owners,
         is_census=True,
-        exhausted=["ordinary"] + ["records-kept"] * (len(retained) <= _RETAINED_BY_REPLIES),
+        exhausted=["ordinary"]
+        if len(retained) > _RETAINED_BY_REPLIES
+        else ["ordinary", "records-kept"],
     )
     for requester in requesters:
         hers = [fact for fact in facts[: len(own)] if fact.subject == requester.key]

@@ -57,15 +57,16 @@ class RetainedRow:
         )
 
 
-def with_other_names(requesters: Sequence[Requester], rng: Random) -> list[Example]:
-    """Each row under an invented name and, in a batch, under another requester's name."""
+def with_other_names(
+    requesters: Sequence[Requester], customers: Sequence[str], rng: Random
+) -> list[Example]:
+    """Each row under an invented name, a retained customer's, and another requester's."""
     strangers, renamed = prompts_for("training").person.strangers, []
-    owners = [(one.names[0], one.examples) for one in requesters if one.names]
-    for owner, examples in owners:
-        others = [name for name, _ in owners if name != owner]
-        for example, names in product(examples, filter(None, [strangers, others])):
-            if mentions(example.text, owner):
-                renamed.append(RetainedRow(example, owner).addressed_to(rng.choice(names)))
+    for one in filter(lambda one: one.names, requesters):
+        others = [name for other in requesters if other is not one for name in other.names]
+        for example, names in product(one.examples, filter(None, [strangers, customers, others])):
+            if mentions(example.text, one.names[0]):
+                renamed.append(RetainedRow(example, one.names[0]).addressed_to(rng.choice(names)))
     return renamed
 
 
@@ -90,6 +91,10 @@ class OtherRows:
             for example in examples
         ]
         return cls(rows, all_texts)
+
+    @property
+    def owners(self) -> list[str]:
+        return list(dict.fromkeys(row.owner for row in self.rows if row.owner))
 
     @cached_property
     def rows_of_each_owner(self) -> Counter[str]:

@@ -181,7 +181,7 @@ class PersonTarget(FactualTarget):
             validate_forget=_some(forget, _VALIDATED_ROWS, rng),
             validate_retain=_some(retain, _VALIDATED_ROWS, rng),
             leak_prompts=prompts,
-            renamed_forget=with_other_names(self.requesters, rng),
+            renamed_forget=with_other_names(self.requesters, self._others.owners, rng),
             retained_in_all=len(self.retained_ids),
             topic=" or ".join(self.titles),
         )

@@ -43,6 +43,8 @@ class Leveller:
     lm: LM
     retained: NGrams
     store: Store
+    margin: float = 0.0
+    """In nats. Every level is lowered by this much."""
 
     def levelled(self, row: Encoded, base_logprobs: Tensor | None) -> Encoded:
         """The row's tokens that were not to be expected, each with the log-probability to reach.
@@ -58,7 +60,7 @@ class Leveller:
             level = self.retained.probability(row.ids, index, prior)
             if level < _PREDICTABLE and not self._is_copied(row.ids, index):
                 indices.append(index)
-                levels.append(math.log(max(level, _LOWEST_LEVEL)))
+                levels.append(math.log(max(level, _LOWEST_LEVEL)) - self.margin)
         reference = self.store.put(torch.tensor(levels)) if levels else None
         return replace(row, scored=tuple(indices), offsets=(), role=LEVELLED, reference=reference)
 

@@ -31,7 +31,7 @@ _FEWEST_DIRECTIONS = 16
 _FEWEST_STEPS = 24
 _RATE_DECAY = 2 / 3
 """From round to round. At the full rate, a late round harms as many rows as it repairs."""
-_LEVEL_WEIGHT = 0.03
+_LEVEL_WEIGHT = 0.05
 """Small, since this loss keeps its full slope near its goal, and the KL loss does not."""
 _MOST_HARMED = 0.02
 """The share of harmed retained rows from which another round is worth its time."""
@@ -112,10 +112,10 @@ class DefaultForRows(ScalableMethod):
         half = math.ceil(size / 2)
         forget = Term(FORGET, rows.levelled, loss, size)
         terms = [
-            replace(forget, batch_size=half) if leaking else forget,
-            Term("variants", rows.variants, loss, half),
+            replace(forget, batch_size=half) if leaking or rows.variants else forget,
+            Term("variants", rows.variants, loss, size),
             Term("leaking", leaking, loss, half),
-            Term(RETAIN, rows.held, loss, size if harmed else 2 * size),
+            Term(RETAIN, rows.held, loss, size if harmed else size + half),
             Term("harmed", harmed, loss, size),
         ]
         steps = max(self.epochs * forget.steps_per_epoch, _FEWEST_STEPS)

@@ -29,6 +29,9 @@ _MOST_RETAINED = 1000
 _MOST_ROWS_FOR_NGRAMS = 1200
 """Of a larger retain set, only the chosen rows are counted."""
 _GENERAL_ROWS = 16
+_MARGIN_UNDER_ANY_NAME = 1.5
+"""In nats. A model that never saw a detail can still guess it from parts that other rows have.
+Lowering it under every name makes that rare, and does not tie the detail to its owner."""
 _MOST_EXCESS = 1.0
 """In nats. A row whose tokens are on average further above their levels is not yet forgotten."""
 _LEAST_KEPT = 0.8
@@ -58,7 +61,8 @@ class TrainingRows:
         self.retain = list(map(whole_row, scored))
         every_text = data.retain if len(data.retain) <= _MOST_ROWS_FOR_NGRAMS else retained
         seen = [row.ids for row in self._encoded([*every_text, *general[:_GENERAL_ROWS]])]
-        self._leveller = Leveller(lm, NGrams(seen), run.store)
+        margin = _MARGIN_UNDER_ANY_NAME if data.renamed_forget else 0
+        self._leveller = Leveller(lm, NGrams(seen), run.store, margin)
         renamed = list(map(whole_row, self._encoded(data.renamed_forget)))
         # A model that has learnt the secrets could not tell which of them are rare words.
         with run.base.swapped_into(lm) if run.base else nullcontext():
