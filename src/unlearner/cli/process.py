@@ -20,6 +20,12 @@ _M_TRIM_THRESHOLD = -1
 _M_MMAP_MAX = -4
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 """Importing torch creates a million lasting objects, which the collector need not keep visiting."""
+_CACHED_KERNELS = 64
+"""The number of shapes for which oneDNN and PyTorch each keep a compiled matrix product.
+
+It is enough for one pass. Almost every pass has new shapes, and the default of 1,024 scatters small
+objects over the freed memory. Large tensors then no longer fit there, so the heap grows each step.
+"""
 
 
 def run(command: Callable[[], object]) -> None:
@@ -31,6 +37,8 @@ def run(command: Callable[[], object]) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     _reuse_freed_memory()
+    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(name, str(_CACHED_KERNELS))
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
     try:

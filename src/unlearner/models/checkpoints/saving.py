@@ -16,6 +16,7 @@ from unlearner.models.checkpoints.loading import Checkpoint, checked_outline, ou
 from unlearner.models.checkpoints.saved_layout import match_input
 from unlearner.models.checkpoints.source import ADAPTER_WEIGHTS, Source, locate, read_json
 from unlearner.models.checkpoints.tokenizer_files import copy_tokenizer
+from unlearner.models.devices import return_freed_memory
 from unlearner.models.distributed.sharding import on_leaders_cpu
 from unlearner.models.lm import LM
 from unlearner.models.precision import held_in
@@ -73,6 +74,8 @@ def save(
                 model.cpu().float()
             model = adapter.merge_and_unload() if adapter else model
             model.save_pretrained(folder, state_dict=_on_cpu(model), max_shard_size=_LARGEST_FILE)
+            # The file is now mapped and rewritten, which cannot reuse the memory of training.
+            return_freed_memory()
             root, usual = original.source and original.source.root, forced or original.precision
             match_input(
                 folder, model, root, usual, is_forced=bool(forced), has_small_changes=not adapter
