@@ -1,7 +1,8 @@
 """NPO and RMU written the usual way, as the baseline for `speed.py`. It uses nothing of unlearner.
 
 Batches are padded, the reference is a copy of the model, every position gets its logits, and the
-optimiser is plain AdamW.
+optimiser is plain AdamW. With `--bfloat16` the passes run under autocast, the reference is in
+bfloat16, and the trained weights are still float32.
 """
 
 import argparse
@@ -86,10 +87,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for option in ("--method", "--model", "--records", "--keep-records", "--out"):
         parser.add_argument(option, required=True)
+    parser.add_argument("--bfloat16", action=argparse.BooleanOptionalAction, default=False)
     options = parser.parse_args()
     tokenizer = AutoTokenizer.from_pretrained(options.model)
     model = AutoModelForCausalLM.from_pretrained(options.model, dtype=torch.float32)
     reference = copy.deepcopy(model).requires_grad_(False)
+    if options.bfloat16:
+        # Unlike `reference.bfloat16()`, this does not round the rotary frequencies.
+        for weight in reference.parameters():
+            weight.data = weight.data.bfloat16()
     is_npo = options.method == "npo"
     weights = list(model.parameters()) if is_npo else rmu_weights(model)
     model.requires_grad_(False)
@@ -102,7 +108,9 @@ def main() -> None:
     for _ in range(EPOCHS):
         loaders = [torch.utils.data.DataLoader(s, BATCH, True, collate_fn=collate) for s in sets]
         for forget, retain in zip(*loaders, strict=True):
-            (npo_loss if is_npo else rmu_loss)(model, reference, forget, retain).backward()
+            with torch.autocast("cpu", torch.bfloat16, enabled=options.bfloat16):
+                loss = (npo_loss if is_npo else rmu_loss)(model, reference, forget, retain)
+            loss.backward()
             torch.nn.utils.clip_grad_norm_(weights, 1.0)
             optimiser.step()
             optimiser.zero_grad()

@@ -12,11 +12,11 @@ ROWS, BATCH, EPOCHS = 64, 8, 3
 Rows = list[dict[str, str]]
 
 
-def matrix_product_rate() -> float:
-    """The best of thirty large float32 products, in operations a second."""
+def matrix_product_rate(bfloat16: bool) -> float:
+    """The best of thirty large products, in operations a second."""
     import torch
 
-    left, right = torch.randn(2, 2048, 2048)
+    left, right = torch.randn(2, 2048, 2048, dtype=torch.bfloat16 if bfloat16 else torch.float32)
     times = []
     for _ in range(30):
         start = time.perf_counter()
@@ -49,10 +49,12 @@ def main() -> None:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--data", type=Path, required=True, help="holds tofu/")
     parser.add_argument("--methods", nargs="+", choices=["npo", "rmu"], default=["npo", "rmu"])
+    parser.add_argument("--bfloat16", action="store_true", help="compute in it on both sides")
     options = parser.parse_args()
+    precision = "--bfloat16" if options.bfloat16 else "--no-bfloat16"
     sets, costs = [], {}
     with TemporaryDirectory() as folder:
-        common: list[object] = ["--model", options.model]
+        common: list[object] = ["--model", options.model, precision]
         for option, name in (("--records", "forget05.json"), ("--keep-records", "retain90.json")):
             lines = (options.data / "tofu" / name).read_text(encoding="utf-8").splitlines()
             sets.append([json.loads(line) for line in lines[:ROWS]])
@@ -67,10 +69,10 @@ def main() -> None:
             costs[method, "baseline"] = processes.python([plain, *job, Path(folder, method)])
             for tune in ("full", "lora"):
                 arguments = [*job, Path(folder, method + tune), "--no-audit", "--device", "cpu"]
-                arguments.append("--no-bfloat16")
                 costs[method, tune] = processes.forget(arguments, settings | {"tune": tune})
 
-    rate, operations = matrix_product_rate(), npo_operations(options.model, *sets)
+    rate = matrix_product_rate(options.bfloat16)
+    operations = npo_operations(options.model, *sets)
     print(f"This machine multiplies matrices at {rate / 1e9:.0f} GFLOP/s.\n")
     print("| Run | Seconds | Peak GB | Speed | Memory | Share of that rate |\n" + "|---" * 6 + "|")
     for (method, tune), cost in costs.items():
