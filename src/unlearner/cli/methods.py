@@ -22,13 +22,11 @@ def methods(
     as_json: Annotated[bool, typer.Option("--json", help="Also say what settings mean.")] = False,
 ) -> None:
     """List every method, with its settings and its paper."""
-    from unlearner.methods.catalogue import catalogue, describe
+    from unlearner.pipeline.listing import described_methods
 
-    described: list[dict[str, Any]] = [
-        describe(kind) | {"name": name} for name, kind in catalogue().items()
-    ]
+    described = described_methods()
     if as_json:
-        print(json.dumps(described, indent=2, default=str))
+        print(json.dumps(described, indent=2))
         return
     table = Table(show_lines=True)
     table.add_column("Method", no_wrap=True)
@@ -51,6 +49,6 @@ def _described(method: dict[str, Any]) -> Text:
 def _shown(value: object) -> str:
     if isinstance(value, dict):
         return ",".join(f"{rate}({tune})" for tune, rate in value.items())
-    if isinstance(value, tuple):
+    if isinstance(value, list):
         return ",".join(map(str, value))
     return "auto" if value in (None, "") else str(value).lower()

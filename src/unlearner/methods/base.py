@@ -58,6 +58,10 @@ class Method(BaseModel):
     variants: ClassVar[dict[str, type["Method"]]] = {}
     """The methods that replace this one for some kinds of target, or for `FINE_TUNED`."""
 
+    @classmethod
+    def is_built_in(cls) -> bool:
+        return cls.__module__.startswith("unlearner.")
+
     @property
     def stops_early(self) -> bool:
         """If so, some examples are reserved for validation."""

@@ -94,6 +94,7 @@ def describe(kind: type[Method]) -> dict[str, Any]:
         "name": kind.name,
         "summary": (kind.__doc__ or "").strip(),
         "paper": kind.paper,
+        "is_built_in": kind.is_built_in(),
         "settings": {
             key: {"default": usual.get(key, field.default), "meaning": meaning(key)}
             for key, field in kind.model_fields.items()

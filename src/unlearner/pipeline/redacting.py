@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from unlearner.core.digests import sealed
 from unlearner.core.text import STOP_WORDS, Span, find, keys
+from unlearner.pipeline.listing import described_methods
 from unlearner.report import Report
 from unlearner.report.redaction import redacted
 
@@ -30,16 +31,15 @@ def fit_to_send(report: Report) -> Report:
     identity = report.request_digest
     if identity and not report.redacted:
         identity = sealed(identity)
-    methods = _built_in_settings() if report.method else {}
-    return redacted(report, methods).model_copy(update={"request_digest": identity})
+    if report.method and report.is_built_in is None:
+        report = report.model_copy(update={"is_built_in": _matches_built_in_method(report)})
+    return redacted(report).model_copy(update={"request_digest": identity})
 
 
-def _built_in_settings() -> dict[str, set[str]]:
-    # Importing torch takes seconds, and an audit's report names no method.
-    from unlearner.methods.catalogue import catalogue
-
-    return {
-        name: {key for kind in (method, *method.variants.values()) for key in kind.model_fields}
-        for name, method in catalogue().items()
-        if method.__module__.startswith("unlearner.")
-    }
+def _matches_built_in_method(report: Report) -> bool:
+    """Reports before format 3 do not say whose method it was, so its name and settings decide."""
+    for method in described_methods():
+        if method["is_built_in"] and method["name"] == report.method:
+            kinds = [method, *method["variants"].values()]
+            return report.settings.keys() <= {key for kind in kinds for key in kind["settings"]}
+    return False

@@ -72,6 +72,7 @@ def _training_fields(state: RunState) -> dict[str, Any]:
         "privacy": Privacy(**asdict(outcome.privacy)) if outcome.privacy else None,
         "saved_as": saved_as if state.new else "nothing",
         "method": method.name,
+        "is_built_in": method.is_built_in(),
         "settings": settings_of(method),
         "steps": outcome.steps,
         "stop_reason": outcome.reason,

@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-from collections.abc import Collection, Mapping
 
 from pydantic import JsonValue
 
@@ -19,6 +18,7 @@ _STANDARD_FILE = re.compile(
 _SAFE_FIELDS = {
     *("verdict", "created", "command", "depth", "threat", "is_behavior", "revision", "saved_as"),
     *("seed", "device", "steps", "resumed_from_step", "seconds", "versions", "privacy"),
+    "is_built_in",
 }
 _HIDDEN_TEMPLATE = "SHA-256 "
 _NO_PASSAGE_TEXT = dict.fromkeys(("prompt", "original_text", "before", "after"), "")
@@ -29,16 +29,14 @@ def is_standard(file_name: str) -> bool:
     return bool(_STANDARD_FILE.fullmatch(file_name))
 
 
-def redacted(report: Report, methods: Mapping[str, Collection[str]] | None = None) -> Report:
+def redacted(report: Report) -> Report:
     """Only fields with numbers or our own words are copied, so a new field is left out by default.
 
-    People name models, files and their own methods after what is in them. `methods` gives the
-    settings of each built-in method, whose names may stay.
+    People name models, files and their own methods after what is in them, so only a built-in
+    method's name and settings are copied.
     """
     safe = report.model_dump(include=_SAFE_FIELDS)
-    known = (methods or {}).get(report.method)
-    is_built_in = known is not None and all(name in known for name in report.settings)
-    names = _names(report)
+    names, is_built_in = _names(report), report.is_built_in
     return Report(
         **safe,
         redacted=True,

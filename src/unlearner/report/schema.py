@@ -361,6 +361,8 @@ class Report(Frozen):
     redacted: bool = False
     saved_as: Literal["model", "adapter", "nothing"] = "nothing"
     method: str = ""
+    is_built_in: bool | None = None
+    """Whether the method is one of this package's. None in an audit, and before format 3."""
     settings: dict[str, JsonValue]
     seed: int
     device: str
