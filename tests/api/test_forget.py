@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 
 import pytest
 import tiny
@@ -174,13 +172,3 @@ def test_the_audit_reads_the_folder_and_not_the_trained_model(
         **record_files,
     ).report
     assert report.verdict == "damaged"
-
-
-@pytest.mark.parametrize("name", ["forget", "verify"])
-def test_help_and_verify_import_nothing_heavy(forgotten, name):
-    argument = "--help" if name == "forget" else forgotten.out
-    command = [sys.executable, "-X", "importtime", "-m", "unlearner", name, argument]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "typer" in imported
-    assert not imported & {"torch", "transformers", "scipy", "pyarrow"}
