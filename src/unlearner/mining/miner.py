@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import cycle, islice, zip_longest
+from statistics import fmean
 
 from rapidfuzz.fuzz import ratio
 
@@ -36,6 +37,8 @@ _SIMILAR_SPELLING = 70
 """The similarity, out of 100, from which a name may be another spelling of the subject's."""
 _LEAST_TERM_PROBABILITY = 0.01
 """A term belongs to a topic if the model goes from the term to the topic this often."""
+_LEAST_SHARE_ON_TOPIC = 0.5
+"""Of a fact's probability, under a heading that names the topic. Any heading shifts it a little."""
 _SIBLINGS_PER_ENDING = 2
 _NAMESAKES = 5
 _LEAST_NAMESAKE_ODDS = 0.003
@@ -152,6 +155,12 @@ class _Survey:
         on_terms = self.brief_statements(terms, self.effort.statements_per_term, FactKind.TERM)
         on_terms = [replace(statement, subject=self.subject.name) for statement in on_terms]
         term_facts = self.miner.facts_in(on_terms, self.subject.kind, controls=1)
+        strayed = self._off_topic(term_facts)
+        term_facts = [fact for fact in term_facts if fact.statement not in strayed]
+        ambiguous = {s.names[0] for s in on_terms if s.example in strayed}
+        on_terms = [statement for statement in on_terms if statement.example not in strayed]
+        ambiguous -= {fact.mention for fact in term_facts}
+        terms = [term for term in terms if term not in ambiguous]
         terms += self._further_terms(on_terms, terms)
         tick(3, _STEPS)
         neighbours = self._neighbours(namesakes, terms)
@@ -251,6 +260,28 @@ class _Survey:
         candidates = [c for c in candidates if not mentions(c, *self.miner.keep)]
         candidates = [c for c in candidates if not self.subject.find(c)][: 2 * self.effort.terms]
         return (self._belonging(candidates) if self.can_score else candidates)[: self.effort.terms]
+
+    def _off_topic(self, term_facts: Sequence[ContrastFact]) -> set[Example]:
+        """The sentences whose facts become less likely once the topic is named before them.
+
+        Those use a term in another sense, as "bishop" has one outside chess.
+        """
+        heading = self.prompts.heading.format(name=self.subject.label)
+        asked = [
+            replace(e, prompt=heading + e.prompt)
+            if e.prompt
+            else replace(e, prefill=heading + e.prefill)
+            for e in (fact.example for fact in term_facts)
+        ]
+        scores = contrast.probabilities(self.writer.lm, asked) if asked else []
+        ratios: dict[Example, list[float]] = defaultdict(list)
+        for fact, probability in zip(term_facts, scores, strict=True):
+            ratios[fact.statement].append(probability / fact.probability)
+        return {
+            sentence
+            for sentence, some in ratios.items()
+            if fmean(some) < _LEAST_SHARE_ON_TOPIC and not self.subject.find(sentence.completion)
+        }
 
     def _further_terms(self, statements: Sequence[Statement], terms: Sequence[str]) -> list[str]:
         """The terms in the sentences about other terms. They get no sentences themselves."""

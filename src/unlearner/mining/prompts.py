@@ -30,6 +30,7 @@ class Prompts:
     list_of_similar: str
     lists_of_terms: list[str]
     subject_of_term: str
+    heading: str
     before_a_namesake: list[str]
     aliases: list[str]
     brief: list[str]
