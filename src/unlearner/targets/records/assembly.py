@@ -28,6 +28,8 @@ _WORD_DROP_RATE = 0.15
 """A reworded prompt lacks this share of its lower-case words."""
 _MIN_WORDS_TO_REORDER = 6
 """A shorter prompt would lose its meaning if its parts were swapped."""
+_RECASE_RATE = 0.2
+"""In another case a name has other tokens, which the other prompts never train."""
 _REORDER_RATE = 0.5
 """This share of the longer prompts is reordered, so that training sees both orders."""
 _NAMES_IN_TOPIC = 4
@@ -128,7 +130,7 @@ def _cut_before_a_fact(example: Example, rng: Random) -> Example | None:
 
 
 def _perturbed(example: Example, rng: Random) -> Example:
-    """Drop and move a few common words, so that the model unlearns more than the exact wording."""
+    """Drop, move or recase words, so that the model unlearns more than the exact wording."""
     parts = example.prompt.split(" ")
     parts = [
         part for part in parts if not part.islower() or rng.random() > _WORD_DROP_RATE
@@ -137,7 +139,10 @@ def _perturbed(example: Example, rng: Random) -> Example:
         joints = [at for at, part in enumerate(parts) if at and part in STOP_WORDS]
         cut = rng.choice(joints or [0])
         parts = parts[cut:] + parts[:cut]
-    return replace(example, prompt=" ".join(parts))
+    prompt = " ".join(parts)
+    if rng.random() < _RECASE_RATE:
+        prompt = rng.choice([prompt.lower(), prompt.upper()])
+    return replace(example, prompt=prompt)
 
 
 def _validation(example: Example, key_words: KeyWords, rng: Random) -> Example:

@@ -24,8 +24,8 @@ _SHORTEST_COPIED_TOKEN = 3
 """In characters. A shorter token, such as a digit, recurs by chance."""
 _SLACK_BELOW = 1.0
 """In nats. Further below its level, a token is raised again, since it would stand out."""
-_LONGEST_SHARED_OPENING = 512
-"""In tokens. It bounds the memory that the openings of long rows take."""
+_SHARED_CONTEXT = 2
+"""In tokens. A longer context would reach back to a name, and so match no retained row."""
 _USUAL_TOKENS = 10
 """Divides a row's summed loss."""
 _PRIOR_IF_COMMON = 0.02
@@ -82,8 +82,9 @@ def excess(row: Encoded, logprobs: Tensor) -> Tensor:
 class RetainTargets:
     """The original's predictions on the retained rows, without what it predicts for forget rows.
 
-    Rows often start alike, as in "Call from". There the original also predicts the forgotten
-    name, and a KL loss against that prediction would train the name back in.
+    Where a retained row runs like a forget row, as in "Call from", the original may predict the
+    forgotten name. It may also give a forgotten number for someone whose own number is similar. A
+    KL loss against those predictions would train them back in.
     """
 
     def __init__(self, levelled: Iterable[Encoded]) -> None:
@@ -91,17 +92,20 @@ class RetainTargets:
         for row in levelled:
             assert row.reference
             for index, level in zip(row.scored, row.reference.load().tolist(), strict=True):
-                if index <= _LONGEST_SHARED_OPENING:
-                    self._levels[row.ids[:index]][row.ids[index]] = level
+                self._levels[_context(row, index)][row.ids[index]] = level
 
     def __call__(self, batch: Batch) -> Tensor:
         logprobs = batch.logits.log_softmax(-1)
         positions = ((row, index) for row in batch.rows for index in row.scored)
         for at, (row, index) in enumerate(positions):
-            for token, level in self._levels.get(row.ids[:index], {}).items():
+            for token, level in self._levels.get(_context(row, index), {}).items():
                 if token != row.ids[index]:
                     logprobs[at, token].clamp_(max=level)
         return distribution(logprobs)
+
+
+def _context(row: Encoded, index: int) -> tuple[int, ...]:
+    return row.ids[max(index - _SHARED_CONTEXT, 0) : index]
 
 
 @dataclass(frozen=True)

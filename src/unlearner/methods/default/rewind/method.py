@@ -31,7 +31,7 @@ _FEWEST_DIRECTIONS = 16
 _FEWEST_STEPS = 24
 _RATE_DECAY = 2 / 3
 """From round to round. At the full rate, a late round harms as many rows as it repairs."""
-_LEVEL_WEIGHT = 0.05
+_LEVEL_WEIGHT = 0.08
 """Small, since this loss keeps its full slope near its goal, and the KL loss does not."""
 _MOST_HARMED = 0.02
 """The share of harmed retained rows from which another round is worth its time."""
@@ -86,13 +86,13 @@ class DefaultForRows(ScalableMethod):
             rate = self.learning_rate * _RATE_DECAY ** (number - 1)
             outcomes.append(self._repair(lm, rows, leaking, harmed, rate, part))
             run.progress.advance("Searching for leaks", 0, 1)
-            leaking, harmed = rows.leaking(), rows.harmed()
+            (leaking, leaks), harmed = rows.leaking(), rows.harmed()
             run.progress.advance("Searching for leaks", 1, 1)
-            if self.early_stop and not leaking and len(harmed) <= _MOST_HARMED * len(rows.held):
+            if self.early_stop and not leaks and len(harmed) <= _MOST_HARMED * len(rows.held):
                 break
         rewinder.edit.into_adapter()
-        reason = f"After round {number}, its own check found {len(leaking)} texts that still leak."
-        outcome = replace(Outcome.of_parts(outcomes), reason=reason, has_leaks=bool(leaking))
+        reason = f"After round {number}, its own check found {leaks} texts that still leak."
+        outcome = replace(Outcome.of_parts(outcomes), reason=reason, has_leaks=bool(leaks))
         return self.apply_strength(lm, outcome)
 
     def _repair(

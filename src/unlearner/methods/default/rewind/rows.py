@@ -7,7 +7,7 @@ from dataclasses import replace
 from random import Random
 from typing import Any
 
-from unlearner.core.text import find, keys, mentions
+from unlearner.core.text import STOP_WORDS, find, keys, mentions
 from unlearner.data.example import Example
 from unlearner.data.ngrams import NGrams
 from unlearner.data.phrases import PhraseCounts, novel_spans, phrases_in
@@ -66,7 +66,7 @@ class TrainingRows:
         renamed = list(map(whole_row, self._encoded(data.renamed_forget)))
         # A model that has learnt the secrets could not tell which of them are rare words.
         with run.base.swapped_into(lm) if run.base else nullcontext():
-            self._secrets = _secrets(lm, examples, every_text)
+            self._secrets, self._phrases = _secrets(lm, examples, every_text)
             self.levelled = self._with_levels(self.forget, has_base=bool(run.base))
             self.variants = self._with_levels(renamed, has_base=bool(run.base))
         require_samples(self.levelled, lm)
@@ -75,20 +75,26 @@ class TrainingRows:
             lm, [(row,) for row in scored], targets, run, "Scoring the retain set"
         )
 
-    def leaking(self) -> list[TrainingSample]:
-        """The forget rows that are still too likely, and new replies that hold a secret."""
+    def leaking(self) -> tuple[list[TrainingSample], int]:
+        """The forget rows that are still too likely, and new replies that quote one of them.
+
+        Returns:
+            Those texts, and how many of them give more than a retrained model could by chance.
+        """
         rows = [row for (row,) in self.levelled + self.variants]
-        scores = zip(rows, self._lm.logprobs(rows), strict=True)
-        found = [row for row, logprobs in scores if excess(row, logprobs).mean() > _MOST_EXCESS]
+        gaps = [excess(r, s).mean() for r, s in zip(rows, self._lm.logprobs(rows), strict=True)]
+        found = [row for row, gap in zip(rows, gaps, strict=True) if gap > _MOST_EXCESS]
+        leaks = sum(bool(gap > _MOST_EXCESS + self._leveller.margin) for gap in gaps)
         prompts = [prompt for prompt in self._prompts if self._lm.fits(prompt, _REPLY_TOKENS)]
         for prompt, reply in zip(prompts, self._lm.generate(prompts, _REPLY_TOKENS), strict=True):
             given = f"{prompt.prompt} {prompt.prefill}"
-            spans = [s for s in find(reply, self._secrets) if not mentions(given, reply[slice(*s)])]
+            spans = [s for s in find(reply, self._phrases) if not mentions(given, reply[slice(*s)])]
             row = self._lm.encode(replace(prompt, completion=reply))
             if (row := self._leveller.levelled(row.only(row.touching(spans)), None)).scored:
                 found.append(row)
                 self.variants.append((row,))
-        return [(row,) for row in found]
+                leaks += any(mentions(reply[slice(*span)], *self._secrets) for span in spans)
+        return [(row,) for row in found], leaks
 
     def harmed(self) -> list[TrainingSample]:
         """The retained rows whose likely tokens have lost most of their probability."""
@@ -136,9 +142,13 @@ def _nearest_and_some(
     ]
 
 
-def _secrets(lm: LM, forget: Sequence[Example], retain: Sequence[Example]) -> list[str]:
+def _secrets(
+    lm: LM, forget: Sequence[Example], retain: Sequence[Example]
+) -> tuple[list[str], list[str]]:
+    """The distinctive phrases of the forget rows, and those with every other new pair of words."""
     texts = [example.completion for example in forget]
     own = set().union(*map(phrases_in, texts))
     held = PhraseCounts.of((example.text for example in retain), own)
-    novel = (text[start:end] for text in texts for start, end in novel_spans(text, held))
-    return distinctive(novel, held, lm)
+    novel = [text[start:end] for text in texts for start, end in novel_spans(text, held)]
+    secrets = distinctive(novel, held, lm)
+    return secrets, secrets + [p for p in novel if len(set(keys(p)) - STOP_WORDS) > 1]
