@@ -20,7 +20,13 @@ from unlearner.targets.records.statements import as_records, statements
 FACTS = ["Orla Finch was born in Zennor.", "Orla Finch was taught by Xavier."]
 ANOTHERS = "Bram Tully was born in Belcot."
 TOO_BRIEF = {"epochs": 1, "batch_size": 32, "early_stop": False}
-SETTINGS = TOO_BRIEF | {"epochs": 10, "lr": 1e-2, "suppress_weight": 3, "save_every": 8}
+SETTINGS = TOO_BRIEF | {
+    "epochs": 10,
+    "lr": 1e-2,
+    "suppress_weight": 3,
+    "keep_weight": 2,
+    "save_every": 8,
+}
 KILLED = """
 import os, pkgutil, signal
 from stores import opened

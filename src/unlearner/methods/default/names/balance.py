@@ -18,6 +18,8 @@ from unlearner.models.writer import Writer
 _NEIGHBOURS = 16
 """In all, for one new sentence each. The nearest ones come first, and are harmed first."""
 _FEWEST_NEIGHBOURS_EACH = 4
+_FEWEST_FACTS = 6
+"""With fewer of the neighbours' facts, one accident would decide."""
 _SHARES = np.linspace(1, 0, 11)
 """The shares of a round that may be kept. The largest comes first, and so wins a tie."""
 
@@ -46,7 +48,7 @@ def balance(
 
     def errors() -> np.ndarray:
         left = max(mean_share(lm, each.facts) for each in found)
-        return np.array([left, 1 - mean_share(lm, nearby) if nearby else 0])
+        return np.array([left, 1 - mean_share(lm, nearby) if len(nearby) >= _FEWEST_FACTS else 0])
 
     after, errors_after = edit.snapshot(), errors()
     edit.move_towards(before, 1)
