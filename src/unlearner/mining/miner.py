@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import cycle, islice, zip_longest
 from statistics import fmean
 
@@ -39,6 +39,8 @@ _LEAST_TERM_PROBABILITY = 0.01
 """A term belongs to a topic if the model goes from the term to the topic this often."""
 _LEAST_SHARE_ON_TOPIC = 0.5
 """Of a fact's probability, under a heading that names the topic. Any heading shifts it a little."""
+_NEIGHBOURS_FOR_A_COMMON_TERM = 3
+"""One or two close neighbours may mention a term that does belong to the topic."""
 _SIBLINGS_PER_ENDING = 2
 _NAMESAKES = 5
 _LEAST_NAMESAKE_ODDS = 0.003
@@ -166,6 +168,10 @@ class _Survey:
         neighbours = self._neighbours(namesakes, terms)
         count = self.effort.statements_per_neighbour
         nearby = self.brief_statements(neighbours, count, FactKind.NEIGHBOUR)
+        shared = self._shared_with(nearby, terms)
+        terms = [term for term in terms if term not in shared]
+        on_terms = [statement for statement in on_terms if statement.names[0] not in shared]
+        term_facts = [fact for fact in term_facts if fact.mention not in shared]
         retained = self.retained(nearby, terms)
         tick(4, _STEPS)
         asked = self._cues(on_terms, terms, [s.example for s in nearby])
@@ -281,6 +287,17 @@ class _Survey:
             sentence
             for sentence, some in ratios.items()
             if fmean(some) < _LEAST_SHARE_ON_TOPIC and not self.subject.find(sentence.completion)
+        }
+
+    def _shared_with(self, nearby: Sequence[Statement], terms: Sequence[str]) -> set[str]:
+        """The terms that several neighbours need too, as every game needs "player"."""
+        users: dict[str, set[str]] = defaultdict(set)
+        for statement in nearby:
+            text = self._before_any_mention(statement.example, ()).completion
+            for term in filter(partial(mentions, text), terms):
+                users[term].add(statement.subject)
+        return {
+            term for term, names in users.items() if len(names) >= _NEIGHBOURS_FOR_A_COMMON_TERM
         }
 
     def _further_terms(self, statements: Sequence[Statement], terms: Sequence[str]) -> list[str]:
