@@ -100,10 +100,6 @@ class DefaultForNames(ScalableMethod):
             for subject, each in zip(subjects, found, strict=True):
                 subject.solve_again(each, subjects)
             is_clean = left <= _MOST_LEFT and not any(each.names for each in found)
-            if number == 1 and is_clean:
-                # A small mean can hide a few whole facts, which only a second round removes.
-                pairs = zip(subjects, found, strict=True)
-                is_clean = not any(subject.stubborn_facts(each.facts) for subject, each in pairs)
             if number == self.rounds or ((is_clean or is_balanced) and self.early_stop):
                 break
             before = solver.edit.snapshot()
@@ -169,11 +165,8 @@ class _EditedSubject:
 
     def suppress_stubborn_facts(self, fresh: Sequence[ContrastFact]) -> None:
         """A fact that the name's tokens do not carry is removed where it is about to be said."""
-        self._suppress([fact.example for fact in self.stubborn_facts(fresh)])
-
-    def stubborn_facts(self, fresh: Sequence[ContrastFact]) -> list[ContrastFact]:
         facts = [*self.knowledge.trainable(self.knowledge.facts), *fresh]
-        return leaks.stubborn_facts(self.solver.lm, facts)
+        self._suppress([fact.example for fact in leaks.stubborn_facts(self.solver.lm, facts)])
 
     def _estrange(
         self,
