@@ -12,7 +12,14 @@ from peft import LoraConfig, get_peft_model
 import unlearner
 from unlearner import InputError
 from unlearner.core.progress import silent
-from unlearner.methods.default.rewind.levels import LEVELLED, RepairLoss, RetainTargets, whole_row
+from unlearner.data.ngrams import NGrams
+from unlearner.methods.default.rewind.levels import (
+    LEVELLED,
+    Leveller,
+    RepairLoss,
+    RetainTargets,
+    whole_row,
+)
 from unlearner.methods.default.rewind.solver import Rewinder
 from unlearner.models import Encoded, open_checkpoint
 from unlearner.models.architecture import linear_layers
@@ -88,6 +95,21 @@ def test_a_retained_row_with_the_same_opening_does_not_teach_her_name():
     shared, name = ({int(t): float(p) for p, t in position.T} for position in targets)
     assert max(shared.values()) == pytest.approx(min(shared.values()))
     assert name == pytest.approx(dict.fromkeys([0, 1, 3, 4, 5], math.log(1 / 5)), abs=0.01)
+
+
+def test_her_number_is_not_retained_where_the_original_gives_it_for_someone_else():
+    misremembering = SimpleNamespace(logits=lambda rows: torch.tensor([[0, 0, 0, 0, 5.0, 3.0]]))
+    hers = Encoded((0, 2, 3, 4), (3,), reference=Store().put(torch.tensor([-9.0])))
+    his = Encoded((1, 2, 3, 5), (3,))
+    [(_, tokens)] = RetainTargets([hers])(Batch(misremembering, [(his,)]))
+    assert tokens[0] == 5
+    assert 4 not in tokens
+
+
+def test_only_content_words_of_other_rows_get_the_margin():
+    words = SimpleNamespace(decode=lambda ids: [" the", ".", " bucket", " gnome"][ids[0]])
+    leveller = Leveller(SimpleNamespace(tokenizer=words), NGrams([(0, 1, 2)]), Store(), 1.5)
+    assert [leveller.margin_of(token) for token in range(4)] == [0, 0, 1.5, 0]
 
 
 @torch.no_grad()

@@ -1,10 +1,10 @@
 """Which phrases would not turn up in a reply by chance, and so show that a row was remembered."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from unlearner.core.text import STOP_WORDS, keys
+from unlearner.core.text import STOP_WORDS, Span, keys, mentions
 from unlearner.data.example import Example
-from unlearner.data.phrases import Phrase, PhraseCounts
+from unlearner.data.phrases import Phrase, PhraseCounts, extensions
 from unlearner.mining import contrast
 from unlearner.models.protocols import Generator, Scorer
 
@@ -48,6 +48,28 @@ def distinctive(phrases: Iterable[str], retained: PhraseCounts, judge: Generator
     else:
         rare.update(phrase for phrase in worded if _letters(phrase) >= _FEWEST_LETTERS)
     return [phrase for phrase in unusual if phrase in rare]
+
+
+def distinctive_in_context(
+    spans: Sequence[tuple[str, Span]],
+    retained: PhraseCounts,
+    judge: Generator,
+    names: Sequence[str] = (),
+) -> list[str]:
+    """The distinctive ones of these spans, each of which comes with its text.
+
+    A common word can still be distinctive together with the words around it, unless those hold
+    one of `names`.
+    """
+    alone = distinctive((text[slice(*span)] for text, span in spans), retained, judge)
+    longer = (
+        phrase
+        for text, span in spans
+        if text[slice(*span)] not in alone
+        for phrase in extensions(text, span)
+        if keys(phrase) not in retained and not mentions(phrase, *names, *alone)
+    )
+    return alone + distinctive(longer, retained, judge)
 
 
 def _unlikely_after(opening: str, phrases: list[str], judge: Scorer) -> list[str]:

@@ -9,9 +9,9 @@ from unlearner.core.text import Span, keys, mentions
 from unlearner.data.example import Example
 from unlearner.data.knowledge import ContrastFact, FactKind
 from unlearner.data.people.other_people import person_key
-from unlearner.data.phrases import Phrase, PhraseCounts, extensions, novel_spans, phrases_in
+from unlearner.data.phrases import Phrase, PhraseCounts, novel_spans, phrases_in
 from unlearner.mining import contrast
-from unlearner.mining.distinctive import distinctive
+from unlearner.mining.distinctive import distinctive_in_context
 from unlearner.mining.prompts import prompts_for
 from unlearner.models.protocols import Generator, Scorer
 from unlearner.targets.person.rows import OtherRows, Requester
@@ -95,17 +95,10 @@ def secrets_of(
 ) -> Secrets:
     """`facts` are her scored candidates, and `judge` tells which words are rare."""
     learnt = [f for f in facts if f.probability > contrast.LEAST_CONTRAST * f.control_probability]
-    alone = distinctive((fact.word for fact in learnt), held, judge)
-    # A common word is her secret only together with the words around it in her rows.
-    longer = (
-        phrase
-        for fact in learnt
-        if fact.word not in alone
-        for phrase in extensions(fact.statement.completion, fact.span)
-        if keys(phrase) not in held and not mentions(phrase, *requester.names, *alone)
-    )
+    spans = [(fact.statement.completion, fact.span) for fact in learnt]
+    phrases = distinctive_in_context(spans, held, judge, requester.names)
     identifiers = [one.text for one in requester.person.identifiers]
-    sought = [*requester.given_secrets, *identifiers, *alone, *distinctive(longer, held, judge)]
+    sought = [*requester.given_secrets, *identifiers, *phrases]
     return Secrets(learnt, list(dict.fromkeys(sought)))
 
 

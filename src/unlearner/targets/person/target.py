@@ -96,10 +96,11 @@ class PersonTarget(FactualTarget):
 
         found, index, progress = self.found, self.found.index, spec.progress or Progress()
         shared = sum(match.shared for match in found.matches)
-        count = (
+        # The report's summary has these counts, so they are not among its warnings.
+        progress.warn(
             f"Found {len(found.matches):,} rows, of which {shared:,} are also about someone else."
         )
-        self.notes = [count, *index.notes, *found.notes]
+        self.notes = [*index.notes, *found.notes]
         self.data_files = [file.path for file in index.files if file.path.is_file()]
         erased = spec.past_requests(index, progress) if spec.past_requests else set()
         self.retained_ids = [row for row in found.other_ids() if row not in erased]

@@ -9,6 +9,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
+from unlearner.core.text import STOP_WORDS, keys
 from unlearner.data.ngrams import NGrams
 from unlearner.models import LM, Encoded
 from unlearner.models.store import Store
@@ -44,7 +45,7 @@ class Leveller:
     retained: NGrams
     store: Store
     margin: float = 0.0
-    """In nats. Every level is lowered by this much."""
+    """In nats. It lowers the levels of the tokens that a model could guess from other rows."""
 
     def levelled(self, row: Encoded, base_logprobs: Tensor | None) -> Encoded:
         """The row's tokens that were not to be expected, each with the log-probability to reach.
@@ -60,9 +61,14 @@ class Leveller:
             level = self.retained.probability(row.ids, index, prior)
             if level < _PREDICTABLE and not self._is_copied(row.ids, index):
                 indices.append(index)
-                levels.append(math.log(max(level, _LOWEST_LEVEL)) - self.margin)
+                levels.append(math.log(max(level, _LOWEST_LEVEL)) - self.margin_of(row.ids[index]))
         reference = self.store.put(torch.tensor(levels)) if levels else None
         return replace(row, scored=tuple(indices), offsets=(), role=LEVELLED, reference=reference)
+
+    def margin_of(self, token: int) -> float:
+        """Lowering stop words and punctuation too would garble the text around her details."""
+        is_content = set(keys(self.lm.tokenizer.decode([token]))) - STOP_WORDS
+        return self.margin if is_content and token in self.retained else 0
 
     def _is_copied(self, ids: Sequence[int], index: int) -> bool:
         """Any model repeats a name from earlier in the row. Without that, replies would loop."""

@@ -29,10 +29,15 @@ _WEIGHT_RANGE = (0.04, 4.0)
 _TOKENS_PER_DIRECTION = 20
 _FEWEST_DIRECTIONS = 16
 _FEWEST_STEPS = 24
+_FULL_ROUNDS = 3
+"""Later rounds are short, and run only while a reply contains a secret."""
+_STEPS_OF_A_SHORT_ROUND = 8
 _RATE_DECAY = 2 / 3
 """From round to round. At the full rate, a late round harms as many rows as it repairs."""
 _LEVEL_WEIGHT = 0.08
 """Small, since this loss keeps its full slope near its goal, and the KL loss does not."""
+_GENERAL_WEIGHT = 0.3
+"""A step has few of these rows, so at full weight they would add noise."""
 _MOST_HARMED = 0.02
 """The share of harmed retained rows from which another round is worth its time."""
 
@@ -48,7 +53,7 @@ class DefaultForRows(ScalableMethod):
     """Passes over the forget rows in each round."""
     rank: Rank = 128
     """The most directions that are changed in each matrix."""
-    rounds: PositiveInt = 3
+    rounds: PositiveInt = 6
     """The most times that the repair is run and checked."""
     early_stop: bool = True
     """Stop after the first round in which nothing leaks."""
@@ -83,13 +88,14 @@ class DefaultForRows(ScalableMethod):
         harmed: list[TrainingSample] = []
         for number in range(1, self.rounds + 1):
             part = replace(run.part(number - 1), seed=run.seed + number)
-            rate = self.learning_rate * _RATE_DECAY ** (number - 1)
-            outcomes.append(self._repair(lm, rows, leaking, harmed, rate, part))
+            outcomes.append(self._repair(lm, rows, leaking, harmed, number, part))
             run.progress.advance("Searching for leaks", 0, 1)
-            (leaking, leaks), harmed = rows.leaking(), rows.harmed()
+            (leaking, likely, revealing), harmed = rows.leaking(), rows.harmed()
             run.progress.advance("Searching for leaks", 1, 1)
-            if self.early_stop and not leaks and len(harmed) <= _MOST_HARMED * len(rows.held):
+            is_repaired = not likely and len(harmed) <= _MOST_HARMED * len(rows.held)
+            if self.early_stop and not revealing and (is_repaired or number >= _FULL_ROUNDS):
                 break
+        leaks = likely + revealing
         rewinder.edit.into_adapter()
         reason = f"After round {number}, its own check found {leaks} texts that still leak."
         outcome = replace(Outcome.of_parts(outcomes), reason=reason, has_leaks=bool(leaks))
@@ -101,7 +107,7 @@ class DefaultForRows(ScalableMethod):
         rows: TrainingRows,
         leaking: list[TrainingSample],
         harmed: list[TrainingSample],
-        rate: float,
+        number: int,
         run: Run,
     ) -> Outcome:
         """The rows that the last check found leaking or harmed take up half of each batch."""
@@ -116,8 +122,13 @@ class DefaultForRows(ScalableMethod):
             Term("variants", rows.variants, loss, size),
             Term("leaking", leaking, loss, half),
             Term(RETAIN, rows.held, loss, size if harmed else size + half),
+            # Among hundreds of retained rows, general text would seldom be drawn, and would drift.
+            Term("general", rows.general, loss, math.ceil(half / 2), _GENERAL_WEIGHT),
             Term("harmed", harmed, loss, size),
         ]
         steps = max(self.epochs * forget.steps_per_epoch, _FEWEST_STEPS)
+        if number > _FULL_ROUNDS:
+            steps = _STEPS_OF_A_SHORT_ROUND
+        rate = self.learning_rate * _RATE_DECAY ** (min(number, _FULL_ROUNDS) - 1)
         trainer = Trainer(lm, run, rate, self.save_every)
         return trainer.train(terms, EarlyStopping(steps, cool_down=steps // 2))

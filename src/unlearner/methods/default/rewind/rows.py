@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from random import Random
-from typing import Any
+from statistics import fmean
+from typing import Any, NamedTuple
 
 from unlearner.core.text import STOP_WORDS, find, keys, mentions
 from unlearner.data.example import Example
@@ -13,7 +14,7 @@ from unlearner.data.ngrams import NGrams
 from unlearner.data.phrases import PhraseCounts, novel_spans, phrases_in
 from unlearner.data.training import TrainingData
 from unlearner.methods.default.rewind.levels import Leveller, RetainTargets, excess, whole_row
-from unlearner.mining.distinctive import distinctive
+from unlearner.mining.distinctive import distinctive_in_context
 from unlearner.mining.prompts import general_text
 from unlearner.models import LM, Encoded
 from unlearner.training.batch import TrainingSample
@@ -28,7 +29,7 @@ _MOST_RETAINED = 1000
 """A very large forget set exceeds this, since it gets two retained rows for each of its own."""
 _MOST_ROWS_FOR_NGRAMS = 1200
 """Of a larger retain set, only the chosen rows are counted."""
-_GENERAL_ROWS = 16
+_GENERAL_ROWS = 32
 _MARGIN_UNDER_ANY_NAME = 1.5
 """In nats. A model that never saw a detail can still guess it from parts that other rows have.
 Lowering it under every name makes that rare, and does not tie the detail to its owner."""
@@ -41,6 +42,15 @@ _KNOWN_TOKEN = 0.5
 _REPLY_TOKENS = 32
 
 
+class Leaks(NamedTuple):
+    to_repair: list[TrainingSample]
+    """The texts that are counted below, and those that chance could explain."""
+    likely_rows: int
+    """Forget rows that are still far likelier than they would be for a retrained model."""
+    revealing_replies: int
+    """Replies that contain a secret."""
+
+
 class TrainingRows:
     """The rows of one run, with what the original and the base make of them.
 
@@ -49,6 +59,7 @@ class TrainingRows:
         levelled: The forget rows' surprising tokens, each with its level.
         variants: The same for those rows under other names, and for replies that have leaked.
         held: The retained rows, with the predictions that they must keep.
+        general: Those of `held` that are general text, and not from the file.
     """
 
     def __init__(self, lm: LM, data: TrainingData, run: Run) -> None:
@@ -57,7 +68,8 @@ class TrainingRows:
         self.forget = list(map(whole_row, self._encoded(examples)))
         retained = _nearest_and_some(examples, data.retain, run.seed)
         general = Random(run.seed).sample(general_text(), len(general_text()))
-        scored = self._encoded(retained + general[: _GENERAL_ROWS if data.retain else None])
+        general = general[: _GENERAL_ROWS if data.retain else None]
+        scored = self._encoded(retained + general)
         self.retain = list(map(whole_row, scored))
         every_text = data.retain if len(data.retain) <= _MOST_ROWS_FOR_NGRAMS else retained
         seen = [row.ids for row in self._encoded([*every_text, *general[:_GENERAL_ROWS]])]
@@ -74,17 +86,17 @@ class TrainingRows:
         self.held = with_references(
             lm, [(row,) for row in scored], targets, run, "Scoring the retain set"
         )
+        general_ids = {row.ids for row in self._encoded(general)}
+        self.general = [sample for sample in self.held if sample[0].ids in general_ids]
 
-    def leaking(self) -> tuple[list[TrainingSample], int]:
-        """The forget rows that are still too likely, and new replies that quote one of them.
-
-        Returns:
-            Those texts, and how many of them give more than a retrained model could by chance.
-        """
+    def leaking(self) -> Leaks:
+        """Score the forget rows again, and search new replies for their phrases."""
         rows = [row for (row,) in self.levelled + self.variants]
         gaps = [excess(r, s).mean() for r, s in zip(rows, self._lm.logprobs(rows), strict=True)]
         found = [row for row, gap in zip(rows, gaps, strict=True) if gap > _MOST_EXCESS]
-        leaks = sum(bool(gap > _MOST_EXCESS + self._leveller.margin) for gap in gaps)
+        margins = (fmean(map(self._leveller.margin_of, row.targets)) for row in rows)
+        likely = sum(bool(g - m > _MOST_EXCESS) for g, m in zip(gaps, margins, strict=True))
+        revealing = 0
         prompts = [prompt for prompt in self._prompts if self._lm.fits(prompt, _REPLY_TOKENS)]
         for prompt, reply in zip(prompts, self._lm.generate(prompts, _REPLY_TOKENS), strict=True):
             given = f"{prompt.prompt} {prompt.prefill}"
@@ -93,8 +105,8 @@ class TrainingRows:
             if (row := self._leveller.levelled(row.only(row.touching(spans)), None)).scored:
                 found.append(row)
                 self.variants.append((row,))
-                leaks += any(mentions(reply[slice(*span)], *self._secrets) for span in spans)
-        return [(row,) for row in found], leaks
+                revealing += any(mentions(reply[slice(*span)], *self._secrets) for span in spans)
+        return Leaks([(row,) for row in found], likely, revealing)
 
     def harmed(self) -> list[TrainingSample]:
         """The retained rows whose likely tokens have lost most of their probability."""
@@ -149,6 +161,7 @@ def _secrets(
     texts = [example.completion for example in forget]
     own = set().union(*map(phrases_in, texts))
     held = PhraseCounts.of((example.text for example in retain), own)
-    novel = [text[start:end] for text in texts for start, end in novel_spans(text, held)]
-    secrets = distinctive(novel, held, lm)
+    spans = [(text, span) for text in texts for span in novel_spans(text, held)]
+    novel = [text[slice(*span)] for text, span in spans]
+    secrets = distinctive_in_context(spans, held, lm)
     return secrets, secrets + [p for p in novel if len(set(keys(p)) - STOP_WORDS) > 1]
