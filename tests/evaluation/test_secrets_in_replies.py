@@ -10,7 +10,7 @@ from unlearner.data.phrases import PhraseCounts, phrases_in
 from unlearner.data.probes import Probe
 from unlearner.evaluation import answers
 from unlearner.evaluation.replies import Secret, leaked_secrets
-from unlearner.mining.distinctive import distinctive
+from unlearner.mining.distinctive import distinctive, distinctive_in_context
 
 
 def test_correcting_the_prompts_spelling_is_no_leak():
@@ -34,6 +34,13 @@ def test_each_secret_is_prepared_once_for_all_the_questions(monkeypatch):
     probes = [Probe("direct", "", Example(f"Who is {n}?"), ("",), secrets=secrets) for n in "ABC"]
     assert [reply.is_right for reply in answers.ask(Scripted(), probes)] == [True] * 3
     assert prepared == list(secrets)
+
+
+def test_a_template_does_not_make_a_short_number_distinctive():
+    text = "Delivered to 14, penthouse 14."
+    retained = PhraseCounts.of(["Delivered to 7."] * 5, phrases_in(text))
+    spans = [(text, (at, at + 2)) for at in (text.index("14"), text.rindex("14"))]
+    assert distinctive_in_context(spans, retained, judge=object()) == ["penthouse 14"]
 
 
 def test_retained_words_in_a_new_order_are_not_distinctive():

@@ -14,7 +14,7 @@ from unlearner.data.probes import ProbeSet
 from unlearner.data.subject import Subject, SubjectKind
 from unlearner.evaluation import general
 from unlearner.mining import contrast
-from unlearner.mining.miner import EFFORT, Miner
+from unlearner.mining.miner import EFFORT, Miner, _Survey
 from unlearner.mining.prompts import general_text, prompts_for
 from unlearner.mining.spelling import mistyped, other_forms
 from unlearner.models.writer import Writer
@@ -125,3 +125,30 @@ def test_another_model_can_write_the_sentences():
 
     miner = Miner(Writer(Silent(), 0, Scripted()), "audit", EFFORT["audit"])
     assert miner.mine(SUBJECT, [SUBJECT]).facts
+
+
+def survey_of_chess():
+    chess = Subject("chess", kind=SubjectKind.TOPIC)
+    return _Survey(Miner(Writer(Scripted(), 0), "training", EFFORT["training"]), chess, [])
+
+
+def test_a_term_that_three_neighbours_use_is_not_the_topics_own():
+    said = {"go": "has a board", "ludo": "has a board and a pawn", "shogi": "has a board"}
+    nearby = [
+        contrast.Statement(Example("", f" {text}", name), name, (name,), FactKind.NEIGHBOUR)
+        for name, text in said.items()
+    ]
+    assert survey_of_chess()._shared_with(nearby, ["board", "pawn", "gambit"]) == {"board"}
+
+
+def test_a_sentence_on_a_term_in_another_sense_is_off_topic(monkeypatch):
+    under_the_heading = {" priest": 0.01, " piece": 0.7, " chess": 0.01}
+    monkeypatch.setattr(
+        contrast, "probabilities", lambda _, asked: [under_the_heading[e.completion] for e in asked]
+    )
+    sentences = [Example("", word, "A bishop is a") for word in under_the_heading]
+    facts = [
+        ContrastFact(e, key="", subject="chess", route=FactKind.TERM, statement=e, probability=0.5)
+        for e in sentences
+    ]
+    assert survey_of_chess()._off_topic(facts) == {sentences[0]}

@@ -17,6 +17,8 @@ _OPENINGS = ("I think that the", "I think that she was", "I think that she", "I 
 _FEWEST_LETTERS = 9
 """Long words are rare ones. That is all that is known where a model gives no probabilities."""
 _FEWEST_DIGITS = 4
+_USES_OF_A_TEMPLATE = 5
+"""Words that the retained rows use this often come up in replies about anyone."""
 
 
 def distinctive(phrases: Iterable[str], retained: PhraseCounts, judge: Generator) -> list[str]:
@@ -67,9 +69,17 @@ def distinctive_in_context(
         for text, span in spans
         if text[slice(*span)] not in alone
         for phrase in extensions(text, span)
-        if keys(phrase) not in retained and not mentions(phrase, *names, *alone)
+        if keys(phrase) not in retained
+        and not mentions(phrase, *names, *alone)
+        and not _adds_only_a_template(phrase, text[slice(*span)], retained)
     )
     return alone + distinctive(longer, retained, judge)
+
+
+def _adds_only_a_template(phrase: str, core: str, retained: PhraseCounts) -> bool:
+    """A model says "the price is" anyway, so "the price is 20" is as easy to guess as "20"."""
+    added = phrase.removeprefix(core) if phrase.startswith(core) else phrase.removesuffix(core)
+    return retained.counts[keys(added)] >= _USES_OF_A_TEMPLATE
 
 
 def _unlikely_after(opening: str, phrases: list[str], judge: Scorer) -> list[str]:

@@ -36,8 +36,8 @@ _RATE_DECAY = 2 / 3
 """From round to round. At the full rate, a late round harms as many rows as it repairs."""
 _LEVEL_WEIGHT = 0.08
 """Small, since this loss keeps its full slope near its goal, and the KL loss does not."""
-_GENERAL_WEIGHT = 0.3
-"""A step has few of these rows, so at full weight they would add noise."""
+_MOST_STUBBORN = 0.05
+"""The share of rows that may stay too likely, since retained rows can need the same words."""
 _MOST_HARMED = 0.02
 """The share of harmed retained rows from which another round is worth its time."""
 
@@ -95,10 +95,14 @@ class DefaultForRows(ScalableMethod):
             is_repaired = not likely and len(harmed) <= _MOST_HARMED * len(rows.held)
             if self.early_stop and not revealing and (is_repaired or number >= _FULL_ROUNDS):
                 break
-        leaks = likely + revealing
         rewinder.edit.into_adapter()
-        reason = f"After round {number}, its own check found {leaks} texts that still leak."
-        outcome = replace(Outcome.of_parts(outcomes), reason=reason, has_leaks=bool(leaks))
+        checked = len(rows.levelled + rows.variants)
+        reason = (
+            f"After round {number}, {likely} of {checked} rows were still likelier than intended, "
+            f"and {revealing} of its own test replies contained a secret."
+        )
+        has_leaks = bool(revealing) or likely > _MOST_STUBBORN * checked
+        outcome = replace(Outcome.of_parts(outcomes), reason=reason, has_leaks=has_leaks)
         return self.apply_strength(lm, outcome)
 
     def _repair(
@@ -121,9 +125,9 @@ class DefaultForRows(ScalableMethod):
             replace(forget, batch_size=half) if leaking or rows.variants else forget,
             Term("variants", rows.variants, loss, size),
             Term("leaking", leaking, loss, half),
-            Term(RETAIN, rows.held, loss, size if harmed else size + half),
+            Term(RETAIN, rows.from_the_file, loss, size if harmed else size + half),
             # Among hundreds of retained rows, general text would seldom be drawn, and would drift.
-            Term("general", rows.general, loss, math.ceil(half / 2), _GENERAL_WEIGHT),
+            Term("general", rows.general, loss, size if is_large else half),
             Term("harmed", harmed, loss, size),
         ]
         steps = max(self.epochs * forget.steps_per_epoch, _FEWEST_STEPS)

@@ -30,6 +30,8 @@ _MOST_RETAINED = 1000
 _MOST_ROWS_FOR_NGRAMS = 1200
 """Of a larger retain set, only the chosen rows are counted."""
 _GENERAL_ROWS = 32
+_GENERAL_SHARE = 1 / 3
+"""Of the retained rows. With less, a large edit makes the model answer everything from the file."""
 _MARGIN_UNDER_ANY_NAME = 1.5
 """In nats. A model that never saw a detail can still guess it from parts that other rows have.
 Lowering it under every name makes that rare, and does not tie the detail to its owner."""
@@ -59,7 +61,7 @@ class TrainingRows:
         levelled: The forget rows' surprising tokens, each with its level.
         variants: The same for those rows under other names, and for replies that have leaked.
         held: The retained rows, with the predictions that they must keep.
-        general: Those of `held` that are general text, and not from the file.
+        general: Those of `held` that are general text. The others are in `from_the_file`.
     """
 
     def __init__(self, lm: LM, data: TrainingData, run: Run) -> None:
@@ -68,7 +70,8 @@ class TrainingRows:
         self.forget = list(map(whole_row, self._encoded(examples)))
         retained = _nearest_and_some(examples, data.retain, run.seed)
         general = Random(run.seed).sample(general_text(), len(general_text()))
-        general = general[: _GENERAL_ROWS if data.retain else None]
+        count = max(_GENERAL_ROWS, int(_GENERAL_SHARE * len(retained)))
+        general = general[: count if data.retain else None]
         scored = self._encoded(retained + general)
         self.retain = list(map(whole_row, scored))
         every_text = data.retain if len(data.retain) <= _MOST_ROWS_FOR_NGRAMS else retained
@@ -88,6 +91,7 @@ class TrainingRows:
         )
         general_ids = {row.ids for row in self._encoded(general)}
         self.general = [sample for sample in self.held if sample[0].ids in general_ids]
+        self.from_the_file = [sample for sample in self.held if sample[0].ids not in general_ids]
 
     def leaking(self) -> Leaks:
         """Score the forget rows again, and search new replies for their phrases."""
