@@ -162,7 +162,7 @@ def test_a_round_is_kept_only_as_far_as_it_helps(taught_model, monkeypatch, left
         return left[has_round] if facts == ["own"] else 1 - lost[has_round]
 
     monkeypatch.setattr(balance, "mean_share", mean_share)
-    monkeypatch.setattr(balance, "_new_neighbour_facts", lambda *_: ["nearby"])
+    monkeypatch.setattr(balance, "_new_neighbour_facts", lambda *_: ["nearby"] * 6)
     _, is_cut = balance.balance(solver, before, [SimpleNamespace(facts=["own"])], [], "0")
     assert is_cut == (share < 1)
     assert matrix.edit_writer[:, 0].tolist() == pytest.approx([1, share])
