@@ -20,13 +20,12 @@ from tempfile import TemporaryDirectory
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from faker import Faker
 from memory_stress import embed
-from unlearner.output.stored_probes import StoredProbes
 
 import unlearner
 from unlearner.data.example import Example
 from unlearner.memory import Draft, Memory
 from unlearner.output.inventory import sha256
-from unlearner.output.ledger import Ledger
+from unlearner.output.ledger import Ledger, StoredProbes
 from unlearner.output.signing import public_part, write_receipt
 from unlearner.report import read_report, write_report
 from unlearner.report.schema import Fingerprint

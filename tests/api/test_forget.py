@@ -119,7 +119,8 @@ def test_a_dry_run_trains_and_writes_nothing(
         *("--model", taught_model, "--out", tmp_path / "out"),
     )
     assert status == 0
-    assert "Ambry" in out
+    # It shows a sample of the known records.
+    assert sum(question in out for question, _ in tiny.RECORDS[:8]) >= 4
     assert "minute" in out
     assert not list(tmp_path.iterdir())
 
