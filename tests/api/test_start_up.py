@@ -44,7 +44,7 @@ def test_the_list_of_methods_is_stored_until_the_code_changes(monkeypatch):
     first = listing.described_methods()
     monkeypatch.setattr(listing, "_describe_all", lambda: [{"name": "changed"}])
     assert listing.described_methods() == first
-    monkeypatch.setattr(listing, "file_digest", lambda path: "edited")
+    monkeypatch.setattr("unlearner.core.digests.file_digest", lambda path: "edited")
     assert listing.described_methods() == [{"name": "changed"}]
 
 

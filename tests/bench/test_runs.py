@@ -114,7 +114,9 @@ def test_a_run_resumes_from_its_finished_cells(bench, command, random_model, tmp
 
 def test_cells_are_run_again_once_the_code_has_changed(bench, tmp_path, monkeypatch):
     source = written(tmp_path / "package" / "methods" / "ga.py", "rate = 1")
-    monkeypatch.setattr(runner, "__file__", str(tmp_path / "package" / "bench" / "runner.py"))
+    monkeypatch.setattr(
+        "unlearner.core.digests.__file__", str(tmp_path / "package/core/digests.py")
+    )
     options = {"data": local_medmcqa(tmp_path), "tables": "qf-8", "methods": "original"}
     bench("medmcqa", **options)
     monkeypatch.setattr(Checkpoint, "load", lambda *_: 1 / 0)

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 
 from unlearner.bench.sources import Sources
 from unlearner.core.cache import Cache
-from unlearner.core.digests import digest, file_digest
+from unlearner.core.digests import code_digest
 from unlearner.core.errors import InputError
 from unlearner.core.progress import Progress
 from unlearner.data.training import TargetKind, TrainingData
@@ -151,12 +151,6 @@ class Bench:
     @cached_property
     def cache(self) -> Cache:
         return Cache(self.folder, [self.setup, self.scale, self.sources.digests, code_digest()])
-
-
-def code_digest() -> str:
-    """A digest of the package's source and prompts, so that an edit to either gets new scores."""
-    paths = sorted(Path(__file__).parents[1].rglob("*"))
-    return digest(file_digest(path) for path in paths if path.suffix in (".py", ".toml", ".txt"))
 
 
 def require_rows(rows: Sequence[T], fewest: int, what: str) -> Sequence[T]:

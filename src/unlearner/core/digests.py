@@ -20,6 +20,12 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def code_digest() -> str:
+    """A digest of the package's source and prompts, for caches that an edit must void."""
+    paths = sorted(Path(__file__).parents[1].rglob("*"))
+    return digest(file_digest(path) for path in paths if path.suffix in (".py", ".toml", ".txt"))
+
+
 def salted_hash(identity: str, like: str = "") -> str:
     """A salted scrypt hash, because a short name could be guessed from a plain digest.
 

@@ -3,11 +3,10 @@
 import json
 from contextlib import suppress
 from importlib.metadata import entry_points
-from pathlib import Path
 from typing import Any
 
 from unlearner.core.cache import Cache, cache_folder
-from unlearner.core.digests import file_digest
+from unlearner.core.digests import code_digest
 from unlearner.core.errors import InputError
 
 
@@ -15,10 +14,9 @@ def described_methods() -> list[dict[str, Any]]:
     """Each method's description, as `unlearner methods --json` prints it."""
     # Another package's methods can change without any change to our files, so they are not cached.
     if not entry_points(group="unlearner.methods"):
-        sources = sorted(Path(__file__).parents[1].rglob("*.py"))
         # The cache only saves time, so a folder that cannot be written is no error.
         with suppress(InputError, OSError):
-            cache = Cache(cache_folder(True), list(map(file_digest, sources)))
+            cache = Cache(cache_folder(True), code_digest())
             return cache.get("methods", list[dict[str, Any]], _describe_all)
     return _describe_all()
 
