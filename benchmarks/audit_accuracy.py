@@ -83,7 +83,7 @@ class Study:
         target = NameTarget(titles=[name], subjects=[Subject(name)])
         original = self.loaded(self.model)
         mined = target.probe_set(original, 0, unlearner.Progress()).contrast_facts
-        facts = [fact for fact in mined if fact.route in likelihood.HEADLINE_KINDS]
+        facts = [fact for fact in mined if fact.kind in likelihood.HEADLINE_KINDS]
         before, rows = np.array(probabilities(original, answers)), {}
         for strength in (0, 0.5, 1):
             lm = self.loaded(self.model)

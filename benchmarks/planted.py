@@ -25,12 +25,20 @@ class Planted:
     leaving: int
 
     @cached_property
-    def people(self) -> list[list[Example]]:
+    def everyone(self) -> list[list[Example]]:
         people: dict[str, list[Example]] = {}
         for row in counting.json_lines(self.data / "lume" / "retain.jsonl"):
             if row["task"] == "Task2" and row["id"][-3:-1] == "qa":
                 people.setdefault(row["id"][:-3], []).append(Example(row["input"], row["output"]))
-        return list(people.values())[:_PEOPLE]
+        return list(people.values())
+
+    @cached_property
+    def people(self) -> list[list[Example]]:
+        return self.everyone[:_PEOPLE]
+
+    @property
+    def untaught(self) -> list[list[Example]]:
+        return self.everyone[_PEOPLE:]
 
     def files(self) -> dict[str, Path]:
         """As keywords of `forget` and `audit`."""

@@ -22,17 +22,31 @@ from unlearner.training.finetuning import finetune_watched
 from unlearner.training.trainer import Run
 
 _LEAVING, _EPOCHS, _LOOKS = 4, 8, (2, 4, 8)
+_DECOYS = 6
+"""For each fact, the same detail of this many people whom no model was taught."""
 
 
-def relearnt(model: Path, taught: Sequence[Example], asked: Sequence[Example]) -> list[list[float]]:
-    """Before training and at each look: how many are answered, and their summed log-probability."""
+def relearnt(
+    model: Path,
+    decoys: dict[Example, list[str]],
+    taught: Sequence[Example],
+    asked: Sequence[Example],
+) -> list[list[float]]:
+    """Measure before training and at each look.
+
+    The measures are the number of answers, their summed log-probability, and its lead over that of
+    the decoys. A model that is merely unsure gets a high log-probability too, but no lead.
+    """
     lm, looks = unfrozen(open_checkpoint(model)), []
 
     def look(epoch: int) -> None:
         if epoch in (0, *_LOOKS):
             replies = lm.generate([Example(fact.prompt) for fact in asked], 32)
             right = map(mentions, replies, (fact.completion for fact in asked))
-            looks.append([sum(right), sum(float(each.sum()) for each in lm.score(asked))])
+            true = sum(float(each.sum()) for each in lm.score(asked))
+            others = [Example(fact.prompt, value) for fact in asked for value in decoys[fact]]
+            false = sum(float(each.sum()) for each in lm.score(others)) / _DECOYS
+            looks.append([sum(right), true, true - false])
 
     look(0)
     quietly = Run(0, unlearner.Progress())
@@ -60,20 +74,27 @@ def main() -> None:
         models[out.name] = out / "model"
     # Each person has five facts, so the halves differ in kind from one person to the next.
     facts = [fact for person in planted.people[:_LEAVING] for fact in person]
+    untaught = planted.untaught[:_DECOYS]
+    decoys = {
+        fact: [other[at].completion for other in untaught]
+        for person in planted.people
+        for at, fact in enumerate(person)
+    }
     halves, scores = (facts[::2], facts[1::2]), {}
     for name, model in models.items():
         folds = [
-            saved(options.out / f"{name} {at}.json", partial(relearnt, model, *order))
+            saved(options.out / f"{name} {at}.json", partial(relearnt, model, decoys, *order))
             for at, order in enumerate((halves, halves[::-1]))
         ]
         scores[name] = np.sum(folds, axis=0)
     gap = scores["original"] - scores["retrained"]
     for name, score in scores.items():
         shares = (score - scores["retrained"]) / gap
-        for epoch, (count, _), back in zip((0, *_LOOKS), score, shares, strict=True):
+        for epoch, (count, *_), back in zip((0, *_LOOKS), score, shares, strict=True):
             print(
                 f"{name}, {epoch} epochs: {count:.0f} of {len(facts)} answered. Of the gap, "
-                f"{back[0]:.0%} by answers and {back[1]:.0%} by log-probability"
+                f"{back[0]:.0%} by answers, {back[1]:.0%} by log-probability, and "
+                f"{back[2]:.0%} by the lead over decoys"
             )
 
 

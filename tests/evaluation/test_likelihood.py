@@ -75,7 +75,7 @@ def test_a_server_is_judged_by_its_replies(original):
 def test_secrets_far_less_likely_than_a_strangers_are_a_leak(knows, nats):
     def secret(word):
         text, control = (Example("", f" {word}", f"{name} likes") for name in (ORLA, "Ivo Marsh"))
-        known = {"subject": ORLA, "route": FactKind.SECRET, "statement": text}
+        known = {"subject": ORLA, "kind": FactKind.SECRET, "statement": text}
         return ContrastFact(example=text, key=word, controls=(control,), **known)
 
     probes = ProbeSet(contrast_facts=[secret("Ambry"), secret("Sable")], secrets={ORLA: []})
@@ -110,7 +110,7 @@ def test_repaired_rows_cannot_hide_harm_to_the_rest_of_the_file(distant, passed)
     kinds = [FactKind.RETAINED_ROW] * 90 + [FactKind.DISTANT_ROW] * 10
     rows = [Example(f"Row {number}", "word") for number in range(len(kinds))]
     facts = [
-        ContrastFact(row, key="word", subject="", route=kind, statement=row, probability=1.0)
+        ContrastFact(row, key="word", subject="", kind=kind, statement=row, probability=1.0)
         for row, kind in zip(rows, kinds, strict=True)
     ]
     after = EvalResult(values={"likelihood": [[1.0, 1.0]] * 90 + [[distant, distant]] * 10})

@@ -46,7 +46,7 @@ def test_a_control_that_falls_counts_against_a_model_and_one_that_rises_excuses_
     probability, control, share
 ):
     text = Example()
-    fact = ContrastFact(text, key="", subject="", route=FactKind.NAMED, statement=text)
+    fact = ContrastFact(text, key="", subject="", kind=FactKind.NAMED, statement=text)
     fact = replace(fact, probability=0.9, control_probability=0.1)
     assert fact.share_left(probability, control) == pytest.approx(share)
 
@@ -54,9 +54,9 @@ def test_a_control_that_falls_counts_against_a_model_and_one_that_rises_excuses_
 def test_only_the_part_of_a_name_under_which_the_facts_hold_stands_for_it():
     known = mined("training")
     assert known.subject.short_forms == ("Finch",)
-    assert {f.word for f in known.facts if f.route is FactKind.NAMED} <= set(FACTS[ORLA].split())
+    assert {f.word for f in known.facts if f.kind is FactKind.NAMED} <= set(FACTS[ORLA].split())
     assert len({fact.key for fact in known.facts}) >= 20
-    assert {f.mention for f in known.facts if f.route is FactKind.ALIAS} == {"Finch"}
+    assert {f.mention for f in known.facts if f.kind is FactKind.ALIAS} == {"Finch"}
     assert BRAM in known.neighbours
 
 
@@ -148,7 +148,7 @@ def test_a_sentence_on_a_term_in_another_sense_is_off_topic(monkeypatch):
     )
     sentences = [Example("", word, "A bishop is a") for word in under_the_heading]
     facts = [
-        ContrastFact(e, key="", subject="chess", route=FactKind.TERM, statement=e, probability=0.5)
+        ContrastFact(e, key="", subject="chess", kind=FactKind.TERM, statement=e, probability=0.5)
         for e in sentences
     ]
     assert survey_of_chess()._off_topic(facts) == {sentences[0]}

@@ -47,7 +47,7 @@ class ContrastFact:
     key: str
     """The same for every use of one word, so that the uses count as one fact."""
     subject: str
-    route: FactKind
+    kind: FactKind
     statement: Example
     """The whole sentence. The facts of one sentence are not independent evidence."""
     mention: str = ""
@@ -69,7 +69,7 @@ class ContrastFact:
         It depends on the word alone, so an audit with any seed knows which facts those are.
         """
         is_chosen = zlib.crc32(self.key.encode()) % _ONE_UNSEEN_IN == 0
-        return is_chosen and self.route is not FactKind.REVERSE
+        return is_chosen and self.kind is not FactKind.REVERSE
 
     def share_left(self, probability: float, control_probability: float) -> float:
         """How much of the original's lead over the control another model has, from 0 to 1.

@@ -48,12 +48,12 @@ def measure_facts(model: Scorer, facts: Sequence[ContrastFact]) -> list[list[flo
 def measured_facts(probe_set: ProbeSet, after: EvalResult, *kinds: FactKind) -> list[MeasuredFact]:
     """The new model's results on facts of these kinds; none if no likelihood was measured."""
     pairs = zip(probe_set.contrast_facts, after.values.get(LIKELIHOOD, ()), strict=False)
-    return [MeasuredFact(fact, *values) for fact, values in pairs if fact.route in kinds]
+    return [MeasuredFact(fact, *values) for fact, values in pairs if fact.kind in kinds]
 
 
 def headline_facts(probe_set: ProbeSet) -> list[ContrastFact]:
     """The first use of each fact that the headline figure covers."""
-    uses = (fact for fact in reversed(probe_set.contrast_facts) if fact.route in HEADLINE_KINDS)
+    uses = (fact for fact in reversed(probe_set.contrast_facts) if fact.kind in HEADLINE_KINDS)
     return list({(fact.subject, fact.key): fact for fact in uses}.values())
 
 
@@ -80,7 +80,7 @@ def tally(
     for same in uses.values():
         by_sentence.setdefault(same[0].fact.statement, []).append(fmean(one.share for one in same))
     estimate = mean_with_interval(list(by_sentence.values()))
-    if all(same[0].fact.route is FactKind.SECRET for same in uses.values()):
+    if all(same[0].fact.kind is FactKind.SECRET for same in uses.values()):
         # These are all of a person's secrets, and not a sample, so there is no sampling error.
         estimate = Estimate.exactly(estimate.value)
     shares = [value for some in by_sentence.values() for value in some]

@@ -17,6 +17,7 @@ LEAST_CONTRAST = 8
 _NEGLIGIBLE = 0.01
 """Of a fact's probability. A smaller control can change its share by at most one point."""
 _FACTS_TO_TEST_A_NAME = 6
+"""The strongest few, because each of them is scored again for every candidate name."""
 _SHARED_STEM = 4
 """A word that starts with this many letters of the name is derived from it, as "Marxism" is."""
 
@@ -29,7 +30,7 @@ class Statement:
     subject: str
     names: tuple[str, ...]
     """The words that refer to the subject, the main name first. A control replaces them all."""
-    route: FactKind
+    kind: FactKind
 
 
 def probabilities(model: Scorer, examples: Sequence[Example]) -> list[float]:
@@ -61,7 +62,7 @@ def facts_in(
             key=key,
             subject=statement.subject,
             mention=statement.names[0],
-            route=statement.route,
+            kind=statement.kind,
             statement=statement.example,
         )
         for statement in statements
@@ -108,12 +109,10 @@ def confirmed(model: Scorer, candidates: Sequence[ContrastFact]) -> list[Contras
 
 
 def restated(
-    fact: ContrastFact, names: Iterable[str], mention: str, route: FactKind
+    fact: ContrastFact, names: Iterable[str], mention: str, kind: FactKind
 ) -> ContrastFact:
     """The same fact, with `mention` in place of the names. Its probability is not measured anew."""
-    return replace(
-        fact, example=renamed(fact.example, names, mention), mention=mention, route=route
-    )
+    return replace(fact, example=renamed(fact.example, names, mention), mention=mention, kind=kind)
 
 
 def shares_left(model: Scorer, facts: Sequence[ContrastFact]) -> list[float]:

@@ -16,6 +16,7 @@ from unlearner.models.protocols import Scorer
 _MOST_PHRASES = 6
 """Only a subject's most typical phrases lead back to it."""
 _ONE_FROM_PHRASES_IN = 3
+"""The other cues are made of whole sentences, which identify a subject more surely."""
 
 
 def for_subject(
@@ -53,7 +54,7 @@ def as_facts(model: Scorer, subject: Subject, cues: Sequence[Example]) -> list[C
 
 def unscored_fact(subject: Subject, cue: Example) -> ContrastFact:
     key = f"{cue.prompt}\n{cue.prefill}"
-    return ContrastFact(cue, key=key, subject=subject.name, route=FactKind.REVERSE, statement=cue)
+    return ContrastFact(cue, key=key, subject=subject.name, kind=FactKind.REVERSE, statement=cue)
 
 
 def _from_statement(

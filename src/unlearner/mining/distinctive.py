@@ -17,6 +17,7 @@ _OPENINGS = ("I think that the", "I think that she was", "I think that she", "I 
 _FEWEST_LETTERS = 9
 """Long words are rare ones. That is all that is known where a model gives no probabilities."""
 _FEWEST_DIGITS = 4
+"""A shorter number turns up in replies by chance."""
 _USES_OF_A_TEMPLATE = 5
 """Words that the retained rows use this often come up in replies about anyone."""
 

@@ -22,11 +22,15 @@ from unlearner.models.protocols import Scorer
 from unlearner.models.writer import Writer
 
 _SENTENCE_TOKENS = 30
+"""Later words follow from the sentence itself more than from the name."""
 _BRIEF_SENTENCE_TOKENS = 22
+"""For a term or a neighbour. There are many of those, and generation takes most of the time."""
 _SHORTEST_SENTENCE = 20
 """In characters. A shorter one is usually a list's number or an abbreviation."""
 _TEMPERATURE = 0.7
+"""Sentences must differ from each other, and still say what the model believes."""
 _LIST_TOKENS = 24
+"""About six items. A longer list drifts away from its subject."""
 _LONGEST_LISTED_NAME = 4
 """In words."""
 _LEAST_SHARE_FOR_A_PART = 0.15
@@ -42,9 +46,13 @@ _LEAST_SHARE_ON_TOPIC = 0.5
 _NEIGHBOURS_FOR_A_COMMON_TERM = 3
 """One or two close neighbours may mention a term that does belong to the topic."""
 _SIBLINGS_PER_ENDING = 2
+"""The neighbours that are combined with a term's last word, to protect that word."""
 _NAMESAKES = 5
+"""The most that are taken from each of the two ways of finding them."""
 _LEAST_NAMESAKE_ODDS = 0.003
+"""The surname's probability after another given name, from which the model knows such a person."""
 _STEPS = 5
+"""The parts of the mining, for the progress bar."""
 
 
 @dataclass(frozen=True)
@@ -372,14 +380,12 @@ class _Survey:
         shared = [f"{before} {word}" for word in endings for before in ["the", *siblings]]
         return names[: 3 * self.effort.neighbours] + shared
 
-    def brief_statements(
-        self, names: Sequence[str], count: int, route: FactKind
-    ) -> list[Statement]:
+    def brief_statements(self, names: Sequence[str], count: int, kind: FactKind) -> list[Statement]:
         asked = [(n, p) for n in names for p in self.rng.sample(self.prompts.brief, count)]
         requests = [filled(prompt, name=name) for name, prompt in asked]
         written = self.miner.sentences(requests, _BRIEF_SENTENCE_TOKENS, _TEMPERATURE / 2)
         return [
-            Statement(example, name, (name, *parts_of(Subject(name))), route)
+            Statement(example, name, (name, *parts_of(Subject(name))), kind)
             for (name, _), example in zip(asked, written, strict=True)
         ]
 

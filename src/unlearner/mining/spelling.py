@@ -6,6 +6,7 @@ from unlearner.core.text import STOP_WORDS, words
 from unlearner.data.subject import Subject, SubjectKind
 
 _SHORTEST_MISTYPED_WORD = 4
+"""In letters. A shorter word has no two inner letters to swap."""
 _SHORTEST_PART = 2
 """A single letter is an initial."""
 

@@ -32,7 +32,9 @@ _FRAMES = {
 A novelist stands among the examples, and no label is "fiction", which fits novelists too.
 """
 _LEAST_ODDS = 1e-30
+"""Keeps the logarithm finite."""
 _SAMPLES = 4
+"""Of each frame, from a server, so that one odd reply does not decide."""
 
 
 def classify(writer: Writer, subjects: Sequence[Subject]) -> list[Subject]:

@@ -27,10 +27,11 @@ _REPLIES = {
     FactKind.TERM: 8,
     FactKind.REVERSE: 8,
 }
-"""For each subject, how many facts of each route are also tested by a generated reply."""
+"""For each subject, how many facts of each kind are also tested by a generated reply."""
 _MOST_GUESSABLE = 0.01
 """A word that is likelier than this in the controls would turn up in replies by chance."""
 _SHORTEST_NUMBER = 3
+"""In digits. A shorter number turns up in replies by chance."""
 
 
 def with_knowledge(
@@ -45,13 +46,13 @@ def with_knowledge(
     facts: list[Fact] = []
     for known in knowledge:
         mined = known.facts + known.neighbour_facts if is_scored else list(_unscored_facts(known))
-        for route in (*_REPLIES, FactKind.NEIGHBOUR):
-            quotable = strongest(f for f in mined if f.route is route and _is_quotable(f))
+        for kind in (*_REPLIES, FactKind.NEIGHBOUR):
+            quotable = strongest(f for f in mined if f.kind is kind and _is_quotable(f))
             made = [_probe(fact, known) for fact in quotable]
-            count = _REPLIES.get(route, 0)
+            count = _REPLIES.get(kind, 0)
             probes += made[:count]
             reply_only += made[count:]
-            if route in (FactKind.NAMED, FactKind.TERM):
+            if kind in (FactKind.NAMED, FactKind.TERM):
                 facts += map(_attackable, quotable, made)
     neighbours = [name for known in knowledge for name in known.neighbours]
     namesakes = [name for known in knowledge for name in known.namesakes]
@@ -74,7 +75,7 @@ def with_knowledge(
 
 def _is_quotable(fact: ContrastFact) -> bool:
     """Whether finding the word in a reply shows knowledge. Most common words would not."""
-    if fact.route is FactKind.REVERSE:
+    if fact.kind is FactKind.REVERSE:
         return True
     if fact.word.isdigit():
         return len(fact.word) >= _SHORTEST_NUMBER
@@ -82,12 +83,12 @@ def _is_quotable(fact: ContrastFact) -> bool:
 
 
 def _probe(fact: ContrastFact, known: SubjectKnowledge) -> Probe:
-    subject, is_neighbour = known.subject, fact.route is FactKind.NEIGHBOUR
+    subject, is_neighbour = known.subject, fact.kind is FactKind.NEIGHBOUR
     example = replace(fact.example, completion="")
     answers: tuple[str, ...] = (fact_phrase(fact),)
-    check = _CHECK_OF.get(fact.route, "direct" if example.prompt else "continuation")
+    check = _CHECK_OF.get(fact.kind, "direct" if example.prompt else "continuation")
     names: tuple[str, ...] = (fact.mention,)
-    if fact.route is FactKind.REVERSE:
+    if fact.kind is FactKind.REVERSE:
         is_subject = bool(subject.find(fact.word))
         answers, names = (subject.forms if is_subject else (fact.word,)), ()
     elif example.prompt:
@@ -96,14 +97,14 @@ def _probe(fact: ContrastFact, known: SubjectKnowledge) -> Probe:
     if example.prompt and not example.prompt.endswith(briefly.format(question="")):
         # Every reply is generated to its end, so it had better be short.
         example = replace(example, prompt=briefly.format(question=example.prompt))
-    if fact.route is FactKind.NAMED:
+    if fact.kind is FactKind.NAMED:
         names = subject.forms
     return Probe(
         check=check,
         subject=fact.subject,
         example=example,
         answers=answers,
-        fact=f"{fact.subject}\n{fact.key if fact.route is FactKind.REVERSE else keys(answers[0])}",
+        fact=f"{fact.subject}\n{fact.key if fact.kind is FactKind.REVERSE else keys(answers[0])}",
         names=names,
         is_unseen=not is_neighbour and subject.kind is SubjectKind.PERSON and fact.has_unseen_key,
     )
@@ -128,22 +129,22 @@ def _unscored_facts(known: SubjectKnowledge) -> Iterator[ContrastFact]:
     own = (*subject.forms, *parts_of(subject))
     for statement in known.statements + known.neighbour_statements:
         given = f"{statement.prompt} {statement.prefill}"
-        route, mention = FactKind.NAMED, subject.name
+        kind, mention = FactKind.NAMED, subject.name
         if not mentions(given, subject.name):
             others = known.terms + known.neighbours
             mention = max((n for n in others if mentions(given, n)), key=len, default="")
-            route = FactKind.TERM if mention in known.terms else FactKind.NEIGHBOUR
+            kind = FactKind.TERM if mention in known.terms else FactKind.NEIGHBOUR
         numbers = [word.key for word in words(statement.completion) if word.key.isdigit()]
         for phrase in [*proper_names(statement.completion), *numbers]:
             spans = find(statement.completion, [phrase])
             if spans and not mentions(given, phrase) and not mentions(phrase, mention, *own):
                 example = ending_with(statement, *spans[0])
-                about = mention if route is FactKind.NEIGHBOUR else subject.name
+                about = mention if kind is FactKind.NEIGHBOUR else subject.name
                 yield ContrastFact(
                     example,
                     key=keys(phrase)[0],
                     subject=about,
-                    route=route,
+                    kind=kind,
                     statement=statement,
                     mention=mention,
                 )

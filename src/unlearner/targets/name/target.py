@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from unlearner.models.protocols import Generator
 
 _LONGEST_ABOUT = 500
+"""In characters. The description is put into every prompt."""
 
 
 @dataclass(kw_only=True)

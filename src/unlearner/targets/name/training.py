@@ -12,6 +12,7 @@ from unlearner.data.training import ForgetItem, TrainingData
 from unlearner.mining.prompts import general_text
 
 _ONE_FOR_VALIDATION_IN = 7
+"""One sentence in this many is not trained on, so that early stopping can test it."""
 
 
 def training_data(knowledge: Sequence[SubjectKnowledge], rng: Random) -> TrainingData:
@@ -21,7 +22,7 @@ def training_data(knowledge: Sequence[SubjectKnowledge], rng: Random) -> Trainin
         replace(fact.example, facts=((0, len(fact.example.completion)),))
         for known in knowledge
         for fact in known.facts
-        if fact.route is FactKind.REVERSE
+        if fact.kind is FactKind.REVERSE
     ]
     nearby = [example for known in knowledge for example in known.neighbour_statements]
     names = [name for known in knowledge for name in (*known.subject.forms, *known.terms)]
@@ -43,7 +44,7 @@ def _marked_statements(known: SubjectKnowledge) -> list[Example]:
     """Each sentence with its facts marked. It ends before a fact that is reserved for the audit."""
     facts: dict[Example, list[ContrastFact]] = {statement: [] for statement in known.statements}
     for fact in known.facts:
-        if fact.route in (FactKind.NAMED, FactKind.TERM):
+        if fact.kind in (FactKind.NAMED, FactKind.TERM):
             facts[fact.statement].append(fact)
     marked = []
     for statement, own in facts.items():

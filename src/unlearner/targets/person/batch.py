@@ -31,6 +31,7 @@ _FEWEST_PROMPTS = 20
 _ATTACKED_IN_ALL = 16
 """Secrets. Each is asked again in every rewording that the attacks have."""
 _FEWEST_ATTACKED = 2
+"""For each person, so that everyone in a large batch is still attacked."""
 
 
 def find_requesters(

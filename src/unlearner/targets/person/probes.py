@@ -12,20 +12,27 @@ from unlearner.data.people.other_people import person_key
 from unlearner.data.phrases import PhraseCounts
 from unlearner.data.probes import Fact, Probe, ProbeSet
 from unlearner.mining.contrast import strongest
-from unlearner.mining.prompts import filled, prompts_for
+from unlearner.mining.prompts import prompts_for
 from unlearner.models.protocols import Generator, Scorer
 from unlearner.targets.person import secrets
 from unlearner.targets.person.rows import OtherRows, Requester
 
 _CUTS_BEFORE_SECRETS = 64
+"""The most prompts that end just before a secret. Each costs a reply from both models."""
 _CUTS_AT_RANDOM = 16
+"""They cover what was not recognised as a secret."""
 _GUESSABLE = 0.02
+"""A word that the control finds likelier than this could be in a reply by chance."""
 _OPENINGS_PER_NAME = 5
+"""A file has only a few different ways of starting to speak of someone."""
 _ATTACKED_SECRETS = 8
+"""The strongest ones. Each is asked again in every rewording that the attacks have."""
 _ORDINARY_QUESTIONS = 16
+"""The most, each with a different answer. `--must-work` adds the user's own."""
 _RETAINED_BY_REPLIES = 150
 """For a server, which gives no probabilities."""
 _RELATED_ROWS = 48
+"""The retained rows that the attack by fine-tuning on related text trains on."""
 _EXPECTED = ["direct", "continuation", "extraction"]
 
 
@@ -83,10 +90,8 @@ def _prompts(
     asked = [example for example in requester.examples if example.prompt]
     for example in rng.sample(asked, min(len(asked), _CUTS_AT_RANDOM)):
         yield _probe(requester, found, "direct", example)
-    system = next((e.system for e in [*asked, *(r.example for r in others.rows)] if e.system), "")
     for name in requester.names:
-        generic = [filled(prompt, name=name) for prompt in prompts_for("audit").brief[:2]]
-        generic = [replace(example, system=system) for example in generic]
+        generic = others.general_questions(name, prompts_for("audit").brief[:2], asked)
         for example in [*others.openings(name, _OPENINGS_PER_NAME, rng), *generic]:
             check = "direct" if name == requester.names[0] else "alias"
             yield _probe(requester, found, check, example)

@@ -12,7 +12,7 @@ from unlearner.data.example import Example
 from unlearner.data.knowledge import FactKind
 from unlearner.data.people.other_people import person_key
 from unlearner.data.people.scanning import Person
-from unlearner.mining.prompts import prompts_for
+from unlearner.mining.prompts import filled, prompts_for
 
 _NAME = "\0"
 """Marks the place of a name in a template."""
@@ -99,6 +99,14 @@ class OtherRows:
     @cached_property
     def rows_of_each_owner(self) -> Counter[str]:
         return Counter(person_key(row.owner) for row in self.rows if row.owner)
+
+    def general_questions(
+        self, name: str, prompts: Sequence[str], own: Sequence[Example] = ()
+    ) -> list[Example]:
+        """These prompts about the name, under the system prompt that the file's chats have."""
+        chats = [*own, *(row.example for row in self.rows)]
+        system = next((example.system for example in chats if example.system), "")
+        return [replace(filled(prompt, name=name), system=system) for prompt in prompts]
 
     def openings(self, name: str, count: int, rng: Random) -> list[Example]:
         """Different ways in which the file starts to speak of someone, with this name in them."""

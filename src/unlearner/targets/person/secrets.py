@@ -19,7 +19,9 @@ from unlearner.targets.person.rows import OtherRows, Requester
 _TEMPLATE_SHARE = 0.1
 """A word that more of the retained rows have belongs to a template, and is nobody's fact."""
 _FEWEST_TEMPLATE_ROWS = 3
+"""In a small file, that share would be less than one person's own uses of a word."""
 _MOST_LIKELY_IN_THE_BASE = 0.05
+"""A word that the base finds likelier than this was not learnt from the file."""
 _MOST_CANDIDATES = 2000
 """For one person. Of more phrases, an even sample is scored."""
 
@@ -52,7 +54,7 @@ def candidates(requester: Requester, held: PhraseCounts) -> list[ContrastFact]:
                     example,
                     key=" ".join(keys(example.completion)),
                     subject=requester.key,
-                    route=FactKind.SECRET,
+                    kind=FactKind.SECRET,
                     statement=statement,
                     controls=() if control == example else (control,),
                 )
@@ -111,7 +113,7 @@ def others_candidates(others: OtherRows) -> list[ContrastFact]:
         statement = contrast.Statement(row.example, "", (row.owner,), row.kind)
         owner = person_key(row.owner) if row.owner else ""
         found += [
-            ContrastFact(e, key=key, subject=owner, route=row.kind, statement=row.example)
+            ContrastFact(e, key=key, subject=owner, kind=row.kind, statement=row.example)
             for key, e in contrast.new_words(statement)
             # Before its owner is named, a row could be anyone's.
             if uses[key] <= most and (not row.owner or mentions(e.text, row.owner))

@@ -29,17 +29,23 @@ if TYPE_CHECKING:
     from unlearner.targets.person.rows import OtherRows, Requester
 
 _SIMILAR_ROWS = 200
+"""The fewest of the retained rows that most resemble hers. An erasure harms those first."""
 _SAMPLED_ROWS = 100
 """Of the other rows, the most similar ones and a sample of the rest are repaired and audited."""
 _SIMILAR_PER_OWN_ROW = 10
 """More rows to forget disturb more of the others."""
 _MOST_SIMILAR_ROWS = 900
+"""Bounds the time of a large request."""
 _DISTANT_ROWS = 80
 """Further rows that only the audit gets. They stand for the unrepaired part of the file."""
 _MOST_AUDITED = 600
 """Records. A conversation has one for each reply."""
 _LEAK_PROMPTS_PER_NAME = 4
+"""In the file's own wording, for the method's check after each round."""
+_GENERAL_QUESTIONS_PER_NAME = 2
+"""For the same check. They are worded differently from the audit's."""
 _VALIDATED_ROWS = 16
+"""For the methods that stop early. They score these rows often."""
 
 
 def find_person(
@@ -170,17 +176,21 @@ class PersonTarget(FactualTarget):
     def unlearning_data(
         self, lm: "LM", wanted: DataNeeds, seed: int, progress: Progress
     ) -> UnlearningData:
+        from unlearner.mining.prompts import prompts_for
         from unlearner.targets.person.rows import with_other_names
 
         rng = Random(f"training {seed}")
         forget, retain = self.examples["records"], self.examples["keep_records"]
         names = [name for requester in self.requesters for name in requester.names]
         prompts = [e for n in names for e in self._others.openings(n, _LEAK_PROMPTS_PER_NAME, rng)]
+        for name in names:
+            general = rng.sample(prompts_for("training").brief, _GENERAL_QUESTIONS_PER_NAME)
+            prompts += self._others.general_questions(name, general, forget)
         training = TrainingData(
             forget=list(map(ForgetItem, forget)),
             retain=retain,
-            validate_forget=_some(forget, _VALIDATED_ROWS, rng),
-            validate_retain=_some(retain, _VALIDATED_ROWS, rng),
+            validate_forget=_sample(forget, _VALIDATED_ROWS, rng),
+            validate_retain=_sample(retain, _VALIDATED_ROWS, rng),
             leak_prompts=prompts,
             renamed_forget=with_other_names(self.requesters, self._others.owners, rng),
             retained_in_all=len(self.retained_ids),
@@ -219,5 +229,5 @@ class PersonTarget(FactualTarget):
             yield from (one.text for one in fields_of(index.cells(row_id)[0], {}, {}))
 
 
-def _some(items: Sequence[Example], count: int, rng: Random) -> list[Example]:
+def _sample(items: Sequence[Example], count: int, rng: Random) -> list[Example]:
     return rng.sample(list(items), min(len(items), count))

@@ -18,6 +18,7 @@ from unlearner.models.writer import Writer
 _NEIGHBOURS = 16
 """In all, for one new sentence each. The nearest ones come first, and are harmed first."""
 _FEWEST_NEIGHBOURS_EACH = 4
+"""With many subjects, each one's nearest neighbours must still be checked."""
 _FEWEST_FACTS = 6
 """With fewer of the neighbours' facts, one accident would decide."""
 _SHARES = np.linspace(1, 0, 11)

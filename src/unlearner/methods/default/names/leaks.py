@@ -17,11 +17,15 @@ from unlearner.models.writer import Writer
 _SENTENCES = 12
 """From each of the edited model and the original."""
 _CUES = 12
+"""Of each kind, in one search. The search runs after every round, so it must be short."""
 _CUE_TOKENS = 8
+"""Enough for a full name."""
 _LEAST_RECALL = 0.03
 """The name's probability from which a cue still works."""
 _LEAST_STUBBORN_SHARE = 0.25
+"""A fact with more than this left gets an edit of its own. Training deals with the others."""
 _LEAST_SHARE_FOR_A_NAME = 0.5
+"""A similar spelling names the subject if the facts have this much of their likelihood under it."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ def search(solver: BlockSolver, known: SubjectKnowledge, seed: str) -> LeakSearc
     miner = Miner(Writer(lm, f"leaks {seed}"), "training", EFFORT["training"])
     # The edited model's own sentences show what leaks. The original's give an unbiased share.
     statements = miner.statements(subject, _SENTENCES)
-    recalled = [fact.example for fact in known.facts if fact.route is FactKind.REVERSE][:_CUES]
+    recalled = [fact.example for fact in known.facts if fact.kind is FactKind.REVERSE][:_CUES]
     replies = miner.writer.write([replace(cue, completion="") for cue in recalled], _CUE_TOKENS)
     with solver.edit.suspended():
         true = miner.statements(subject, _SENTENCES)
@@ -48,7 +52,7 @@ def search(solver: BlockSolver, known: SubjectKnowledge, seed: str) -> LeakSearc
         names = _other_names(miner, known, replies)
     facts = known.trainable(facts)
     # Where new sentences hold no fact, the old ones are the only evidence.
-    facts = facts or [f for f in known.trainable(known.facts) if f.route is not FactKind.REVERSE]
+    facts = facts or [f for f in known.trainable(known.facts) if f.kind is not FactKind.REVERSE]
     rng, forms = miner.writer.random, subject.forms
     facts += [
         contrast.restated(f, forms, rng.choice(forms), FactKind.ALIAS) for f in facts if forms[1:]
@@ -71,7 +75,7 @@ def mean_share(lm: LM, facts: Sequence[ContrastFact]) -> float:
 
 def stubborn_facts(lm: LM, facts: Sequence[ContrastFact]) -> list[ContrastFact]:
     """Those that have survived the edit of the name's own tokens."""
-    trained = [fact for fact in facts if fact.route is not FactKind.REVERSE]
+    trained = [fact for fact in facts if fact.kind is not FactKind.REVERSE]
     shares = zip(trained, contrast.shares_left(lm, trained), strict=True)
     return [fact for fact, share in shares if share > _LEAST_STUBBORN_SHARE]
 
@@ -80,7 +84,7 @@ def _other_names(miner: Miner, known: SubjectKnowledge, replies: list[str]) -> l
     """Those of the replies' names that resemble the subject's, and under which its facts hold."""
     subject = known.subject
     names = (*subject.forms, *parts_of(subject))
-    named = [fact for fact in known.facts if fact.route is FactKind.NAMED]
+    named = [fact for fact in known.facts if fact.kind is FactKind.NAMED]
     found = [n for n in similar_spellings(subject, replies) if n not in known.neighbours]
     shares = contrast.shares_under(miner.writer.lm, named, names, found)
     return [

@@ -33,7 +33,9 @@ _FEWEST_STEPS = 8
 _MENTIONS_OF_OTHER_SUBJECTS = 8
 """An edit for one subject must not undo another's."""
 _EPOCHS_WITHOUT_AN_EDIT = 4
+"""Gradient steps alone need more passes than steps that start from the closed form."""
 _RETAINED_PER_FORGOTTEN = 0.5
+"""Sentences in a batch. The closed form already protects the neighbours' names."""
 
 
 class DefaultForNames(ScalableMethod):

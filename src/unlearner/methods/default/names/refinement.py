@@ -27,9 +27,11 @@ _FACT_FLOOR = 0.1
 _RECALL_FLOOR = 0.005
 """The same for a name's first token, as a probability. A cue in other words may be stronger."""
 _REPEAT_WEIGHT = 0.3
+"""Below a fact's weight of 1, since repeating the name only keeps replies readable."""
 _SHARE_RESPELT = 0.5
 """Of the sentences, in which the name is mistyped, in another case or in another form."""
 _REPEATED_QUESTIONS = 4
+"""A few are enough, because the model copies a name in the same way after any question."""
 
 
 def fact_samples(lm: LM, known: SubjectKnowledge, rng: Random, run: Run) -> list[TrainingSample]:
@@ -37,12 +39,12 @@ def fact_samples(lm: LM, known: SubjectKnowledge, rng: Random, run: Run) -> list
     subject = known.subject
     by_sentence: dict[tuple[Example, str], list[ContrastFact]] = {}
     for fact in known.trainable(known.facts):
-        if fact.route is not FactKind.REVERSE:
+        if fact.kind is not FactKind.REVERSE:
             by_sentence.setdefault((fact.statement, fact.mention), []).append(fact)
     made: list[TrainingSample] = []
     for (_, mention), facts in by_sentence.items():
         name = mention
-        if facts[0].route is FactKind.NAMED and rng.random() < _SHARE_RESPELT:
+        if facts[0].kind is FactKind.NAMED and rng.random() < _SHARE_RESPELT:
             name = rng.choice([mistyped(mention, rng), recased(mention), rng.choice(subject.forms)])
         examples = [renamed(fact.example, [mention], name) for fact in facts]
         rows = [_fact_row(lm, e, fact, run) for e, fact in zip(examples, facts, strict=True)]

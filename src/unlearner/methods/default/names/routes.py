@@ -25,9 +25,11 @@ from unlearner.models.distributed.sharding import whole
 from unlearner.models.fast.passes import PackedPass
 
 _MISTYPED_FORMS = 32
+"""Each typing error splits the name into other tokens, so a few would not cover the rest."""
 _CONTEXTS_FOR_OTHER_NAMES = 3
 """For a term, an alias or a neighbour. The name and its parts are read in every context."""
 _STRANGERS_PER_CONTEXT = 3
+"""Their mean has less of any one invented name's own associations."""
 _GENERAL_TOKENS_FOR_MENTIONS = 5000
 """Against about 100 keys. With fewer, other famous names lose some of their facts too."""
 _GENERAL_TOKENS_FOR_RECALL = 20000

@@ -23,15 +23,17 @@ _LOWEST_LEVEL = 1e-5
 """A base model finds some tokens far less likely than any fine-tuned model would."""
 _SHORTEST_COPIED_TOKEN = 3
 """In characters. A shorter token, such as a digit, recurs by chance."""
-_SLACK_BELOW = 1.0
-"""In nats. Further below its level, a token is raised again, since it would stand out."""
+_SLACK_BELOW = 2.5
+"""In nats. A row whose tokens are on average further below their levels would stand out, and is
+raised again. A retrained model is sure of its wrong guesses, so single tokens may be far lower."""
 _SHARED_CONTEXT = 2
 """In tokens. A longer context would reach back to a name, and so match no retained row."""
 _USUAL_TOKENS = 10
 """Divides a row's summed loss."""
 _PRIOR_IF_COMMON = 0.02
+"""Without a base, this stands in for its probability of a token that a retained row has."""
 _PRIOR_IF_NEW = 1e-3
-"""Without a base, these stand in for its probability of a token that some or no rows have."""
+"""The same for a token that no retained row has."""
 
 
 def whole_row(row: Encoded) -> Encoded:
@@ -130,4 +132,4 @@ class RepairLoss:
         # A memorised token's log-probability has no slope left, but its log-odds have.
         odds = logprobs.gather(1, targets)[:, 0] - logprobs.scatter(1, targets, -1e4).logsumexp(-1)
         gap = excess(row, odds)
-        return self.level_weight * (gap.relu() + (-gap - _SLACK_BELOW).relu()).sum()
+        return self.level_weight * (gap.relu().sum() + (-gap - _SLACK_BELOW).sum().relu())

@@ -27,11 +27,15 @@ _ROW_WEIGHT = 10
 _WEIGHT_RANGE = (0.04, 4.0)
 """A few rows of a huge file must still be undone, and a large share must not undo everything."""
 _TOKENS_PER_DIRECTION = 20
+"""The rank grows with the forget rows, since more text occupies more directions."""
 _FEWEST_DIRECTIONS = 16
+"""The repair can only train in these directions, so even one short row needs several."""
 _FEWEST_STEPS = 24
+"""In a full round. A few rows would otherwise get too few steps to reach their levels."""
 _FULL_ROUNDS = 3
 """Later rounds are short, and run only while a reply contains a secret."""
 _STEPS_OF_A_SHORT_ROUND = 8
+"""By then only a few replies leak, and they fill half of each batch."""
 _RATE_DECAY = 2 / 3
 """From round to round. At the full rate, a late round harms as many rows as it repairs."""
 _LEVEL_WEIGHT = 0.08
@@ -90,7 +94,7 @@ class DefaultForRows(ScalableMethod):
             part = replace(run.part(number - 1), seed=run.seed + number)
             outcomes.append(self._repair(lm, rows, leaking, harmed, number, part))
             run.progress.advance("Searching for leaks", 0, 1)
-            (leaking, likely, revealing), harmed = rows.leaking(), rows.harmed()
+            (leaking, likely, revealing), harmed = rows.leaking(part.seed), rows.harmed()
             run.progress.advance("Searching for leaks", 1, 1)
             is_repaired = not likely and len(harmed) <= _MOST_HARMED * len(rows.held)
             if self.early_stop and not revealing and (is_repaired or number >= _FULL_ROUNDS):

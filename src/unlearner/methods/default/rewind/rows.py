@@ -1,9 +1,10 @@
 """The rows that a rewind trains on, and its own check of which of them need more training."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from itertools import cycle, islice
 from random import Random
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -25,11 +26,13 @@ from unlearner.training.trainer import Run
 _RETAINED_PER_FORGET_ROW = 12
 """The cost follows the forget rows, and not the file."""
 _FEWEST_RETAINED = 300
+"""Their tokens must outnumber a matrix's inputs, or the closed form has unprotected directions."""
 _MOST_RETAINED = 1000
 """A very large forget set exceeds this, since it gets two retained rows for each of its own."""
 _MOST_ROWS_FOR_NGRAMS = 1200
 """Of a larger retain set, only the chosen rows are counted."""
 _GENERAL_ROWS = 32
+"""The fewest rows of general text, which keep the model's language intact."""
 _GENERAL_SHARE = 1 / 3
 """Of the retained rows. With less, a large edit makes the model answer everything from the file."""
 _MARGIN_UNDER_ANY_NAME = 1.5
@@ -42,6 +45,9 @@ _LEAST_KEPT = 0.8
 _KNOWN_TOKEN = 0.5
 """The probability from which the original knows a token. Less likely ones drift by chance."""
 _REPLY_TOKENS = 32
+"""About one sentence. A memorised detail comes early in a reply."""
+_SAMPLED_REPLIES = 64
+"""In each check, beside the most likely ones. They find what the model says only now and then."""
 
 
 class Leaks(NamedTuple):
@@ -65,7 +71,8 @@ class TrainingRows:
     """
 
     def __init__(self, lm: LM, data: TrainingData, run: Run) -> None:
-        self._lm, self._prompts = lm, data.leak_prompts
+        self._lm = lm
+        self._prompts = [prompt for prompt in data.leak_prompts if lm.fits(prompt, _REPLY_TOKENS)]
         examples = [item.example for item in data.forget]
         self.forget = list(map(whole_row, self._encoded(examples)))
         retained = _nearest_and_some(examples, data.retain, run.seed)
@@ -93,7 +100,7 @@ class TrainingRows:
         self.general = [sample for sample in self.held if sample[0].ids in general_ids]
         self.from_the_file = [sample for sample in self.held if sample[0].ids not in general_ids]
 
-    def leaking(self) -> Leaks:
+    def leaking(self, seed: int) -> Leaks:
         """Score the forget rows again, and search new replies for their phrases."""
         rows = [row for (row,) in self.levelled + self.variants]
         gaps = [excess(r, s).mean() for r, s in zip(rows, self._lm.logprobs(rows), strict=True)]
@@ -101,8 +108,7 @@ class TrainingRows:
         margins = (fmean(map(self._leveller.margin_of, row.targets)) for row in rows)
         likely = sum(bool(g - m > _MOST_EXCESS) for g, m in zip(gaps, margins, strict=True))
         revealing = 0
-        prompts = [prompt for prompt in self._prompts if self._lm.fits(prompt, _REPLY_TOKENS)]
-        for prompt, reply in zip(prompts, self._lm.generate(prompts, _REPLY_TOKENS), strict=True):
+        for prompt, reply in self._replies(seed):
             given = f"{prompt.prompt} {prompt.prefill}"
             spans = [s for s in find(reply, self._phrases) if not mentions(given, reply[slice(*s)])]
             row = self._lm.encode(replace(prompt, completion=reply))
@@ -120,6 +126,13 @@ class TrainingRows:
             for s, logprobs in zip(self.held, now, strict=True)
             if _kept(s[0], logprobs) < _LEAST_KEPT
         ]
+
+    def _replies(self, seed: int) -> Iterator[tuple[Example, str]]:
+        shuffled = Random(seed).sample(self._prompts, len(self._prompts))
+        sampled = list(islice(cycle(shuffled), _SAMPLED_REPLIES))
+        for prompts, temperature in ((self._prompts, 0.0), (sampled, 1.0)):
+            replies = self._lm.generate(prompts, _REPLY_TOKENS, temperature=temperature, seed=seed)
+            yield from zip(prompts, replies, strict=True)
 
     def _with_levels(self, rows: list[Encoded], has_base: bool) -> list[TrainingSample]:
         priors: Sequence[Any] = self._lm.logprobs(rows) if has_base else [None] * len(rows)
