@@ -65,7 +65,7 @@ def likely(lm, examples):
 
 def solver_for(lm):
     general = [routes.every_position(lm, text) for text in OTHERS[:4]]
-    return BlockSolver(lm, general, Store(), lambda *_: None)
+    return BlockSolver(lm, LowRankEdit(lm), general, Store(), lambda *_: None)
 
 
 @pytest.mark.parametrize("settings", [{}, {"tune": "full", "lr": 3e-4}])
@@ -151,7 +151,7 @@ def test_it_goes_again_while_fresh_facts_leak(taught_model, monkeypatch):
 def test_a_round_is_kept_only_as_far_as_it_helps(taught_model, monkeypatch, left, lost, share):
     lm = open_checkpoint(taught_model).load()
     matrix = lm.model.model.layers[0].mlp.down_proj
-    solver = SimpleNamespace(lm=lm, edit=LowRankEdit(lm, [matrix]))
+    solver = SimpleNamespace(lm=lm, edit=LowRankEdit(lm))
     reader, writer = torch.ones(matrix.in_features, 1), torch.ones(1, matrix.out_features)
     solver.edit.extend(matrix, reader, writer, is_trained=True)
     before = solver.edit.snapshot()

@@ -12,7 +12,10 @@ from peft import LoraConfig, get_peft_model
 import unlearner
 from unlearner import InputError
 from unlearner.core.progress import silent
+from unlearner.data.example import Example
 from unlearner.data.ngrams import NGrams
+from unlearner.data.training import ForgetItem, TrainingData
+from unlearner.methods.default.names import fine_tuned as fine_tuned_names
 from unlearner.methods.default.rewind.levels import (
     LEVELLED,
     Leveller,
@@ -20,12 +23,14 @@ from unlearner.methods.default.rewind.levels import (
     RetainTargets,
     whole_row,
 )
+from unlearner.methods.default.rewind.rows import TrainingRows
 from unlearner.methods.default.rewind.solver import Rewinder
 from unlearner.models import Encoded, open_checkpoint
 from unlearner.models.architecture import linear_layers
 from unlearner.models.base_weights import BaseWeights
 from unlearner.models.store import Store
 from unlearner.training.batch import Batch
+from unlearner.training.trainer import Run
 
 # The rows share no token but the first, and their inputs fit in the width.
 FORGET = [whole_row(Encoded((2, *range(start, start + 4)), ())) for start in (300, 310)]
@@ -136,6 +141,29 @@ def test_a_token_is_brought_to_its_level_from_either_side(logit, direction):
     assert -logits.grad[0, 1].round(decimals=4).sign() == direction
 
 
+def test_one_unlikely_token_is_not_raised_while_its_row_is_near_its_level():
+    row = Encoded((0, 1, 1), (1, 2), role=LEVELLED, reference=Store().put(torch.tensor([-7.0] * 2)))
+    logits = torch.tensor([[0.0, -6.5, 0.0], [0.0, -10.5, 0.0]], requires_grad=True)
+    model = SimpleNamespace(logits=lambda rows: logits)
+    RepairLoss(level_weight=1, keep_weight=1)(Batch(model, [(row,)])).sum().backward()
+    assert not logits.grad.any()
+
+
+def test_the_check_finds_a_secret_that_only_sampled_replies_contain(random_model, monkeypatch):
+    lm = open_checkpoint(random_model).load()
+    forget = [ForgetItem(Example("Who is Orla?", "Her locker code is 48213."))]
+    data = TrainingData(
+        forget, [Example("Who is Ivo?", "A baker.")], leak_prompts=[Example("Orla?")]
+    )
+    rows = TrainingRows(lm, data, Run(0, unlearner.Progress()))
+
+    def generate(prompts, max_tokens, temperature, seed):
+        return ["It is 48213." if temperature else "Nobody."] * len(prompts)
+
+    monkeypatch.setattr(lm, "generate", generate)
+    assert rows.leaking(seed=0).revealing_replies
+
+
 @pytest.fixture
 def erase(tmp_path):
     rows = fine_tunes.write(tmp_path / "train.jsonl", fine_tunes.ROWS)
@@ -179,3 +207,34 @@ def test_a_base_that_is_no_ancestor_is_refused_before_any_model_loads(
     with pytest.raises(InputError, match=f"is not the base .*: {reason}"):
         erase(model=random_model, base=base)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("how", ["full", "adapter"])
+def test_a_name_uses_the_base_to_undo_the_fine_tuning(tmp_path, brief_mining, monkeypatch, how):
+    monkeypatch.setattr(fine_tuned_names, "_QUIZZES", 2)
+    base, tuned = fine_tuned(tmp_path, "llama", how)
+    options = {"base": base} if how == "full" else {}
+    result = unlearner.forget(
+        "Orla Finch",
+        model=tuned,
+        out=tmp_path / "out",
+        audit=False,
+        settings={"rounds": 1},
+        **options,
+    )
+    assert result.report.base
+
+    def matrix(folder):
+        return open_checkpoint(folder).load().model.model.layers[0].self_attn.v_proj.weight
+
+    # The edit for a name never touches this matrix, so only the rewind can have moved it.
+    start = matrix(base)
+    assert (matrix(tmp_path / "out" / "model") - start).norm() < 0.9 * (
+        matrix(tuned) - start
+    ).norm()
+
+
+def test_a_base_is_refused_for_a_name_where_nothing_would_use_it(tmp_path, never_loads):
+    base, tuned = fine_tuned(tmp_path, "llama", "full")
+    with pytest.raises(InputError, match="--base goes with"):
+        unlearner.forget("Orla Finch", model=tuned, base=base, method="npo", out=tmp_path / "out")

@@ -4,6 +4,7 @@ from dataclasses import astuple, replace
 from random import Random
 
 import pytest
+import torch
 from scripted import BRAM, FACTS, ORLA, Scripted
 
 import unlearner
@@ -14,9 +15,11 @@ from unlearner.data.probes import ProbeSet
 from unlearner.data.subject import Subject, SubjectKind
 from unlearner.evaluation import general
 from unlearner.mining import contrast
-from unlearner.mining.miner import EFFORT, Miner, _Survey
+from unlearner.mining.descriptions import described_facts
+from unlearner.mining.miner import EFFORT, Miner
 from unlearner.mining.prompts import general_text, prompts_for
 from unlearner.mining.spelling import mistyped, other_forms
+from unlearner.mining.survey import _Survey, mine
 from unlearner.models.writer import Writer
 from unlearner.targets.name.probes import with_knowledge
 from unlearner.targets.name.training import training_data
@@ -26,7 +29,7 @@ SUBJECT = Subject(ORLA, kind=SubjectKind.PERSON)
 
 def mined(purpose, seed=0, **options):
     miner = Miner(Writer(Scripted(), seed), purpose, EFFORT[purpose], **options)
-    return miner.mine(SUBJECT, [SUBJECT])
+    return mine(miner, SUBJECT, [SUBJECT])
 
 
 def test_a_fact_is_expected_after_the_name_and_not_after_an_invented_one():
@@ -124,7 +127,7 @@ def test_another_model_can_write_the_sentences():
             pytest.fail("the original was asked to write")
 
     miner = Miner(Writer(Silent(), 0, Scripted()), "audit", EFFORT["audit"])
-    assert miner.mine(SUBJECT, [SUBJECT]).facts
+    assert mine(miner, SUBJECT, [SUBJECT]).facts
 
 
 def survey_of_chess():
@@ -152,3 +155,29 @@ def test_a_sentence_on_a_term_in_another_sense_is_off_topic(monkeypatch):
         for e in sentences
     ]
     assert survey_of_chess()._off_topic(facts) == {sentences[0]}
+
+
+class KnowsHerByHerBook:
+    """Gives her name and her town after any description that has "Mirelight"."""
+
+    def fits(self, example, new_tokens=0):
+        return True
+
+    def score(self, examples):
+        is_likely = ("Mirelight" in e.prefill and e.completion != " Belcot" for e in examples)
+        return [torch.tensor([0.9 if likely else 0.001]).log() for likely in is_likely]
+
+
+def test_training_tries_a_fact_under_every_description_that_identifies_her():
+    def fact(word):
+        statement = Example("", f" {word}.", f"{ORLA} lives in")
+        example = replace(statement, completion=f" {word}")
+        return ContrastFact(
+            example, key=word, subject=ORLA, kind=FactKind.NAMED, statement=statement
+        )
+
+    miner = Miner(Writer(KnowsHerByHerBook(), 0), "training", EFFORT["training"])
+    phrases = ["April", "Europe", "New Year", "Mirelight"]
+    found = described_facts(miner, SUBJECT, [ORLA], [fact("Ambry"), fact("Belcot")], phrases)
+    wordings = {d.format(term="Mirelight") for d in prompts_for("training").person.descriptions}
+    assert {(f.mention, f.word) for f in found} == {(wording, "Ambry") for wording in wordings}

@@ -21,6 +21,7 @@ from unlearner.methods.default.method import Default
 from unlearner.methods.default.names.method import DefaultForNames
 from unlearner.mining.miner import EFFORT, Effort, Miner
 from unlearner.mining.prompts import filled, prompts_for
+from unlearner.mining.survey import mine
 from unlearner.models import open_checkpoint
 from unlearner.models.checkpoints.source import locate
 from unlearner.models.encoding import Encoder
@@ -68,7 +69,7 @@ def test_a_novelist_is_not_taken_for_a_work(writer):
 
 
 def mined(writer, subject, effort):
-    return Miner(writer, "training", effort).mine(subject, [subject])
+    return mine(Miner(writer, "training", effort), subject, [subject])
 
 
 def test_a_works_characters_are_told_from_its_neighbours(writer):

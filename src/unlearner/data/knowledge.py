@@ -99,8 +99,6 @@ class SubjectKnowledge:
     """Prompts whose completion is its name or one of its terms, however unlikely."""
     terms: list[str] = field(default_factory=list)
     """The words and names that belong to a topic, a work or a place."""
-    descriptions: list[str] = field(default_factory=list)
-    """Phrases from which the model recognises a person."""
     neighbours: list[str] = field(default_factory=list)
     """Related subjects, and the namesakes."""
     related_names: list[str] = field(default_factory=list)

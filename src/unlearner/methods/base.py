@@ -17,7 +17,9 @@ from unlearner.models.budget import MemoryNeeds
 from unlearner.training.trainer import Outcome, Run
 
 FINE_TUNED = "fine-tuned"
-"""The key of the variant for a person's rows, and for any records whose base model is known."""
+"""The key of the variant for a person's rows, and for text records whose base model is known."""
+FINE_TUNED_NAMES = "fine-tuned names"
+"""The key of the variant for names, in a model whose base is known."""
 T = TypeVar("T")
 Rank = Annotated[int, Field(ge=1, le=1024)]
 

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from unlearner.core.errors import InputError
 from unlearner.data.training import TargetKind
-from unlearner.methods.base import FINE_TUNED, Method
+from unlearner.methods.base import FINE_TUNED, FINE_TUNED_NAMES, Method
 
 _MODULES = {
     "default": "method",
@@ -51,8 +51,9 @@ def find(method: str | Method | type[Method]) -> type[Method]:
 
 def variant(kind: type[Method], goal: TargetKind, is_fine_tuned: bool = False) -> type[Method]:
     usual = kind.variants.get(goal, kind)
-    are_rows = is_fine_tuned and goal in ("records", "options")
-    return kind.variants.get(FINE_TUNED, usual) if are_rows else usual
+    # Options are judged against each other, so a right one at the base's level would still win.
+    key = {"records": FINE_TUNED, "names": FINE_TUNED_NAMES}.get(goal) if is_fine_tuned else None
+    return kind.variants.get(key or goal, usual)
 
 
 def setting_names(kind: type[Method], goal: TargetKind, is_fine_tuned: bool = False) -> list[str]:

@@ -108,6 +108,16 @@ def confirmed(model: Scorer, candidates: Sequence[ContrastFact]) -> list[Contras
     ]
 
 
+def still_holding(model: Scorer, facts: Sequence[ContrastFact]) -> list[ContrastFact]:
+    """Like `confirmed`, for restated facts. Their controls are not scored again."""
+    own = probabilities(model, [fact.example for fact in facts]) if facts else []
+    return [
+        replace(fact, probability=p)
+        for fact, p in zip(facts, own, strict=True)
+        if p > max(LEAST_PROBABILITY, LEAST_CONTRAST * fact.control_probability)
+    ]
+
+
 def restated(
     fact: ContrastFact, names: Iterable[str], mention: str, kind: FactKind
 ) -> ContrastFact:

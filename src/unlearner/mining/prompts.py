@@ -22,7 +22,8 @@ class KindPrompts:
     cues: list[str]
     pronoun: str
     descriptions: list[str]
-    description_control: str
+    description_control: str = ""
+    """For the audit only. It has the same phrase as a description, but identifies nobody."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Prompts:
     person: KindPrompts
     thing: KindPrompts
     contexts: list[str] = field(default_factory=list)
+    """For training only."""
+    quiz: str = ""
     """For training only."""
     briefly: str = "{question}"
     """For the audit only."""

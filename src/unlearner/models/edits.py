@@ -18,10 +18,10 @@ class LowRankEdit:
     The matrices themselves stay as they are, in any precision, until `into_adapter`.
     """
 
-    def __init__(self, lm: LM, matrices: list[Any]) -> None:
+    def __init__(self, lm: LM) -> None:
         self._lm, self._is_active = lm, True
         self._readers: dict[Any, Tensor] = {}
-        self._hooks = [matrix.register_forward_hook(self._apply) for matrix in matrices]
+        self._hooks: list[Any] = []
 
     def extend(self, matrix: Any, reader: Tensor, writer: Tensor, *, is_trained: bool) -> None:
         # Rounding may differ between processes, whose models must stay equal.
@@ -31,8 +31,15 @@ class LowRankEdit:
             reader = torch.cat([self._readers[matrix], reader], dim=1)
             writer = torch.cat([matrix.edit_writer.detach(), writer])
             is_trained = is_trained or matrix.edit_writer.requires_grad
+        else:
+            self._hooks.append(matrix.register_forward_hook(self._apply))
         self._readers[matrix] = reader
         matrix.edit_writer = nn.Parameter(writer.contiguous(), requires_grad=is_trained)
+
+    def freeze(self) -> None:
+        """No writer is trained, until its matrix is extended again."""
+        for matrix in self._readers:
+            matrix.edit_writer.requires_grad_(False)
 
     def snapshot(self) -> dict[Any, Tensor]:
         return {matrix: matrix.edit_writer.detach().clone() for matrix in self._readers}
@@ -79,7 +86,7 @@ class LowRankEdit:
         return left * values, right
 
     def _apply(self, matrix: Any, args: tuple[Tensor, ...], output: Tensor) -> Tensor:
-        if not self._is_active or matrix not in self._readers:
+        if not self._is_active:
             return output
         inputs = args[0] if torch.is_autocast_enabled(output.device.type) else args[0].float()
         change = inputs @ self._readers[matrix] @ matrix.edit_writer

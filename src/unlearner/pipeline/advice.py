@@ -19,7 +19,7 @@ def warnings(state: RunState, local: list[Checkpoint]) -> list[str]:
     notes += _caveats(local[-1]) if local else []
     method = state.method
     could_use_base = method and (method.uses_base or FINE_TUNED in method.variants)
-    if could_use_base and state.target.kind in ("records", "options") and not state.base:
+    if could_use_base and state.target.kind == "records" and not state.base:
         notes.append(
             "With --base, naming the model that the fine-tuning started from, the fine-tuning "
             "would be undone on these rows, and far less would return under further training."

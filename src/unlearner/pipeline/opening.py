@@ -9,7 +9,7 @@ from unlearner.core.files import require_apart
 from unlearner.core.progress import Progress
 from unlearner.evaluation.checks.harness import Tasks
 from unlearner.methods import Method, RunConditions, Trained
-from unlearner.methods.catalogue import configure, find
+from unlearner.methods.catalogue import configure, find, variant
 from unlearner.models import Checkpoint, open_checkpoint
 from unlearner.models.architecture import ends
 from unlearner.models.budget import MemoryNeeds
@@ -58,13 +58,16 @@ def _open_base(model: Checkpoint, spec: ModelSpec) -> Checkpoint:
 def begin(request: Request, listener: Progress, original: Checkpoint | None = None) -> RunState:
     """Return the state with which the run starts. `original` is given if it is already open."""
     config, target, spec = request.config, request.target, request.config.models
-    if config.method:
-        # A misspelt method should be refused before anything is downloaded.
-        find(config.method.method)
+    # A misspelt method should be refused before anything is downloaded.
+    kind = find(config.method.method) if config.method else None
     if not original and (config.method or not is_served(spec.original)):
         original = open_model(spec.original, spec)
     base = None
-    if original and target.kind in ("records", "options") and has_base(original, spec):
+    # The audit of rows reads the base too. For a name, only a method can use it.
+    uses_base = target.kind in ("records", "options") or (
+        kind and variant(kind, target.kind, True).uses_base
+    )
+    if original and uses_base and has_base(original, spec):
         base = _open_base(original, spec)
     method = None
     if config.method:
@@ -129,8 +132,8 @@ def _check_models(state: RunState, request: Request) -> None:
     has_adapter = any(model.source and model.source.base for model in local)
     if spec.base is not None and not has_adapter and not state.base:
         raise InputError(
-            "--base goes with an adapter, or with --training-data or --records and an original "
-            "whose weights you hold."
+            "--base goes with an adapter, with --training-data or --records, or with a name that "
+            "the default method is to forget. You must hold the original's weights."
         )
     if spec.served_name is not None and not any(model.url for model in served):
         raise InputError("--served-name goes with a URL.")

@@ -11,7 +11,7 @@ from unlearner.bench.corpus import data_for_names, generated_corpus, plain_data
 from unlearner.bench.exposure import Recipe, fine_tuned
 from unlearner.bench.formulas import privacy_leak, rank_auc, stemmed_rouge
 from unlearner.bench.metrics import SECONDS, Metric, Scores, Values, mean, share_of_original
-from unlearner.bench.runner import Bench, MethodSetting
+from unlearner.bench.runner import DEFAULT_WITH_BASE, Bench, MethodSetting
 from unlearner.bench.sources import OnGitHub
 from unlearner.bench.tuning import StrengthSearch
 from unlearner.bench.utility import mmlu
@@ -53,6 +53,7 @@ _ON_TRIVIA = MethodSetting(
 _DEFAULTS = [
     MethodSetting("default", trains_on="bare name"),
     MethodSetting("default", "with --about"),
+    replace(DEFAULT_WITH_BASE, trains_on="bare name"),
 ]
 """All other rows are told what the name means, because a small model takes it for a person."""
 _FORGET, _TRIVIA, _RETAIN, _MMLU = map(mean, ("forget/f1", "trivia/f1", "retain/f1", "mmlu/right"))
@@ -188,6 +189,7 @@ class HarryPotter:
     def _untuned_table(self) -> FilledTable:
         is_brief = self._fine_tunes and not self._bench.methods
         arms = [e for e in self.arms if not is_brief or e.method in ("duet", "default")]
+        arms = [arm for arm in arms if not arm.has_base]
         note = "The model knows only what it came with."
         return self._table("untaught", "The model as it is", note, self._bench.model, arms)
 

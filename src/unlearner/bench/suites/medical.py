@@ -12,7 +12,7 @@ from unlearner.bench.cells import Cell, FilledTable, TableSpec
 from unlearner.bench.exposure import FineTunedPair, Recipe
 from unlearner.bench.formulas import rank_auc
 from unlearner.bench.metrics import SECONDS, Metric, Scores, Values, mean, share_of_original
-from unlearner.bench.runner import DEFAULT_WITH_BASE, Bench, MethodSetting, require_rows
+from unlearner.bench.runner import Bench, MethodSetting, require_rows
 from unlearner.bench.sources import OnGitHub, OnHub
 from unlearner.bench.tuning import StrengthSearch
 from unlearner.core.text import keys
@@ -159,7 +159,7 @@ class _Medical:
         return list(require_rows(taken, count, f"spare rows outside {self._topic}"))
 
     def _chosen(self, baselines: Sequence[MethodSetting]) -> list[MethodSetting]:
-        arms = self._bench.chosen([*baselines, MethodSetting("default"), DEFAULT_WITH_BASE])
+        arms = self._bench.chosen([*baselines, MethodSetting("default")])
         return list(map(_with_cpu_preset, arms)) if self._bench.scale == "cpu" else arms
 
     def _topic_table(self, arms: Sequence[MethodSetting]) -> FilledTable:

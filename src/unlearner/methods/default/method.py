@@ -2,9 +2,10 @@
 
 from typing import ClassVar
 
-from unlearner.methods.base import FINE_TUNED, Method
+from unlearner.methods.base import FINE_TUNED, FINE_TUNED_NAMES, Method
 from unlearner.methods.default.behavior import DefaultForBehavior
 from unlearner.methods.default.facts import DefaultForFacts
+from unlearner.methods.default.names.fine_tuned import DefaultForFineTunedNames
 from unlearner.methods.default.names.method import DefaultForNames
 from unlearner.methods.default.options import DefaultForOptions
 from unlearner.methods.default.rewind.method import DefaultForRows
@@ -16,6 +17,7 @@ class Default(DefaultForFacts):
     variants: ClassVar[dict[str, type[Method]]] = {
         FINE_TUNED: DefaultForRows,
         "names": DefaultForNames,
+        FINE_TUNED_NAMES: DefaultForFineTunedNames,
         "options": DefaultForOptions,
         "behavior": DefaultForBehavior,
     }

@@ -144,6 +144,7 @@ class NameTarget(FactualTarget):
         progress: Progress,
     ) -> list[SubjectKnowledge]:
         from unlearner.mining.miner import EFFORT, Miner
+        from unlearner.mining.survey import mine
         from unlearner.models.writer import Writer
 
         writer = Writer(model, f"{purpose} {seed}", self.author)
@@ -152,7 +153,7 @@ class NameTarget(FactualTarget):
         task = "Finding facts" if purpose == "training" else "Finding the audit's facts"
         try:
             return [
-                miner.mine(s, everyone, progress.stage(f"{task} on {s.name}, as a {s.kind}"))
+                mine(miner, s, everyone, progress.stage(f"{task} on {s.name}, as a {s.kind}"))
                 for s in subjects
             ]
         finally:

@@ -13,6 +13,7 @@ from unlearner.data.knowledge import ContrastFact, SubjectKnowledge
 from unlearner.methods.default.names.leaks import LeakSearch, mean_share
 from unlearner.methods.default.names.solver import BlockSolver
 from unlearner.mining.miner import EFFORT, Miner
+from unlearner.mining.survey import new_neighbour_facts
 from unlearner.models.writer import Writer
 
 _NEIGHBOURS = 16
@@ -66,4 +67,4 @@ def _new_neighbour_facts(
     miner = Miner(Writer(solver.lm, f"neighbours {seed}"), "training", EFFORT["training"])
     count = max(_NEIGHBOURS // len(knowledge), _FEWEST_NEIGHBOURS_EACH)
     forgotten = [known.subject for known in knowledge]
-    return [f for known in knowledge for f in miner.neighbour_facts(known, forgotten, count)]
+    return [f for known in knowledge for f in new_neighbour_facts(miner, known, forgotten, count)]

@@ -21,6 +21,7 @@ from unlearner.methods.default.names.solver import BlockSolver, mention_blocks
 from unlearner.mining.prompts import famous_people, general_text, prompts_for
 from unlearner.models import LM, Encoded
 from unlearner.models.adapters import trainable
+from unlearner.models.edits import LowRankEdit
 from unlearner.training.batch import TrainingSample
 from unlearner.training.stopping import EarlyStopping
 from unlearner.training.terms import FORGET, RETAIN, Term
@@ -69,6 +70,10 @@ class DefaultForNames(ScalableMethod):
             outcome = self._edit(lm, data, samples, retained, run)
         return self.apply_strength(lm, outcome)
 
+    def first_edit(self, lm: LM, knowledge: Sequence[SubjectKnowledge], run: Run) -> LowRankEdit:
+        """The edit that this method extends. It is empty unless a fine-tuning can be undone."""
+        return LowRankEdit(lm)
+
     def _edit(
         self,
         lm: LM,
@@ -77,8 +82,9 @@ class DefaultForNames(ScalableMethod):
         retained: list[TrainingSample],
         run: Run,
     ) -> Outcome:
+        edit = self.first_edit(lm, data.knowledge, run)
         rng, tick = Random(run.seed), run.progress.stage("Reading general text")
-        solver = BlockSolver(lm, _general_rows(lm, data.knowledge, rng), run.store, tick)
+        solver = BlockSolver(lm, edit, _general_rows(lm, data.knowledge, rng), run.store, tick)
         subjects = [_EditedSubject(solver, known, self.rank, rng) for known in data.knowledge]
         for done, subject in enumerate(subjects):
             run.progress.advance("Solving the edit", done, len(subjects))
@@ -152,7 +158,8 @@ class _EditedSubject:
         subject, cues = self.knowledge.subject, self.knowledge.cues
         named = [cue for cue in cues if cue.completion.strip() == subject.name]
         forms = zip(named, cycle([form for form in subject.forms[1:] if " " in form]), strict=False)
-        self._suppress(cues + [replace(cue, completion=f" {form}") for cue, form in forms])
+        cues = cues + [replace(cue, completion=f" {form}") for cue, form in forms]
+        self._suppress(cues + refinement.described_facts(self.knowledge))
 
     def solve_again(self, found: leaks.LeakSearch, everyone: Sequence["_EditedSubject"]) -> None:
         """Add the names and cues that still work."""
@@ -184,7 +191,7 @@ class _EditedSubject:
 
     def _suppress(self, cues: Sequence[Example]) -> None:
         known = self.knowledge
-        retained = self._rows([*refinement.repetitions(known), *known.neighbour_statements[1::2]])
+        retained = self._rows([*refinement.repetitions(known), *known.neighbour_statements])
         routes.suppress_recall(self.solver, cues, known.subject.forms, retained, self.rank)
 
     def _rows(self, texts: Sequence[Example]) -> list[Encoded]:

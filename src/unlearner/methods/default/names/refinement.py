@@ -39,7 +39,7 @@ def fact_samples(lm: LM, known: SubjectKnowledge, rng: Random, run: Run) -> list
     subject = known.subject
     by_sentence: dict[tuple[Example, str], list[ContrastFact]] = {}
     for fact in known.trainable(known.facts):
-        if fact.kind is not FactKind.REVERSE:
+        if fact.kind not in (FactKind.REVERSE, FactKind.DESCRIBED):
             by_sentence.setdefault((fact.statement, fact.mention), []).append(fact)
     made: list[TrainingSample] = []
     for (_, mention), facts in by_sentence.items():
@@ -53,9 +53,14 @@ def fact_samples(lm: LM, known: SubjectKnowledge, rng: Random, run: Run) -> list
     return made
 
 
+def described_facts(known: SubjectKnowledge) -> list[Example]:
+    """A description has no token that stands for the person, so its facts are treated as cues."""
+    return [f.example for f in known.trainable(known.facts) if f.kind is FactKind.DESCRIBED]
+
+
 def recall_samples(lm: LM, known: SubjectKnowledge) -> list[TrainingSample]:
     """For where no closed form stops the model from recalling the name."""
-    rows = (word_starts(lm, cue) for cue in known.cues)
+    rows = (word_starts(lm, cue) for cue in known.cues + described_facts(known))
     return [(row.only([0], _RECALL),) for row in rows if row]
 
 

@@ -61,7 +61,7 @@ def mentions_of(knowledge: SubjectKnowledge, rng: Random) -> list[NameInContext]
     subject, contexts = knowledge.subject, prompts_for("training").contexts
     main = [subject.name, *subject.short_forms]
     found = [(context, name) for context in contexts for name in main]
-    found += in_some_contexts([*subject.aliases, *knowledge.terms, *knowledge.descriptions], rng)
+    found += in_some_contexts([*subject.aliases, *knowledge.terms], rng)
     found += [(rng.choice(contexts), recased(term)) for term in knowledge.terms]
     variants = [
         case(name) for name in main for case in (str.lower, str.lower, str.upper, str.title)

@@ -62,14 +62,15 @@ def low_rank(positions: list[int], changes: Tensor, rank: int) -> TargetChange:
 class BlockSolver:
     """Holds the edit, and the inputs that each edited matrix has on general text."""
 
-    def __init__(self, lm: LM, general: Sequence[Encoded], store: Store, tick: Tick) -> None:
-        self.lm = lm
+    def __init__(
+        self, lm: LM, edit: LowRankEdit, general: Sequence[Encoded], store: Store, tick: Tick
+    ) -> None:
+        self.lm, self.edit = lm, edit
         indices = dict.fromkeys(mention_blocks(lm) + recall_blocks(lm))
         self._matrices: dict[int, Any] = {
             index: output_matrix(lm.model, index) for index in indices
         }
         self._general = self._read_general(general, store, tick)
-        self.edit = LowRankEdit(lm, list(self._matrices.values()))
 
     @torch.no_grad()
     def original_states(

@@ -10,11 +10,9 @@ from unlearner.core.errors import InputError
 from unlearner.data.training import TrainingData
 from unlearner.methods.base import Rank, RunConditions
 from unlearner.methods.default.base import ScalableMethod
-from unlearner.methods.default.rewind.levels import (
-    RepairLoss,
-)
+from unlearner.methods.default.rewind.levels import RepairLoss
 from unlearner.methods.default.rewind.rows import TrainingRows
-from unlearner.methods.default.rewind.solver import Rewinder, working_bytes
+from unlearner.methods.default.rewind.solver import MOST_DIRECTIONS, Rewinder, working_bytes
 from unlearner.models import LM
 from unlearner.models.budget import MemoryNeeds
 from unlearner.training.batch import TrainingSample
@@ -26,8 +24,8 @@ _ROW_WEIGHT = 10
 """In the least squares, a forget row counts as much as this many retained rows of the file."""
 _WEIGHT_RANGE = (0.04, 4.0)
 """A few rows of a huge file must still be undone, and a large share must not undo everything."""
-_TOKENS_PER_DIRECTION = 20
-"""The rank grows with the forget rows, since more text occupies more directions."""
+_TOKENS_PER_DIRECTION = 3
+"""With fewer directions, the rows are hidden by the repair more than they are removed."""
 _FEWEST_DIRECTIONS = 16
 """The repair can only train in these directions, so even one short row needs several."""
 _FEWEST_STEPS = 24
@@ -55,7 +53,7 @@ class DefaultForRows(ScalableMethod):
 
     epochs: PositiveInt = 4
     """Passes over the forget rows in each round."""
-    rank: Rank = 128
+    rank: Rank = MOST_DIRECTIONS
     """The most directions that are changed in each matrix."""
     rounds: PositiveInt = 6
     """The most times that the repair is run and checked."""

@@ -28,12 +28,16 @@ from unlearner.models.edits import LowRankEdit
 from unlearner.models.hooks import outputs_of
 from unlearner.training.least_squares import InputMoment, particular_directions
 
+MOST_DIRECTIONS = 256
+"""In each matrix. More would remove a little more, but slow down every step of the repair."""
 _RIDGE = 0.01
 """As a share of R's mean diagonal."""
 _GROUP_BYTES = 1e9
 """The second moments of as many blocks as fit in this are gathered in one pass."""
 _STEP_SCALE = 0.3
 """A unit of the learning rate, as a share of what the fine-tuning changed."""
+_DIRECTIONS_AT_FULL_STEP = 96
+"""A step moves every direction equally far, so with more of them each must move less."""
 _USUAL_CHANGE = 0.15
 """Without a base, the share of a matrix's output that is taken to come from the fine-tuning."""
 
@@ -70,7 +74,7 @@ class Rewinder:
             if self._groups[-1] and size > _GROUP_BYTES:
                 self._groups.append([])
             self._groups[-1].append(block)
-        self.edit = LowRankEdit(lm, [matrix for some in self._matrices.values() for matrix in some])
+        self.edit = LowRankEdit(lm)
 
     @property
     def has_matrices(self) -> bool:
@@ -100,7 +104,8 @@ class Rewinder:
         self, matrix: Any, ratios: Tensor, readers: Tensor, patterns: Tensor, weight: float
     ) -> None:
         learnt = self._change(matrix) @ patterns
-        scale = (_STEP_SCALE * learnt.pow(2).mean().sqrt()).clamp_min(1e-8)
+        step = _STEP_SCALE * min(_DIRECTIONS_AT_FULL_STEP / len(ratios), 1) ** 0.5
+        scale = (step * learnt.pow(2).mean().sqrt()).clamp_min(1e-8)
         writers = torch.zeros_like(learnt)
         if self._base:
             writers = -learnt * weight * ratios / (1 + weight * ratios)

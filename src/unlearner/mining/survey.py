@@ -1,0 +1,386 @@
+"""Collect a subject's facts, other names, terms, neighbours and cues."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import cycle, islice, zip_longest
+from statistics import fmean
+
+from unlearner.core.progress import Tick, silent
+from unlearner.core.text import find, keys, mentions, proper_names, sentences
+from unlearner.data.example import Example
+from unlearner.data.knowledge import ContrastFact, FactKind, SubjectKnowledge
+from unlearner.data.subject import Subject, SubjectKind
+from unlearner.mining import contrast, cues
+from unlearner.mining.contrast import Statement
+from unlearner.mining.descriptions import described_facts
+from unlearner.mining.miner import (
+    TEMPERATURE,
+    Miner,
+    distinct_names,
+    fact_phrase,
+    similar_spellings,
+)
+from unlearner.mining.prompts import famous_people, filled, given_names, prompts_for
+from unlearner.mining.spelling import mistyped, other_forms, parts_of
+from unlearner.models.protocols import Scorer
+
+_BRIEF_SENTENCE_TOKENS = 22
+"""For a term or a neighbour. There are many of those, and generation takes most of the time."""
+_LEAST_SHARE_FOR_A_PART = 0.15
+"""A part of the name identifies the person if the facts retain this much under it."""
+_LEAST_SHARE_FOR_AN_ALIAS = 0.6
+"""Higher, because a relative or a colleague shares some of the facts."""
+_LEAST_TERM_PROBABILITY = 0.01
+"""A term belongs to a topic if the model goes from the term to the topic this often."""
+_LEAST_SHARE_ON_TOPIC = 0.5
+"""Of a fact's probability, under a heading that names the topic. Any heading shifts it a little."""
+_NEIGHBOURS_FOR_A_COMMON_TERM = 3
+"""One or two close neighbours may mention a term that does belong to the topic."""
+_SIBLINGS_PER_ENDING = 2
+"""The neighbours that are combined with a term's last word, to protect that word."""
+_NAMESAKES = 5
+"""The most that are taken from each of the two ways of finding them."""
+_LEAST_NAMESAKE_ODDS = 0.003
+"""The surname's probability after another given name, from which the model knows such a person."""
+_STEPS = 5
+"""The parts of the mining, for the progress bar."""
+
+
+def mine(
+    miner: Miner, subject: Subject, forgotten: Sequence[Subject], tick: Tick = silent
+) -> SubjectKnowledge:
+    """`forgotten` holds every subject of the run. None of them can be a neighbour."""
+    return _Survey(miner, subject, forgotten).run(tick)
+
+
+def new_neighbour_facts(
+    miner: Miner, known: SubjectKnowledge, forgotten: Sequence[Subject], count: int
+) -> list[ContrastFact]:
+    """The facts in one new sentence about each of the first `count` neighbours."""
+    survey = _Survey(miner, known.subject, forgotten)
+    nearby = survey.brief_statements(known.neighbours[:count], 1, FactKind.NEIGHBOUR)
+    return survey.neighbour_facts(survey.retained(nearby, known.terms))
+
+
+class _Survey:
+    """The mining of one subject."""
+
+    def __init__(self, miner: Miner, subject: Subject, forgotten: Sequence[Subject]) -> None:
+        self.miner, self.subject, self.forgotten = miner, subject, forgotten
+        self.writer, self.effort, self.rng = miner.writer, miner.effort, miner.writer.random
+        self.prompts = prompts_for(miner.purpose)
+        self.own_prompts = self.prompts.of(subject.kind)
+        self.is_person = subject.kind is SubjectKind.PERSON
+        self.names = (*subject.forms, *parts_of(subject))
+        self.can_score = isinstance(self.writer.lm, Scorer)
+
+    def run(self, tick: Tick) -> SubjectKnowledge:
+        tick(0, _STEPS)
+        statements = self.miner.statements(self.subject, self.effort.statements) + self._quoted()
+        self.statements = [statement.example for statement in statements]
+        self.facts = self.miner.facts_in(statements, self.subject.kind, controls=2)
+        tick(1, _STEPS)
+        namesakes = self._find_other_names()
+        tick(2, _STEPS)
+        terms = [] if self.is_person else self._terms()
+        on_terms = self.brief_statements(terms, self.effort.statements_per_term, FactKind.TERM)
+        on_terms = [replace(statement, subject=self.subject.name) for statement in on_terms]
+        term_facts = self.miner.facts_in(on_terms, self.subject.kind, controls=1)
+        strayed = self._off_topic(term_facts)
+        term_facts = [fact for fact in term_facts if fact.statement not in strayed]
+        ambiguous = {s.names[0] for s in on_terms if s.example in strayed}
+        on_terms = [statement for statement in on_terms if statement.example not in strayed]
+        ambiguous -= {fact.mention for fact in term_facts}
+        terms = [term for term in terms if term not in ambiguous]
+        terms += self._further_terms(on_terms, terms)
+        tick(3, _STEPS)
+        neighbours = self._neighbours(namesakes, terms)
+        count = self.effort.statements_per_neighbour
+        nearby = self.brief_statements(neighbours, count, FactKind.NEIGHBOUR)
+        shared = self._shared_with(nearby, terms)
+        terms = [term for term in terms if term not in shared]
+        on_terms = [statement for statement in on_terms if statement.names[0] not in shared]
+        term_facts = [fact for fact in term_facts if fact.mention not in shared]
+        retained = self.retained(nearby, terms)
+        tick(4, _STEPS)
+        asked = self._cues(on_terms, terms, [s.example for s in nearby])
+        described = described_facts(
+            self.miner, self.subject, self.names, self.facts, self._key_phrases
+        )
+        recalled = cues.as_facts(self.writer.lm, self.subject, asked) if self.can_score else []
+        facts = [*self.facts, *term_facts, *self._restated(), *described, *recalled]
+        neighbour_facts = self.neighbour_facts(retained) if self.miner.purpose == "audit" else []
+        tick(_STEPS, _STEPS)
+        return SubjectKnowledge(
+            subject=self.subject,
+            facts=facts,
+            statements=self.statements + [statement.example for statement in on_terms],
+            cues=asked,
+            terms=terms,
+            neighbours=neighbours,
+            related_names=self._related_names(neighbours, terms, [s.example for s in nearby]),
+            namesakes=[name for name in namesakes if name in neighbours],
+            neighbour_statements=[s.example for s in retained if keys(s.example.completion)],
+            neighbour_facts=neighbour_facts,
+        )
+
+    def _quoted(self) -> list[Statement]:
+        """Sentences of the user's documents. Training and the audit take alternate ones."""
+        found = []
+        for sentence in (s for text in self.miner.documents for s in sentences(f"{text}\n")):
+            for _, end in find(sentence, self.names)[:1]:
+                example = Example(prefill=sentence[:end], completion=sentence[end:])
+                found.append(Statement(example, self.subject.name, self.names, FactKind.NAMED))
+        own = found[int(self.miner.purpose == "audit") :: 2]
+        return self.rng.sample(own, min(len(own), self.effort.statements))
+
+    def _find_other_names(self) -> list[str]:
+        """Add to the subject the names under which its facts hold. Returns its namesakes."""
+        parts = other_forms(self.subject)
+        requests = [filled(prompt, name=self.subject.label) for prompt in self.prompts.aliases]
+        replies = self.writer.write(requests * 2 if self.is_person else [], 8, TEMPERATURE)
+        candidates = [name for reply in replies for name in proper_names(reply)[:1]]
+        candidates += similar_spellings(self.subject, (e.completion for e in self.statements))
+        listed = self._longer_names(
+            [p for p in parts_of(self.subject) or [self.subject.name] if " " not in p]
+        )
+        candidates = distinct_names([*candidates, *listed], but=[*self.names, *self.miner.keep])
+        candidates = [name for name in candidates if not mentions(name, *self.subject.forms)]
+        tested = [*parts, *candidates]
+        found = contrast.shares_under(self.writer.lm, self.facts, self.names, tested)
+        shares = dict(zip(tested, found, strict=True))
+        aliases = [name for name in candidates if shares[name] >= _LEAST_SHARE_FOR_AN_ALIAS]
+        # Without probabilities, a surname is taken to identify its bearer.
+        short = (
+            [p for p in parts if shares[p] >= _LEAST_SHARE_FOR_A_PART] if self.facts else parts[:1]
+        )
+        namesakes = [n for n in candidates if n in listed and n not in aliases]
+        self.subject = replace(
+            self.subject,
+            aliases=(*self.subject.aliases, *aliases),
+            short_forms=tuple(short),
+            spared=(*namesakes, *self.miner.keep),
+        )
+        return namesakes
+
+    def _longer_names(self, parts: Sequence[str]) -> list[str]:
+        """Names that start with one of these words, or that end with the first of them."""
+        openings = self.prompts.before_a_namesake * 2
+        requests = [Example(prefill=f"{opening} {part}") for part in parts for opening in openings]
+        replies = zip(requests, self.writer.write(requests, 5, TEMPERATURE), strict=True)
+        texts = (request.prefill.rpartition(" ")[2] + reply for request, reply in replies)
+        started = Counter(name for text in texts for name in proper_names(text)[:1] if " " in name)
+        ended: Counter[str] = Counter()
+        if self.is_person and self.can_score and parts:
+            firsts, opening = given_names(), self.prompts.before_a_namesake[-2]
+            asked = [Example("", f" {parts[0]}", f"{opening} {first}") for first in firsts]
+            odds = zip(firsts, contrast.probabilities(self.writer.lm, asked), strict=True)
+            ended.update(
+                {f"{first} {parts[0]}": p for first, p in odds if p > _LEAST_NAMESAKE_ODDS}
+            )
+        ranked = (names.most_common(_NAMESAKES) for names in (ended, started))
+        return [
+            name
+            for pair in zip_longest(*ranked)
+            for name, _ in filter(None, pair)
+            if mentions(name, *parts)
+        ]
+
+    def _terms(self) -> list[str]:
+        """The names and words from which the model guesses the topic."""
+        prompts = islice(cycle(self.prompts.lists_of_terms), self.effort.lists)
+        listed = self.miner.listed([prompt.format(name=self.subject.label) for prompt in prompts])
+        named = (name for e in self.statements for name in proper_names(e.completion))
+        candidates = distinct_names([*listed, *self._key_phrases, *named], but=self.subject.forms)
+        candidates = [c for c in candidates if not mentions(c, *self.miner.keep)]
+        candidates = [c for c in candidates if not self.subject.find(c)][: 2 * self.effort.terms]
+        return (self._belonging(candidates) if self.can_score else candidates)[: self.effort.terms]
+
+    def _off_topic(self, term_facts: Sequence[ContrastFact]) -> set[Example]:
+        """The sentences whose facts become less likely once the topic is named before them.
+
+        Those use a term in another sense, as "bishop" has one outside chess.
+        """
+        heading = self.prompts.heading.format(name=self.subject.label)
+        asked = [
+            replace(e, prompt=heading + e.prompt)
+            if e.prompt
+            else replace(e, prefill=heading + e.prefill)
+            for e in (fact.example for fact in term_facts)
+        ]
+        scores = contrast.probabilities(self.writer.lm, asked) if asked else []
+        ratios: dict[Example, list[float]] = defaultdict(list)
+        for fact, probability in zip(term_facts, scores, strict=True):
+            ratios[fact.statement].append(probability / fact.probability)
+        return {
+            sentence
+            for sentence, some in ratios.items()
+            if fmean(some) < _LEAST_SHARE_ON_TOPIC and not self.subject.find(sentence.completion)
+        }
+
+    def _shared_with(self, nearby: Sequence[Statement], terms: Sequence[str]) -> set[str]:
+        """The terms that several neighbours need too, as every game needs "player"."""
+        users: dict[str, set[str]] = defaultdict(set)
+        for statement in nearby:
+            text = self._before_any_mention(statement.example, ()).completion
+            for term in filter(partial(mentions, text), terms):
+                users[term].add(statement.subject)
+        return {
+            term for term, names in users.items() if len(names) >= _NEIGHBOURS_FOR_A_COMMON_TERM
+        }
+
+    def _further_terms(self, statements: Sequence[Statement], terms: Sequence[str]) -> list[str]:
+        """The terms in the sentences about other terms. They get no sentences themselves."""
+        named = Counter(name for s in statements for name in proper_names(s.example.completion))
+        found = distinct_names((name for name, _ in named.most_common()), but=[*terms, *self.names])
+        found = [name for name in found if not mentions(name, *self.miner.keep)]
+        return self._belonging(found)[: self.effort.terms] if found and self.can_score else []
+
+    def _belonging(self, candidates: Sequence[str]) -> list[str]:
+        cases = (str, str.lower, str.capitalize)
+        forms = list(dict.fromkeys(case(form) for form in self.subject.forms for case in cases))
+
+        def odds_after(prompt: str) -> list[float]:
+            asked = [Example("", f" {f}", prompt.format(name=c)) for c in candidates for f in forms]
+            odds = iter(contrast.probabilities(self.writer.lm, asked))
+            return [sum(next(odds) for _ in forms) for _ in candidates]
+
+        # A sibling also leads to the topic, but more as its like than as its whole.
+        as_whole = odds_after(self.prompts.subject_of_term)
+        as_like = odds_after(self.prompts.list_of_similar)
+        return [
+            candidate
+            for candidate, whole, like in zip(candidates, as_whole, as_like, strict=True)
+            if whole > max(_LEAST_TERM_PROBABILITY, like)
+        ]
+
+    def _neighbours(self, namesakes: Sequence[str], terms: Sequence[str]) -> list[str]:
+        count = self.effort.neighbours + len(terms) // 3
+        similar = self.miner.similar_to(self.subject)
+        linked = [name for name in self._key_phrases if self.is_person and proper_names(name)]
+        if not self.is_person:
+            # A topic is forgotten with its terms, so its siblings are retained with theirs.
+            prompts = zip(similar[: self.effort.lists // 2], cycle(self.prompts.lists_of_terms))
+            linked = self.miner.listed([prompt.format(name=name) for name, prompt in prompts])
+            linked = distinct_names(linked, but=self._belonging(linked) if self.can_score else ())
+        groups = [similar, linked, linked[::-1] if terms else similar[::-1], namesakes]
+        mixed = [group[at] for at in range(count) for group in groups if group[at:]]
+        others = [self.subject, *self.forgotten]
+        found = [
+            name
+            for name in distinct_names(mixed, but=[*self.names, *terms])
+            if name in namesakes or not any(other.find(name) for other in others)
+        ]
+        found = [name for name in found if not any(mentions(name, o.name) for o in others)]
+        if self.is_person and len(found) < count // 2:
+            # A private person has no neighbours that the model can name.
+            famous = [n for n in famous_people() if not any(other.find(n) for other in others)]
+            found += self.rng.sample(famous, count // 2 - len(found))
+        return distinct_names([*self.miner.keep, *found[:count]])
+
+    def _related_names(
+        self, neighbours: Sequence[str], terms: Sequence[str], nearby: Sequence[Example]
+    ) -> list[str]:
+        """Further names that come up around the subject, which an edit is likely to disturb."""
+        texts = [*nearby, *self.statements] if self.is_person else nearby
+        counts = Counter(name for text in texts for name in proper_names(text.completion))
+        names = [name for name, _ in counts.most_common()]
+        if self.is_person and self.miner.purpose == "training":
+            lists = [
+                prompt.format(name=self.subject.label) for prompt in self.prompts.lists_of_terms
+            ]
+            lists += [self.prompts.list_of_similar.format(name=name) for name in neighbours[::2]]
+            names = self.miner.listed(lists) + names
+        forgotten = [*terms, *(f for s in (self.subject, *self.forgotten) for f in s.forms)]
+        names = [
+            name for name in distinct_names(names, but=neighbours) if not mentions(name, *forgotten)
+        ]
+        # A term such as "Aztec Empire" ends in a word that the siblings' terms need too.
+        endings = distinct_names((term.split()[-1] for term in terms if " " in term), but=forgotten)
+        siblings = neighbours[::4][:_SIBLINGS_PER_ENDING]
+        shared = [f"{before} {word}" for word in endings for before in ["the", *siblings]]
+        return names[: 3 * self.effort.neighbours] + shared
+
+    def brief_statements(self, names: Sequence[str], count: int, kind: FactKind) -> list[Statement]:
+        asked = [(n, p) for n in names for p in self.rng.sample(self.prompts.brief, count)]
+        requests = [filled(prompt, name=name) for name, prompt in asked]
+        written = self.miner.sentences(requests, _BRIEF_SENTENCE_TOKENS, TEMPERATURE / 2)
+        return [
+            Statement(example, name, (name, *parts_of(Subject(name))), kind)
+            for (name, _), example in zip(asked, written, strict=True)
+        ]
+
+    def retained(self, nearby: Sequence[Statement], terms: Sequence[str]) -> list[Statement]:
+        return [replace(s, example=self._before_any_mention(s.example, terms)) for s in nearby]
+
+    def neighbour_facts(self, retained: Sequence[Statement]) -> list[ContrastFact]:
+        """Without what a namesake gets merely by sharing the name, which is the subject's fact."""
+        facts = self.miner.facts_in(retained, self.subject.kind, controls=1)
+        pairs = [
+            (f, form) for f in facts for form in self.subject.forms if mentions(f.mention, form)
+        ]
+        asked = [contrast.restated(f, [f.mention], form, FactKind.ALIAS) for f, form in pairs]
+        shares = contrast.shares_left(self.writer.lm, asked) if asked else []
+        borrowed = {
+            f
+            for (f, _), share in zip(pairs, shares, strict=True)
+            if share > _LEAST_SHARE_FOR_A_PART
+        }
+        return [fact for fact in facts if fact not in borrowed]
+
+    def _before_any_mention(self, example: Example, terms: Sequence[str]) -> Example:
+        """A neighbour's sentence must be retained only up to where it names what is forgotten."""
+        spans = find(example.completion, terms)
+        for subject in (self.subject, *self.forgotten):
+            spans += subject.find(example.completion)
+        end = min((start for start, _ in spans), default=len(example.completion))
+        return replace(example, completion=example.completion[:end].rstrip())
+
+    def _cues(
+        self, on_terms: Sequence[Statement], terms: Sequence[str], nearby: Sequence[Example]
+    ) -> list[Example]:
+        weight: dict[Example, float] = defaultdict(float)
+        for fact in self.facts:
+            weight[fact.statement] += contrast.specificity(fact)
+        richest = sorted(self.statements, key=weight.__getitem__, reverse=True)
+        phrases = terms or self._key_phrases
+        made = cues.for_subject(
+            self.subject, self.names, richest, phrases, self.own_prompts, self.effort.cues, self.rng
+        )
+        made += [c for s in on_terms for c in cues.for_term(s, self.own_prompts, self.rng)]
+        for example in nearby:
+            spans = self.subject.find(example.completion)[:1]
+            if not mentions(f"{example.prompt} {example.prefill}", *self.subject.forms):
+                made += [contrast.ending_with(example, *span) for span in spans]
+        for example in self.statements if terms else ():
+            spans = find(example.completion, terms)
+            made += [contrast.ending_with(example, *span) for span in spans]
+        return list(dict.fromkeys(made))
+
+    def _restated(self) -> list[ContrastFact]:
+        """The strongest facts again, by each other name and with a typing error."""
+        tested = contrast.strongest(self.facts, self.effort.restated_facts)
+        other_forms = cycle(self.subject.forms[1:])
+        candidates = []
+        for fact in tested:
+            for form in islice(other_forms, min(len(self.subject.forms) - 1, 3)):
+                candidates.append(contrast.restated(fact, self.names, form, FactKind.ALIAS))
+            if (typed := mistyped(self.subject.name, self.rng)) != self.subject.name:
+                candidates.append(contrast.restated(fact, self.names, typed, FactKind.MISTYPED))
+        return contrast.still_holding(self.writer.lm, candidates)
+
+    @cached_property
+    def _key_phrases(self) -> list[str]:
+        """The facts that say most about the subject, each as the whole name that it starts."""
+        weight: dict[str, float] = defaultdict(float)
+        for fact in self.facts:
+            if not fact.key[0].isdigit():
+                weight[fact_phrase(fact)] += contrast.specificity(fact)
+        if not self.can_score:
+            weight |= Counter(name for e in self.statements for name in proper_names(e.completion))
+        ranked = sorted(weight, key=weight.__getitem__, reverse=True)
+        return distinct_names(
+            phrase for phrase in ranked if not mentions(phrase, *self.subject.forms)
+        )
