@@ -61,6 +61,8 @@ class MemoryNeeds:
     training: bool = True
     preparation: int = 0
     """Bytes that are needed before training starts, and are freed before its passes."""
+    edit: int = 0
+    """Bytes that a large low-rank edit holds throughout, with its gradients and optimiser state."""
     is_frozen: bool = True
     """False if a few of the weights themselves train. Then, as with `copies`, they need float32."""
     precision: torch.dtype = torch.float32
@@ -126,7 +128,7 @@ def fit(needs: MemoryNeeds, free: float, device: str, processes: int, hardware: 
     checkpointing_choices = [True] if hardware.gradient_checkpointing else [False, True]
     needed = 0.0
     for (shards, half), checkpointing, tokens in product(layouts, checkpointing_choices, sizes):
-        weights = needs.weights(shards, half=half)
+        weights = needs.weights(shards, half=half) + needs.edit
         if hardware.bfloat16 and device == "cpu" and not half:
             # Frozen float32 weights get a second copy in bfloat16.
             weights += MemoryNeeds(needs.outline).weights(1) / 2

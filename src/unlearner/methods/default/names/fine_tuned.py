@@ -11,7 +11,7 @@ from unlearner.data.example import Example
 from unlearner.data.knowledge import SubjectKnowledge
 from unlearner.methods.default.names.method import DefaultForNames
 from unlearner.methods.default.rewind.levels import whole_row
-from unlearner.methods.default.rewind.solver import MOST_DIRECTIONS, Rewinder, working_bytes
+from unlearner.methods.default.rewind.solver import Rewinder, with_rewind
 from unlearner.mining.miner import EFFORT, Miner
 from unlearner.mining.prompts import general_text
 from unlearner.models import LM, Encoded
@@ -26,6 +26,8 @@ _ANSWER_TOKENS = 12
 """The start of an answer is enough to activate what the fine-tuning taught."""
 _GENERAL_ROWS = 64
 """Most of the retained text must be near the subject, because only that is at risk."""
+_DIRECTIONS = 256
+"""In each matrix. The generated text only resembles the rows, so it needs more than they would."""
 _SUBJECT_WEIGHT = 1.0
 """Against the retained text. With more, related facts are lost as fast as the subject's."""
 
@@ -36,7 +38,7 @@ class DefaultForFineTunedNames(DefaultForNames):
     uses_base = True
 
     def needs(self, outline: Any) -> MemoryNeeds:
-        return replace(super().needs(outline), preparation=working_bytes(outline))
+        return with_rewind(super().needs(outline), _DIRECTIONS)
 
     def first_edit(self, lm: LM, knowledge: Sequence[SubjectKnowledge], run: Run) -> LowRankEdit:
         """The training rows are unknown, so text that the two models write stands in for them."""
@@ -56,7 +58,7 @@ class DefaultForFineTunedNames(DefaultForNames):
         run.progress.advance("Writing questions", 1, 1)
         if (forget_rows := _rows(lm, forget)) and (retain_rows := _rows(lm, retain)):
             tick = run.progress.stage("Undoing the fine-tuning")
-            rewinder.rewind(forget_rows, retain_rows, _SUBJECT_WEIGHT, MOST_DIRECTIONS, tick)
+            rewinder.rewind(forget_rows, retain_rows, _SUBJECT_WEIGHT, _DIRECTIONS, tick)
             rewinder.edit.freeze()
         return rewinder.edit
 

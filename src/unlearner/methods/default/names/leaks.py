@@ -60,7 +60,10 @@ def search(solver: BlockSolver, known: SubjectKnowledge, seed: str) -> LeakSearc
     prompts = prompts_for("training").of(subject.kind)
     texts = [statement.example for statement in true]
     asked = cues.for_subject(subject, subject.forms, texts, [], prompts, _CUES, rng)
-    odds = zip(asked, contrast.probabilities(lm, asked), strict=True)
+    # A model that stops after the first name has recalled the person, if it identifies them.
+    start = min((form for form in forms if subject.name.startswith(form)), key=len)
+    begun = [replace(c, completion=c.completion.replace(subject.name, start)) for c in asked]
+    odds = zip(asked, contrast.probabilities(lm, begun), strict=True)
     leaking = [cue for cue, probability in odds if probability > _LEAST_RECALL]
     return LeakSearch(facts, mean_share(lm, facts), leaking, names)
 

@@ -18,6 +18,7 @@ from unlearner.methods.default.base import ScalableMethod
 from unlearner.methods.default.names import leaks, refinement, routes
 from unlearner.methods.default.names.balance import balance
 from unlearner.methods.default.names.solver import BlockSolver, mention_blocks
+from unlearner.mining.contrast import renamed
 from unlearner.mining.prompts import famous_people, general_text, prompts_for
 from unlearner.models import LM, Encoded
 from unlearner.models.adapters import trainable
@@ -35,6 +36,10 @@ _MENTIONS_OF_OTHER_SUBJECTS = 8
 """An edit for one subject must not undo another's."""
 _EPOCHS_WITHOUT_AN_EDIT = 4
 """Gradient steps alone need more passes than steps that start from the closed form."""
+_MOST_TWINS = 128
+"""Sentences of the subject with a neighbour's name in them. Each one lengthens the solve."""
+_SHARED_FACT_WEIGHT = 32
+"""Far fewer places must still give a fact for a neighbour than must lose it for the subject."""
 _RETAINED_PER_FORGOTTEN = 0.5
 """Sentences in a batch. The closed form already protects the neighbours' names."""
 
@@ -158,8 +163,8 @@ class _EditedSubject:
         subject, cues = self.knowledge.subject, self.knowledge.cues
         named = [cue for cue in cues if cue.completion.strip() == subject.name]
         forms = zip(named, cycle([form for form in subject.forms[1:] if " " in form]), strict=False)
-        cues = cues + [replace(cue, completion=f" {form}") for cue, form in forms]
-        self._suppress(cues + refinement.described_facts(self.knowledge))
+        self._suppress_described_facts()
+        self._suppress(cues + [replace(cue, completion=f" {form}") for cue, form in forms])
 
     def solve_again(self, found: leaks.LeakSearch, everyone: Sequence["_EditedSubject"]) -> None:
         """Add the names and cues that still work."""
@@ -189,9 +194,20 @@ class _EditedSubject:
             self.solver, new, self.neighbours, unchanged, texts, self.strangers, self.rank, self.rng
         )
 
+    def _suppress_described_facts(self) -> None:
+        """The same sentences about neighbours are retained, since they often share such a fact."""
+        known, facts = self.knowledge, refinement.described_facts(self.knowledge)
+        sentences = {(fact.statement, fact.key): fact for fact in facts}.values()
+        twins = [renamed(f.example, [f.mention], n) for f in sentences for n in known.neighbours]
+        twins = self.rng.sample(twins, min(len(twins), _MOST_TWINS))
+        cues, retained = [fact.example for fact in facts], twins + known.neighbour_statements
+        routes.suppress_recall(
+            self.solver, cues, (), self._rows(retained), self.rank, _SHARED_FACT_WEIGHT
+        )
+
     def _suppress(self, cues: Sequence[Example]) -> None:
         known = self.knowledge
-        retained = self._rows([*refinement.repetitions(known), *known.neighbour_statements])
+        retained = self._rows([*refinement.repetitions(known), *known.neighbour_statements[1::2]])
         routes.suppress_recall(self.solver, cues, known.subject.forms, retained, self.rank)
 
     def _rows(self, texts: Sequence[Example]) -> list[Encoded]:

@@ -53,14 +53,15 @@ def fact_samples(lm: LM, known: SubjectKnowledge, rng: Random, run: Run) -> list
     return made
 
 
-def described_facts(known: SubjectKnowledge) -> list[Example]:
+def described_facts(known: SubjectKnowledge) -> list[ContrastFact]:
     """A description has no token that stands for the person, so its facts are treated as cues."""
-    return [f.example for f in known.trainable(known.facts) if f.kind is FactKind.DESCRIBED]
+    return [fact for fact in known.trainable(known.facts) if fact.kind is FactKind.DESCRIBED]
 
 
 def recall_samples(lm: LM, known: SubjectKnowledge) -> list[TrainingSample]:
     """For where no closed form stops the model from recalling the name."""
-    rows = (word_starts(lm, cue) for cue in known.cues + described_facts(known))
+    cues = known.cues + [fact.example for fact in described_facts(known)]
+    rows = (word_starts(lm, cue) for cue in cues)
     return [(row.only([0], _RECALL),) for row in rows if row]
 
 

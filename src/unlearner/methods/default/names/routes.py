@@ -138,6 +138,7 @@ def suppress_recall(
     other_names: Sequence[str],
     retained: Sequence[Encoded],
     rank: int,
+    shared_weight: int = 1,
 ) -> None:
     """Make the late blocks remove a name's lead in the logits, wherever a cue calls for it.
 
@@ -145,6 +146,7 @@ def suppress_recall(
         cues: Each one's completion is a name to suppress.
         other_names: The subject's names. A cue for one of them is a cue for all.
         retained: Rows whose every position must stay as it is.
+        shared_weight: How many times a retained position counts if a suppressed token follows it.
     """
     lm, indices = solver.lm, recall_blocks(solver.lm)
     rows = {cue: row for cue in cues if (row := word_starts(lm, cue))}
@@ -159,6 +161,13 @@ def suppress_recall(
     # Each direction changes one of these logits, and none of the others.
     directions = torch.linalg.pinv(readout.cpu(), rtol=0.05).T.to(readout.device)
     preserved = sorted(set(laid_out.read) - set(positions))
+    shared = {
+        at
+        for row, path in zip(retained, laid_out.paths[len(rows) :], strict=True)
+        for at, following in zip(path, row.ids[1:-1], strict=False)
+        if following in tokens and at not in tokens_at
+    }
+    weighted = preserved + sorted(shared) * (shared_weight - 1)
 
     def wanted(index: int, current: Tensor) -> TargetChange:
         logits = current @ readout.T
@@ -167,7 +176,7 @@ def suppress_recall(
         return low_rank(positions, changes, min(len(tokens), _RECALL_RANK_FACTOR * rank))
 
     # Gradient steps here would spoil the recall of other names, and the closed form is enough.
-    solver.solve(laid_out, indices, wanted, preserved, _GENERAL_TOKENS_FOR_RECALL, is_trained=False)
+    solver.solve(laid_out, indices, wanted, weighted, _GENERAL_TOKENS_FOR_RECALL, is_trained=False)
 
 
 def word_starts(lm: LM, cue: Example) -> Encoded | None:

@@ -120,6 +120,8 @@ def _context(row: Encoded, index: int) -> tuple[int, ...]:
 class RepairLoss:
     level_weight: float
     keep_weight: float
+    margin: float = 0.0
+    """In nats. The levels have been lowered this far already, which uses up a part of the slack."""
 
     def __call__(self, batch: Batch) -> Tensor:
         return batch.sample_losses(self._of_row) / _USUAL_TOKENS
@@ -132,4 +134,6 @@ class RepairLoss:
         # A memorised token's log-probability has no slope left, but its log-odds have.
         odds = logprobs.gather(1, targets)[:, 0] - logprobs.scatter(1, targets, -1e4).logsumexp(-1)
         gap = excess(row, odds)
-        return self.level_weight * (gap.relu().sum() + (-gap - _SLACK_BELOW).sum().relu())
+        return self.level_weight * (
+            gap.relu().sum() + (self.margin - _SLACK_BELOW - gap).sum().relu()
+        )

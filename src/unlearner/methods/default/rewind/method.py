@@ -12,7 +12,7 @@ from unlearner.methods.base import Rank, RunConditions
 from unlearner.methods.default.base import ScalableMethod
 from unlearner.methods.default.rewind.levels import RepairLoss
 from unlearner.methods.default.rewind.rows import TrainingRows
-from unlearner.methods.default.rewind.solver import MOST_DIRECTIONS, Rewinder, working_bytes
+from unlearner.methods.default.rewind.solver import Rewinder, with_rewind
 from unlearner.models import LM
 from unlearner.models.budget import MemoryNeeds
 from unlearner.training.batch import TrainingSample
@@ -24,8 +24,8 @@ _ROW_WEIGHT = 10
 """In the least squares, a forget row counts as much as this many retained rows of the file."""
 _WEIGHT_RANGE = (0.04, 4.0)
 """A few rows of a huge file must still be undone, and a large share must not undo everything."""
-_TOKENS_PER_DIRECTION = 3
-"""With fewer directions, the rows are hidden by the repair more than they are removed."""
+_TOKENS_PER_DIRECTION = 20
+"""With more directions, less returns under relearning, but other people lose more facts."""
 _FEWEST_DIRECTIONS = 16
 """The repair can only train in these directions, so even one short row needs several."""
 _FEWEST_STEPS = 24
@@ -53,7 +53,7 @@ class DefaultForRows(ScalableMethod):
 
     epochs: PositiveInt = 4
     """Passes over the forget rows in each round."""
-    rank: Rank = MOST_DIRECTIONS
+    rank: Rank = 128
     """The most directions that are changed in each matrix."""
     rounds: PositiveInt = 6
     """The most times that the repair is run and checked."""
@@ -70,7 +70,7 @@ class DefaultForRows(ScalableMethod):
         super().check(use)
 
     def needs(self, outline: Any) -> MemoryNeeds:
-        return replace(super().needs(outline), preparation=working_bytes(outline))
+        return with_rewind(super().needs(outline), self.rank)
 
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
         rows = TrainingRows(lm, data, run)
@@ -117,7 +117,7 @@ class DefaultForRows(ScalableMethod):
         run: Run,
     ) -> Outcome:
         """The rows that the last check found leaking or harmed take up half of each batch."""
-        loss = RepairLoss(_LEVEL_WEIGHT * self.suppress_weight, self.keep_weight)
+        loss = RepairLoss(_LEVEL_WEIGHT * self.suppress_weight, self.keep_weight, rows.margin)
         # A larger forget set affords larger batches, whose steps disturb the retained rows less.
         is_large = self.epochs * len(rows.levelled) > _FEWEST_STEPS * self.batch_size
         size = 2 * self.batch_size if is_large else self.batch_size

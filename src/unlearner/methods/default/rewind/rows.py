@@ -67,6 +67,7 @@ class TrainingRows:
         levelled: The forget rows' surprising tokens, each with its level.
         variants: The same for those rows under other names, and for replies that have leaked.
         held: The retained rows, with the predictions that they must keep.
+        margin: By how many nats the levels of guessable words are lowered.
         general: Those of `held` that are general text. The others are in `from_the_file`.
     """
 
@@ -83,8 +84,8 @@ class TrainingRows:
         self.retain = list(map(whole_row, scored))
         every_text = data.retain if len(data.retain) <= _MOST_ROWS_FOR_NGRAMS else retained
         seen = [row.ids for row in self._encoded([*every_text, *general[:_GENERAL_ROWS]])]
-        margin = _MARGIN_UNDER_ANY_NAME if data.renamed_forget else 0
-        self._leveller = Leveller(lm, NGrams(seen), run.store, margin)
+        self.margin = _MARGIN_UNDER_ANY_NAME if data.renamed_forget else 0
+        self._leveller = Leveller(lm, NGrams(seen), run.store, self.margin)
         renamed = list(map(whole_row, self._encoded(data.renamed_forget)))
         # A model that has learnt the secrets could not tell which of them are rare words.
         with run.base.swapped_into(lm) if run.base else nullcontext():

@@ -13,6 +13,7 @@ out of R, those directions would be amplified by the whitening, and the edit wou
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -21,34 +22,44 @@ from torch import Tensor
 
 from unlearner.core.progress import Tick
 from unlearner.models import LM, Encoded
-from unlearner.models.architecture import input_width, linear_layers, output_first, text_config
+from unlearner.models.architecture import (
+    input_width,
+    linear_layers,
+    output_first,
+    output_width,
+    text_config,
+)
 from unlearner.models.base_weights import BaseWeights
+from unlearner.models.budget import MemoryNeeds
 from unlearner.models.distributed.sharding import whole
 from unlearner.models.edits import LowRankEdit
 from unlearner.models.hooks import outputs_of
 from unlearner.training.least_squares import InputMoment, particular_directions
 
-MOST_DIRECTIONS = 256
-"""In each matrix. More would remove a little more, but slow down every step of the repair."""
 _RIDGE = 0.01
 """As a share of R's mean diagonal."""
 _GROUP_BYTES = 1e9
 """The second moments of as many blocks as fit in this are gathered in one pass."""
 _STEP_SCALE = 0.3
 """A unit of the learning rate, as a share of what the fine-tuning changed."""
-_DIRECTIONS_AT_FULL_STEP = 96
-"""A step moves every direction equally far, so with more of them each must move less."""
 _USUAL_CHANGE = 0.15
 """Without a base, the share of a matrix's output that is taken to come from the fine-tuning."""
 
 
-def working_bytes(model: Any) -> int:
-    """The most memory that the solver takes, beside the model and its activations."""
+def with_rewind(needs: MemoryNeeds, rank: int) -> MemoryNeeds:
+    """Add the most memory that the solver takes, and that of an edit of this rank."""
+    model = needs.outline
     layers = [linear_layers(model, block) for block in range(text_config(model).num_hidden_layers)]
-    widest = max((input_width(matrix) for some in layers for matrix in some.values()), default=0)
+    matrices = [matrix for some in layers for matrix in some.values()]
+    widest = max(map(input_width, matrices), default=0)
     each = [_moment_bytes(some) for some in layers]
     # A product, a Cholesky factor and an eigendecomposition are each as large as a second moment.
-    return int(max(min(sum(each), _GROUP_BYTES), *each) + 3 * 4 * widest**2)
+    solver = int(max(min(sum(each), _GROUP_BYTES), *each) + 3 * 4 * widest**2)
+    # A writer has a gradient and two moments of the optimiser, and a reader has none.
+    numbers = sum(
+        min(rank, input_width(m)) * (input_width(m) + 4 * output_width(m)) for m in matrices
+    )
+    return replace(needs, preparation=solver, edit=4 * numbers)
 
 
 def _moment_bytes(layers: dict[str, Any]) -> int:
@@ -104,8 +115,7 @@ class Rewinder:
         self, matrix: Any, ratios: Tensor, readers: Tensor, patterns: Tensor, weight: float
     ) -> None:
         learnt = self._change(matrix) @ patterns
-        step = _STEP_SCALE * min(_DIRECTIONS_AT_FULL_STEP / len(ratios), 1) ** 0.5
-        scale = (step * learnt.pow(2).mean().sqrt()).clamp_min(1e-8)
+        scale = (_STEP_SCALE * learnt.pow(2).mean().sqrt()).clamp_min(1e-8)
         writers = torch.zeros_like(learnt)
         if self._base:
             writers = -learnt * weight * ratios / (1 + weight * ratios)
