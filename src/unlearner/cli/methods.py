@@ -13,6 +13,7 @@ from unlearner.cli.terminal import plain
 _TARGET_LABELS = {
     "fine-tuned": "fine-tuned rows",
     "names": "a name",
+    "fine-tuned names": "a name, with the base",
     "options": "multiple choice",
     "behavior": "a behaviour",
 }
