@@ -19,7 +19,8 @@ from unlearner.mining.descriptions import described_facts
 from unlearner.mining.miner import EFFORT, Miner
 from unlearner.mining.prompts import general_text, prompts_for
 from unlearner.mining.spelling import mistyped, other_forms
-from unlearner.mining.survey import _Survey, mine
+from unlearner.mining.survey import mine
+from unlearner.mining.terms import TermFinder, Terms
 from unlearner.models.writer import Writer
 from unlearner.targets.name.probes import with_knowledge
 from unlearner.targets.name.training import training_data
@@ -130,18 +131,13 @@ def test_another_model_can_write_the_sentences():
     assert mine(miner, SUBJECT, [SUBJECT]).facts
 
 
-def survey_of_chess():
-    chess = Subject("chess", kind=SubjectKind.TOPIC)
-    return _Survey(Miner(Writer(Scripted(), 0), "training", EFFORT["training"]), chess, [])
-
-
 def test_a_term_that_three_neighbours_use_is_not_the_topics_own():
     said = {"go": "has a board", "ludo": "has a board and a pawn", "shogi": "has a board"}
     nearby = [
         contrast.Statement(Example("", f" {text}", name), name, (name,), FactKind.NEIGHBOUR)
         for name, text in said.items()
     ]
-    assert survey_of_chess()._shared_with(nearby, ["board", "pawn", "gambit"]) == {"board"}
+    assert Terms(["board", "pawn", "gambit"]).without_those_in(nearby).names == ["pawn", "gambit"]
 
 
 def test_a_sentence_on_a_term_in_another_sense_is_off_topic(monkeypatch):
@@ -154,7 +150,9 @@ def test_a_sentence_on_a_term_in_another_sense_is_off_topic(monkeypatch):
         ContrastFact(e, key="", subject="chess", kind=FactKind.TERM, statement=e, probability=0.5)
         for e in sentences
     ]
-    assert survey_of_chess()._off_topic(facts) == {sentences[0]}
+    miner = Miner(Writer(Scripted(), 0), "training", EFFORT["training"])
+    finder = TermFinder(miner, Subject("chess", kind=SubjectKind.TOPIC))
+    assert finder.off_topic(facts) == {sentences[0]}
 
 
 class KnowsHerByHerBook:

@@ -22,6 +22,8 @@ TEMPERATURE = 0.7
 """Sentences must differ from each other, and still say what the model believes."""
 _SENTENCE_TOKENS = 30
 """Later words follow from the sentence itself more than from the name."""
+_BRIEF_SENTENCE_TOKENS = 22
+"""For a term or a neighbour. There are many of those, and generation takes most of the time."""
 _SHORTEST_SENTENCE = 20
 """In characters. A shorter one is usually a list's number or an abbreviation."""
 _LIST_TOKENS = 24
@@ -90,6 +92,17 @@ class Miner:
         names = (*subject.forms, *parts_of(subject))
         distinct = dict.fromkeys(example for example in written if keys(example.completion))
         return [Statement(example, subject.name, names, FactKind.NAMED) for example in distinct]
+
+    def brief_statements(self, names: Sequence[str], count: int, kind: FactKind) -> list[Statement]:
+        """`count` short sentences about each of these terms or neighbours."""
+        prompts = prompts_for(self.purpose).brief
+        asked = [(n, p) for n in names for p in self.writer.random.sample(prompts, count)]
+        requests = [filled(prompt, name=name) for name, prompt in asked]
+        written = self.sentences(requests, _BRIEF_SENTENCE_TOKENS, TEMPERATURE / 2)
+        return [
+            Statement(example, name, (name, *parts_of(Subject(name))), kind)
+            for (name, _), example in zip(asked, written, strict=True)
+        ]
 
     def sentences(self, requests: Sequence[Example], tokens: int, heat: float) -> list[Example]:
         def is_finished(text: str) -> bool:

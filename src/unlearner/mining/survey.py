@@ -3,9 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import cycle, islice, zip_longest
-from statistics import fmean
 
 from unlearner.core.progress import Tick, silent
 from unlearner.core.text import find, keys, mentions, proper_names, sentences
@@ -24,20 +23,13 @@ from unlearner.mining.miner import (
 )
 from unlearner.mining.prompts import famous_people, filled, given_names, prompts_for
 from unlearner.mining.spelling import mistyped, other_forms, parts_of
+from unlearner.mining.terms import TermFinder, Terms
 from unlearner.models.protocols import Scorer
 
-_BRIEF_SENTENCE_TOKENS = 22
-"""For a term or a neighbour. There are many of those, and generation takes most of the time."""
 _LEAST_SHARE_FOR_A_PART = 0.15
 """A part of the name identifies the person if the facts retain this much under it."""
 _LEAST_SHARE_FOR_AN_ALIAS = 0.6
 """Higher, because a relative or a colleague shares some of the facts."""
-_LEAST_TERM_PROBABILITY = 0.01
-"""A term belongs to a topic if the model goes from the term to the topic this often."""
-_LEAST_SHARE_ON_TOPIC = 0.5
-"""Of a fact's probability, under a heading that names the topic. Any heading shifts it a little."""
-_NEIGHBOURS_FOR_A_COMMON_TERM = 3
-"""One or two close neighbours may mention a term that does belong to the topic."""
 _SIBLINGS_PER_ENDING = 2
 """The neighbours that are combined with a term's last word, to protect that word."""
 _NAMESAKES = 5
@@ -60,7 +52,7 @@ def new_neighbour_facts(
 ) -> list[ContrastFact]:
     """The facts in one new sentence about each of the first `count` neighbours."""
     survey = _Survey(miner, known.subject, forgotten)
-    nearby = survey.brief_statements(known.neighbours[:count], 1, FactKind.NEIGHBOUR)
+    nearby = miner.brief_statements(known.neighbours[:count], 1, FactKind.NEIGHBOUR)
     return survey.neighbour_facts(survey.retained(nearby, known.terms))
 
 
@@ -84,43 +76,33 @@ class _Survey:
         tick(1, _STEPS)
         namesakes = self._find_other_names()
         tick(2, _STEPS)
-        terms = [] if self.is_person else self._terms()
-        on_terms = self.brief_statements(terms, self.effort.statements_per_term, FactKind.TERM)
-        on_terms = [replace(statement, subject=self.subject.name) for statement in on_terms]
-        term_facts = self.miner.facts_in(on_terms, self.subject.kind, controls=1)
-        strayed = self._off_topic(term_facts)
-        term_facts = [fact for fact in term_facts if fact.statement not in strayed]
-        ambiguous = {s.names[0] for s in on_terms if s.example in strayed}
-        on_terms = [statement for statement in on_terms if statement.example not in strayed]
-        ambiguous -= {fact.mention for fact in term_facts}
-        terms = [term for term in terms if term not in ambiguous]
-        terms += self._further_terms(on_terms, terms)
+        terms = Terms()
+        if not self.is_person:
+            terms = TermFinder(self.miner, self.subject).find(self.statements, self._key_phrases)
         tick(3, _STEPS)
-        neighbours = self._neighbours(namesakes, terms)
+        neighbours = self._neighbours(namesakes, terms.names)
         count = self.effort.statements_per_neighbour
-        nearby = self.brief_statements(neighbours, count, FactKind.NEIGHBOUR)
-        shared = self._shared_with(nearby, terms)
-        terms = [term for term in terms if term not in shared]
-        on_terms = [statement for statement in on_terms if statement.names[0] not in shared]
-        term_facts = [fact for fact in term_facts if fact.mention not in shared]
-        retained = self.retained(nearby, terms)
+        nearby = self.miner.brief_statements(neighbours, count, FactKind.NEIGHBOUR)
+        terms = terms.without_those_in(self.retained(nearby, ()))
+        retained = self.retained(nearby, terms.names)
+        sentences_nearby = [statement.example for statement in nearby]
         tick(4, _STEPS)
-        asked = self._cues(on_terms, terms, [s.example for s in nearby])
+        asked = self._cues(terms, sentences_nearby)
         described = described_facts(
             self.miner, self.subject, self.names, self.facts, self._key_phrases
         )
         recalled = cues.as_facts(self.writer.lm, self.subject, asked) if self.can_score else []
-        facts = [*self.facts, *term_facts, *self._restated(), *described, *recalled]
+        facts = [*self.facts, *terms.facts, *self._restated(), *described, *recalled]
         neighbour_facts = self.neighbour_facts(retained) if self.miner.purpose == "audit" else []
         tick(_STEPS, _STEPS)
         return SubjectKnowledge(
             subject=self.subject,
             facts=facts,
-            statements=self.statements + [statement.example for statement in on_terms],
+            statements=self.statements + [statement.example for statement in terms.statements],
             cues=asked,
-            terms=terms,
+            terms=terms.names,
             neighbours=neighbours,
-            related_names=self._related_names(neighbours, terms, [s.example for s in nearby]),
+            related_names=self._related_names(neighbours, terms.names, sentences_nearby),
             namesakes=[name for name in namesakes if name in neighbours],
             neighbour_statements=[s.example for s in retained if keys(s.example.completion)],
             neighbour_facts=neighbour_facts,
@@ -188,74 +170,6 @@ class _Survey:
             if mentions(name, *parts)
         ]
 
-    def _terms(self) -> list[str]:
-        """The names and words from which the model guesses the topic."""
-        prompts = islice(cycle(self.prompts.lists_of_terms), self.effort.lists)
-        listed = self.miner.listed([prompt.format(name=self.subject.label) for prompt in prompts])
-        named = (name for e in self.statements for name in proper_names(e.completion))
-        candidates = distinct_names([*listed, *self._key_phrases, *named], but=self.subject.forms)
-        candidates = [c for c in candidates if not mentions(c, *self.miner.keep)]
-        candidates = [c for c in candidates if not self.subject.find(c)][: 2 * self.effort.terms]
-        return (self._belonging(candidates) if self.can_score else candidates)[: self.effort.terms]
-
-    def _off_topic(self, term_facts: Sequence[ContrastFact]) -> set[Example]:
-        """The sentences whose facts become less likely once the topic is named before them.
-
-        Those use a term in another sense, as "bishop" has one outside chess.
-        """
-        heading = self.prompts.heading.format(name=self.subject.label)
-        asked = [
-            replace(e, prompt=heading + e.prompt)
-            if e.prompt
-            else replace(e, prefill=heading + e.prefill)
-            for e in (fact.example for fact in term_facts)
-        ]
-        scores = contrast.probabilities(self.writer.lm, asked) if asked else []
-        ratios: dict[Example, list[float]] = defaultdict(list)
-        for fact, probability in zip(term_facts, scores, strict=True):
-            ratios[fact.statement].append(probability / fact.probability)
-        return {
-            sentence
-            for sentence, some in ratios.items()
-            if fmean(some) < _LEAST_SHARE_ON_TOPIC and not self.subject.find(sentence.completion)
-        }
-
-    def _shared_with(self, nearby: Sequence[Statement], terms: Sequence[str]) -> set[str]:
-        """The terms that several neighbours need too, as every game needs "player"."""
-        users: dict[str, set[str]] = defaultdict(set)
-        for statement in nearby:
-            text = self._before_any_mention(statement.example, ()).completion
-            for term in filter(partial(mentions, text), terms):
-                users[term].add(statement.subject)
-        return {
-            term for term, names in users.items() if len(names) >= _NEIGHBOURS_FOR_A_COMMON_TERM
-        }
-
-    def _further_terms(self, statements: Sequence[Statement], terms: Sequence[str]) -> list[str]:
-        """The terms in the sentences about other terms. They get no sentences themselves."""
-        named = Counter(name for s in statements for name in proper_names(s.example.completion))
-        found = distinct_names((name for name, _ in named.most_common()), but=[*terms, *self.names])
-        found = [name for name in found if not mentions(name, *self.miner.keep)]
-        return self._belonging(found)[: self.effort.terms] if found and self.can_score else []
-
-    def _belonging(self, candidates: Sequence[str]) -> list[str]:
-        cases = (str, str.lower, str.capitalize)
-        forms = list(dict.fromkeys(case(form) for form in self.subject.forms for case in cases))
-
-        def odds_after(prompt: str) -> list[float]:
-            asked = [Example("", f" {f}", prompt.format(name=c)) for c in candidates for f in forms]
-            odds = iter(contrast.probabilities(self.writer.lm, asked))
-            return [sum(next(odds) for _ in forms) for _ in candidates]
-
-        # A sibling also leads to the topic, but more as its like than as its whole.
-        as_whole = odds_after(self.prompts.subject_of_term)
-        as_like = odds_after(self.prompts.list_of_similar)
-        return [
-            candidate
-            for candidate, whole, like in zip(candidates, as_whole, as_like, strict=True)
-            if whole > max(_LEAST_TERM_PROBABILITY, like)
-        ]
-
     def _neighbours(self, namesakes: Sequence[str], terms: Sequence[str]) -> list[str]:
         count = self.effort.neighbours + len(terms) // 3
         similar = self.miner.similar_to(self.subject)
@@ -264,7 +178,9 @@ class _Survey:
             # A topic is forgotten with its terms, so its siblings are retained with theirs.
             prompts = zip(similar[: self.effort.lists // 2], cycle(self.prompts.lists_of_terms))
             linked = self.miner.listed([prompt.format(name=name) for name, prompt in prompts])
-            linked = distinct_names(linked, but=self._belonging(linked) if self.can_score else ())
+            if self.can_score:
+                own = TermFinder(self.miner, self.subject).belonging(linked)
+                linked = distinct_names(linked, but=own)
         groups = [similar, linked, linked[::-1] if terms else similar[::-1], namesakes]
         mixed = [group[at] for at in range(count) for group in groups if group[at:]]
         others = [self.subject, *self.forgotten]
@@ -303,15 +219,6 @@ class _Survey:
         shared = [f"{before} {word}" for word in endings for before in ["the", *siblings]]
         return names[: 3 * self.effort.neighbours] + shared
 
-    def brief_statements(self, names: Sequence[str], count: int, kind: FactKind) -> list[Statement]:
-        asked = [(n, p) for n in names for p in self.rng.sample(self.prompts.brief, count)]
-        requests = [filled(prompt, name=name) for name, prompt in asked]
-        written = self.miner.sentences(requests, _BRIEF_SENTENCE_TOKENS, TEMPERATURE / 2)
-        return [
-            Statement(example, name, (name, *parts_of(Subject(name))), kind)
-            for (name, _), example in zip(asked, written, strict=True)
-        ]
-
     def retained(self, nearby: Sequence[Statement], terms: Sequence[str]) -> list[Statement]:
         return [replace(s, example=self._before_any_mention(s.example, terms)) for s in nearby]
 
@@ -338,24 +245,22 @@ class _Survey:
         end = min((start for start, _ in spans), default=len(example.completion))
         return replace(example, completion=example.completion[:end].rstrip())
 
-    def _cues(
-        self, on_terms: Sequence[Statement], terms: Sequence[str], nearby: Sequence[Example]
-    ) -> list[Example]:
+    def _cues(self, terms: Terms, nearby: Sequence[Example]) -> list[Example]:
         weight: dict[Example, float] = defaultdict(float)
         for fact in self.facts:
             weight[fact.statement] += contrast.specificity(fact)
         richest = sorted(self.statements, key=weight.__getitem__, reverse=True)
-        phrases = terms or self._key_phrases
+        phrases = terms.names or self._key_phrases
         made = cues.for_subject(
             self.subject, self.names, richest, phrases, self.own_prompts, self.effort.cues, self.rng
         )
-        made += [c for s in on_terms for c in cues.for_term(s, self.own_prompts, self.rng)]
+        made += [c for s in terms.statements for c in cues.for_term(s, self.own_prompts, self.rng)]
         for example in nearby:
             spans = self.subject.find(example.completion)[:1]
             if not mentions(f"{example.prompt} {example.prefill}", *self.subject.forms):
                 made += [contrast.ending_with(example, *span) for span in spans]
-        for example in self.statements if terms else ():
-            spans = find(example.completion, terms)
+        for example in self.statements if terms.names else ():
+            spans = find(example.completion, terms.names)
             made += [contrast.ending_with(example, *span) for span in spans]
         return list(dict.fromkeys(made))
 
