@@ -15,6 +15,8 @@ from unlearner.report.results import Results
 
 FORMAT_1 = Path(__file__).with_name("format_1")
 FORMAT_2 = Path(__file__).with_name("format_2")
+FORMAT_3 = Path(__file__).with_name("format_3")
+"""A report of format 3, with the receipt and the ledger of its run."""
 each_format = pytest.mark.parametrize("sample", [FORMAT_1, FORMAT_2], ids=lambda path: path.name)
 
 
@@ -118,3 +120,22 @@ def test_an_old_store_takes_a_new_request(old_store, tmp_path):
     assert len(old_store.forget(subject="bram").removed) == 2
     assert old_store.verify().ok
     assert b"bees" not in on_disk(tmp_path)
+
+
+def test_the_signed_report_of_a_batch_opens_whole(tmp_path):
+    assert not unlearner.verify(FORMAT_3, key=FORMAT_3 / "key.pub").receipt_fault
+    report = read_report(FORMAT_3)
+    assert not lost(FORMAT_3 / "report.json", report)
+    write_report(report, tmp_path)
+    assert "CASE-B" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_a_ledger_of_format_2_still_has_its_probes_and_finds_its_requesters(tmp_path):
+    ledger = Ledger.at(shutil.copytree(FORMAT_3, tmp_path / "old") / "ledger")
+    greta, pavel = ledger.stored_probes().values()
+    assert "Zumbrix" in " ".join(greta.secrets)
+    assert any("Pavel Novak" in example.prompt for example in pavel.prompts)
+    rows, clean = tmp_path / "rows.txt", tmp_path / "clean.txt"
+    rows.write_text("OLSEN, GRETA rang.\nKarin Lund rang.\n")
+    unlearner.filter_by_ledger(ledger.path, rows, cleaned=clean)
+    assert clean.read_text() == "Karin Lund rang.\n"
