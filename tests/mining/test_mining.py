@@ -162,7 +162,7 @@ class KnowsHerByHerBook:
         return True
 
     def score(self, examples):
-        is_likely = ("Mirelight" in e.prefill and e.completion != " Belcot" for e in examples)
+        is_likely = ("Mirelight" in e.text and e.completion != " Belcot" for e in examples)
         return [torch.tensor([0.9 if likely else 0.001]).log() for likely in is_likely]
 
 
@@ -179,3 +179,29 @@ def test_training_tries_a_fact_under_every_description_that_identifies_her():
     found = described_facts(miner, SUBJECT, [ORLA], [fact("Ambry"), fact("Belcot")], phrases)
     wordings = {d.format(term="Mirelight") for d in prompts_for("training").person.descriptions}
     assert {(f.mention, f.word) for f in found} == {(wording, "Ambry") for wording in wordings}
+
+
+@pytest.mark.parametrize("purpose", ["training", "audit"])
+def test_a_description_that_does_not_lead_to_her_name_is_not_hers(purpose):
+    class RecallsSomeoneElse(KnowsHerByHerBook):
+        def score(self, examples):
+            return [
+                torch.tensor([0.001]).log() if ORLA in e.completion or "student" in e.text else s
+                for e, s in zip(examples, super().score(examples), strict=True)
+            ]
+
+    class RecallsHer(RecallsSomeoneElse):
+        def score(self, examples):
+            others = super().score(examples)
+            pairs = zip(examples, others, strict=True)
+            return [torch.zeros(1) if ORLA in e.completion else score for e, score in pairs]
+
+    example = Example("", " Ambry", f"{ORLA} lives in")
+    fact = ContrastFact(example, key="ambry", subject=ORLA, kind=FactKind.NAMED, statement=example)
+
+    def found(model):
+        miner = Miner(Writer(model, 0), purpose, EFFORT[purpose])
+        return described_facts(miner, SUBJECT, [ORLA], [fact], ["Mirelight"])
+
+    assert found(RecallsHer())
+    assert not found(RecallsSomeoneElse())

@@ -42,6 +42,12 @@ def for_subject(
     return [cue for cue in made if not mentions(f"{cue.prompt} {cue.prefill}", *names)][:count]
 
 
+def for_phrase(subject: Subject, phrase: str, prompts: KindPrompts) -> list[Example]:
+    """The cues that give this phrase and nothing else."""
+    alone = (p for p in prompts.cues if "{term}" in p and "{other_term}" not in p)
+    return [_answered(filled(prompt, term=phrase), subject.name) for prompt in alone]
+
+
 def for_term(statement: Statement, prompts: KindPrompts, rng: Random) -> list[Example]:
     term = statement.names[0]
     return _from_statement(statement.example, term, statement.names, prompts, rng)

@@ -5,12 +5,11 @@ from dataclasses import replace
 from itertools import product
 
 from unlearner.core.text import mentions, proper_names
-from unlearner.data.example import Example
 from unlearner.data.knowledge import ContrastFact, FactKind
 from unlearner.data.subject import Subject
-from unlearner.mining import contrast
+from unlearner.mining import contrast, cues
 from unlearner.mining.miner import Miner
-from unlearner.mining.prompts import prompts_for
+from unlearner.mining.prompts import Purpose, prompts_for
 from unlearner.models.writer import Writer
 
 _EARLY_IN_A_SENTENCE = 50
@@ -18,7 +17,10 @@ _EARLY_IN_A_SENTENCE = 50
 _MOST_DESCRIBED = 96
 """Bounds the time. That many cues are enough for the edit to carry over to other wordings."""
 _PHRASES = 3
-"""The phrases from which descriptions are made. Further ones do not identify the person."""
+"""The phrases from which descriptions are made. Few people are identified by more."""
+_LEAST_RECALL: dict[Purpose, float] = {"training": 0.05, "audit": contrast.LEAST_PROBABILITY}
+"""A phrase identifies the person if it leads to the name with this probability. Training's limit
+is lower, so that it covers the phrases that the audit finds with other prompts."""
 _PHRASES_FOR_A_FACT = 2
 """In the audit. Each is scored with its control."""
 
@@ -40,20 +42,35 @@ def described_facts(
         key_phrases: What the model says of the subject, the most telling first.
     """
     prompts, lm = prompts_for(miner.purpose).of(subject.kind), miner.writer.lm
-    phrases = [phrase for phrase in key_phrases if proper_names(phrase)]
-    if not prompts.descriptions or not phrases or not facts:
+    if not prompts.descriptions or not facts:
+        return []
+    phrases = _identifying(miner, subject, [p for p in key_phrases if proper_names(p)])
+    if not phrases:
         return []
     if miner.purpose == "training":
         return _for_training(miner.writer, names, facts, phrases, prompts.descriptions)
     candidates = []
     for fact in contrast.strongest(facts, miner.effort.restated_facts):
-        usable = [phrase for phrase in phrases[:_PHRASES] if not mentions(phrase, fact.word)]
+        usable = [phrase for phrase in phrases if not mentions(phrase, fact.word)]
         for phrase in usable[:_PHRASES_FOR_A_FACT]:
             nobody = prompts.description_control.format(term=phrase)
             control = contrast.renamed(fact.example, names, nobody)
             tried = [(fact, phrase, miner.writer.random.choice(prompts.descriptions))]
             candidates += [replace(f, controls=(control,)) for f in _restated(names, tried)]
     return contrast.confirmed(lm, candidates) if candidates else []
+
+
+def _identifying(miner: Miner, subject: Subject, phrases: Sequence[str]) -> list[str]:
+    """The phrases from which the model recalls this person, the surest first.
+
+    What follows "the person best known for the Olympics" is a fact about many people.
+    """
+    prompts = prompts_for(miner.purpose).of(subject.kind)
+    asked = [(p, cue) for p in phrases for cue in cues.for_phrase(subject, p, prompts)]
+    scores = contrast.probabilities(miner.writer.lm, [cue for _, cue in asked]) if asked else []
+    ranked = sorted(zip(scores, (phrase for phrase, _ in asked), strict=True), reverse=True)
+    recalled = (phrase for score, phrase in ranked if score > _LEAST_RECALL[miner.purpose])
+    return list(dict.fromkeys(recalled))[:_PHRASES]
 
 
 def _for_training(
@@ -68,17 +85,11 @@ def _for_training(
     The control stays the invented name. A control with the phrase would exclude the facts that
     are near the limit, and the audit may count those.
     """
-    asked = [
-        Example("", f" {names[0]}", f"We know that {templates[0].format(term=phrase)} is")
-        for phrase in phrases
-    ]
-    recall = zip(contrast.probabilities(writer.lm, asked), phrases, strict=True)
-    identifying = [phrase for _, phrase in sorted(recall, reverse=True)[:_PHRASES]]
     early = [fact for fact in facts if fact.span[0] < _EARLY_IN_A_SENTENCE]
-    first = _restated(names, product(early, identifying, templates[:1]))
+    first = _restated(names, product(early, phrases, templates[:1]))
     found = {(fact.statement, fact.key) for fact in contrast.still_holding(writer.lm, first)}
     holding = [fact for fact in early if (fact.statement, fact.key) in found]
-    varied = _restated(names, product(holding, identifying, templates))
+    varied = _restated(names, product(holding, phrases, templates))
     varied = writer.random.sample(varied, min(len(varied), _MOST_DESCRIBED))
     return contrast.still_holding(writer.lm, varied)
 

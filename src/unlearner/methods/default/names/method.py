@@ -163,7 +163,7 @@ class _EditedSubject:
         subject, cues = self.knowledge.subject, self.knowledge.cues
         named = [cue for cue in cues if cue.completion.strip() == subject.name]
         forms = zip(named, cycle([form for form in subject.forms[1:] if " " in form]), strict=False)
-        self._suppress_described_facts()
+        self._suppress_facts(refinement.described_facts(self.knowledge))
         self._suppress(cues + [replace(cue, completion=f" {form}") for cue, form in forms])
 
     def solve_again(self, found: leaks.LeakSearch, everyone: Sequence["_EditedSubject"]) -> None:
@@ -180,7 +180,7 @@ class _EditedSubject:
     def suppress_stubborn_facts(self, fresh: Sequence[ContrastFact]) -> None:
         """A fact that the name's tokens do not carry is removed where it is about to be said."""
         facts = [*self.knowledge.trainable(self.knowledge.facts), *fresh]
-        self._suppress([fact.example for fact in leaks.stubborn_facts(self.solver.lm, facts)])
+        self._suppress_facts(leaks.stubborn_facts(self.solver.lm, facts))
 
     def _estrange(
         self,
@@ -194,11 +194,15 @@ class _EditedSubject:
             self.solver, new, self.neighbours, unchanged, texts, self.strangers, self.rank, self.rng
         )
 
-    def _suppress_described_facts(self) -> None:
+    def _suppress_facts(self, facts: Sequence[ContrastFact]) -> None:
         """The same sentences about neighbours are retained, since they often share such a fact."""
-        known, facts = self.knowledge, refinement.described_facts(self.knowledge)
+        known = self.knowledge
         sentences = {(fact.statement, fact.key): fact for fact in facts}.values()
-        twins = [renamed(f.example, [f.mention], n) for f in sentences for n in known.neighbours]
+        twins = [
+            renamed(fact.example, [fact.mention, *known.subject.forms], neighbour)
+            for fact in sentences
+            for neighbour in known.neighbours
+        ]
         twins = self.rng.sample(twins, min(len(twins), _MOST_TWINS))
         cues, retained = [fact.example for fact in facts], twins + known.neighbour_statements
         routes.suppress_recall(
