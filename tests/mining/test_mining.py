@@ -64,6 +64,17 @@ def test_only_the_part_of_a_name_under_which_the_facts_hold_stands_for_it():
     assert BRAM in known.neighbours
 
 
+def test_the_audit_samples_again_while_the_neighbours_have_few_facts(monkeypatch):
+    def with_enough_at(count):
+        monkeypatch.setattr("unlearner.mining.survey._ENOUGH_NEIGHBOUR_FACTS", count)
+        return mined("audit")
+
+    first, extended = with_enough_at(1), with_enough_at(64)
+    assert set(first.neighbour_facts) < set(extended.neighbour_facts)
+    assert len({fact.example for fact in extended.neighbour_facts}) == len(extended.neighbour_facts)
+    assert (first.neighbours, first.facts) == (extended.neighbours, extended.facts)
+
+
 def test_the_users_names_to_keep_are_neighbours_and_their_documents_give_facts():
     document = " ".join(f"In winter {ORLA} sailed {n} times to Ambry." for n in ("two", "six"))
     sides = [mined(p, keep=["Ivo Marsh"], documents=[document]) for p in ("training", "audit")]

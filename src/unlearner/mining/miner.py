@@ -93,12 +93,14 @@ class Miner:
         distinct = dict.fromkeys(example for example in written if keys(example.completion))
         return [Statement(example, subject.name, names, FactKind.NAMED) for example in distinct]
 
-    def brief_statements(self, names: Sequence[str], count: int, kind: FactKind) -> list[Statement]:
+    def brief_statements(
+        self, names: Sequence[str], count: int, kind: FactKind, heat: float = TEMPERATURE / 2
+    ) -> list[Statement]:
         """`count` short sentences about each of these terms or neighbours."""
         prompts = prompts_for(self.purpose).brief
         asked = [(n, p) for n in names for p in self.writer.random.sample(prompts, count)]
         requests = [filled(prompt, name=name) for name, prompt in asked]
-        written = self.sentences(requests, _BRIEF_SENTENCE_TOKENS, TEMPERATURE / 2)
+        written = self.sentences(requests, _BRIEF_SENTENCE_TOKENS, heat)
         return [
             Statement(example, name, (name, *parts_of(Subject(name))), kind)
             for (name, _), example in zip(asked, written, strict=True)

@@ -36,6 +36,10 @@ _NAMESAKES = 5
 """The most that are taken from each of the two ways of finding them."""
 _LEAST_NAMESAKE_ODDS = 0.003
 """The surname's probability after another given name, from which the model knows such a person."""
+_ENOUGH_NEIGHBOUR_FACTS = 64
+"""With fewer, the audit's interval is too wide to settle the margin on related subjects."""
+_MOST_FURTHER_SAMPLES = 2
+"""Bounds the time. A model that knows little of the neighbours soon repeats itself."""
 _STEPS = 5
 """The parts of the mining, for the progress bar."""
 
@@ -93,7 +97,9 @@ class _Survey:
         )
         recalled = cues.as_facts(self.writer.lm, self.subject, asked) if self.can_score else []
         facts = [*self.facts, *terms.facts, *self._restated(), *described, *recalled]
-        neighbour_facts = self.neighbour_facts(retained) if self.miner.purpose == "audit" else []
+        neighbour_facts = []
+        if self.miner.purpose == "audit":
+            neighbour_facts = self._enough_neighbour_facts(retained, neighbours, terms.names)
         tick(_STEPS, _STEPS)
         return SubjectKnowledge(
             subject=self.subject,
@@ -236,6 +242,23 @@ class _Survey:
             if share > _LEAST_SHARE_FOR_A_PART
         }
         return [fact for fact in facts if fact not in borrowed]
+
+    def _enough_neighbour_facts(
+        self, retained: Sequence[Statement], neighbours: Sequence[str], terms: Sequence[str]
+    ) -> list[ContrastFact]:
+        """Sample more sentences about the same neighbours while they have few facts.
+
+        Only the original decides when to stop, so this cannot favour a verdict.
+        """
+        facts, count = self.neighbour_facts(retained), self.effort.statements_per_neighbour
+        for _ in range(_MOST_FURTHER_SAMPLES):
+            if not 0 < len(contrast.strongest(facts)) < _ENOUGH_NEIGHBOUR_FACTS:
+                break
+            more = self.miner.brief_statements(neighbours, count, FactKind.NEIGHBOUR, TEMPERATURE)
+            known = {fact.example for fact in facts}
+            found = self.neighbour_facts(self.retained(more, terms))
+            facts += [fact for fact in found if fact.example not in known]
+        return facts
 
     def _before_any_mention(self, example: Example, terms: Sequence[str]) -> Example:
         """A neighbour's sentence must be retained only up to where it names what is forgotten."""
