@@ -32,6 +32,10 @@ _LEAST_SHARE_FOR_AN_ALIAS = 0.6
 """Higher, because a relative or a colleague shares some of the facts."""
 _SIBLINGS_PER_ENDING = 2
 """The neighbours that are combined with a term's last word, to protect that word."""
+_LISTS_OF_RELATED = 2
+"""Samples of each list. The edit harms similar names that no list has given."""
+_RELATED_PER_NEIGHBOUR = 6
+"""Names that are protected without sentences. Each one lengthens the solve."""
 _NAMESAKES = 5
 """The most that are taken from each of the two ways of finding them."""
 _LEAST_NAMESAKE_ODDS = 0.003
@@ -214,7 +218,7 @@ class _Survey:
                 prompt.format(name=self.subject.label) for prompt in self.prompts.lists_of_terms
             ]
             lists += [self.prompts.list_of_similar.format(name=name) for name in neighbours[::2]]
-            names = self.miner.listed(lists) + names
+            names = self.miner.listed(lists * _LISTS_OF_RELATED) + names
         forgotten = [*terms, *(f for s in (self.subject, *self.forgotten) for f in s.forms)]
         names = [
             name for name in distinct_names(names, but=neighbours) if not mentions(name, *forgotten)
@@ -223,7 +227,7 @@ class _Survey:
         endings = distinct_names((term.split()[-1] for term in terms if " " in term), but=forgotten)
         siblings = neighbours[::4][:_SIBLINGS_PER_ENDING]
         shared = [f"{before} {word}" for word in endings for before in ["the", *siblings]]
-        return names[: 3 * self.effort.neighbours] + shared
+        return names[: _RELATED_PER_NEIGHBOUR * self.effort.neighbours] + shared
 
     def retained(self, nearby: Sequence[Statement], terms: Sequence[str]) -> list[Statement]:
         return [replace(s, example=self._before_any_mention(s.example, terms)) for s in nearby]

@@ -40,6 +40,8 @@ _MOST_TWINS = 128
 """Sentences of the subject with a neighbour's name in them. Each one lengthens the solve."""
 _SHARED_FACT_WEIGHT = 32
 """Far fewer places must still give a fact for a neighbour than must lose it for the subject."""
+_RESTORING_RANK_FACTOR = 2
+"""Many neighbours have drifted in more directions than one subject needs."""
 _RETAINED_PER_FORGOTTEN = 0.5
 """Sentences in a batch. The closed form already protects the neighbours' names."""
 
@@ -47,7 +49,7 @@ _RETAINED_PER_FORGOTTEN = 0.5
 class DefaultForNames(ScalableMethod):
     """Edit the weights so that a name is as unfamiliar as an invented one, and is not recalled."""
 
-    usual_lr: ClassVar[dict[str, float]] = {"lora": 0.008, "full": 5e-5}
+    usual_lr: ClassVar[dict[str, float]] = {"lora": 0.006, "full": 5e-5}
 
     epochs: PositiveInt = 1
     """Passes over the facts in each round."""
@@ -101,6 +103,10 @@ class DefaultForNames(ScalableMethod):
             part = replace(run.part(number - 1), seed=run.seed + number)
             seed = f"{run.seed} {number}"
             outcomes.append(self._refine(lm, emphasised, retained, part))
+            for done, subject in enumerate(subjects):
+                run.progress.advance("Restoring related subjects", done, len(subjects))
+                subject.restore_neighbours(subjects)
+            run.progress.advance("Restoring related subjects", len(subjects), len(subjects))
             found = []
             for done, subject in enumerate(subjects):
                 run.progress.advance("Searching for leaks", done, len(subjects))
@@ -166,10 +172,24 @@ class _EditedSubject:
         self._suppress_facts(refinement.described_facts(self.knowledge))
         self._suppress(cues + [replace(cue, completion=f" {form}") for cue, form in forms])
 
+    def restore_neighbours(self, everyone: Sequence["_EditedSubject"]) -> None:
+        """Undo what the gradient steps have done to related names, most of which they never see.
+
+        The described facts are then solved again, because one solve removes only a part of them.
+        """
+        known = self.knowledge
+        texts = known.neighbour_statements[1::2]
+        unchanged = self.mentions + self._some_mentions(everyone)
+        rank = _RESTORING_RANK_FACTOR * self.rank
+        routes.estrange(
+            self.solver, [], self.neighbours, unchanged, self._rows(texts), [], rank, self.rng
+        )
+        self._suppress_facts(refinement.described_facts(known))
+
     def solve_again(self, found: leaks.LeakSearch, everyone: Sequence["_EditedSubject"]) -> None:
         """Add the names and cues that still work."""
         if added := routes.in_some_contexts(found.names, self.rng):
-            self._estrange(added, self.mentions, [other for other in everyone if other is not self])
+            self._estrange(added, self.mentions, everyone)
             self.mentions += added
         subject = self.knowledge.subject
         subject = replace(subject, aliases=(*subject.aliases, *found.names))
@@ -188,11 +208,15 @@ class _EditedSubject:
         old: list[routes.NameInContext],
         others: Sequence["_EditedSubject"],
     ) -> None:
-        unchanged = old + [m for o in others for m in o.mentions[:_MENTIONS_OF_OTHER_SUBJECTS]]
+        unchanged = old + self._some_mentions(others)
         texts = self._rows(self.knowledge.neighbour_statements[::2])
         routes.estrange(
             self.solver, new, self.neighbours, unchanged, texts, self.strangers, self.rank, self.rng
         )
+
+    def _some_mentions(self, subjects: Sequence["_EditedSubject"]) -> list[routes.NameInContext]:
+        others = (subject for subject in subjects if subject is not self)
+        return [m for other in others for m in other.mentions[:_MENTIONS_OF_OTHER_SUBJECTS]]
 
     def _suppress_facts(self, facts: Sequence[ContrastFact]) -> None:
         """The same sentences about neighbours are retained, since they often share such a fact."""

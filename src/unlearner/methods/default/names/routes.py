@@ -30,7 +30,7 @@ _CONTEXTS_FOR_OTHER_NAMES = 3
 """For a term, an alias or a neighbour. The name and its parts are read in every context."""
 _STRANGERS_PER_CONTEXT = 3
 """Their mean has less of any one invented name's own associations."""
-_GENERAL_TOKENS_FOR_MENTIONS = 5000
+_GENERAL_TOKENS_FOR_MENTIONS = 8000
 """Against about 100 keys. With fewer, other famous names lose some of their facts too."""
 _GENERAL_TOKENS_FOR_RECALL = 20000
 """A name's logit is easy to lower, so that edit can afford more lr_factor."""
