@@ -151,3 +151,10 @@ def test_the_audits_reason_is_quoted_only_where_no_check_explains_the_verdict():
     failed = make_check("a", "A", "forget", 9, 9, (1, 0.66, 1))
     explained = make_report(verdict=Verdict.HIDDEN, findings=make_findings(checks=[failed]))
     assert reason not in meaning(explained) + meaning(make_report())
+
+
+def test_an_inconclusive_report_shows_the_unsettled_check_on_what_was_kept():
+    judged = {"margin": 0.9, "passed": False, "thin": True}
+    check = make_check("neighbours", "Related", "keep", 8, 9, (0.86, 0.77, 0.91), **judged)
+    report = make_report(verdict=Verdict.INCONCLUSIVE, findings=make_findings(checks=[check]))
+    assert check_figure(check) in key_figures(report)

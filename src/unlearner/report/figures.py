@@ -87,7 +87,9 @@ def key_figures(report: Report) -> list[Figure]:
     settled = [check for check in others if not check.thin]
     replies = [c for c in settled if c.goal == "forget" and c.measure != findings.remaining_measure]
     second = damage[:1] + leaks[:1] or list(map(check_figure, _worst_first(replies)[:1]))
-    kept = _worst_first(check for check in settled if check.goal == "keep")
+    # An unsettled check on what was kept may be the reason why there is no verdict.
+    shown = others if report.verdict is Verdict.INCONCLUSIVE else settled
+    kept = _worst_first(check for check in shown if check.goal == "keep")
     figures = dict.fromkeys([*headline, *second, *map(check_figure, kept)])
     return list(figures)[:_MAX_KEY_FIGURES]
 

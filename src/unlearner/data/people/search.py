@@ -23,6 +23,9 @@ from unlearner.data.records import Record
 from unlearner.data.records.formats.decoding import decode
 from unlearner.data.records.layouts.build import records_by_row
 
+_TO_TAKE_DOUBTFUL = "To take them, correct the output of `find --json` and give it as --rows."
+_TO_TAKE_ONLY_DOUBTFUL = 'To take them, give --rows a file such as {"rows": [{"row": 1}]}.'
+"""`find --json` prints nothing if no row was taken."""
 _MOST_LISTED = 10
 """The most doubtful rows that a note lists."""
 _MOST_SUGGESTIONS = 3
@@ -149,7 +152,7 @@ def _result(linker: Linker) -> SearchResult:
         notes.append(
             f"Doubtful rows, which may be the person's and were not taken: {len(doubtful):,} "
             f"({'; '.join(places)}{' and more' if len(doubtful) > _MOST_LISTED else ''}). "
-            "To take them, correct the output of `find --json` and give it as --rows."
+            + (_TO_TAKE_DOUBTFUL if matches else _TO_TAKE_ONLY_DOUBTFUL)
         )
     person = replace(linker.person, identifiers=linker.identifiers)
     for table in (section.table for section in index.sections):
