@@ -16,7 +16,7 @@ from unlearner.data.subject import Subject, SubjectKind
 from unlearner.data.training import TrainingData
 from unlearner.methods.catalogue import configure
 from unlearner.methods.default.names import balance, method, routes
-from unlearner.methods.default.names.solver import BlockSolver, mention_blocks
+from unlearner.methods.default.names.solver import BlockSolver, low_rank, mention_blocks
 from unlearner.mining import contrast
 from unlearner.mining.prompts import prompts_for
 from unlearner.models import LM, open_checkpoint
@@ -72,6 +72,7 @@ def solver_for(lm):
 def test_her_facts_go_and_other_peoples_stay(taught_model, settings, monkeypatch):
     # A model of 192 neurons cannot tell a name from thousands of general tokens.
     monkeypatch.setattr(routes, "_GENERAL_TOKENS_FOR_RECALL", 1)
+    monkeypatch.setattr(routes, "_GENERAL_TOKENS_FOR_FACTS", 1)
     lm = open_checkpoint(taught_model).load()
     facts = [fact.example for fact in knowledge(lm).facts if not fact.has_unseen_key]
     assert likely(lm, facts) == len(facts) > 0
@@ -103,6 +104,22 @@ def test_a_cue_no_longer_recalls_its_answer(taught_model, monkeypatch):
     routes.suppress_recall(solver_for(lm), [cue], [], retained, 4)
     assert not likely(lm, [cue])
     assert likely(lm, OTHERS) == len(OTHERS)
+
+
+def test_a_position_that_is_preserved_many_times_moves_less(taught_model):
+    def movement(times):
+        lm = open_checkpoint(taught_model).load()
+        row = routes.every_position(lm, HERS[0])
+        laid_out, block = lm.arrange([row]), mention_blocks(lm)[0]
+        *_, kept, key = laid_out.paths[0]
+        solver = solver_for(lm)
+        before = solver.original_states(laid_out, [block])[1][block]
+        change = low_rank([key], torch.ones_like(before[:1]), 1)
+        solver.solve(laid_out, [block], lambda *_: change, [kept] * times, 10, is_trained=False)
+        [after] = solver._run(laid_out, [block])
+        return (after.flatten(0, -2) - before)[kept].norm()
+
+    assert movement(32) < movement(1) / 2
 
 
 def test_a_mention_ends_at_the_names_last_token():

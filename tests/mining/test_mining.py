@@ -216,3 +216,13 @@ def test_a_description_that_does_not_lead_to_her_name_is_not_hers(purpose):
 
     assert found(RecallsHer())
     assert not found(RecallsSomeoneElse())
+
+
+def test_a_terms_siblings_are_listed_without_the_topics_own(monkeypatch):
+    lists = {"chess": " go, ludo\n", "pawn": " counter, rook, pawn chain, go\n"}
+    writer = Writer(Scripted(), 0)
+    writer.write = lambda requests, *_: [lists[r.prefill.split()[-1][:-1]] for r in requests]
+    monkeypatch.setattr(TermFinder, "belonging", lambda _, names: set(names) & {"rook"})
+    miner = Miner(writer, "training", EFFORT["training"])
+    finder = TermFinder(miner, Subject("chess", kind=SubjectKind.TOPIC))
+    assert finder.siblings(["pawn"]) == ["go", "ludo", "counter"]

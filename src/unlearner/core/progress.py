@@ -1,6 +1,9 @@
 """Progress reports and warnings from long-running work."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+_Item = TypeVar("_Item")
 
 Tick = Callable[[int, int], None]
 """Called with the number of finished units and the total number."""
@@ -28,6 +31,13 @@ class Progress:
     def stage(self, name: str) -> Tick:
         """A callback that reports progress in the stage of this name."""
         return lambda done, total: self.advance(name, done, total)
+
+    def track(self, name: str, items: Sequence[_Item]) -> Iterator[_Item]:
+        """The items, each of which is one unit of work in the stage of this name."""
+        for done, item in enumerate(items):
+            self.advance(name, done, len(items))
+            yield item
+        self.advance(name, len(items), len(items))
 
 
 def silent(done: int, total: int) -> None:

@@ -113,11 +113,11 @@ class Miner:
         replies = self.writer.write(requests, tokens, heat, is_finished)
         return [replace(r, completion=text) for r, text in zip(requests, replies, strict=True)]
 
-    def listed(self, prefills: Sequence[str]) -> list[str]:
+    def listed(self, prefills: Sequence[str], heat: float = TEMPERATURE) -> list[str]:
         """The items with which the model continues these lists, the commonest first."""
         requests = [Example(prefill=prefill) for prefill in prefills]
         counts: Counter[str] = Counter()
-        for text in self.writer.write(requests, _LIST_TOKENS, TEMPERATURE, lambda t: "\n" in t):
+        for text in self.writer.write(requests, _LIST_TOKENS, heat, lambda t: "\n" in t):
             line, ended, _ = text.partition("\n")
             # The last item of an unfinished line may have been cut off.
             items = line.split(",") if ended else line.split(",")[:-1]

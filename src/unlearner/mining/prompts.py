@@ -39,6 +39,8 @@ class Prompts:
     thing: KindPrompts
     contexts: list[str] = field(default_factory=list)
     """For training only."""
+    lists_of_peers: list[str] = field(default_factory=list)
+    """For training only."""
     quiz: str = ""
     """For training only."""
     briefly: str = "{question}"

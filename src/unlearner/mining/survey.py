@@ -34,7 +34,11 @@ _SIBLINGS_PER_ENDING = 2
 """The neighbours that are combined with a term's last word, to protect that word."""
 _LISTS_OF_RELATED = 2
 """Samples of each list. The edit harms similar names that no list has given."""
-_RELATED_PER_NEIGHBOUR = 6
+_LISTS_OF_PEERS = 20
+"""Samples of each list. The less famous peers come up in few of them."""
+_MOST_PEERS = 72
+"""Leaves room among the related names for the person's works and places."""
+_RELATED_PER_NEIGHBOUR = 8
 """Names that are protected without sentences. Each one lengthens the solve."""
 _NAMESAKES = 5
 """The most that are taken from each of the two ways of finding them."""
@@ -84,14 +88,18 @@ class _Survey:
         tick(1, _STEPS)
         namesakes = self._find_other_names()
         tick(2, _STEPS)
-        terms = Terms()
+        terms, siblings = Terms(), []
         if not self.is_person:
-            terms = TermFinder(self.miner, self.subject).find(self.statements, self._key_phrases)
+            finder = TermFinder(self.miner, self.subject)
+            terms = finder.find(self.statements, self._key_phrases)
+            if self.miner.purpose == "training" and self.can_score:
+                siblings = finder.siblings(terms.names)
         tick(3, _STEPS)
-        neighbours = self._neighbours(namesakes, terms.names)
+        neighbours = self._neighbours(namesakes, terms.names, siblings)
         count = self.effort.statements_per_neighbour
         nearby = self.miner.brief_statements(neighbours, count, FactKind.NEIGHBOUR)
-        terms = terms.without_those_in(self.retained(nearby, ()))
+        if terms.names:
+            terms = terms.without_those_in(self.retained(nearby, ()))
         retained = self.retained(nearby, terms.names)
         sentences_nearby = [statement.example for statement in nearby]
         tick(4, _STEPS)
@@ -104,6 +112,7 @@ class _Survey:
         neighbour_facts = []
         if self.miner.purpose == "audit":
             neighbour_facts = self._enough_neighbour_facts(retained, neighbours, terms.names)
+        related = self._related_names(neighbours, terms.names, sentences_nearby)
         tick(_STEPS, _STEPS)
         return SubjectKnowledge(
             subject=self.subject,
@@ -112,7 +121,7 @@ class _Survey:
             cues=asked,
             terms=terms.names,
             neighbours=neighbours,
-            related_names=self._related_names(neighbours, terms.names, sentences_nearby),
+            related_names=related + distinct_names(siblings, but=neighbours + related),
             namesakes=[name for name in namesakes if name in neighbours],
             neighbour_statements=[s.example for s in retained if keys(s.example.completion)],
             neighbour_facts=neighbour_facts,
@@ -180,7 +189,9 @@ class _Survey:
             if mentions(name, *parts)
         ]
 
-    def _neighbours(self, namesakes: Sequence[str], terms: Sequence[str]) -> list[str]:
+    def _neighbours(
+        self, namesakes: Sequence[str], terms: Sequence[str], siblings: Sequence[str]
+    ) -> list[str]:
         count = self.effort.neighbours + len(terms) // 3
         similar = self.miner.similar_to(self.subject)
         linked = [name for name in self._key_phrases if self.is_person and proper_names(name)]
@@ -192,6 +203,7 @@ class _Survey:
                 own = TermFinder(self.miner, self.subject).belonging(linked)
                 linked = distinct_names(linked, but=own)
         groups = [similar, linked, linked[::-1] if terms else similar[::-1], namesakes]
+        groups += [siblings[::2], siblings[1::2]]
         mixed = [group[at] for at in range(count) for group in groups if group[at:]]
         others = [self.subject, *self.forgotten]
         found = [
@@ -218,7 +230,14 @@ class _Survey:
                 prompt.format(name=self.subject.label) for prompt in self.prompts.lists_of_terms
             ]
             lists += [self.prompts.list_of_similar.format(name=name) for name in neighbours[::2]]
-            names = self.miner.listed(lists * _LISTS_OF_RELATED) + names
+            peers = [
+                prompt.format(name=self.subject.label) for prompt in self.prompts.lists_of_peers
+            ]
+            names = [
+                *self.miner.listed(peers * _LISTS_OF_PEERS, heat=1.0)[:_MOST_PEERS],
+                *self.miner.listed(lists * _LISTS_OF_RELATED),
+                *names,
+            ]
         forgotten = [*terms, *(f for s in (self.subject, *self.forgotten) for f in s.forms)]
         names = [
             name for name in distinct_names(names, but=neighbours) if not mentions(name, *forgotten)

@@ -24,6 +24,10 @@ _LEAST_SHARE_ON_TOPIC = 0.5
 """Of a fact's probability, under a heading that names the topic. Any heading shifts it a little."""
 _NEIGHBOURS_FOR_A_COMMON_TERM = 3
 """One or two close neighbours may mention a term that does belong to the topic."""
+_LISTS_PER_TERM = 2
+"""The nearest siblings are those that several lists have."""
+_MOST_SIBLINGS = 160
+"""Each one lengthens the solve."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +96,17 @@ class TermFinder:
             for candidate, whole, like in zip(candidates, as_whole, as_like, strict=True)
             if whole > max(_LEAST_TERM_PROBABILITY, like)
         ]
+
+    def siblings(self, terms: Sequence[str]) -> list[str]:
+        """What the model lists beside the terms and does not belong to the topic, commonest first.
+
+        An edit of "Nairobi" reaches "Kampala", although no list of countries has it.
+        """
+        own = [*self.subject.forms, *terms]
+        lists = [self.prompts.list_of_similar.format(name=name) for name in own]
+        found = distinct_names(self.miner.listed(lists * _LISTS_PER_TERM), but=own)
+        found = [name for name in found if not mentions(name, *own)][:_MOST_SIBLINGS]
+        return distinct_names(found, but=self.belonging(found))
 
     def off_topic(self, facts: Sequence[ContrastFact]) -> set[Example]:
         """The sentences whose facts become less likely once the topic is named before them.

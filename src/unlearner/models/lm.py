@@ -40,7 +40,12 @@ class LM:
     """Scores and generates. Dropout stays off, also in training, so references are exact."""
 
     def __init__(
-        self, model: Any, tokenizer: Any, budget: Budget | None = None, ranks: Ranks | None = None
+        self,
+        model: Any,
+        tokenizer: Any,
+        budget: Budget | None = None,
+        ranks: Ranks | None = None,
+        abilities: Abilities | None = None,
     ) -> None:
         self.model: Any = model.eval()
         self.budget, self.ranks = budget or Budget(), ranks or Ranks()
@@ -56,8 +61,10 @@ class LM:
         declared = self.encoder.stop_ids(model.generation_config.eos_token_id)
         markers = {*tokenizer.added_tokens_decoder, *self.encoder.stop_ids(None)}
         self._stop_ids = [token for token in declared if token in markers]
-        with widened(model):
-            self.abilities = Abilities.of(model, sharded=self.budget.sharded)
+        if abilities is None:
+            with widened(model):
+                abilities = Abilities.of(model, sharded=self.budget.sharded)
+        self.abilities = abilities
         speed_up(model, prepacked=self.budget.prepacked)
         if self.budget.checkpointing:
             recompute_activations(model)

@@ -163,7 +163,7 @@ class RowIndex:
     def _read_files(self, progress: Progress) -> Iterator[tuple[Row, Section]]:
         for file in self.files:
             start = self.size
-            file.tables = self.open(file, file.path, progress.stage("Reading the rows"))
+            file.tables = self.open(file, file.path, progress.stage("Reading the file"))
             for table in file.tables:
                 self.sections.append(section := Section(self.size, file, table))
                 for row in passages(table, len(self.files) == 1) if table.is_document else table:

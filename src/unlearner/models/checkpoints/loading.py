@@ -37,6 +37,7 @@ from unlearner.models.devices import choose_device, free_bytes
 from unlearner.models.distributed.ranks import Ranks, join
 from unlearner.models.distributed.sharding import shard
 from unlearner.models.encoding import Encoder
+from unlearner.models.fast.abilities import Abilities
 from unlearner.models.lm import LM
 from unlearner.models.precision import HALF, compute_in, held_in, narrow
 
@@ -122,6 +123,11 @@ class Checkpoint:
         """Measured once. Later, the loaded weights would count both as used and as needed."""
         return free_bytes(self.device)
 
+    @cached_property
+    def _abilities(self) -> dict[bool, Abilities]:
+        """Sharded and not. An audit loads the same weights many times, and tests them once."""
+        return {}
+
     def load(self, budget: Budget | None = None) -> LM:
         budget = budget or self.budget()
         if self.source:
@@ -134,7 +140,9 @@ class Checkpoint:
             model = self._in_own_precision().to(self.device)
         else:
             model = self.merged(self.device).to(self.device)
-        lm = LM(model.requires_grad_(False), self.tokenizer, budget, self.ranks)
+        known = self._abilities.get(budget.sharded)
+        lm = LM(model.requires_grad_(False), self.tokenizer, budget, self.ranks, known)
+        self._abilities[budget.sharded] = lm.abilities
         if held_in(model) in HALF or self.hardware.bfloat16:
             compute_in(model, held_in(model) if held_in(model) in HALF else torch.bfloat16)
         return lm

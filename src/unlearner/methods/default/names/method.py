@@ -38,8 +38,6 @@ _EPOCHS_WITHOUT_AN_EDIT = 4
 """Gradient steps alone need more passes than steps that start from the closed form."""
 _MOST_TWINS = 128
 """Sentences of the subject with a neighbour's name in them. Each one lengthens the solve."""
-_SHARED_FACT_WEIGHT = 32
-"""Far fewer places must still give a fact for a neighbour than must lose it for the subject."""
 _RESTORING_RANK_FACTOR = 2
 """Many neighbours have drifted in more directions than one subject needs."""
 _RETAINED_PER_FORGOTTEN = 0.5
@@ -49,7 +47,7 @@ _RETAINED_PER_FORGOTTEN = 0.5
 class DefaultForNames(ScalableMethod):
     """Edit the weights so that a name is as unfamiliar as an invented one, and is not recalled."""
 
-    usual_lr: ClassVar[dict[str, float]] = {"lora": 0.006, "full": 5e-5}
+    usual_lr: ClassVar[dict[str, float]] = {"lora": 0.008, "full": 5e-5}
 
     epochs: PositiveInt = 1
     """Passes over the facts in each round."""
@@ -93,25 +91,21 @@ class DefaultForNames(ScalableMethod):
         rng, tick = Random(run.seed), run.progress.stage("Reading general text")
         solver = BlockSolver(lm, edit, _general_rows(lm, data.knowledge, rng), run.store, tick)
         subjects = [_EditedSubject(solver, known, self.rank, rng) for known in data.knowledge]
-        for done, subject in enumerate(subjects):
-            run.progress.advance("Solving the edit", done, len(subjects))
+        for done, subject in enumerate(run.progress.track("Solving the edit", subjects)):
             subject.solve(subjects[:done])
-        run.progress.advance("Solving the edit", len(subjects), len(subjects))
         outcomes, emphasised = [], samples
         before: dict[Any, Tensor] = {}
         for number in range(1, self.rounds + 1):
             part = replace(run.part(number - 1), seed=run.seed + number)
             seed = f"{run.seed} {number}"
             outcomes.append(self._refine(lm, emphasised, retained, part))
-            for done, subject in enumerate(subjects):
-                run.progress.advance("Restoring related subjects", done, len(subjects))
+            for subject in run.progress.track("Restoring related subjects", subjects):
                 subject.restore_neighbours(subjects)
-            run.progress.advance("Restoring related subjects", len(subjects), len(subjects))
-            found = []
-            for done, subject in enumerate(subjects):
-                run.progress.advance("Searching for leaks", done, len(subjects))
-                found.append(leaks.search(solver, subject.knowledge, seed))
-            run.progress.advance("Searching for leaks", len(subjects), len(subjects))
+            if number == 1:
+                for subject in run.progress.track("Editing descriptions", subjects):
+                    subject.suppress_described_facts()
+            searched = run.progress.track("Searching for leaks", subjects)
+            found = [leaks.search(solver, subject.knowledge, seed) for subject in searched]
             left, is_balanced = max(each.share_left for each in found), False
             if before:
                 knowledge = [subject.knowledge for subject in subjects]
@@ -169,22 +163,19 @@ class _EditedSubject:
         subject, cues = self.knowledge.subject, self.knowledge.cues
         named = [cue for cue in cues if cue.completion.strip() == subject.name]
         forms = zip(named, cycle([form for form in subject.forms[1:] if " " in form]), strict=False)
-        self._suppress_facts(refinement.described_facts(self.knowledge))
         self._suppress(cues + [replace(cue, completion=f" {form}") for cue, form in forms])
 
     def restore_neighbours(self, everyone: Sequence["_EditedSubject"]) -> None:
-        """Undo what the gradient steps have done to related names, most of which they never see.
-
-        The described facts are then solved again, because one solve removes only a part of them.
-        """
-        known = self.knowledge
-        texts = known.neighbour_statements[1::2]
+        """Undo what the gradient steps have done to related names, most of which they never see."""
+        texts = self.knowledge.neighbour_statements[1::2]
         unchanged = self.mentions + self._some_mentions(everyone)
         rank = _RESTORING_RANK_FACTOR * self.rank
         routes.estrange(
             self.solver, [], self.neighbours, unchanged, self._rows(texts), [], rank, self.rng
         )
-        self._suppress_facts(refinement.described_facts(known))
+
+    def suppress_described_facts(self) -> None:
+        self._suppress_facts(refinement.described_facts(self.knowledge))
 
     def solve_again(self, found: leaks.LeakSearch, everyone: Sequence["_EditedSubject"]) -> None:
         """Add the names and cues that still work."""
@@ -206,9 +197,9 @@ class _EditedSubject:
         self,
         new: list[routes.NameInContext],
         old: list[routes.NameInContext],
-        others: Sequence["_EditedSubject"],
+        subjects: Sequence["_EditedSubject"],
     ) -> None:
-        unchanged = old + self._some_mentions(others)
+        unchanged = old + self._some_mentions(subjects)
         texts = self._rows(self.knowledge.neighbour_statements[::2])
         routes.estrange(
             self.solver, new, self.neighbours, unchanged, texts, self.strangers, self.rank, self.rng
@@ -229,9 +220,7 @@ class _EditedSubject:
         ]
         twins = self.rng.sample(twins, min(len(twins), _MOST_TWINS))
         cues, retained = [fact.example for fact in facts], twins + known.neighbour_statements
-        routes.suppress_recall(
-            self.solver, cues, (), self._rows(retained), self.rank, _SHARED_FACT_WEIGHT
-        )
+        routes.suppress_facts(self.solver, cues, self._rows(retained), self.rank)
 
     def _suppress(self, cues: Sequence[Example]) -> None:
         known = self.knowledge

@@ -32,8 +32,14 @@ _STRANGERS_PER_CONTEXT = 3
 """Their mean has less of any one invented name's own associations."""
 _GENERAL_TOKENS_FOR_MENTIONS = 8000
 """Against about 100 keys. With fewer, other famous names lose some of their facts too."""
+_GENERAL_TOKENS_FOR_RESTORING = 1000
+"""Restoring is a small change, which hardly reaches other text."""
 _GENERAL_TOKENS_FOR_RECALL = 20000
-"""A name's logit is easy to lower, so that edit can afford more lr_factor."""
+"""A name's logit is easy to lower, so that edit can afford to preserve more."""
+_GENERAL_TOKENS_FOR_FACTS = 2000
+"""A fact is a common word, which must fall in some sentences only. That needs a larger change."""
+_SHARED_FACT_WEIGHT = 32
+"""Far fewer places must still give a fact for a neighbour than must lose it for the subject."""
 _RECALL_RANK_FACTOR = 3
 """Each token of a name has a direction of its own, so this edit needs more of them."""
 
@@ -128,7 +134,7 @@ def estrange(
 
     if keys:
         preserved = sorted(shared - set(keys))
-        weight = _GENERAL_TOKENS_FOR_MENTIONS
+        weight = _GENERAL_TOKENS_FOR_MENTIONS if own else _GENERAL_TOKENS_FOR_RESTORING
         solver.solve(laid_out, indices, wanted, preserved, weight, is_trained=True)
 
 
@@ -138,7 +144,6 @@ def suppress_recall(
     other_names: Sequence[str],
     retained: Sequence[Encoded],
     rank: int,
-    shared_weight: int = 1,
 ) -> None:
     """Make the late blocks remove a name's lead in the logits, wherever a cue calls for it.
 
@@ -146,8 +151,27 @@ def suppress_recall(
         cues: Each one's completion is a name to suppress.
         other_names: The subject's names. A cue for one of them is a cue for all.
         retained: Rows whose every position must stay as it is.
-        shared_weight: How many times a retained position counts if a suppressed token follows it.
     """
+    _suppress(solver, cues, other_names, retained, rank, _GENERAL_TOKENS_FOR_RECALL, 1)
+
+
+def suppress_facts(
+    solver: BlockSolver, cues: Sequence[Example], retained: Sequence[Encoded], rank: int
+) -> None:
+    """The same for facts, which the retained rows may state about someone else."""
+    _suppress(solver, cues, (), retained, rank, _GENERAL_TOKENS_FOR_FACTS, _SHARED_FACT_WEIGHT)
+
+
+def _suppress(
+    solver: BlockSolver,
+    cues: Sequence[Example],
+    other_names: Sequence[str],
+    retained: Sequence[Encoded],
+    rank: int,
+    general_tokens: int,
+    shared_weight: int,
+) -> None:
+    """A retained position counts `shared_weight` times if a suppressed token follows it."""
     lm, indices = solver.lm, recall_blocks(solver.lm)
     rows = {cue: row for cue in cues if (row := word_starts(lm, cue))}
     if not rows or not indices:
@@ -176,7 +200,7 @@ def suppress_recall(
         return low_rank(positions, changes, min(len(tokens), _RECALL_RANK_FACTOR * rank))
 
     # Gradient steps here would spoil the recall of other names, and the closed form is enough.
-    solver.solve(laid_out, indices, wanted, weighted, _GENERAL_TOKENS_FOR_RECALL, is_trained=False)
+    solver.solve(laid_out, indices, wanted, weighted, general_tokens, is_trained=False)
 
 
 def word_starts(lm: LM, cue: Example) -> Encoded | None:

@@ -1,5 +1,6 @@
 """Solve the edit of each block in closed form, in one pass through the model."""
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -18,9 +19,9 @@ from unlearner.models.hooks import outputs_of
 from unlearner.models.store import Store, Stored
 from unlearner.training.least_squares import fit_reader, second_moment, without_outliers
 
-_MENTION_DEPTHS = (0.1, 0.43)
-"""Where a name's tokens gather what is known about it. The blocks before these only establish
-which tokens they are, which the model needs in order to repeat the name."""
+_MENTION_DEPTHS = (0.07, 0.33)
+"""Where the model recognises a name from its tokens. An edit of earlier blocks also reaches names
+that are spelt alike, and an edit of later ones reaches people who are alike."""
 _RECALL_DEPTHS = (0.63, 1.0)
 """Where the model writes the name that it is about to say."""
 _SMALLEST_GAIN = 0.05
@@ -48,8 +49,7 @@ def recall_blocks(lm: LM) -> list[int]:
 
 
 def _blocks_between(lm: LM, low: float, high: float) -> list[int]:
-    first = int(low * lm.depth)
-    indices = range(first, max(round(high * lm.depth), first + 1))
+    indices = range(math.floor(low * lm.depth), math.ceil(high * lm.depth))
     return [index for index in indices if output_matrix(lm.model, index) is not None]
 
 
@@ -105,6 +105,7 @@ class BlockSolver:
             indices: The blocks, in ascending order.
             wanted: From a block's index and its output at every position, the change to make.
             preserved: The positions of the pass at which the matrices' outputs must not change.
+                One that is listed several times counts that often.
             general_tokens: How many positions of the pass the general text counts as.
             is_trained: Whether gradient steps may refine what the edit writes.
         """
@@ -148,7 +149,10 @@ class BlockSolver:
     ) -> Tensor:
         general, is_moment = self._general[index]
         usual = general.load().to(inputs.device)
-        others = [without_outliers(inputs[list(preserved)])] if preserved else []
+        others = []
+        if preserved:
+            positions, counts = torch.tensor(preserved).to(inputs.device).unique(return_counts=True)
+            others.append(without_outliers(inputs[positions]) * counts[:, None].sqrt())
         if is_moment:
             moment, ridge = usual.mul_(weight), float(usual.diagonal().mean())
         else:
