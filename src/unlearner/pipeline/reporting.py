@@ -8,6 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from unlearner._version import __version__
 from unlearner.methods import Method, Trained
 from unlearner.models import Checkpoint
 from unlearner.models.local import LocalModel
@@ -22,7 +23,7 @@ from unlearner.report.schema import BASE, UNRESOLVED, Curve, Fingerprint, Privac
 from unlearner.targets.base import Target
 from unlearner.training.trainer import Outcome
 
-_LIBRARIES = ("unlearner", "torch", "transformers", "peft")
+_LIBRARIES = ("torch", "transformers", "peft")
 
 
 def report_of(state: RunState) -> Report:
@@ -159,7 +160,8 @@ def now() -> str:
 
 
 def versions() -> dict[str, str]:
-    return {name: version(name) for name in _LIBRARIES}
+    # An editable installation's metadata keeps the version that it was installed with.
+    return {"unlearner": __version__} | {name: version(name) for name in _LIBRARIES}
 
 
 def fingerprint(model: Model) -> Fingerprint:

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import astuple
-from importlib.metadata import version
 
+from unlearner._version import __version__
 from unlearner.core.cache import Cache, cache_folder
 from unlearner.core.digests import digest
 from unlearner.core.errors import InputError
@@ -103,5 +103,5 @@ def _inputs(state: RunState) -> dict[str, str]:
         "--four-bit": str(model.hardware.four_bit),
         "--no-audit or the judge": state.evaluator.identity if state.evaluator else "",
         "--threat": state.evaluator.threat if state.evaluator else "",
-        "unlearner's version": version("unlearner"),
+        "unlearner's version": __version__,
     }
