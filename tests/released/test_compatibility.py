@@ -16,7 +16,7 @@ from unlearner.report.results import Results
 FORMAT_1 = Path(__file__).with_name("format_1")
 FORMAT_2 = Path(__file__).with_name("format_2")
 FORMAT_3 = Path(__file__).with_name("format_3")
-"""A report of format 3, with the receipt and the ledger of its run."""
+"""A redacted report with its receipt and ledger. `name` has a report with a few of its facts."""
 each_format = pytest.mark.parametrize("sample", [FORMAT_1, FORMAT_2], ids=lambda path: path.name)
 
 
@@ -128,6 +128,13 @@ def test_the_signed_report_of_a_batch_opens_whole(tmp_path):
     assert not lost(FORMAT_3 / "report.json", report)
     write_report(report, tmp_path)
     assert "CASE-B" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_a_report_with_facts_opens_whole(tmp_path):
+    report = read_report(FORMAT_3 / "name")
+    assert not lost(FORMAT_3 / "name" / "report.json", report)
+    write_report(report, tmp_path)
+    assert report.findings.facts[0].word in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_a_ledger_of_format_2_still_has_its_probes_and_finds_its_requesters(tmp_path):
