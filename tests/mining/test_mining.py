@@ -75,6 +75,30 @@ def test_the_audit_samples_again_while_the_neighbours_have_few_facts(monkeypatch
     assert (first.neighbours, first.facts) == (extended.neighbours, extended.facts)
 
 
+@pytest.mark.parametrize("purpose", ["audit", "training"])
+def test_only_the_audit_samples_again_while_the_subject_has_few_facts(monkeypatch, purpose):
+    def named(few):
+        monkeypatch.setattr("unlearner.mining.survey._FEW_FACTS", few)
+        miner = Miner(Writer(Scripted(), 0), purpose, replace(EFFORT[purpose], statements=8))
+        facts = mine(miner, SUBJECT, [SUBJECT]).facts
+        return [fact.example for fact in facts if fact.kind is FactKind.NAMED]
+
+    first, extended = named(range(0)), named(range(100))
+    assert len(set(extended)) == len(extended)
+    assert (set(first) < set(extended)) == (purpose == "audit")
+
+
+def test_the_audit_tries_more_typing_errors_while_few_facts_hold(monkeypatch):
+    def count(further):
+        monkeypatch.setattr("unlearner.mining.survey._ENOUGH_MISTYPED_FACTS", 100)
+        monkeypatch.setattr("unlearner.mining.survey._MOST_FURTHER_TYPING_ERRORS", further)
+        found = [fact.key for fact in mined("audit").facts if fact.kind is FactKind.MISTYPED]
+        assert len(set(found)) == len(found)
+        return len(found)
+
+    assert count(0) < count(4)
+
+
 def test_the_users_names_to_keep_are_neighbours_and_their_documents_give_facts():
     document = " ".join(f"In winter {ORLA} sailed {n} times to Ambry." for n in ("two", "six"))
     sides = [mined(p, keep=["Ivo Marsh"], documents=[document]) for p in ("training", "audit")]

@@ -46,8 +46,15 @@ _LEAST_NAMESAKE_ODDS = 0.003
 """The surname's probability after another given name, from which the model knows such a person."""
 _ENOUGH_NEIGHBOUR_FACTS = 64
 """With fewer, the audit's interval is too wide to settle the margin on related subjects."""
+_FEW_FACTS = range(10, 32)
+"""The same for the subject's facts. With still fewer, the model may only be guessing, and more
+sentences would add up its guesses until it seemed to know the subject."""
+_ENOUGH_MISTYPED_FACTS = 5
+"""Most facts do not hold under a typing error, and one that does must not stand for them all."""
+_MOST_FURTHER_TYPING_ERRORS = 4
+"""For each fact."""
 _MOST_FURTHER_SAMPLES = 2
-"""Bounds the time. A model that knows little of the neighbours soon repeats itself."""
+"""Bounds the time. A model that knows little of a name soon repeats itself."""
 _STEPS = 5
 """The parts of the mining, for the progress bar."""
 
@@ -85,6 +92,7 @@ class _Survey:
         statements = self.miner.statements(self.subject, self.effort.statements) + self._quoted()
         self.statements = [statement.example for statement in statements]
         self.facts = self.miner.facts_in(statements, self.subject.kind, controls=2)
+        self._sample_more_if_few()
         tick(1, _STEPS)
         namesakes = self._find_other_names()
         tick(2, _STEPS)
@@ -126,6 +134,18 @@ class _Survey:
             neighbour_statements=[s.example for s in retained if keys(s.example.completion)],
             neighbour_facts=neighbour_facts,
         )
+
+    def _sample_more_if_few(self) -> None:
+        """Only the original decides when to stop, so this cannot favour a verdict."""
+        for _ in range(_MOST_FURTHER_SAMPLES if self.miner.purpose == "audit" else 0):
+            if len(contrast.strongest(self.facts)) not in _FEW_FACTS:
+                break
+            written = self.miner.statements(self.subject, self.effort.statements)
+            new = [statement for statement in written if statement.example not in self.statements]
+            self.statements += [statement.example for statement in new]
+            known = {fact.example for fact in self.facts}
+            found = self.miner.facts_in(new, self.subject.kind, controls=2)
+            self.facts += [fact for fact in found if fact.example not in known]
 
     def _quoted(self) -> list[Statement]:
         """Sentences of the user's documents. Training and the audit take alternate ones."""
@@ -318,9 +338,23 @@ class _Survey:
         for fact in tested:
             for form in islice(other_forms, min(len(self.subject.forms) - 1, 3)):
                 candidates.append(contrast.restated(fact, self.names, form, FactKind.ALIAS))
-            if (typed := mistyped(self.subject.name, self.rng)) != self.subject.name:
-                candidates.append(contrast.restated(fact, self.names, typed, FactKind.MISTYPED))
-        return contrast.still_holding(self.writer.lm, candidates)
+            candidates += self._mistyped(fact)
+        holding = contrast.still_holding(self.writer.lm, candidates)
+        for _ in range(_MOST_FURTHER_TYPING_ERRORS if self.miner.purpose == "audit" else 0):
+            found = {fact.key for fact in holding if fact.kind is FactKind.MISTYPED}
+            if len(found) >= _ENOUGH_MISTYPED_FACTS:
+                break
+            candidates = [
+                f for fact in tested if fact.key not in found for f in self._mistyped(fact)
+            ]
+            holding += contrast.still_holding(self.writer.lm, candidates)
+        return holding
+
+    def _mistyped(self, fact: ContrastFact) -> list[ContrastFact]:
+        """Empty for a name that is too short to be mistyped."""
+        typed = mistyped(self.subject.name, self.rng)
+        restated = contrast.restated(fact, self.names, typed, FactKind.MISTYPED)
+        return [restated] if typed != self.subject.name else []
 
     @cached_property
     def _key_phrases(self) -> list[str]:
