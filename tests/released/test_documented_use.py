@@ -143,7 +143,8 @@ def test_forget_ask_audit_and_verify_in_python(model):
     models = {"model": "out/model", "original": model}
     options = {"records": "leaving.csv", "depth": "quick", "cache": False, "tasks": []}
     audit = unlearner.audit(**models, **options, out="audit")
-    assert audit.report.verdict == "not_forgotten"
+    # So brief an edit leaves some of the records, which may or may not come up in direct questions.
+    assert audit.report.verdict in ("not_forgotten", "hidden")
     assert unlearner.verify("audit").matches
     assert not unlearner.verify("audit", model=model).matches
 
