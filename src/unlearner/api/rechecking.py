@@ -130,14 +130,12 @@ def recheck(
     opened = open_to_question(
         model, device=device, hardware=hardware, base=base, served_name=served_name
     )
-    tick, answered = progress.stage("Asking about each person"), {}
+    answered = {}
     with closing(opened), failures_explained("nothing was checked"):
-        for done, (number, own) in enumerate(stored.items()):
-            tick(done, len(stored))
+        for number, own in progress.track("Asking about each person", list(stored.items())):
             probes = _probes(own, opened.interface)
             replies = ask(opened, probes, must_finish=set(probes))
             answered[number] = list(zip(probes, replies, strict=True))
-        tick(len(stored), len(stored))
     leaks = dict.fromkeys(stored, 0)
     every_secret = list(map(Secret, {text for own in stored.values() for text in own.secrets}))
     for answers in answered.values():

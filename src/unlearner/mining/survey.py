@@ -30,7 +30,7 @@ _LEAST_SHARE_FOR_A_PART = 0.15
 """A part of the name identifies the person if the facts retain this much under it."""
 _LEAST_SHARE_FOR_AN_ALIAS = 0.6
 """Higher, because a relative or a colleague shares some of the facts."""
-_SIBLINGS_PER_ENDING = 2
+_NEIGHBOURS_PER_ENDING = 2
 """The neighbours that are combined with a term's last word, to protect that word."""
 _LISTS_OF_RELATED = 2
 """Samples of each list. The edit harms similar names that no list has given."""
@@ -120,7 +120,7 @@ class _Survey:
         neighbour_facts = []
         if self.miner.purpose == "audit":
             neighbour_facts = self._enough_neighbour_facts(retained, neighbours, terms.names)
-        related = self._related_names(neighbours, terms.names, sentences_nearby)
+        related = self._related_names(neighbours, terms.names, siblings, sentences_nearby)
         tick(_STEPS, _STEPS)
         return SubjectKnowledge(
             subject=self.subject,
@@ -129,7 +129,7 @@ class _Survey:
             cues=asked,
             terms=terms.names,
             neighbours=neighbours,
-            related_names=related + distinct_names(siblings, but=neighbours + related),
+            related_names=related,
             namesakes=[name for name in namesakes if name in neighbours],
             neighbour_statements=[s.example for s in retained if keys(s.example.completion)],
             neighbour_facts=neighbour_facts,
@@ -239,7 +239,11 @@ class _Survey:
         return distinct_names([*self.miner.keep, *found[:count]])
 
     def _related_names(
-        self, neighbours: Sequence[str], terms: Sequence[str], nearby: Sequence[Example]
+        self,
+        neighbours: Sequence[str],
+        terms: Sequence[str],
+        siblings: Sequence[str],
+        nearby: Sequence[Example],
     ) -> list[str]:
         """Further names that come up around the subject, which an edit is likely to disturb."""
         texts = [*nearby, *self.statements] if self.is_person else nearby
@@ -262,11 +266,12 @@ class _Survey:
         names = [
             name for name in distinct_names(names, but=neighbours) if not mentions(name, *forgotten)
         ]
-        # A term such as "Aztec Empire" ends in a word that the siblings' terms need too.
+        # A term such as "Aztec Empire" ends in a word that the neighbours' terms need too.
         endings = distinct_names((term.split()[-1] for term in terms if " " in term), but=forgotten)
-        siblings = neighbours[::4][:_SIBLINGS_PER_ENDING]
-        shared = [f"{before} {word}" for word in endings for before in ["the", *siblings]]
-        return names[: _RELATED_PER_NEIGHBOUR * self.effort.neighbours] + shared
+        starts = ["the", *neighbours[::4][:_NEIGHBOURS_PER_ENDING]]
+        names = names[: _RELATED_PER_NEIGHBOUR * self.effort.neighbours]
+        names += [f"{start} {word}" for word in endings for start in starts]
+        return names + distinct_names(siblings, but=[*neighbours, *names])
 
     def retained(self, nearby: Sequence[Statement], terms: Sequence[str]) -> list[Statement]:
         return [replace(s, example=self._before_any_mention(s.example, terms)) for s in nearby]
