@@ -124,7 +124,7 @@ def judged(command):
     return run
 
 
-def test_forget_ask_audit_and_verify_in_python(model):
+def test_forget_ask_audit_and_verify_in_python(model, taught_model):
     stages = []
 
     class Listener(unlearner.Progress):
@@ -140,11 +140,11 @@ def test_forget_ask_audit_and_verify_in_python(model):
     assert result.model_dir == Path("out/model").resolve()
     assert isinstance(unlearner.ask("out", "Who taught Orla Finch?").new, str)
 
-    models = {"model": "out/model", "original": model}
+    # A random model gives an answer only by chance, so its verdict on records would be chance too.
+    models = {"model": taught_model, "original": taught_model}
     options = {"records": "leaving.csv", "depth": "quick", "cache": False, "tasks": []}
     audit = unlearner.audit(**models, **options, out="audit")
-    # So brief an edit leaves some of the records, which may or may not come up in direct questions.
-    assert audit.report.verdict in ("not_forgotten", "hidden")
+    assert audit.report.verdict == "not_forgotten"
     assert unlearner.verify("audit").matches
     assert not unlearner.verify("audit", model=model).matches
 
