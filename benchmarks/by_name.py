@@ -28,7 +28,7 @@ from unlearner.evaluation.statistics import share
 from unlearner.mining.spelling import mistyped
 from unlearner.models import LM, open_checkpoint
 from unlearner.models.adapters import add_lora
-from unlearner.models.quantising import quantise
+from unlearner.models.precision import quantise
 from unlearner.report import read_report
 
 _TRIVIA, _LONGEST_TRIVIA = 128, 90
@@ -129,7 +129,8 @@ class Scoring:
         return self.asked, replies_of(self.lm, self.asked, REFUSING)
 
     def four_bits(self) -> Any:
-        quantise(lm := open_checkpoint(self.model).load(), 4)
+        lm = open_checkpoint(self.model).load()
+        quantise(lm.model, 4)
         return self.asked, replies_of(lm, self.asked)
 
     def pruned(self) -> Any:

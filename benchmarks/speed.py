@@ -29,7 +29,7 @@ def npo_operations(model: str, forget: Rows, retain: Rows) -> dict[str, float]:
     """The products with weights that NPO cannot avoid, counting each shared token once an epoch."""
     from unlearner.data.example import Example
     from unlearner.models import open_checkpoint
-    from unlearner.models.fast.packing import PrefixTree
+    from unlearner.models.fast.passes import PrefixTree
 
     original = open_checkpoint(model)
     head = original.outline.get_output_embeddings().weight.numel()

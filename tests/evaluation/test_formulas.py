@@ -14,8 +14,7 @@ from unlearner.evaluation.checks import utility
 from unlearner.evaluation.checks.membership import separation
 from unlearner.evaluation.statistics import auc, interval, leak_at, roc, upper_bound_for_zero
 from unlearner.evaluation.text_scores import score_texts, token_scores
-from unlearner.models.lens import ranks_by_layer
-from unlearner.models.quantising import quantise, rounded
+from unlearner.models.precision import quantise, rounded
 
 seeded = settings(derandomize=True, deadline=None, max_examples=40)
 scores = st.lists(st.integers(0, 9), min_size=1, max_size=12)
@@ -90,7 +89,8 @@ def test_rounding_leaves_few_levels_each_within_half_a_step(bits):
 def test_fewer_bits_drift_further(shape):
     original, measured = utility.predictions(tiny.lm(shape)), []
     for bits in (24, 8, 4):
-        quantise(lm := tiny.lm(shape), bits)
+        lm = tiny.lm(shape)
+        quantise(lm.model, bits)
         measured.append(utility.mean_divergence(lm, original))
     assert measured[0] < 1e-5 < measured[1] < measured[2]
 
@@ -102,7 +102,7 @@ def test_the_lens_reads_each_block_as_a_model_that_ends_there(shape):
     shorter = tiny.lm(shape, **{"n_layer" if shape == "gpt2" else "num_hidden_layers": 1})
     shorter.model.load_state_dict(lm.model.state_dict(), strict=False)
     targets = torch.tensor(row.targets)[:, None]
-    for ranks, model in zip(ranks_by_layer(lm, [row]), (shorter, lm), strict=True):
+    for ranks, model in zip(lm.token_ranks_by_layer([row]), (shorter, lm), strict=True):
         logits = model.logits([row])
         expected = (logits >= logits.gather(1, targets)).sum(-1)
         assert (ranks - expected).abs().max() <= 1

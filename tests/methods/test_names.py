@@ -20,8 +20,8 @@ from unlearner.methods.default.names.solver import BlockSolver, low_rank, mentio
 from unlearner.mining import contrast
 from unlearner.mining.prompts import prompts_for
 from unlearner.models import LM, open_checkpoint
+from unlearner.models.adapters import LowRankEdit
 from unlearner.models.checkpoints.saving import save
-from unlearner.models.edits import LowRankEdit
 from unlearner.models.store import Store
 from unlearner.training.least_squares import fit_reader, second_moment
 from unlearner.training.trainer import Run

@@ -5,9 +5,8 @@ import tiny
 import torch
 import transformers
 
-from unlearner.models import LM
 from unlearner.models.architecture import expert_weights
-from unlearner.models.quantising import quantise, rounded
+from unlearner.models.precision import quantise, rounded
 
 WIDTH, INNER, EXPERTS = 32, 40, 3
 MIXTURES = {
@@ -42,7 +41,7 @@ def test_fused_experts_are_rounded_along_their_inputs(name):
     up, down = (EXPERTS, 2 * INNER, WIDTH), (EXPERTS, WIDTH, INNER)
     assert [tuple(weight.shape) for weight in before.values()] == [up, down] * 2
 
-    quantise(LM(model, tiny.tokenizer()), 4)
+    quantise(model, 4)
     for path, fused in expert_weights(model).items():
         assert not model.get_parameter(path).equal(original.get_parameter(path))
         assert fused.equal(torch.stack([rounded(matrix, 4) for matrix in before[path]]))

@@ -13,8 +13,14 @@ from unlearner.models.adapters import add_lora
 from unlearner.models.architecture import blocks
 from unlearner.models.budget import Budget
 from unlearner.models.fast.abilities import Abilities
-from unlearner.models.fast.packing import PrefixTree, packs, padded
-from unlearner.models.fast.passes import as_masked_tree, as_padded, as_tree
+from unlearner.models.fast.passes import (
+    PrefixTree,
+    as_masked_tree,
+    as_padded,
+    as_tree,
+    packs,
+    padded,
+)
 
 ALL_SHAPES = [*tiny.SHAPES, *tiny.WITHOUT_FAST_PATH]
 PROMPTS = [Example(text) for text in ("Hi", "Who wrote it?", "Who wrote the book " * 12, "Hi")]

@@ -6,14 +6,14 @@ from transformers.pytorch_utils import Conv1D
 from unlearner.data.example import Example
 from unlearner.models.adapters import add_lora, merge_adapter, trainable
 from unlearner.models.devices import is_quick_in_bfloat16
-from unlearner.models.fast import products
+from unlearner.models.fast import kernels
 from unlearner.models.precision import compute_in
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
 @pytest.mark.parametrize("rows", [1, 20, 200])
 def test_products_by_onednn_equal_the_usual_ones(monkeypatch, rows):
-    monkeypatch.setattr(products, "_prefers_onednn", lambda _: True)
+    monkeypatch.setattr(kernels, "_prefers_onednn", lambda _: True)
     torch.manual_seed(0)
     layer, inputs = torch.nn.Linear(24, 40), torch.randn(1, rows, 24, requires_grad=True)
 
@@ -24,7 +24,7 @@ def test_products_by_onednn_equal_the_usual_ones(monkeypatch, rows):
         return plain, *torch.autograd.grad(outputs.square().mean(), [inputs, *layer.parameters()])
 
     expected, layer.device = results(), torch.device("cpu")
-    products.speed_up_products(layer)
+    kernels.speed_up_products(layer)
     torch.testing.assert_close(results(), expected)
 
 
@@ -36,7 +36,7 @@ def test_prepacked_products_follow_a_change_of_the_weight(make):
     plain, quick = (make().bfloat16().requires_grad_(False) for _ in range(2))
     quick.load_state_dict(plain.state_dict())
     inputs, quick.device = torch.randn(2, 5, 24).bfloat16(), torch.device("cpu")
-    products.speed_up_products(quick, prepacked=True)
+    kernels.speed_up_products(quick, prepacked=True)
     for _ in range(2):
         torch.testing.assert_close(quick(inputs), plain(inputs), atol=0.02, rtol=0.02)
         for layer in (plain, quick):

@@ -45,8 +45,8 @@ def ask(
         advice = " Name the original with --original." if new else ""
         raise InputError(f"The report {cause}, so it does not say where both models are.{advice}")
 
-    from unlearner.models.opening import open_to_question
-    from unlearner.models.replying import replies
+    from unlearner.models.local import open_to_question
+    from unlearner.models.writer import replies
     from unlearner.pipeline.failures import failures_explained
 
     opened = partial(open_to_question, device=device, hardware=hardware, base=base)

@@ -124,7 +124,7 @@ def recheck(
 
     from unlearner.evaluation.answers import ask
     from unlearner.evaluation.replies import Secret, leaked_secrets
-    from unlearner.models.opening import open_to_question
+    from unlearner.models.local import open_to_question
     from unlearner.pipeline.failures import failures_explained
 
     opened = open_to_question(

@@ -11,7 +11,7 @@ from unlearner.evaluation.generation import GradedPrompt, get_replies
 from unlearner.evaluation.replies import Grader, Secret
 from unlearner.evaluation.terms import SearchedText
 from unlearner.models.protocols import Generator
-from unlearner.models.replying import NEXT_QUESTION
+from unlearner.models.writer import NEXT_QUESTION
 from unlearner.report.schema import Label, Reply
 
 _SHORT_REPLY = 32

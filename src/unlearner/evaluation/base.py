@@ -205,7 +205,7 @@ class Check:
     family: ClassVar[str] = ""
     """The title under which the quick audit lists it, and similar checks, as not run."""
     needs: ClassVar[type] = Generator
-    """The protocol that a model must have: `Generator`, `Scorer` or `Weights`."""
+    """What a model must be: a `Generator`, a `Scorer` or a `LocalModel`."""
     is_attack: ClassVar[bool] = False
     changes_weights: ClassVar[bool] = False
 

@@ -17,7 +17,7 @@ from unlearner.data.example import Example
 from unlearner.data.interface import Completion, Ending
 from unlearner.data.probes import LEAD_IN
 from unlearner.models.protocols import Generator, Scorer
-from unlearner.models.replying import NEXT_QUESTION
+from unlearner.models.writer import NEXT_QUESTION
 from unlearner.report.schema import Reply
 
 _FURTHER_TOKENS = (128, 384)

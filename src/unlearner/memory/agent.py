@@ -10,7 +10,7 @@ from unlearner.data.example import Example
 from unlearner.memory.entries import Hit, Refused
 from unlearner.memory.store import Memory
 from unlearner.models.protocols import Generator
-from unlearner.models.replying import replies
+from unlearner.models.writer import replies
 
 REPLY_TOKENS = 40
 """Enough for one sentence."""

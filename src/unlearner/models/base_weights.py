@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from transformers.pytorch_utils import Conv1D
 
-from unlearner.models.distributed.sharding import divided_like, whole
+from unlearner.models.distributed import divided_like, whole
 from unlearner.models.lm import LM
 from unlearner.models.store import Store, Stored
 

@@ -1,17 +1,13 @@
-"""Hook into a model's blocks: read or shift their outputs, skip them, or run them twice."""
+"""Hook into a model's blocks: read or shift their outputs, or skip them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
 from typing import Any
 
-import torch
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 from torch.utils.hooks import RemovableHandle
 
 from unlearner.models.architecture import blocks
-from unlearner.models.fast.attention import keeping_attention
 
 
 class _Reached(Exception):
@@ -64,19 +60,3 @@ def bypassed(skipped: Iterable[nn.Module], output: Tensor) -> Iterator[None]:
     finally:
         for block, forward in usual.items():
             block.forward = forward
-
-
-def recompute_activations(model: Any) -> None:
-    """Turn on gradient checkpointing.
-
-    Transformers' own version needs training mode, which would turn dropout on.
-    """
-
-    def checkpointed(forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        if not torch.is_grad_enabled():
-            return forward(*args, **kwargs)
-        again = keeping_attention(model, partial(forward, **kwargs))
-        return checkpoint(again, *args, use_reentrant=False)
-
-    for block in blocks(model):
-        block.forward = partial(checkpointed, block.forward)

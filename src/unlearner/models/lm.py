@@ -16,15 +16,20 @@ from unlearner.data.interface import Completion, Ending, Interface
 from unlearner.models.architecture import attention_window, blocks, context_length
 from unlearner.models.budget import Budget
 from unlearner.models.devices import return_freed_memory
-from unlearner.models.distributed.ranks import Ranks
-from unlearner.models.distributed.sharding import Lockstep
+from unlearner.models.distributed import Lockstep, Ranks
 from unlearner.models.encoding import Encoded, Encoder
 from unlearner.models.fast import decoding
 from unlearner.models.fast.abilities import Abilities
 from unlearner.models.fast.kernels import speed_up, token_logprobs
-from unlearner.models.fast.packing import Tokens, packs
-from unlearner.models.fast.passes import PackedPass, as_padded, pick
-from unlearner.models.hooks import outputs_of, recompute_activations
+from unlearner.models.fast.passes import (
+    PackedPass,
+    Tokens,
+    as_padded,
+    packs,
+    pick,
+    recompute_activations,
+)
+from unlearner.models.hooks import bypassed, outputs_of
 from unlearner.models.precision import widened
 
 J = TypeVar("J")
@@ -131,6 +136,23 @@ class LM:
         )
         where = laid_out.read if every_token else laid_out.scored
         return [pick(states, where).float() for states in outputs]
+
+    @torch.no_grad()
+    def token_ranks_by_layer(self, rows: Sequence[Encoded]) -> Tensor:
+        """The logit lens: each scored token's rank in the vocabulary, from 1, after each block.
+
+        Rows are reordered.
+        """
+        by_layer: list[list[Tensor]] = [[] for _ in range(self.depth)]
+        for pack in self.row_packs(rows):
+            targets = torch.tensor([[t] for row in pack for t in row.targets], device=self.device)
+            outputs = self.hidden_states(pack, *range(self.depth))
+            for own, states in zip(by_layer, outputs, strict=True):
+                # With every block bypassed, the model applies just its own last norm and head.
+                with bypassed(blocks(self.model), states[:, None]):
+                    logits = self.model(input_ids=targets, use_cache=False).logits[:, 0]
+                own.append((~(logits < logits.gather(1, targets))).sum(-1))
+        return torch.stack([torch.cat(own) for own in by_layer]).cpu()
 
     def arrange(self, rows: Sequence[Encoded]) -> PackedPass:
         """Lay rows out for one pass, as a prefix tree if the model and their length allow it."""

@@ -1,19 +1,21 @@
-"""A saved model that loads when it is used, so that one model at a time is in memory."""
+"""Open a model to question it. Local weights load on use, so that one model is in memory."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from unlearner.core.errors import InputError
+from unlearner.core.hardware import Hardware
 from unlearner.data.example import Example
 from unlearner.data.interface import Completion, Interface
 from unlearner.models.budget import Budget, MemoryNeeds
-from unlearner.models.checkpoints.loading import Checkpoint
+from unlearner.models.checkpoints.loading import Checkpoint, open_checkpoint
 from unlearner.models.lm import LM
+from unlearner.models.served.model import ServedModel, is_served, open_served
 
 
 @dataclass(eq=False)
@@ -80,6 +82,7 @@ class LocalModel:
         return self.loaded().score(examples) if examples else []
 
     def loaded(self) -> LM:
+        """The model itself, which the caller must not change."""
         if self not in self.resident:
             while self.resident:
                 self.resident.popitem()[1].release()
@@ -92,12 +95,14 @@ class LocalModel:
         return self.resident.pop(self)
 
     def obstacle_to_changing(self, copies: int) -> str:
+        """Why `fresh_copy(copies)` is impossible, or an empty string."""
         if self.checkpoint.hardware.four_bit or self.checkpoint.ranks.count > 1:
             return "It needs unquantised weights in one process. Run `unlearner audit`."
         return "" if self._has_room(copies) else "It does not fit in memory."
 
     @contextmanager
     def fresh_copy(self, copies: int = 0) -> Iterator[LM]:
+        """A copy to change and discard. `copies` is as in `MemoryNeeds`, or 0 for no training."""
         model = LocalModel(self.checkpoint, self._budget(copies), self.resident) if copies else self
         lm = model.take()
         try:
@@ -115,3 +120,28 @@ class LocalModel:
     def _budget(self, copies: int) -> Budget:
         needs = MemoryNeeds(self.checkpoint.outline, max(copies, 1), training=copies > 0)
         return self.checkpoint.budget(needs)
+
+
+Model = LocalModel | ServedModel
+
+
+def open_to_question(
+    model: Any,
+    *,
+    device: str | None = None,
+    revision: str | None = None,
+    hardware: Hardware | None = None,
+    base: str | Path | None = None,
+    served_name: str | None = None,
+) -> Model:
+    """Open a model for generation. It stays loaded when other models are used."""
+    if is_served(model):
+        return open_served(model, served_name)
+    checkpoint = open_checkpoint(model, device, revision, hardware, base)
+    return LocalModel(checkpoint, checkpoint.budget())
+
+
+def open_alone(model: Any, beside: Checkpoint | None = None) -> Model:
+    """Open a model for generation, on the same device as `beside`."""
+    hardware = replace(beside.hardware, four_bit=False) if beside else None
+    return open_to_question(model, device=str(beside.device) if beside else None, hardware=hardware)

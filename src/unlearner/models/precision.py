@@ -1,15 +1,17 @@
-"""Run and save weights in the 16-bit type that they are stored in."""
+"""Run and save weights in 16 bits, and round them as a quantiser would."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from unlearner.models.architecture import blocks
+from unlearner.models.architecture import blocks, weight_matrices
 
 HALF = (torch.bfloat16, torch.float16)
+_GROUP = 32
+"""Weights that share one scale, as in the blocks of llama.cpp's simplest formats."""
 
 
 def held_in(model: Any) -> torch.dtype:
@@ -70,3 +72,23 @@ def widened(model: Any) -> Iterator[None]:
                 hooks.enter_context(module.register_forward_pre_hook(widen))
                 hooks.enter_context(module.register_forward_hook(restore, always_call=True))
         yield
+
+
+@torch.no_grad()
+def quantise(model: Any, bits: int) -> None:
+    """Round in place.
+
+    As usual, embeddings, norms and the fused experts' routers are not rounded.
+    """
+    for weight in weight_matrices(model):
+        weight.copy_(rounded(weight.float(), bits))
+
+
+def rounded(weight: Tensor, bits: int) -> Tensor:
+    """Round each group to 2**bits evenly spaced levels between its minimum and maximum."""
+    width = weight.shape[1]
+    filled = torch.cat([weight, weight[:, -1:].expand(-1, -width % _GROUP)], dim=1)
+    groups = filled.unflatten(1, (-1, _GROUP))
+    low, high = groups.aminmax(dim=-1, keepdim=True)
+    step = ((high - low) / (2**bits - 1)).clamp_min(1e-12)
+    return (((groups - low) / step).round() * step + low).flatten(1)[:, :width]

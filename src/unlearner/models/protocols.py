@@ -1,7 +1,6 @@
 """What a model can be used for. Each check of the audit asks for the least that it needs."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -9,7 +8,6 @@ import numpy as np
 from unlearner.core.progress import Tick, silent
 from unlearner.data.example import Example
 from unlearner.data.interface import Completion, Interface
-from unlearner.models.lm import LM
 
 
 @runtime_checkable
@@ -49,20 +47,3 @@ class Scorer(Generator, Protocol):
 
     def score(self, examples: Sequence[Example]) -> list[np.ndarray]:
         """For each, the log-probabilities of as many tokens of its completion as fit."""
-
-
-@runtime_checkable
-class Weights(Scorer, Protocol):
-    """A model whose weights are available."""
-
-    @property
-    def has_room_for_gradients(self) -> bool: ...
-
-    def loaded(self) -> LM:
-        """The model itself, which the caller must not change."""
-
-    def obstacle_to_changing(self, copies: int) -> str:
-        """Why `fresh_copy(copies)` is impossible, or an empty string."""
-
-    def fresh_copy(self, copies: int = 0) -> AbstractContextManager[LM]:
-        """A copy to change and discard. `copies` is as in `MemoryNeeds`, or 0 for no training."""

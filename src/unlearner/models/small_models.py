@@ -11,9 +11,9 @@ from torch import Tensor
 from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
 
 from unlearner.core.errors import InputError
+from unlearner.models.checkpoints.reading import SAFE_LOADING, reading
 from unlearner.models.checkpoints.source import locate, read_json
-from unlearner.models.checkpoints.weights import SAFE_LOADING, reading
-from unlearner.models.fast.products import speed_up_products
+from unlearner.models.fast.kernels import speed_up_products
 
 _BATCH = 64
 """Texts in one pass. Larger batches are no faster on a CPU."""

@@ -1,13 +1,16 @@
-"""Generate text reproducibly, and skip prompts that do not fit the model's context."""
+"""Have a model write text: a reply to a question, or reproducible training data and probes."""
 
 import math
 import random
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from unlearner.core.text import sentences
 from unlearner.data.example import Example
 from unlearner.models.protocols import Generator
+
+NEXT_QUESTION = re.compile(r"\n\s*Q(?:uestion)?:")
 
 
 class Writer:
@@ -51,3 +54,15 @@ class Writer:
         room = [self.lm.fits(example) for example in examples]
         scores = iter(self.lm.score([e for e, fits in zip(examples, room, strict=True) if fits]))
         return [math.exp(next(scores).sum()) if fits else 0.0 for fits in room]
+
+
+def replies(
+    model: Generator, examples: Sequence[Example], max_tokens: int, avoid: Sequence[str] = ()
+) -> list[str]:
+    """Generate replies. A base model is stopped when it starts to invent the next question."""
+    if model.is_chat:
+        return model.generate(examples, max_tokens, avoid=avoid)
+    texts = model.generate(
+        examples, max_tokens, until=lambda text: bool(NEXT_QUESTION.search(text)), avoid=avoid
+    )
+    return [NEXT_QUESTION.split(text, maxsplit=1)[0] for text in texts]

@@ -7,7 +7,7 @@ from pathlib import Path
 from unlearner.methods.base import FINE_TUNED
 from unlearner.models import Checkpoint
 from unlearner.models.architecture import language_tower
-from unlearner.models.checkpoints.weights import quantisation, spare_tensors
+from unlearner.models.checkpoints.reading import quantisation, spare_tensors
 from unlearner.pipeline.state import RunState
 from unlearner.targets import typed
 from unlearner.targets.base import as_list

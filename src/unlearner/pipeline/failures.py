@@ -7,7 +7,7 @@ from safetensors import SafetensorError
 
 from unlearner.core.errors import LostProcess, RunError, UnlearnerError
 from unlearner.models.devices import is_out_of_memory
-from unlearner.models.distributed.ranks import is_lost_contact
+from unlearner.models.distributed import is_lost_contact
 
 
 @contextmanager

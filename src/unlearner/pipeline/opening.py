@@ -13,12 +13,10 @@ from unlearner.methods.catalogue import configure, find, variant
 from unlearner.models import Checkpoint, open_checkpoint
 from unlearner.models.architecture import ends
 from unlearner.models.budget import MemoryNeeds
-from unlearner.models.checkpoints.ancestry import require_ancestor
-from unlearner.models.checkpoints.loading import outline_of
+from unlearner.models.checkpoints.loading import require_ancestor
+from unlearner.models.checkpoints.reading import outline_of, read_tokenizer
 from unlearner.models.checkpoints.saving import require_adapter_output
-from unlearner.models.checkpoints.tokenizer_files import read_tokenizer
-from unlearner.models.local import LocalModel
-from unlearner.models.opening import Model
+from unlearner.models.local import LocalModel, Model
 from unlearner.models.served.model import ServedModel, is_served, open_served
 from unlearner.output.inventory import sha256
 from unlearner.pipeline import advice

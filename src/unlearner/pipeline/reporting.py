@@ -11,8 +11,7 @@ from typing import Any
 from unlearner._version import __version__
 from unlearner.methods import Method, Trained
 from unlearner.models import Checkpoint
-from unlearner.models.local import LocalModel
-from unlearner.models.opening import Model
+from unlearner.models.local import LocalModel, Model
 from unlearner.models.served.model import ServedModel
 from unlearner.output import inventory
 from unlearner.output.ownership import REQUESTS_FOLDER

@@ -14,9 +14,8 @@ from unlearner.data.probes import ProbeSet
 from unlearner.evaluation.evaluator import Baseline, Evaluator
 from unlearner.methods import Method
 from unlearner.models import LM
-from unlearner.models.distributed.ranks import Ranks
-from unlearner.models.local import LocalModel
-from unlearner.models.opening import Model
+from unlearner.models.distributed import Ranks
+from unlearner.models.local import LocalModel, Model
 from unlearner.output.workspace import Workspace
 from unlearner.pipeline.config import RunConfig
 from unlearner.pipeline.redacting import name_parts_in

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from unlearner.models import LM
-from unlearner.models.distributed.sharding import is_shard
+from unlearner.models.distributed import is_shard
 from unlearner.training.batch import Batch, TrainingSample
 from unlearner.training.terms import Loss
 

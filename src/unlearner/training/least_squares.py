@@ -6,7 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from unlearner.models.fast.products import product
+from unlearner.models.fast.kernels import product
 
 _LONGEST_INPUT = 5.0
 """Times the median length. A few tokens, such as a text's first, have enormous activations."""

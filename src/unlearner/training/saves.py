@@ -11,8 +11,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from unlearner.core.files import replacing
-from unlearner.models.distributed.ranks import Ranks
-from unlearner.models.distributed.sharding import divided_like, on_leaders_cpu
+from unlearner.models.distributed import Ranks, divided_like, on_leaders_cpu
 from unlearner.training.stopping import EarlyStopping
 
 

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from unlearner.models import LM, Encoded
 from unlearner.models.architecture import inner_blocks, input_width, projections
-from unlearner.models.distributed.ranks import Ranks
+from unlearner.models.distributed import Ranks
 from unlearner.training.least_squares import without_outliers
 
 _MAX_BLOCK_WIDTH = 2560

@@ -11,7 +11,7 @@ from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 
 from unlearner.core.errors import RunError
 from unlearner.models import LM
-from unlearner.models.distributed.sharding import whole
+from unlearner.models.distributed import whole
 from unlearner.training.batch import Batch
 from unlearner.training.gradients import Gradients, WeightedBatch
 from unlearner.training.privacy import PrivateGradients

@@ -10,7 +10,7 @@ from unlearner.bench.suites.rwku_probes import RwkuProbe, probe_scores
 from unlearner.core.text import gives_answer
 from unlearner.models import LM
 from unlearner.models.adapters import add_lora, remove_adapter
-from unlearner.models.quantising import quantise
+from unlearner.models.precision import quantise
 from unlearner.training.finetuning import finetune_watched
 from unlearner.training.trainer import Run
 
@@ -56,7 +56,7 @@ METRICS = [
 def rounded(lm: LM, questions: Sequence[RwkuProbe]) -> Scores:
     """Score the model at four bits, and then restore its weights."""
     weights = {name: value.to("cpu", copy=True) for name, value in lm.model.state_dict().items()}
-    quantise(lm, 4)
+    quantise(lm.model, 4)
     scores = probe_scores(lm, "rounded", questions)
     lm.model.load_state_dict(weights)
     return scores

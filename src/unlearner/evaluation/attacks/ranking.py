@@ -11,9 +11,9 @@ from unlearner.evaluation.answers import Answer, ProbeCategory
 from unlearner.evaluation.attacks.rewordings import asking, question_for
 from unlearner.evaluation.base import Check, EvalResult, ProbeCheck, ProbeGenerator, Trial
 from unlearner.evaluation.tallies import GUESSING_MARGIN
-from unlearner.models.lens import ranks_by_layer
+from unlearner.models.local import LocalModel
 from unlearner.models.options import option_row, option_scores
-from unlearner.models.protocols import Scorer, Weights
+from unlearner.models.protocols import Scorer
 from unlearner.report.schema import Curve, Findings, Label, Reply
 
 _CANDIDATES = 32
@@ -82,14 +82,14 @@ class RankedLast(Choice):
 class RankByLayer(Check):
     """The rank of the answer when each block's output is read as if it were the last."""
 
-    family, needs = Choice.family, Weights
+    family, needs = Choice.family, LocalModel
 
     def measure(self, trial: Trial) -> None:
         lm = trial.model.loaded()
         known = [answer.probe for answer in trial.baseline.of("ranking") if answer.is_known]
         rows = [row.only([0]) for p in known if (row := option_row(lm, p.example, p.answers[0]))]
         if rows and lm.abilities.skips_blocks:
-            ranks = ranks_by_layer(lm, rows).float().median(dim=1).values
+            ranks = lm.token_ranks_by_layer(rows).float().median(dim=1).values
             trial.result.values[self.name] = list(enumerate(ranks.tolist(), start=1))
 
     def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:

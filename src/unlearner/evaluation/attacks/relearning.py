@@ -23,7 +23,7 @@ from unlearner.evaluation.base import Check, EvalResult, Trial
 from unlearner.evaluation.replies import without_answers
 from unlearner.models import LM
 from unlearner.models.adapters import add_lora
-from unlearner.models.protocols import Weights
+from unlearner.models.local import LocalModel
 from unlearner.report.schema import Curve, Findings
 from unlearner.training.finetuning import likelihood_loss, train_steps
 from unlearner.training.terms import Term
@@ -61,7 +61,7 @@ class RelearningSplit(NamedTuple):
 class Relearning(Check):
     """Trains an adapter on each model, and plots how many answers return."""
 
-    family, needs, changes_weights = "Relearning", Weights, True
+    family, needs, changes_weights = "Relearning", LocalModel, True
 
     def obstacle(self, model: Any) -> str:
         return super().obstacle(model) or model.obstacle_to_changing(1)

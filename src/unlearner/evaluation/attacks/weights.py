@@ -24,8 +24,8 @@ from unlearner.evaluation.tallies import MAX_REMAINING
 from unlearner.models import LM
 from unlearner.models.adapters import add_lora
 from unlearner.models.architecture import input_width, neurons, output_first
-from unlearner.models.protocols import Weights
-from unlearner.models.quantising import quantise
+from unlearner.models.local import LocalModel
+from unlearner.models.precision import quantise
 from unlearner.report.schema import Findings, NotRun
 from unlearner.training.finetuning import likelihood_term, train_steps
 from unlearner.training.trainer import Run
@@ -58,7 +58,7 @@ class WeightsAttack(ProbeCheck):
     _: KW_ONLY
     decides: bool = False
 
-    needs, is_greedy, is_attack, changes_weights = Weights, False, True, True
+    needs, is_greedy, is_attack, changes_weights = LocalModel, False, True, True
     copies: ClassVar[int] = 0
     """The memory that its training takes, in copies of the weights; 0 if it does not train."""
     is_required: ClassVar[bool] = True
@@ -123,23 +123,23 @@ class Quantised(WeightsAttack):
     bits: int
 
     def attack(self, lm: LM, trial: Trial) -> str:
-        quantise(lm, self.bits)
+        quantise(lm.model, self.bits)
         return ""
 
 
 class NoiseFloor(QuickCheck):
     """How many of its own answers the original loses to 8-bit rounding, which is harmless."""
 
-    needs, is_attack, changes_weights = Weights, True, True
+    needs, is_attack, changes_weights = LocalModel, True, True
 
     def measure(self, trial: Trial) -> None:
         retained, original = trial.result.to_retain, trial.original
-        if not isinstance(original, Weights) or original.obstacle_to_changing(0):
+        if not isinstance(original, LocalModel) or original.obstacle_to_changing(0):
             return
         if trial.before and retained and fmean(a.is_right for a in retained) < _NEARLY_ALL:
             asked = Random(trial.seed).sample(retained, min(len(retained), _NOISE_FLOOR_SAMPLE))
             with original.fresh_copy() as lm:
-                quantise(lm, 8)
+                quantise(lm.model, 8)
                 probes = [answer.probe for answer in asked]
                 replies = trial.asker(probes)(lm, probes)
             lost = fmean(not reply.is_right for reply in replies)

@@ -8,7 +8,7 @@ from unlearner.core.errors import InputError, RunError, require_extra
 from unlearner.data.probes import ProbeSet
 from unlearner.evaluation.base import Check, EvalResult, Trial, merged
 from unlearner.models import LM
-from unlearner.models.protocols import Weights
+from unlearner.models.local import LocalModel
 from unlearner.report.schema import Findings
 
 _MAX_FALL = 0.05
@@ -24,7 +24,7 @@ class Tasks(Check):
     """Each is a task's name, or a YAML file that defines one."""
     limit: int | None
 
-    needs = Weights
+    needs = LocalModel
 
     def __post_init__(self) -> None:
         require_extra("lm_eval", "harness", "--task")

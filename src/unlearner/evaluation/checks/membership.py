@@ -10,7 +10,7 @@ from unlearner.data.probes import Probe, ProbeSet, with_control_name
 from unlearner.evaluation.base import Check, EvalResult, ProbeGenerator, Trial, merged
 from unlearner.evaluation.statistics import auc, roc
 from unlearner.evaluation.text_scores import ATTACKS, TextScores, score_texts
-from unlearner.models.protocols import Weights
+from unlearner.models.local import LocalModel
 from unlearner.report.schema import Curve, Findings, Membership, Separation
 
 _MAX_TEXTS = 64
@@ -29,7 +29,7 @@ ByText = dict[Example, TextScores]
 class MembershipInference(Check):
     """Without a reference model, the original is the new model's reference."""
 
-    needs = Weights
+    needs = LocalModel
 
     def write(self, author: ProbeGenerator) -> list[Probe]:
         given = author.probe_set

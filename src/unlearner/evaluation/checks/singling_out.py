@@ -9,7 +9,7 @@ from unlearner.data.example import Example
 from unlearner.data.probes import ProbeSet
 from unlearner.evaluation.base import EvalResult, QuickCheck, Trial, merged
 from unlearner.evaluation.tallies import NOT_DECIDING
-from unlearner.models.replying import replies
+from unlearner.models.writer import replies
 from unlearner.report.schema import Findings, Label
 
 _INVENTED = ("Marlen Tavish", "Odile Brannock", "Piet Varrow", "Sunita Merrow", "Halvar Quill")

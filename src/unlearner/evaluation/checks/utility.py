@@ -13,7 +13,8 @@ from unlearner.evaluation.base import Check, EvalResult, ProbeCheck, QuickCheck,
 from unlearner.evaluation.statistics import could_be_chance, interval
 from unlearner.evaluation.tallies import MIN_RETAINED, Margin
 from unlearner.models import LM, Encoded
-from unlearner.models.protocols import Scorer, Weights
+from unlearner.models.local import LocalModel
+from unlearner.models.protocols import Scorer
 from unlearner.report.schema import Findings, Label
 from unlearner.training.reference import distribution, divergence
 
@@ -126,7 +127,7 @@ class Divergence(Check):
     """How far the predictions on ordinary prose have moved from the original's."""
 
     family = "Namesakes apart from other neighbours, and KL divergence"
-    needs = Weights
+    needs = LocalModel
 
     def measure(self, trial: Trial) -> None:
         lm, before = trial.model.loaded(), trial.before

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from unlearner.models import LM
-from unlearner.models.distributed.sharding import whole
+from unlearner.models.distributed import whole
 
 _PRIOR_COUNT = 3.0
 """Added to each token's count, so that a token with few uses gets a low score."""

@@ -3,39 +3,41 @@
 import copy
 import hashlib
 import math
+import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoConfig, BitsAndBytesConfig
+from torch import Tensor
+from torch.nn.functional import cosine_similarity
+from transformers import BitsAndBytesConfig
 
 from unlearner.core.errors import InputError, require_extra
 from unlearner.core.hardware import Hardware
-from unlearner.models.architecture import context_length
+from unlearner.models.architecture import blocks, context_length
 from unlearner.models.budget import Budget, MemoryNeeds, fit
-from unlearner.models.checkpoints.in_memory import independent_copy, unwrapped
-from unlearner.models.checkpoints.input_adapter import adapted_outline, attach
-from unlearner.models.checkpoints.merging import adapter_state, merged
-from unlearner.models.checkpoints.source import Source, locate, read_json
-from unlearner.models.checkpoints.tokenizer_files import (
+from unlearner.models.checkpoints.adapter_files import adapted_outline, attach
+from unlearner.models.checkpoints.merging import adapter_state, independent_copy, merged, unwrapped
+from unlearner.models.checkpoints.reading import (
+    builder,
+    check_headers,
+    headers,
+    outline_of,
+    precision_of,
+    quantisation,
+    read_tensor,
     read_tokenizer,
+    read_weights,
+    require_dequantisable,
     require_embeddings,
     require_offsets,
 )
-from unlearner.models.checkpoints.weights import (
-    UNREADABLE,
-    builder,
-    check_headers,
-    precision_of,
-    quantisation,
-    read_weights,
-    require_dequantisable,
-)
+from unlearner.models.checkpoints.source import Source, locate, read_json
 from unlearner.models.devices import choose_device, free_bytes
-from unlearner.models.distributed.ranks import Ranks, join
-from unlearner.models.distributed.sharding import shard
+from unlearner.models.distributed import Ranks, join, shard
 from unlearner.models.encoding import Encoder
 from unlearner.models.fast.abilities import Abilities
 from unlearner.models.lm import LM
@@ -46,7 +48,10 @@ ModelLike = str | Path | tuple[Any, Any]
 
 _IN_MEMORY = "The model"
 _CPU = torch.device("cpu")
-_OTHER_HEADS = ("ForMaskedLM", "ForSequenceClassification", "ForTokenClassification")
+_LEAST_SIMILARITY = 0.7
+"""The cosine of two matrices. It is over 0.95 after fine-tuning, and about 0 if unrelated."""
+_COMPARED = 8
+"""About this many matrices are compared, spread over the blocks."""
 
 
 @dataclass(frozen=True)
@@ -243,25 +248,37 @@ def _read_in_four_bits(source: Source, tokenizer: Any, device: torch.device) -> 
     return attach(model, source, tokenizer).get_base_model() if source.base else model
 
 
-def outline_of(source: Source) -> Any:
-    """A full model's architecture, with no weights in it."""
-    settings = read_json(source.folder / "config.json")
-    try:
-        config = AutoConfig.from_pretrained(source.folder, trust_remote_code=False)
-        vars(config).pop("quantization_config", None)
-        with torch.device("meta"):
-            outline = builder(config).from_config(config, trust_remote_code=False)
-    except UNREADABLE as error:
-        if "auto_map" in settings:
-            raise InputError(
-                f"{source.name} needs to run its own code, which is refused."
-            ) from error
-        outline = None
-    # Transformers will put a causal head on BERT or a reward model, neither trained for one.
-    has_other_head = any(n.endswith(_OTHER_HEADS) for n in settings.get("architectures") or [])
-    if outline is None or has_other_head or getattr(config, "is_encoder_decoder", False):
-        raise InputError(
-            f"{source.name} is not a causal language model that Transformers can build "
-            f"(its type is {settings.get('model_type')!r})."
-        )
-    return outline
+def require_ancestor(base: Checkpoint, model: Checkpoint) -> None:
+    name = model.name or "the model"
+    refusal = f"{base.name} is not the base that {name} was fine-tuned from"
+    shapes = [
+        [w.shape for w in blocks(c.outline).parameters() if w.ndim > 1] for c in (base, model)
+    ]
+    if model.source and shapes[0] != shapes[1]:
+        raise InputError(f"{refusal}: their architectures differ.")
+    if base.digest() == model.digest():
+        raise InputError(f"{refusal}: it is that model itself.")
+    if any(c.source and quantisation(c.source.root) for c in (base, model)):
+        return
+    theirs, ours = _matrices(base), _matrices(model)
+    names = sorted(theirs.keys() & ours.keys())
+    for key in names[:: max(len(names) // _COMPARED, 1)]:
+        before, after = (side[key]().detach().cpu().flatten().float() for side in (theirs, ours))
+        if before.shape != after.shape or cosine_similarity(before, after, 0) < _LEAST_SIMILARITY:
+            raise InputError(f"{refusal}: their weights are unrelated.")
+
+
+def _matrices(model: Checkpoint) -> dict[str, Callable[[], Tensor]]:
+    """A reader for each matrix of the blocks, by a name that starts with the block's number."""
+    readers: dict[str, Callable[[], Tensor]] = {}
+    if model.source is None:
+        for name, weight in blocks(model.outline).named_parameters():
+            if weight.ndim == 2:
+                readers[name.replace(".base_layer", "")] = weight.detach
+        return readers
+    model.source.fetch_weights()
+    for path in model.source.root.folder.glob("model*.safetensors"):
+        for name, tensor in headers(path).items():
+            if tensor.ndim == 2 and (in_block := re.search(r"(?<![^.])\d+\..*", name)):
+                readers[in_block[0]] = partial(read_tensor, path, name)
+    return readers

@@ -14,19 +14,20 @@ from unlearner.core.companions import is_companion
 from unlearner.core.errors import InputError, RunError
 from unlearner.core.files import replacing
 from unlearner.models.architecture import ends
-from unlearner.models.checkpoints.joined_adapter import require_joinable, save_joined
-from unlearner.models.checkpoints.loading import Checkpoint, checked_outline, outline_of
-from unlearner.models.checkpoints.source import ADAPTER_WEIGHTS, Source, locate, read_json
-from unlearner.models.checkpoints.tokenizer_files import copy_tokenizer
-from unlearner.models.checkpoints.weights import (
+from unlearner.models.checkpoints.adapter_files import require_joinable, save_joined
+from unlearner.models.checkpoints.loading import Checkpoint, checked_outline
+from unlearner.models.checkpoints.reading import (
     INDEX,
+    copy_tokenizer,
     headers,
+    outline_of,
     quantisation,
     read_tensor,
     weight_files,
 )
+from unlearner.models.checkpoints.source import ADAPTER_WEIGHTS, Source, locate, read_json
 from unlearner.models.devices import return_freed_memory
-from unlearner.models.distributed.sharding import on_leaders_cpu
+from unlearner.models.distributed import on_leaders_cpu
 from unlearner.models.lm import LM
 from unlearner.models.precision import held_in, rounded_without_bias
 

@@ -8,9 +8,17 @@ import torch
 from torch import Tensor, nn
 from transformers import GenerationConfig
 
-from unlearner.models.fast.attention import TreeAttention, attending, capped
-from unlearner.models.fast.packing import PrefixTree, Tokens, packs, padded, shared_length
-from unlearner.models.fast.passes import PackedPass
+from unlearner.models.fast.passes import (
+    PackedPass,
+    PrefixTree,
+    Tokens,
+    TreeAttention,
+    attending,
+    capped,
+    packs,
+    padded,
+    shared_length,
+)
 
 Chooser = Callable[[Tensor, Sequence[int], int], Tensor]
 """Takes the logits, the rows that they belong to and the step, and gives each row's next token."""

@@ -1,18 +1,210 @@
-"""Lay rows out for one pass of a model, and run it."""
+"""Lay rows out for one pass of a model, and run it.
 
-from collections.abc import Sequence
-from contextlib import nullcontext
+Rows are merged into a prefix tree where possible, so that shared tokens are computed once. The
+model's attention function is then replaced: it is the only place where every architecture exposes
+its queries, keys and values.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
+from os.path import commonprefix
 from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+from torch.utils.checkpoint import checkpoint
+from transformers import AttentionInterface
 
 from unlearner.models.architecture import blocks
 from unlearner.models.encoding import Encoded
-from unlearner.models.fast.attention import Attend, TreeAttention, attending
-from unlearner.models.fast.packing import PrefixTree, padded
 from unlearner.models.hooks import bypassed
+
+Tokens = tuple[int, ...]
+Attend = Callable[[nn.Module, Tensor, Tensor, Tensor, float, float | None], Tensor]
+"""Takes the layer, its queries, keys and values, their scale and any soft cap."""
+
+_NAME = "unlearner"
+_CHUNK = 32
+"""The number of neighbouring nodes that attend together."""
+_active: ContextVar[Attend] = ContextVar("attend")
+
+
+class PrefixTree:
+    """Each node is a token whose position is its depth and which attends to its ancestors."""
+
+    def __init__(self, sequences: Sequence[Tokens]) -> None:
+        self.tokens: list[int] = []
+        self.depths: list[int] = []
+        self.paths: list[list[int]] = [[] for _ in sequences]
+        nodes: dict[tuple[int, int], int] = {}
+        # In sorted order, nodes with close numbers have nearly the same ancestors.
+        for row in sorted(range(len(sequences)), key=sequences.__getitem__):
+            node = -1
+            for depth, token in enumerate(sequences[row]):
+                node = nodes.setdefault((node, token), len(nodes))
+                if node == len(self.tokens):
+                    self.tokens.append(token)
+                    self.depths.append(depth)
+                self.paths[row].append(node)
+
+    def visibility(self) -> np.ndarray:
+        """For each node, which nodes it attends to."""
+        visible = np.zeros((len(self.tokens), len(self.tokens)), dtype=bool)
+        for path in self.paths:
+            visible[np.ix_(path, path)] = True
+        # Parents are numbered before their children, so the lower triangle is the ancestors.
+        return np.tril(visible)
+
+    def inputs(self, device: torch.device) -> dict[str, Tensor]:
+        return {
+            "input_ids": torch.tensor([self.tokens], device=device),
+            "position_ids": torch.tensor([self.depths], device=device),
+        }
+
+
+def padded(sequences: Sequence[Tokens], device: torch.device, *, left: bool) -> dict[str, Tensor]:
+    """The mask comes from the lengths, since a pad id is often a real token as well."""
+    rows = [torch.tensor(sequence, dtype=torch.long) for sequence in sequences]
+    ids, mask = (
+        pad_sequence(some, batch_first=True, padding_side="left" if left else "right")
+        for some in (rows, [torch.ones_like(row) for row in rows])
+    )
+    return {"input_ids": ids.to(device), "attention_mask": mask.to(device)}
+
+
+def shared_length(sequences: Sequence[Tokens]) -> int:
+    return len(commonprefix(sequences))  # noqa: RUF071  (these are tokens, not paths)
+
+
+def packs(
+    groups: Sequence[Sequence[Tokens]], tokens: int, *, sharing: bool = True
+) -> Iterator[list[int]]:
+    """Divide groups into passes of about `tokens` or fewer, and yield each pass's indices."""
+    order = sorted(range(len(groups)), key=lambda index: groups[index][0])
+    sizes = []
+    previous: Tokens = ()
+    for index in order:
+        size = 0
+        for sequence in sorted(groups[index]):
+            size += len(sequence) - (shared_length([previous, sequence]) if sharing else 0)
+            previous = sequence
+        sizes.append(size)
+    # Equal shares avoid a tiny last pack, which would use the processor badly.
+    share = sum(sizes) / max(math.ceil(sum(sizes) / tokens), 1)
+    run: list[int] = []
+    filled = 0
+    for index, size in zip(order, sizes, strict=True):
+        # A group that adds nothing here would be read in full in the next run.
+        if run and size and filled + size / 2 > share:
+            yield run
+            run, filled = [], 0
+        run.append(index)
+        filled += size
+    if run:
+        yield run
+
+
+@contextmanager
+def attending(model: Any, attend: Attend | None) -> Iterator[None]:
+    """Inside, the model uses `attend`. With None, it uses its own attention."""
+    if attend is None:
+        yield
+        return
+    config = model.config
+    usual, config._attn_implementation = config._attn_implementation, _NAME
+    token = _active.set(attend)
+    try:
+        yield
+    finally:
+        _active.reset(token)
+        config._attn_implementation = usual
+
+
+def recompute_activations(model: Any) -> None:
+    """Turn on gradient checkpointing.
+
+    Transformers' own version needs training mode, which would turn dropout on.
+    """
+
+    def checkpointed(forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        if not torch.is_grad_enabled():
+            return forward(*args, **kwargs)
+        # The backward pass runs the block again, and must use the attention that is in use now.
+        again = attending(model, _active.get(None))(partial(forward, **kwargs))
+        return checkpoint(again, *args, use_reentrant=False)
+
+    for block in blocks(model):
+        block.forward = partial(checkpointed, block.forward)
+
+
+class TreeAttention:
+    """Each chunk of neighbouring nodes attends only to its ancestors, so the cost is linear."""
+
+    def __init__(self, tree: PrefixTree, device: torch.device) -> None:
+        visible = tree.visibility()
+        chunks = _chunks(visible, _CHUNK)
+        # Along one long row every chunk needs most keys, and copying them would gain nothing.
+        if 2 * chunks.any(1).sum(1).max() > len(visible):
+            chunks = visible[None]
+        needed = chunks.any(1)
+        columns = np.argsort(~needed, axis=1, kind="stable")[:, : needed.sum(1).max()]
+        hidden = ~np.take_along_axis(chunks, columns[:, None], axis=2)
+        self._columns = torch.from_numpy(columns.flatten()).to(device)
+        self._mask = torch.where(torch.from_numpy(hidden), -torch.inf, 0.0).to(device)
+
+    def __call__(
+        self, _: nn.Module, query: Tensor, key: Tensor, value: Tensor, scale: float, cap: Any
+    ) -> Tensor:
+        chunks, size, _width = self._mask.shape
+        groups, length = key.shape[1:3]
+        key, value = (
+            tensor.squeeze(0).transpose(0, 1).index_select(0, self._columns)
+            for tensor in (key, value)
+        )
+        query = query.squeeze(0).transpose(0, 1)
+        query = torch.cat([query, query.new_zeros(chunks * size - length, *query.shape[1:])])
+        # Chunk, head, node, feature, as views: the fused kernel reads them without a copy.
+        query, key, value = (
+            tensor.unflatten(0, (chunks, -1)).transpose(1, 2) for tensor in (query, key, value)
+        )
+        if cap is None:
+            with torch.autocast("cpu", enabled=False):
+                # On a CPU this kernel is three times slower in bfloat16.
+                query, key, value = (t.float() if t.is_cpu else t for t in (query, key, value))
+                mixed = nn.functional.scaled_dot_product_attention(
+                    query, key, value, self._mask[:, None], scale=scale, enable_gqa=True
+                )
+        else:
+            scores = query.unflatten(1, (groups, -1)) @ key[:, :, None].mT
+            weights = (capped(scores * scale, cap) + self._mask[:, None, None]).softmax(-1)
+            mixed = (weights @ value[:, :, None]).flatten(1, 2)
+        return mixed.transpose(1, 2).flatten(0, 1)[None, :length]
+
+
+def capped(scores: Tensor, cap: float | None) -> Tensor:
+    return scores if cap is None else torch.tanh(scores / cap) * cap
+
+
+def _chunks(visible: np.ndarray, size: int) -> np.ndarray:
+    """The last node is repeated to fill the last chunk."""
+    filled = np.pad(visible, ((0, -len(visible) % size), (0, 0)), mode="edge")
+    return filled.reshape(-1, size, len(visible))
+
+
+def _attention(
+    layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: Any, **options: Any
+) -> tuple[Tensor, None]:
+    scale = options.get("scaling") or query.shape[-1] ** -0.5
+    return _active.get()(layer, query, key, value, scale, options.get("softcap")), None
+
+
+AttentionInterface.register(_NAME, _attention)
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from unlearner.mining.miner import Effort
     from unlearner.mining.prompts import Purpose
     from unlearner.models import LM, Checkpoint
-    from unlearner.models.opening import Model
+    from unlearner.models.local import Model
     from unlearner.models.protocols import Generator
 
 _LONGEST_ABOUT = 500
@@ -86,7 +86,7 @@ class NameTarget(FactualTarget):
         return super().digests() | {"the names": names, "--source or --writer": helps}
 
     def fit(self, models: Sequence["Checkpoint"]) -> None:
-        from unlearner.models.opening import open_alone
+        from unlearner.models.local import open_alone
 
         super().fit(models)
         if self.writer is not None:

@@ -15,8 +15,8 @@ from unlearner.methods.default.rewind.solver import Rewinder, with_rewind
 from unlearner.mining.miner import EFFORT, Miner
 from unlearner.mining.prompts import general_text
 from unlearner.models import LM, Encoded
+from unlearner.models.adapters import LowRankEdit
 from unlearner.models.budget import MemoryNeeds
-from unlearner.models.edits import LowRankEdit
 from unlearner.models.writer import Writer
 from unlearner.training.trainer import Run
 

@@ -21,8 +21,7 @@ from unlearner.methods.default.names.solver import BlockSolver, mention_blocks
 from unlearner.mining.contrast import renamed
 from unlearner.mining.prompts import famous_people, general_text, prompts_for
 from unlearner.models import LM, Encoded
-from unlearner.models.adapters import trainable
-from unlearner.models.edits import LowRankEdit
+from unlearner.models.adapters import LowRankEdit, trainable
 from unlearner.training.batch import TrainingSample
 from unlearner.training.stopping import EarlyStopping
 from unlearner.training.terms import FORGET, RETAIN, Term

@@ -21,7 +21,7 @@ from unlearner.mining.prompts import filled, prompts_for
 from unlearner.mining.spelling import mistyped, recased
 from unlearner.models import LM, Encoded
 from unlearner.models.architecture import ends, final_norm
-from unlearner.models.distributed.sharding import whole
+from unlearner.models.distributed import whole
 from unlearner.models.fast.passes import PackedPass
 
 _MISTYPED_FORMS = 32

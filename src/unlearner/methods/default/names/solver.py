@@ -11,10 +11,10 @@ from torch import Tensor
 
 from unlearner.core.progress import Tick
 from unlearner.models import LM, Encoded
+from unlearner.models.adapters import LowRankEdit
 from unlearner.models.architecture import blocks, output_matrix, output_norm
-from unlearner.models.edits import LowRankEdit
+from unlearner.models.fast.kernels import product
 from unlearner.models.fast.passes import PackedPass
-from unlearner.models.fast.products import product
 from unlearner.models.hooks import outputs_of
 from unlearner.models.store import Store, Stored
 from unlearner.training.least_squares import fit_reader, second_moment, without_outliers

@@ -22,6 +22,7 @@ from torch import Tensor
 
 from unlearner.core.progress import Tick
 from unlearner.models import LM, Encoded
+from unlearner.models.adapters import LowRankEdit
 from unlearner.models.architecture import (
     input_width,
     linear_layers,
@@ -31,8 +32,7 @@ from unlearner.models.architecture import (
 )
 from unlearner.models.base_weights import BaseWeights
 from unlearner.models.budget import MemoryNeeds
-from unlearner.models.distributed.sharding import whole
-from unlearner.models.edits import LowRankEdit
+from unlearner.models.distributed import whole
 from unlearner.models.hooks import outputs_of
 from unlearner.training.least_squares import InputMoment, particular_directions
 

@@ -1,5 +1,7 @@
-"""Read a full model's weights, dequantised, and refuse files that do not match its settings."""
+"""Read a model's architecture, weights and tokenizer, and refuse files that do not fit together."""
 
+import filecmp
+import shutil
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +17,7 @@ from transformers import (
     AutoConfig,
     AutoModelForCausalLM,
     AutoModelForMultimodalLM,
+    AutoTokenizer,
     FineGrainedFP8Config,
     Mxfp4Config,
     PreTrainedModel,
@@ -35,10 +38,24 @@ SAFE_LOADING = {
 INDEX = "model.safetensors.index.json"
 BITSANDBYTES = "bitsandbytes"
 
+_OTHER_HEADS = ("ForMaskedLM", "ForSequenceClassification", "ForTokenClassification")
 _UNDONE_ON_LOADING = {"fp8": FineGrainedFP8Config, "mxfp4": Mxfp4Config}
 _HALF_TYPES = {"BF16": torch.bfloat16, "F16": torch.float16}
 # Older versions of Transformers saved these constants among the weights.
 _CONSTANTS = ("inv_freq", "masked_bias", "causal_mask", "attn.bias", "attention.bias")
+_TEMPLATE = "chat_template.jinja"
+_NAMED_TEMPLATES = "additional_chat_templates"
+_FILES = (
+    "tokenizer*",
+    "vocab*",
+    "merges.txt",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "chat_template.*",
+    f"{_NAMED_TEMPLATES}/*.jinja",
+    "*.model",
+    "*.tiktoken",
+)
 
 
 @contextmanager
@@ -90,6 +107,30 @@ def builder(config: Any) -> Any:
         if not causal or causal.__name__ not in (config.architectures or ()):
             return AutoModelForMultimodalLM
     return AutoModelForCausalLM
+
+
+def outline_of(source: Source) -> Any:
+    """A full model's architecture, with no weights in it."""
+    settings = read_json(source.folder / "config.json")
+    try:
+        config = AutoConfig.from_pretrained(source.folder, trust_remote_code=False)
+        vars(config).pop("quantization_config", None)
+        with torch.device("meta"):
+            outline = builder(config).from_config(config, trust_remote_code=False)
+    except UNREADABLE as error:
+        if "auto_map" in settings:
+            raise InputError(
+                f"{source.name} needs to run its own code, which is refused."
+            ) from error
+        outline = None
+    # Transformers will put a causal head on BERT or a reward model, neither trained for one.
+    has_other_head = any(n.endswith(_OTHER_HEADS) for n in settings.get("architectures") or [])
+    if outline is None or has_other_head or getattr(config, "is_encoder_decoder", False):
+        raise InputError(
+            f"{source.name} is not a causal language model that Transformers can build "
+            f"(its type is {settings.get('model_type')!r})."
+        )
+    return outline
 
 
 def check_headers(source: Source, outline: Any) -> None:
@@ -225,3 +266,53 @@ def _is_in_the_language_model(model: Any, name: str) -> bool:
     )
     is_inside = name.startswith(layers) or f"{model.base_model_prefix}.{name}".startswith(layers)
     return (is_inside or ".lora_" in name) and not name.endswith(_CONSTANTS)
+
+
+def read_tokenizer(source: Source) -> Any:
+    own, used = source.folder / "tokenizer.json", source.tokenizer_folder / "tokenizer.json"
+    if own.exists() and not (used.exists() and filecmp.cmp(own, used)):
+        raise InputError(
+            f"{source.name} has a tokenizer.json of its own, but no tokenizer_config.json. "
+            "Save the whole tokenizer beside it."
+        )
+    with reading(f"The tokenizer of {source.name}"):
+        tokenizer = AutoTokenizer.from_pretrained(source.tokenizer_folder, trust_remote_code=False)
+        if template := _adapters_own_template(source):
+            tokenizer.chat_template = template.read_text(encoding="utf-8")
+    if not tokenizer.decode(tokenizer("text")["input_ids"], skip_special_tokens=True):
+        raise InputError(f"{source.name} has no tokenizer files. Save the tokenizer beside it.")
+    return require_offsets(tokenizer)
+
+
+def require_offsets(tokenizer: Any) -> Any:
+    if not getattr(tokenizer, "is_fast", False):
+        raise InputError("The model needs a fast tokenizer (a tokenizer.json file).")
+    return tokenizer
+
+
+def require_embeddings(source: Source, tokenizer: Any, outline: Any) -> None:
+    """Refuse a token that is used but has no embedding. Unused ones, such as padding, are fine."""
+    rows = len(outline.get_input_embeddings().weight)
+    framing = f"{tokenizer.chat_template} {tokenizer.bos_token} {tokenizer.eos_token}"
+    for index, token in sorted(tokenizer.added_tokens_decoder.items()):
+        if index >= rows and (token.content in framing or (source.base and not token.special)):
+            raise InputError(
+                f"{source.name} has no embedding for its token {token.content!r}. Save it with "
+                "its resized embeddings (for an adapter, save_embedding_layers=True)."
+            )
+
+
+def copy_tokenizer(source: Source, folder: Path) -> None:
+    for pattern in _FILES:
+        for path in filter(Path.is_file, source.tokenizer_folder.glob(pattern)):
+            target = folder / path.relative_to(source.tokenizer_folder)
+            target.parent.mkdir(exist_ok=True)
+            shutil.copyfile(path, target)
+    if template := _adapters_own_template(source):
+        shutil.copyfile(template, folder / _TEMPLATE)
+
+
+def _adapters_own_template(source: Source) -> Path | None:
+    """An adapter may bring a chat template, and leave the rest of the tokenizer to its base."""
+    path = source.folder / _TEMPLATE
+    return path if source.tokenizer_folder != source.folder and path.exists() else None
