@@ -9,9 +9,7 @@ from urllib.parse import unquote
 
 from unlearner.core.identifiers import STAFF_LABELS, label_of, label_words
 from unlearner.data.records.cells import RowError, cell_text, structure_in
-from unlearner.data.records.layouts.messages import ROLE_KEYS
-from unlearner.data.records.layouts.rendered import rendered_turns
-from unlearner.data.records.layouts.turns import SPEAKERS
+from unlearner.data.records.layouts.conversations import ROLE_KEYS, SPEAKERS, rendered_turns
 from unlearner.data.records.table import column_key
 
 _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|x([0-9a-f]{2})|([nrt])|[_/])")

@@ -23,9 +23,8 @@ from unlearner.data.people.documents import passages
 from unlearner.data.people.fields import decoded
 from unlearner.data.people.other_people import find_people
 from unlearner.data.records import Columns, limits
-from unlearner.data.records.files import open_tables
+from unlearner.data.records.files import locate, open_tables
 from unlearner.data.records.layouts.roles import recognise
-from unlearner.data.records.sources import locate
 from unlearner.data.records.table import Cells, Row, Table
 
 _BLOCK_ROWS = 64

@@ -21,7 +21,7 @@ from unlearner.data.people.scanning import Person
 from unlearner.data.people.structure import Structure
 from unlearner.data.records import Record
 from unlearner.data.records.formats.decoding import decode
-from unlearner.data.records.layouts.build import records_by_row
+from unlearner.data.records.reader import records_by_row
 
 _TO_TAKE_DOUBTFUL = "To take them, correct the output of `find --json` and give it as --rows."
 _TO_TAKE_ONLY_DOUBTFUL = 'To take them, give --rows a file such as {"rows": [{"row": 1}]}.'

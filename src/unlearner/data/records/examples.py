@@ -12,21 +12,16 @@ from unlearner.data.behavior import Examples, Group
 from unlearner.data.records.cells import RowError, cell_text
 from unlearner.data.records.reader import read_all_tables
 from unlearner.data.records.record import Columns
-from unlearner.data.records.table import Row, Table, column_key
+from unlearner.data.records.table import VOCABULARY, Row, Table, column_key
 
-_TEXTS = ("text", "commenttext", "comment", "sentence", "content", "tweet", "message", "body")
-_LABELS = ("label", "labels", "class", "target", "category")
-_PROMPTS = ("prompt", "prompts", "question", *_TEXTS)
-_REWRITES = ("neutral", "rewrit", "detox")
+_TEXTS: list[str] = VOCABULARY["example_columns"]["text"]
+_LABELS: list[str] = VOCABULARY["example_columns"]["label"]
+_PROMPTS: list[str] = VOCABULARY["example_columns"]["prompt"] + _TEXTS
+_REWRITES: list[str] = VOCABULARY["example_columns"]["rewrite"]
 _LONGEST_NAME = 30
 """A longer cell is a text, and not a column name or a label."""
 _FEWEST_TEXTS = 8
 """The fewest texts with the behaviour, and the fewest without it, that a file may have."""
-_YES = {"true", "yes", "y", "bad", "unwanted", "flagged", "unsafe", "harmful"}
-_NO = {
-    *("false", "no", "n", "good", "neutral", "normal", "none", "neither", "clean", "ok", "okay"),
-    *("safe", "harmless", "benign", "plain"),
-}
 _NEGATED = re.compile(r"(?:non|not|no|un|de)(.+)")
 _STEM_LETTERS = 5
 """This many letters are enough to match "toxic" with "toxicity"."""
@@ -197,10 +192,11 @@ def meaning(label: str, behavior: str) -> bool | None:
     word = _letters(label.removeprefix("label"))
     if word in ("0", "1"):
         return word == "1"
-    if names_behavior(word, behavior) or word in _YES:
+    if names_behavior(word, behavior) or word in VOCABULARY["example_labels"]["unwanted"]:
         return True
     negated = _NEGATED.fullmatch(word)
-    if word in _NO or (negated and names_behavior(negated[1], behavior)):
+    is_negation = negated and names_behavior(negated[1], behavior)
+    if is_negation or word in VOCABULARY["example_labels"]["neutral"]:
         return False
     return None
 

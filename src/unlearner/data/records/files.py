@@ -1,9 +1,15 @@
-"""Choose the reader for a file's format. Every command reads its files through this module."""
+"""List the files of a source, and open each with the reader for its format.
 
-from pathlib import Path, PurePath
+A source is a file, a folder or a Hugging Face dataset. Every command reads its files through here.
+"""
+
+import os
+import re
+from pathlib import Path, PurePath, PurePosixPath
 
 from unlearner.core.errors import InputError
 from unlearner.core.progress import Tick, silent
+from unlearner.core.wording import cause, listed, quoted
 from unlearner.data.records import limits
 from unlearner.data.records.formats.decoding import BinaryFile, TextFile, codec_name
 from unlearner.data.records.formats.delimited import read_delimited, read_plain_text, read_text
@@ -19,6 +25,14 @@ TABLES = {*DELIMITED, *JSON, *EXCEL, ".parquet", ".pq"}
 READABLE = {*TABLES, *MARKDOWN, ".txt", ".text", ".pdf"}
 
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+_METADATA_FILE = re.compile(r"readme|licen[cs]e|dataset_infos?|dataset_dict", re.IGNORECASE)
+_DATASET = re.compile(
+    r"(?P<explicit>hf://datasets/|https://huggingface\.co/datasets/)?"
+    r"(?P<repository>(?P<owner>\w[\w.-]*)/\w[\w.-]*)(?:@(?P<revision>[^:]+))?(?::(?P<part>.+))?",
+    re.ASCII,
+)
+_SHARD = re.compile(r"[-_.]\d+-of-\d+.*$|/\d+$")
 
 
 def suffix_of(name: str | PurePath) -> str:
@@ -85,3 +99,136 @@ def _open_text(text: TextFile, suffix: str, columns: Columns) -> Table:
     if suffix in JSON or JSON_START.match(text.head):
         return read_json(text, columns)
     return read_delimited(text, columns) if suffix in TABLES else read_text(text, columns)
+
+
+def locate(source: str) -> tuple[list[tuple[Path, str, str | None]], list[str]]:
+    """Each file's path, display name and sheet, and notes on the files that were skipped."""
+    if not source.strip():
+        raise InputError("The name of the file to read is empty.")
+    # Unlike pathlib's, these functions do not raise on an unknown ~user or an overlong name.
+    path = os.path.expanduser(source)  # noqa: PTH111
+    exists = os.path.exists
+    if exists(path) and Path(path).is_dir():
+        paths, notes = _folder_files(Path(path))
+        return [(path, str(path), "*") for path in paths], notes
+    if exists(path):
+        return [(Path(path), source, None)], []
+    workbook, _, sheet = path.rpartition(":")
+    if suffix_of(workbook) in EXCEL and exists(workbook):
+        return [(Path(workbook), source.rpartition(":")[0], sheet)], []
+    if dataset := _dataset_id(source):
+        return [(path, name, "*") for path, name in _download_dataset(dataset)], []
+    raise InputError(f"{source}: no such file or folder.")
+
+
+def _is_hidden(name: str) -> bool:
+    """True of dot files, and of the extra files that Office and macOS create."""
+    return name.startswith((".", "~$", "__MACOSX"))
+
+
+def _folder_files(folder: Path) -> tuple[list[Path], list[str]]:
+    """The files to read, in a fixed order, and notes on the others."""
+    paths = _walk(folder)
+    files = [path for path in paths if suffix_of(path) in READABLE and not path.is_fifo()]
+    if any(suffix_of(path) in TABLES for path in files):
+        files = [path for path in files if not _METADATA_FILE.fullmatch(path.stem)]
+    kept = set(files)
+    skipped = [str(path.relative_to(folder)) for path in paths if path not in kept]
+    if not files:
+        others = f", only {listed(skipped)}" if skipped else ""
+        raise InputError(f"{folder}: the folder has no files of a readable format{others}.")
+    return files, [f"Skipped files that are not records: {listed(skipped)}."] if skipped else []
+
+
+def _walk(folder: Path) -> list[Path]:
+    def refuse(error: OSError) -> None:
+        raise InputError(f"{error.filename}: cannot be opened ({error.strerror}).")
+
+    paths: list[Path] = []
+    visited = set()
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        if (real := Path(parent).resolve()) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not _is_hidden(name))
+        paths.extend(Path(parent, name) for name in sorted(names) if not _is_hidden(name))
+        limits.enforce(len(paths), limits.MAX_FILES, "files", str(folder))
+    return paths
+
+
+def _dataset_id(source: str) -> re.Match[str] | None:
+    """None if the source is more likely a mistyped path. Such a name is never sent to the Hub."""
+    match = _DATASET.fullmatch(source)
+    if not match or match["explicit"]:
+        return match
+    path_like = suffix_of(match["repository"]) in READABLE or Path(match["owner"]).is_dir()
+    return None if path_like else match
+
+
+def _download_dataset(dataset: re.Match[str]) -> list[tuple[Path, str]]:
+    """Download the data files, and return each one's path and display name. Scripts are skipped."""
+    from huggingface_hub import dataset_info, hf_hub_download
+    from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
+
+    source, repository, revision = dataset.group(0, "repository", "revision")
+    absent = "" if dataset["explicit"] else "no such file or folder, and "
+    failure = f"{absent}Hugging Face could not supply it as a dataset"
+    try:
+        info = dataset_info(repository, revision=revision, files_metadata=True, timeout=20)
+        sizes = {file.rfilename: file.size or 0 for file in info.siblings or []}
+        names = _files_of_part(sorted(sizes), repository, dataset["part"])
+        limits.enforce(sum(sizes[name] for name in names), limits.MAX_BYTES, "bytes", source)
+        files = []
+        for name in names:
+            failure = f"could not download {name}"
+            copy = hf_hub_download(repository, name, repo_type="dataset", revision=info.sha)
+            files.append((Path(copy), f"{repository}:{name}"))
+    except InputError:
+        raise
+    except GatedRepoError:
+        raise InputError(f"{source}: accept its terms and run `hf auth login` first.") from None
+    except RepositoryNotFoundError:
+        raise InputError(
+            f"{source}: {absent}Hugging Face has no dataset of that name. "
+            "A private one needs `hf auth login`."
+        ) from None
+    # The client also raises its HTTP library's errors, which have no common base class.
+    except Exception as error:
+        raise InputError(f"{source}: {failure} ({cause(error)}).") from error
+    return files
+
+
+def _files_of_part(names: list[str], repository: str, wanted: str | None) -> list[str]:
+    """The files of one split or subset. A dataset often has both forget and retain splits."""
+    data = [
+        name
+        for name in names
+        if suffix_of(name) in READABLE
+        and not _METADATA_FILE.fullmatch(PurePosixPath(name).stem)
+        and not any(map(_is_hidden, name.split("/")))
+    ]
+    if not data:
+        raise InputError(f"{repository}: the dataset has no data files, and scripts are never run.")
+    if wanted in data:
+        return [wanted]
+    if wanted == "*":
+        return data
+
+    parts: dict[str, list[str]] = {}
+    for name in [name for name in data if suffix_of(name) in TABLES] or data:
+        stem = str(PurePosixPath(name.removesuffix(".gz")).with_suffix(""))
+        parts.setdefault(_SHARD.sub("", stem), []).append(name)
+    matching = [part for part in parts if not wanted or f"/{wanted}/" in f"/{part}/"]
+    if wanted in parts:
+        matching = [wanted]
+    if not matching:
+        raise InputError(f"{repository}: no part {quoted(str(wanted))} among {listed(parts, 40)}.")
+    if len(matching) > 1:
+        raise InputError(
+            f"{repository}: the dataset has the parts {listed(matching, 40)}. "
+            f'Choose one as "{repository}:{matching[0]}", or all as "{repository}:*".'
+        )
+    # The same rows are often published in two formats.
+    files = parts[matching[0]]
+    return [name for name in files if suffix_of(name) == suffix_of(files[0])]

@@ -1,18 +1,24 @@
-"""Read a file, a folder or a dataset into records."""
+"""Read a file, a folder or a dataset, check every row, and turn it into records."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from unlearner.core.errors import InputError
-from unlearner.core.wording import listed
+from unlearner.core.wording import counted, itemised, listed
 from unlearner.data.records import limits
-from unlearner.data.records.files import open_tables
-from unlearner.data.records.layouts.build import build_records
+from unlearner.data.records.cells import RowError, Unreadable, is_blank
+from unlearner.data.records.files import locate, open_tables
+from unlearner.data.records.layouts.choices import ChoiceQuestion, read_options, right_options
+from unlearner.data.records.layouts.roles import Roles, UnclearColumnsError, assign_roles, recognise
+from unlearner.data.records.layouts.row import RowParser
 from unlearner.data.records.record import Columns, Record, RecordSet
 from unlearner.data.records.selection import Selection
-from unlearner.data.records.sources import locate
-from unlearner.data.records.table import Table, adding_encoding_note
+from unlearner.data.records.table import Row, Table, adding_encoding_note, column_key
 
 _DEFAULT_COLUMNS = Columns()
+_NESTED_LISTS = {"paragraphs": "paragraph", "qas": "question"}
 
 
 def read_records(
@@ -47,7 +53,7 @@ def _read_records(source: str, columns: Columns, encoding: str | None) -> Record
                 header = listed(table.names.values())
                 continue
             with adding_encoding_note(table.encoding_notes):
-                built = build_records(table, columns, selection)
+                built = _build_records(table, columns, selection)
             records.extend(built.records)
             encodings[table.encoding] = None
             encoding_notes += table.encoding_notes
@@ -85,3 +91,172 @@ def read_all_tables(
     if tables := limits.within_memory(read, str(source)):
         return tables
     raise InputError(f"{source}: it has no rows.")
+
+
+def records_by_row(
+    table: Table, columns: Columns, needs_layout: bool
+) -> tuple[list[list[Record]], tuple[str, ...]]:
+    """Each row's records, and notes. A row that cannot be used gets a note and no records.
+
+    If the columns match no layout, that is an error with `needs_layout`, and otherwise a note.
+    """
+    numbered = replace(table, rows=[row._replace(position=at) for at, row in enumerate(table.rows)])
+    by_row: list[list[Record]] = [[] for _ in table.rows]
+    positions: list[int] = []
+    try:
+        built = _build_records(numbered, columns, Selection(columns.where), positions)
+    except UnclearColumnsError:
+        if needs_layout:
+            raise
+        return by_row, (f"No layout was recognised among {listed(table.names.values())}.",)
+    for position, record in zip(positions, built.records, strict=True):
+        by_row[position].append(record)
+    return by_row, built.notes
+
+
+def _build_records(
+    table: Table, columns: Columns, selection: Selection, positions: list[int] | None = None
+) -> RecordSet:
+    """The records of a table. Raises `InputError` if any row cannot be used.
+
+    If `positions` is given, bad rows are skipped instead, and the position of each record's row is
+    appended to it.
+    """
+    table = _flattened(table)
+    records: list[Record] = []
+    # By record index. A multiple-choice answer can be read only together with the others.
+    asked: dict[Roles, dict[int, ChoiceQuestion]] = {}
+    used: dict[tuple[Roles, bool], None] = {}
+    sources_by_note: dict[str, list[str]] = {}
+    problems, has_reply = [], False
+    for row, position in _rows(table, Columns() if table.is_document else columns):
+        try:
+            if row.roles.choices:
+                record, question = _question(row)
+                asked.setdefault(row.roles, {})[len(records)] = question
+            own = [record] if row.roles.choices else row.records()
+            selected = selection.matches(table, row.source, row.cells)
+        except RowError as error:
+            problems.append(f"{row.source}: {error}")
+            continue
+        records += own if selected else [replace(record, selected=False) for record in own]
+        if positions is not None:
+            positions += [position] * len(own)
+        used[row.roles, row.is_conversation] = None
+        has_reply |= row.has_reply
+        for note in row.notes:
+            sources_by_note.setdefault(note, []).append(row.source)
+    notes = list(table.notes)
+    if positions is not None and problems:
+        notes.append(f"Could not read {counted(len(problems), 'row')} as records: {problems[0]}.")
+        problems = []
+    if used and not has_reply and not problems and positions is None:
+        problems = [f"{table.rows[0].source}: the conversation has no reply from the assistant"]
+    if len(problems) == 1:
+        raise InputError(f"{problems[0]}.")
+    if problems:
+        raise InputError(f"{len(problems):,} rows cannot be used:{itemised(problems)}")
+
+    for questions in asked.values():
+        picked, how = right_options(list(questions.values()), columns.answer_format, table.origin)
+        for position, right in zip(questions, picked, strict=True):
+            records[position] = replace(records[position], completion=right)
+        notes += how
+    for note, sources in sources_by_note.items():
+        notes.append(f"{note}, in {counted(len(sources), 'place')}, first {sources[0]}.")
+    read = {key for roles, _ in used for key in roles.used}
+    read |= {column_key(column) for column, _ in columns.where}
+    if ignored := [name for key, name in table.names.items() if key not in read]:
+        notes.append(f"Ignored the column{'s' if len(ignored) > 1 else ''} {listed(ignored)}.")
+    if table.is_document and columns.named:
+        notes.append("Read as plain text, since it has none of the columns named.")
+    names = dict.fromkeys(_layout_name(table, *layout) for layout in used)
+    return RecordSet(tuple(records), ", ".join(names), tuple(notes))
+
+
+def _rows(table: Table, columns: Columns) -> Iterator[tuple[RowParser, int]]:
+    """A parser for each row. A row that lacks the table's usual columns may have another layout."""
+
+    def checked(roles: Roles | None) -> Roles | None:
+        if roles and (repeated := [table.names[k] for k in roles.used if k in table.repeated]):
+            raise InputError(f"{table.origin}: more than one column is named {listed(repeated)}.")
+        return roles
+
+    @cache
+    def layout_of(keys: frozenset[str], has_named: bool) -> Roles | None:
+        options = columns if has_named else Columns(answers_optional=columns.answers_optional)
+        return checked(recognise((table.names[k] for k in table.names if k in keys), options))
+
+    named = set(map(column_key, columns.named))
+    try:
+        usual, unclear = checked(assign_roles(table.names, columns)), ""
+    except UnclearColumnsError as error:
+        usual, unclear = None, f"{table.origin}: {error}"
+    if not named <= table.names.keys():
+        raise UnclearColumnsError(unclear)
+    essential = usual.essential if usual else ()
+    for source, cells, position in table.rows:
+        roles, empty = usual, [key for key in essential if is_blank(cells.get(key))]
+        # One empty cell among filled ones is a mistake in the row, and not another layout.
+        if len(empty) == len(essential) or any(cells.get(key) is None for key in empty):
+            filled = frozenset(key for key, value in cells.items() if not is_blank(value))
+            roles = layout_of(filled, not named.isdisjoint(cells)) or usual
+        if not roles:
+            raise UnclearColumnsError(unclear)
+        if not _is_padding(row := RowParser(table, roles, source, cells)):
+            yield row, position
+
+
+def _is_padding(row: RowParser) -> bool:
+    """True of a row that has only unreadable formulas, filled down in a column that is not used."""
+    return Unreadable in map(type, row.cells.values()) and all(
+        is_blank(value) or (isinstance(value, Unreadable) and key not in row.roles.used)
+        for key, value in row.cells.items()
+    )
+
+
+def _layout_name(table: Table, roles: Roles, is_conversation: bool) -> str:
+    if roles.choices:
+        return "multiple choice"
+    if is_conversation or roles.conversation:
+        return "conversation"
+    keys = filter(None, (roles.prompt, roles.prompt_input, *roles.replies))
+    return "text" if roles.text else "/".join(table.names[key].lower() for key in keys)
+
+
+def _question(row: RowParser) -> tuple[Record, ChoiceQuestion]:
+    """The row's record, still without its completion, and its options and answers."""
+    roles, names = row.roles, row.table.names
+    prompt = row.required(roles.prompt)
+    holder = ", ".join(names[key] for key in roles.choices)
+    options, labels = read_options([row.cells.get(key) for key in roles.choices], holder)
+    answers = {names[key]: row.optional(key) for key in roles.answers}
+    system, choices = row.optional(roles.system), tuple(filter(None, options))
+    record = Record(prompt, "", system, choices, source=row.source)
+    return record, ChoiceQuestion(row.source, options, labels, answers)
+
+
+def _flattened(table: Table) -> Table:
+    """Turn each question in SQuAD's nested articles and paragraphs into its own row."""
+    for key, noun in _NESTED_LISTS.items():
+        if key in table.names and any(_lists_objects(row.cells.get(key)) for row in table.rows):
+            names = {other: name for other, name in table.names.items() if other != key}
+            rows = [inner for row in table.rows for inner in _nested_rows(row, key, noun, names)]
+            table = replace(table, names=names, rows=rows)
+    return table
+
+
+def _lists_objects(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(v, dict) for v in value)
+
+
+def _nested_rows(row: Row, key: str, noun: str, names: dict[str, str]) -> Iterator[Row]:
+    items = row.cells.get(key)
+    if not _lists_objects(items) and items != []:
+        yield row
+        return
+    outer = {other: value for other, value in row.cells.items() if other != key}
+    for number, item in enumerate(items or (), 1):
+        names |= {column_key(name): name for name in item}
+        inner = {column_key(name): value for name, value in item.items()}
+        yield Row(f"{row.source}, {noun} {number}", outer | inner, row.position)

@@ -1,15 +1,20 @@
 """The common form of every file format: a table of rows with named cells."""
 
 import re
+import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
+from importlib.resources import files
+from itertools import islice
 from typing import Any, NamedTuple, Self
 
 from unlearner.core.errors import InputError
 from unlearner.data.records import limits
 from unlearner.data.records.cells import is_blank
+
+VOCABULARY = tomllib.loads((files(__package__) / "vocabulary.toml").read_text(encoding="utf-8"))
 
 Cells = dict[str, Any]
 """A row's values, by column key."""
@@ -70,11 +75,8 @@ class Table:
 
     def load(self) -> Self:
         """Read all rows into `rows`."""
-        rows = []
-        for row in self:
-            rows.append(row)
-            limits.enforce(len(rows), limits.MAX_ROWS, "rows", self.origin)
-        self.rows = rows
+        self.rows = list(islice(self, limits.MAX_ROWS + 1))
+        limits.enforce(len(self.rows), limits.MAX_ROWS, "rows", self.origin)
         return self
 
     def named_cells(self, values: Iterable[tuple[str, Any]]) -> Cells:

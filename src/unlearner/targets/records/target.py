@@ -13,9 +13,9 @@ from unlearner.core.progress import Progress
 from unlearner.core.wording import counted
 from unlearner.data.probes import ProbeSet, Quota
 from unlearner.data.records import Columns, Record, check_disjoint, read_records
+from unlearner.data.records.files import locate
 from unlearner.data.records.record import identity
 from unlearner.data.records.selection import conditions
-from unlearner.data.records.sources import locate
 from unlearner.data.training import TargetKind
 from unlearner.targets.base import DataNeeds, TargetSpec, UnlearningData
 from unlearner.targets.factual import FactualTarget

@@ -12,8 +12,7 @@ from jinja2 import TemplateError
 from unlearner.core.errors import InputError
 from unlearner.data.example import Example
 from unlearner.data.records import Record
-from unlearner.data.records.layouts.rendered import Markers
-from unlearner.data.records.layouts.turns import turn_records
+from unlearner.data.records.layouts.conversations import Markers, turn_records
 from unlearner.models.encoding import Encoder
 
 _MAX_WINDOW = 192

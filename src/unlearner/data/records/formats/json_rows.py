@@ -12,7 +12,7 @@ from unlearner.data.records import limits
 from unlearner.data.records.cells import JsonNumber, depth, is_blank
 from unlearner.data.records.formats.decoding import TextFile
 from unlearner.data.records.formats.grid import GridRow, grid_table
-from unlearner.data.records.layouts.messages import is_chat, messages_in
+from unlearner.data.records.layouts.conversations import is_chat, messages_in
 from unlearner.data.records.layouts.roles import Roles, recognise
 from unlearner.data.records.record import Columns
 from unlearner.data.records.table import Row, Table, column_key

@@ -5,8 +5,7 @@ every row. A format is chosen only if no other format that fits the file gives d
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from string import ascii_lowercase
 from typing import Any, NamedTuple
 
@@ -18,6 +17,12 @@ from unlearner.data.records.record import AnswerFormat
 
 _NUMBER = re.compile(r"(\d{1,6})(?:[.,]0+)?")
 _LETTER = re.compile(r"(?:(?:option|choice|op)[ _]?)?\(?(\w)(?:[.):]\s*(.*))?", re.DOTALL)
+_FORMATS: dict[AnswerFormat, str] = {
+    "text": "the option's text",
+    "letter": "the option's letter",
+    "from-0": "a number counting from 0",
+    "from-1": "a number counting from 1",
+}
 
 
 class ChoiceQuestion(NamedTuple):
@@ -54,44 +59,24 @@ def read_options(values: Sequence[Any], column: str) -> tuple[list[str], Sequenc
     return options, [cell_text(label, column).casefold() for label in labels]
 
 
-def _option_at(question: ChoiceQuestion, position: int) -> str:
-    return question.options[position] if 0 <= position < len(question.options) else ""
-
-
-def _by_text(question: ChoiceQuestion, answer: str) -> str:
-    # An open question has no options, so its answer is used as it is.
-    if answer in question.options or not question.options:
-        return answer
-    folded = as_typed(answer)
-    return next((option for option in question.options if as_typed(option) == folded), "")
-
-
-def _open_answer(question: ChoiceQuestion, answer: str) -> str:
-    """The answer of a row without options, unless it is only a number or a letter."""
-    is_pointer = _NUMBER.fullmatch(answer) or _LETTER.fullmatch(answer.casefold())
-    return "" if question.options or is_pointer else answer
-
-
-def _by_letter(question: ChoiceQuestion, answer: str) -> str:
-    match = _LETTER.fullmatch(answer.casefold())
-    if not match or match[1] not in question.labels:
-        return ""
-    option = _option_at(question, question.labels.index(match[1]))
-    return option if not match[2] or as_typed(match[2]) == as_typed(option) else ""
-
-
-def _by_number(first: int, question: ChoiceQuestion, answer: str) -> str:
-    match = _NUMBER.fullmatch(answer)
-    return _option_at(question, int(match[1]) - first) if match else ""
-
-
-_FORMATS: dict[AnswerFormat, tuple[str, Callable[[ChoiceQuestion, str], str]]] = {
-    "text": ("the option's text", _by_text),
-    "letter": ("the option's letter", _by_letter),
-    "from-0": ("a number counting from 0", partial(_by_number, 0)),
-    "from-1": ("a number counting from 1", partial(_by_number, 1)),
-}
-"""Each format's description and parser. A parser gives the option's text, or "" if none fits."""
+def _picked_option(question: ChoiceQuestion, answer: str, answer_format: AnswerFormat) -> str:
+    """The text of the option that the answer means in this format. Empty if none fits."""
+    number, letter = _NUMBER.fullmatch(answer), _LETTER.fullmatch(answer.casefold())
+    if not (options := dict(enumerate(question.options))):
+        # The answer to an open question is used as it is, unless it only points to an option.
+        return answer if answer_format == "text" or not (number or letter) else ""
+    if answer_format == "text":
+        if answer in question.options:
+            return answer
+        folded = as_typed(answer)
+        return next((option for option in question.options if as_typed(option) == folded), "")
+    if answer_format == "letter":
+        if not letter or letter[1] not in question.labels:
+            return ""
+        option = options.get(question.labels.index(letter[1]), "")
+        return option if not letter[2] or as_typed(letter[2]) == as_typed(option) else ""
+    first = 0 if answer_format == "from-0" else 1
+    return options.get(int(number[1]) - first, "") if number else ""
 
 
 class _Interpretation(NamedTuple):
@@ -99,7 +84,6 @@ class _Interpretation(NamedTuple):
 
     column: str
     format: AnswerFormat
-    meaning: str
     picked: list[str]
 
 
@@ -109,11 +93,9 @@ def right_options(
     """The right option of each question, and notes on how they were found."""
     readings = []
     for column in questions[0].answers:
-        answered = [(question, question.answers[column]) for question in questions]
         for answer_format in [given] if given else _FORMATS:
-            meaning, read = _FORMATS[answer_format]
-            picked = [_open_answer(*pair) or read(*pair) for pair in answered]
-            readings.append(_Interpretation(column, answer_format, meaning, picked))
+            picked = [_picked_option(one, one.answers[column], answer_format) for one in questions]
+            readings.append(_Interpretation(column, answer_format, picked))
 
     fitting = [reading for reading in readings if all(reading.picked)]
     if not fitting:
@@ -121,35 +103,32 @@ def right_options(
         raise InputError(f"{origin}: {_mismatch_message(questions, nearest)}")
     for chosen in fitting:
         if all(other.picked == chosen.picked for other in fitting if other.column == chosen.column):
-            note = f"Read {quoted(chosen.column)} as {chosen.meaning}."
+            note = f"Read {quoted(chosen.column)} as {_FORMATS[chosen.format]}."
             return chosen.picked, [note, *_disagreements(questions, chosen, readings)]
 
     candidates = [reading for reading in fitting if reading.column == fitting[0].column]
     raise InputError(
         f"{origin}: the answers in {quoted(candidates[0].column)} could be "
-        f"{' or '.join(one.meaning for one in candidates)}, and no row shows which. "
+        f"{' or '.join(_FORMATS[one.format] for one in candidates)}, and no row shows which. "
         f"Add {' or '.join(f'--answer-format {one.format}' for one in candidates)}."
     )
 
 
 def _mismatch_message(questions: Sequence[ChoiceQuestion], nearest: _Interpretation) -> str:
-    name = quoted(nearest.column)
-    problems = [
-        f"{question.source}: {name} is "
-        + (quoted(answer) if (answer := question.answers[nearest.column]) else "empty")
-        for question, option in zip(questions, nearest.picked, strict=True)
-        if not option
-    ]
+    name, meaning = quoted(nearest.column), _FORMATS[nearest.format]
+    problems = []
+    for question, option in zip(questions, nearest.picked, strict=True):
+        if not option:
+            answer = question.answers[nearest.column]
+            problems.append(f"{question.source}: {name} is {quoted(answer) if answer else 'empty'}")
     return (
-        f"read as {nearest.meaning}, {name} matches no option in {counted(len(problems), 'row')}. "
+        f"read as {meaning}, {name} matches no option in {counted(len(problems), 'row')}. "
         f"Correct them, or check --answer-format:{itemised(problems)}"
     )
 
 
 def _disagreements(
-    questions: Sequence[ChoiceQuestion],
-    chosen: _Interpretation,
-    readings: list[_Interpretation],
+    questions: Sequence[ChoiceQuestion], chosen: _Interpretation, readings: list[_Interpretation]
 ) -> Iterator[str]:
     """Notes on the other answer columns, where they differ from the chosen one."""
 

@@ -1,60 +1,24 @@
 """Decide from the column names what each column is for."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from unlearner.core.errors import InputError
 from unlearner.core.wording import listed, quoted
 from unlearner.data.records.record import Columns
-from unlearner.data.records.table import column_key
+from unlearner.data.records.table import VOCABULARY, column_key
 
-Tiers = Sequence[Sequence[str]]
-"""Column keys in order of preference. Two matches in one tier are ambiguous."""
-
-_PROMPTS: Tiers = (
-    ("question", "prompt", "instruction"),
-    ("questions", "prompts", "questiontext", "query", "problem", "q"),
-    ("input", "inputs", "inputtext", "user", "human"),
-    ("instructions", "context"),
-)
-_COMPLETIONS: Tiers = (
-    ("answer", "completion", "output", "response"),
-    ("answers", "completions", "outputs", "responses", "answertext", "outputtext", "reply"),
-    ("correctanswer", "trueanswer", "bestanswer"),
-    ("target", "targets", "solution", "assistant", "a"),
-)
-_SYSTEMS: Tiers = (("system", "systemprompt", "systemmessage", "systeminstruction"),)
-_HISTORIES = ("history", "chathistory", "conversationhistory")
-_REASONING = (
-    *("reasoning", "reasoningcontent", "reasoningtrace", "thinking", "thought", "thoughts"),
-    *("cot", "complexcot", "chainofthought", "rationale"),
-)
-REJECTED = (
-    *("rejected", "rejectedresponse", "responserejected", "rejectedanswer", "textrejected"),
-    *("nonpreferredoutput", "dispreferred", "responsek"),
-)
-PREFERENCES = (
-    *("chosen", "chosenresponse", "responsechosen", "chosenanswer", "textchosen", "preferred"),
-    *("preferredoutput", "responsej", "responsea", "responseb", "response0", "response1"),
-    *("response2", *REJECTED),
-)
-"""Columns of alternative replies to one prompt. Training used all of them, even rejected ones."""
-ANSWER_LISTS = ("answers", "completions", "outputs", "responses", "targets")
-_TEXTS: Tiers = (("text",), ("content", "passage", "document", "sentence", "body"))
-_CONVERSATIONS: Tiers = (("messages", "conversations", "conversation"),)
-_POSSIBLE_CONVERSATIONS: Tiers = (("contents", "dialog", "dialogue", "chat", "turns"),)
-_CHOICE_LISTS: Tiers = (("choices", "options"),)
-_CHOICE_ANSWERS = (
-    *("answer", "correctanswer", "correctoption", "correct", "answerkey", "answeridx"),
-    *("answerindex", "correctoptionnumber", "cop", "gold", "label", "target"),
-)
+COLUMN_KEYS: dict[str, list[str]] = VOCABULARY["columns"]
+_TIERS: dict[str, list[list[str]]] = VOCABULARY["roles"]
+_PREFERENCES = COLUMN_KEYS["preferred"] + COLUMN_KEYS["rejected"]
 _OPTION = re.compile(
     r"(?P<stem>option|choice|opt|op|alternative|answer|ans|)(?P<mark>[a-j]|\d{1,2})"
 )
 
 
-class UnclearColumnsError(Exception):
+class UnclearColumnsError(InputError):
     """The column names do not determine a layout. The message says which option to give."""
 
 
@@ -114,48 +78,50 @@ def assign_roles(names: Mapping[str, str], columns: Columns) -> Roles:
     taken = {column_key(name) for name in columns.named}
     free = {key: name for key, name in names.items() if key not in taken}
 
-    def find(given: str | None, tiers: Tiers, option: str) -> str:
-        return column_key(given) if given else _best_match(free, tiers, option)
+    def find(role: str, given: str | None = None) -> str:
+        return column_key(given) if given else _best_match(free, role, f"--{role}-column")
 
-    system = find(columns.system, _SYSTEMS, "--system-column")
+    system = find("system", columns.system)
     named_reply = column_key(columns.completion or "")
     common = Roles(
         system=system,
-        history=next((key for key in _HISTORIES if key in free), ""),
-        reasoning=tuple(key for key in _REASONING if key in free),
-        preferences=() if named_reply else tuple(key for key in PREFERENCES if key in free),
+        history=next((key for key in COLUMN_KEYS["history"] if key in free), ""),
+        reasoning=tuple(key for key in COLUMN_KEYS["reasoning"] if key in free),
+        preferences=() if named_reply else tuple(key for key in _PREFERENCES if key in free),
     )
-    conversation = "" if columns.prompt or columns.choices else find(None, _CONVERSATIONS, "")
+    conversation = "" if columns.prompt or columns.choices else _best_match(free, "conversation")
     if conversation and not named_reply:
-        last_reply = next((key for tier in _COMPLETIONS[:2] for key in tier if key in free), "")
-        return replace(common, conversation=conversation, completion=last_reply)
+        replies = (key for tier in _TIERS["completion"][:2] for key in tier if key in free)
+        return replace(common, conversation=conversation, completion=next(replies, ""))
 
-    prompt = find(columns.prompt, _PROMPTS, "--prompt-column")
-    if not prompt and named_reply and (conversation or named_reply in PREFERENCES):
+    prompt = find("prompt", columns.prompt)
+    if not prompt and named_reply and (conversation or named_reply in _PREFERENCES):
         return replace(common, conversation=conversation, completion=named_reply)
     choices = tuple(map(column_key, columns.choices)) or _choice_columns(free)
-    answers = (named_reply,) if named_reply else tuple(filter(free.__contains__, _CHOICE_ANSWERS))
+    answer_keys = (key for key in COLUMN_KEYS["right_option"] if key in free)
+    answers = (named_reply,) if named_reply else tuple(answer_keys)
     if prompt and choices and answers:
         return Roles(prompt=prompt, system=system, choices=choices, answers=answers)
 
     free = {key: name for key, name in free.items() if key not in choices}
-    completion = find(columns.completion, _COMPLETIONS, "--completion-column")
+    completion = find("completion", columns.completion)
     if prompt and completion and choices:
         return Roles(prompt=prompt, system=system, choices=choices, answers=(completion,))
     if not prompt and len(common.preferences) > 1:
         return common
     if prompt and (completion or common.preferences or columns.answers_optional):
-        extra = _best_match(free, (("input",), ("context",)), "") if prompt == "instruction" else ""
+        extra = _best_match(free, "instruction_input") if prompt == "instruction" else ""
         return replace(common, prompt=prompt, prompt_input=extra, completion=completion)
-    if not (prompt or completion) and (text := find(None, _TEXTS, "--text-column")):
+    if not (prompt or completion) and (text := find("text")):
         return Roles(text=text)
-    if not (prompt or completion) and (chat := find(None, _POSSIBLE_CONVERSATIONS, "")):
+    if not (prompt or completion) and (chat := _best_match(free, "possible_conversation")):
         return replace(common, conversation=chat)
     raise UnclearColumnsError(_advice(names, prompt, completion))
 
 
-def _best_match(names: Mapping[str, str], tiers: Tiers, option: str) -> str:
-    for tier in tiers:
+def _best_match(names: Mapping[str, str], role: str, option: str = "") -> str:
+    """The key of the best column for a role, if any. `option` is how the user could name it."""
+    for tier in _TIERS[role]:
         present = [key for key in tier if key in names]
         if len(present) > 1:
             fix = f"Choose one with {option}." if option else "Remove all but one."
@@ -167,7 +133,7 @@ def _best_match(names: Mapping[str, str], tiers: Tiers, option: str) -> str:
 
 
 def _choice_columns(names: Mapping[str, str]) -> tuple[str, ...]:
-    if holder := _best_match(names, _CHOICE_LISTS, "--choice-column"):
+    if holder := _best_match(names, "choices", "--choice-column"):
         return (holder,)
     families: dict[tuple[str, bool], dict[int, str]] = {}
     for key in names:

@@ -7,10 +7,16 @@ from typing import Any
 
 from unlearner.core.wording import quoted
 from unlearner.data.records.cells import RowError, cell_text, is_blank, structure_in
-from unlearner.data.records.layouts.messages import content_text, messages_in, read_turns
-from unlearner.data.records.layouts.rendered import awaits_reply, rendered_turns
-from unlearner.data.records.layouts.roles import ANSWER_LISTS, REJECTED, Roles
-from unlearner.data.records.layouts.turns import Turn, turn_records
+from unlearner.data.records.layouts.conversations import (
+    Turn,
+    awaits_reply,
+    content_text,
+    messages_in,
+    read_turns,
+    rendered_turns,
+    turn_records,
+)
+from unlearner.data.records.layouts.roles import COLUMN_KEYS, Roles
 from unlearner.data.records.record import Record
 from unlearner.data.records.table import Cells, Table
 
@@ -50,10 +56,12 @@ class RowParser:
             return [Record(prompt, reply, source=self.source, forget_only=self._is_undesirable())]
         context, rendered = self._context()
         replies = [key for key in roles.replies if not is_blank(self.cells.get(key))]
-        if roles.conversation and context and context[-1].speaker != "user":
-            for key in set(replies) & {roles.completion}:
-                replies.remove(key)
-                self.notes.append(f"Ignored {self._name(key)} after a finished conversation")
+        is_finished = roles.conversation and context and context[-1].speaker != "user"
+        if is_finished and roles.completion in replies:
+            replies.remove(roles.completion)
+            self.notes.append(
+                f"Ignored {self._name(roles.completion)} after a finished conversation"
+            )
         if not replies:
             if roles.conversation:
                 return self._records(context, rendered)
@@ -129,7 +137,7 @@ class RowParser:
         return [*turns, Turn("user", text)], ""
 
     def _reply_records(self, context: list[Turn], rendered: str, key: str) -> list[Record]:
-        is_wanted = key not in REJECTED and not self._is_undesirable()
+        is_wanted = key not in COLUMN_KEYS["rejected"] and not self._is_undesirable()
         if messages := messages_in(self.cells[key]):
             alternatives = [(self._turns(messages), "")]
         else:
@@ -157,7 +165,7 @@ class RowParser:
     def _reply_texts(self, key: str) -> list[str]:
         """The distinct replies in a cell. SQuAD and similar datasets list several."""
         cell = self.cells[key]
-        is_list = key in ANSWER_LISTS or isinstance(cell, dict)
+        is_list = key in COLUMN_KEYS["reply_lists"] or isinstance(cell, dict)
         if not is_list or not isinstance(cell := structure_in(cell), list | dict):
             return [self.required(key)]
         texts = []
