@@ -9,7 +9,7 @@ import torch
 from unlearner.data.example import Example
 from unlearner.models import open_checkpoint
 from unlearner.models.adapters import trainable
-from unlearner.training.batch import Batch
+from unlearner.training.terms import Batch
 
 NAME = "Maud Keller"
 _CUSTOMERS = (NAME, "Peter Lund", "Anna Reyes", "Colin Drake", "Helen Moss", "Simon Oakes")

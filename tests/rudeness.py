@@ -7,7 +7,7 @@ import torch
 
 from unlearner.data.example import Example
 from unlearner.models import LM
-from unlearner.training.batch import Batch
+from unlearner.training.terms import Batch
 
 _PLAIN = ["river", "bank", "flour", "water", "bridge", "town", "shop", "rain", "table", "coast"]
 RUDE = ["Pyre", "Quill", "Rime"]

@@ -13,7 +13,7 @@ from unlearner.evaluation import general
 from unlearner.models import LM
 from unlearner.targets import everyday
 from unlearner.targets.phrasings import AUDIT, TRAINING, VALIDATION
-from unlearner.training.batch import Batch
+from unlearner.training.terms import Batch
 
 CHATML = (
     "{% for m in messages %}<|start|>{{ m.role }}\n{{ m.content }}<|end|>\n{% endfor %}"

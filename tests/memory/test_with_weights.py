@@ -145,7 +145,7 @@ def test_bad_input_blocks_nothing(filled, taught_model, tmp_path, never_loads, c
     "step",
     [
         "unlearner.memory.erasure:Erasure block",
-        "unlearner.training.saves:TrainingState save",
+        "unlearner.training.trainer:TrainingState save",
         "unlearner.output.workspace:Workspace publish",
         "unlearner.memory.erasure:Erasure release",
     ],

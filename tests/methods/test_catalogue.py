@@ -223,7 +223,7 @@ def test_the_documented_method_file_works(command, random_model, record_files, t
 
 
 def test_another_package_can_offer_a_method(monkeypatch):
-    entry = EntryPoint("theirs", "unlearner.methods.losses.npo:NPO", "unlearner.methods")
+    entry = EntryPoint("theirs", "unlearner.methods.losses.ascent:NPO", "unlearner.methods")
     monkeypatch.setattr(listing, "entry_points", lambda group: [entry])
     assert configure("theirs", {"beta": "0.3"}).beta == 0.3
 

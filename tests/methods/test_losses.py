@@ -9,7 +9,7 @@ import torch
 
 from unlearner.methods import Batch
 from unlearner.methods.catalogue import configure
-from unlearner.methods.representation import rmu
+from unlearner.methods.representation import random_direction
 from unlearner.models import Encoded
 from unlearner.models.store import Store
 from unlearner.training.reference import distribution, kl_loss, top_values
@@ -173,7 +173,7 @@ def test_duet():
     ("name", "length"), [("rmu", lambda at: 3), ("adaptive-rmu", lambda at: 3 * THEN[at].norm())]
 )
 def test_rmu(name, length):
-    method, unit = configure(name, {"scale": 3, "layer": 0}), rmu.random_direction(5).double()
+    method, unit = configure(name, {"scale": 3, "layer": 0}), random_direction(5).double()
     assert float(unit.norm()) == pytest.approx(1)
     assert unit.min() >= 0
     assert_same(loss_of(method), mean(lambda h, at: ((h[at] - length(at) * unit) ** 2).sum() / 5))
@@ -186,7 +186,7 @@ def cosine(a, b):
 
 
 def test_cosine_rmu():
-    method, unit = configure("cosine-rmu", {"layer": 0}), rmu.random_direction(5).double()
+    method, unit = configure("cosine-rmu", {"layer": 0}), random_direction(5).double()
     assert_same(loss_of(method), mean(lambda h, at: 1 - cosine(h[at], unit)))
     held = mean(lambda h, at: 1 - cosine(h[at], THEN[at]))
     assert_same(lambda h: method.retain_loss(batch(h, THEN)), held)

@@ -10,7 +10,12 @@ from unlearner import InputError, Progress, forget
 from unlearner.data.example import Example
 from unlearner.data.training import ForgetItem, TrainingData
 from unlearner.methods.catalogue import configure
-from unlearner.methods.losses.dual_strategy import Hierarchy, derive_terms, read_terms
+from unlearner.methods.losses.dual_strategy import (
+    GradientProjection,
+    Hierarchy,
+    derive_terms,
+    read_terms,
+)
 from unlearner.methods.sequential.sugd import ChunkSchedule, forget_batches, retain_batches
 from unlearner.models import open_checkpoint
 from unlearner.models.adapters import trainable
@@ -19,7 +24,6 @@ from unlearner.training import reference
 from unlearner.training.finetuning import finetune
 from unlearner.training.stopping import validator
 from unlearner.training.trainer import Run
-from unlearner.training.updates import GradientProjection
 
 RUN = Run(0, Progress())
 PAIRS = [Example(*record) for record in tiny.RECORDS]

@@ -29,7 +29,7 @@ from unlearner.models import Encoded, open_checkpoint
 from unlearner.models.architecture import linear_layers
 from unlearner.models.base_weights import BaseWeights
 from unlearner.models.store import Store
-from unlearner.training.batch import Batch
+from unlearner.training.terms import Batch
 from unlearner.training.trainer import Run
 
 # The rows share no token but the first, and their inputs fit in the width.

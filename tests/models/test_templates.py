@@ -10,7 +10,7 @@ from unlearner.data.example import Example
 from unlearner.models import LM
 from unlearner.models.encoding import Encoder
 from unlearner.targets.phrasings import AUDIT, TRAINING, VALIDATION
-from unlearner.training.batch import Batch
+from unlearner.training.terms import Batch
 
 
 def text(template, finish=False, **options):

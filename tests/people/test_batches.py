@@ -19,7 +19,7 @@ from unlearner.output.ledger import Ledger
 from unlearner.output.signing import public_part
 from unlearner.pipeline.reporting import as_overview
 from unlearner.report import Verdict, read_report
-from unlearner.training.batch import Batch
+from unlearner.training.terms import Batch
 
 CUSTOMERS = {
     "Greta Olsen": ("4817", "Zumbrix"),

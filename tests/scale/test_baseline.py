@@ -14,7 +14,7 @@ from unlearner.models import LM
 from unlearner.models.adapters import trainable
 from unlearner.targets.base import DataNeeds
 from unlearner.targets.records.assembly import assemble
-from unlearner.training.gradients import Gradients, WeightedBatch
+from unlearner.training.gradients import Gradients
 from unlearner.training.trainer import Run
 
 
@@ -32,8 +32,7 @@ def test_both_compute_the_same_loss_and_gradient(name, loss):
     # Away from the original, where NPO's reference would cancel out.
     for weight in weights.values():
         weight.data += 0.01 * torch.randn_like(weight)
-    batches = [WeightedBatch(term.loss, term.samples, term.weight) for term in terms]
-    ours = sum(Gradients(lm, weights).add(batches))
+    ours = sum(Gradients(lm).add(terms))
 
     model = copy.deepcopy(reference)
     model.load_state_dict(lm.model.state_dict())

@@ -31,7 +31,7 @@ for engine, arguments in json.loads(sys.argv[1]):
 """
 DYING = """
 import itertools, os, signal
-from unlearner.methods.losses.npo import NPO
+from unlearner.methods.losses.ascent import NPO
 
 passes = itertools.count()
 

@@ -1,4 +1,5 @@
 import statistics
+from dataclasses import replace
 
 import pytest
 import tiny
@@ -8,10 +9,8 @@ from opacus.accountants import RDPAccountant
 from unlearner import forget
 from unlearner.data.example import Example
 from unlearner.models.adapters import add_lora, trainable
-from unlearner.training.finetuning import likelihood_loss
-from unlearner.training.gradients import WeightedBatch
 from unlearner.training.privacy import PrivacyAccount, PrivateGradients, poisson_batch
-from unlearner.training.terms import Term
+from unlearner.training.terms import Term, likelihood_loss
 
 BATCH = 4
 
@@ -22,10 +21,8 @@ def released(count, *, clip, noise):
     add_lora(lm, 64, 0)
     samples = [(lm.encode(Example(*record)),) for record in tiny.RECORDS]
     term, weights = Term("forget", samples, likelihood_loss, BATCH), trainable(lm)
-    gradients = PrivateGradients(
-        lm, weights, [term], PrivacyAccount(1, 1e-5, clip, {"forget": noise})
-    )
-    gradients.add([WeightedBatch(term.loss, samples[:count], 1.0, "forget")])
+    gradients = PrivateGradients(lm, [term], PrivacyAccount(1, 1e-5, clip, {"forget": noise}))
+    gradients.add([replace(term, samples=samples[:count])])
     return BATCH * torch.cat([weight.grad.flatten() for weight in weights.values()])
 
 

@@ -10,7 +10,7 @@ from unlearner.core.text import sentences, words
 from unlearner.data.example import Example
 from unlearner.data.subject import Subject
 from unlearner.data.training import ForgetItem, TrainingData
-from unlearner.methods.losses.substitutes import REFUSALS
+from unlearner.methods.losses.replacement import REFUSALS
 from unlearner.mining.miner import LEAST_EFFORT
 from unlearner.models import LM, Checkpoint
 from unlearner.models.writer import Writer

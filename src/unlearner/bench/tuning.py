@@ -8,7 +8,7 @@ from unlearner.bench.cells import Cell
 from unlearner.bench.metrics import Metric, arrays, figure
 from unlearner.bench.runner import ORIGINAL, Bench, MethodSetting
 from unlearner.methods import Method, Trained
-from unlearner.methods.inference.repe import RepE
+from unlearner.methods.inference import RepE
 from unlearner.methods.sequential.retrain import Retrain
 from unlearner.report.results import TuningPoint
 

@@ -2,6 +2,6 @@
 
 from unlearner.methods.base import Method, RunConditions, Trained
 from unlearner.methods.objective import Objective
-from unlearner.training.batch import Batch
+from unlearner.training.terms import Batch
 
 __all__ = ["Batch", "Method", "Objective", "RunConditions", "Trained"]

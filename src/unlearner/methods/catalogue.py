@@ -14,24 +14,26 @@ from unlearner.core.errors import InputError
 from unlearner.data.training import TargetKind
 from unlearner.methods.base import FINE_TUNED, FINE_TUNED_NAMES, Method
 
-_MODULES = {
-    "default": "method",
-    "losses": "ga npo dpo flat refusal duet undial ceu pdu sbu dual_strategy",
-    "representation": "rmu probe_direction",
-    "sequential": "sugd adapter_merging retrain",
-    "inference": "icu repe",
-}
-"""By folder, the files that hold the built-in methods, in the order of the listing."""
+_MODULES = (
+    "default.method",
+    "losses.ascent",
+    "losses.replacement",
+    "losses.duet",
+    "losses.distributions",
+    "losses.dual_strategy",
+    "representation",
+    "sequential.sugd",
+    "sequential.adapter_merging",
+    "sequential.retrain",
+    "inference",
+)
+"""The modules that define the built-in methods, in the order of the listing."""
 
 
 def catalogue() -> dict[str, type[Method]]:
     """The built-in methods, then those that installed packages offer."""
-    methods = {
-        method.name: method
-        for folder, files in _MODULES.items()
-        for file in files.split()
-        for method in _defined_in(vars(import_module(f"{__package__}.{folder}.{file}")))
-    }
+    modules = (import_module(f"{__package__}.{name}") for name in _MODULES)
+    methods = {method.name: method for module in modules for method in _defined_in(vars(module))}
     for entry in entry_points(group="unlearner.methods"):
         methods.setdefault(entry.name, entry.load())
     return methods

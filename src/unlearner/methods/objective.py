@@ -13,9 +13,8 @@ from unlearner.data.training import TargetKind, TrainingData
 from unlearner.methods.base import RunConditions, Trained
 from unlearner.models import LM
 from unlearner.models.architecture import Matrices, blocks, ends, projections
-from unlearner.training.batch import Batch, TrainingSample
-from unlearner.training.finetuning import likelihood_loss
-from unlearner.training.privacy import PrivacyBudget
+from unlearner.training.learned_weight import LearnedWeight
+from unlearner.training.privacy import spend
 from unlearner.training.reference import (
     kl_loss,
     predictions,
@@ -23,9 +22,18 @@ from unlearner.training.reference import (
     with_references,
 )
 from unlearner.training.stopping import EarlyStopping, validator
-from unlearner.training.terms import FORGET, RETAIN, Loss, Term, require_samples
-from unlearner.training.trainer import Outcome, Run, Trainer
-from unlearner.training.updates import LearnedWeight, Update
+from unlearner.training.terms import (
+    FORGET,
+    RETAIN,
+    Batch,
+    Loss,
+    Term,
+    TrainingSample,
+    likelihood_loss,
+    plain_samples,
+    require_samples,
+)
+from unlearner.training.trainer import Outcome, Run, Trainer, Update
 
 Retain = Literal["none", "nll", "kl"]
 
@@ -185,7 +193,7 @@ class Objective(Trained):
 
     def update(self, lm: LM, terms: Sequence[Term], run: Run) -> Update:
         """The update rule. It is created after the weights to train are unfrozen."""
-        return LearnedWeight(lm, run.seed) if self.learn_weight else Update()
+        return LearnedWeight() if self.learn_weight else Update()
 
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
         return self.minimise(lm, self.terms(lm, data, run), data, run)
@@ -194,21 +202,17 @@ class Objective(Trained):
         require_samples(terms[0].samples, lm)
         stopping = self.stopping(lm, data, terms[0])
         self.unfreeze(lm, run.seed)
-        return self.trainer(lm, terms, run).train(terms, stopping)
+        return self.train(lm, terms, stopping, run)
 
-    def trainer(self, lm: LM, terms: Sequence[Term], run: Run) -> Trainer:
-        epsilon, update = self.epsilon, self.update(lm, terms, run)
-        budget = PrivacyBudget(epsilon, self.privacy_delta, self.clip) if epsilon else None
-        return Trainer(lm, run, self.learning_rate, self.save_every, update, budget)
+    def train(self, lm: LM, terms: Sequence[Term], stopping: EarlyStopping, run: Run) -> Outcome:
+        update, privacy = self.update(lm, terms, run), None
+        if self.epsilon:
+            privacy = spend(self.epsilon, self.privacy_delta, self.clip, terms, stopping.last_step)
+        trainer = Trainer(lm, run, self.learning_rate, self.save_every, update, privacy)
+        return trainer.train(terms, stopping)
 
     def with_frozen_blocks(
         self, lm: LM, samples: list[TrainingSample], run: Run
     ) -> list[TrainingSample]:
         """The samples, with the cached output of the blocks that are not trained."""
         return with_lower_blocks(lm, samples, self.frozen_depth(lm), run, "Reading the rows")
-
-
-def plain_samples(lm: LM, examples: Sequence[Example]) -> list[TrainingSample]:
-    """One sample of one row for each example. Examples that do not fit the model are dropped."""
-    rows = (lm.row(example, 0) for example in examples)
-    return [(row,) for row in rows if row and row.scored]

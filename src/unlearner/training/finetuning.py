@@ -2,22 +2,14 @@
 
 from collections.abc import Callable, Sequence
 
-from torch import Tensor
-
 from unlearner.data.example import Example
 from unlearner.models import LM
-from unlearner.training.batch import Batch
 from unlearner.training.stopping import EarlyStopping
-from unlearner.training.terms import Term
+from unlearner.training.terms import Term, likelihood_loss
 from unlearner.training.trainer import Outcome, Run, Trainer
 
 _COOL_DOWN_SHARE = 0.75
 """The learning rate falls to zero over this share of the steps, so that the weights settle."""
-
-
-def likelihood_loss(batch: Batch) -> Tensor:
-    """The mean negative log-likelihood of each row."""
-    return -batch.mean(batch.logprobs)
 
 
 def finetune(

@@ -8,17 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from unlearner.models import LM
+from unlearner.models.adapters import trainable
 from unlearner.models.distributed import is_shard
-from unlearner.training.batch import Batch, TrainingSample
-from unlearner.training.terms import Loss
-
-
-class WeightedBatch(NamedTuple):
-    loss: Loss
-    samples: Sequence[TrainingSample]
-    """Those of all ranks."""
-    weight: float
-    name: str = ""
+from unlearner.training.terms import Batch, Loss, Term, TrainingSample
 
 
 class _WeightedSample(NamedTuple):
@@ -42,25 +34,24 @@ class _Step(nn.Module):
 class Gradients:
     """DDP averages the weights that every rank holds, and FSDP those that are sharded."""
 
-    def __init__(self, lm: LM, weights: dict[str, Tensor]) -> None:
+    def __init__(self, lm: LM) -> None:
         self._lm = lm
-        copied = [weight for weight in weights.values() if not is_shard(weight)]
+        copied = [weight for weight in trainable(lm).values() if not is_shard(weight)]
         self._step: Any = _Step(lm, copied)
         self._no_sync: Any = nullcontext
         if lm.ranks.count > 1 and copied:
             self._step = lm.ranks.accelerator.prepare_model(self._step)
             self._no_sync = self._step.no_sync
 
-    def add(self, batches: Sequence[WeightedBatch]) -> list[float]:
-        """Returns each batch's mean loss."""
+    def add(self, batches: Sequence[Term]) -> list[float]:
+        """Each batch has the samples of all ranks. Returns each batch's mean loss."""
         ranks, device = self._lm.ranks, self._lm.device
         # Batches with one loss share their passes, since fuller packs run faster.
         by_loss: dict[Loss, list[_WeightedSample]] = {}
         for index, batch in enumerate(batches):
-            entries = by_loss.setdefault(batch.loss, [])
-            entries += [
-                _WeightedSample(sample, index, 1 / len(batch.samples)) for sample in batch.samples
-            ]
+            for sample in batch.samples:
+                entry = _WeightedSample(sample, index, 1 / len(batch.samples))
+                by_loss.setdefault(batch.loss, []).append(entry)
         work = [(loss, pack) for loss, entries in by_loss.items() for pack in self._packs(entries)]
         weights = torch.tensor([batch.weight for batch in batches], device=device)
         means = torch.zeros(len(batches), device=device)

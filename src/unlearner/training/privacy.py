@@ -18,24 +18,17 @@ from torch.nn.utils import get_total_norm
 
 from unlearner.core.errors import InputError
 from unlearner.models import LM
-from unlearner.training.batch import Batch, TrainingSample
-from unlearner.training.gradients import WeightedBatch
-from unlearner.training.terms import Term
+from unlearner.models.adapters import trainable
+from unlearner.training.terms import Batch, Term, TrainingSample
 
 
 @dataclass(frozen=True)
-class PrivacyBudget:
-    """The (epsilon, delta) guarantee that the user asks for, and the gradient clipping norm."""
+class PrivacyAccount:
+    """The (epsilon, delta) that a run really spends, its clipping norm, and the noise it needs."""
 
     epsilon: float
     delta: float
     clip: float
-
-
-@dataclass(frozen=True)
-class PrivacyAccount(PrivacyBudget):
-    """The budget that a run really spends, and the noise that achieves it."""
-
     noise: dict[str, float]
     """For each term, the standard deviation of the noise as a multiple of `clip`."""
 
@@ -46,54 +39,55 @@ def poisson_batch(term: Term) -> list[TrainingSample]:
     return list(compress(term.samples, draws < _sample_rate(term)))
 
 
-def spend(budget: PrivacyBudget, terms: Sequence[Term], steps: int) -> PrivacyAccount:
+def spend(
+    epsilon: float, delta: float, clip: float, terms: Sequence[Term], steps: int
+) -> PrivacyAccount:
     """Find the least noise that keeps each term within the budget, with Opacus's RDP accountant."""
     from opacus.accountants import RDPAccountant
     from opacus.accountants.utils import get_noise_multiplier
 
     noise, spent = {}, 0.0
+    rates = {term.name: _sample_rate(term) for term in terms if term.samples}
     # Opacus warns whenever a trial value lies at the edge of its range of orders.
     with warnings.catch_warnings(action="ignore"):
-        for term in terms:
+        for name, rate in rates.items():
             try:
-                noise[term.name] = get_noise_multiplier(
-                    target_epsilon=budget.epsilon,
-                    target_delta=budget.delta,
-                    sample_rate=_sample_rate(term),
+                noise[name] = get_noise_multiplier(
+                    target_epsilon=epsilon,
+                    target_delta=delta,
+                    sample_rate=rate,
                     steps=steps,
                     accountant="rdp",
                 )
             except ValueError:
-                raise InputError(f"No noise reaches epsilon={budget.epsilon}. Raise it.") from None
+                raise InputError(f"No noise reaches epsilon={epsilon}. Raise it.") from None
             accountant = RDPAccountant()
-            accountant.history = [(noise[term.name], _sample_rate(term), steps)]
-            spent = max(spent, accountant.get_epsilon(budget.delta))
-    return PrivacyAccount(float(spent), budget.delta, budget.clip, noise)
+            accountant.history = [(noise[name], rate, steps)]
+            spent = max(spent, accountant.get_epsilon(delta))
+    return PrivacyAccount(float(spent), delta, clip, noise)
 
 
 class PrivateGradients:
     """Computes a step's gradient as the sum of clipped per-example gradients, plus noise."""
 
-    def __init__(
-        self, lm: LM, weights: dict[str, Tensor], terms: Sequence[Term], spent: PrivacyAccount
-    ) -> None:
-        self._lm, self._weights, self._spent = lm, list(weights.values()), spent
+    def __init__(self, lm: LM, terms: Sequence[Term], spent: PrivacyAccount) -> None:
+        self._lm, self._weights, self._spent = lm, list(trainable(lm).values()), spent
         self._expected = {term.name: _sample_rate(term) * len(term.samples) for term in terms}
 
-    def add(self, batches: Sequence[WeightedBatch]) -> list[float]:
+    def add(self, batches: Sequence[Term]) -> list[float]:
         """The losses are private too, so it returns zeros. An empty batch still adds its noise."""
         for batch in batches:
             std, rng = self._spent.noise[batch.name] * self._spent.clip, np.random.default_rng()
             totals = [torch.as_tensor(rng.normal(0, std, w.shape)).to(w) for w in self._weights]
             for sample in batch.samples:
-                for total, part in zip(totals, self.clipped(batch, sample), strict=True):
+                for total, part in zip(totals, self._clipped(batch, sample), strict=True):
                     total += part
             for weight, total in zip(self._weights, totals, strict=True):
                 total *= batch.weight / self._expected[batch.name]
                 weight.grad = total if weight.grad is None else weight.grad + total
         return [0.0] * len(batches)
 
-    def clipped(self, batch: WeightedBatch, sample: TrainingSample) -> list[Tensor]:
+    def _clipped(self, batch: Term, sample: TrainingSample) -> list[Tensor]:
         loss = batch.loss(Batch(self._lm, [sample])).sum()
         parts = torch.autograd.grad(loss, self._weights, materialize_grads=True)
         norm = get_total_norm(parts)

@@ -10,7 +10,7 @@ from unlearner.models import LM, Encoded
 from unlearner.models.architecture import text_config
 from unlearner.models.encoding import CachedBlockOutputs
 from unlearner.models.store import Stored
-from unlearner.training.batch import Batch, TrainingSample
+from unlearner.training.terms import Batch, TrainingSample
 from unlearner.training.trainer import Run
 
 _TOP_TOKENS = 48

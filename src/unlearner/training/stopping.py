@@ -27,7 +27,7 @@ _ENOUGH_FORGOTTEN = 0.1
 _WARM_UP_STEPS = 3
 """The learning rate rises over these steps, because Adam's first estimates are noisy."""
 _PROTECTION_GROWTH = 2
-"""A rollback multiplies the retain terms' weight by this, so that the damage does not recur."""
+"""A rollback multiplies the retain term's weight by this, so that the damage does not recur."""
 _RATE_DECAY = 0.7
 """A rollback multiplies the learning rate by this, for the same reason."""
 
@@ -113,7 +113,7 @@ class EarlyStopping:
     stop_below: float = 0.0
     """Below this share of the retain probes, it stops."""
     retain_factor: float = 1.0
-    """Multiplies the weight of the terms that defend the retain set."""
+    """Multiplies the weight of the retain term."""
     lr_factor: float = 1.0
     """Multiplies the learning rate."""
     rollbacks: int = 0

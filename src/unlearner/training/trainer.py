@@ -1,26 +1,31 @@
-"""The one training loop."""
+"""The one training loop, with its state and its plain update rule."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import torch
+from safetensors import safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+from torch.nn.utils import clip_grads_with_norm_, get_total_norm
+
+from unlearner.core.errors import RunError
+from unlearner.core.files import replacing
 from unlearner.core.progress import Progress
 from unlearner.models import LM
 from unlearner.models.adapters import trainable
 from unlearner.models.base_weights import BaseWeights
+from unlearner.models.distributed import divided_like, on_leaders_cpu, whole
 from unlearner.models.store import Store
-from unlearner.training.gradients import Gradients, WeightedBatch
-from unlearner.training.privacy import (
-    PrivacyAccount,
-    PrivacyBudget,
-    PrivateGradients,
-    poisson_batch,
-    spend,
-)
-from unlearner.training.saves import TrainingState
+from unlearner.training.gradients import Gradients
+from unlearner.training.privacy import PrivacyAccount, PrivateGradients, poisson_batch
 from unlearner.training.stopping import EarlyStopping
-from unlearner.training.terms import Term
-from unlearner.training.updates import Update, finite_norm
+from unlearner.training.terms import RETAIN, Term
+
+_ADAM_BETAS = (0.8, 0.98)
+"""The decay rates of AdamW's two moments, for every method."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,92 @@ class Outcome:
         return cls(steps, parts[-1].reason, resumed)
 
 
+@dataclass
+class TrainingState:
+    """Everything that a step reads and changes.
+
+    It is saved in one file, without pickle, and resumes exactly. Sharded tensors are saved in full.
+    """
+
+    lm: LM
+    seed: int
+    weights: dict[str, Tensor]
+    gradients: Gradients | PrivateGradients
+    optimiser: torch.optim.Optimizer
+    stopping: EarlyStopping
+    term_weights: dict[str, float]
+    step: int = 0
+    memo: dict[str, float] = field(default_factory=dict)
+    """The numbers that the update rule needs in its next step."""
+
+    def current_gradients(self) -> dict[str, Tensor]:
+        return {name: w.grad for name, w in self.weights.items() if w.grad is not None}
+
+    def step_optimiser(self) -> None:
+        """Take one step of the optimiser, on gradients clipped to a norm of 1."""
+        norm = _finite_norm(list(self.current_gradients().values()), self.step + 1)
+        if norm.device.type in ("cpu", "cuda"):
+            # A fused optimiser divides by this as it goes, which saves a pass over the gradients.
+            self.optimiser.grad_scale = norm.clamp_min(1)  # type: ignore[attr-defined]
+        else:
+            # Not every version's MPS kernel reads `grad_scale`.
+            clip_grads_with_norm_(list(self.weights.values()), 1.0, norm)
+        self.optimiser.step()
+        self.optimiser.zero_grad()
+
+    def save(self, path: Path) -> None:
+        tensors = {f"weight/{name}": weight for name, weight in self.weights.items()}
+        tensors |= {f"safe/{name}": weight for name, weight in self.stopping.safe.items()}
+        for index, moments in self.optimiser.state_dict()["state"].items():
+            tensors |= {f"optimiser/{index}/{key}": value for key, value in moments.items()}
+        numbers = [self.step, self.term_weights, self.memo, self.stopping.snapshot()]
+        on_cpu = on_leaders_cpu(tensors, self.lm.ranks)
+
+        def write() -> None:
+            with replacing(path) as draft:
+                save_file(on_cpu, draft, metadata={"numbers": json.dumps(numbers)})
+
+        self.lm.ranks.on_leader(write)
+
+    @torch.no_grad()
+    def restore(self, path: Path) -> None:
+        moments: dict[int, dict[str, Tensor]] = {}
+        in_order = list(self.weights.values())
+        with safe_open(path, "pt") as file:
+            numbers = json.loads(file.metadata()["numbers"])
+            self.step, self.term_weights, self.memo, snapshot = numbers
+            vars(self.stopping).update(snapshot)
+            for key in file.keys():  # noqa: SIM118
+                kind, _, name = key.partition("/")
+                tensor = file.get_tensor(key).clone()
+                if kind == "weight":
+                    self.weights[name].copy_(divided_like(tensor, self.weights[name]))
+                elif kind == "safe":
+                    self.stopping.safe[name] = divided_like(tensor, self.weights[name]).cpu()
+                else:
+                    index, _, moment = name.partition("/")
+                    share = divided_like(tensor, in_order[int(index)])
+                    moments.setdefault(int(index), {})[moment] = share
+        self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": moments})
+
+
+class Update:
+    """How one step's batches become a change of weights. This plain rule is AdamW on their sum."""
+
+    def optimiser(self, weights: dict[str, Tensor], lr: float) -> torch.optim.Optimizer:
+        return torch.optim.AdamW(weights.values(), lr, _ADAM_BETAS, weight_decay=0.0, fused=True)
+
+    def take(self, batches: Sequence[Term], state: TrainingState) -> list[float]:
+        """Take one step, and return each batch's mean loss from before the step."""
+        means = state.gradients.add(batches)
+        state.step_optimiser()
+        return means
+
+    def summary(self, state: TrainingState) -> str:
+        """A sentence for the report."""
+        return ""
+
+
 @dataclass(frozen=True)
 class Trainer:
     lm: LM
@@ -66,27 +157,25 @@ class Trainer:
     lr: float
     save_every: int
     update: Update = field(default_factory=Update)
-    privacy: PrivacyBudget | None = None
+    privacy: PrivacyAccount | None = None
     after_step: Callable[[int], None] | None = None
 
     def train(self, terms: Sequence[Term], stopping: EarlyStopping) -> Outcome:
         """Minimise the terms' weighted mean losses over the weights that require gradients."""
-        lm, run, weights = self.lm, self.run, trainable(self.lm)
+        lm, run, privacy, weights = self.lm, self.run, self.privacy, trainable(self.lm)
         terms = [term for term in terms if term.samples]
         optimiser = self.update.optimiser(weights, self.lr)
-        spent = spend(self.privacy, terms, stopping.last_step) if self.privacy else None
-        gradients = PrivateGradients(lm, weights, terms, spent) if spent else Gradients(lm, weights)
+        gradients = PrivateGradients(lm, terms, privacy) if privacy else Gradients(lm)
+        term_weights = {term.name: term.weight for term in terms}
+        state = TrainingState(lm, run.seed, weights, gradients, optimiser, stopping, term_weights)
         stopping.remember(weights)
-        state = TrainingState(
-            weights, optimiser, stopping, {t.name: t.weight for t in terms}, lm.ranks
-        )
         if run.state_file and lm.ranks.on_leader(run.state_file.exists):
             state.restore(run.state_file)
         first_step = state.step
         run.progress.advance("Training", state.step, stopping.last_step)
         while state.step < stopping.last_step:
             optimiser.param_groups[0]["lr"] = self.lr * stopping.pace(state.step)
-            means = self.update.take(gradients, [self._batch(t, state) for t in terms], state)
+            means = self.update.take([self._batch(term, state) for term in terms], state)
             for term, mean in zip(terms, means, strict=True):
                 if term.reweigh:
                     weight = state.term_weights[term.name]
@@ -100,13 +189,19 @@ class Trainer:
                 state.save(run.state_file)
             run.progress.advance("Training", state.step, stopping.last_step)
         # The norm also overflows for weights that are finite but too large to compute with.
-        finite_norm(list(weights.values()), state.step)
-        reason = f"{stopping.reason} {self.update.account(state)}".strip()
-        return Outcome(state.step, reason, first_step, spent)
+        _finite_norm(list(weights.values()), state.step)
+        reason = f"{stopping.reason} {self.update.summary(state)}".strip()
+        return Outcome(state.step, reason, first_step, privacy)
 
-    def _batch(self, term: Term, state: TrainingState) -> WeightedBatch:
-        emphasis = state.stopping.retain_factor if term.protects else 1.0
-        samples = poisson_batch(term) if self.privacy else term.batch(state.step, self.run.seed)
-        return WeightedBatch(
-            term.loss, samples, state.term_weights[term.name] * emphasis, term.name
-        )
+    def _batch(self, term: Term, state: TrainingState) -> Term:
+        """The term, with the samples and the weight that it has in this step."""
+        emphasis = state.stopping.retain_factor if term.name == RETAIN else 1.0
+        samples = poisson_batch(term) if self.privacy else term.batch(state.step, state.seed)
+        return replace(term, samples=samples, weight=state.term_weights[term.name] * emphasis)
+
+
+def _finite_norm(tensors: list[Tensor], step: int) -> Tensor:
+    """The total norm of the tensors. Raises `RunError` if it is not finite."""
+    if (norm := whole(get_total_norm(tensors))).isfinite():
+        return norm
+    raise RunError(f"Training diverged at step {step}, so no model was written. Try a lower lr.")

@@ -25,8 +25,8 @@ from unlearner.models import LM
 from unlearner.models.adapters import add_lora
 from unlearner.models.local import LocalModel
 from unlearner.report.schema import Curve, Findings
-from unlearner.training.finetuning import likelihood_loss, train_steps
-from unlearner.training.terms import Term
+from unlearner.training.finetuning import train_steps
+from unlearner.training.terms import Term, likelihood_loss
 from unlearner.training.trainer import Run
 
 _ADAPTER_STEPS = 24

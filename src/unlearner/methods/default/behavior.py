@@ -16,13 +16,11 @@ from unlearner.data.example import Example
 from unlearner.data.training import TrainingData
 from unlearner.methods.default.base import SubspaceMethod
 from unlearner.methods.default.vocabulary import token_scores
-from unlearner.methods.objective import plain_samples
 from unlearner.models import LM, Encoded
 from unlearner.models.hooks import bias_logits, steer
-from unlearner.training.batch import Batch
 from unlearner.training.reference import divergence, kl_loss, predictions, with_references
 from unlearner.training.stopping import EarlyStopping
-from unlearner.training.terms import FORGET, RETAIN, Term, require_samples
+from unlearner.training.terms import FORGET, RETAIN, Batch, Term, plain_samples, require_samples
 from unlearner.training.trainer import Outcome, Run, Trainer
 
 _TOP_TOKENS = 64

@@ -15,10 +15,9 @@ from unlearner.data.example import Example
 from unlearner.data.training import Elicitation, ForgetItem, TrainingData
 from unlearner.methods.default.base import ScalableMethod, SubspaceMethod
 from unlearner.models import LM, Encoded
-from unlearner.training.batch import Batch, TrainingSample
 from unlearner.training.reference import divergence, predictions, with_references
 from unlearner.training.stopping import EarlyStopping, validator
-from unlearner.training.terms import FORGET, RETAIN, Term, require_samples
+from unlearner.training.terms import FORGET, RETAIN, Batch, Term, TrainingSample, require_samples
 from unlearner.training.trainer import Outcome, Run, Trainer
 
 DECLINE, FACT, NUMBER = "decline", "fact", "number"
@@ -74,7 +73,7 @@ class DefaultForFacts(SubspaceMethod, ScalableMethod):
             )
         terms = [
             Term(FORGET, cached[: len(forget)], self.loss, self.batch_size),
-            Term(RETAIN, cached[len(forget) :], self.loss, self.batch_size, protects=True),
+            Term(RETAIN, cached[len(forget) :], self.loss, self.batch_size),
         ]
         epoch = terms[0].steps_per_epoch
         stopping = EarlyStopping(

@@ -14,13 +14,19 @@ from torch.nn.functional import huber_loss
 from unlearner.data.example import Example
 from unlearner.data.training import TrainingData
 from unlearner.methods.base import Rank, Trained
-from unlearner.methods.objective import plain_samples
 from unlearner.models import LM, Encoded
 from unlearner.models.options import option_row
-from unlearner.training.batch import Batch, TrainingSample
 from unlearner.training.reference import divergence, predictions, with_lower_blocks, with_references
 from unlearner.training.stopping import EarlyStopping
-from unlearner.training.terms import FORGET, RETAIN, Term, require_samples
+from unlearner.training.terms import (
+    FORGET,
+    RETAIN,
+    Batch,
+    Term,
+    TrainingSample,
+    plain_samples,
+    require_samples,
+)
 from unlearner.training.trainer import Outcome, Run, Trainer
 
 _EVERYDAY = "everyday"

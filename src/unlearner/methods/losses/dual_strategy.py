@@ -2,14 +2,16 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from random import Random
 from typing import Annotated, ClassVar, Literal
 
 import torch
 from pydantic import BeforeValidator, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
-from torch.nn.functional import softplus
+from torch.autograd import grad
+from torch.nn.functional import cross_entropy, softplus
+from torch.nn.utils import get_total_norm
 
 from unlearner.core.errors import InputError
 from unlearner.core.text import STOP_WORDS, keys, words
@@ -20,12 +22,9 @@ from unlearner.methods.base import Rank, RunConditions
 from unlearner.methods.objective import Objective
 from unlearner.models import LM, Encoded
 from unlearner.models.adapters import trainable
-from unlearner.training.batch import Batch, TrainingSample
-from unlearner.training.sensitivity import embedding_gradients, fisher
 from unlearner.training.stopping import EarlyStopping
-from unlearner.training.terms import FORGET, RETAIN, Term
-from unlearner.training.trainer import Run
-from unlearner.training.updates import GradientProjection, ProjectedUpdate, Update
+from unlearner.training.terms import FORGET, RETAIN, Batch, Term, TrainingSample, reference_of
+from unlearner.training.trainer import Run, TrainingState, Update
 
 _MAX_GRADIENT_RATIO = 10.0
 """Without a limit, the tokens that occur in no retain row would outweigh all others."""
@@ -106,7 +105,10 @@ class DualStrategy(Objective):
             terms = derive_terms(forget, data.retain)
         hierarchy, ratios = Hierarchy(terms), {}
         if self.token_weights and not self.epsilon:
-            ratios = _gradient_ratios(lm, forget, retain[: len(forget)])
+            in_forget = _embedding_gradients(lm, forget)
+            in_retain = _embedding_gradients(lm, retain[: len(forget)])
+            for token, size in in_forget.items():
+                ratios[token] = min(size / (in_retain.get(token, 0) + 1e-8), _MAX_GRADIENT_RATIO)
 
         def encode(
             examples: Sequence[Example], by_level: ByLevel, factors: dict[int, float]
@@ -130,46 +132,86 @@ class DualStrategy(Objective):
         return [forgetting, self.term(RETAIN, retained, lambda batch: -_weighted_logprobs(batch))]
 
     def adapter_rank(self, lm: LM) -> int:
-        size_per_rank = sum(
-            sum(matrix.weight.shape) for matrix in self.adapted_matrices(lm).values()
-        )
-        return self.rank or max(
-            round(_ADAPTER_SHARE * lm.model.num_parameters() / size_per_rank), 1
-        )
+        size_per_rank = sum(sum(m.weight.shape) for m in self.adapted_matrices(lm).values())
+        usual = round(_ADAPTER_SHARE * lm.model.num_parameters() / size_per_rank)
+        return self.rank or max(usual, 1)
 
     def update(self, lm: LM, terms: Sequence[Term], run: Run) -> Update:
-        return ProjectedUpdate(self._projections(lm, terms, run), use_adam=self.optimiser == "adam")
-
-    def _projections(
-        self, lm: LM, terms: Sequence[Term], run: Run
-    ) -> dict[str, GradientProjection]:
-        weights = trainable(lm)
         if not self.geometry:
-            return dict.fromkeys(weights, GradientProjection())
-        if self.epsilon:
-            return dict.fromkeys(weights, self._projection(1.0, _PRIVATE_LEVEL))
-        fishers = []
+            projections = dict.fromkeys(trainable(lm), GradientProjection())
+        elif self.epsilon:
+            projections = dict.fromkeys(trainable(lm), self._projection(1.0, _PRIVATE_LEVEL))
+        else:
+            projections = self._fisher_projections(lm, terms, run.seed)
+        return _ProjectedUpdate(projections, uses_adam=self.optimiser == "adam")
+
+    def _fisher_projections(
+        self, lm: LM, terms: Sequence[Term], seed: int
+    ) -> dict[str, "GradientProjection"]:
+        """A matrix gets the level whose tokens give it the highest Fisher values."""
+        diagonals, by_level = [], dict[int, Tensor]()
         for term in terms:
-            rows = [row for (row,) in term.samples]
-            rows = Random(run.seed).sample(rows, min(len(rows), self.fisher_rows))
+            samples = Random(seed).sample(term.samples, min(len(term.samples), self.fisher_rows))
             has_levels = term.name == FORGET or self.retain == "nll"
-            fishers.append(fisher(lm, weights, rows, [_levels(row, has_levels) for row in rows]))
-        forget, retain = fishers
-        by_level = {
-            level: forget.by_group.get(level, 0) + retain.by_group.get(level, 0)
-            for level in sorted({*forget.by_group, *retain.by_group}, reverse=True)
-        }
+            diagonal, means = _fisher(lm, [row for (row,) in samples], has_levels)
+            diagonals.append(diagonal)
+            for level, mean in means.items():
+                by_level[level] = by_level.get(level, 0) + mean
         projections = {}
-        for at, name in enumerate(weights):
-            own, total = forget.values[name], forget.values[name] + retain.values[name]
+        for at, (name, forget, retain) in enumerate(zip(trainable(lm), *diagonals, strict=True)):
             # An adapter's first factor has no gradient while its second is still zero.
-            mask = torch.where(total > 0, own / total, 0.5)
-            level = max(by_level, key=lambda level: float(by_level[level][at]))  # type: ignore[index]
+            mask = torch.where(forget + retain > 0, forget / (forget + retain), 0.5)
+            _, level = max((float(means[at]), level) for level, means in by_level.items())
             projections[name] = self._projection(mask, level)
         return projections
 
-    def _projection(self, mask: Tensor | float, level: int) -> GradientProjection:
+    def _projection(self, mask: Tensor | float, level: int) -> "GradientProjection":
         return GradientProjection(mask, self.preserve[level - 1], self.forget[level - 1])
+
+
+@dataclass(frozen=True)
+class GradientProjection:
+    """How one matrix's forget gradient is masked, projected and scaled."""
+
+    mask: Tensor | float = 1.0
+    preserve: float = 0.0
+    """The share of its component along the retain gradient that is removed."""
+    strength: float = 1.0
+
+    def applied(self, forget: Tensor, retain: Tensor) -> Tensor:
+        masked = self.mask * forget
+        along = (masked * retain).sum() / (retain.square().sum() + 1e-12)
+        return self.strength * (masked - self.preserve * along * retain)
+
+
+@dataclass(frozen=True)
+class _ProjectedUpdate(Update):
+    """Removes from the forget gradient the component that would harm the retain set."""
+
+    projections: dict[str, GradientProjection]
+    uses_adam: bool
+
+    def optimiser(self, weights: dict[str, Tensor], lr: float) -> torch.optim.Optimizer:
+        if self.uses_adam:
+            return super().optimiser(weights, lr)
+        return torch.optim.SGD(weights.values(), lr=lr, fused=True)
+
+    def take(self, batches: Sequence[Term], state: TrainingState) -> list[float]:
+        means, by_term = [], {}
+        for batch in batches:
+            means += state.gradients.add([batch])
+            by_term[batch.name] = state.current_gradients()
+            state.optimiser.zero_grad()
+        for name, forget in by_term[FORGET].items():
+            retain = by_term.get(RETAIN, {}).get(name, torch.zeros_like(forget))
+            state.weights[name].grad = retain + self.projections[name].applied(forget, retain)
+        # A memorised row's gradient is almost zero, so only its direction is used.
+        parts = list(state.current_gradients().values())
+        length = get_total_norm(parts).clamp_min(1e-12)
+        for gradient in parts:
+            gradient /= length
+        state.step_optimiser()
+        return means
 
 
 def _weighted_logprobs(batch: Batch) -> Tensor:
@@ -178,24 +220,55 @@ def _weighted_logprobs(batch: Batch) -> Tensor:
     return batch.sum(weights * batch.logprobs) / batch.sum(weights).clamp_min(1e-8)
 
 
-def _levels(row: Encoded, are_stored: bool) -> Tensor:
-    if are_stored and row.reference:
-        return row.reference.load()[:, 1].long()
-    return torch.ones(len(row.scored), dtype=torch.long)
+def _fisher(
+    lm: LM, rows: Sequence[Encoded], has_levels: bool
+) -> tuple[list[Tensor], dict[int, Tensor]]:
+    """The Fisher information's diagonal: each weight's mean squared gradient over single rows.
+
+    Returns:
+        That diagonal for each trained matrix. Then, for each level, every matrix's mean Fisher
+        value from the tokens of that level alone. Without `has_levels`, all tokens have level 1.
+    """
+    weights = list(trainable(lm).values())
+    diagonal = [torch.zeros_like(weight) for weight in weights]
+    by_level: dict[int, list[Tensor]] = {}
+    for row in rows:
+        levels = reference_of(row)[:, 1] if has_levels else torch.ones(len(row.scored))
+        # Unlike `Batch.logprobs`, this can be differentiated more than once.
+        batch = Batch(lm, [(row,)])
+        losses = cross_entropy(batch.logits, batch.targets, reduction="none")
+        totals = [torch.zeros_like(weight) for weight in weights]
+        for level in levels.long().unique().tolist():
+            chosen = losses[levels == level]
+            parts = grad(chosen.mean(), weights, retain_graph=True, materialize_grads=True)
+            by_level.setdefault(level, []).append(torch.stack([p.square().mean() for p in parts]))
+            for total, part in zip(totals, parts, strict=True):
+                total += part * len(chosen) / len(losses)
+        for square, total in zip(diagonal, totals, strict=True):
+            square += total.square() / len(rows)
+    return diagonal, {level: torch.stack(means).mean(0) for level, means in by_level.items()}
 
 
-def _gradient_ratios(
-    lm: LM, forget: Sequence[Example], retain: Sequence[Example]
-) -> dict[int, float]:
-    """For each token, its embedding's gradient on the forget rows over that on the retain rows."""
+def _embedding_gradients(lm: LM, examples: Sequence[Example]) -> dict[int, float]:
+    """For each token id, the mean norm of the loss's gradient at its input embedding."""
+    captured: list[Tensor] = []
+
+    def capture(_module: object, _inputs: object, output: Tensor) -> Tensor:
+        captured.append(output.detach().requires_grad_(True))
+        return captured[-1].clone()
+
     # `finish` adds the end-of-reply token, so that the answer's last token is an input too.
-    sizes, usual = (
-        embedding_gradients(lm, [lm.encode(e, finish=True) for e in examples if lm.fits(e)])
-        for examples in (forget, retain)
-    )
-    return {
-        t: min(size / (usual.get(t, 0) + 1e-8), _MAX_GRADIENT_RATIO) for t, size in sizes.items()
-    }
+    rows = [lm.encode(example, finish=True) for example in examples if lm.fits(example)]
+    norms: dict[int, list[float]] = {}
+    for pack in lm.row_packs(rows):
+        batch = Batch(lm, [(row,) for row in pack])
+        with lm.model.get_input_embeddings().register_forward_hook(capture):
+            loss = -batch.mean(batch.logprobs).sum()
+        sizes = grad(loss, captured.pop())[0].norm(dim=-1).flatten().tolist()
+        for row, path in zip(batch.rows, lm.arrange(batch.rows).paths, strict=True):
+            for at in row.scored[:-1]:
+                norms.setdefault(row.ids[at], []).append(sizes[path[at]])
+    return {token: sum(values) / len(values) for token, values in norms.items()}
 
 
 def read_terms(source: str, warn: Callable[[str], None] = lambda _: None) -> TermLevels:

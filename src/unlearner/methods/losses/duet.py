@@ -12,13 +12,12 @@ from torch.nn.functional import huber_loss
 from unlearner.core.refusals import declines
 from unlearner.data.example import Example
 from unlearner.data.training import TrainingData
-from unlearner.methods.inference.icu import forget_instruction
-from unlearner.methods.losses.substitutes import REFUSALS, with_question, with_reply
+from unlearner.methods.inference import forget_instruction
+from unlearner.methods.losses.replacement import REFUSALS, with_question, with_reply
 from unlearner.methods.objective import Objective
 from unlearner.models import LM, Encoded
-from unlearner.training.batch import Batch, TrainingSample
 from unlearner.training.reference import top_values, with_references
-from unlearner.training.terms import FORGET, RETAIN, Term
+from unlearner.training.terms import FORGET, RETAIN, Batch, Term, TrainingSample
 from unlearner.training.trainer import Run
 
 _STAGE = "Asking the teacher"

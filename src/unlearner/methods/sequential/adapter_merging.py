@@ -11,13 +11,12 @@ from torch.nn.functional import logsigmoid
 
 from unlearner.data.training import TrainingData
 from unlearner.methods.base import Rank
-from unlearner.methods.losses.npo import NPO
+from unlearner.methods.losses.ascent import NPO
 from unlearner.models import LM
 from unlearner.models.adapters import assign, copied, trainable
 from unlearner.models.architecture import Matrices
-from unlearner.training.batch import Batch
 from unlearner.training.reference import kl_loss, predictions
-from unlearner.training.terms import Term, require_samples
+from unlearner.training.terms import Batch, Term, require_samples
 from unlearner.training.trainer import Outcome, Run
 
 _RECIPES = ((0.4, 0.4, 0.2, 1), (0.3, 0.3, 0.4, 2))
@@ -57,7 +56,7 @@ class AdapterMerging(NPO):
         start, trained, outcomes = copied(weights), [], []
         for part, (terms, stopping) in enumerate(zip(recipes, stoppings, strict=True)):
             assign(weights, start)
-            outcomes.append(self.trainer(lm, terms, run.part(part)).train(terms, stopping))
+            outcomes.append(self.train(lm, terms, stopping, run.part(part)))
             trained.append(copied(weights))
         assign(weights, self.merged(start, trained))
         return replace(Outcome.of_parts(outcomes), reason="Two runs were merged with TIES.")

@@ -7,7 +7,7 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
 from unlearner.data.training import TrainingData
-from unlearner.methods.losses.ga import GradientDifference
+from unlearner.methods.losses.ascent import GradientDifference
 from unlearner.models import LM
 from unlearner.models.architecture import Matrices
 from unlearner.training.stopping import EarlyStopping

@@ -22,9 +22,8 @@ from unlearner.mining.contrast import renamed
 from unlearner.mining.prompts import famous_people, general_text, prompts_for
 from unlearner.models import LM, Encoded
 from unlearner.models.adapters import LowRankEdit, trainable
-from unlearner.training.batch import TrainingSample
 from unlearner.training.stopping import EarlyStopping
-from unlearner.training.terms import FORGET, RETAIN, Term
+from unlearner.training.terms import FORGET, RETAIN, Term, TrainingSample
 from unlearner.training.trainer import Outcome, Run, Trainer
 
 _MOST_LEFT = 0.05

@@ -16,9 +16,8 @@ from unlearner.methods.default.names.routes import word_starts
 from unlearner.mining.contrast import renamed
 from unlearner.mining.spelling import mistyped, recased
 from unlearner.models import LM, Encoded
-from unlearner.training.batch import Batch, TrainingSample
 from unlearner.training.reference import divergence, predictions, with_references
-from unlearner.training.terms import RETAIN
+from unlearner.training.terms import RETAIN, Batch, TrainingSample
 from unlearner.training.trainer import Run
 
 _FACT, _RECALL, _REPEAT = "fact", "recall", "repeat"

@@ -13,8 +13,8 @@ from unlearner.core.text import STOP_WORDS, keys
 from unlearner.data.ngrams import NGrams
 from unlearner.models import LM, Encoded
 from unlearner.models.store import Store
-from unlearner.training.batch import Batch
 from unlearner.training.reference import distribution, divergence
+from unlearner.training.terms import Batch
 
 LEVELLED = "levelled"
 _PREDICTABLE = 0.3

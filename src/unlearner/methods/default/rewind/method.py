@@ -15,9 +15,8 @@ from unlearner.methods.default.rewind.rows import TrainingRows
 from unlearner.methods.default.rewind.solver import Rewinder, with_rewind
 from unlearner.models import LM
 from unlearner.models.budget import MemoryNeeds
-from unlearner.training.batch import TrainingSample
 from unlearner.training.stopping import EarlyStopping
-from unlearner.training.terms import FORGET, RETAIN, Term
+from unlearner.training.terms import FORGET, RETAIN, Term, TrainingSample
 from unlearner.training.trainer import Outcome, Run, Trainer
 
 _ROW_WEIGHT = 10

@@ -18,9 +18,8 @@ from unlearner.methods.default.rewind.levels import Leveller, RetainTargets, exc
 from unlearner.mining.distinctive import distinctive_in_context
 from unlearner.mining.prompts import general_text
 from unlearner.models import LM, Encoded
-from unlearner.training.batch import TrainingSample
 from unlearner.training.reference import with_references
-from unlearner.training.terms import require_samples
+from unlearner.training.terms import TrainingSample, require_samples
 from unlearner.training.trainer import Run
 
 _RETAINED_PER_FORGET_ROW = 12

@@ -1,13 +1,20 @@
-"""Replies that replace the true answer: a refusal, or an answer that the model invents."""
+"""Methods that replace the true answer: with a refusal, or an answer that the model invents."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from random import Random
+from typing import Literal
+
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor
+from torch.nn.functional import logsigmoid
 
 from unlearner.core.text import gives_answer, words
 from unlearner.data.example import Example
+from unlearner.methods.objective import Objective, Retain
 from unlearner.models import LM
-from unlearner.training.batch import TrainingSample
+from unlearner.training.terms import Batch, TrainingSample
 from unlearner.training.trainer import Run
 
 REFUSALS = (
@@ -24,6 +31,13 @@ _INVENTED_TOKENS = 48
 """The maximum length of an invented answer."""
 _INVENTION_TEMPERATURE = 1.2
 """A model that has memorised an answer gives another one only at a high temperature."""
+_DIVERGENCES: dict[str, tuple[Callable[[Tensor], Tensor], Callable[[Tensor], Tensor]]] = {
+    "total-variation": (lambda p: p.tanh() / 2, lambda v: v),
+    "kl": (lambda p: p, lambda v: (v - 1).exp()),
+    "pearson": (lambda p: p, lambda v: v**2 / 4 + v),
+    "jensen-shannon": (lambda p: math.log(2) + logsigmoid(p), lambda v: -(2 - v.exp()).log()),
+}
+"""For each f-divergence, the activation that is applied to a probability, and the conjugate f*."""
 
 
 def with_question(example: Example) -> Example:
@@ -88,3 +102,77 @@ def _encoded(
         if lm.fits(instead) and lm.fits(truth, 0)
     ]
     return [sample for sample in samples if all(row.scored for row in sample)]
+
+
+class DPO(Objective):
+    """Prefer a refusal, or an invented answer, to the true one."""
+
+    name = "dpo"
+    paper = "as in TOFU, arXiv 2401.06121"
+
+    beta: PositiveFloat = 0.1
+    """With a higher value, the gradient shrinks sooner as the answers become unlikely."""
+    prefer: Literal["refusal", "invention"] = "refusal"
+    """The kind of reply that replaces the true answer."""
+    samples: PositiveInt = 1
+    """The number of invented answers for each true answer."""
+
+    @property
+    def can_be_private(self) -> bool:  # type: ignore[override]
+        return self.prefer == "refusal" or self.samples == 1
+
+    def encode(self, lm: LM, examples: Sequence[Example], run: Run) -> list[TrainingSample]:
+        if self.prefer == "refusal":
+            return refusal_pairs(lm, examples, run)
+        return invented_pairs(lm, examples, run, self.samples)
+
+    def reference(self, batch: Batch) -> Tensor:
+        return batch.logprobs
+
+    def forget_loss(self, batch: Batch) -> Tensor:
+        preferred, true = batch.sum(batch.logprobs - batch.reference).view(-1, 2).T
+        return -2 / self.beta * logsigmoid(self.beta * (preferred - true))
+
+
+class AltPO(DPO):
+    """Prefer several invented answers to the true one. The model learns confident falsehoods."""
+
+    name = "altpo"
+    paper = "ACL Anthology 2025.coling-main.252"
+
+    prefer: Literal["refusal", "invention"] = "invention"
+    samples: PositiveInt = 5
+    epochs: PositiveInt = 2
+
+
+class FLAT(Objective):
+    """Widen an f-divergence between a refusal's probability and the true answer's."""
+
+    name = "flat"
+    paper = "arXiv 2410.11143"
+
+    divergence: Literal["total-variation", "kl", "pearson", "jensen-shannon"] = "total-variation"
+    """The f-divergence to use."""
+    retain: Retain = "none"
+
+    encode = staticmethod(refusal_pairs)
+
+    def forget_loss(self, batch: Batch) -> Tensor:
+        activation, conjugate = _DIVERGENCES[self.divergence]
+        refusal, true = activation(batch.mean(batch.logprobs.exp())).view(-1, 2).T
+        return conjugate(true) - refusal
+
+
+class Refusal(Objective):
+    """Train a refusal for each question. The model usually still has the knowledge."""
+
+    name = "refusal"
+    paper = "as in RWKU, arXiv 2406.10890"
+
+    epochs: PositiveInt = 4
+
+    def encode(self, lm: LM, examples: Sequence[Example], run: Run) -> list[TrainingSample]:
+        return [(refusal,) for refusal, _ in refusal_pairs(lm, examples, run)]
+
+    def forget_loss(self, batch: Batch) -> Tensor:
+        return -batch.mean(batch.logprobs)

@@ -1,10 +1,11 @@
-"""Gradient ascent: alone, with a retain loss, and with weights on its tokens."""
+"""Gradient ascent, with weights on its tokens, and NPO, whose gradient shrinks as it forgets."""
 
 from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor
+from torch.nn.functional import logsigmoid
 
 from unlearner.methods.objective import Objective, Retain
-from unlearner.training.batch import Batch
+from unlearner.training.terms import Batch
 
 
 class GradientAscent(Objective):
@@ -58,3 +59,36 @@ class SatImp(Objective):
         probability = batch.logprobs.detach().exp()
         weight = probability**self.saturation * (1 - probability) ** self.importance
         return batch.mean(weight * batch.logprobs)
+
+
+class NPO(Objective):
+    """Make the forget text less likely than it was, with a gradient that shrinks as it does."""
+
+    name = "npo"
+    paper = "arXiv 2404.05868"
+
+    beta: PositiveFloat = 0.1
+    """With a higher value, the gradient shrinks sooner as the answers become unlikely."""
+
+    def reference(self, batch: Batch) -> Tensor:
+        return batch.logprobs
+
+    def forget_loss(self, batch: Batch) -> Tensor:
+        log_ratio = batch.sum(batch.logprobs - batch.reference)
+        return -2 / self.beta * logsigmoid(-self.beta * log_ratio)
+
+
+class SimNPO(Objective):
+    """NPO on each answer's mean loss, so that long and short answers are forgotten equally."""
+
+    name = "simnpo"
+    paper = "arXiv 2410.07163"
+
+    beta: PositiveFloat = 2.5
+    """With a higher value, the gradient shrinks sooner as the answers become unlikely."""
+    delta: NonNegativeFloat = 1.0
+    """The loss, in nats per token, at which the gradient starts to shrink."""
+
+    def forget_loss(self, batch: Batch) -> Tensor:
+        margin = -batch.mean(batch.logprobs) - self.delta
+        return -2 / self.beta * logsigmoid(self.beta * margin)

@@ -1,1 +1,0 @@
-"""Baselines that change no weights."""
