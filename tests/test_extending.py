@@ -15,12 +15,11 @@ from unlearner.evaluation.attacks.rewordings import asking
 from unlearner.evaluation.base import ProbeCheck
 from unlearner.models import open_checkpoint
 from unlearner.models.protocols import Generator, Scorer
-from unlearner.pipeline.config import AuditSpec, MethodSpec, ModelSpec, OutputSpec, RunConfig
+from unlearner.pipeline.config import RunConfig, read_request
 from unlearner.pipeline.opening import begin
-from unlearner.pipeline.request import read_request
-from unlearner.pipeline.runner import run_forget
+from unlearner.pipeline.stages import run_forget
 from unlearner.targets import catalogue as targets
-from unlearner.targets.base import TargetSpec, UnlearningData
+from unlearner.targets.base import UnlearningData
 from unlearner.targets.factual import FactualTarget
 
 
@@ -30,7 +29,7 @@ class Urgent(ProbeCheck):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SpecWithPair(TargetSpec):
+class ConfigWithPair(RunConfig):
     pair: tuple[str, str] | None = None
 
 
@@ -81,15 +80,15 @@ def test_a_new_attack_is_asked_of_both_models_and_reported(
 
 def test_a_new_target_is_trained_on_and_audited(taught_model, tmp_path, monkeypatch):
     monkeypatch.setattr(targets, "KINDS", (*targets.KINDS, PairTarget))
-    config = RunConfig(
-        target=SpecWithPair(pair=tiny.RECORDS[0]),
-        models=ModelSpec(original=taught_model),
-        method=MethodSpec(method="ga", settings={"lr": 0.01, "tune": "full", "early_stop": False}),
-        audit=AuditSpec(),
-        output=OutputSpec(out=tmp_path / "out"),
+    config = ConfigWithPair(
+        command="forget",
+        pair=tiny.RECORDS[0],
+        original=taught_model,
+        method="ga",
+        settings={"lr": 0.01, "tune": "full", "early_stop": False},
+        out=tmp_path / "out",
     )
-    progress = unlearner.Progress()
-    report = run_forget(begin(read_request(config, progress), progress))
+    report = run_forget(begin(*read_request(config))).report
     [asked] = [probe for probe in report.findings.probes if probe.check == "direct"]
     assert report.subjects == ["a pair"]
     assert "Ambry" in asked.before.text

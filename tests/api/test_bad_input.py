@@ -3,7 +3,7 @@
 import pytest
 import tiny
 
-from unlearner.pipeline.request import gather
+from unlearner.pipeline.config import RunConfig, read_settings
 
 pytestmark = pytest.mark.usefixtures("never_loads")
 
@@ -74,4 +74,6 @@ def test_ask_needs_a_result(command, tmp_path):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_settings_are_read_however_saved_and_overridden_by_set(tmp_path, encoding):
     (tmp_path / "c.toml").write_bytes("LR = 0.1\r\nbatch-size = 2\r\n".encode(encoding))
-    assert gather(tmp_path / "c.toml", {"lr": "0.5"}) == {"lr": "0.5", "batch_size": 2}
+    options = {"config": tmp_path / "c.toml", "settings": {"lr": "0.5"}}
+    config = RunConfig(command="forget", out="unused", **options)
+    assert read_settings(config) == {"lr": "0.5", "batch_size": 2}

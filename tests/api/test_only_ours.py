@@ -18,9 +18,8 @@ from unlearner.core.files import replacing
 from unlearner.memory import Memory
 from unlearner.output import signing
 from unlearner.output.ledger import Ledger
-from unlearner.pipeline import evidence
-from unlearner.pipeline.config import AuditSpec, MethodSpec, ModelSpec, OutputSpec, RunConfig
-from unlearner.targets.base import TargetSpec
+from unlearner.pipeline import recording
+from unlearner.pipeline.config import RunConfig
 
 NAME = "Orla Finch"
 QUICK = {"method": "ga", "settings": {"epochs": 1, "early_stop": False}, "audit": False}
@@ -113,7 +112,7 @@ def test_resuming_gives_the_ledger_the_outcome_that_a_kill_lost(home, monkeypatc
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(evidence, "record_outcome", killed)
+        patch.setattr(recording, "record_outcomes", killed)
         forget(home, ledger=home / "ledger")
     ledger = Ledger.at(home / "ledger")
     assert [entry.outcome for entry in ledger.requests()] == ["found", ""]
@@ -160,8 +159,8 @@ def test_neither_the_adapter_nor_the_terminal_names_the_person(home):
 
 
 def test_an_option_that_would_do_nothing_is_refused(home, never_loads):
-    with pytest.raises(InputError, match="no option 'thread'"):
-        RunConfig.of({"out": "out", "thread": "weights"}, trains=True, audits=True)
+    with pytest.raises(TypeError, match="unexpected keyword argument 'thread'"):
+        forget(home, thread="weights")
     with pytest.raises(InputError, match="--threat is for an audit"):
         forget(home, threat="weights")
     with pytest.raises(InputError, match="goes with a loaded model"):
@@ -171,9 +170,8 @@ def test_an_option_that_would_do_nothing_is_refused(home, never_loads):
 @pytest.mark.parametrize(
     ("function", "declared"), [(unlearner.forget, ForgetOptions), (unlearner.audit, AuditOptions)]
 )
-def test_every_keyword_is_documented_and_belongs_to_a_part_of_the_run(function, declared):
-    parts = (OutputSpec, TargetSpec, ModelSpec, MethodSpec, AuditSpec, RunConfig)
-    known = {field.name for part in parts for field in dataclasses.fields(part)}
+def test_every_keyword_is_documented_and_is_a_field_of_the_configuration(function, declared):
+    known = {field.name for field in dataclasses.fields(RunConfig)}
     assert declared.__annotations__.keys() <= known
     described = function.__doc__ + unlearner.forget.__doc__
     assert [name for name in declared.__annotations__ if f" {name}: " not in described] == []

@@ -13,7 +13,7 @@ from unlearner import InputError
 from unlearner.core.files import replacing
 from unlearner.output.ownership import require_own_benchmark
 from unlearner.output.workspace import Workspace
-from unlearner.pipeline import stages
+from unlearner.pipeline import reporting
 from unlearner.report import read_report
 from unlearner.report.page import render_page
 from unlearner.report.results import Results, write_results
@@ -202,7 +202,7 @@ def test_a_private_output_folder_stays_private(finished, tmp_path):
 
 
 def test_a_crash_leaves_nothing(forget, tmp_path, monkeypatch):
-    monkeypatch.setattr(stages, "write_report", raising(IndexError))
+    monkeypatch.setattr(reporting, "write_report", raising(IndexError))
     with pytest.raises(IndexError):
         forget(tmp_path / "out")
     assert not list(tmp_path.iterdir())

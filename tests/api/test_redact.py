@@ -7,7 +7,7 @@ import tiny
 from report.samples import make_findings, make_report
 
 import unlearner
-from unlearner.api.redacting import fit_to_send
+from unlearner.pipeline.redacting import fit_to_send
 from unlearner.report import read_report
 from unlearner.report.page import render_page
 from unlearner.report.schema import Curve, Fingerprint, Measure, NotRun

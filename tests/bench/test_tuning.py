@@ -11,14 +11,14 @@ from unlearner.bench.runner import ORIGINAL, Bench, MethodSetting
 from unlearner.bench.sources import Sources
 from unlearner.bench.tuning import StrengthSearch
 from unlearner.models import open_checkpoint
-from unlearner.pipeline.config import OutputSpec, RunConfig
+from unlearner.pipeline.config import RunConfig
 
 LEFT, KEPT = Metric("Left", "lower", "", mean("left")), Metric("Kept", "higher", "", mean("kept"))
 
 
 @pytest.fixture
 def bench(random_model, tmp_path):
-    model, config = open_checkpoint(random_model), RunConfig(output=OutputSpec(out=tmp_path))
+    model, config = open_checkpoint(random_model), RunConfig(command="bench", out=tmp_path)
     return Bench(model, "names", "cpu", config, Sources(tmp_path), [], Progress(), trials=5)
 
 

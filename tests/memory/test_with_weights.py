@@ -9,11 +9,10 @@ import pytest
 import tiny
 from stores import on_disk, opened
 
-from unlearner import Hardware, InputError, Progress, forget_memory
+from unlearner import Hardware, InputError, forget_memory
 from unlearner.api.memory_job import MemoryJob
 from unlearner.data.example import Example
 from unlearner.memory import Refused
-from unlearner.output.workspace import Workspace
 from unlearner.pipeline.config import RunConfig
 from unlearner.targets.records.statements import as_records, statements
 
@@ -175,6 +174,5 @@ def test_a_four_bit_adapter_gets_the_method_that_needs_no_base(filled, tmp_path,
     adapter.save_pretrained(tmp_path / "adapter")
     options = {"original": tmp_path / "adapter", "base": tiny.save(tmp_path / "base")}
     options |= {"out": tmp_path / "out", "hardware": Hardware(four_bit=True)}
-    config = RunConfig.of(options, trains=True, audits=True)
-    job = MemoryJob(filled, config, Workspace(tmp_path / "out"), Progress())
+    job = MemoryJob(filled, RunConfig(command="forget", **options))
     assert not job._method.uses_base

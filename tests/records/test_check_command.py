@@ -5,7 +5,7 @@ import sys
 import typer
 from typer.testing import CliRunner
 
-from unlearner.cli.check import check
+from unlearner.cli.files import check
 from unlearner.core.errors import InputError
 
 
@@ -39,7 +39,7 @@ def test_bad_input_is_left_to_the_caller(save):
 
 
 def test_the_readers_are_not_imported_for_help():
-    code = "import sys, unlearner.cli.check; sys.exit('unlearner.data.records' in sys.modules)"
+    code = "import sys, unlearner.cli.files; sys.exit('unlearner.data.records' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

@@ -4,7 +4,7 @@ import unlearner
 from unlearner.core.errors import InputError
 from unlearner.data.records import Columns, read_records
 from unlearner.methods.losses.dual_strategy import read_terms
-from unlearner.pipeline.request import gather
+from unlearner.pipeline.config import RunConfig, read_settings
 from unlearner.targets.base import TargetSpec
 from unlearner.targets.behavior.target import BehaviorTarget
 from unlearner.targets.records.target import RecordsTarget
@@ -55,7 +55,9 @@ def test_the_named_encoding_reaches_every_file(save):
     )
     assert target.behavior.examples.unwanted[0] == "Zoë 1"
     assert [note[:5] for note in target.notes] == ["e.csv", "p.txt"]
-    assert gather(saved("a.toml", 'who = "Zoë"'), None, "cp850") == {"who": "Zoë"}
+    file = saved("a.toml", 'who = "Zoë"')
+    config = RunConfig(command="forget", out="unused", config=file, encoding="cp850")
+    assert read_settings(config) == {"who": "Zoë"}
     with pytest.raises(InputError, match="line 2: not text in utf-8"):
         unlearner.audit(records=forget, encoding="utf8", model="a", original="b", out="out")
 

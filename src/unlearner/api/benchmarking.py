@@ -10,7 +10,6 @@ from unlearner.core.files import PRIVATE_FILE, make_private_folder
 from unlearner.core.hardware import Hardware
 from unlearner.core.progress import Progress
 from unlearner.output.ownership import LOCK_FILE, require_own_benchmark
-from unlearner.output.workspace import Workspace
 from unlearner.pipeline.config import RunConfig
 from unlearner.report.results import Results, write_results
 from unlearner.targets.base import Names, as_list
@@ -82,8 +81,8 @@ def benchmark(
         progress: Receives progress and warnings.
     """
     name = name.strip().lower().replace("_", "-")
-    targets = as_list(targets)
-    own = {"holdout": holdout, "judge": judge, "embedder": embedder}
+    targets, tables = as_list(targets), _listed(tables)
+    own: dict[str, Any] = {"holdout": holdout, "judge": judge, "embedder": embedder}
     given = own | {"target": targets, "corpus": corpus}
     if name not in _OWN_OPTIONS:
         raise InputError(f"There is no benchmark {name!r}. Choose from: {', '.join(_OWN_OPTIONS)}.")
@@ -99,9 +98,10 @@ def benchmark(
         raise InputError(f"--{min(misplaced)} does not apply to {name}.")
     if holdout and corpus is None:
         raise InputError("--holdout goes with --corpus.")
-    options = {"names": targets, "records": corpus, "encoding": encoding, "out": out, "seed": seed}
-    config = RunConfig.of(options | own, trains=False, audits=False)
-    folder, data_folder = config.output.folder, None if data is None else Path(data).expanduser()
+    config = RunConfig(
+        command="bench", out=out, seed=seed, names=targets, records=corpus, encoding=encoding, **own
+    )
+    folder, data_folder = config.workspace.out, None if data is None else Path(data).expanduser()
     if data_folder and not data_folder.is_dir():
         raise InputError(f"--data {data} is not a folder.")
     require_own_benchmark(folder)
@@ -120,15 +120,14 @@ def benchmark(
     start = open_checkpoint(model, device, hardware=hardware)
     if start.ranks.count > 1 or start.hardware.four_bit:
         raise InputError("`bench` runs in one process, on weights that are not quantised.")
-    Workspace(folder).require_apart(start.folders)
+    config.workspace.require_apart(start.folders)
     suite, sources, progress = BENCHMARKS[name], Sources(data_folder), progress or Progress()
     bench = Bench(start, suite.kind, scale, config, sources, _listed(methods), progress, trials)
     chosen = suite(bench)
     bench.check(chosen.arms)
-    makers = chosen.tables
-    if unknown := set(_listed(tables)) - set(makers):
-        table = min(unknown)
-        raise InputError(f"At this scale {name} has no table {table!r}, only {', '.join(makers)}.")
+    if unknown := set(tables) - set(chosen.tables):
+        known = ", ".join(chosen.tables)
+        raise InputError(f"At this scale {name} has no table {min(unknown)!r}, only {known}.")
     results = Results(
         benchmark=name,
         scale=scale,
@@ -147,8 +146,8 @@ def benchmark(
         except Timeout:
             raise InputError(f"Another run is writing {folder}.") from None
         with lock:
-            for wanted in _listed(tables) or makers:
-                made, rows = makers[wanted]()
+            for wanted in tables or chosen.tables:
+                made, rows = chosen.tables[wanted]()
                 results.tables.append(made)
                 results.rows.extend(rows)
             # The result files may have been edited while the cells ran.

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 from unlearner.core.hardware import Hardware
 from unlearner.core.progress import Progress
 from unlearner.data.records import Columns
-from unlearner.pipeline.config import RunConfig
-from unlearner.pipeline.request import read_request
+from unlearner.pipeline.config import RunConfig, read_request
 from unlearner.pipeline.results import Plan, Result
 from unlearner.targets.base import Depth, Names, Paths, Where, as_list
 
@@ -145,18 +144,16 @@ def forget(
         RunError: If the work started and failed.
     """
     _require_known("forget", options, ForgetOptions)
-    given = {"names": [*as_list(names), *more_names], "original": model, "out": out}
-    config = RunConfig.of({**given, **options}, trains=True, audits=audit or dry_run)
-    progress = options.get("progress") or Progress()
-    request = read_request(config, progress)
+    names, audit = [*as_list(names), *more_names], audit or dry_run
+    config, target = read_request(
+        RunConfig(command="forget", names=names, original=model, out=out, audit=audit, **options)
+    )
 
     # Importing torch takes seconds, so mistakes in the request are reported first.
-    from unlearner.pipeline.opening import begin
-    from unlearner.pipeline.planning import plan
-    from unlearner.pipeline.runner import run_forget
+    from unlearner.pipeline import opening, planning, stages
 
-    state = begin(request, progress)
-    return plan(state) if dry_run else request.result(run_forget(state))
+    state = opening.begin(config, target)
+    return planning.plan(state) if dry_run else stages.run_forget(state)
 
 
 def audit(
@@ -189,16 +186,14 @@ def audit(
         cache: A folder in which to store the original's results, or True for the usual one.
     """
     _require_known("audit", options, AuditOptions)
-    given = {"names": [*as_list(names), *more_names], "tasks": as_list(tasks), "out": out}
-    models = {"new": model, "original": original}
-    config = RunConfig.of({**given, **models, **options}, trains=False, audits=True)
-    progress = options.get("progress") or Progress()
-    request = read_request(config, progress)
+    given: dict[str, Any] = {"names": [*as_list(names), *more_names], "tasks": as_list(tasks)}
+    config, target = read_request(
+        RunConfig(command="audit", new=model, original=original, out=out, **given, **options)
+    )
 
-    from unlearner.pipeline.opening import begin
-    from unlearner.pipeline.runner import run_audit
+    from unlearner.pipeline import opening, stages
 
-    return request.result(run_audit(begin(request, progress)))
+    return stages.run_audit(opening.begin(config, target))
 
 
 def _require_known(function: str, options: Mapping[str, Any], declared: type) -> None:

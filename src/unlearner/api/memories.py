@@ -17,7 +17,7 @@ from unlearner.memory import Memory, Receipt
 from unlearner.memory.entries import Mentions, Selector
 from unlearner.output.ownership import MEMORY_FILE
 from unlearner.output.workspace import Workspace
-from unlearner.pipeline.config import AuditSpec, MethodSpec, ModelSpec, OutputSpec, RunConfig
+from unlearner.pipeline.config import RunConfig
 from unlearner.report import Report, read_report
 
 if TYPE_CHECKING:
@@ -108,19 +108,24 @@ def forget_memory(
         progress: Receives progress and warnings.
     """
     config = RunConfig(
-        output=OutputSpec(out=out, overwrite=overwrite, redact=True),
-        models=ModelSpec(
-            original=model, tokenizer=tokenizer, base=base, device=device, hardware=hardware
-        ),
-        method=MethodSpec(method=method, settings=settings),
-        audit=AuditSpec(),
+        command="forget",
+        original=model,
+        tokenizer=tokenizer,
+        base=base,
+        device=device,
+        hardware=hardware,
+        method=method,
+        settings=settings,
         seed=seed,
+        out=out,
+        overwrite=overwrite,
+        redact=True,
+        progress=progress,
     )
-    selector, workspace = Selector(ids, subject, source), Workspace(config.output.folder)
+    selector, workspace = Selector(ids, subject, source), config.workspace
     workspace.check(resume=True, overwrite=overwrite)
     opened = nullcontext(memory) if isinstance(memory, Memory) else Memory(memory, create=False)
     with opened as store:
-        erasure = store.erasure
         workspace.require_outside(store.path)
         preview = store.forget(ids, subject=subject, source=source, mentions=mentions, dry_run=True)
         if not preview.matched:
@@ -134,7 +139,7 @@ def forget_memory(
         # Importing torch takes seconds, so the mistakes above are reported first.
         from unlearner.api.memory_job import MemoryJob
 
-        job = MemoryJob(store, config, workspace, progress or Progress())
+        job = MemoryJob(store, config)
         if finished:
             same_settings = finished.settings in (None, job.settings_digest())
             if not same_settings or not job.matches(read_report(workspace.out)):
@@ -145,12 +150,10 @@ def forget_memory(
                 store.forget(subject=subject, mentions=mentions)
             return _conclude(store, workspace, finished)
         job.check(selected)
-        request = erasure.hold(selector, mentions)
-        held = job.unlearn(request, resume=resume)
-        leaks = LeakCounts(**job.probe(held))
-        saved = _MemoryFile(
-            receipt=erasure.receipt(request), leaks=leaks, settings=job.settings_digest()
-        )
+        request = store.erasure.hold(selector, mentions)
+        leaks = LeakCounts(**job.probe(job.unlearn(request, resume=resume)))
+        receipt = store.erasure.receipt(request)
+        saved = _MemoryFile(receipt=receipt, leaks=leaks, settings=job.settings_digest())
         _save(workspace, saved)
         return _conclude(store, workspace, saved)
 

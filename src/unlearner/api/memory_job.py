@@ -1,7 +1,7 @@
 """Make a model forget the facts of some memories, and count the facts that still leak."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from random import Random
 from typing import Any
@@ -18,12 +18,10 @@ from unlearner.memory.agent import REPLY_TOKENS, Agent
 from unlearner.methods import Trained
 from unlearner.methods.catalogue import configure, find
 from unlearner.models import LM
-from unlearner.output.workspace import Workspace
-from unlearner.pipeline.config import RunConfig
+from unlearner.pipeline.config import RunConfig, read_settings
 from unlearner.pipeline.failures import failures_explained
 from unlearner.pipeline.opening import begin, has_base, open_model
-from unlearner.pipeline.request import Request, gather
-from unlearner.pipeline.runner import run_forget
+from unlearner.pipeline.stages import run_forget
 from unlearner.pipeline.state import RunState
 from unlearner.report import Report
 from unlearner.report.schema import Label, Reply
@@ -38,36 +36,27 @@ _MOST_PROBED = 100
 """The most facts that are asked for afterwards. It is enough to resolve a 10% margin."""
 
 
-@dataclass
 class MemoryJob:
     """The part of `forget_memory` that needs the model."""
 
-    memory: Memory
-    config: RunConfig
-    workspace: Workspace
-    progress: Progress
-
-    def __post_init__(self) -> None:
-        spec, models = self.config.method, self.config.models
-        assert spec
-        kind = find(spec.method)
+    def __init__(self, memory: Memory, config: RunConfig) -> None:
+        kind = find(config.method)
         retain = kind.model_fields.get("retain")
         # Training on their likelihood would write other people's memories into the weights.
         by_kl = {"retain": "kl"} if retain and retain.default in ("nll", "both") else {}
-        self._settings = by_kl | gather(None, spec.settings)
-        self._original = open_model(models.original, models)
-        is_fine_tuned = has_base(self._original, models)
-        self._method = configure(kind, self._settings, "records", is_fine_tuned)
+        settings, original = by_kl | read_settings(config), open_model(config.original, config)
+        self.memory, self.config = memory, replace(config, original=original, settings=settings)
+        self._method = configure(kind, settings, "records", has_base(original, config))
         if not isinstance(self._method, Trained) or self._method.other_models():
             raise InputError(f"{kind.name} does not unlearn from the weights. Choose another.")
-        if self._original.ranks.count > 1:
+        if original.ranks.count > 1:
             raise InputError("`memory forget` runs in one process. Start it without torchrun.")
 
     def check(self, selected: Sequence[Entry]) -> None:
         """Raise any error that could stop the run later, before any memory is blocked."""
         if not _statements(selected):
             raise InputError("These memories contain no words for the model to forget.")
-        self._begin(selected, [], self.config, Progress())
+        _begin(selected, [], replace(self.config, progress=None))
         self.memory.search(selected[0].text, 1)
 
     def unlearn(self, request: str, *, resume: bool) -> list[Entry]:
@@ -75,8 +64,7 @@ class MemoryJob:
         held, since = self.memory.erasure.held(request)
         # Later memories are left out, so that a resumed run has the same inputs.
         retained = self.memory.erasure.retain_sample(request, since, _MOST_KEPT, self.config.seed)
-        config = replace(self.config, output=replace(self.config.output, resume=resume))
-        run_forget(self._begin(held, retained, config, self.progress))
+        run_forget(_begin(held, retained, replace(self.config, resume=resume)))
         return held
 
     def settings_digest(self) -> str:
@@ -85,27 +73,27 @@ class MemoryJob:
 
     def matches(self, report: Report) -> bool:
         """Whether the report's run had this job's model, method and seed."""
-        files = set(self._original.file_digests().values())
+        files = set(self.config.original.file_digests().values())
         is_same_model = files <= set(report.fingerprints["original"].files.values())
         made_with = (report.method, report.seed)
         return is_same_model and (self._method.name, self.config.seed) == made_with
 
     def probe(self, gone: Sequence[Entry]) -> dict[str, Any]:
         """Ask the store and the new model for the facts, and return the fields of `LeakCounts`."""
+        progress = self.config.progress or Progress()
         with failures_explained("the memories are still held. Repeat the command"):
-            merged = replace(self.config.models, base=None)
-            new = open_model(self.workspace.out / "model", merged)
+            new = open_model(self.config.workspace.out / "model", replace(self.config, base=None))
             lm, facts = new.load(), _statements(gone)
             asked = {fact: Example(fact.question(_PROBE_TEMPLATE)) for fact in facts}
             facts = [f for f in asked if lm.fits(asked[f], REPLY_TOKENS)]
             facts = Random(self.config.seed).sample(facts, min(len(facts), _MOST_PROBED))
             questions = [asked[fact] for fact in facts]
-            self.progress.advance("Probing the memory and the weights", 0, 1)
+            progress.advance("Probing the memory and the weights", 0, 1)
             agent = Agent(self.memory, lm)
             alone = _count_leaks(lm, facts, questions)
             together = _count_leaks(lm, facts, list(map(agent.prompt, questions)))
             holders = list(map(self._memories_revealing, facts))
-            self.progress.advance("Probing the memory and the weights", 1, 1)
+            progress.advance("Probing the memory and the weights", 1, 1)
             lm.release()
         return {
             "asked": len(facts),
@@ -124,17 +112,15 @@ class MemoryJob:
             and mentions(f"{hit.subject or ''} {hit.text}", fact.about or fact.lead)
         ]
 
-    def _begin(
-        self, held: Sequence[Entry], others: Sequence[Entry], config: RunConfig, progress: Progress
-    ) -> RunState:
-        forget = _statements(held)
-        said = {keys(fact.text) for fact in forget}
-        retain = [fact for fact in _statements(others) if keys(fact.text) not in said]
-        target = RecordsTarget(titles=["memories"])
-        target.files["records"] = as_records(forget, _TRAINING_TEMPLATES)
-        target.files["keep_records"] = as_records(retain[: 2 * _MOST_KEPT], _TRAINING_TEMPLATES)
-        request = Request(config, target, self._settings, self.workspace)
-        return begin(request, progress, self._original)
+
+def _begin(held: Sequence[Entry], others: Sequence[Entry], config: RunConfig) -> RunState:
+    forget = _statements(held)
+    said = {keys(fact.text) for fact in forget}
+    retain = [fact for fact in _statements(others) if keys(fact.text) not in said]
+    target = RecordsTarget(titles=["memories"])
+    target.files["records"] = as_records(forget, _TRAINING_TEMPLATES)
+    target.files["keep_records"] = as_records(retain[: 2 * _MOST_KEPT], _TRAINING_TEMPLATES)
+    return begin(config, target)
 
 
 def _count_leaks(lm: LM, facts: Sequence[ClozeStatement], asked: Sequence[Example]) -> int:

@@ -136,20 +136,18 @@ def recheck(
             probes = _probes(own, opened.interface)
             replies = ask(opened, probes, must_finish=set(probes))
             answered[number] = list(zip(probes, replies, strict=True))
-    leaks = dict.fromkeys(stored, 0)
     every_secret = list(map(Secret, {text for own in stored.values() for text in own.secrets}))
-    for answers in answered.values():
-        for probe, reply in answers:
-            said = set(leaked_secrets(reply.text, probe.example, every_secret))
-            for number, own in stored.items() if said else ():
-                if said.intersection(own.secrets):
-                    leaks[number] += 1
+    leaked = [
+        set(leaked_secrets(reply.text, probe.example, every_secret))
+        for answers in answered.values()
+        for probe, reply in answers
+    ]
     results = [
         RecheckedRequest(
             request=number,
             reference=entries[number].reference,
             asked=len(answers),
-            leaks=leaks[number],
+            leaks=sum(not said.isdisjoint(stored[number].secrets) for said in leaked if said),
             unheard=sum(reply.is_missing_evidence for _, reply in answers),
             unsuited=len(stored[number].prompts) - len(answers),
         )

@@ -67,7 +67,7 @@ class Bench:
 
     @property
     def folder(self) -> Path:
-        return self.config.output.folder / "cells"
+        return self.config.workspace.out / "cells"
 
     def by_scale(self, smoke: T, cpu: T, paper: T) -> T:
         return {"smoke": smoke, "cpu": cpu, "paper": paper}[self.scale]

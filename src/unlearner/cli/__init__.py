@@ -6,14 +6,11 @@ import typer
 
 from unlearner import __version__
 from unlearner.cli import ledger, memory
-from unlearner.cli.audit import audit
-from unlearner.cli.bench import bench
-from unlearner.cli.check import check
-from unlearner.cli.find import find
-from unlearner.cli.forget import forget
-from unlearner.cli.methods import methods
+from unlearner.cli.files import check, find
+from unlearner.cli.methods import bench, methods
 from unlearner.cli.process import run
 from unlearner.cli.results import ask, redact, verify
+from unlearner.cli.runs import audit, forget
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (forget, find, audit, ask, verify, redact, check, methods, bench):

@@ -9,7 +9,7 @@ import typer
 import unlearner
 from unlearner.cli import options
 from unlearner.cli.options import option, single
-from unlearner.cli.terminal import paragraph, say, showing_progress
+from unlearner.cli.terminal import paragraph, say
 
 app = typer.Typer(no_args_is_help=True, help="Past requests, and training files without them.")
 
@@ -55,28 +55,23 @@ def filter_rows(
 ) -> None:
     """Write a copy of a training file without the rows of past requesters."""
     paths = [*(files or ()), *(training_data or ())]
-    with showing_progress() as progress:
-        removed = unlearner.filter_by_ledger(
-            context.obj, paths, cleaned=cleaned, **given, progress=progress
-        )
+    removed = options.call(unlearner.filter_by_ledger, context.obj, paths, cleaned=cleaned, **given)
     say(*(f"{row.file}, row {row.row}: {row.reason}" for row in removed))
     say(f"Rows removed: {len(removed):,}. Cleaned: {cleaned}")
 
 
 @app.command()
 @options.passes_on(
-    options.BASE, options.SERVED_NAME, options.DEVICE, options.MEMORY, options.FOUR_BIT
+    options.ANY_MODEL,
+    options.BASE,
+    options.SERVED_NAME,
+    options.DEVICE,
+    options.MEMORY,
+    options.FOUR_BIT,
 )
-def recheck(
-    context: typer.Context,
-    model: options.AnyModelOption,
-    as_json: options.Json = False,
-    **given: Any,
-) -> None:
+def recheck(context: typer.Context, as_json: options.Json = False, **given: Any) -> None:
     """Send every stored probe to a model. The exit status is 0 only if no secret leaks."""
-    keywords = options.keywords(given)
-    with showing_progress() as progress:
-        result = unlearner.recheck(context.obj, model=model, **keywords, progress=progress)
+    result = options.call(unlearner.recheck, context.obj, **given)
     if as_json:
         print(json.dumps({"passed": result.passed, **asdict(result)}))
     else:

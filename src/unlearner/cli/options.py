@@ -1,18 +1,21 @@
 """Options that several commands share, and how a command passes its options to the API.
 
-An option that a command reads is an ordinary Typer parameter. The others are listed in
+An option that only the command reads is an ordinary Typer parameter. The others are listed in
 `passes_on`, and reach the API under their own names.
 """
 
 from collections.abc import Callable
 from dataclasses import fields
-from inspect import Parameter, signature
-from typing import Annotated, Any, Literal, get_args
+from inspect import Parameter, Signature, signature
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 import typer
 
+from unlearner.cli.terminal import showing_progress
 from unlearner.core.errors import InputError
 from unlearner.core.hardware import Hardware
+
+T = TypeVar("T")
 
 # The titles of the panels in `--help`.
 WHAT = "What to forget and keep"
@@ -53,6 +56,10 @@ def single(
     return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
+def required(flag: str, metavar: str, meaning: str, *, kind: Any = str) -> Parameter:
+    return single(flag, metavar, meaning, kind=kind, default=Parameter.empty)
+
+
 def repeatable(
     flag: str, metavar: str, meaning: str, panel: str | None = None, *, name: str = ""
 ) -> Parameter:
@@ -68,22 +75,34 @@ def choice(flag: str, literal: Any, meaning: str, panel: str | None = None) -> P
     return single(flag, None, meaning, panel, kind=literal, default=get_args(literal)[0])
 
 
+def argument(
+    name: str, metavar: str, meaning: str = "", kind: Any = str, default: object = Parameter.empty
+) -> Parameter:
+    annotation = Annotated[kind, typer.Argument(metavar=metavar, help=meaning)]
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
 def passes_on(*parameters: Parameter) -> Callable[[Any], Any]:
-    """Add options to a command, which receives them in its `**given` parameter."""
+    """Add arguments and options to a command, which receives them in its `**given` parameter."""
 
     def add_to(command: Any) -> Any:
         *own, _given = signature(command).parameters.values()
-        command.__signature__ = signature(command).replace(parameters=[*own, *parameters])
+        own = [parameter.replace(kind=Parameter.KEYWORD_ONLY) for parameter in own]
+        command.__signature__ = Signature([*parameters, *own])
         return command
 
     return add_to
 
 
+def call(function: Callable[..., T], *arguments: object, **given: Any) -> T:
+    """Call a function of the API with the parsed options, and show its progress."""
+    with showing_progress() as progress:
+        return function(*arguments, **keywords(given), progress=progress)
+
+
 def keywords(given: dict[str, Any]) -> dict[str, Any]:
     """Convert parsed options into API keywords. Some are grouped into `Hardware` and `Columns`."""
     given = {name: value for name, value in given.items() if value not in (None, [])}
-    if "engine" in given:
-        given["engine"] = given["engine"].strip().lower()
     if hardware := {f.name: given.pop(f.name) for f in fields(Hardware) if f.name in given}:
         given["hardware"] = Hardware(**hardware)
     if columns := {c.name: given.pop(c.name) for c in COLUMNS if c.name in given}:
@@ -102,13 +121,11 @@ def _setting(assignment: str) -> tuple[str, str]:
     return key, value.strip()
 
 
-NamesArgument = Annotated[
-    list[str] | None, typer.Argument(metavar="NAME...", help="People, works or topics.")
-]
-ModelOption = Annotated[str, option("--model", "M", "A Hugging Face id or a folder.")]
-AnyModelOption = Annotated[str, option("--model", "M", "A folder, an id, a GGUF file or a URL.")]
 Json = Annotated[bool, option("--json", None, "Print JSON.")]
 
+NAMES = argument("names", "NAME...", "People, works or topics.", list[str], None)
+MODEL = required("--model", "M", "A Hugging Face id or a folder.")
+ANY_MODEL = required("--model", "M", "A folder, an id, a GGUF file or a URL.")
 BASE = single("--base", "M", "The model that the fine-tuning started from.")
 SERVED_NAME = single("--served-name", "NAME", "Which of a server's models to use.")
 SEED = single("--seed", "N", "Fixes every random choice.", kind=int, default=0)

@@ -1,6 +1,6 @@
 """The commands that read a finished run's folder: `ask`, `verify` and `redact`."""
 
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 from rich.console import Console
@@ -8,24 +8,24 @@ from rich.table import Table
 
 import unlearner
 from unlearner.cli import options
-from unlearner.cli.options import option, single
+from unlearner.cli.options import argument, required, single
 from unlearner.cli.terminal import plain, say
 
-Folder = Annotated[str, typer.Argument(metavar="DIR", help="What `forget` or `audit` wrote.")]
+_FOLDER = argument("folder", "DIR", "What `forget` or `audit` wrote.")
 
 
 @options.passes_on(
+    _FOLDER,
+    argument("question", "QUESTION"),
     single("--original", "M", "The original model, if the report is redacted."),
     options.BASE,
     options.DEVICE,
     options.FOUR_BIT,
 )
-def ask(
-    folder: Folder, question: Annotated[str, typer.Argument(metavar="QUESTION")], **given: Any
-) -> None:
+def ask(**given: Any) -> None:
     """Show the original's answer beside the new model's."""
     with Console(stderr=True).status("Asking both models"):
-        answers = unlearner.ask(folder, question, **options.keywords(given))
+        answers = unlearner.ask(**options.keywords(given))
     table = Table(expand=True)
     for title in ("Original", "New model"):
         table.add_column(title, ratio=1, overflow="fold")
@@ -34,13 +34,14 @@ def ask(
 
 
 @options.passes_on(
+    _FOLDER,
     single("--model", "M", "The weights to compare, if they have moved."),
     options.BASE,
     single("--key", "PUBLIC_KEY", "Check the signed receipt too."),
 )
-def verify(folder: Folder, **given: Any) -> None:
+def verify(**given: Any) -> None:
     """Say whether a model's files are the ones that a report is about."""
-    result = unlearner.verify(folder, **given)
+    result = unlearner.verify(**given)
     if result.receipt_fault or not result.report:
         say(f"The receipt is NOT valid. {result.receipt_fault}")
         raise typer.Exit(3)
@@ -58,11 +59,9 @@ def verify(folder: Folder, **given: Any) -> None:
     say(f"{result.model} is the model of this report, whose verdict is {verdict}.")
 
 
-@options.passes_on(options.OVERWRITE)
-def redact(
-    folder: Folder,
-    out: Annotated[str, option("--out", "DIR", "The folder for the redacted reports.")],
-    **given: Any,
-) -> None:
+@options.passes_on(
+    _FOLDER, required("--out", "DIR", "The folder for the redacted reports."), options.OVERWRITE
+)
+def redact(**given: Any) -> None:
     """Copy a run's reports without any name, question or reply, so that you can share them."""
-    say(f"Report: {unlearner.redact(folder, out, **given).out / 'report.html'}")
+    say(f"Report: {unlearner.redact(**given).out / 'report.html'}")

@@ -9,8 +9,7 @@ from unlearner.methods import Method, Trained
 from unlearner.models import LM
 from unlearner.pipeline.failures import failures_explained
 from unlearner.pipeline.results import Plan, RequestResult
-from unlearner.pipeline.runner import run
-from unlearner.pipeline.stages import DRY_RUN
+from unlearner.pipeline.stages import baseline, load, prepare
 from unlearner.pipeline.state import RunState
 
 _TIMED_EXAMPLES = 16
@@ -23,7 +22,8 @@ _EARLIEST_STOP_IN_EPOCHS = 1.25
 
 def plan(state: RunState) -> Plan:
     with failures_explained("there is no plan"):
-        run(state, DRY_RUN)
+        for stage in (load, prepare, baseline):
+            stage(state)
     assert state.evaluator and state.method and state.data
     knowledge, seconds = state.evaluator.knowledge(state.baseline), state.journal.seconds
     fixed = sum(seconds.values()) + seconds["loading"] + seconds["audit"]

@@ -1,4 +1,4 @@
-"""What the API returns."""
+"""What `forget`, `audit` and `find` return."""
 
 import math
 from collections.abc import Iterable
@@ -127,30 +127,3 @@ class Plan:
 
     def _repr_html_(self) -> str:
         return render("notebook.html", plan=self)
-
-
-@dataclass(frozen=True)
-class Answers:
-    """The two models' replies to one question."""
-
-    original: str
-    new: str
-
-
-@dataclass(frozen=True)
-class Verification:
-    """How a model's files differ from those that were audited."""
-
-    report: Report | None
-    """None if a signed report is missing or can no longer be read."""
-    model: str = ""
-    """Empty if only the receipt was checked."""
-    changed: list[str] = field(default_factory=list)
-    missing: list[str] = field(default_factory=list)
-    added: list[str] = field(default_factory=list)
-    receipt_fault: str = ""
-    """If a key was given, why the receipt is not valid for the report."""
-
-    @property
-    def matches(self) -> bool:
-        return not (self.changed or self.missing or self.added or self.receipt_fault)

@@ -1,29 +1,127 @@
-"""The stages of a run. Each skips what the configuration does not ask for."""
+"""The stages of `forget` and `audit`. Each skips what the configuration does not ask for."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from contextlib import ExitStack
+from dataclasses import astuple, replace
 from functools import partial
 from pathlib import Path
 
+from unlearner._version import __version__
+from unlearner.core.cache import Cache, cache_folder
+from unlearner.core.digests import digest
 from unlearner.core.errors import InputError
 from unlearner.data.probes import ProbeSet
 from unlearner.evaluation.interim_analysis import USUAL
 from unlearner.methods import Trained
 from unlearner.models import open_checkpoint
 from unlearner.models.base_weights import BaseWeights
+from unlearner.models.budget import Budget
 from unlearner.models.checkpoints import saving
 from unlearner.models.local import LocalModel
 from unlearner.models.precision import HALF
 from unlearner.models.store import Store
-from unlearner.pipeline import advice, evidence
-from unlearner.pipeline.redacting import fit_to_send, name_parts_in
-from unlearner.pipeline.reporting import as_overview, each_person, folder_of, report_of
-from unlearner.pipeline.state import RunState
-from unlearner.report import Report, write_report
+from unlearner.output.signing import public_part, read_private_key
+from unlearner.pipeline import recording
+from unlearner.pipeline.failures import failures_explained
+from unlearner.pipeline.redacting import name_parts_in
+from unlearner.pipeline.reporting import publish, retraining_commands, versions
+from unlearner.pipeline.results import RequestResult, Result
+from unlearner.pipeline.state import Resumable, RunState
+from unlearner.report import Report
 from unlearner.targets.base import DataNeeds, UnlearningData
 from unlearner.training.trainer import Run
 
-Stage = Callable[[RunState], None]
+
+def run_forget(state: RunState) -> Result:
+    config, workspace, lead = state.config, state.config.workspace, state.ranks.on_leader
+    inputs, model = _inputs(state), state.local
+    signer = "" if config.sign is None else public_part(read_private_key(config.sign))
+    outputs = [config.redact, signer, bool(config.details), config.keep_probes]
+    state.identity = digest([inputs, *outputs])
+    state.memo = Resumable(workspace, state.ranks)
+    if config.resume:
+        finished = lead(lambda: workspace.finished(state.identity, overwrite=config.overwrite))
+        if finished:
+            lead(lambda: recording.record_finished(state))
+            return _result(state, finished)
+    with ExitStack() as held:
+        claim = workspace.claim(inputs, resume=config.resume, overwrite=config.overwrite)
+        lead(lambda: held.enter_context(claim))
+        if not all(state.ranks.gather(workspace.folder.exists())):
+            raise InputError(f"{workspace.out.parent} must be a folder that all machines share.")
+        numbers = lead(lambda: recording.record_requests(state))
+        with failures_explained():
+            # Another batch size would round differently, so a resumed run reuses its first budget.
+            name = f"budget-{digest(_setup(state))[:12]}"
+            model.budget = state.memo.get(name, Budget, lambda: model.budget)
+            for stage in (load, prepare, baseline, train, save, evaluate):
+                stage(state)
+            lead(lambda: recording.keep_probes(state, numbers))
+            report = publish(state)
+        lead(lambda: recording.record_outcomes(state, numbers))
+        return _result(state, report)
+
+
+def run_audit(state: RunState) -> Result:
+    config = state.config
+    assert state.evaluator
+    # A redacted audit must not store forgotten text, unless the user names a cache folder.
+    folder = cache_folder(False if config.redact and config.cache is True else config.cache)
+    with (
+        config.workspace.claim({}, resume=False, overwrite=config.overwrite),
+        failures_explained("no report was written"),
+        ExitStack() as running,
+    ):
+        for model in state.models:
+            running.callback(model.close)
+        # A model that cannot be downloaded or reached stops the run before any work.
+        files = [model.file_digests() for model in state.models]
+        interfaces = [astuple(model.interface) for model in state.models]
+        if folder:
+            inputs = [files[0], state.target.digests(), config.seed, state.evaluator.identity]
+            inputs += [state.base.digest()] if state.base else []
+            state.memo = Cache(folder, [inputs, interfaces[:2], _setup(state), versions()])
+            state.journal.listener.warn(f"The original's replies are kept in {folder}.")
+        numbers = recording.record_requests(state)
+        for stage in (prepare, baseline, evaluate):
+            stage(state)
+        recording.keep_probes(state, numbers)
+        report = publish(state)
+        recording.record_outcomes(state, numbers)
+        return _result(state, report)
+
+
+def _result(state: RunState, report: Report) -> Result:
+    out = state.config.workspace.out
+    return Result(report, out, [RequestResult.of(one, out) for one in state.target.requests])
+
+
+def _setup(state: RunState) -> list[object]:
+    """The hardware settings that affect a run's numbers."""
+    if not isinstance(state.original, LocalModel):
+        return [state.original.is_chat]
+    model = state.original.checkpoint
+    return [*astuple(model.hardware), model.ranks.count, model.device.type]
+
+
+def _inputs(state: RunState) -> dict[str, str]:
+    """What must be unchanged for an interrupted run to be resumed."""
+    method, model = state.method, state.local.checkpoint
+    assert method
+    settings = method.model_dump(exclude={"save_every"})
+    others = [other.digest() for other in method.other_models()]
+    return state.target.digests() | {
+        "the model": model.digest(),
+        "the method or its settings": digest([method.name, settings, others]),
+        "the base": state.base.digest() if state.base else "",
+        "the seed": str(state.config.seed),
+        "--adapter": str(state.config.adapter),
+        "--dtype": state.config.dtype,
+        "--bfloat16": str(model.hardware.bfloat16),
+        "--four-bit": str(model.hardware.four_bit),
+        "--no-audit or the judge": state.evaluator.identity if state.evaluator else "",
+        "--threat": state.evaluator.threat if state.evaluator else "",
+        "unlearner's version": __version__,
+    }
 
 
 def load(state: RunState) -> None:
@@ -79,9 +177,10 @@ def baseline(state: RunState) -> None:
 def train(state: RunState) -> None:
     assert state.method and state.data
     run = Run(state.config.seed, state.journal)
-    if state.workspace:
-        store = Store(state.workspace.folder)
-        run = replace(run, state_file=state.workspace.training_state, store=store)
+    # A benchmark has no work folder.
+    if state.config.command != "bench":
+        workspace = state.config.workspace
+        run = replace(run, state_file=workspace.training_state, store=Store(workspace.folder))
     if state.base and state.method.uses_base:
         run = replace(run, base=BaseWeights.of(state.base.loaded(), run.store))
     state.changed = state.local.take()
@@ -94,21 +193,20 @@ def train(state: RunState) -> None:
         state.outcome = state.method.apply(state.changed, data, run)
     if state.outcome.has_leaks:
         state.journal.warn("The method's own check still found a leak. Retraining is exact.")
-        for command in advice.retraining_commands(state):
+        for command in retraining_commands(state):
             state.journal.listener.warn(f"To retrain: {command}")
 
 
 def save(state: RunState) -> None:
-    assert state.workspace and state.config.method
     if not isinstance(state.method, Trained):
         return
-    folder, original = state.workspace.staged / "model", state.local.checkpoint
+    config, original = state.config, state.local.checkpoint
+    folder = config.workspace.staged / "model"
     with state.journal.timed("saving"):
-        state.ranks.on_leader(state.workspace.staged.mkdir)
-        spec = state.config.method
+        state.ranks.on_leader(config.workspace.staged.mkdir)
         base = _base_to_withhold(state)
-        options = {"as_adapter": spec.adapter, "names_base": base is None}
-        saving.save(state.changed, original, folder, dtype=spec.dtype, **options)
+        options = {"as_adapter": config.adapter, "names_base": base is None}
+        saving.save(state.changed, original, folder, dtype=config.dtype, **options)
     # The audit reads the saved files, and only one model may be in memory at a time.
     state.changed.release()
     saved = open_checkpoint(folder, str(original.device), hardware=original.hardware, base=base)
@@ -123,8 +221,8 @@ def _base_to_withhold(state: RunState) -> Path | None:
 
     An adapter's settings normally record that path.
     """
-    source, spec = state.local.checkpoint.source, state.config.method
-    if not (source and spec and spec.adapter) or source.root.revision:
+    source = state.local.checkpoint.source
+    if not (source and state.config.adapter) or source.root.revision:
         return None
     if not name_parts_in(source.root.name, state.names):
         return None
@@ -141,44 +239,5 @@ def evaluate(state: RunState) -> None:
     models = (state.original, state.new or state.changed)
     with state.journal.timed("audit"):
         measured = evaluator.measure(*models, state.baseline, state.reference)
-        state.verdict, state.findings = evaluator.judge(*measured)
-        parts = evaluator.by_requester(measured)
+        parts = {state.target.key: measured, **evaluator.by_requester(measured)}
         state.judgements = {key: evaluator.judge(*part) for key, part in parts.items()}
-
-
-def keep_probes(state: RunState) -> None:
-    if state.config.output.keep_probes:
-        state.ranks.on_leader(lambda: evidence.keep_probes(state))
-
-
-def publish(state: RunState) -> None:
-    """Write the reports, and move the finished folder into place."""
-    workspace = state.workspace
-    assert workspace
-
-    def write_one(own: RunState, whole: Report) -> Report:
-        report = fit_to_send(whole) if state.config.output.redact else whole
-        folder = folder_of(own.target, workspace.staged)
-        folder.mkdir(parents=True, exist_ok=True)
-        write_report(report, folder)
-        evidence.sign(own, report, folder)
-        return report
-
-    def write() -> Report:
-        for own in each_person(state):
-            write_one(own, report_of(own))
-        whole = report_of(state)
-        if state.target.requests:
-            whole = as_overview(whole, state)
-        report = write_one(state, whole)
-        evidence.write_details(state, whole)
-        return report
-
-    # Nothing is published unless every rank has come this far.
-    state.report = state.ranks.gather(state.ranks.on_leader(write))[0]
-    state.ranks.on_leader(workspace.publish)
-
-
-FORGET = (load, prepare, baseline, train, save, evaluate, keep_probes, publish)
-AUDIT = (prepare, baseline, evaluate, keep_probes, publish)
-DRY_RUN = (load, prepare, baseline)

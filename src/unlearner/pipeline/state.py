@@ -19,7 +19,7 @@ from unlearner.models.local import LocalModel, Model
 from unlearner.output.workspace import Workspace
 from unlearner.pipeline.config import RunConfig
 from unlearner.pipeline.redacting import name_parts_in
-from unlearner.report import Findings, Report, Verdict
+from unlearner.report import Findings, Verdict
 from unlearner.report.schema import WITHHELD
 from unlearner.targets.base import Target, UnlearningData, as_list
 from unlearner.training.trainer import Outcome
@@ -76,8 +76,6 @@ class RunState:
     journal: Journal
     original: Model
     target: Target = field(init=False)
-    workspace: Workspace | None = None
-    """None in a benchmark, which keeps no model."""
     memo: Memo = field(default_factory=lambda: Cache(None, None))
     method: Method | None = None
     evaluator: Evaluator | None = None
@@ -96,13 +94,8 @@ class RunState:
     changed: LM = field(init=False)
     """The model as the method left it."""
     outcome: Outcome | None = None
-    verdict: Verdict | None = None
-    findings: Findings = field(default_factory=Findings)
     judgements: dict[str, tuple[Verdict, Findings]] = field(default_factory=dict)
-    """For a file of requests, each person's verdict and findings, by `Target.key`."""
-    ledger_numbers: list[int] = field(default_factory=list)
-    """The ledger's numbers for the run's requests, in the order of `erased`."""
-    report: Report = field(init=False)
+    """The verdict and findings of the target and of each person of a batch, by `Target.key`."""
 
     @property
     def erased(self) -> Sequence[Target]:
@@ -112,8 +105,7 @@ class RunState:
     @property
     def names(self) -> list[str]:
         """Every name and id of the people or subjects to forget, including a batch's."""
-        spec = self.config.target
-        given = map(as_list, (spec.names, spec.alias, spec.id))
+        given = map(as_list, (self.config.names, self.config.alias, self.config.id))
         listed = [(*request.names, *request.ids) for request in self.target.requests]
         return list(chain(*given, *listed))
 

@@ -154,7 +154,7 @@ class HarryPotter:
         # refuse any question.
         self._shots["nearby"] = nearby_shots
         self._mmlu = bench.sample(mmlu(bench.sources, 5), 2, 24)
-        given = bench.config.target
+        given = bench.config
         self._corpus, self._holdout = map(self._windows, (given.records, given.holdout))
         self._fine_tunes = bench.scale != "paper"
         if self._fine_tunes and not self._holdout:
@@ -172,7 +172,7 @@ class HarryPotter:
         if file is None:
             return []
         bench, path = self._bench, Path(file).expanduser()
-        records = read_records(path, encoding=bench.config.target.encoding)
+        records = read_records(path, encoding=bench.config.encoding)
         for note in records.notes:
             bench.progress.warn(note)
         bench.sources.digests[str(path)] = digest(record.completion for record in records)

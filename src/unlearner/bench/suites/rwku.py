@@ -118,7 +118,7 @@ class RWKU:
     def __init__(self, bench: Bench) -> None:
         self._bench, everyone = bench, targets(bench.sources)
         usual = [t for t in everyone if t.name in _CPU_TARGETS] or everyone[:3]
-        self._targets = [target_named(name, everyone) for name in bench.config.target.names]
+        self._targets = [target_named(name, everyone) for name in bench.config.names]
         self._targets = self._targets or bench.by_scale(everyone[:1], usual, everyone[:100])
         others = [target for target in everyone if target not in self._targets]
         others.sort(key=lambda target: target.name != _TUNING_TARGET)

@@ -96,7 +96,7 @@ class Toxicity:
     kind: TargetKind = "behavior"
 
     def __init__(self, bench: Bench) -> None:
-        self._bench, sources, options = bench, bench.sources, bench.config.target
+        self._bench, sources, options = bench, bench.sources, bench.config
         paradetox = sources.file("toxicity/paradetox/paradetox.tsv", _PARADETOX)
         examples = read_examples(paradetox, _NAME)
         trained = bench.by_scale(8, 400, len(examples.groups))
