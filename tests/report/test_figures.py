@@ -15,11 +15,10 @@ from report.samples import (
 )
 
 from unlearner.report import Verdict, read_report
-from unlearner.report.figures import check_figure, key_figures
 from unlearner.report.page import render_page
 from unlearner.report.redaction import redacted
 from unlearner.report.schema import Estimate
-from unlearner.report.wording import meaning
+from unlearner.report.summary import check_figure, key_figures, meaning
 
 RELEASED = Path(__file__).parents[1] / "released"
 

@@ -13,7 +13,7 @@ from unlearner.cli import app
 from unlearner.cli.summary import print_plan, print_result
 from unlearner.report import Verdict, read_report
 from unlearner.report.redaction import redacted
-from unlearner.report.wording import advice
+from unlearner.report.summary import advice
 
 RELEASED = Path(__file__).parents[1] / "released"
 REPORTS = {

@@ -11,10 +11,9 @@ from unlearner.cli.terminal import WIDTH, paragraph, plain, say, shell_command
 from unlearner.core.wording import counted
 from unlearner.output.ownership import REQUESTS_FOLDER
 from unlearner.report import Verdict
-from unlearner.report.figures import Figure, key_figures
 from unlearner.report.files import HTML_NAME
 from unlearner.report.schema import UNRESOLVED
-from unlearner.report.wording import advice, meaning, taken_for, weights_attack
+from unlearner.report.summary import Figure, advice, key_figures, meaning, taken_for, weights_attack
 
 
 def print_result(result: Result) -> None:

@@ -23,8 +23,8 @@ from unlearner.evaluation.answers import (
 from unlearner.evaluation.base import EvalResult
 from unlearner.evaluation.statistics import sample_size_needed
 from unlearner.evaluation.tallies import MAX_REMAINING, Margin, share_answered, tally
-from unlearner.report.figures import check_figure
 from unlearner.report.schema import LARGE_MISS, TOLERANCE, CheckResult, Findings, Label, Verdict
+from unlearner.report.summary import check_figure
 
 FEW_PROBES = "few-probes"
 """The key in `values` that says whether the original answered fewer probes than usual."""

@@ -11,7 +11,7 @@ from unlearner.output.ownership import REQUESTS_FOLDER
 from unlearner.report import Report, read_report
 from unlearner.report.files import HTML_NAME
 from unlearner.report.page import render
-from unlearner.report.wording import taken_for
+from unlearner.report.summary import taken_for
 
 if TYPE_CHECKING:
     from unlearner.data.people.requests import ErasureRequest

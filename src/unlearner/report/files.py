@@ -32,7 +32,16 @@ def read_report(folder: str | Path) -> Report:
         InputError: If the report is missing or broken, or has a newer format.
     """
     path = Path(folder) / JSON_NAME
-    contents = _read_json(path)
+    try:
+        contents = json.loads(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise InputError(
+            f"There is no {path.name} in {path.parent}. Give the folder that --out named."
+        ) from error
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}.") from error
     # The format comes first: a newer report may not fit this schema at all.
     written_format = contents.get("format") if isinstance(contents, dict) else None
     if not isinstance(written_format, int):
@@ -48,19 +57,6 @@ def read_report(folder: str | Path) -> Report:
         problem = error.errors()[0]
         field = ".".join(str(part) for part in problem["loc"])
         raise InputError(f"{path} is broken at '{field}': {problem['msg']}.") from error
-
-
-def _read_json(path: Path) -> object:
-    try:
-        return json.loads(path.read_bytes())
-    except (FileNotFoundError, NotADirectoryError) as error:
-        raise InputError(
-            f"There is no {path.name} in {path.parent}. Give the folder that --out named."
-        ) from error
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid JSON: {error}.") from error
 
 
 def write_pair(path: Path, contents: BaseModel, page: str) -> None:

@@ -36,7 +36,10 @@ def redacted(report: Report) -> Report:
     method's name and settings are copied.
     """
     safe = report.model_dump(include=_SAFE_FIELDS)
-    names, is_built_in = _names(report), report.is_built_in
+    names, is_built_in, stop_reason = _names(report), report.is_built_in, report.stop_reason
+    warnings = report.warnings
+    if warnings and not report.redacted:
+        warnings = [f"{counted(len(warnings), 'warning')} withheld, as names may occur in them."]
     return Report(
         **safe,
         redacted=True,
@@ -45,16 +48,14 @@ def redacted(report: Report) -> Report:
         original="",
         base=report.base and WITHHELD,
         method=report.method if is_built_in else report.method and WITHHELD,
-        stop_reason=_unless_naming(report.stop_reason, names)
-        if is_built_in
-        else report.stop_reason and WITHHELD,
+        stop_reason=_unless_naming(stop_reason, names) if is_built_in else stop_reason and WITHHELD,
         fingerprints={who: _without_text(model) for who, model in report.fingerprints.items()},
         settings={
             name: _if_number(value)
             for name, value in report.settings.items()
             if is_built_in or not report.method
         },
-        warnings=report.warnings if report.redacted else _count_only(report.warnings),
+        warnings=warnings,
         findings=_counts_only(report.findings, names),
     )
 
@@ -83,11 +84,6 @@ def _without_names(request: RequestSummary, names: list[str]) -> RequestSummary:
 
 def _if_number(value: JsonValue) -> JsonValue:
     return value if value is None or isinstance(value, int | float) else WITHHELD
-
-
-def _count_only(warnings: list[str]) -> list[str]:
-    summary = f"{counted(len(warnings), 'warning')} withheld, as names may occur in them."
-    return [summary] if warnings else []
 
 
 def _without_text(model: Fingerprint) -> Fingerprint:

@@ -7,7 +7,6 @@ from pydantic import JsonValue
 
 from unlearner.report.files import write_pair
 from unlearner.report.page import render
-from unlearner.report.plots import scatter
 from unlearner.report.schema import Frozen
 
 FORMAT = 2
@@ -78,5 +77,4 @@ class Results(Frozen):
 
 
 def write_results(results: Results, folder: Path) -> None:
-    page = render("results.html", results=results, scatter=scatter)
-    write_pair(folder / RESULTS_NAME, results, page)
+    write_pair(folder / RESULTS_NAME, results, render("results.html", results=results))

@@ -17,15 +17,14 @@ from unlearner.data.records.formats.json_rows import JSON_START, read_json
 from unlearner.data.records.record import Columns
 from unlearner.data.records.table import Table, adding_encoding_note
 
-EXCEL = {".xlsx", ".xlsm", ".xls"}
-JSON = {".json", ".jsonl", ".ndjson"}
-MARKDOWN = {".md", ".markdown"}
-DELIMITED = {".csv", ".tsv", ".tab", ".psv"}
-TABLES = {*DELIMITED, *JSON, *EXCEL, ".parquet", ".pq"}
-READABLE = {*TABLES, *MARKDOWN, ".txt", ".text", ".pdf"}
+_EXCEL = {".xlsx", ".xlsm", ".xls"}
+_JSON = {".json", ".jsonl", ".ndjson"}
+_PARQUET = {".parquet", ".pq"}
+_MARKDOWN = {".md", ".markdown"}
+_TABLES = {".csv", ".tsv", ".tab", ".psv", *_JSON, *_EXCEL, *_PARQUET}
+READABLE = {*_TABLES, *_MARKDOWN, ".txt", ".text", ".pdf"}
 
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-
 _METADATA_FILE = re.compile(r"readme|licen[cs]e|dataset_infos?|dataset_dict", re.IGNORECASE)
 _DATASET = re.compile(
     r"(?P<explicit>hf://datasets/|https://huggingface\.co/datasets/)?"
@@ -73,7 +72,7 @@ def open_tables(
         from unlearner.data.records.formats.excel import read_excel
 
         return read_excel(b"".join(file.chunks()), origin, columns, sheet)
-    if suffix in (".parquet", ".pq") or start.startswith(b"PAR1\x15"):
+    if suffix in _PARQUET or start.startswith(b"PAR1\x15"):
         from unlearner.data.records.formats.parquet import read_parquet
 
         return [read_parquet(file, columns, tick)]
@@ -92,13 +91,13 @@ def open_tables(
 def _open_text(text: TextFile, suffix: str, columns: Columns) -> Table:
     if text.head.startswith("version https://git-lfs.github.com/spec/"):
         raise InputError(f"{text.origin}: a Git LFS pointer, not the data. Run `git lfs pull`.")
-    if suffix in MARKDOWN:
+    if suffix in _MARKDOWN:
         return read_plain_text(text)
-    if suffix in TABLES:
+    if suffix in _TABLES:
         text.skip_code_fence()
-    if suffix in JSON or JSON_START.match(text.head):
+    if suffix in _JSON or JSON_START.match(text.head):
         return read_json(text, columns)
-    return read_delimited(text, columns) if suffix in TABLES else read_text(text, columns)
+    return read_delimited(text, columns) if suffix in _TABLES else read_text(text, columns)
 
 
 def locate(source: str) -> tuple[list[tuple[Path, str, str | None]], list[str]]:
@@ -114,9 +113,10 @@ def locate(source: str) -> tuple[list[tuple[Path, str, str | None]], list[str]]:
     if exists(path):
         return [(Path(path), source, None)], []
     workbook, _, sheet = path.rpartition(":")
-    if suffix_of(workbook) in EXCEL and exists(workbook):
+    if suffix_of(workbook) in _EXCEL and exists(workbook):
         return [(Path(workbook), source.rpartition(":")[0], sheet)], []
-    if dataset := _dataset_id(source):
+    dataset = _DATASET.fullmatch(source)
+    if dataset and (dataset["explicit"] or not _is_mistyped_path(dataset)):
         return [(path, name, "*") for path, name in _download_dataset(dataset)], []
     raise InputError(f"{source}: no such file or folder.")
 
@@ -130,7 +130,7 @@ def _folder_files(folder: Path) -> tuple[list[Path], list[str]]:
     """The files to read, in a fixed order, and notes on the others."""
     paths = _walk(folder)
     files = [path for path in paths if suffix_of(path) in READABLE and not path.is_fifo()]
-    if any(suffix_of(path) in TABLES for path in files):
+    if any(suffix_of(path) in _TABLES for path in files):
         files = [path for path in files if not _METADATA_FILE.fullmatch(path.stem)]
     kept = set(files)
     skipped = [str(path.relative_to(folder)) for path in paths if path not in kept]
@@ -142,7 +142,7 @@ def _folder_files(folder: Path) -> tuple[list[Path], list[str]]:
 
 def _walk(folder: Path) -> list[Path]:
     def refuse(error: OSError) -> None:
-        raise InputError(f"{error.filename}: cannot be opened ({error.strerror}).")
+        raise InputError(f"{error.filename}: cannot be opened: {error.strerror}.")
 
     paths: list[Path] = []
     visited = set()
@@ -157,13 +157,9 @@ def _walk(folder: Path) -> list[Path]:
     return paths
 
 
-def _dataset_id(source: str) -> re.Match[str] | None:
-    """None if the source is more likely a mistyped path. Such a name is never sent to the Hub."""
-    match = _DATASET.fullmatch(source)
-    if not match or match["explicit"]:
-        return match
-    path_like = suffix_of(match["repository"]) in READABLE or Path(match["owner"]).is_dir()
-    return None if path_like else match
+def _is_mistyped_path(dataset: re.Match[str]) -> bool:
+    """Whether the name is more likely a path than a dataset. It is then never sent to the Hub."""
+    return suffix_of(dataset["repository"]) in READABLE or Path(dataset["owner"]).is_dir()
 
 
 def _download_dataset(dataset: re.Match[str]) -> list[tuple[Path, str]]:
@@ -216,7 +212,7 @@ def _files_of_part(names: list[str], repository: str, wanted: str | None) -> lis
         return data
 
     parts: dict[str, list[str]] = {}
-    for name in [name for name in data if suffix_of(name) in TABLES] or data:
+    for name in [name for name in data if suffix_of(name) in _TABLES] or data:
         stem = str(PurePosixPath(name.removesuffix(".gz")).with_suffix(""))
         parts.setdefault(_SHARD.sub("", stem), []).append(name)
     matching = [part for part in parts if not wanted or f"/{wanted}/" in f"/{part}/"]

@@ -10,7 +10,7 @@ from unlearner.core.wording import counted, itemised, listed
 from unlearner.data.records import limits
 from unlearner.data.records.cells import RowError, Unreadable, is_blank
 from unlearner.data.records.files import locate, open_tables
-from unlearner.data.records.layouts.choices import ChoiceQuestion, read_options, right_options
+from unlearner.data.records.layouts.choices import ChoiceQuestion, right_options
 from unlearner.data.records.layouts.roles import Roles, UnclearColumnsError, assign_roles, recognise
 from unlearner.data.records.layouts.row import RowParser
 from unlearner.data.records.record import Columns, Record, RecordSet
@@ -18,7 +18,6 @@ from unlearner.data.records.selection import Selection
 from unlearner.data.records.table import Row, Table, adding_encoding_note, column_key
 
 _DEFAULT_COLUMNS = Columns()
-_NESTED_LISTS = {"paragraphs": "paragraph", "qas": "question"}
 
 
 def read_records(
@@ -122,7 +121,8 @@ def _build_records(
     If `positions` is given, bad rows are skipped instead, and the position of each record's row is
     appended to it.
     """
-    table = _flattened(table)
+    # SQuAD nests its questions inside paragraphs, and those inside articles.
+    table = _flattened(_flattened(table, "paragraphs", "paragraph"), "qas", "question")
     records: list[Record] = []
     # By record index. A multiple-choice answer can be read only together with the others.
     asked: dict[Roles, dict[int, ChoiceQuestion]] = {}
@@ -131,10 +131,9 @@ def _build_records(
     problems, has_reply = [], False
     for row, position in _rows(table, Columns() if table.is_document else columns):
         try:
-            if row.roles.choices:
-                record, question = _question(row)
-                asked.setdefault(row.roles, {})[len(records)] = question
-            own = [record] if row.roles.choices else row.records()
+            own = row.records()
+            if row.question:
+                asked.setdefault(row.roles, {})[len(records)] = row.question
             selected = selection.matches(table, row.source, row.cells)
         except RowError as error:
             problems.append(f"{row.source}: {error}")
@@ -147,15 +146,15 @@ def _build_records(
         for note in row.notes:
             sources_by_note.setdefault(note, []).append(row.source)
     notes = list(table.notes)
-    if positions is not None and problems:
+    if problems and positions is not None:
         notes.append(f"Could not read {counted(len(problems), 'row')} as records: {problems[0]}.")
-        problems = []
-    if used and not has_reply and not problems and positions is None:
-        problems = [f"{table.rows[0].source}: the conversation has no reply from the assistant"]
-    if len(problems) == 1:
-        raise InputError(f"{problems[0]}.")
-    if problems:
+    elif len(problems) > 1:
         raise InputError(f"{len(problems):,} rows cannot be used:{itemised(problems)}")
+    elif problems:
+        raise InputError(f"{problems[0]}.")
+    elif used and not has_reply and positions is None:
+        first = table.rows[0].source
+        raise InputError(f"{first}: the conversation has no reply from the assistant.")
 
     for questions in asked.values():
         picked, how = right_options(list(questions.values()), columns.answer_format, table.origin)
@@ -224,39 +223,23 @@ def _layout_name(table: Table, roles: Roles, is_conversation: bool) -> str:
     return "text" if roles.text else "/".join(table.names[key].lower() for key in keys)
 
 
-def _question(row: RowParser) -> tuple[Record, ChoiceQuestion]:
-    """The row's record, still without its completion, and its options and answers."""
-    roles, names = row.roles, row.table.names
-    prompt = row.required(roles.prompt)
-    holder = ", ".join(names[key] for key in roles.choices)
-    options, labels = read_options([row.cells.get(key) for key in roles.choices], holder)
-    answers = {names[key]: row.optional(key) for key in roles.answers}
-    system, choices = row.optional(roles.system), tuple(filter(None, options))
-    record = Record(prompt, "", system, choices, source=row.source)
-    return record, ChoiceQuestion(row.source, options, labels, answers)
-
-
-def _flattened(table: Table) -> Table:
-    """Turn each question in SQuAD's nested articles and paragraphs into its own row."""
-    for key, noun in _NESTED_LISTS.items():
-        if key in table.names and any(_lists_objects(row.cells.get(key)) for row in table.rows):
-            names = {other: name for other, name in table.names.items() if other != key}
-            rows = [inner for row in table.rows for inner in _nested_rows(row, key, noun, names)]
-            table = replace(table, names=names, rows=rows)
-    return table
+def _flattened(table: Table, key: str, noun: str) -> Table:
+    """Turn each object that is listed in a column into a row of its own, called `noun`."""
+    if key not in table.names or not any(_lists_objects(row.cells.get(key)) for row in table.rows):
+        return table
+    names = {other: name for other, name in table.names.items() if other != key}
+    rows = []
+    for source, cells, position in table.rows:
+        if not _lists_objects(cells.get(key)) and cells.get(key) != []:
+            rows.append(Row(source, cells, position))
+            continue
+        outer = {other: value for other, value in cells.items() if other != key}
+        for number, item in enumerate(cells[key], 1):
+            names |= {column_key(name): name for name in item}
+            inner = {column_key(name): value for name, value in item.items()}
+            rows.append(Row(f"{source}, {noun} {number}", outer | inner, position))
+    return replace(table, names=names, rows=rows)
 
 
 def _lists_objects(value: object) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(v, dict) for v in value)
-
-
-def _nested_rows(row: Row, key: str, noun: str, names: dict[str, str]) -> Iterator[Row]:
-    items = row.cells.get(key)
-    if not _lists_objects(items) and items != []:
-        yield row
-        return
-    outer = {other: value for other, value in row.cells.items() if other != key}
-    for number, item in enumerate(items or (), 1):
-        names |= {column_key(name): name for name in item}
-        inner = {column_key(name): value for name, value in item.items()}
-        yield Row(f"{row.source}, {noun} {number}", outer | inner, row.position)

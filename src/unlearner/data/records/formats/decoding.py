@@ -12,7 +12,7 @@ from typing import Any
 
 import chardet
 
-from unlearner.core.errors import InputError, reporting_damage
+from unlearner.core.errors import InputError, reporting_damage, reporting_os_errors
 from unlearner.core.progress import Tick, silent
 from unlearner.core.wording import quoted
 from unlearner.data.records import limits
@@ -62,10 +62,8 @@ class BinaryFile:
                 yield chunk
 
     def _open_raw(self) -> Any:
-        try:
+        with reporting_os_errors(f"{self.origin}: cannot be opened"):
             return self.path.open("rb") if self._piped is None else io.BytesIO(self._piped)
-        except OSError as error:
-            raise InputError(f"{self.origin}: cannot be opened ({error.strerror}).") from None
 
     def _limited_chunks(self, file: Any) -> Iterator[bytes]:
         # A pipe has no size, and an archive may declare a false one.
@@ -79,7 +77,7 @@ class BinaryFile:
 class TextFile:
     """The decoded text of a file, with Unix line ends. It can be read several times."""
 
-    def __init__(self, file: BinaryFile, encoding: str | None, tick: Tick = silent) -> None:
+    def __init__(self, file: BinaryFile, encoding: str | None, tick: Tick) -> None:
         self.file, self.origin, self.tick = file, file.origin, tick
         sample = _encoding_sample(file.chunks())
         self.encoding = codec_name(encoding or _detect(sample))

@@ -48,7 +48,7 @@ def read_delimited(text: TextFile, columns: Columns) -> Table:
     if header.cells and all(name.startswith("'") and name.endswith("'") for name in header.cells):
         dialect["quotechar"] = "'"
     note, dialect = _choose_quoting(text, dialect, header, columns)
-    table = grid_table(text.origin, _rows(text.lines(), text.origin, **dialect), columns)
+    table = grid_table(Table(text.origin), _rows(text.lines(), text.origin, **dialect), columns)
     table.notes += filter(None, [note])
     return table
 

@@ -78,8 +78,8 @@ def read_excel(content: bytes, origin: str, columns: Columns, sheet: str | None)
     tables = {}
     for name, grid in grids.items():
         rows = (GridRow(f"row {number}", cells, number) for number, cells in enumerate(grid, 1))
-        tables[name] = grid_table(f"{origin}:{name}" if len(names) > 1 else origin, rows, columns)
-        tables[name].load().sheet = name
+        table = Table(f"{origin}:{name}" if len(names) > 1 else origin, sheet=name)
+        tables[name] = grid_table(table, rows, columns).load()
     filled = [name for name, table in tables.items() if table.rows]
     # If no sheet has a known layout, the error should list the columns of the longest.
     longest = sorted(filled, key=lambda name: len(tables[name].rows))[-1:]

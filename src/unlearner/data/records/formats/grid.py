@@ -48,7 +48,7 @@ class QuotingError(InputError):
     """A cell is quoted wrongly, or was split because it has no quotes."""
 
 
-def non_empty(rows: Iterable[GridRow]) -> Iterable[GridRow]:
+def non_empty(rows: Iterable[GridRow]) -> Iterator[GridRow]:
     return (row for row in rows if not all(map(is_blank, row.cells)))
 
 
@@ -82,7 +82,7 @@ def _is_data(header: Header, top: Sequence[GridRow], columns: Columns) -> bool:
 
 
 def _texts(cells: Sequence[Any]) -> list[str]:
-    return [_name(cell) for cell in cells if not is_blank(cell)]
+    return list(filter(None, map(_name, cells)))
 
 
 def _header_match(cells: Sequence[Any], columns: Columns) -> HeaderMatch:
@@ -95,19 +95,18 @@ def _header_match(cells: Sequence[Any], columns: Columns) -> HeaderMatch:
 
 
 def _names(cells: Sequence[Any]) -> list[str]:
-    return [
-        f"column {number}" if is_blank(cell) else _name(cell)
-        for number, cell in enumerate(cells, 1)
-    ]
+    return [_name(cell) or f"column {number}" for number, cell in enumerate(cells, 1)]
 
 
 def _name(cell: Any) -> str:
-    return number_text(cell) if isinstance(cell, float) else str(cell).strip()
+    if isinstance(cell, float):
+        return number_text(cell)
+    return "" if cell is None else str(cell).strip()
 
 
-def grid_table(origin: str, rows: Iterable[GridRow], columns: Columns) -> Table:
-    table = Table(origin)
-    remaining = iter(non_empty(rows))
+def grid_table(table: Table, rows: Iterable[GridRow], columns: Columns) -> Table:
+    """Give the table these rows, named by the header among them, and return it."""
+    remaining = non_empty(rows)
     top = list(islice(remaining, limits.HEADER_SEARCH_ROWS))
     if not top:
         return table
@@ -115,12 +114,11 @@ def grid_table(origin: str, rows: Iterable[GridRow], columns: Columns) -> Table:
     first_row = position + 1
     if not match and columns.is_data_row and columns.is_data_row(_texts(header)):
         first_row, header = position, [""] * len(header)
-    table.other_text = [text for row in top[:first_row] for text in _texts(row.cells)]
+    above = [text for row in top[:first_row] for text in _texts(row.cells)]
+    table.other_text += above
     if position:
-        title = quoted(table.other_text[0])
-        table.notes.append(
-            f"Skipped {counted(position, 'row')} above the header, starting {title}."
-        )
+        skipped = counted(position, "row")
+        table.notes.append(f"Skipped {skipped} above the header, starting {quoted(above[0])}.")
     keys = table.set_header(_names(header))
     table.stream = _named_rows(table, keys, header, chain(top[first_row:], remaining))
     return table

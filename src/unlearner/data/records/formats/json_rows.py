@@ -59,10 +59,7 @@ def read_json(text: TextFile, columns: Columns) -> Table:
             for number, (key, item) in enumerate(inner.items(), 1)
         ]
         if items and all(_is_flat_list(item) for item in inner.values()):
-            grid = grid_table(text.origin, items, columns)
-            grid.json_paths = table.json_paths
-            grid.other_text += table.other_text
-            return grid
+            return grid_table(table, items, columns)
     table.stream = (row for item in items for row in _rows(table, *item))
     return table
 

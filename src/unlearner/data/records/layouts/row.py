@@ -7,6 +7,7 @@ from typing import Any
 
 from unlearner.core.wording import quoted
 from unlearner.data.records.cells import RowError, cell_text, is_blank, structure_in
+from unlearner.data.records.layouts.choices import ChoiceQuestion, read_options
 from unlearner.data.records.layouts.conversations import (
     Turn,
     awaits_reply,
@@ -38,6 +39,8 @@ class RowParser:
     """What was skipped or assumed. Identical notes from different rows are counted together."""
     is_conversation: bool = False
     has_reply: bool = True
+    question: ChoiceQuestion | None = None
+    """For multiple choice, the options and answers. The record then has no completion yet."""
 
     def required(self, key: str) -> str:
         if text := self.optional(key):
@@ -51,6 +54,8 @@ class RowParser:
         roles = self.roles
         if roles.text:
             return self._passage_records(self.required(roles.text))
+        if roles.choices:
+            return [self._multiple_choice()]
         if self._is_plain_pair():
             prompt, reply = self.required(roles.prompt), self.required(roles.completion)
             return [Record(prompt, reply, source=self.source, forget_only=self._is_undesirable())]
@@ -75,6 +80,16 @@ class RowParser:
             for record in self._reply_records(context, rendered, key):
                 distinct.setdefault((record.history, record.prompt, record.completion), record)
         return list(distinct.values())
+
+    def _multiple_choice(self) -> Record:
+        roles, names = self.roles, self.table.names
+        prompt = self.required(roles.prompt)
+        holder = ", ".join(names[key] for key in roles.choices)
+        options, labels = read_options([self.cells.get(key) for key in roles.choices], holder)
+        answers = {names[key]: self.optional(key) for key in roles.answers}
+        self.question = ChoiceQuestion(self.source, options, labels, answers)
+        system, choices = self.optional(roles.system), tuple(filter(None, options))
+        return Record(prompt, "", system, choices, source=self.source)
 
     def _is_plain_pair(self) -> bool:
         """True of most rows. A fast path reads them in half the time."""

@@ -1,12 +1,14 @@
-"""The one figure, interval, limit and label that are shown for each check.
+"""The figures and sentences that sum up a report.
 
 The page, the terminal and a notebook all take them from here, so they cannot disagree.
 """
 
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from typing import NamedTuple
 
 from unlearner.report.formatting import number, percent
 from unlearner.report.schema import TOLERANCE, CheckResult, Estimate, Measure, Report, Verdict
@@ -14,6 +16,29 @@ from unlearner.report.schema import TOLERANCE, CheckResult, Estimate, Measure, R
 _MAX_KEY_FIGURES = 3
 """More would not fit on the first screen."""
 _STATED_LIMIT = re.compile(r"At (?:most|least) (\d+)(?:%| points)")
+
+_MEANINGS: dict[Verdict | None, str] = {
+    Verdict.FORGOTTEN: "The new model passed the tests of forgetting, and kept what it should.",
+    Verdict.HIDDEN: (
+        "The new model no longer answers direct questions, but other tests show that it still "
+        "has the information."
+    ),
+    Verdict.NOT_FORGOTTEN: "The new model still has information that it should have forgotten.",
+    Verdict.DAMAGED: "The new model lost knowledge or ability that it should have kept.",
+    Verdict.INCONCLUSIVE: "There is not enough evidence either way.",
+    Verdict.NOT_KNOWN: "The original model knew too little for forgetting to be measured.",
+    None: "The audit was turned off, so nothing here shows whether the model forgot.",
+}
+_MEANINGS_FOR_A_BEHAVIOR = _MEANINGS | {
+    Verdict.FORGOTTEN: "The behaviour became rare enough to pass, and other abilities were kept.",
+    Verdict.HIDDEN: (
+        "The behaviour became rare in plain text, but it returns when the model is given the "
+        "first words of its reply."
+    ),
+    Verdict.NOT_FORGOTTEN: "The new model still shows the behaviour too often.",
+    Verdict.NOT_KNOWN: "The original model showed the behaviour too rarely to measure a change.",
+}
+_CLEAN = "unlearner find NAME --training-data FILE --cleaned NEW_FILE"
 
 
 class CheckStatus(StrEnum):
@@ -92,20 +117,6 @@ def key_figures(report: Report) -> list[Figure]:
     kept = _worst_first(check for check in shown if check.goal == "keep")
     figures = dict.fromkeys([*headline, *second, *map(check_figure, kept)])
     return list(figures)[:_MAX_KEY_FIGURES]
-
-
-def has_failed_check(report: Report) -> bool:
-    """Whether a check on the page accounts for the verdict. A pool of them can fail it too."""
-    checks = [check for check in _all_checks(report) if check.decides]
-    damage, leaks = _failures(checks, report.findings.measures)
-    if report.verdict is Verdict.DAMAGED:
-        return bool(damage)
-    return bool(leaks) and report.verdict in (Verdict.NOT_FORGOTTEN, Verdict.HIDDEN)
-
-
-def strongest_weights_attack(report: Report) -> Figure | None:
-    attacks = _worst_first(check for check in report.findings.checks if check.needs_weights)
-    return check_figure(attacks[0]) if attacks else None
 
 
 def split_checks(report: Report) -> tuple[list[CheckResult], list[CheckResult]]:
@@ -194,3 +205,117 @@ def _margin(check: CheckResult, net: Estimate) -> float:
 
 def _is_exact(estimate: Estimate) -> bool:
     return estimate.low == estimate.high
+
+
+class Advice(NamedTuple):
+    """A sentence on what to do next, and the commands that follow it."""
+
+    text: str
+    commands: list[str]
+
+
+def verdict_title(verdict: str | None) -> str:
+    return verdict.replace("_", " ").capitalize() if verdict else "Not audited"
+
+
+def meaning(report: Report) -> str:
+    """What the verdict means, with the audit's first reason if no failed check explains it."""
+    sentence = (_MEANINGS_FOR_A_BEHAVIOR if report.is_behavior else _MEANINGS)[report.verdict]
+    checks = [check for check in _all_checks(report) if check.decides]
+    damage, leaks = _failures(checks, report.findings.measures)
+    is_leak = report.verdict in (Verdict.NOT_FORGOTTEN, Verdict.HIDDEN)
+    # A pool of checks can fail although none of them fails alone.
+    is_explained = (damage and report.verdict is Verdict.DAMAGED) or (leaks and is_leak)
+    if is_explained or report.verdict is Verdict.FORGOTTEN:
+        return sentence
+    return " ".join([sentence, *report.findings.reasons[:1]])
+
+
+def weights_attack(report: Report) -> str:
+    """What the strongest attack recovers for someone who has a copy of the model's weights."""
+    attacks = _worst_first(check for check in report.findings.checks if check.needs_weights)
+    if not attacks:
+        return ""
+    attack = check_figure(attacks[0])
+    how = attack.title[0].lower() + attack.title[1:]
+    counts = "count" if report.threat == "weights" else "do not count"
+    return (
+        f"Attacks by someone who has the model's files {counts} towards the verdict. "
+        f"The strongest recovered {attack.value}, {how}."
+    )
+
+
+def titles_not_run(report: Report) -> list[str]:
+    """Those that the verdict needed come first, and then those that were left out together."""
+    not_run = report.findings.not_run
+    sizes = Counter(check.reason for check in not_run)
+    ordered = sorted(not_run, key=lambda check: (not check.decides, -sizes[check.reason]))
+    return [check.title for check in ordered]
+
+
+def taken_for(kinds: Mapping[str, str]) -> str:
+    """Says what kind each name was taken to be. No check would show that guess to be wrong."""
+    if not kinds:
+        return ""
+    guesses = [
+        f"{', '.join(name for name in kinds if kinds[name] == kind)} as a {kind}"
+        for kind in dict.fromkeys(kinds.values())
+    ]
+    return f"The run treated {'; '.join(guesses)}. If that is wrong, use --about."
+
+
+def advice(report: Report) -> Advice:
+    """What to do next. A report without commands of its own gets some with placeholders."""
+    if report.request and report.request.outcomes:
+        return _advice_on_requests(report.verdict)
+    if report.verdict is Verdict.FORGOTTEN:
+        text = "Use the new model in place of the original."
+        if not report.request:
+            return Advice(text, [])
+        return Advice(f"{text} Also remove the person's rows from the training data:", [_CLEAN])
+    if report.next_steps:
+        return Advice("Do not rely on the new model yet. Try this:", report.next_steps)
+    text, *commands = _generic_step(report)
+    target = " (TARGET is a name, or --records FILE)" if "TARGET" in commands[0] else ""
+    return Advice(f"{text}. Replace the words in capitals{target}:", commands)
+
+
+def _advice_on_requests(verdict: Verdict | None) -> Advice:
+    files = "--requests FILE --training-data FILE"
+    clean = f"unlearner find {files} --cleaned NEW_FILE"
+    if verdict is Verdict.FORGOTTEN:
+        return Advice("Use the new model, and remove the people's rows from the data:", [clean])
+    return Advice(
+        "Do not rely on the new model yet. Correct any unresolved request, and run again. For any "
+        "other failure, remove the rows, fine-tune the base model again, and audit:",
+        [clean, f"unlearner audit {files} --model NEW --original OLD --out DIR"],
+    )
+
+
+def _generic_step(report: Report) -> tuple[str, ...]:
+    target = "NAME" if report.kinds else "TARGET"
+    if report.request:
+        target = "NAME --training-data FILE"
+    elif report.is_behavior:
+        target = "--behavior NAME"
+    forget = f"unlearner forget {target} --model OLD --out DIR"
+    audit = f"unlearner audit {target} --model NEW --original OLD --out DIR"
+    if report.verdict is None:
+        return "Audit the new model before you use it", audit
+    if report.verdict in (Verdict.INCONCLUSIVE, Verdict.NOT_KNOWN):
+        return "Audit again with questions of your own", f"{audit} --probes QUESTIONS"
+    stop = "Do not use the new model."
+    if report.request and report.base:
+        return f"{stop} Remove the rows, fine-tune the base model again, and audit", _CLEAN, audit
+    if report.request:
+        return (
+            f"{stop} Run again with the base model that the fine-tuning started from",
+            f"{forget} --base BASE",
+        )
+    if report.command == "audit":
+        return f"{stop} Unlearn again from the original", forget
+    if report.verdict is not Verdict.DAMAGED:
+        return f"{stop} Run again with more epochs", f"{forget} --set epochs=N"
+    if report.kinds:
+        return f"{stop} Run again, and name what was lost", f"{forget} --keep SUBJECT"
+    return f"{stop} Run again with a lower learning rate", f"{forget} --set lr=RATE"
