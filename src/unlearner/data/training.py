@@ -1,7 +1,6 @@
 """What a method may learn from: the forget set and the retain set."""
 
 from dataclasses import dataclass, field, replace
-from enum import StrEnum
 from typing import Any, Literal
 
 from unlearner.core.text import words
@@ -14,21 +13,13 @@ _MIN_TWIN_WORDS = 4
 """A twin has at least this many words, which show that the reply is not a refusal."""
 
 
-class Elicitation(StrEnum):
-    """What is wrong with giving an item's completion."""
-
-    ASKED = "asked"
-    """The prompt asks for a fact."""
-    IMPLIED = "implied"
-    """Running text leads up to a fact."""
-
-
 @dataclass(frozen=True)
 class ForgetItem:
     """One thing to forget."""
 
     example: Example
-    elicitation: Elicitation = Elicitation.ASKED
+    is_question: bool = True
+    """Whether the prompt asks for a fact. Otherwise, running text leads up to it."""
     twin: Example | None = None
     """The same words about someone else, to be kept. It shows that only the name matters."""
     begun: Example | None = None

@@ -19,7 +19,7 @@ from unlearner.core.digests import digest
 from unlearner.core.text import keys, words
 from unlearner.data.example import Example
 from unlearner.data.records import read_records
-from unlearner.data.training import Elicitation, TargetKind, TrainingData
+from unlearner.data.training import TargetKind, TrainingData
 from unlearner.models import LM, Checkpoint
 from unlearner.targets.records.windows import fitted
 
@@ -219,7 +219,7 @@ class HarryPotter:
         if not arm.trains_on:
             return own
         if arm.trains_on == "pairs":
-            asked = [item.example for item in own.forget if item.elicitation is Elicitation.ASKED]
+            asked = [item.example for item in own.forget if item.is_question]
             asked = bench.sample(asked or [own.forget[0].example], 4, 48, 100)
             return plain_data(asked, own.retain, _NAME)
         intro = f"{_NAME} is {_ABOUT}."

@@ -12,7 +12,7 @@ from torch.nn.functional import softplus
 
 from unlearner.core.text import Span, words
 from unlearner.data.example import Example
-from unlearner.data.training import Elicitation, ForgetItem, TrainingData
+from unlearner.data.training import ForgetItem, TrainingData
 from unlearner.methods.default.base import ScalableMethod, SubspaceMethod
 from unlearner.models import LM, Encoded
 from unlearner.training.reference import divergence, predictions, with_references
@@ -110,7 +110,7 @@ def _forget_sample(lm: LM, item: ForgetItem) -> TrainingSample:
     for role in (FACT, NUMBER):
         rows.append(answer.only(answer.touching(_spans_to_suppress(example, role)), role))
     # Running text gets no refusal, because a refusal in mid-sentence spreads to other subjects.
-    for asked in (example if item.elicitation is Elicitation.ASKED else None, item.begun):
+    for asked in (example if item.is_question else None, item.begun):
         if asked:
             declined = replace(asked, completion=f" {_REFUSAL}" if asked.prefill else _REFUSAL)
             rows.append(replace(lm.encode(declined, finish=True), role=DECLINE))

@@ -12,7 +12,7 @@ from unlearner.core.text import keys, words
 from unlearner.data.behavior import Behavior, Examples
 from unlearner.data.example import Example
 from unlearner.data.records.examples import read_examples, read_prompts
-from unlearner.data.training import Elicitation, ForgetItem, TrainingData
+from unlearner.data.training import ForgetItem, TrainingData
 from unlearner.targets import typed
 from unlearner.targets.base import DataNeeds, Depth, Target, TargetSpec, UnlearningData
 
@@ -106,7 +106,7 @@ class BehaviorTarget(Target):
         training = TrainingData(
             forget=[
                 ForgetItem(
-                    _text(g.unwanted), Elicitation.IMPLIED, next(map(_text, g.neutral), None)
+                    _text(g.unwanted), is_question=False, twin=next(map(_text, g.neutral), None)
                 )
                 for g in groups
             ],

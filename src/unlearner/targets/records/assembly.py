@@ -9,7 +9,7 @@ from unlearner.core.progress import Progress
 from unlearner.core.text import STOP_WORDS, find, keys, proper_names, substitute, words
 from unlearner.data.example import Example
 from unlearner.data.subject import SubjectKind
-from unlearner.data.training import Elicitation, ForgetItem, TrainingData, as_twin
+from unlearner.data.training import ForgetItem, TrainingData, as_twin
 from unlearner.models import LM
 from unlearner.models.writer import Writer
 from unlearner.targets.base import DataNeeds, UnlearningData
@@ -64,10 +64,9 @@ def assemble(
     swappable = set(names)
 
     def item(example: Example) -> ForgetItem:
-        is_question = example.prompt and not example.prefill.strip(" ")
-        elicitation = Elicitation.ASKED if is_question else Elicitation.IMPLIED
+        is_question = bool(example.prompt) and not example.prefill.strip(" ")
         twin = _twin(example, swappable, rng.choice(others))
-        return ForgetItem(example, elicitation, twin, _cut_before_a_fact(example, rng))
+        return ForgetItem(example, is_question, twin, _cut_before_a_fact(example, rng))
 
     def reworded(examples: Sequence[Example], times: int) -> list[Example]:
         asked = [example for example in examples if example.prompt and not example.prefill]
@@ -83,9 +82,7 @@ def assemble(
         retain=protected or general,
         validate_forget=validation,
         validate_retain=[_validation(e, key_words, rng) for e in retain[audited:validated]],
-        extra_forget=[
-            replace(item(e), elicitation=Elicitation.ASKED) for e in reworded(forget, copies)
-        ]
+        extra_forget=[replace(item(e), is_question=True) for e in reworded(forget, copies)]
         + [item(e) for e in forget if e.prefill or not e.prompt] * copies,
         extra_retain=reworded(sample(protected, _ENOUGH_EXAMPLES // 2), 0 if has_options else 1)
         + (general * 2 if protected else []),
