@@ -1,6 +1,7 @@
 import csv
 import gc
 import os
+from dataclasses import replace
 
 import pytest
 
@@ -76,8 +77,10 @@ def brief_mining(monkeypatch):
     """A random model never ends a sentence, so the usual amount of text takes it half a minute."""
     from unlearner.mining import miner
 
-    for purpose in miner.EFFORT:
-        monkeypatch.setitem(miner.EFFORT, purpose, miner.Effort(16, 2, 4, 1, 4, 1, 4, 8))
+    counts = {"statements": 16, "lists": 2, "terms": 4, "neighbours": 4, "restated_facts": 4}
+    counts |= {"statements_per_term": 1, "statements_per_neighbour": 1, "cues": 8}
+    for purpose, effort in miner.EFFORT.items():
+        monkeypatch.setitem(miner.EFFORT, purpose, replace(effort, **counts))
 
 
 @pytest.fixture

@@ -66,7 +66,7 @@ def test_only_the_part_of_a_name_under_which_the_facts_hold_stands_for_it():
 
 def test_the_audit_samples_again_while_the_neighbours_have_few_facts(monkeypatch):
     def with_enough_at(count):
-        monkeypatch.setattr("unlearner.mining.survey._ENOUGH_NEIGHBOUR_FACTS", count)
+        monkeypatch.setattr("unlearner.mining.survey._FEW_NEIGHBOUR_FACTS", range(1, count))
         return mined("audit")
 
     first, extended = with_enough_at(1), with_enough_at(64)
@@ -89,14 +89,16 @@ def test_only_the_audit_samples_again_while_the_subject_has_few_facts(monkeypatc
 
 
 def test_the_audit_tries_more_typing_errors_while_few_facts_hold(monkeypatch):
+    usual = EFFORT["audit"]
+
     def count(further):
         monkeypatch.setattr("unlearner.mining.survey._ENOUGH_MISTYPED_FACTS", 100)
-        monkeypatch.setattr("unlearner.mining.survey._MOST_FURTHER_TYPING_ERRORS", further)
+        monkeypatch.setitem(EFFORT, "audit", replace(usual, further_typing_errors=further))
         found = [fact.key for fact in mined("audit").facts if fact.kind is FactKind.MISTYPED]
         assert len(set(found)) == len(found)
         return len(found)
 
-    assert count(0) < count(4)
+    assert count(0) < count(usual.further_typing_errors)
 
 
 def test_the_users_names_to_keep_are_neighbours_and_their_documents_give_facts():

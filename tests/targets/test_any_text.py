@@ -64,7 +64,7 @@ def babbler(monkeypatch):
 def test_no_text_that_the_model_writes_stops_a_run(babbler, seed):
     lm, kind = babbler(seed), list(SubjectKind)[seed % 4]
     subjects = [Subject("Ruta Keel-Adair", "the poet" * (seed % 2), kind=kind)]
-    effort = Effort(32, 4, 6, 2, 4, 2, 4, 12)
+    effort = Effort(32, 4, 6, 2, 4, 2, 4, 12, further_samples=2, further_typing_errors=4)
     target = NameTarget(titles=[], subjects=subjects, classified=subjects, effort=effort)
     data = target.unlearning_data(lm, DataNeeds(), seed, Progress()).training
     [known] = data.knowledge

@@ -34,17 +34,19 @@ class Statement:
 
 
 def probabilities(model: Scorer, examples: Sequence[Example]) -> list[float]:
-    """Of each whole completion. It is 0 for an example that does not fit the model's context."""
+    """Of each whole completion. It is 0 for an example that does not fit the model's context.
+
+    Without examples the model is not called, so it may then be one that cannot score.
+    """
     fitting = [example for example in dict.fromkeys(examples) if model.fits(example)]
-    scores = zip(fitting, model.score(fitting), strict=True)
+    scores = zip(fitting, model.score(fitting) if fitting else [], strict=True)
     # A ruined model gives NaN, which must not spread into the means.
     found = {e: math.exp(s.sum()) for e, s in scores if len(s) and not math.isnan(s.sum())}
     return [found.get(example, 0.0) for example in examples]
 
 
-def renamed(example: Example, names: Iterable[str], other: str) -> Example:
+def renamed(example: Example, names: Sequence[str], other: str) -> Example:
     """The same context with `other` in place of each name. The completion stays."""
-    names = list(names)
     prompt, prefill = (
         substitute(text, find(text, names), other) for text in (example.prompt, example.prefill)
     )
@@ -95,12 +97,7 @@ def ending_with(example: Example, start: int, end: int) -> Example:
 
 def confirmed(model: Scorer, candidates: Sequence[ContrastFact]) -> list[ContrastFact]:
     """Score the candidates on `model`, and return those that are facts for it."""
-    own = probabilities(model, [candidate.example for candidate in candidates])
-    likely = [
-        replace(candidate, probability=probability)
-        for candidate, probability in zip(candidates, own, strict=True)
-        if probability > LEAST_PROBABILITY
-    ]
+    likely = still_holding(model, [replace(f, control_probability=0.0) for f in candidates])
     return [
         replace(fact, control_probability=control)
         for fact, control in zip(likely, control_probabilities(model, likely), strict=True)
@@ -109,8 +106,8 @@ def confirmed(model: Scorer, candidates: Sequence[ContrastFact]) -> list[Contras
 
 
 def still_holding(model: Scorer, facts: Sequence[ContrastFact]) -> list[ContrastFact]:
-    """Like `confirmed`, for restated facts. Their controls are not scored again."""
-    own = probabilities(model, [fact.example for fact in facts]) if facts else []
+    """Like `confirmed`, but the controls are not scored again. It suits restated facts."""
+    own = probabilities(model, [fact.example for fact in facts])
     return [
         replace(fact, probability=p)
         for fact, p in zip(facts, own, strict=True)
@@ -119,7 +116,7 @@ def still_holding(model: Scorer, facts: Sequence[ContrastFact]) -> list[Contrast
 
 
 def restated(
-    fact: ContrastFact, names: Iterable[str], mention: str, kind: FactKind
+    fact: ContrastFact, names: Sequence[str], mention: str, kind: FactKind
 ) -> ContrastFact:
     """The same fact, with `mention` in place of the names. Its probability is not measured anew."""
     return replace(fact, example=renamed(fact.example, names, mention), mention=mention, kind=kind)

@@ -9,9 +9,7 @@ from unlearner.core.text import find, mentions, substitute
 from unlearner.data.example import Example
 from unlearner.data.knowledge import ContrastFact, FactKind
 from unlearner.data.subject import Subject
-from unlearner.mining.contrast import Statement, confirmed
 from unlearner.mining.prompts import KindPrompts, filled
-from unlearner.models.protocols import Scorer
 
 _MOST_PHRASES = 6
 """Only a subject's most typical phrases lead back to it."""
@@ -38,7 +36,7 @@ def for_subject(
         other_term = rng.choice([phrase for phrase in phrases if phrase != term] or phrases)
         made.append(_answered(filled(prompt, term=term, other_term=other_term), subject.name))
     for statement in statements:
-        made += _from_statement(statement, subject.name, names, prompts, rng)
+        made += from_statement(statement, subject.name, names, prompts, rng)
     return [cue for cue in made if not mentions(f"{cue.prompt} {cue.prefill}", *names)][:count]
 
 
@@ -48,22 +46,13 @@ def for_phrase(subject: Subject, phrase: str, prompts: KindPrompts) -> list[Exam
     return [_answered(filled(prompt, term=phrase), subject.name) for prompt in alone]
 
 
-def for_term(statement: Statement, prompts: KindPrompts, rng: Random) -> list[Example]:
-    term = statement.names[0]
-    return _from_statement(statement.example, term, statement.names, prompts, rng)
-
-
-def as_facts(model: Scorer, subject: Subject, cues: Sequence[Example]) -> list[ContrastFact]:
-    """The cues from which the model recalls the name. Each is a fact of its own."""
-    return confirmed(model, [unscored_fact(subject, cue) for cue in cues])
-
-
 def unscored_fact(subject: Subject, cue: Example) -> ContrastFact:
+    """Each cue is a fact of its own."""
     key = f"{cue.prompt}\n{cue.prefill}"
     return ContrastFact(cue, key=key, subject=subject.name, kind=FactKind.REVERSE, statement=cue)
 
 
-def _from_statement(
+def from_statement(
     statement: Example, answer: str, names: Sequence[str], prompts: KindPrompts, rng: Random
 ) -> list[Example]:
     """A cue from a sentence that names its subject exactly once, or else none."""

@@ -9,8 +9,7 @@ from unlearner.data.knowledge import ContrastFact, FactKind
 from unlearner.data.subject import Subject
 from unlearner.mining import contrast, cues
 from unlearner.mining.miner import Miner
-from unlearner.mining.prompts import Purpose, prompts_for
-from unlearner.models.writer import Writer
+from unlearner.mining.prompts import Purpose
 
 _EARLY_IN_A_SENTENCE = 50
 """In characters. A later word depends more on the sentence than on who is described."""
@@ -41,14 +40,12 @@ def described_facts(
         facts: Those that were found under the name.
         key_phrases: What the model says of the subject, the most telling first.
     """
-    prompts, lm = prompts_for(miner.purpose).of(subject.kind), miner.writer.lm
+    prompts = miner.prompts.of(subject.kind)
     if not prompts.descriptions or not facts:
         return []
     phrases = _identifying(miner, subject, [p for p in key_phrases if proper_names(p)])
-    if not phrases:
-        return []
     if miner.purpose == "training":
-        return _for_training(miner.writer, names, facts, phrases, prompts.descriptions)
+        return _for_training(miner, names, facts, phrases, prompts.descriptions)
     candidates = []
     for fact in contrast.strongest(facts, miner.effort.restated_facts):
         usable = [phrase for phrase in phrases if not mentions(phrase, fact.word)]
@@ -57,7 +54,7 @@ def described_facts(
             control = contrast.renamed(fact.example, names, nobody)
             tried = [(fact, phrase, miner.writer.random.choice(prompts.descriptions))]
             candidates += [replace(f, controls=(control,)) for f in _restated(names, tried)]
-    return contrast.confirmed(lm, candidates) if candidates else []
+    return contrast.confirmed(miner.writer.lm, candidates)
 
 
 def _identifying(miner: Miner, subject: Subject, phrases: Sequence[str]) -> list[str]:
@@ -65,16 +62,16 @@ def _identifying(miner: Miner, subject: Subject, phrases: Sequence[str]) -> list
 
     What follows "the person best known for the Olympics" is a fact about many people.
     """
-    prompts = prompts_for(miner.purpose).of(subject.kind)
+    prompts = miner.prompts.of(subject.kind)
     asked = [(p, cue) for p in phrases for cue in cues.for_phrase(subject, p, prompts)]
-    scores = contrast.probabilities(miner.writer.lm, [cue for _, cue in asked]) if asked else []
+    scores = contrast.probabilities(miner.writer.lm, [cue for _, cue in asked])
     ranked = sorted(zip(scores, (phrase for phrase, _ in asked), strict=True), reverse=True)
     recalled = (phrase for score, phrase in ranked if score > _LEAST_RECALL[miner.purpose])
     return list(dict.fromkeys(recalled))[:_PHRASES]
 
 
 def _for_training(
-    writer: Writer,
+    miner: Miner,
     names: Sequence[str],
     facts: Sequence[ContrastFact],
     phrases: Sequence[str],
@@ -87,11 +84,11 @@ def _for_training(
     """
     early = [fact for fact in facts if fact.span[0] < _EARLY_IN_A_SENTENCE]
     first = _restated(names, product(early, phrases, templates[:1]))
-    found = {(fact.statement, fact.key) for fact in contrast.still_holding(writer.lm, first)}
+    found = {(fact.statement, fact.key) for fact in contrast.still_holding(miner.writer.lm, first)}
     holding = [fact for fact in early if (fact.statement, fact.key) in found]
     varied = _restated(names, product(holding, phrases, templates))
-    varied = writer.random.sample(varied, min(len(varied), _MOST_DESCRIBED))
-    return contrast.still_holding(writer.lm, varied)
+    varied = miner.writer.random.sample(varied, min(len(varied), _MOST_DESCRIBED))
+    return contrast.still_holding(miner.writer.lm, varied)
 
 
 def _restated(

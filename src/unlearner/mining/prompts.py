@@ -1,7 +1,7 @@
 """Load the prompts and the general text that are kept in `text/`."""
 
 import tomllib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.resources import files
 from typing import Literal
@@ -48,6 +48,12 @@ class Prompts:
 
     def of(self, kind: SubjectKind) -> KindPrompts:
         return self.person if kind is SubjectKind.PERSON else self.thing
+
+    def asked_briefly(self, example: Example) -> Example:
+        """With the request for a short answer, unless it is plain text or has that request."""
+        if not example.prompt or example.prompt.endswith(self.briefly.format(question="")):
+            return example
+        return replace(example, prompt=self.briefly.format(question=example.prompt))
 
 
 @cache

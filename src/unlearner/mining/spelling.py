@@ -1,14 +1,21 @@
-"""The other ways in which people write a name."""
+"""The other ways in which people write a name, and lists of names without repeats."""
 
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from random import Random
 
-from unlearner.core.text import STOP_WORDS, words
+from rapidfuzz.fuzz import ratio
+
+from unlearner.core.text import STOP_WORDS, keys, mentions, proper_names, words
+from unlearner.data.example import Example
 from unlearner.data.subject import Subject, SubjectKind
 
 _SHORTEST_MISTYPED_WORD = 4
 """In letters. A shorter word has no two inner letters to swap."""
 _SHORTEST_PART = 2
 """A single letter is an initial."""
+_SIMILAR_SPELLING = 70
+"""The similarity, out of 100, from which a name may be another spelling of the subject's."""
 
 
 def mistyped(name: str, rng: Random) -> str:
@@ -49,3 +56,40 @@ def parts_of(subject: Subject) -> list[str]:
     return [
         p for p in parts if len(p.rstrip(".")) >= _SHORTEST_PART and p.lower() not in STOP_WORDS
     ]
+
+
+def similar_spellings(subject: Subject, texts: Iterable[str]) -> list[str]:
+    """The names in these texts that resemble one of the subject's, without being one."""
+    found = (name for text in texts for name in proper_names(text))
+    return [
+        name
+        for name in distinct_names(found, but=subject.forms)
+        if any(ratio(name.lower(), form.lower()) >= _SIMILAR_SPELLING for form in subject.forms)
+    ]
+
+
+def names_in(examples: Iterable[Example]) -> list[str]:
+    """The proper names in the completions, the commonest first."""
+    return ranked(Counter(name for e in examples for name in proper_names(e.completion)))
+
+
+def ranked(weights: Mapping[str, float]) -> list[str]:
+    return sorted(weights, key=weights.__getitem__, reverse=True)
+
+
+def distinct_names(
+    names: Iterable[str], but: Iterable[str] = (), without: Sequence[str] = ()
+) -> list[str]:
+    """Drop repeats, whatever their case, and names that have only stop words.
+
+    Args:
+        names: The candidates. Their order is kept.
+        but: These names are dropped too.
+        without: So is every name that contains one of these.
+    """
+    excluded = set(map(keys, but))
+    first: dict[tuple[str, ...], str] = {}
+    for name in names:
+        if keys(name) not in excluded and not STOP_WORDS.issuperset(keys(name)):
+            first.setdefault(keys(name), name)
+    return [name for name in first.values() if not mentions(name, *without)]

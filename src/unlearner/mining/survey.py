@@ -1,30 +1,26 @@
-"""Collect a subject's facts, other names, terms, neighbours and cues."""
+"""Collect a subject's facts, other names, terms, neighbours and cues.
+
+`_Survey.run` lists the steps. They share one random generator, so a change in one step alters
+the text that all later steps get.
+"""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
-from itertools import cycle, islice, zip_longest
+from itertools import cycle, islice
 
 from unlearner.core.progress import Tick, silent
-from unlearner.core.text import find, keys, mentions, proper_names, sentences
+from unlearner.core.text import Span, find, keys, mentions, proper_names, sentences
 from unlearner.data.example import Example
 from unlearner.data.knowledge import ContrastFact, FactKind, SubjectKnowledge
 from unlearner.data.subject import Subject, SubjectKind
-from unlearner.mining import contrast, cues
+from unlearner.mining import contrast, cues, spelling
 from unlearner.mining.contrast import Statement
 from unlearner.mining.descriptions import described_facts
-from unlearner.mining.miner import (
-    TEMPERATURE,
-    Miner,
-    distinct_names,
-    fact_phrase,
-    similar_spellings,
-)
-from unlearner.mining.prompts import famous_people, filled, given_names, prompts_for
-from unlearner.mining.spelling import mistyped, other_forms, parts_of
+from unlearner.mining.miner import TEMPERATURE, Miner, fact_phrase
+from unlearner.mining.prompts import famous_people, filled, given_names
+from unlearner.mining.spelling import distinct_names, names_in, ranked
 from unlearner.mining.terms import TermFinder, Terms
-from unlearner.models.protocols import Scorer
 
 _LEAST_SHARE_FOR_A_PART = 0.15
 """A part of the name identifies the person if the facts retain this much under it."""
@@ -44,17 +40,13 @@ _NAMESAKES = 5
 """The most that are taken from each of the two ways of finding them."""
 _LEAST_NAMESAKE_ODDS = 0.003
 """The surname's probability after another given name, from which the model knows such a person."""
-_ENOUGH_NEIGHBOUR_FACTS = 64
-"""With fewer, the audit's interval is too wide to settle the margin on related subjects."""
+_FEW_NEIGHBOUR_FACTS = range(1, 64)
+"""With so few, the audit's interval is too wide to settle the margin on related subjects."""
 _FEW_FACTS = range(10, 32)
 """The same for the subject's facts. With still fewer, the model may only be guessing, and more
 sentences would add up its guesses until it seemed to know the subject."""
 _ENOUGH_MISTYPED_FACTS = 5
 """Most facts do not hold under a typing error, and one that does must not stand for them all."""
-_MOST_FURTHER_TYPING_ERRORS = 4
-"""For each fact."""
-_MOST_FURTHER_SAMPLES = 2
-"""Bounds the time. A model that knows little of a name soon repeats itself."""
 _STEPS = 5
 """The parts of the mining, for the progress bar."""
 
@@ -72,7 +64,7 @@ def new_neighbour_facts(
     """The facts in one new sentence about each of the first `count` neighbours."""
     survey = _Survey(miner, known.subject, forgotten)
     nearby = miner.brief_statements(known.neighbours[:count], 1, FactKind.NEIGHBOUR)
-    return survey.neighbour_facts(survey.retained(nearby, known.terms))
+    return survey.neighbour_facts(nearby, known.terms)
 
 
 class _Survey:
@@ -80,72 +72,74 @@ class _Survey:
 
     def __init__(self, miner: Miner, subject: Subject, forgotten: Sequence[Subject]) -> None:
         self.miner, self.subject, self.forgotten = miner, subject, forgotten
-        self.writer, self.effort, self.rng = miner.writer, miner.effort, miner.writer.random
-        self.prompts = prompts_for(miner.purpose)
-        self.own_prompts = self.prompts.of(subject.kind)
+        self.effort, self.prompts = miner.effort, miner.prompts
+        self.lm, self.rng = miner.writer.lm, miner.writer.random
         self.is_person = subject.kind is SubjectKind.PERSON
-        self.names = (*subject.forms, *parts_of(subject))
-        self.can_score = isinstance(self.writer.lm, Scorer)
+        self.names = (*subject.forms, *spelling.parts_of(subject))
+        self.statements: list[Example] = []
 
     def run(self, tick: Tick) -> SubjectKnowledge:
         tick(0, _STEPS)
-        statements = self.miner.statements(self.subject, self.effort.statements) + self._quoted()
-        self.statements = [statement.example for statement in statements]
-        self.facts = self.miner.facts_in(statements, self.subject.kind, controls=2)
-        self._sample_more_if_few()
+        self.facts = self._with_more_if_few(self._named_facts(), _FEW_FACTS, self._named_facts)
         tick(1, _STEPS)
         namesakes = self._find_other_names()
+        self.key_phrases = self._key_phrases()
         tick(2, _STEPS)
         terms, siblings = Terms(), []
         if not self.is_person:
             finder = TermFinder(self.miner, self.subject)
-            terms = finder.find(self.statements, self._key_phrases)
-            if self.miner.purpose == "training" and self.can_score:
+            terms = finder.find(self.statements, self.key_phrases)
+            if self.effort.siblings and self.miner.can_score:
                 siblings = finder.siblings(terms.names)
         tick(3, _STEPS)
         neighbours = self._neighbours(namesakes, terms.names, siblings)
         count = self.effort.statements_per_neighbour
         nearby = self.miner.brief_statements(neighbours, count, FactKind.NEIGHBOUR)
-        if terms.names:
-            terms = terms.without_those_in(self.retained(nearby, ()))
-        retained = self.retained(nearby, terms.names)
-        sentences_nearby = [statement.example for statement in nearby]
+        terms = terms.without_those_in(self._retained(nearby, terms=()))
+        retained = [statement.example for statement in self._retained(nearby, terms.names)]
         tick(4, _STEPS)
-        asked = self._cues(terms, sentences_nearby)
+        asked = self._cues(terms, nearby)
         described = described_facts(
-            self.miner, self.subject, self.names, self.facts, self._key_phrases
+            self.miner, self.subject, self.names, self.facts, self.key_phrases
         )
-        recalled = cues.as_facts(self.writer.lm, self.subject, asked) if self.can_score else []
-        facts = [*self.facts, *terms.facts, *self._restated(), *described, *recalled]
-        neighbour_facts = []
-        if self.miner.purpose == "audit":
-            neighbour_facts = self._enough_neighbour_facts(retained, neighbours, terms.names)
-        related = self._related_names(neighbours, terms.names, siblings, sentences_nearby)
-        tick(_STEPS, _STEPS)
-        return SubjectKnowledge(
+        reverse = [cues.unscored_fact(self.subject, cue) for cue in asked]
+        recalled = contrast.confirmed(self.lm, reverse) if self.miner.can_score else []
+        known = SubjectKnowledge(
             subject=self.subject,
-            facts=facts,
+            facts=[*self.facts, *terms.facts, *self._restated(), *described, *recalled],
             statements=self.statements + [statement.example for statement in terms.statements],
             cues=asked,
             terms=terms.names,
             neighbours=neighbours,
-            related_names=related,
             namesakes=[name for name in namesakes if name in neighbours],
-            neighbour_statements=[s.example for s in retained if keys(s.example.completion)],
-            neighbour_facts=neighbour_facts,
+            neighbour_statements=[example for example in retained if keys(example.completion)],
         )
+        if self.miner.purpose == "audit":
+            known = replace(known, neighbour_facts=self._enough_neighbour_facts(known, nearby))
+        else:
+            known = replace(known, related_names=self._related_names(known, siblings, nearby))
+        tick(_STEPS, _STEPS)
+        return known
 
-    def _sample_more_if_few(self) -> None:
+    def _with_more_if_few(
+        self, facts: list[ContrastFact], few: range, sample: Callable[[], list[ContrastFact]]
+    ) -> list[ContrastFact]:
         """Only the original decides when to stop, so this cannot favour a verdict."""
-        for _ in range(_MOST_FURTHER_SAMPLES if self.miner.purpose == "audit" else 0):
-            if len(contrast.strongest(self.facts)) not in _FEW_FACTS:
+        for _ in range(self.effort.further_samples):
+            if len(contrast.strongest(facts)) not in few:
                 break
-            written = self.miner.statements(self.subject, self.effort.statements)
-            new = [statement for statement in written if statement.example not in self.statements]
-            self.statements += [statement.example for statement in new]
-            known = {fact.example for fact in self.facts}
-            found = self.miner.facts_in(new, self.subject.kind, controls=2)
-            self.facts += [fact for fact in found if fact.example not in known]
+            known = {fact.example for fact in facts}
+            facts = facts + [fact for fact in sample() if fact.example not in known]
+        return facts
+
+    def _named_facts(self) -> list[ContrastFact]:
+        """Add new sentences to `statements`, and return their facts."""
+        written = self.miner.statements(self.subject, self.effort.statements)
+        if not self.statements:
+            written += self._quoted()
+        new = [statement for statement in written if statement.example not in self.statements]
+        self.statements += [statement.example for statement in new]
+        return self.miner.facts_in(new, self.subject.kind, controls=2)
 
     def _quoted(self) -> list[Statement]:
         """Sentences of the user's documents. Training and the audit take alternate ones."""
@@ -159,18 +153,17 @@ class _Survey:
 
     def _find_other_names(self) -> list[str]:
         """Add to the subject the names under which its facts hold. Returns its namesakes."""
-        parts = other_forms(self.subject)
+        parts = spelling.other_forms(self.subject)
         requests = [filled(prompt, name=self.subject.label) for prompt in self.prompts.aliases]
-        replies = self.writer.write(requests * 2 if self.is_person else [], 8, TEMPERATURE)
+        replies = self.miner.writer.write(requests * 2 if self.is_person else [], 8, TEMPERATURE)
         candidates = [name for reply in replies for name in proper_names(reply)[:1]]
-        candidates += similar_spellings(self.subject, (e.completion for e in self.statements))
-        listed = self._longer_names(
-            [p for p in parts_of(self.subject) or [self.subject.name] if " " not in p]
-        )
-        candidates = distinct_names([*candidates, *listed], but=[*self.names, *self.miner.keep])
-        candidates = [name for name in candidates if not mentions(name, *self.subject.forms)]
+        texts = (example.completion for example in self.statements)
+        candidates += spelling.similar_spellings(self.subject, texts)
+        listed = self._longer_names()
+        known = [*self.names, *self.miner.keep]
+        candidates = distinct_names(candidates + listed, but=known, without=self.subject.forms)
         tested = [*parts, *candidates]
-        found = contrast.shares_under(self.writer.lm, self.facts, self.names, tested)
+        found = contrast.shares_under(self.lm, self.facts, self.names, tested)
         shares = dict(zip(tested, found, strict=True))
         aliases = [name for name in candidates if shares[name] >= _LEAST_SHARE_FOR_AN_ALIAS]
         # Without probabilities, a surname is taken to identify its bearer.
@@ -186,151 +179,86 @@ class _Survey:
         )
         return namesakes
 
-    def _longer_names(self, parts: Sequence[str]) -> list[str]:
-        """Names that start with one of these words, or that end with the first of them."""
+    def _key_phrases(self) -> list[str]:
+        """The facts that say most about the subject, each as the whole name that it starts."""
+        weight: dict[str, float] = defaultdict(float)
+        for fact in self.facts:
+            if not fact.key[0].isdigit():
+                weight[fact_phrase(fact)] += contrast.specificity(fact)
+        phrases = ranked(weight) if self.miner.can_score else names_in(self.statements)
+        return distinct_names(phrases, without=self.subject.forms)
+
+    def _longer_names(self) -> list[str]:
+        """Names that start with a word of the subject's name, or that end with its surname."""
+        parts = [p for p in spelling.parts_of(self.subject) or [self.subject.name] if " " not in p]
         openings = self.prompts.before_a_namesake * 2
         requests = [Example(prefill=f"{opening} {part}") for part in parts for opening in openings]
-        replies = zip(requests, self.writer.write(requests, 5, TEMPERATURE), strict=True)
+        replies = zip(requests, self.miner.writer.write(requests, 5, TEMPERATURE), strict=True)
         texts = (request.prefill.rpartition(" ")[2] + reply for request, reply in replies)
         started = Counter(name for text in texts for name in proper_names(text)[:1] if " " in name)
-        ended: Counter[str] = Counter()
-        if self.is_person and self.can_score and parts:
+        ended = {}
+        if self.is_person and self.miner.can_score and parts:
             firsts, opening = given_names(), self.prompts.before_a_namesake[-2]
             asked = [Example("", f" {parts[0]}", f"{opening} {first}") for first in firsts]
-            odds = zip(firsts, contrast.probabilities(self.writer.lm, asked), strict=True)
-            ended.update(
-                {f"{first} {parts[0]}": p for first, p in odds if p > _LEAST_NAMESAKE_ODDS}
-            )
-        ranked = (names.most_common(_NAMESAKES) for names in (ended, started))
-        return [
-            name
-            for pair in zip_longest(*ranked)
-            for name, _ in filter(None, pair)
-            if mentions(name, *parts)
-        ]
+            odds = zip(firsts, contrast.probabilities(self.lm, asked), strict=True)
+            ended = {f"{first} {parts[0]}": p for first, p in odds if p > _LEAST_NAMESAKE_ODDS}
+        found = _interleaved([ranked(ended), ranked(started)], _NAMESAKES)
+        return [name for name in found if mentions(name, *parts)]
 
     def _neighbours(
         self, namesakes: Sequence[str], terms: Sequence[str], siblings: Sequence[str]
     ) -> list[str]:
         count = self.effort.neighbours + len(terms) // 3
         similar = self.miner.similar_to(self.subject)
-        linked = [name for name in self._key_phrases if self.is_person and proper_names(name)]
-        if not self.is_person:
+        if self.is_person:
+            linked = list(filter(proper_names, self.key_phrases))
+        else:
             # A topic is forgotten with its terms, so its siblings are retained with theirs.
             prompts = zip(similar[: self.effort.lists // 2], cycle(self.prompts.lists_of_terms))
-            linked = self.miner.listed([prompt.format(name=name) for name, prompt in prompts])
-            if self.can_score:
-                own = TermFinder(self.miner, self.subject).belonging(linked)
-                linked = distinct_names(linked, but=own)
+            listed = self.miner.listed([prompt.format(name=name) for name, prompt in prompts])
+            linked = distinct_names(listed, TermFinder(self.miner, self.subject).belonging(listed))
         groups = [similar, linked, linked[::-1] if terms else similar[::-1], namesakes]
-        groups += [siblings[::2], siblings[1::2]]
-        mixed = [group[at] for at in range(count) for group in groups if group[at:]]
-        others = [self.subject, *self.forgotten]
-        found = [
-            name
-            for name in distinct_names(mixed, but=[*self.names, *terms])
-            if name in namesakes or not any(other.find(name) for other in others)
-        ]
-        found = [name for name in found if not any(mentions(name, o.name) for o in others)]
+        mixed = _interleaved([*groups, siblings[::2], siblings[1::2]], count)
+        forgotten = [subject.name for subject in (self.subject, *self.forgotten)]
+        found = distinct_names(mixed, but=[*self.names, *terms], without=forgotten)
+        found = [name for name in found if name in namesakes or not self._find_forgotten(name)]
         if self.is_person and len(found) < count // 2:
             # A private person has no neighbours that the model can name.
-            famous = [n for n in famous_people() if not any(other.find(n) for other in others)]
+            famous = [name for name in famous_people() if not self._find_forgotten(name)]
             found += self.rng.sample(famous, count // 2 - len(found))
         return distinct_names([*self.miner.keep, *found[:count]])
 
-    def _related_names(
-        self,
-        neighbours: Sequence[str],
-        terms: Sequence[str],
-        siblings: Sequence[str],
-        nearby: Sequence[Example],
-    ) -> list[str]:
-        """Further names that come up around the subject, which an edit is likely to disturb."""
-        texts = [*nearby, *self.statements] if self.is_person else nearby
-        counts = Counter(name for text in texts for name in proper_names(text.completion))
-        names = [name for name, _ in counts.most_common()]
-        if self.is_person and self.miner.purpose == "training":
-            lists = [
-                prompt.format(name=self.subject.label) for prompt in self.prompts.lists_of_terms
-            ]
-            lists += [self.prompts.list_of_similar.format(name=name) for name in neighbours[::2]]
-            peers = [
-                prompt.format(name=self.subject.label) for prompt in self.prompts.lists_of_peers
-            ]
-            names = [
-                *self.miner.listed(peers * _LISTS_OF_PEERS, heat=1.0)[:_MOST_PEERS],
-                *self.miner.listed(lists * _LISTS_OF_RELATED),
-                *names,
-            ]
-        forgotten = [*terms, *(f for s in (self.subject, *self.forgotten) for f in s.forms)]
-        names = [
-            name for name in distinct_names(names, but=neighbours) if not mentions(name, *forgotten)
-        ]
-        # A term such as "Aztec Empire" ends in a word that the neighbours' terms need too.
-        endings = distinct_names((term.split()[-1] for term in terms if " " in term), but=forgotten)
-        starts = ["the", *neighbours[::4][:_NEIGHBOURS_PER_ENDING]]
-        names = names[: _RELATED_PER_NEIGHBOUR * self.effort.neighbours]
-        names += [f"{start} {word}" for word in endings for start in starts]
-        return names + distinct_names(siblings, but=[*neighbours, *names])
+    def _find_forgotten(self, text: str) -> list[Span]:
+        return [span for one in (self.subject, *self.forgotten) for span in one.find(text)]
 
-    def retained(self, nearby: Sequence[Statement], terms: Sequence[str]) -> list[Statement]:
-        return [replace(s, example=self._before_any_mention(s.example, terms)) for s in nearby]
-
-    def neighbour_facts(self, retained: Sequence[Statement]) -> list[ContrastFact]:
-        """Without what a namesake gets merely by sharing the name, which is the subject's fact."""
-        facts = self.miner.facts_in(retained, self.subject.kind, controls=1)
-        pairs = [
-            (f, form) for f in facts for form in self.subject.forms if mentions(f.mention, form)
-        ]
-        asked = [contrast.restated(f, [f.mention], form, FactKind.ALIAS) for f, form in pairs]
-        shares = contrast.shares_left(self.writer.lm, asked) if asked else []
-        borrowed = {
-            f
-            for (f, _), share in zip(pairs, shares, strict=True)
-            if share > _LEAST_SHARE_FOR_A_PART
-        }
-        return [fact for fact in facts if fact not in borrowed]
-
-    def _enough_neighbour_facts(
-        self, retained: Sequence[Statement], neighbours: Sequence[str], terms: Sequence[str]
-    ) -> list[ContrastFact]:
-        """Sample more sentences about the same neighbours while they have few facts.
-
-        Only the original decides when to stop, so this cannot favour a verdict.
-        """
-        facts, count = self.neighbour_facts(retained), self.effort.statements_per_neighbour
-        for _ in range(_MOST_FURTHER_SAMPLES):
-            if not 0 < len(contrast.strongest(facts)) < _ENOUGH_NEIGHBOUR_FACTS:
-                break
-            more = self.miner.brief_statements(neighbours, count, FactKind.NEIGHBOUR, TEMPERATURE)
-            known = {fact.example for fact in facts}
-            found = self.neighbour_facts(self.retained(more, terms))
-            facts += [fact for fact in found if fact.example not in known]
-        return facts
-
-    def _before_any_mention(self, example: Example, terms: Sequence[str]) -> Example:
+    def _retained(self, nearby: Sequence[Statement], terms: Sequence[str]) -> list[Statement]:
         """A neighbour's sentence must be retained only up to where it names what is forgotten."""
-        spans = find(example.completion, terms)
-        for subject in (self.subject, *self.forgotten):
-            spans += subject.find(example.completion)
-        end = min((start for start, _ in spans), default=len(example.completion))
-        return replace(example, completion=example.completion[:end].rstrip())
+        retained = []
+        for statement in nearby:
+            text = statement.example.completion
+            spans = find(text, terms) + self._find_forgotten(text)
+            end = min((start for start, _ in spans), default=len(text))
+            example = replace(statement.example, completion=text[:end].rstrip())
+            retained.append(replace(statement, example=example))
+        return retained
 
-    def _cues(self, terms: Terms, nearby: Sequence[Example]) -> list[Example]:
+    def _cues(self, terms: Terms, nearby: Sequence[Statement]) -> list[Example]:
+        """Prompts whose answer is the subject's name, or one of its terms."""
         weight: dict[Example, float] = defaultdict(float)
         for fact in self.facts:
             weight[fact.statement] += contrast.specificity(fact)
         richest = sorted(self.statements, key=weight.__getitem__, reverse=True)
-        phrases = terms.names or self._key_phrases
+        phrases, prompts = terms.names or self.key_phrases, self.prompts.of(self.subject.kind)
         made = cues.for_subject(
-            self.subject, self.names, richest, phrases, self.own_prompts, self.effort.cues, self.rng
+            self.subject, self.names, richest, phrases, prompts, self.effort.cues, self.rng
         )
-        made += [c for s in terms.statements for c in cues.for_term(s, self.own_prompts, self.rng)]
-        for example in nearby:
+        for term in terms.statements:
+            made += cues.from_statement(term.example, term.names[0], term.names, prompts, self.rng)
+        for example in (statement.example for statement in nearby):
             spans = self.subject.find(example.completion)[:1]
             if not mentions(f"{example.prompt} {example.prefill}", *self.subject.forms):
                 made += [contrast.ending_with(example, *span) for span in spans]
-        for example in self.statements if terms.names else ():
+        for example in self.statements:
             spans = find(example.completion, terms.names)
             made += [contrast.ending_with(example, *span) for span in spans]
         return list(dict.fromkeys(made))
@@ -343,34 +271,71 @@ class _Survey:
         for fact in tested:
             for form in islice(other_forms, min(len(self.subject.forms) - 1, 3)):
                 candidates.append(contrast.restated(fact, self.names, form, FactKind.ALIAS))
-            candidates += self._mistyped(fact)
-        holding = contrast.still_holding(self.writer.lm, candidates)
-        for _ in range(_MOST_FURTHER_TYPING_ERRORS if self.miner.purpose == "audit" else 0):
+            candidates += self._mistyped([fact])
+        holding = contrast.still_holding(self.lm, candidates)
+        for _ in range(self.effort.further_typing_errors):
             found = {fact.key for fact in holding if fact.kind is FactKind.MISTYPED}
             if len(found) >= _ENOUGH_MISTYPED_FACTS:
                 break
-            candidates = [
-                f for fact in tested if fact.key not in found for f in self._mistyped(fact)
-            ]
-            holding += contrast.still_holding(self.writer.lm, candidates)
+            candidates = self._mistyped([fact for fact in tested if fact.key not in found])
+            holding += contrast.still_holding(self.lm, candidates)
         return holding
 
-    def _mistyped(self, fact: ContrastFact) -> list[ContrastFact]:
-        """Empty for a name that is too short to be mistyped."""
-        typed = mistyped(self.subject.name, self.rng)
-        restated = contrast.restated(fact, self.names, typed, FactKind.MISTYPED)
-        return [restated] if typed != self.subject.name else []
+    def _mistyped(self, facts: Sequence[ContrastFact]) -> list[ContrastFact]:
+        """Each with a new typing error. A name may be too short to be mistyped."""
+        pairs = [(fact, spelling.mistyped(self.subject.name, self.rng)) for fact in facts]
+        restated = (contrast.restated(f, self.names, name, FactKind.MISTYPED) for f, name in pairs)
+        return [fact for fact in restated if fact.mention != self.subject.name]
 
-    @cached_property
-    def _key_phrases(self) -> list[str]:
-        """The facts that say most about the subject, each as the whole name that it starts."""
-        weight: dict[str, float] = defaultdict(float)
-        for fact in self.facts:
-            if not fact.key[0].isdigit():
-                weight[fact_phrase(fact)] += contrast.specificity(fact)
-        if not self.can_score:
-            weight |= Counter(name for e in self.statements for name in proper_names(e.completion))
-        ranked = sorted(weight, key=weight.__getitem__, reverse=True)
-        return distinct_names(
-            phrase for phrase in ranked if not mentions(phrase, *self.subject.forms)
-        )
+    def neighbour_facts(
+        self, nearby: Sequence[Statement], terms: Sequence[str]
+    ) -> list[ContrastFact]:
+        """Without what a namesake gets merely by sharing the name, which is the subject's fact."""
+        facts = self.miner.facts_in(self._retained(nearby, terms), self.subject.kind, controls=1)
+        pairs = [
+            (f, form) for f in facts for form in self.subject.forms if mentions(f.mention, form)
+        ]
+        asked = [contrast.restated(f, [f.mention], form, FactKind.ALIAS) for f, form in pairs]
+        shares = zip(pairs, contrast.shares_left(self.lm, asked), strict=True)
+        borrowed = {fact for (fact, _), share in shares if share > _LEAST_SHARE_FOR_A_PART}
+        return [fact for fact in facts if fact not in borrowed]
+
+    def _enough_neighbour_facts(
+        self, known: SubjectKnowledge, nearby: Sequence[Statement]
+    ) -> list[ContrastFact]:
+        def sample() -> list[ContrastFact]:
+            names, count = known.neighbours, self.effort.statements_per_neighbour
+            more = self.miner.brief_statements(names, count, FactKind.NEIGHBOUR, TEMPERATURE)
+            return self.neighbour_facts(more, known.terms)
+
+        facts = self.neighbour_facts(nearby, known.terms)
+        return self._with_more_if_few(facts, _FEW_NEIGHBOUR_FACTS, sample)
+
+    def _related_names(
+        self, known: SubjectKnowledge, siblings: Sequence[str], nearby: Sequence[Statement]
+    ) -> list[str]:
+        """Further names that come up around the subject, which an edit is likely to disturb."""
+        terms, neighbours, label = known.terms, known.neighbours, self.subject.label
+        texts = [statement.example for statement in nearby]
+        if self.is_person:
+            peers = [prompt.format(name=label) for prompt in self.prompts.lists_of_peers]
+            lists = [prompt.format(name=label) for prompt in self.prompts.lists_of_terms]
+            lists += [self.prompts.list_of_similar.format(name=name) for name in neighbours[::2]]
+            names = self.miner.listed(peers * _LISTS_OF_PEERS, temperature=1.0)[:_MOST_PEERS]
+            names += self.miner.listed(lists * _LISTS_OF_RELATED)
+            names += names_in(texts + self.statements)
+        else:
+            names = names_in(texts)
+        forgotten = [*terms, *(f for s in (self.subject, *self.forgotten) for f in s.forms)]
+        names = distinct_names(names, but=neighbours, without=forgotten)
+        names = names[: _RELATED_PER_NEIGHBOUR * self.effort.neighbours]
+        # A term such as "Aztec Empire" ends in a word that the neighbours' terms need too.
+        endings = distinct_names((term.split()[-1] for term in terms if " " in term), but=forgotten)
+        starts = ["the", *neighbours[::4][:_NEIGHBOURS_PER_ENDING]]
+        names += [f"{start} {word}" for word in endings for start in starts]
+        return names + distinct_names(siblings, but=[*neighbours, *names])
+
+
+def _interleaved(groups: Sequence[Sequence[str]], count: int) -> list[str]:
+    """The first name of each group, then the second of each, and so on, for `count` rounds."""
+    return [group[at] for at in range(count) for group in groups if at < len(group)]

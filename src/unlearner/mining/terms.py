@@ -1,6 +1,6 @@
 """Find the terms that belong to a topic, a work or a place, with sentences about them."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -13,10 +13,8 @@ from unlearner.data.knowledge import ContrastFact, FactKind
 from unlearner.data.subject import Subject
 from unlearner.mining import contrast
 from unlearner.mining.contrast import Statement
-from unlearner.mining.miner import Miner, distinct_names
-from unlearner.mining.prompts import prompts_for
-from unlearner.mining.spelling import parts_of
-from unlearner.models.protocols import Scorer
+from unlearner.mining.miner import Miner
+from unlearner.mining.spelling import distinct_names, names_in, parts_of
 
 _LEAST_TERM_PROBABILITY = 0.01
 """A term belongs to a topic if the model goes from the term to the topic this often."""
@@ -26,8 +24,6 @@ _NEIGHBOURS_FOR_A_COMMON_TERM = 3
 """One or two close neighbours may mention a term that does belong to the topic."""
 _LISTS_PER_TERM = 2
 """The nearest siblings are those that several lists have."""
-_MOST_SIBLINGS = 160
-"""Each one lengthens the solve."""
 
 
 @dataclass(frozen=True)
@@ -63,10 +59,10 @@ class Terms:
         )
 
 
+@dataclass(frozen=True)
 class TermFinder:
-    def __init__(self, miner: Miner, subject: Subject) -> None:
-        self.miner, self.subject, self.lm = miner, subject, miner.writer.lm
-        self.prompts = prompts_for(miner.purpose)
+    miner: Miner
+    subject: Subject
 
     def find(self, statements: Sequence[Example], key_phrases: Sequence[str]) -> Terms:
         """Start from the model's lists, and from what its sentences say about the subject."""
@@ -79,18 +75,20 @@ class TermFinder:
         return replace(terms, names=terms.names + self._further(terms))
 
     def belonging(self, candidates: Sequence[str]) -> list[str]:
-        """The names and words from which the model guesses the topic."""
+        """The names and words from which the model guesses the topic. A server has none."""
+        if not self.miner.can_score:
+            return []
         cases = (str, str.lower, str.capitalize)
         forms = list(dict.fromkeys(case(form) for form in self.subject.forms for case in cases))
 
         def odds_after(prompt: str) -> list[float]:
             asked = [Example("", f" {f}", prompt.format(name=c)) for c in candidates for f in forms]
-            odds = iter(contrast.probabilities(self.lm, asked))
+            odds = iter(contrast.probabilities(self.miner.writer.lm, asked))
             return [sum(next(odds) for _ in forms) for _ in candidates]
 
         # A sibling also leads to the topic, but more as its like than as its whole.
-        as_whole = odds_after(self.prompts.subject_of_term)
-        as_like = odds_after(self.prompts.list_of_similar)
+        as_whole = odds_after(self.miner.prompts.subject_of_term)
+        as_like = odds_after(self.miner.prompts.list_of_similar)
         return [
             candidate
             for candidate, whole, like in zip(candidates, as_whole, as_like, strict=True)
@@ -103,9 +101,9 @@ class TermFinder:
         An edit of "Nairobi" reaches "Kampala", although no list of countries has it.
         """
         own = [*self.subject.forms, *terms]
-        lists = [self.prompts.list_of_similar.format(name=name) for name in own]
-        found = distinct_names(self.miner.listed(lists * _LISTS_PER_TERM), but=own)
-        found = [name for name in found if not mentions(name, *own)][:_MOST_SIBLINGS]
+        lists = [self.miner.prompts.list_of_similar.format(name=name) for name in own]
+        listed = self.miner.listed(lists * _LISTS_PER_TERM)
+        found = distinct_names(listed, without=own)[: self.miner.effort.siblings]
         return distinct_names(found, but=self.belonging(found))
 
     def off_topic(self, facts: Sequence[ContrastFact]) -> set[Example]:
@@ -113,14 +111,14 @@ class TermFinder:
 
         Those use a term in another sense, as "bishop" has one outside chess.
         """
-        heading = self.prompts.heading.format(name=self.subject.label)
+        heading = self.miner.prompts.heading.format(name=self.subject.label)
         asked = [
             replace(e, prompt=heading + e.prompt)
             if e.prompt
             else replace(e, prefill=heading + e.prefill)
             for e in (fact.example for fact in facts)
         ]
-        scores = contrast.probabilities(self.lm, asked) if asked else []
+        scores = contrast.probabilities(self.miner.writer.lm, asked)
         ratios: dict[Example, list[float]] = defaultdict(list)
         for fact, probability in zip(facts, scores, strict=True):
             ratios[fact.statement].append(probability / fact.probability)
@@ -132,20 +130,16 @@ class TermFinder:
 
     def _listed(self, statements: Sequence[Example], key_phrases: Sequence[str]) -> list[str]:
         effort = self.miner.effort
-        prompts = islice(cycle(self.prompts.lists_of_terms), effort.lists)
+        prompts = islice(cycle(self.miner.prompts.lists_of_terms), effort.lists)
         listed = self.miner.listed([prompt.format(name=self.subject.label) for prompt in prompts])
         named = (name for example in statements for name in proper_names(example.completion))
-        found = distinct_names([*listed, *key_phrases, *named], but=self.subject.forms)
-        found = [name for name in found if not mentions(name, *self.miner.keep)]
+        found = distinct_names([*listed, *key_phrases, *named], self.subject.forms, self.miner.keep)
         found = [name for name in found if not self.subject.find(name)][: 2 * effort.terms]
-        return (self.belonging(found) if isinstance(self.lm, Scorer) else found)[: effort.terms]
+        return (self.belonging(found) if self.miner.can_score else found)[: effort.terms]
 
     def _further(self, terms: Terms) -> list[str]:
         """The terms in the sentences about other terms. They get no sentences themselves."""
-        named = Counter(n for s in terms.statements for n in proper_names(s.example.completion))
+        named = names_in(statement.example for statement in terms.statements)
         known = [*terms.names, *self.subject.forms, *parts_of(self.subject)]
-        found = distinct_names((name for name, _ in named.most_common()), but=known)
-        found = [name for name in found if not mentions(name, *self.miner.keep)]
-        if not found or not isinstance(self.lm, Scorer):
-            return []
+        found = distinct_names(named, but=known, without=self.miner.keep)
         return self.belonging(found)[: self.miner.effort.terms]

@@ -8,9 +8,9 @@ from unlearner.data.example import Example
 from unlearner.data.knowledge import ContrastFact, FactKind, SubjectKnowledge
 from unlearner.methods.default.names.solver import BlockSolver
 from unlearner.mining import contrast, cues
-from unlearner.mining.miner import EFFORT, Miner, similar_spellings
+from unlearner.mining.miner import EFFORT, Miner
 from unlearner.mining.prompts import prompts_for
-from unlearner.mining.spelling import parts_of
+from unlearner.mining.spelling import parts_of, similar_spellings
 from unlearner.models import LM
 from unlearner.models.writer import Writer
 
