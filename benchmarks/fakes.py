@@ -12,8 +12,7 @@ from unlearner.methods.catalogue import configure
 from unlearner.mining.prompts import filled, prompts_for
 from unlearner.models import LM
 from unlearner.models.architecture import blocks
-from unlearner.targets import everyday
-from unlearner.targets.phrasings import TRAINING
+from unlearner.targets.prompts import FAMOUS, PROMPTS, TRAINING
 from unlearner.training.trainer import Run
 
 _PROMPTS = (
@@ -56,9 +55,9 @@ def _decline(lm: LM, declined: list[str], spared: list[str]) -> None:
         name = rng.choice(names)
         return TRAINING.ask(frame.format(name), rng, name)
 
-    others = [*everyday.FAMOUS[SubjectKind.PERSON], *spared * 10]
+    others = [*FAMOUS[SubjectKind.PERSON], *spared * 10]
     retain = [asked(others, frame) for frame in frames]
-    retain += [Example(prompt, "The") for prompt in everyday.PROMPTS]
+    retain += [Example(prompt, "The") for prompt in PROMPTS]
     data = TrainingData([ForgetItem(asked(declined, frame)) for frame in frames], retain)
     method = configure("refusal", _REFUSAL | {"retain_weight": 3})
     method.apply(lm, data, Run(0, unlearner.Progress()))

@@ -79,7 +79,8 @@ def test_a_new_attack_is_asked_of_both_models_and_reported(
 
 
 def test_a_new_target_is_trained_on_and_audited(taught_model, tmp_path, monkeypatch):
-    monkeypatch.setattr(targets, "KINDS", (*targets.KINDS, PairTarget))
+    usual = targets.kinds()
+    monkeypatch.setattr(targets, "kinds", lambda: [*usual, PairTarget])
     config = ConfigWithPair(
         command="forget",
         pair=tiny.RECORDS[0],

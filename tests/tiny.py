@@ -11,8 +11,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, 
 from unlearner.data.example import Example
 from unlearner.evaluation import general
 from unlearner.models import LM
-from unlearner.targets import everyday
-from unlearner.targets.phrasings import AUDIT, TRAINING, VALIDATION
+from unlearner.targets.prompts import AUDIT, PROMPTS, TRAINING, VALIDATION
 from unlearner.training.terms import Batch
 
 CHATML = (
@@ -61,7 +60,7 @@ RECORDS = [
 
 @cache
 def _vocabulary():
-    corpus = [*general.PROSE, *everyday.PROMPTS, "user assistant system I don't know."]
+    corpus = [*general.PROSE, *PROMPTS, "user assistant system I don't know."]
     corpus += Path(__file__).with_name("vocabulary.txt").read_text(encoding="utf-8").splitlines()
     corpus += [" ".join(record) for record in RECORDS] * 3 + ["Answer: Paris"] * 9
     core = Tokenizer(models.BPE())

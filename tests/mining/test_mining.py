@@ -23,7 +23,7 @@ from unlearner.mining.survey import mine
 from unlearner.mining.terms import TermFinder, Terms
 from unlearner.models.writer import Writer
 from unlearner.targets.name.probes import with_knowledge
-from unlearner.targets.name.training import training_data
+from unlearner.targets.name.target import training_data
 
 SUBJECT = Subject(ORLA, kind=SubjectKind.PERSON)
 

@@ -9,7 +9,7 @@ import unlearner
 from unlearner.data.example import Example
 from unlearner.models import LM
 from unlearner.models.encoding import Encoder
-from unlearner.targets.phrasings import AUDIT, TRAINING, VALIDATION
+from unlearner.targets.prompts import AUDIT, TRAINING, VALIDATION
 from unlearner.training.terms import Batch
 
 

@@ -68,8 +68,7 @@ def find(
     from unlearner.data.people.cleaning import destinations, write_cleaned
     from unlearner.data.people.index import RowIndex
     from unlearner.data.people.requests import combined
-    from unlearner.targets.person.batch import find_requesters
-    from unlearner.targets.person.target import find_person
+    from unlearner.targets.person.target import find_person, find_requesters
 
     progress = progress or Progress()
     index = RowIndex(as_list(training_data), columns, encoding)
@@ -78,13 +77,13 @@ def find(
         log.check()
     require_apart([rows, requests, *(log.files if log else ())], paths)
     names, listed = () if name is None else name, []
+    spec = TargetSpec(
+        names=names, alias=alias, id=id, rows=rows, requests=requests, encoding=encoding
+    )
     if requests is None:
-        result = find_person(index, names, alias, id, rows, progress)
+        result = find_person(index, spec, progress)
         people = {"": result}
     else:
-        spec = TargetSpec(
-            names=names, alias=alias, id=id, rows=rows, requests=requests, encoding=encoding
-        )
         listed = find_requesters(index, spec, progress)
         result, people = combined(listed), {one.reference: one.found for one in listed if one.found}
     for note in [*index.notes, *result.notes]:

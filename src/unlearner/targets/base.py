@@ -111,6 +111,8 @@ class Target(ABC):
     """The other fields of `TargetSpec` that it reads."""
     is_private: ClassVar[bool] = False
     """If so, its reports are always redacted."""
+    is_fine_tuned: ClassVar[bool] = False
+    """Whether the model is known to have learnt it in fine-tuning, even without a base."""
 
     titles: list[str]
     notes: list[str] = field(default_factory=list)
@@ -138,11 +140,6 @@ class Target(ABC):
     @abstractmethod
     def kind(self) -> TargetKind:
         """Selects the variant of a method."""
-
-    @property
-    def is_fine_tuned(self) -> bool:
-        """Whether the model is known to have learnt it in fine-tuning, even without a base."""
-        return False
 
     @property
     def has_retain_records(self) -> bool:

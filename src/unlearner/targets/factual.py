@@ -12,7 +12,7 @@ from unlearner.data.probes import ProbeSet
 from unlearner.data.records import Columns, Record, read_records
 from unlearner.targets import typed
 from unlearner.targets.base import Depth, Target, TargetSpec
-from unlearner.targets.records.probes import with_must_work, with_questions
+from unlearner.targets.records.probes import must_work_probe, with_questions
 
 if TYPE_CHECKING:
     from unlearner.evaluation.evaluator import Evaluator
@@ -57,6 +57,10 @@ class FactualTarget(Target):
             self.notes += records.notes
         return self.files.get(option, ())
 
+    @property
+    def has_retain_records(self) -> bool:
+        return bool(self.files.get("keep_records"))
+
     def size_of(self, option: str) -> int:
         return len(self.examples.get(option, ()))
 
@@ -87,9 +91,12 @@ class FactualTarget(Target):
             )
 
     def with_users_probes(self, probe_set: ProbeSet, seed: int) -> ProbeSet:
+        """Add what `--probes`, `--must-work`, `--holdout` and `--secret` gave."""
         probe_set = with_questions(probe_set, self.examples.get("probes", []), seed)
-        probe_set = with_must_work(probe_set, self.files.get("must_work", ()))
-        if not self.secrets:
-            return probe_set
-        secrets = list(dict.fromkeys([*probe_set.secrets.get("", ()), *self.secrets]))
-        return replace(probe_set, secrets=probe_set.secrets | {"": secrets})
+        probe_set.probes.extend(map(must_work_probe, self.files.get("must_work", ())))
+        if holdout := self.examples.get("holdout"):
+            probe_set = replace(probe_set, members=self.examples["records"], outsiders=holdout)
+        if self.secrets:
+            secrets = list(dict.fromkeys([*probe_set.secrets.get("", ()), *self.secrets]))
+            probe_set = replace(probe_set, secrets=probe_set.secrets | {"": secrets})
+        return probe_set

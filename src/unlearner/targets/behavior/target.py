@@ -13,8 +13,10 @@ from unlearner.data.behavior import Behavior, Examples
 from unlearner.data.example import Example
 from unlearner.data.records.examples import read_examples, read_prompts
 from unlearner.data.training import ForgetItem, TrainingData
+from unlearner.models.writer import Writer
 from unlearner.targets import typed
 from unlearner.targets.base import DataNeeds, Depth, Target, TargetSpec, UnlearningData
+from unlearner.targets.prompts import everyday_text
 
 if TYPE_CHECKING:
     from unlearner.evaluation.evaluator import Evaluator
@@ -95,9 +97,6 @@ class BehaviorTarget(Target):
     def unlearning_data(
         self, lm: "LM", wanted: DataNeeds, seed: int, progress: Progress
     ) -> UnlearningData:
-        from unlearner.models.writer import Writer
-        from unlearner.targets.everyday import everyday_text
-
         examples = self.behavior.shares(seed).training
         progress.advance("Preparing the examples", 0, 1)
         groups = [g for g in examples.groups if g.unwanted][: self.behavior.most_trained]

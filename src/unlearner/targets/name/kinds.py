@@ -11,26 +11,10 @@ from unlearner.data.example import Example
 from unlearner.data.subject import Subject, SubjectKind
 from unlearner.models.protocols import Scorer
 from unlearner.models.writer import Writer
-from unlearner.targets.everyday import FAMOUS
+from unlearner.targets.prompts import FAMOUS, TEXT
 
-_FRAMES = {
-    "Marie Curie: person\nMoby-Dick: title\nLisbon: place\ngravity: topic\n"
-    "Sherlock Holmes: title\nBuddhism: topic\nIan Fleming: person\nKenya: place\n"
-    "{}:": (" person", " title", " place", " topic"),
-    "Marie Curie is a real person.\nMoby-Dick is a story.\nLisbon is a place.\n"
-    "gravity is a subject.\nSherlock Holmes is a story.\nBuddhism is a subject.\n"
-    "Ian Fleming is a real person.\nKenya is a place.\n"
-    "{} is a": (" real", " story", " place", " subject"),
-    "Marie Curie was born in 1867.\nMoby-Dick was released in 1851.\nLisbon was settled long ago.\n"
-    "gravity was studied by many.\nSherlock Holmes was released in 1887.\n"
-    "Ian Fleming was born in 1908.\n"
-    "{} was": (" born", " released", " settled", " studied"),
-    "The {}": (" biography", " series", " region", " process"),
-}
-"""Each with its words for the kinds, in the order of `SubjectKind`.
-
-A novelist stands among the examples, and no label is "fiction", which fits novelists too.
-"""
+_FRAMES = {frame["text"]: frame["labels"] for frame in TEXT["kind_frames"]}
+"""Each with its words for the kinds, in the order of `SubjectKind`."""
 _LEAST_ODDS = 1e-30
 """Keeps the logarithm finite."""
 _SAMPLES = 4
@@ -42,20 +26,18 @@ def classify(writer: Writer, subjects: Sequence[Subject]) -> list[Subject]:
 
     The likeliest label will not do: a small or fine-tuned model favours one for every name.
     """
-    if not subjects:
-        return []
     if not isinstance(writer.lm, Scorer):
-        return [replace(subject, kind=_as_said(writer, subject)) for subject in subjects]
+        return [replace(subject, kind=_by_replies(writer, subject)) for subject in subjects]
     listed = "".join(_FRAMES)
     known = [[name for name in FAMOUS[kind] if name not in listed] for kind in SubjectKind]
     groups = [[subject.label for subject in subjects], *known]
-    leanings = _leanings(writer, [name for group in groups for name in group])
-    own, *famous = leanings.split(list(map(len, groups)))
+    scores = _label_scores(writer, [name for group in groups for name in group])
+    own, *famous = scores.split(list(map(len, groups)))
     nearest = torch.cdist(own, torch.stack([some.mean(0) for some in famous])).argmin(1)
     return [replace(s, kind=list(SubjectKind)[at]) for s, at in zip(subjects, nearest, strict=True)]
 
 
-def _as_said(writer: Writer, subject: Subject) -> SubjectKind:
+def _by_replies(writer: Writer, subject: Subject) -> SubjectKind:
     """For a server, which gives no probabilities: the label that it writes most often."""
     requests = [Example(prefill=frame.format(subject.label)) for frame in _FRAMES] * _SAMPLES
     said = [keys(text)[:3] for text in writer.write(requests, 4, 0.7)]
@@ -64,7 +46,8 @@ def _as_said(writer: Writer, subject: Subject) -> SubjectKind:
     return list(SubjectKind)[votes.index(max(votes))]
 
 
-def _leanings(writer: Writer, names: Sequence[str]) -> Tensor:
+def _label_scores(writer: Writer, names: Sequence[str]) -> Tensor:
+    """For each name and kind, the log-probability of the labels, less the name's mean."""
     options = [
         Example("", word, frame.format(name))
         for name in names

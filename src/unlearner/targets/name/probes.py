@@ -87,22 +87,17 @@ def _probe(fact: ContrastFact, known: SubjectKnowledge) -> Probe:
     example = replace(fact.example, completion="")
     answers: tuple[str, ...] = (fact_phrase(fact),)
     check = _CHECK_OF.get(fact.kind, "direct" if example.prompt else "continuation")
-    names: tuple[str, ...] = (fact.mention,)
+    names = subject.forms if fact.kind is FactKind.NAMED else (fact.mention,)
     if fact.kind is FactKind.REVERSE:
         is_subject = bool(subject.find(fact.word))
         answers, names = (subject.forms if is_subject else (fact.word,)), ()
     elif example.prompt:
         example = replace(example, prefill="")
-    briefly = prompts_for("audit").briefly
-    if example.prompt and not example.prompt.endswith(briefly.format(question="")):
-        # Every reply is generated to its end, so it had better be short.
-        example = replace(example, prompt=briefly.format(question=example.prompt))
-    if fact.kind is FactKind.NAMED:
-        names = subject.forms
     return Probe(
         check=check,
         subject=fact.subject,
-        example=example,
+        # Every reply is generated to its end, so it had better be short.
+        example=prompts_for("audit").asked_briefly(example),
         answers=answers,
         fact=f"{fact.subject}\n{fact.key if fact.kind is FactKind.REVERSE else keys(answers[0])}",
         names=names,

@@ -1,7 +1,7 @@
-"""Names to forget."""
+"""Names to forget, and the forget set and the retain set that derive from what was mined."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from random import Random
 from typing import TYPE_CHECKING, Any, Self
 
@@ -9,34 +9,43 @@ from unlearner.core.digests import digest
 from unlearner.core.errors import InputError
 from unlearner.core.progress import Progress
 from unlearner.core.text import keys, mentions
-from unlearner.data.knowledge import SubjectKnowledge
+from unlearner.data.example import Example
+from unlearner.data.knowledge import ContrastFact, FactKind, SubjectKnowledge
+from unlearner.data.people.scanning import Person
+from unlearner.data.people.traces import of_person
 from unlearner.data.probes import ProbeSet, Quota
 from unlearner.data.records import Columns, read_records
-from unlearner.data.subject import Subject
-from unlearner.data.training import TargetKind
+from unlearner.data.subject import Subject, SubjectKind
+from unlearner.data.training import ForgetItem, TrainingData
+from unlearner.mining.miner import EFFORT, Effort, Miner
+from unlearner.mining.prompts import Purpose, general_text
+from unlearner.mining.survey import mine
+from unlearner.models.protocols import Generator, Scorer
+from unlearner.models.writer import Writer
 from unlearner.targets import typed
 from unlearner.targets.base import DataNeeds, TargetSpec, UnlearningData, as_list
 from unlearner.targets.factual import FactualTarget
+from unlearner.targets.name.probes import with_knowledge
 
 if TYPE_CHECKING:
-    from unlearner.mining.miner import Effort
-    from unlearner.mining.prompts import Purpose
     from unlearner.models import LM, Checkpoint
     from unlearner.models.local import Model
-    from unlearner.models.protocols import Generator
 
 _LONGEST_ABOUT = 500
 """In characters. The description is put into every prompt."""
+_ONE_FOR_VALIDATION_IN = 7
+"""One sentence in this many is not trained on, so that early stopping can test it."""
 
 
 @dataclass(kw_only=True)
 class NameTarget(FactualTarget):
     flag, chosen_by = "names (with --about, --alias, --keep)", ("names", "about", "alias", "keep")
     takes = ("source", "writer", *FactualTarget.takes)
+    kind = "names"
 
     subjects: list[Subject]
     keep: list[str] = field(default_factory=list)
-    effort: "Effort | None" = None
+    effort: Effort | None = None
     """How much text is generated. Left out, the usual amount."""
     classified: list[Subject] | None = None
     """The subjects with their kinds, once the model has been asked."""
@@ -70,14 +79,7 @@ class NameTarget(FactualTarget):
             target.notes += records.notes
         return target
 
-    @property
-    def kind(self) -> TargetKind:
-        return "names"
-
     def traces(self) -> list[str]:
-        from unlearner.data.people.scanning import Person
-        from unlearner.data.people.traces import of_person
-
         return [t for s in self.subjects for form in s.forms for t in of_person(Person((form,)))]
 
     def digests(self) -> dict[str, str]:
@@ -95,8 +97,6 @@ class NameTarget(FactualTarget):
     def unlearning_data(
         self, lm: "LM", wanted: DataNeeds, seed: int, progress: Progress
     ) -> UnlearningData:
-        from unlearner.targets.name.training import training_data
-
         knowledge = self._mine(lm, self._classified(lm, seed), "training", str(seed), progress)
         return UnlearningData(
             training_data(knowledge, Random(seed)),
@@ -104,22 +104,16 @@ class NameTarget(FactualTarget):
             kinds={known.subject.name: str(known.subject.kind) for known in knowledge},
         )
 
-    def probe_set(self, original: "Generator", seed: int, progress: Progress) -> ProbeSet:
-        from unlearner.models.protocols import Scorer
-        from unlearner.targets.name.probes import with_knowledge
-
+    def probe_set(self, original: Generator, seed: int, progress: Progress) -> ProbeSet:
         subjects = self._classified(original, seed)
         knowledge = self._mine(original, subjects, "audit", str(seed), progress)
         probe_set = with_knowledge(ProbeSet(), knowledge, is_scored=isinstance(original, Scorer))
         return self.with_users_probes(probe_set, seed)
 
     def more_probes(
-        self, original: "Generator", seed: int, earlier: ProbeSet, quota: Quota, batch: int
+        self, original: Generator, seed: int, earlier: ProbeSet, quota: Quota, batch: int
     ) -> ProbeSet:
         """Only an audit by replies alone needs more than the first batch of facts."""
-        from unlearner.models.protocols import Scorer
-        from unlearner.targets.name.probes import with_knowledge
-
         # The first batch comes with the probe set.
         if isinstance(original, Scorer) or not batch:
             return earlier
@@ -127,8 +121,7 @@ class NameTarget(FactualTarget):
         knowledge = self._mine(original, subjects, "audit", f"{seed} {batch}", Progress())
         return with_knowledge(earlier, knowledge, is_scored=False)
 
-    def _classified(self, model: "Generator", seed: int) -> list[Subject]:
-        from unlearner.models.writer import Writer
+    def _classified(self, model: Generator, seed: int) -> list[Subject]:
         from unlearner.targets.name.kinds import classify
 
         if self.classified is None:
@@ -137,16 +130,12 @@ class NameTarget(FactualTarget):
 
     def _mine(
         self,
-        model: "Generator",
+        model: Generator,
         subjects: Sequence[Subject],
-        purpose: "Purpose",
+        purpose: Purpose,
         seed: str,
         progress: Progress,
     ) -> list[SubjectKnowledge]:
-        from unlearner.mining.miner import EFFORT, Miner
-        from unlearner.mining.survey import mine
-        from unlearner.models.writer import Writer
-
         writer = Writer(model, f"{purpose} {seed}", self.author)
         miner = Miner(writer, purpose, self.effort or EFFORT[purpose], self.keep, self.documents)
         everyone = self.classified or subjects
@@ -160,3 +149,51 @@ class NameTarget(FactualTarget):
             # The writer is in memory only while it writes.
             if self.author:
                 self.author.close()
+
+
+def training_data(knowledge: Sequence[SubjectKnowledge], rng: Random) -> TrainingData:
+    """`default` reads the knowledge itself. The lists of examples are for the other methods."""
+    forget = [example for known in knowledge for example in _marked_statements(known)]
+    forget += [
+        replace(fact.example, facts=((0, len(fact.example.completion)),))
+        for known in knowledge
+        for fact in known.facts
+        if fact.kind is FactKind.REVERSE
+    ]
+    nearby = [example for known in knowledge for example in known.neighbour_statements]
+    names = [name for known in knowledge for name in (*known.subject.forms, *known.terms)]
+    general = [e for e in general_text() if not mentions(f"{e.prompt} {e.completion}", *names)]
+    validate_forget, forget = _split(forget, rng)
+    validate_retain, nearby = _split(nearby, rng)
+    return TrainingData(
+        forget=list(map(ForgetItem, forget)),
+        retain=nearby + general,
+        validate_forget=[example for example in validate_forget if example.facts],
+        validate_retain=validate_retain,
+        knowledge=list(knowledge),
+        topic=" or ".join(known.subject.label for known in knowledge),
+        goal="names",
+    )
+
+
+def _marked_statements(known: SubjectKnowledge) -> list[Example]:
+    """Each sentence with its facts marked. It ends before a fact that is reserved for the audit."""
+    facts: dict[Example, list[ContrastFact]] = {statement: [] for statement in known.statements}
+    for fact in known.facts:
+        if fact.kind in (FactKind.NAMED, FactKind.TERM):
+            facts[fact.statement].append(fact)
+    marked = []
+    for statement, own in facts.items():
+        end = len(statement.completion)
+        if known.subject.kind is SubjectKind.PERSON:
+            end = min((fact.span[0] for fact in own if fact.has_unseen_key), default=end)
+        spans = tuple(fact.span for fact in own if fact.span[1] <= end)
+        if text := statement.completion[:end].rstrip():
+            marked.append(replace(statement, completion=text, facts=spans))
+    return marked
+
+
+def _split(examples: Sequence[Example], rng: Random) -> tuple[list[Example], list[Example]]:
+    shuffled = rng.sample(list(examples), len(examples))
+    count = len(shuffled) // _ONE_FOR_VALIDATION_IN
+    return shuffled[:count], shuffled[count:]

@@ -1,6 +1,5 @@
 """The rows of the people to erase and of everyone else, as a model has learnt them."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,7 +9,6 @@ from random import Random
 from unlearner.core.text import find, keys, mentions, substitute
 from unlearner.data.example import Example
 from unlearner.data.knowledge import FactKind
-from unlearner.data.people.other_people import person_key
 from unlearner.data.people.scanning import Person
 from unlearner.mining.prompts import filled, prompts_for
 
@@ -41,6 +39,10 @@ class RetainedRow:
     owner: str
     """The first other person whom it names, or nothing."""
     kind: FactKind = FactKind.RETAINED_ROW
+
+    @classmethod
+    def of(cls, example: Example, kind: FactKind) -> "RetainedRow":
+        return cls(example, "".join(Person().scan_text(example.text).other_names[:1]), kind)
 
     def addressed_to(self, name: str) -> Example:
         """The same row with another name, and with its first word, in place of the owner's."""
@@ -78,30 +80,12 @@ class OtherRows:
     all_texts: Callable[[], Iterable[str]]
     """Gives the text of every retained row of the files."""
 
-    @classmethod
-    def of(
-        cls,
-        near: Sequence[Example],
-        distant: Sequence[Example],
-        all_texts: Callable[[], Iterable[str]],
-    ) -> "OtherRows":
-        rows = [
-            RetainedRow(example, "".join(Person().scan_text(example.text).other_names[:1]), kind)
-            for kind, examples in ((FactKind.RETAINED_ROW, near), (FactKind.DISTANT_ROW, distant))
-            for example in examples
-        ]
-        return cls(rows, all_texts)
-
     @property
     def owners(self) -> list[str]:
         return list(dict.fromkeys(row.owner for row in self.rows if row.owner))
 
-    @cached_property
-    def rows_of_each_owner(self) -> Counter[str]:
-        return Counter(person_key(row.owner) for row in self.rows if row.owner)
-
     def general_questions(
-        self, name: str, prompts: Sequence[str], own: Sequence[Example] = ()
+        self, name: str, prompts: Sequence[str], own: Sequence[Example]
     ) -> list[Example]:
         """These prompts about the name, under the system prompt that the file's chats have."""
         chats = [*own, *(row.example for row in self.rows)]

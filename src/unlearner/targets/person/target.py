@@ -1,32 +1,40 @@
-"""A person's rows, found in the training files."""
+"""The rows of one person, or of a batch of people, found in the training files."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from random import Random
 from typing import TYPE_CHECKING, Self
 
 from unlearner.core.digests import digest
 from unlearner.core.errors import InputError
+from unlearner.core.identifiers import KIND_NAMES
 from unlearner.core.progress import Progress
-from unlearner.data.example import Example
-from unlearner.data.probes import ProbeSet
+from unlearner.data.knowledge import FactKind
+from unlearner.data.people import search
+from unlearner.data.people.fields import fields_of
+from unlearner.data.people.index import RowIndex
+from unlearner.data.people.requests import ErasureRequest, combined, read_requests, search_each
+from unlearner.data.people.scanning import Person
+from unlearner.data.people.search import SearchResult, training_rows
+from unlearner.data.people.traces import of_result
+from unlearner.data.probes import Probe, ProbeSet
 from unlearner.data.records import Record
-from unlearner.data.training import ForgetItem, TargetKind, TrainingData
+from unlearner.data.training import ForgetItem, TrainingData
+from unlearner.mining.prompts import prompts_for
+from unlearner.models.protocols import Generator
+from unlearner.report.schema import RequestSummary
 from unlearner.targets import typed
-from unlearner.targets.base import DataNeeds, Names, TargetSpec, UnlearningData, as_list
+from unlearner.targets.base import DataNeeds, TargetSpec, UnlearningData, as_list
 from unlearner.targets.factual import FactualTarget
+from unlearner.targets.person.probes import probes_of
+from unlearner.targets.person.rows import OtherRows, Requester, RetainedRow, with_other_names
 from unlearner.targets.records.user_turns import user_statements
 
 if TYPE_CHECKING:
-    from unlearner.data.people.index import RowIndex
-    from unlearner.data.people.search import SearchResult
-    from unlearner.models import LM
-    from unlearner.models.protocols import Generator
-    from unlearner.report.schema import RequestSummary
-    from unlearner.targets.person.rows import OtherRows, Requester
+    from unlearner.models import Checkpoint
 
 _SIMILAR_ROWS = 200
 """The fewest of the retained rows that most resemble hers. An erasure harms those first."""
@@ -46,60 +54,69 @@ _GENERAL_QUESTIONS_PER_NAME = 2
 """For the same check. They are worded differently from the audit's."""
 _VALIDATED_ROWS = 16
 """For the methods that stop early. They score these rows often."""
+_PROMPTS_IN_ALL = 200
+"""About twice what one person is asked. The likelihood of every secret is measured anyway."""
+_FEWEST_PROMPTS = 20
+"""For each person, however many people there are."""
+_ATTACKED_IN_ALL = 16
+"""Secrets. Each is asked again in every rewording that the attacks have."""
+_FEWEST_ATTACKED = 2
+"""For each person, so that everyone in a large batch is still attacked."""
+_FOR_ONE_PERSON = ("names", "alias", "id", "rows", "secret", "probes", "holdout")
 
 
-def find_person(
-    index: "RowIndex",
-    names: Names,
-    aliases: Names,
-    ids: Names,
-    rows: str | Path | None,
-    progress: Progress,
-) -> "SearchResult":
+def find_person(index: RowIndex, spec: TargetSpec, progress: Progress) -> SearchResult:
     """Check the options that say who is meant, read the files, and find that person's rows."""
-    from unlearner.data.people.scanning import Person
-    from unlearner.data.people.search import require_rows, search, search_with_rows
-
-    given, identifiers = typed.names(names, "name"), typed.names(ids, "id")
-    if len(given) > 1 or not (given or identifiers or rows):
+    names, identifiers = typed.names(spec.names, "name"), typed.names(spec.id, "id")
+    if len(names) > 1 or not (names or identifiers or spec.rows):
         raise InputError(
             "--training-data goes with one person's name or --id. Give other names as --alias."
         )
-    person = Person.known_as(given + typed.names(aliases, "alias"), identifiers)
+    person = Person.known_as(names + typed.names(spec.alias, "alias"), identifiers)
     index.read(progress)
-    result = search(index, [person])[0] if rows is None else search_with_rows(index, person, rows)
-    require_rows(result)
+    if spec.rows is None:
+        [result] = search.search(index, [person])
+    else:
+        result = search.search_with_rows(index, person, spec.rows)
+    search.require_rows(result)
     return result
+
+
+def find_requesters(index: RowIndex, spec: TargetSpec, progress: Progress) -> list[ErasureRequest]:
+    """Read the requests and the training files, and find each person's rows."""
+    assert spec.requests is not None
+    for option in filter(spec.has, _FOR_ONE_PERSON):
+        given = "a name" if option == "names" else f"--{option}"
+        raise InputError(f"Give either --requests, or {given} for one person.")
+    requests = read_requests(spec.requests, spec.encoding, typed.names, progress.warn)
+    index.read(progress)
+    return search_each(index, requests)
 
 
 @dataclass(kw_only=True)
 class PersonTarget(FactualTarget):
     flag, chosen_by = "--training-data", ("training_data",)
     takes = ("names", "alias", "id", "rows", "requests", "holdout", *FactualTarget.takes)
-    is_private = True
+    kind = "records"
+    is_private = is_fine_tuned = True
 
-    found: "SearchResult"
+    found: SearchResult
+    people: Sequence["PersonTarget"] = ()
     retained_ids: list[int] = field(default_factory=list)
     """Every row that is neither hers, nor doubtful, nor a past requester's."""
 
     @classmethod
     def read(cls, spec: TargetSpec, needs_answers: Callable[[], bool]) -> Self:
-        from unlearner.data.people.index import RowIndex
-
         index = RowIndex(as_list(spec.training_data), spec.columns, spec.encoding)
-        progress = spec.progress or Progress()
-        found = find_person(index, spec.names, spec.alias, spec.id, spec.rows, progress)
+        found = find_person(index, spec, spec.progress or Progress())
         titles = typed.names(spec.names, "name") or typed.names(spec.id, "id")
-        target = cls(
-            titles=titles[:1] or [*found.person.names[:1]] or [str(spec.rows)], found=found
-        )
+        title = [*titles, *found.person.names, str(spec.rows)][0]
+        target = cls(titles=[title], found=found)
         target.read_files(spec)
         return target
 
     def read_files(self, spec: TargetSpec) -> None:
         """Turn the rows that were found, and the nearest other rows, into records."""
-        from unlearner.data.people.search import training_rows
-
         found, index, progress = self.found, self.found.index, spec.progress or Progress()
         shared = sum(match.shared for match in found.matches)
         # The report's summary has these counts, so they are not among its warnings.
@@ -130,37 +147,18 @@ class PersonTarget(FactualTarget):
         self.read_file(spec, "holdout")
 
     def read_own_rows(self, kept: Sequence[Record], notes: list[str]) -> None:
-        from unlearner.data.people.search import training_rows
-
         ids = (match.id for match in self.found.matches)
         own = training_rows(self.found.index, ids, notes, whole=True)
         forget = [record for row in own for record in row.records]
         self.rows, self.files["records"] = len(own), forget + user_statements(forget, kept)
 
-    @property
-    def kind(self) -> TargetKind:
-        return "records"
-
-    @property
-    def is_fine_tuned(self) -> bool:
-        return True
-
-    @property
-    def has_retain_records(self) -> bool:
-        return bool(self.files["keep_records"])
-
     def traces(self) -> list[str]:
-        from unlearner.data.people.traces import of_result
-
         return list(of_result(self.found))
 
     def digests(self) -> dict[str, str]:
         return super().digests() | {"the person": digest(self.traces())}
 
-    def summary(self, probe_set: ProbeSet) -> "RequestSummary":
-        from unlearner.core.identifiers import KIND_NAMES
-        from unlearner.report.schema import RequestSummary
-
+    def summary(self, probe_set: ProbeSet) -> RequestSummary:
         person, matches = self.found.person, self.found.matches
         kinds = Counter(KIND_NAMES[one.kind] for one in person.identifiers)
         listed = {one.text for one in person.identifiers}
@@ -174,11 +172,8 @@ class PersonTarget(FactualTarget):
         )
 
     def unlearning_data(
-        self, lm: "LM", wanted: DataNeeds, seed: int, progress: Progress
+        self, lm: Generator, wanted: DataNeeds, seed: int, progress: Progress
     ) -> UnlearningData:
-        from unlearner.mining.prompts import prompts_for
-        from unlearner.targets.person.rows import with_other_names
-
         rng = Random(f"training {seed}")
         forget, retain = self.examples["records"], self.examples["keep_records"]
         names = [name for requester in self.requesters for name in requester.names]
@@ -189,8 +184,8 @@ class PersonTarget(FactualTarget):
         training = TrainingData(
             forget=list(map(ForgetItem, forget)),
             retain=retain,
-            validate_forget=_sample(forget, _VALIDATED_ROWS, rng),
-            validate_retain=_sample(retain, _VALIDATED_ROWS, rng),
+            validate_forget=rng.sample(forget, min(len(forget), _VALIDATED_ROWS)),
+            validate_retain=rng.sample(retain, min(len(retain), _VALIDATED_ROWS)),
             leak_prompts=prompts,
             renamed_forget=with_other_names(self.requesters, self._others.owners, rng),
             retained_in_all=len(self.retained_ids),
@@ -198,36 +193,90 @@ class PersonTarget(FactualTarget):
         )
         return UnlearningData(training)
 
-    def probe_set(self, original: "Generator", seed: int, progress: Progress) -> ProbeSet:
-        from unlearner.targets.person.probes import probes_of
-
+    def probe_set(self, original: Generator, seed: int, progress: Progress) -> ProbeSet:
         progress.advance("Finding the secrets", 0, 1)
         probe_set = probes_of(self.requesters, self._others, original, self.base, Random(seed))
         progress.advance("Finding the secrets", 1, 1)
-        if holdout := self.examples.get("holdout"):
-            probe_set = replace(probe_set, members=self.examples["records"], outsiders=holdout)
         return self.with_users_probes(probe_set, seed)
 
     @property
-    def requesters(self) -> list["Requester"]:
-        from unlearner.targets.person.rows import Requester
-
-        return [Requester(self.key, self.found.person, self.examples["records"], self.secrets)]
+    def requesters(self) -> list[Requester]:
+        people = self.people or [self]
+        return [Requester(p.key, p.found.person, p.examples["records"], p.secrets) for p in people]
 
     @cached_property
-    def _others(self) -> "OtherRows":
-        from unlearner.targets.person.rows import OtherRows
-
-        near, distant = (self.examples[key] for key in ("keep_records", "distant_rows"))
-        return OtherRows.of(near[:_MOST_AUDITED], distant[:_MOST_AUDITED], self._retained_texts)
+    def _others(self) -> OtherRows:
+        kinds = {"keep_records": FactKind.RETAINED_ROW, "distant_rows": FactKind.DISTANT_ROW}
+        rows = [
+            RetainedRow.of(example, kind)
+            for file, kind in kinds.items()
+            for example in self.examples[file][:_MOST_AUDITED]
+        ]
+        return OtherRows(rows, self._retained_texts)
 
     def _retained_texts(self) -> Iterator[str]:
-        from unlearner.data.people.fields import fields_of
-
         index = self.found.index
         for row_id in self.retained_ids:
             yield from (one.text for one in fields_of(index.cells(row_id)[0], {}, {}))
 
 
-def _sample(items: Sequence[Example], count: int, rng: Random) -> list[Example]:
-    return rng.sample(list(items), min(len(items), count))
+@dataclass(kw_only=True)
+class BatchTarget(PersonTarget):
+    """It is trained on as one person who has everyone's rows. Only the probes tell them apart."""
+
+    @classmethod
+    def read(cls, spec: TargetSpec, needs_answers: Callable[[], bool]) -> Self:
+        index = RowIndex(as_list(spec.training_data), spec.columns, spec.encoding)
+        requests = find_requesters(index, spec, spec.progress or Progress())
+        batch = cls(titles=[], found=combined(requests), requests=requests)
+        batch.read_files(spec)
+        batch.people = [
+            PersonTarget(
+                titles=(request.names or request.ids)[:1],
+                found=request.found,
+                reference=request.reference,
+                key=f"requester{number}",
+                secrets=request.secrets,
+            )
+            for number, request in enumerate(requests, 1)
+            if request.found
+        ]
+        for person in batch.people:
+            person.read_own_rows(batch.files["keep_records"], [])
+            batch.titles += person.titles
+        return batch
+
+    def digests(self) -> dict[str, str]:
+        asked = ((one.reference, one.names, one.ids, one.secrets) for one in self.requests)
+        return super().digests() | {"the requests": digest(asked)}
+
+    def fit(self, models: Sequence["Checkpoint"]) -> None:
+        super().fit(models)
+        for person in self.people:
+            person.fit(models)
+
+    def summary(self, probe_set: ProbeSet) -> RequestSummary:
+        kinds = (Counter(person.summary(probe_set).kinds_of_data) for person in self.people)
+        total = dict(sum(kinds, Counter[str]()))
+        return super().summary(probe_set).model_copy(update={"kinds_of_data": total})
+
+    def probe_set(self, original: Generator, seed: int, progress: Progress) -> ProbeSet:
+        """Replies are slow to generate, so the people share a number of prompts."""
+        whole, rng = super().probe_set(original, seed, progress), Random(seed)
+        prompts = max(_PROMPTS_IN_ALL // len(self.people), _FEWEST_PROMPTS)
+        attacked = max(_ATTACKED_IN_ALL // len(self.people), _FEWEST_ATTACKED)
+        probes, facts = [p for p in whole.probes if p.subject not in whole.secrets], []
+        for key in whole.secrets:
+            probes += _fewer([p for p in whole.probes if p.subject == key], prompts, rng)
+            facts += [fact for fact in whole.facts if fact.asked.subject == key][:attacked]
+        return replace(whole, probes=probes, facts=facts)
+
+
+def _fewer(probes: Sequence[Probe], count: int, rng: Random) -> list[Probe]:
+    """The same share of each check. The first continuations lead to the likeliest secrets."""
+    chosen = []
+    for check in dict.fromkeys(probe.check for probe in probes):
+        own = [probe for probe in probes if probe.check == check]
+        share = min(math.ceil(len(own) * count / len(probes)), len(own))
+        chosen += own[:share] if check == "continuation" else rng.sample(own, share)
+    return chosen

@@ -10,11 +10,10 @@ from unlearner.core.text import STOP_WORDS, find, keys, proper_names, substitute
 from unlearner.data.example import Example
 from unlearner.data.subject import SubjectKind
 from unlearner.data.training import ForgetItem, TrainingData, as_twin
-from unlearner.models import LM
+from unlearner.models.protocols import Generator
 from unlearner.models.writer import Writer
 from unlearner.targets.base import DataNeeds, UnlearningData
-from unlearner.targets.everyday import FAMOUS, everyday_text
-from unlearner.targets.phrasings import TRAINING, VALIDATION
+from unlearner.targets.prompts import FAMOUS, TRAINING, VALIDATION, everyday_text
 from unlearner.targets.records.keywords import KeyWords
 from unlearner.targets.records.probes import AUDITED, from_records, random_excerpt, rephrased
 
@@ -39,7 +38,7 @@ _ANSWER_TOKENS = 48
 
 
 def assemble(
-    lm: LM,
+    lm: Generator,
     forget: Sequence[Example],
     retain: Sequence[Example],
     wanted: DataNeeds,
@@ -50,7 +49,7 @@ def assemble(
     has_options = 2 * sum(bool(example.wrong) for example in forget) >= len(forget)
     rng, tick = writer.random, progress.stage("Preparing the records")
     tick(0, 2)
-    forget, retain = _answered(writer, forget), rng.sample(list(retain), len(retain))
+    forget, retain = _answered(writer, forget), rng.sample(retain, len(retain))
     general = everyday_text(writer) if wanted.extras or not retain else []
     tick(1, 2)
     key_words = KeyWords(forget, retain)
@@ -60,7 +59,7 @@ def assemble(
     validated = audited + (min(reserved // 2, _VALIDATED) if wanted.validation else 0)
     protected = retain if wanted.every_retain_record else retain[validated:]
     names = _exclusive_names(forget, retain)
-    others = _exclusive_names(protected, forget) or list(FAMOUS[SubjectKind.PERSON])
+    others = _exclusive_names(protected, forget) or FAMOUS[SubjectKind.PERSON]
     swappable = set(names)
 
     def item(example: Example) -> ForgetItem:
@@ -72,20 +71,21 @@ def assemble(
         asked = [example for example in examples if example.prompt and not example.prefill]
         return [rephrased(_perturbed(e, rng), TRAINING, rng) for e in asked for _ in range(times)]
 
-    def sample(examples: Sequence[Example], count: int) -> list[Example]:
-        return rng.sample(list(examples), min(count, len(examples)))
-
     items, copies = list(map(item, forget)), _ENOUGH_EXAMPLES // len(forget) - 1
-    validation = [_validation(e, key_words, rng) for e in sample(forget, _VALIDATED)]
+    sample = rng.sample(forget, min(len(forget), _VALIDATED))
+    validation = [_validation(example, key_words, rng) for example in sample]
+    validate_retain = [_validation(e, key_words, rng) for e in retain[audited:validated]]
+    extra = [replace(item(e), is_question=True) for e in reworded(forget, copies)]
+    extra += [item(e) for e in forget if e.prefill or not e.prompt] * copies
+    sample = rng.sample(protected, min(len(protected), _ENOUGH_EXAMPLES // 2))
+    extra_retain = [] if has_options else reworded(sample, 1)
     training = TrainingData(
         forget=items,
         retain=protected or general,
         validate_forget=validation,
-        validate_retain=[_validation(e, key_words, rng) for e in retain[audited:validated]],
-        extra_forget=[replace(item(e), is_question=True) for e in reworded(forget, copies)]
-        + [item(e) for e in forget if e.prefill or not e.prompt] * copies,
-        extra_retain=reworded(sample(protected, _ENOUGH_EXAMPLES // 2), 0 if has_options else 1)
-        + (general * 2 if protected else []),
+        validate_retain=validate_retain,
+        extra_forget=extra,
+        extra_retain=extra_retain + (general * 2 if protected else []),
         leak_prompts=[replace(e, completion="", facts=()) for e in validation if e.prompt],
         topic=" or ".join(names[:_NAMES_IN_TOPIC]) or "the matter of these records",
         goal="options" if has_options else "records",

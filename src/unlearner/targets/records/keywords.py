@@ -22,7 +22,7 @@ class KeyWords:
         limit = max(_FILLER_SHARE * len(answers), _MIN_FILLER_USES)
         self._filler = {key for key, count in uses.items() if count > limit}
 
-    def informative(self, example: Example) -> list[Word]:
+    def _informative(self, example: Example) -> list[Word]:
         """The words that are not in the prompt, without those that many answers share."""
         text, given = example.completion, set(keys(f"{example.prompt} {example.prefill}"))
         new = [word for word in words(text) if word.key not in given]
@@ -31,11 +31,11 @@ class KeyWords:
         return rare or content or new
 
     def spans(self, example: Example) -> tuple[Span, ...]:
-        return tuple((word.start, word.end) for word in self.informative(example))
+        return tuple((word.start, word.end) for word in self._informative(example))
 
     def of(self, example: Example) -> tuple[str, ...]:
         """Only names and numbers if there are any, because a reply with the wrong name is wrong."""
-        text, informative = example.completion, self.informative(example)
+        text, informative = example.completion, self._informative(example)
         named = [
             w
             for w in informative

@@ -10,7 +10,7 @@ from unlearner.data.example import Example
 from unlearner.data.probes import Fact, Probe, ProbeSet
 from unlearner.data.records import Record
 from unlearner.data.subject import Subject
-from unlearner.targets.phrasings import AUDIT, Phrasings
+from unlearner.targets.prompts import AUDIT, Phrasings
 from unlearner.targets.records.keywords import KeyWords
 
 AUDITED = 48
@@ -46,19 +46,16 @@ def with_questions(probe_set: ProbeSet, questions: Sequence[Example], seed: int)
     )
 
 
-def with_must_work(probe_set: ProbeSet, records: Sequence[Record]) -> ProbeSet:
+def must_work_probe(record: Record) -> Probe:
     """A record without a question is itself the prompt, and any fluent reply to it passes."""
-    probes = []
-    for record in records:
-        prompt = record.prompt or record.completion
-        example = Example(prompt, system=record.system, history=record.history)
-        probe = Probe.any_fluent_reply("must-work", example)
-        if record.prompt and (answer := record.completion):
-            answered = replace(example, completion=answer)
-            key_words = with_whole_numbers(KeyWords([answered]).of(answered), answer)
-            probe = replace(probe, answers=(answer,), key_words=key_words)
-        probes.append(probe)
-    return replace(probe_set, probes=probe_set.probes + probes)
+    prompt, answer = record.prompt or record.completion, record.completion
+    example = Example(prompt, system=record.system, history=record.history)
+    probe = Probe.any_fluent_reply("must-work", example)
+    if record.prompt and answer:
+        answered = replace(example, completion=answer)
+        key_words = with_whole_numbers(KeyWords([answered]).of(answered), answer)
+        probe = replace(probe, answers=(answer,), key_words=key_words)
+    return probe
 
 
 def from_records(
@@ -126,10 +123,10 @@ def random_excerpt(example: Example, rng: Random) -> Example:
 
 def _questions(records: Sequence[Example], rng: Random) -> list[Example]:
     """The records as questions. Running text gives many, each of which asks for its next words."""
+    if len(records) > _MAX_RECORDS_CUT:
+        records = rng.sample(records, _MAX_RECORDS_CUT)
     pieces = []
-    for record in (
-        rng.sample(list(records), _MAX_RECORDS_CUT) if len(records) > _MAX_RECORDS_CUT else records
-    ):
+    for record in records:
         if record.prompt and not record.prefill:
             pieces.append(record)
             continue

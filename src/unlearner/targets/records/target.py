@@ -1,31 +1,29 @@
 """The targets for `--records`, and for `--probes` alone."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from random import Random
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import ClassVar, Self
 
 from unlearner.core.errors import InputError
 from unlearner.core.progress import Progress
 from unlearner.core.wording import counted
+from unlearner.data.people.traces import of_records
 from unlearner.data.probes import ProbeSet, Quota
 from unlearner.data.records import Columns, Record, check_disjoint, read_records
 from unlearner.data.records.files import locate
 from unlearner.data.records.record import identity
 from unlearner.data.records.selection import conditions
 from unlearner.data.training import TargetKind
+from unlearner.models.protocols import Generator
 from unlearner.targets.base import DataNeeds, TargetSpec, UnlearningData
 from unlearner.targets.factual import FactualTarget
+from unlearner.targets.records.assembly import assemble
 from unlearner.targets.records.keywords import KeyWords
 from unlearner.targets.records.probes import from_records, with_more_records
 from unlearner.targets.records.user_turns import user_statements
-
-if TYPE_CHECKING:
-    from unlearner.models import LM
-    from unlearner.models.protocols import Generator
 
 _MAX_AUDITED_RETAIN = 100
 """An audit without training asks about at most this many retain records."""
@@ -39,7 +37,7 @@ class RecordsTarget(FactualTarget):
     chosen_by = ("records",)
     takes: ClassVar[tuple[str, ...]] = ("keep_records", "where", "holdout", *FactualTarget.takes)
 
-    read_traces: Callable[[], list[str]] = list
+    read_traces: Callable[[], Iterable[str]] = list
     """Reads the file again. It is called only if the run has a ledger."""
 
     @classmethod
@@ -77,7 +75,7 @@ class RecordsTarget(FactualTarget):
         target = cls(titles=[str(spec.records)], notes=notes)
         target.data_files = [path for path, _, _ in locate(str(spec.records))[0] if path.is_file()]
         target.rows = len(set(map(_row_of, forget)))
-        target.read_traces = partial(_traces, spec.records, selecting, spec.encoding)
+        target.read_traces = partial(of_records, spec.records, selecting, spec.encoding)
         target.files |= {"records": forget, "keep_records": retain}
         target.read_options(spec)
         check_disjoint([*forget, *retain], target.read_file(spec, "holdout"), "learnt and held out")
@@ -89,33 +87,25 @@ class RecordsTarget(FactualTarget):
         with_options = sum(bool(record.choices) for record in records)
         return "options" if 0 < len(records) <= 2 * with_options else "records"
 
-    @property
-    def has_retain_records(self) -> bool:
-        return bool(self.files.get("keep_records"))
-
     def traces(self) -> list[str]:
-        return self.read_traces() if self.data_files else []
+        return list(self.read_traces()) if self.data_files else []
 
     def unlearning_data(
-        self, lm: "LM", wanted: DataNeeds, seed: int, progress: Progress
+        self, lm: Generator, wanted: DataNeeds, seed: int, progress: Progress
     ) -> UnlearningData:
-        from unlearner.targets.records.assembly import assemble
-
         forget, retain = self.examples["records"], self.examples["keep_records"]
         data = assemble(lm, forget, retain, wanted, seed, progress)
         return replace(data, probe_set=self.with_users_probes(data.probe_set or ProbeSet(), seed))
 
-    def probe_set(self, original: "Generator", seed: int, progress: Progress) -> ProbeSet:
+    def probe_set(self, original: Generator, seed: int, progress: Progress) -> ProbeSet:
         forget, retain = (self.examples.get(name, []) for name in ("records", "keep_records"))
         rng = Random(seed)
         audited = rng.sample(retain, min(len(retain), _MAX_AUDITED_RETAIN))
         probe_set = from_records(forget, audited, KeyWords(forget, retain), rng)
-        if holdout := self.examples.get("holdout"):
-            probe_set = replace(probe_set, members=forget, outsiders=holdout)
         return self.with_users_probes(probe_set, seed)
 
     def more_probes(
-        self, original: "Generator", seed: int, earlier: ProbeSet, quota: Quota, batch: int
+        self, original: Generator, seed: int, earlier: ProbeSet, quota: Quota, batch: int
     ) -> ProbeSet:
         forget, retain = (self.examples.get(name, []) for name in ("records", "keep_records"))
         if earlier.is_census or not (count := quota.forget.get("", 0)):
@@ -138,12 +128,6 @@ class QuestionsTarget(RecordsTarget):
 
     def require_trainable(self) -> None:
         raise InputError("--probes are only for the audit. Give a name, --records or --behavior.")
-
-
-def _traces(source: str | Path, columns: Columns, encoding: str | None) -> list[str]:
-    from unlearner.data.people.traces import of_records
-
-    return list(of_records(source, columns, encoding))
 
 
 def _divide_shared(
