@@ -7,7 +7,7 @@ import tiny
 from report.samples import make_findings, make_report
 
 import unlearner
-from unlearner.pipeline.redacting import fit_to_send
+from unlearner.pipeline.redacting import redact_report
 from unlearner.report import read_report
 from unlearner.report.page import render_page
 from unlearner.report.schema import Curve, Fingerprint, Measure, NotRun
@@ -40,7 +40,7 @@ def test_redacting_afterwards_gives_what_the_option_gives_and_still_verifies(
         exclude=varying
     )
     assert read_report(sent).request_digest != read_report(out).request_digest
-    assert fit_to_send(direct.report) == direct.report
+    assert redact_report(direct.report) == direct.report
 
     assert "--model" in command("verify", sent)[2]
     assert command("verify", sent, "--model", out / "model")[0] == 0
@@ -102,7 +102,7 @@ def test_no_field_that_the_user_can_name_survives(method):
         findings=findings,
         fingerprints={"new": Fingerprint(files=files, chat_template="Quill", end_tokens=[])},
     )
-    sent = fit_to_send(report)
+    sent = redact_report(report)
     text = (sent.model_dump_json() + render_page(sent)).lower()
     assert "quill" not in text
     assert "acme" not in text
@@ -113,6 +113,6 @@ def test_no_field_that_the_user_can_name_survives(method):
 
 
 def test_a_built_in_method_keeps_its_name_and_numbers():
-    sent = fit_to_send(make_report())
+    sent = redact_report(make_report())
     assert (sent.method, sent.settings["lr"]) == ("default", 0.0002)
     assert sent.stop_reason == make_report().stop_reason

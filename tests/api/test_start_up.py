@@ -48,6 +48,16 @@ def test_the_list_of_methods_is_stored_until_the_code_changes(monkeypatch):
     assert listing.described_methods() == [{"name": "changed"}]
 
 
+def test_a_variant_of_any_name_is_listed(command, monkeypatch):
+    variant = {"summary": "Does it for records.", "paper": "", "settings": {}}
+    method = variant | {"name": "ours", "summary": "Does it.", "variants": {"records": variant}}
+    monkeypatch.setattr(listing, "_describe_all", lambda: [method])
+    status, printed, _ = command("methods")
+    assert status == 0
+    assert "(records)" in printed
+    assert "Does it for records." in printed
+
+
 def test_methods_are_listed_without_a_usable_cache(monkeypatch):
     monkeypatch.setenv("UNLEARNER_CACHE", __file__)
     assert listing.described_methods()[0]["name"] == "default"

@@ -14,7 +14,7 @@ from unlearner.output.inventory import Differences
 from unlearner.output.ownership import RECEIPT_FILE
 from unlearner.output.signing import fault_in_receipt, read_public_key
 from unlearner.pipeline.config import workspace_at
-from unlearner.pipeline.redacting import fit_to_send
+from unlearner.pipeline.redacting import redact_report
 from unlearner.pipeline.results import Result
 from unlearner.report import Report, read_report, write_report
 from unlearner.report.schema import BASE, Fingerprint
@@ -109,7 +109,7 @@ def redact(folder: str | Path, out: str | Path, *, overwrite: bool = False) -> R
     workspace.require_apart([folder / "model"])
     workspace.require_no_model()
     workspace.check(resume=False, overwrite=overwrite)
-    report = fit_to_send(report)
+    report = redact_report(report)
     try:
         with workspace.claim({}, resume=False, overwrite=overwrite):
             workspace.staged.mkdir()

@@ -8,6 +8,7 @@ from unlearner import __version__
 from unlearner.cli import ledger, memory
 from unlearner.cli.files import check, find
 from unlearner.cli.methods import bench, methods
+from unlearner.cli.options import option
 from unlearner.cli.process import run
 from unlearner.cli.results import ask, redact, verify
 from unlearner.cli.runs import audit, forget
@@ -19,19 +20,14 @@ app.add_typer(memory.app, name="memory")
 app.add_typer(ledger.app, name="ledger")
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        print(f"unlearner {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
+@app.callback(invoke_without_command=True)
 def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
-    ] = False,
+    version: Annotated[bool, option("--version", None, "Show the version.")] = False,
 ) -> None:
     """Make a language model forget, keep the rest, and show the evidence."""
+    if version:
+        print(f"unlearner {__version__}")
+        raise typer.Exit
 
 
 def main() -> None:

@@ -9,9 +9,9 @@ import typer
 
 import unlearner
 from unlearner.cli import options
-from unlearner.cli.options import Json, option, repeatable, single
-from unlearner.cli.terminal import say, showing_progress
-from unlearner.core.errors import InputError, require_extra
+from unlearner.cli.options import Json, argument, choice, option, repeatable, single, switch
+from unlearner.cli.terminal import say
+from unlearner.core.errors import InputError, reporting_os_errors, require_extra
 from unlearner.core.files import parse_unambiguous_json
 
 if TYPE_CHECKING:
@@ -19,12 +19,11 @@ if TYPE_CHECKING:
 
 app = typer.Typer(no_args_is_help=True)
 _WEIGHTS = "With the weights"
-_SubjectOption = Annotated[str | None, option("--subject", "NAME", "Whom it is about.")]
-_SourceOption = Annotated[str | None, option("--source", "NAME", "Where it came from.")]
-_KindOption = Annotated[
-    Literal["episode", "summary", "reflection", "entity"] | None,
-    typer.Option(case_sensitive=False, help="The kind of memory."),
-]
+_SUBJECT = single("--subject", "NAME", "Whom it is about.")
+_SOURCE = single("--source", "NAME", "Where it came from.")
+_Kind = Literal["episode", "summary", "reflection", "entity"]
+_KIND = single("--kind", None, "The kind of memory.", kind=_Kind)
+_Mentions = Literal["review", "remove", "keep"]
 
 
 @app.callback()
@@ -40,46 +39,44 @@ def _store(
 
 
 @app.command()
+@options.passes_on(
+    _SUBJECT,
+    _SOURCE,
+    repeatable("--derived-from", "ID", "A memory that it draws on."),
+    _KIND,
+    switch("--allow-repeat", "Store it even if it was once forgotten."),
+)
 def add(
-    context: typer.Context,
-    text: Annotated[str, typer.Argument(metavar="TEXT")],
-    subject: _SubjectOption = None,
-    source: _SourceOption = None,
-    derived_from: Annotated[
-        list[str] | None, option("--derived-from", "ID", "A memory that it draws on. Repeatable.")
-    ] = None,
-    kind: _KindOption = None,
-    allow_repeat: Annotated[
-        bool, option("--allow-repeat", None, "Store it even if it was once forgotten.")
-    ] = False,
+    context: typer.Context, text: Annotated[str, typer.Argument(metavar="TEXT")], **given: Any
 ) -> None:
     """Store a memory, and print its id."""
     from unlearner.memory import Draft
 
-    draft = Draft(text, subject, derived_from or (), source, kind, allow_repeat=allow_repeat)
+    draft = Draft(text, **options.keywords(given))
     draft.check()
-    with _opened(context, create=not derived_from) as memory:
+    with _opened(context, create=not draft.derived_from) as memory:
         print(*memory.add_many([draft]))
 
 
 @app.command()
+@options.passes_on(argument("query", "QUERY"), _SUBJECT, _SOURCE, _KIND)
 def search(
     context: typer.Context,
-    query: Annotated[str, typer.Argument(metavar="QUERY")],
     count: Annotated[int, typer.Option("-k", "--k", metavar="N", help="How many.")] = 5,
-    subject: _SubjectOption = None,
-    source: _SourceOption = None,
-    kind: _KindOption = None,
     as_json: Json = False,
+    **given: Any,
 ) -> None:
     """Find memories by meaning and by keywords."""
     with _opened(context) as memory:
-        hits = memory.search(query, count, subject=subject, source=source, kind=kind)
+        hits = memory.search(k=count, **given)
     _print(list(map(vars, hits)) if as_json else None, map(_line, hits))
 
 
 @app.command()
 @options.passes_on(
+    _SUBJECT,
+    _SOURCE,
+    choice("--mentions", _Mentions, "For other memories that name the subject."),
     single("--model", "M", "A model that must forget them too.", _WEIGHTS),
     single("--out", "DIR", "The folder for the new model.", _WEIGHTS),
     single("--method", "NAME", "One of `unlearner methods`.", _WEIGHTS),
@@ -93,18 +90,13 @@ def forget(
     context: typer.Context,
     named: Annotated[list[str] | None, typer.Argument(metavar="ID...")] = None,
     flagged: Annotated[list[str] | None, option("--id", "ID", "The same. Repeatable.")] = None,
-    subject: _SubjectOption = None,
-    source: _SourceOption = None,
-    mentions: Annotated[
-        Literal["review", "remove", "keep"],
-        typer.Option(case_sensitive=False, help="For other memories that name the subject."),
-    ] = "review",
     dry_run: Annotated[bool, option("--dry-run", None, "Show what would be removed.")] = False,
     as_json: Json = False,
     **given: Any,
 ) -> None:
     """Remove memories, and all that was derived from them."""
     ids = [*(named or ()), *(flagged or ())]
+    request = {name: given.pop(name) for name in ("subject", "source", "mentions")}
     keywords = options.keywords(given)
     has_model = "model" in keywords
     if has_model != ("out" in keywords) or (not has_model and any(keywords.values())):
@@ -112,7 +104,6 @@ def forget(
             "--model and --out go together. --method, --set, --base, --seed, --device and "
             "--overwrite need them."
         )
-    request: dict[str, Any] = {"subject": subject, "source": source, "mentions": mentions}
     with _opened(context) as memory:
         if dry_run:
             plan = memory.forget(ids, dry_run=True, **request)
@@ -127,11 +118,9 @@ def forget(
             receipt = memory.forget(ids, **request)
             _print(receipt.model_dump() if as_json else None, _receipt(receipt))
             if receipt.status == "no_match":
-                plan = memory.forget(ids, dry_run=True, **request)
-                raise InputError(plan.complaint)
+                raise InputError(memory.forget(ids, dry_run=True, **request).complaint)
             raise typer.Exit(0 if receipt.status == "done" else 3)
-        with showing_progress() as progress:
-            result = unlearner.forget_memory(memory, ids, **request, **keywords, progress=progress)
+        result = options.call(unlearner.forget_memory, memory, ids, **request, **given)
     leaks = result.leaks
     lines = [
         *_receipt(result.receipt),
@@ -147,15 +136,10 @@ def forget(
 
 
 @app.command()
-def verify(
-    context: typer.Context,
-    receipt: Annotated[
-        str | None, option("--receipt", "FILE", "What `forget --json` printed.")
-    ] = None,
-    as_json: Json = False,
-) -> None:
+@options.passes_on(single("--receipt", "FILE", "What `forget --json` printed."))
+def verify(context: typer.Context, as_json: Json = False, **given: Any) -> None:
     """Finish any pending removal, and recheck the store and its log."""
-    kept = None if receipt is None else _read_receipt(Path(receipt).expanduser())
+    kept = None if given["receipt"] is None else _read_receipt(Path(given["receipt"]).expanduser())
     with _opened(context) as memory:
         checked = memory.verify(kept)
     lines = [*checked.problems, *(f"{r.id} is pending. {r.reason}" for r in checked.pending)]
@@ -188,11 +172,11 @@ def _opened(context: typer.Context, *, create: bool = False) -> "Memory":
 def _read_receipt(path: Path) -> "Receipt":
     from unlearner.memory import Receipt
 
+    with reporting_os_errors(str(path)):
+        content = path.read_bytes()
     try:
-        printed = parse_unambiguous_json(path.read_bytes())
+        printed = parse_unambiguous_json(content)
         return Receipt.model_validate(printed.get("receipt", printed))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}.") from error
     except (ValueError, AttributeError, RecursionError):
         raise InputError(f"{path} is not a receipt. `forget --json` prints one.") from None
 
@@ -209,11 +193,8 @@ def _receipt(receipt: "Receipt") -> list[str]:
     state = f"Blocked {count:,}; pending. {receipt.reason}" if receipt.pending else done
     if receipt.status == "incomplete":
         state = f"Incomplete. {done} {receipt.reason}"
-    return [
-        state,
-        f"Receipt {receipt.id}, log head {receipt.log_head}",
-        *_mentions(receipt.mentions),
-    ]
+    identity = f"Receipt {receipt.id}, log head {receipt.log_head}"
+    return [state, identity, *_mentions(receipt.mentions)]
 
 
 def _mentions(lines: list[str]) -> list[str]:

@@ -51,7 +51,7 @@ def single(
         default: Its value if the user omits it. With None, the API's default applies.
         name: Its keyword in the API, if that differs from the flag.
     """
-    name = name or flag.removeprefix("--").replace("-", "_")
+    name = name or flag.partition("/")[0].removeprefix("--").replace("-", "_")
     annotation = Annotated[kind, option(flag, metavar, meaning, panel)]
     return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
@@ -137,12 +137,7 @@ DEVICE = single("--device", "D", "cpu, cuda, cuda:N or mps.", MACHINE)
 MEMORY = single("--memory", "GB", "The limit for a process.", MACHINE, kind=float, name="memory_gb")
 FOUR_BIT = switch("--four-bit", "Load the base model in 4 bits.", MACHINE)
 BFLOAT16 = single(
-    "--bfloat16/--no-bfloat16",
-    None,
-    "Compute in bfloat16, or in float32.",
-    MACHINE,
-    kind=bool,
-    name="bfloat16",
+    "--bfloat16/--no-bfloat16", None, "Compute in bfloat16, or in float32.", MACHINE, kind=bool
 )
 
 PERSON = (

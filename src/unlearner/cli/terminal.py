@@ -70,16 +70,15 @@ class _Display(Progress):
 
     def advance(self, stage: str, done: int, total: int) -> None:
         is_new = stage not in self._tasks
-        if not is_new and done < self._bars.tasks[self._tasks[stage]].completed:
-            self._bars.reset(self._tasks[stage])
         if is_new:
-            self._tasks[stage] = self._bars.add_task(
-                plain(stage).plain, total=total, completed=done
-            )
-        self._bars.update(self._tasks[stage], completed=done, total=total)
+            self._tasks[stage] = self._bars.add_task(plain(stage).plain, completed=done)
+        task = self._bars.tasks[self._tasks[stage]]
+        if done < task.completed:
+            self._bars.reset(task.id)
+        self._bars.update(task.id, completed=done, total=total)
         is_due = is_new or time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES
         if self._bars.disable and is_due:
-            left = self._bars.tasks[self._tasks[stage]].time_remaining
+            left = task.time_remaining
             estimate = f", about {timedelta(seconds=left)} left" if left else ""
             self._bars.console.print(plain(f"{stage}: {done}/{total}{estimate}"), soft_wrap=True)
             self._last_line = time.monotonic()

@@ -109,7 +109,7 @@ def read_request(config: RunConfig) -> tuple[RunConfig, Target]:
     config = replace(config, redact=config.redact or kind.is_private)
     if config.keep_probes and not (config.ledger and config.training_data and config.audit):
         raise InputError("--keep-probes needs --ledger, --training-data and the audit.")
-    _check_evidence(config)
+    _check_other_files(config)
     if config.trains:
         config = replace(config, settings=read_settings(config))
     else:
@@ -137,7 +137,7 @@ def _method_class(config: RunConfig) -> "type[Method]":
     return find(config.method)
 
 
-def _check_evidence(config: RunConfig) -> None:
+def _check_other_files(config: RunConfig) -> None:
     """Check the files that a run reads or writes beside its output folder."""
     workspace, details = config.workspace, config.details
     ledger = None if config.ledger is None else Ledger.at(config.ledger)

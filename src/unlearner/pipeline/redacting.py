@@ -26,7 +26,7 @@ def unless_named(reference: str, names: Sequence[str]) -> str:
     return "" if name_parts_in(reference, names) else reference
 
 
-def fit_to_send(report: Report) -> Report:
+def redact_report(report: Report) -> Report:
     """Return the redacted report, which is safe to share."""
     identity = report.request_digest
     if identity and not report.redacted:

@@ -17,7 +17,7 @@ from unlearner.models.local import LocalModel, Model
 from unlearner.models.served.model import ServedModel
 from unlearner.output import inventory, signing
 from unlearner.output.ownership import REQUESTS_FOLDER
-from unlearner.pipeline.redacting import fit_to_send
+from unlearner.pipeline.redacting import redact_report
 from unlearner.pipeline.state import RunState
 from unlearner.report import Findings, Report, Verdict, write_report
 from unlearner.report.page import render_page
@@ -55,7 +55,7 @@ def _write_reports(state: RunState) -> Report:
 
 def _write_signed(state: RunState, target: Target, whole: Report) -> Report:
     """Write one report, with the redaction and the receipt that the options ask for."""
-    report = fit_to_send(whole) if state.config.redact else whole
+    report = redact_report(whole) if state.config.redact else whole
     folder = folder_of(target, state.config.workspace.staged)
     folder.mkdir(parents=True, exist_ok=True)
     write_report(report, folder)
