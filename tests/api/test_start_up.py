@@ -40,6 +40,10 @@ def test_nor_do_they_for_a_real_result(random_model, record_files, tmp_path):
     assert '"ga"' in (tmp_path / "sent" / "report.json").read_text(encoding="utf-8")
 
 
+def test_the_version_is_printed(command):
+    assert command("--version")[:2] == (0, f"unlearner {unlearner.__version__}\n")
+
+
 def test_the_list_of_methods_is_stored_until_the_code_changes(monkeypatch):
     first = listing.described_methods()
     monkeypatch.setattr(listing, "_describe_all", lambda: [{"name": "changed"}])

@@ -225,6 +225,18 @@ def test_the_command_prints_json(tmp_path, command):
     assert set(printed["identifiers"]) == {"wren7@post.example", "+44 20 7946 0018", "AB-77120"}
 
 
+def test_json_lists_doubtful_rows_even_if_no_row_is_taken(tmp_path, command):
+    (path := tmp_path / "train.jsonl").write_text(json_lines([THEIRS[4], "Zoe Muller-Lang rang."]))
+    status, output, errors = command("find", NAME, "--training-data", path, "--json")
+    assert (status, "No row is about" in errors) == (2, True)
+    printed = json.loads(output)
+    assert (printed["rows"], [row["row"] for row in printed["doubtful"]]) == ([], [2])
+
+    (rows := tmp_path / "rows.json").write_text(json.dumps({"rows": printed["doubtful"]}))
+    assert [row.row for row in unlearner.find(NAME, training_data=path, rows=rows).rows] == [2]
+    assert command("find", "Ivo Brandt", "--training-data", path, "--json")[:2] == (2, "")
+
+
 def test_a_corrected_list_of_rows_is_obeyed_by_find_forget_and_the_ledger(tmp_path, command):
     texts = [HERS[0], HERS[2], "She has lupus.", "Zoe Muller-Lang rang.", "We close at six."]
     (path := tmp_path / "train.jsonl").write_text(json_lines(texts))

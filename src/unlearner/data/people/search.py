@@ -23,9 +23,6 @@ from unlearner.data.records import Record
 from unlearner.data.records.formats.decoding import decode
 from unlearner.data.records.reader import records_by_row
 
-_TO_TAKE_DOUBTFUL = "To take them, correct the output of `find --json` and give it as --rows."
-_TO_TAKE_ONLY_DOUBTFUL = 'To take them, give --rows a file such as {"rows": [{"row": 1}]}.'
-"""`find --json` prints nothing if no row was taken."""
 _MOST_LISTED = 10
 """The most doubtful rows that a note lists."""
 _MOST_SUGGESTIONS = 3
@@ -152,7 +149,7 @@ def _result(linker: Linker) -> SearchResult:
         notes.append(
             f"Doubtful rows, which may be the person's and were not taken: {len(doubtful):,} "
             f"({'; '.join(places)}{' and more' if len(doubtful) > _MOST_LISTED else ''}). "
-            + (_TO_TAKE_DOUBTFUL if matches else _TO_TAKE_ONLY_DOUBTFUL)
+            "To take them, correct the output of `find --json` and give it as --rows."
         )
     person = replace(linker.person, identifiers=linker.identifiers)
     for table in (section.table for section in index.sections):
@@ -163,8 +160,14 @@ def _result(linker: Linker) -> SearchResult:
     )
 
 
+class NoRowsError(InputError):
+    """The search took no row. `doubtful` has the rows that may still be the person's."""
+
+    doubtful: list[Match]
+
+
 def require_rows(result: SearchResult) -> None:
-    """Raise `InputError`, with the nearest names, if the search found nothing."""
+    """Raise `NoRowsError`, with the nearest names, if the search found nothing."""
     if result.matches:
         return
     index, person = result.index, result.person
@@ -172,7 +175,9 @@ def require_rows(result: SearchResult) -> None:
     message = f"No row is about {asked[0]}."
     if person.names and (nearest := _nearest_names(index, person.names[0])):
         message += f" The nearest names are: {', '.join(nearest)}."
-    raise InputError(" ".join([message, *result.notes, *index.notes]))
+    error = NoRowsError(" ".join([message, *result.notes, *index.notes]))
+    error.doubtful = result.doubtful
+    raise error
 
 
 def _nearest_names(index: RowIndex, name: str) -> list[str]:
