@@ -7,8 +7,9 @@
 | `as_name` | Signs, symbols, strokes through letters, and word breaks | Finding a person |
 """
 
+import re
 import string
-import unicodedata
+from unicodedata import normalize
 
 import regex
 
@@ -18,6 +19,8 @@ INVISIBLE = r"\p{Default_Ignorable_Code_Point}"
 _LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{UNSPACED}{INVISIBLE}ʹʻʼʾʿ]]"
 """Excludes the modifier apostrophes of Oʻahu and OʼDowd, which Unicode counts as letters."""
 WORD = regex.compile(rf"[{UNSPACED}]\p{{M}}*|{_LETTER}+(?:[{INVISIBLE}]+{_LETTER}+)*", regex.V1)
+_AT_WORDS = regex.compile(f"({WORD.pattern})", regex.V1)
+_AT_ASCII_WORDS = re.compile(r"([A-Za-z0-9]+)")
 _SIGN = (
     r"[[\p{S}%‰#&@]--[`|]]"
     r"|(?<=\d)[.,:/-](?=\d)|(?<!\w)[.-](?=\d)"  # 1.5, 1/5, -5
@@ -48,10 +51,15 @@ def with_plain_spaces(text: str) -> str:
     return text if text.isascii() else _SPACE.sub(" ", text)
 
 
+def gaps_and_words(text: str) -> list[str]:
+    """The text's words at the odd indexes, and the text around them at the even ones."""
+    return (_AT_ASCII_WORDS if text.isascii() else _AT_WORDS).split(text)
+
+
 def as_typed(text: str) -> str:
     if not text.isascii():
         text = _INVISIBLE.sub("", text).translate(_TYPOGRAPHY)
-        text = _PLAIN_DIGITS_AND_LETTERS.sub(lambda run: _nfkc(run[0]), text)
+        text = _PLAIN_DIGITS_AND_LETTERS.sub(lambda run: normalize("NFKC", run[0]), text)
     return " ".join(text.casefold().split())
 
 
@@ -79,12 +87,8 @@ def word_key(word: str) -> str:
     """`as_name` for a single word."""
     if word.isascii():
         return word.lower()
-    return _without_marks(_nfkc(word).casefold()).translate(_STROKES)
-
-
-def _nfkc(text: str) -> str:
-    return unicodedata.normalize("NFKC", text)
+    return _without_marks(normalize("NFKC", word).casefold()).translate(_STROKES)
 
 
 def _without_marks(word: str) -> str:
-    return _OPTIONAL_MARK.sub("", unicodedata.normalize("NFD", word))
+    return _OPTIONAL_MARK.sub("", normalize("NFD", word))

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import regex
 
 from unlearner.core.folding import UNSPACED, as_name, as_typed, with_plain_spaces
-from unlearner.core.text import keys
+from unlearner.core.text import WORD_LISTS, keys
 
 IdentifierKind = Literal["email", "phone", "street", "number"]
 KIND_NAMES: dict[str, str] = {
@@ -19,28 +19,13 @@ KIND_NAMES: dict[str, str] = {
     "number": "reference number",
 }
 
-PERSON_LABELS = frozenset(
-    keys("""customer cust client user username member patient employee student guest buyer
-    subscriber person requester kunde kunden klient cliente usuario klant""")
-) | {"客户", "用户", "顧客", "会員"}
-"""Labels of values that identify a person.
-
-A value's label is the name of its column, or the word before it. The lists of labels are only a
-first guess. How a file uses a value counts for more.
-"""
-CASE_LABELS = frozenset(
-    keys("""order ticket conversation conv thread session chat dialog dialogue case invoice booking
-    reservation account claim policy tracking shipment payment ref reference""")
-)
-"""Labels of values that identify one order, conversation or similar case."""
-STAFF_LABELS = frozenset(keys("agent assignee assigned operator rep handled staff"))
-_IMPERSONAL_LABELS = STAFF_LABELS | frozenset(
-    keys("""product sku item model variant error zip zipcode postcode postal price total amount
-    quantity date day created time timestamp tenant store shop team category city country
-    org company workspace project campaign plan topic intent us helpline hotline""")
-)
-_PHONE_LABELS = frozenset(keys("phone telephone tel mobile cell fax telefon"))
-_LABEL_FILLERS = frozenset(keys("id uuid key number nummer num no nr code is was on at"))
+_LABELS = WORD_LISTS["labels"]
+PERSON_LABELS = frozenset(_LABELS["person"])
+ID_LABELS = PERSON_LABELS.union(_LABELS["case"])
+"""Labels of values that identify a person, or one order, conversation or similar case."""
+STAFF_LABELS = frozenset(_LABELS["staff"])
+IMPERSONAL_LABELS = STAFF_LABELS.union(_LABELS["impersonal"])
+"""Labels such as "sku", "zip" and "agent", whose values identify no customer."""
 
 LOCAL_DIGITS = 7
 """The digits in a phone number without its area code."""
@@ -51,12 +36,8 @@ _SERIAL_CHARACTERS = 12
 _SHORTEST_CODE = SERIAL_DIGITS - 1
 """A label, a "#" or some letters make a slightly shorter number an identifier."""
 
-STREET_ABBREVIATIONS = {
-    "st": "street", "rd": "road", "ave": "avenue", "ln": "lane", "dr": "drive", "ct": "court",
-    "blvd": "boulevard", "pl": "place", "sq": "square", "cl": "close", "gdns": "gardens",
-}  # fmt: skip
+STREET_ABBREVIATIONS: dict[str, str] = WORD_LISTS["street_abbreviations"]
 _ROADS = "|".join([*STREET_ABBREVIATIONS, *STREET_ABBREVIATIONS.values(), "terrace", "crescent"])
-PLACE_WORDS = keys("row way walk hill view grove park green rise mews parade highway quay wharf")
 _CHARACTER = rf"[\w--[{UNSPACED}]]"
 _CAPITALISED = r"(?:\p{Lu}[\p{L}'’-]+|\d+(?:st|nd|rd|th)|[NSEW]\.?|St\.)"
 _HOUSE = r"\d{1,5}[a-zA-Z]?"
@@ -85,8 +66,10 @@ _PHONE = (
     rf"(?<=(?:\d\D{{0,2}}){{{LOCAL_DIGITS}}})(?=x\d|(?![{_CHARACTER}@]|-\w))"
 )
 _CODE = r"[A-Z]{2}\d\d(?: [A-Z\d]{4}){2,7}|(?=[A-Za-z_-]{0,40}\d)[A-Za-z\d]++(?:[-_][A-Za-z\d]++)*+"
+_PLAIN_WORDS = r"(?:(?!ul\. )[a-z]++[,.]? )++"
+"""No identifier starts at such a word, so skipping many at once saves time."""
 _IDENTIFIER = (
-    rf"(?<!{_CHARACTER})(?:(?P<email>{_EMAIL_ADDRESS})|{_DATE_OR_AMOUNT}"
+    rf"(?<!{_CHARACTER})(?:{_PLAIN_WORDS}|(?P<email>{_EMAIL_ADDRESS})|{_DATE_OR_AMOUNT}"
     rf"|(?P<street>{_STREET}){_TOWN}|(?P<phone>{_PHONE})(?:x\d+)?|(?P<number>{_CODE}))"
 )
 _DIGIT_OR_AT = regex.compile(r"[\d@]")
@@ -141,7 +124,7 @@ def find_identifiers(text: str) -> list[Identifier]:
         return []
     found, spaced = [], with_plain_spaces(text)
     for match in _identifier_pattern().finditer(spaced):
-        if kind := next((kind for kind in KIND_NAMES if match[kind]), None):
+        for kind in filter(match.group, KIND_NAMES):
             start, end = match.span(kind)
             before = _LABEL_BEFORE.match(spaced, max(start - _LABEL_CHARACTERS, 0), start)
             label = label_of(before[0]) if before else ""
@@ -157,7 +140,7 @@ def _identifier_pattern() -> regex.Pattern[str]:
     # The US Postal Service's street suffixes. Faker is slow to import, so it is imported late.
     from faker.providers.address.en_US import Provider
 
-    ours = [*_ROADS.split("|"), *PLACE_WORDS]
+    ours = [*_ROADS.split("|"), *WORD_LISTS["places"]]
     street_words = {*Provider.street_suffixes, *map(str.title, ours), *map(str.upper, ours)}
     return regex.compile(_IDENTIFIER, regex.V1, street_words=sorted(street_words))
 
@@ -174,9 +157,9 @@ def as_identifier(text: str, label: str = "", kind: str = "number", town: str = 
         street = regex.sub(r"str(?=\d+[a-z]?$)", "strasse", street)
         shorter = (street,) if town else ()
         return Identifier("street", text, street + as_name(town), shorter, label)
-    key, has_label = as_name(text), is_id_label(label)
+    key, has_label = as_name(text), label in ID_LABELS
     looks_like_phone = kind == "phone" and _PHONE_SHAPE.match(text)
-    if key.isdecimal() and not has_label and (looks_like_phone or label in _PHONE_LABELS):
+    if key.isdecimal() and not has_label and (looks_like_phone or label in _LABELS["phone"]):
         digits, *shorter_keys = phone_keys(text)
         return Identifier("phone", text, digits, tuple(shorter_keys), label)
     digits = key.lstrip(ascii_lowercase)
@@ -207,20 +190,11 @@ def label_of(name: str) -> str:
     """The word that says what a value is: "order" for "orderId" and for "my order number is"."""
     for word in reversed(label_words(name)):
         stems = (word, _LABEL_ENDING.sub("", word))
-        if known := next((s for s in stems if is_id_label(s) or s in _IMPERSONAL_LABELS), ""):
+        if known := next((s for s in stems if s in ID_LABELS or s in IMPERSONAL_LABELS), ""):
             return known
-        if word not in _LABEL_FILLERS:
+        if word not in _LABELS["fillers"]:
             return word
     return ""
-
-
-def is_id_label(label: str) -> bool:
-    return label in PERSON_LABELS or label in CASE_LABELS
-
-
-def is_impersonal(label: str) -> bool:
-    """True of labels such as "sku", "zip" and "agent", whose values identify no customer."""
-    return label in _IMPERSONAL_LABELS
 
 
 def is_serial(code: str) -> bool:
@@ -230,7 +204,7 @@ def is_serial(code: str) -> bool:
 
 def _is_long_enough(number: Identifier, follows_hash_sign: bool) -> bool:
     text = number.text
-    if follows_hash_sign or is_id_label(number.label):
+    if follows_hash_sign or number.label in ID_LABELS:
         return len(text) >= _SHORTEST_CODE
     is_short_code = sum(map(str.isdigit, text)) == _SHORTEST_CODE and len(text) > _SHORTEST_CODE
     return is_serial(text) or is_short_code or bool(_BOOKING_CODE.fullmatch(text))

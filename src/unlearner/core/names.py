@@ -1,19 +1,19 @@
 """Find names in a text. The targets, `--where`, `find`, the ledger and the memory all use this."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, pairwise, product
+from itertools import accumulate, product
 from string import digits
 from typing import Literal, NamedTuple, Self
 
 import regex
 from rapidfuzz.distance import OSA
 
-from unlearner.core.folding import WORD, as_name, as_typed, letters, word_key
-from unlearner.core.text import STOP_WORDS, Span, Word, is_unspaced, keys, words
+from unlearner.core.folding import WORD, as_name, as_typed, gaps_and_words, letters, word_key
+from unlearner.core.text import STOP_WORDS, WORD_LISTS, Span, is_unspaced, keys
 
-TITLES = frozenset(keys("mr mrs ms miss mx dr prof herr frau mme sra pan pani"))
+TITLES = frozenset(WORD_LISTS["titles"])
 PARTICLES = frozenset(keys("van von de der den da di del la le al bin"))
 SUFFIXES = ("jr", "sr", "ii", "iii", "iv")
 
@@ -38,7 +38,6 @@ _QUOTE = regex.compile(r"(?<!\d)['`\"׳״]")
 _INITIALS = regex.compile(r"(?<!\S)(?:\p{L}\.)+(?!\S)")
 _BETWEEN_LETTERS = regex.compile(r"(?<=[\p{L}\p{M}])(?:[-־·・]| - |[.,]? |,|\.$)(?=\p{L}|$)(?<!-$)")
 _GAP = regex.compile(r"[\s.,_'’ʼ/+*·・‐-–-]{0,6}|[ \t]*\n[>\s]{1,12}")
-_UMLAUT = regex.compile(r"(?<=[aou])e")
 _TAKES_PREFIXES = regex.compile(r"[\p{Arabic}\p{Hebrew}]")
 _WORD_IN_MIXED_CASE = regex.compile(r"(?=[A-Za-z0-9]*[a-z])[A-Za-z0-9]+[A-Z][A-Za-z0-9]*")
 _NAME_WITH_CAPITALS_INSIDE = regex.compile(r"[A-Z]?(?:[A-Z][a-z]+)+\d*")
@@ -90,6 +89,51 @@ def _spelling(name: str) -> str:
     return WORD.sub(lambda word: word_key(word[0]), spelt) or typed or name
 
 
+class SplitText:
+    """A text's words, as written and as keys. `gaps` has the text before each word."""
+
+    def __init__(self, text: str) -> None:
+        parts = gaps_and_words(text)
+        self.text, self.gaps, self.written = text, parts[::2], parts[1::2]
+        self.keys = list(map(word_key, self.written))
+        self._offsets = list(accumulate(map(len, parts)))
+
+    def span(self, start: int, end: int) -> Span:
+        """Where the words from index `start` up to index `end` are in the text."""
+        return self._offsets[2 * start], self._offsets[2 * end - 1]
+
+    def spelt_until(self, at: int, joined: str) -> int:
+        """The index after the words that spell `joined`, starting at `at`. 0 if they do not."""
+        done = 0
+        while at < len(self.keys) and joined.startswith(self.keys[at], done):
+            done, at = done + len(self.keys[at]), at + 1
+            if done == len(joined):
+                return at
+        return 0
+
+    def is_joined(self, at: int) -> bool:
+        """Whether a word and the one before it may belong to one name."""
+        if (gap := self.gaps[at]) in ("", " "):
+            return True
+        is_abbreviation = len(self.keys[at - 1]) <= 1 or self.keys[at - 1] in TITLES
+        ends_sentence = gap.startswith(".") and len(gap) > 1 and not is_abbreviation
+        return not ends_sentence and bool(_GAP.fullmatch(gap))
+
+    def is_middle_name(self, at: int) -> bool:
+        key = self.keys[at]
+        is_name = self.written[at][0].isupper() and key not in STOP_WORDS
+        return is_name or key in PARTICLES or len(key) == 1
+
+    def continuing_name(self, start: int, most: int) -> Iterator[int]:
+        """The indexes, from `start` on, of the words that may continue the name before them."""
+        for at in range(start, min(start + most, len(self.keys))):
+            if not self.is_joined(at):
+                return
+            yield at
+            if not self.is_middle_name(at):
+                return
+
+
 def find_names(
     text: str, names: Iterable[str], *, shortest_run_together: int = SHORTEST_RUN_TOGETHER
 ) -> list[Span]:
@@ -101,14 +145,15 @@ def find_names(
         shortest_run_together: Names of this many letters also match with other spacing.
     """
     wanted = sorted(((as_name(name), name) for name in names), key=lambda pair: -len(pair[0]))
-    located, spans = words(text), list[Span]()
-    for at, word in enumerate(located):
-        for joined, name in wanted if not spans or word.start >= spans[-1][1] else ():
-            if joined and (end := _spelt_until(located, at, joined)):
-                written = text[word.start : located[end - 1].end]
+    words, spans, taken_until = SplitText(text), list[Span](), 0
+    for at in range(len(words.keys)):
+        for joined, name in wanted if at >= taken_until else ():
+            if joined and (end := words.spelt_until(at, joined)):
+                written = text[slice(*words.span(at, end))]
                 may_differ = len(joined) >= shortest_run_together or " " not in written + name
                 if keys(written) == keys(name) or (may_differ and same_name(written, name)):
-                    spans.append((word.start, located[end - 1].end))
+                    spans.append(words.span(at, end))
+                    taken_until = end
                     break
     return spans
 
@@ -145,20 +190,7 @@ def stands_alone(text: str, span: Span) -> bool:
 
 def without_umlauts(key: str) -> str:
     """Drop the "e" of "ae", "oe" and "ue", so that Mueller matches Müller."""
-    return _UMLAUT.sub("", key) if "e" in key else key
-
-
-def are_joined(text: str, first: Word, second: Word) -> bool:
-    """Whether two words may belong to one name."""
-    gap = text[first.end : second.start]
-    is_abbreviation = len(first.key) <= 1 or first.key in TITLES
-    ends_sentence = gap.startswith(".") and len(gap) > 1 and not is_abbreviation
-    return gap in ("", " ") or (not ends_sentence and bool(_GAP.fullmatch(gap)))
-
-
-def is_middle_name(text: str, word: Word) -> bool:
-    is_name = text[word.start].isupper() and word.key not in STOP_WORDS
-    return is_name or word.key in PARTICLES or len(word.key) == 1
+    return key.replace("ae", "a").replace("oe", "o").replace("ue", "u")
 
 
 Form = Literal[
@@ -216,49 +248,49 @@ class PersonName:
         return {spelling for fragment in fragments for spelling in _with_umlauts(fragment)}
 
     def mentions(self, text: str) -> list[Mention]:
-        located = [Word(without_umlauts(key), start, end) for key, start, end in words(text)]
-        found: list[Mention] = []
-        for at, word in enumerate(located):
-            is_free = not found or word.start >= found[-1].end
-            if is_free and (mention := self._mention_at(text, located, at)):
-                found.append(mention)
+        words, found, taken_until = SplitText(text), [], 0
+        words.keys = list(map(without_umlauts, words.keys))
+        # Most words are ruled out here. Even a misspelt or an inflected part keeps one of its ends.
+        starts = tuple(first[:1] for first, _ in self._orders if first)
+        ends = tuple(first[-2:] for first, _ in self._orders if first)
+        for at, key in enumerate(words.keys):
+            may_start = key.startswith(starts) or key.endswith(ends) or key in TITLES or not key
+            if may_start and at >= taken_until and (match := self._match_at(words, at)):
+                taken_until, form = match
+                found.append(Mention(*words.span(at, taken_until), form))
         return found
 
-    def _mention_at(self, text: str, located: Sequence[Word], at: int) -> Mention | None:
-        """The mention that starts at the word with index `at`, if there is one."""
-        given, family, word = self.given, self.family, located[at]
-
-        def mention(end: int, form: Form) -> Mention:
-            return Mention(word.start, located[end - 1].end, form)
-
+    def _match_at(self, words: SplitText, at: int) -> tuple[int, Form] | None:
+        """The end and the form of the mention that starts at the word `at`, if there is one."""
+        given, family, key = self.given, self.family, words.keys[at]
         if not given:
-            return mention(*whole) if (whole := _match_part(text, located, at, family)) else None
+            return _match_part(words, at, family)
         is_long = len(given + family) >= SHORTEST_RUN_TOGETHER
-        if is_long and word.key.rstrip(digits) in (given + family, family + given):
-            return mention(at + 1, "full")
+        if is_long and key.rstrip(digits) in (given + family, family + given):
+            return at + 1, "full"
         for first, second in self._orders:
-            if not (pair := _match_pair(text, located, at, first, second)):
+            if not (pair := _match_pair(words, at, first, second)):
                 continue
             end, form, middle = pair
-            written = text[word.start : located[end - 1].end]
+            written = words.text[slice(*words.span(at, end))]
             if second == given and given != family:
                 if middle or _are_ordinary_words(written):
                     continue
-                middle = "".join(w.key for w in located[end : end + 1] if w.key == self.middle)
+                middle = self.middle if self.middle in words.keys[end : end + 1] else ""
             elif "," in written:
                 continue
             if second == self.middle:
                 # Spanish names are often written without the second surname.
-                return mention(end, "similar") if form == "full" else None
+                return (end, "similar") if form == "full" else None
             if len(first + second) > len(given + family):
                 middle = self.middle
-            return mention(end, self._compare_rest(text, located, end, middle, form))
-        is_initial = word.key == given[0] and not is_unspaced(given)
-        follows_apostrophe = text.endswith(("'", "’"), 0, word.start)
-        if (is_initial or word.key in TITLES) and not follows_apostrophe:
-            surname = _match_part(text, located, at + 1, family)
-            if surname and surname[1] == "full" and are_joined(text, word, located[at + 1]):
-                return mention(surname[0], "initial" if is_initial else "title")
+            return end, self._compare_rest(words, end, middle, form)
+        is_initial = key == given[0] and not is_unspaced(given)
+        follows_apostrophe = words.gaps[at].endswith(("'", "’"))
+        if (is_initial or key in TITLES) and not follows_apostrophe:
+            surname = _match_part(words, at + 1, family)
+            if surname and surname[1] == "full" and words.is_joined(at + 1):
+                return surname[0], "initial" if is_initial else "title"
         return None
 
     @cached_property
@@ -271,18 +303,15 @@ class PersonName:
             orders.append((given, middle))
         return orders
 
-    def _compare_rest(
-        self, text: str, located: Sequence[Word], end: int, middle: str, form: Form
-    ) -> Form:
+    def _compare_rest(self, words: SplitText, end: int, middle: str, form: Form) -> Form:
         """Correct the form for the middle name, and for a suffix or second surname at `end`."""
         suffix = ""
-        if end < len(located):
-            gap, following = text[located[end - 1].end : located[end].start], located[end]
-            if gap == "-" and text[following.start].isupper():
+        if end < len(words.keys):
+            if words.gaps[end] == "-" and words.written[end][0].isupper():
                 return "similar"
-            if gap in (" ", ", ") and following.key in SUFFIXES:
-                suffix = following.key
-        if not _is_either_a_prefix(middle, self.middle):
+            if words.gaps[end] in (" ", ", ") and words.keys[end] in SUFFIXES:
+                suffix = words.keys[end]
+        if not (middle.startswith(self.middle) or self.middle.startswith(middle)):
             return "different"
         if suffix and suffix != self.suffix:
             return "different" if self.suffix else "similar"
@@ -290,57 +319,35 @@ class PersonName:
         return "partial" if lacks_part and form == "full" else form
 
 
-def _is_either_a_prefix(one: str, other: str) -> bool:
-    return one.startswith(other) or other.startswith(one)
-
-
-def _spelt_until(located: Sequence[Word], at: int, joined: str) -> int:
-    """The index after the words that spell `joined`, starting at `at`.
-
-    0 if they do not spell it.
-    """
-    done = 0
-    while at < len(located) and joined.startswith(located[at].key, done):
-        done, at = done + len(located[at].key), at + 1
-        if done == len(joined):
-            return at
-    return 0
-
-
-def _match_pair(
-    text: str, located: Sequence[Word], at: int, first: str, second: str
-) -> tuple[int, Form, str] | None:
+def _match_pair(words: SplitText, at: int, first: str, second: str) -> tuple[int, Form, str] | None:
     """Match two parts of a name.
 
     Returns their end, their form, and any middle name between them.
     """
-    if not (head := _match_part(text, located, at, first)):
+    if not (head := _match_part(words, at, first)):
         return None
     start, first_form = head
     most_between = 0 if is_unspaced(first) else _MOST_MIDDLE_WORDS
-    for following in range(start, min(start + most_between + 1, len(located))):
-        if not are_joined(text, located[following - 1], located[following]):
-            break
-        if tail := _match_part(text, located, following, second):
-            forms = [form for form in (first_form, tail[1]) if form != "full"]
-            form = "similar" if len(forms) > 1 else forms[0] if forms else "full"
-            return tail[0], form, "".join(word.key for word in located[start:following])
-        if not is_middle_name(text, located[following]):
-            break
+    for following in words.continuing_name(start, most_between + 1):
+        if tail := _match_part(words, following, second):
+            end, form = tail
+            if first_form != "full":
+                form = first_form if form == "full" else "similar"
+            return end, form, "".join(words.keys[start:following])
     return None
 
 
-def _match_part(text: str, located: Sequence[Word], at: int, part: str) -> tuple[int, Form] | None:
+def _match_part(words: SplitText, at: int, part: str) -> tuple[int, Form] | None:
     """Match one part of a name at the word `at`. Returns its end and its form."""
-    if end := _spelt_until(located, at, part):
-        for first, second in pairwise(located[at:end]):
+    if end := words.spelt_until(at, part):
+        for later in range(at + 1, end):
             # "O Dowd" is O'Dowd, but "nor a" is not Nora.
-            are_two_words = text[first.end] == " " and text[second.start].islower()
-            is_ordinary = are_two_words and len(first.key) > 1 and len(part) < _SHORTEST_MISSPELT
-            if is_ordinary or not are_joined(text, first, second):
+            are_two_words = words.gaps[later].startswith(" ") and words.written[later][0].islower()
+            may_be_chance = len(words.keys[later - 1]) > 1 and len(part) < _SHORTEST_MISSPELT
+            if (are_two_words and may_be_chance) or not words.is_joined(later):
                 return None
         return end, "full"
-    key = located[at].key if at < len(located) else ""
+    key = words.keys[at] if at < len(words.keys) else ""
     if key.rstrip(digits) == part:
         return at + 1, "full"
     if len(part) <= _LONGEST_AFFIX or not -1 <= len(key) - len(part) <= _LONGEST_AFFIX:

@@ -1,6 +1,8 @@
 """Whole-word matching that ignores case, accents and markup, in any script."""
 
+import tomllib
 from collections.abc import Iterable
+from pathlib import Path
 from typing import NamedTuple
 
 import regex
@@ -18,17 +20,8 @@ _CAPITALISED = r"(?:\p{Lu}\.\s?)*\p{Lu}[\p{L}\p{M}-]+"
 _PARTICLE = r"(?:of|of the|d[aeiu]|del|della|van|von|the)"
 _PROPER_NAME = regex.compile(rf"{_CAPITALISED}(?: (?:{_PARTICLE} )?{_CAPITALISED})*")
 
-STOP_WORDS = frozenset(
-    WORD.findall("""a about after all also although an and another any are as at be because been
-    before being between both but by can could did do does during each for from had has have he her
-    here him his how however i if in including into is it its like many more most much my
-    no not of on one or other our over s she since so some such than that the their them then
-    there these they this those though through to under unlike until up upon us very was we
-    were what when where which while who whom whose why will with within would yes you your
-    actually best called considered famous great himself herself indeed known none often
-    popular renowned well widely""")
-)
-"""English words that state no fact. For other languages, only likelihood filters such words."""
+WORD_LISTS = tomllib.loads(Path(__file__).with_name("word_lists.toml").read_text(encoding="utf-8"))
+STOP_WORDS = frozenset(WORD_LISTS["stop_words"])
 
 
 class Word(NamedTuple):
@@ -93,7 +86,7 @@ def sentences(text: str) -> list[str]:
 
 def is_unspaced(word: str) -> bool:
     """Whether the word is in a script that does not put spaces between words."""
-    return bool(_UNSPACED_START.match(word))
+    return not word.isascii() and bool(_UNSPACED_START.match(word))
 
 
 def proper_names(text: str) -> list[str]:
@@ -103,8 +96,3 @@ def proper_names(text: str) -> list[str]:
         rest if first.lower() in STOP_WORDS else first + gap + rest for first, gap, rest in runs
     )
     return list(filter(None, names))
-
-
-def lines(text: str) -> tuple[str, ...]:
-    """Split a list of phrases at line ends and at "|"."""
-    return tuple(part.strip() for part in text.replace("\n", "|").split("|") if part.strip())

@@ -12,13 +12,12 @@ import operator
 import os
 import secrets
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.hashes import SHA256
@@ -43,9 +42,6 @@ _KEY_BYTES = 32
 _NONCE_BYTES = 12
 """The size that AES-GCM is designed for."""
 
-_TRACES_CACHED = 2**18
-"""Most words of a file repeat, so their digests are cached."""
-
 
 class StoredProbes(BaseModel):
     """One person's prompts and secrets. A ledger stores them compressed, and then encrypted."""
@@ -53,25 +49,6 @@ class StoredProbes(BaseModel):
     prompts: list[Example]
     secrets: list[str]
     """A reply leaks if it contains one of these, and its prompt does not."""
-
-    def encrypted(self, ledger_secret: str, request: int) -> str:
-        nonce = os.urandom(_NONCE_BYTES)
-        content = zlib.compress(self.model_dump_json(exclude_defaults=True).encode())
-        ciphertext = _cipher(ledger_secret, request).encrypt(nonce, content, None)
-        return base64.b64encode(nonce + ciphertext).decode()
-
-    @classmethod
-    def decrypted(cls, text: str, ledger_secret: str, request: int) -> Self:
-        stored = base64.b64decode(text)
-        nonce, ciphertext = stored[:_NONCE_BYTES], stored[_NONCE_BYTES:]
-        content = _cipher(ledger_secret, request).decrypt(nonce, ciphertext, None)
-        return cls.model_validate_json(zlib.decompress(content))
-
-
-def _cipher(ledger_secret: str, request: int) -> AESGCM:
-    """Each request has a key of its own, which differs from the key of the ledger's digests."""
-    purpose = f"unlearner probes of request {request}".encode()
-    return AESGCM(HKDF(SHA256(), _KEY_BYTES, None, purpose).derive(ledger_secret.encode()))
 
 
 class LedgerEntry(BaseModel, extra="forbid"):
@@ -93,7 +70,7 @@ class LedgerEntry(BaseModel, extra="forbid"):
     # These two fields are omitted if empty, so that older entries' seals stay valid.
     reference: str = Field("", exclude_if=operator.not_)
     probes: str = Field("", exclude_if=operator.not_)
-    """From `StoredProbes.encrypted`."""
+    """`StoredProbes`, compressed and encrypted, after their nonce. In base 64."""
     seal: str = ""
 
 
@@ -139,16 +116,6 @@ class Ledger:
                 merged[entry.request] = merged.get(entry.request, entry).model_copy(update=later)
         return list(merged.values())
 
-    def lookup(self) -> Callable[[str], Sequence[int]]:
-        """A function from a trace to the numbers of the requests that have it."""
-        requests: dict[str, list[int]] = {}
-        with self._opened() as (key, entries):
-            for entry in entries:
-                for mark in entry.marks:
-                    requests.setdefault(mark, []).append(entry.request)
-        digest = _digester(key)
-        return lru_cache(_TRACES_CACHED)(lambda trace: requests.get(digest(trace), ()))
-
     def match_rows(
         self, index: "RowIndex", progress: Progress
     ) -> "tuple[dict[int, int], list[SearchResult]]":
@@ -156,8 +123,13 @@ class Ledger:
         # The search is slow to import, and `ledger list` does not need it.
         from unlearner.data.people.traces import match_requests
 
-        has_format_1 = any(entry.format == 1 for entry in self.requests())
-        return match_requests(index, self.lookup(), has_format_1, progress)
+        requests: dict[str, list[int]] = {}
+        with self._opened() as (key, entries):
+            for entry in entries:
+                for mark in entry.marks:
+                    requests.setdefault(mark, []).append(entry.request)
+        digest, has_format_1 = _digester(key), any(entry.format == 1 for entry in entries)
+        return match_requests(index, lambda t: requests.get(digest(t), ()), has_format_1, progress)
 
     def record(
         self,
@@ -186,18 +158,17 @@ class Ledger:
             self._append(key, entries, request=request, command="", outcome=outcome, report=report)
 
     def keep_probes(self, request: int, probes: StoredProbes) -> None:
+        nonce = os.urandom(_NONCE_BYTES)
+        content = zlib.compress(probes.model_dump_json(exclude_defaults=True).encode())
         with self._opened() as (key, entries):
-            encrypted = probes.encrypted(key.secret, request)
+            ciphertext = _cipher(key, request).encrypt(nonce, content, None)
+            encrypted = base64.b64encode(nonce + ciphertext).decode()
             self._append(key, entries, request=request, command="keep-probes", probes=encrypted)
 
     def stored_probes(self) -> dict[int, StoredProbes]:
         """The decrypted probes, by the number of their request."""
         with self._opened() as (key, entries):
-            return {
-                entry.request: StoredProbes.decrypted(entry.probes, key.secret, entry.request)
-                for entry in entries
-                if entry.probes
-            }
+            return {entry.request: _decrypted(key, entry) for entry in entries if entry.probes}
 
     def delete_probes(self, request: int | None, reference: str | None) -> list[int]:
         """Delete one person's probes, and return the numbers of the requests that had them.
@@ -262,11 +233,28 @@ class Ledger:
         return key, entries
 
 
+def _cipher(key: _Key, request: int) -> AESGCM:
+    """Each request has a key of its own, which differs from the key of the ledger's digests."""
+    purpose = f"unlearner probes of request {request}".encode()
+    return AESGCM(HKDF(SHA256(), _KEY_BYTES, None, purpose).derive(key.secret.encode()))
+
+
+def _decrypted(key: _Key, entry: LedgerEntry) -> StoredProbes:
+    stored = base64.b64decode(entry.probes)
+    nonce, ciphertext = stored[:_NONCE_BYTES], stored[_NONCE_BYTES:]
+    content = _cipher(key, entry.request).decrypt(nonce, ciphertext, None)
+    return StoredProbes.model_validate_json(zlib.decompress(content))
+
+
 def _digester(key: _Key) -> Callable[[str], str]:
-    secret = key.secret.encode()[:64]
-    return lambda trace: hashlib.blake2b(
-        trace.encode(errors="replace"), key=secret, digest_size=16
-    ).hexdigest()
+    keyed = hashlib.blake2b(key=key.secret.encode()[:64], digest_size=16)
+
+    def digest(trace: str) -> str:
+        state = keyed.copy()
+        state.update(trace.encode(errors="replace"))
+        return state.hexdigest()
+
+    return digest
 
 
 def _seal(key: _Key, previous: str, entry: LedgerEntry) -> str:

@@ -6,7 +6,6 @@ import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
@@ -33,32 +32,22 @@ T = TypeVar("T")
 _FORMAT = 1
 
 
-@dataclass(frozen=True)
 class Workspace:
     """An output folder, and the hidden work folder beside it."""
 
-    out: Path
-
-    @property
-    def folder(self) -> Path:
-        return self.out.with_name(f".{self.out.name}.unlearner")
-
-    @property
-    def staged(self) -> Path:
+    def __init__(self, out: Path) -> None:
+        self.out = out
+        self.folder = out.parent / f".{out.name}.unlearner"
+        self.staged = self.folder / ownership.STAGED
         """Where the result is written before `publish` moves it."""
-        return self.folder / ownership.STAGED
-
-    @property
-    def training_state(self) -> Path:
-        return self.folder / "training.safetensors"
+        self.training_state = self.folder / "training.safetensors"
+        self._previous = self.folder / ownership.PREVIOUS
 
     def check(self, *, resume: bool, overwrite: bool) -> None:
         """Refuse now whatever would stop the result from being moved into place."""
-        try:
+        with reporting_os_errors():
             self._check_output(may_replace=resume or overwrite)
             self._check_work_folder()
-        except OSError as error:
-            raise InputError(f"Cannot use {error.filename}: {error.strerror}.") from error
 
     def require_apart(self, model_folders: Iterable[Path]) -> None:
         for folder in model_folders:
@@ -164,10 +153,6 @@ class Workspace:
         # A kill just after publishing leaves the work folder behind. Claiming it deletes it.
         with self.claim({}, resume=False, overwrite=True):
             return report
-
-    @property
-    def _previous(self) -> Path:
-        return self.folder / ownership.PREVIOUS
 
     def _contains(self, path: Path) -> bool:
         return path.is_relative_to(self.out) or path.is_relative_to(self.folder)

@@ -5,16 +5,18 @@ import io
 import json
 import re
 import shutil
+import zipfile
+from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import reduce
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from operator import getitem
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from unlearner.core.errors import InputError, RunError
+from unlearner.core.errors import InputError, RunError, reporting_damage
 from unlearner.core.files import replacing, require_new_file
 from unlearner.core.identifiers import find_identifiers
 from unlearner.core.progress import Progress
@@ -27,6 +29,7 @@ _UNICODE_ENCODINGS = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8
 _BYTE_ORDERS = {"\ufeff".encode(name): name for name in _UNICODE_ENCODINGS}
 """Encodings by byte-order mark. UTF-32 comes first, because its mark starts with UTF-16's."""
 _TURN = re.compile(r"(?:\[.{1,30}\] )?\w+(?: \w+)?: ")
+_CELL_PARTS = re.compile(r"xl/(?:sharedStrings|styles|theme/\w+|worksheets/(?:_rels/)?\w+)\.xml.*")
 _PARQUET_BATCH_ROWS = 8192
 """How many rows of a Parquet file are in memory at a time."""
 _MOST_OPEN_DRAFTS = 100
@@ -143,9 +146,7 @@ def _write(
     positions = {(index.section(at).table.sheet, index.row(at).position) for at in removed_ids}
     table = file.tables[0] if file.tables else Table(file.origin)
     if table.sheet and suffix_of(file.path) != ".xls":
-        from unlearner.data.people.workbooks import write_workbook
-
-        return write_workbook(file, positions, path, progress)
+        return _write_workbook(file, positions, path, progress)
     if not removed_ids:
         shutil.copyfile(file.path, path)
     elif table.encoding:
@@ -209,6 +210,54 @@ def _write_parquet(source: Path, numbers: set[int], path: Path) -> None:
                     columns[at] = pa.array(column.to_pylist(), column.type)
             writer.write_batch(pa.record_batch(columns, schema=batch.schema))
             done += len(batch)
+
+
+def _write_workbook(
+    file: TrainingFile, positions: set[tuple[str, int]], path: Path, progress: Progress
+) -> list[str]:
+    """Leave out these pairs of sheet and row number. Returns the text that was not searched."""
+    import openpyxl
+
+    with reporting_damage(file.origin, "an Excel workbook"), file.path.open("rb") as content:
+        with zipfile.ZipFile(content) as parts:
+            sheets = (name for name in parts.namelist() if name.startswith("xl/worksheets/"))
+            has_formulas = any(re.search(rb"<f[ >]", parts.read(name)) for name in sheets)
+        # Moving rows would break formulas, so each is replaced by its saved result.
+        book = openpyxl.load_workbook(content, data_only=True, keep_vba=file.path.suffix == ".xlsm")
+    if has_formulas:
+        progress.warn(f"In the cleaned copy of {file.origin}, formulas became their values.")
+    searched, other_text = {table.sheet for table in file.tables}, []
+    for sheet in book.worksheets:
+        if numbers := sorted(number for name, number in positions if name == sheet.title):
+            _delete_rows(sheet, numbers)
+        if sheet.title not in searched:
+            other_text += [str(value) for row in sheet.values for value in row if value]
+    book.save(path)
+    with zipfile.ZipFile(path) as parts:
+        others = (name for name in parts.namelist() if not _CELL_PARTS.fullmatch(name))
+        return other_text + [parts.read(name).decode(errors="replace") for name in others]
+
+
+def _delete_rows(sheet: Any, numbers: list[int]) -> None:
+    """Like openpyxl's `delete_rows`, but in linear time, and with merged ranges and links moved."""
+    deleted, merged = set(numbers), [area.bounds for area in sheet.merged_cells.ranges]
+    for left, top, right, bottom in merged:
+        sheet.unmerge_cells(None, top, left, bottom, right)
+        # A merged value is stored in its first row, so move it to the first row that remains.
+        if new_top := next((row for row in range(top, bottom + 1) if row not in deleted), 0):
+            sheet.cell(new_top, left).value = sheet.cell(top, left).value
+    last_column = sheet.cell(1, sheet.max_column).column_letter
+    for count, (number, following) in enumerate(pairwise([*numbers, sheet.max_row + 1]), 1):
+        for cell in sheet[f"A{number}:{last_column}{number}"][0]:
+            del sheet[cell.coordinate]
+        if number + 1 < following:
+            sheet.move_range(f"A{number + 1}:{last_column}{following - 1}", rows=-count)
+    for left, top, right, bottom in merged:
+        top, bottom = top - bisect_left(numbers, top), bottom - bisect_right(numbers, bottom)
+        if top <= bottom and (top, left) != (bottom, right):
+            sheet.merge_cells(None, top, left, bottom, right)
+    for cell in (cell for row in sheet for cell in row if cell.hyperlink):
+        cell.hyperlink.ref = cell.coordinate
 
 
 def _read_back(

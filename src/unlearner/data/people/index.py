@@ -1,4 +1,7 @@
-"""Read the training files once, and keep their rows compressed in memory for searching."""
+"""Read the training files once, and keep their rows compressed in memory for searching.
+
+Running text is divided into rows, each of which is a document, a conversation or a line.
+"""
 
 import pickle
 import re
@@ -17,11 +20,10 @@ from ahocorasick_rs import BytesAhoCorasick
 
 from unlearner.core.errors import InputError
 from unlearner.core.folding import word_key
-from unlearner.core.progress import Progress, Tick, silent
+from unlearner.core.progress import Progress, Tick
 from unlearner.core.wording import quoted
-from unlearner.data.people.documents import passages
 from unlearner.data.people.fields import decoded
-from unlearner.data.people.other_people import find_people
+from unlearner.data.people.other_people import find_people, person_key
 from unlearner.data.records import Columns, limits
 from unlearner.data.records.files import locate, open_tables
 from unlearner.data.records.layouts.roles import recognise
@@ -29,10 +31,23 @@ from unlearner.data.records.table import Cells, Row, Table
 
 _BLOCK_ROWS = 64
 """Small enough that unpacking a block for one row is quick, and large enough to compress well."""
-_BLOCKS_CACHED = 64
-"""How many unpacked blocks are kept in memory."""
+_BLOCKS_CACHED = 256
+"""How many unpacked blocks are kept in memory. Each person's search visits many of the same."""
 _FEWEST_TOKEN_IDS = 8
 """A list of at least this many integers is assumed to be tokenised text."""
+
+_BOUNDARIES = tuple(
+    map(re.compile, (r"\n(?=#{1,3} |[-=*_]{3,}\s*\n)", r"\n(?:[^\S\n]*\n){2,}", r"\n\s*\n", r"\n"))
+)
+"""From the coarsest to the finest: a heading or a rule, two empty lines, one, and a line end."""
+_FEWEST_PEOPLE_IN_LIST = 3
+"""A list or a log names at least this many different people."""
+_NAMED_SHARE_IN_LIST = 0.8
+"""In a list or a log, at least this share of the parts name someone."""
+_MOST_PEOPLE_IN_DOCUMENT = 10
+"""A letter or a case note names only a few people. A text with more is a collection."""
+_PARTS_EXAMINED = 200
+"""This many parts are enough to tell a collection from a single document."""
 
 _NOT_A_COLUMN_NAME = regex.compile(r"@|\d{3}|(?:\S+\s+){7}")
 _ENCODED = re.compile(r"\\[ux]|&#?\w+;|%[0-9A-Fa-f]{2}")
@@ -94,7 +109,7 @@ class RowIndex:
     def read(self, progress: Progress) -> None:
         limits.within_memory(lambda: self._store(self._read_files(progress)), self.files[0].origin)
 
-    def open(self, file: TrainingFile, path: Path, tick: Tick = silent) -> list[Table]:
+    def open(self, file: TrainingFile, path: Path, tick: Tick) -> list[Table]:
         """The tables of `path`, which is this file or a copy of it."""
         encoding = file.tables[0].encoding if file.tables else self.encoding
         columns = self.columns
@@ -165,7 +180,7 @@ class RowIndex:
             file.tables = self.open(file, file.path, progress.stage("Reading the file"))
             for table in file.tables:
                 self.sections.append(section := Section(self.size, file, table))
-                for row in passages(table, len(self.files) == 1) if table.is_document else table:
+                for row in _passages(table, len(self.files) == 1) if table.is_document else table:
                     if self.size - section.start < _BLOCK_ROWS:
                         self._note_unreadable(row, section)
                     self.size += 1
@@ -204,6 +219,50 @@ def _speakers(keys: tuple[str, ...], columns: Columns) -> dict[str, str]:
         return {}
     speakers = dict.fromkeys(roles.used, "user") | dict.fromkeys(roles.replies, "assistant")
     return speakers | {roles.system: "system"} if roles.system else speakers
+
+
+def _passages(table: Table, is_only_file: bool) -> Iterator[Row]:
+    """The rows of a text. One of several files is a single row, unless it is a collection.
+
+    Args:
+        table: A text file, or the pages of a PDF.
+        is_only_file: If so, the file cannot be a single record, and it is always divided.
+    """
+    rows = list(table)
+    if not table.encoding:
+        pages = [row.cells["text"] for row in rows]
+        is_divided = is_only_file or _is_collection(pages)
+        yield from rows if is_divided else [Row(table.origin, {"text": "\n\n".join(pages)})]
+        return
+    for row in rows:
+        whole, line, done = row.cells["text"], 1, 0
+        for text in (parts := list(_divided(whole, must_divide=is_only_file))):
+            start = whole.index(text, done)
+            first = line + whole.count("\n", done, start)
+            line, done = first + text.count("\n"), start + len(text)
+            source = f"{table.origin}, line {first}" if len(parts) > 1 else table.origin
+            yield Row(source, {"text": text}, (first, line))
+
+
+def _divided(text: str, level: int = 0, *, must_divide: bool = False) -> Iterator[str]:
+    text = text.strip()
+    for at in range(level, len(_BOUNDARIES)) if "\n" in text else ():
+        parts = [part for part in _BOUNDARIES[at].split(text) if part.strip()]
+        if len(parts) > 1 and (must_divide or _is_collection(parts)):
+            for part in parts:
+                yield from _divided(part, at + 1)
+            return
+    yield text
+
+
+def _is_collection(parts: Sequence[str]) -> bool:
+    """Whether the parts are about different people."""
+    if len(parts := parts[:_PARTS_EXAMINED]) < _FEWEST_PEOPLE_IN_LIST:
+        return False
+    named = [person_key(part[slice(*span)]) for part in parts for span in find_people(part)[:1]]
+    people = len(set(named))
+    is_list = people >= _FEWEST_PEOPLE_IN_LIST and len(named) >= _NAMED_SHARE_IN_LIST * len(parts)
+    return is_list or people > _MOST_PEOPLE_IN_DOCUMENT
 
 
 def _names_outside_cells(row: Row, section: Section) -> dict[str, str]:

@@ -140,7 +140,8 @@ class Linker:
         subjects = [row.subject for row in rows if row.subject]
         said = [subject for subject in subjects if subject.field.speaker != "assistant"]
         # A reply in a conversation of several rows may be signed by an agent.
-        subjects = said or [r.subject for r in rows if r.subject and _has_user_turn(r)]
+        with_user_turn = (row for row in rows if any(f.speaker == "user" for f in row.fields))
+        subjects = said or [row.subject for row in with_user_turn if row.subject]
         for key, count in Counter(subject.person for subject in subjects).most_common(1):
             if 2 * count > len(subjects):
                 name = next(subject.text for subject in subjects if subject.person == key)
@@ -228,7 +229,7 @@ class Linker:
             if not new_rows:
                 return
             for row_id in new_rows:
-                self._claim_identifiers(self.evidence.row(row_id))
+                self._claim_identifiers(evidence.row(row_id))
             firsts = sorted((claims[0][1] for claims in self._claims.values()), key=self._priority)
             yield evidence.fragments_of(firsts)
             samples = [evidence.sample_rows(occurrence, self.taken) for occurrence in firsts]
@@ -421,10 +422,6 @@ class Linker:
                 if side is below or len(unnamed) == len(side):
                     for row in unnamed:
                         self._doubt(row, "Is next to a passage about the person, and names nobody.")
-
-
-def _has_user_turn(row: ScannedRow) -> bool:
-    return any(field.speaker == "user" for field in row.fields)
 
 
 def _connected_components(rows: Iterable[int], links: Iterable[list[int]]) -> dict[int, int]:

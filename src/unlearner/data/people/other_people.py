@@ -8,9 +8,9 @@ from functools import cache
 import regex
 
 from unlearner.core.folding import with_plain_spaces, word_key
-from unlearner.core.identifiers import PLACE_WORDS, STREET_ABBREVIATIONS
+from unlearner.core.identifiers import STREET_ABBREVIATIONS
 from unlearner.core.names import PARTICLES, SUFFIXES, TITLES, without_umlauts
-from unlearner.core.text import STOP_WORDS, Span, keys
+from unlearner.core.text import STOP_WORDS, WORD_LISTS, Span, keys
 
 _WORD = r"\p{Lu}[\p{L}\p{M}]*(?:['’-]\p{Lu}?\p{L}{2,})*"
 _BETWEEN_WORDS = rf"(?:(?<=\b\p{{Lu}})\.)? (?:(?:{'|'.join(PARTICLES)}) )*"
@@ -18,11 +18,7 @@ _CAPITALISED_RUN = regex.compile(rf"\b(?P<word>{_WORD})(?:{_BETWEEN_WORDS}(?P<wo
 _LOWER_CASE_PAIR = regex.compile(r"\b([a-z]{3,}) (?=([a-z]{3,})\b)")
 _ENGLISH = ("en_US", "en_GB")
 _NOT_A_NAME = (STOP_WORDS - {"will"}).union(
-    TITLES,
-    SUFFIXES,
-    STREET_ABBREVIATIONS.values(),
-    keys("""support team ltd inc mail bank station airport hotel hospital city hi hello dear thanks
-    monday tuesday wednesday thursday friday saturday sunday"""),
+    TITLES, SUFFIXES, STREET_ABBREVIATIONS.values(), WORD_LISTS["not_names"]
 )
 
 
@@ -53,7 +49,7 @@ def find_people(text: str) -> list[Span]:
 
 def _ends_in_place(text: str, name: list[Span]) -> bool:
     last = text[slice(*name[-1])].lower() if name else ""
-    return last in PLACE_WORDS and last not in known_names("last", _ENGLISH)
+    return last in WORD_LISTS["places"] and last not in known_names("last", _ENGLISH)
 
 
 def person_key(name: str) -> str:

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from unlearner.core.errors import InputError
@@ -11,7 +12,7 @@ from unlearner.core.wording import listed, quoted
 from unlearner.data.people.index import RowIndex
 from unlearner.data.people.linking import Linker, Steps
 from unlearner.data.people.scanning import Person
-from unlearner.data.people.search import SearchResult, make_linkers, require_rows, run_searches
+from unlearner.data.people.search import SearchResult, require_rows, search
 from unlearner.data.records import Columns
 from unlearner.data.records.cells import RowError, cell_text, structure_in
 from unlearner.data.records.reader import read_all_tables
@@ -117,8 +118,8 @@ def search_each(index: RowIndex, requests: Sequence[ErasureRequest]) -> list[Era
         except InputError as error:
             problems[reference] = f"{error} In a file of requests, use the column id."
 
-    linkers = make_linkers(index, [Person.known_as(one.names, one.ids) for one in requests])
-    results = run_searches(linkers, list(map(steps, (one.reference for one in requests), linkers)))
+    people = [Person.known_as(one.names, one.ids) for one in requests]
+    results = search(index, people, [partial(steps, one.reference) for one in requests])
     searched = []
     for request, result in zip(requests, results, strict=True):
         try:

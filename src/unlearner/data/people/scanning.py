@@ -1,7 +1,7 @@
 """Find the names and identifiers in one row."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from string import ascii_letters, digits
@@ -11,18 +11,19 @@ import regex
 
 from unlearner.core.folding import as_name, letters, word_key
 from unlearner.core.identifiers import (
+    ID_LABELS,
+    IMPERSONAL_LABELS,
     LOCAL_DIGITS,
     PERSON_LABELS,
     Identifier,
     as_identifier,
     find_identifiers,
-    is_id_label,
-    is_impersonal,
     label_words,
 )
 from unlearner.core.names import Mention, PersonName, find_names, stands_alone
 from unlearner.core.text import STOP_WORDS, Span, is_unspaced, keys
-from unlearner.data.people.fields import Field, column_label, decoded
+from unlearner.data.people.fields import Field, column_label, decoded, fields_of
+from unlearner.data.people.index import RowIndex
 from unlearner.data.people.other_people import find_people, known_names, person_key
 
 REQUESTER = "(the requester)"
@@ -45,6 +46,8 @@ _CONTEXT_CHARACTERS = 50
 """How much of the text before an identifier `_REPLACES_ANOTHER` is applied to."""
 LONGEST_NAME = 80
 """A cell with more characters is not treated as a name."""
+_FIELDS_CACHED = 16_384
+"""The identifiers of this many fields are cached, because every search scans many of the same."""
 
 
 @dataclass(frozen=True)
@@ -104,35 +107,19 @@ class Person:
                 kept.append(_checked_spelling(text, mention))
         return [mention for mention in kept if not _spans_two_names(text, mention)]
 
-    def scan_text(self, text: str) -> "TextScan":
-        mentions = [mention for mention in self.mentions(text) if mention.form != "different"]
-        identifiers = find_identifiers(text)
-        return TextScan(text, mentions, identifiers, _other_people(text, mentions, identifiers))
+    def others_in(self, text: str) -> list[Span]:
+        """Where the text names other people."""
+        own = [mention for mention in self.mentions(text) if mention.form != "different"]
+        return _other_people(text, own, find_identifiers(text))
 
     def appears_in(self, text: str) -> bool:
         """Whether the text has the person's name or contact details."""
-        scanned = self.scan_text(decoded(text))
-        is_named = any(mention.form in ("full", "partial") for mention in scanned.mentions)
-        return is_named or any(self.owns(i) for i in scanned.identifiers if i.kind != "number")
+        text = decoded(text)
+        is_named = any(mention.form in ("full", "partial") for mention in self.mentions(text))
+        return is_named or any(self.owns(i) for i in find_identifiers(text) if i.kind != "number")
 
     def owns(self, identifier: Identifier) -> bool:
         return any(map(identifier.is_same, self.identifiers))
-
-
-class TextScan(NamedTuple):
-    """The names and identifiers in one text."""
-
-    text: str
-    mentions: list[Mention]
-    """The mentions of the person who is being searched for."""
-    identifiers: list[Identifier]
-    """All identifiers, whoever they belong to."""
-    others: list[Span]
-    """Other people's names."""
-
-    @property
-    def other_names(self) -> list[str]:
-        return [self.text[start:end] for start, end in self.others]
 
 
 class Occurrence(NamedTuple):
@@ -225,51 +212,52 @@ class ScannedRow:
         return self.name_before(occurrence) or (self.subject.person if self.subject else "")
 
 
-def scan(
-    row_id: int,
-    fields: list[Field],
-    person: Person,
-    name_columns: Container[str],
-    staff: Container[str],
-    identifiers_of: Callable[[Field], list[Identifier]],
-) -> ScannedRow:
-    """Find the names and identifiers in a row. Columns such as "agent" or "sku" are ignored.
+class Scanner:
+    """Scans the rows of an index, with what is known about its columns and its staff."""
 
-    Args:
-        row_id: The row's id in the index.
-        fields: From `fields_of`.
-        person: Who is being searched for.
-        name_columns: Columns that are known to contain names.
-        staff: The `person_key` of each name to ignore.
-        identifiers_of: `identifiers_in`, with a cache.
-    """
-    row = ScannedRow(row_id, fields)
-    for at, one in enumerate(fields):
-        text, label = one.text, column_label(one.path)
-        is_name = one.is_name or one.path in name_columns or _is_name_column(one.path)
-        is_name = is_name and len(text) <= LONGEST_NAME and not _NOT_IN_A_NAME.search(text)
-        mentions = person.mentions(text)
-        if is_name and len(mentions) == 1 and _is_longer_name(text, mentions[0]):
-            mentions = [mentions[0]._replace(form="similar")]
-        row.forms.update(mention.form for mention in mentions)
-        own = [mention for mention in mentions if mention.form != "different"]
-        if is_impersonal(label) and not one.speaker:
-            continue
-        identifiers = [] if is_name else identifiers_of(one)
-        if is_name:
-            spans = {} if own else {(0, len(text)): ""}
-        else:
-            spans = dict.fromkeys(_other_people(text, own, identifiers), "")
-        spans |= {mention[:2]: REQUESTER for mention in own}
-        for (start, end), who in sorted(spans.items()):
-            if (who := who or person_key(text[start:end])) and who not in staff:
-                row.names.append(NameOccurrence((at, start), who, text[start:end], one, is_name))
-        row.occurrences += [
-            Occurrence(i, one, (at, i.start), len(i.text) >= len(text) - 1 and not one.speaker)
-            for i in identifiers
-            if not is_impersonal(i.label)
-        ]
-    return row
+    def __init__(self, index: RowIndex) -> None:
+        self.index = index
+        self.name_columns: set[str] = set()
+        self.name_pairs: dict[str, str] = {}
+        """For each column of given names, its column of family names."""
+        self.staff: set[str] = set()
+        """The `person_key` of each name to ignore."""
+        self._identifiers_in = lru_cache(_FIELDS_CACHED)(identifiers_in)
+
+    def fields(self, row_id: int) -> list[Field]:
+        return fields_of(*self.index.cells(row_id), self.name_pairs)
+
+    def scan(self, row_id: int, person: Person) -> ScannedRow:
+        """Find the names and identifiers in a row. Columns such as "agent" or "sku" are ignored."""
+        row = ScannedRow(row_id, self.fields(row_id))
+        for at, one in enumerate(row.fields):
+            text = one.text
+            is_name = one.is_name or one.path in self.name_columns or _is_name_column(one.path)
+            is_name = is_name and len(text) <= LONGEST_NAME and not _NOT_IN_A_NAME.search(text)
+            mentions = person.mentions(text)
+            if is_name and len(mentions) == 1 and _is_longer_name(text, mentions[0]):
+                mentions = [mentions[0]._replace(form="similar")]
+            row.forms.update(mention.form for mention in mentions)
+            own = [mention for mention in mentions if mention.form != "different"]
+            if column_label(one.path) in IMPERSONAL_LABELS and not one.speaker:
+                continue
+            identifiers = [] if is_name else self._identifiers_in(one)
+            if is_name:
+                others = [] if own else [(0, len(text))]
+            else:
+                others = _other_people(text, own, identifiers)
+            people = {span: person_key(text[slice(*span)]) for span in others}
+            people |= {mention[:2]: REQUESTER for mention in own}
+            row.names += [
+                NameOccurrence((at, start), who, text[start:end], one, is_name)
+                for (start, end), who in sorted(people.items())
+                if who and who not in self.staff
+            ]
+            for value in identifiers:
+                if value.label not in IMPERSONAL_LABELS:
+                    fills_field = len(value.text) >= len(text) - 1 and not one.speaker
+                    row.occurrences.append(Occurrence(value, one, (at, value.start), fills_field))
+        return row
 
 
 def identifiers_in(one: Field) -> list[Identifier]:
@@ -288,7 +276,7 @@ def identifiers_in(one: Field) -> list[Identifier]:
         return found
     value = as_identifier(text, label)._replace(end=len(text))
     is_local = len(value.key) < LOCAL_DIGITS if is_number else not found
-    if is_local and not is_id_label(label):
+    if is_local and label not in ID_LABELS:
         # Such a value is meaningful only in its own column.
         value = value._replace(key=f"{one.path}:{value.key}", shorter_keys=(value.key,))
     return [] if as_name(text) in _PLACEHOLDERS else [value]
@@ -296,7 +284,7 @@ def identifiers_in(one: Field) -> list[Identifier]:
 
 @lru_cache(maxsize=4096)
 def is_id_column(path: str) -> bool:
-    return is_id_label(column_label(path)) or label_words(path)[-1:] == ["id"]
+    return column_label(path) in ID_LABELS or label_words(path)[-1:] == ["id"]
 
 
 @lru_cache(maxsize=4096)

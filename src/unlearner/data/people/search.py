@@ -2,17 +2,18 @@
 
 import heapq
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby, zip_longest
+from itertools import groupby, repeat, zip_longest
+from operator import call
 from pathlib import Path
 from random import Random
 
 from pydantic import BaseModel, ValidationError
 from rapidfuzz import fuzz, utils
 
-from unlearner.core.errors import InputError
+from unlearner.core.errors import InputError, reporting_os_errors
 from unlearner.core.folding import as_name
 from unlearner.data.people.fields import fields_of
 from unlearner.data.people.index import RowIndex
@@ -50,13 +51,6 @@ class Match:
     reason: str
     shared: bool = False
     """Whether it is also about someone else."""
-
-
-@dataclass(frozen=True)
-class TrainingRow:
-    id: int
-    records: list[Record]
-    """The records that a trainer reads from the row. A conversation has one for each reply."""
 
 
 @dataclass(frozen=True)
@@ -100,38 +94,32 @@ class SearchResult:
         return set(_WORD.findall(str([*self.index.row(row_id).cells.values()]).casefold()))
 
 
-def search(index: RowIndex, people: Sequence[Person]) -> list[SearchResult]:
+def search(
+    index: RowIndex, people: Sequence[Person], plans: Sequence[Callable[[Linker], Steps]] = ()
+) -> list[SearchResult]:
     """Find each person's rows. A result may be empty; see `require_rows`.
 
     Args:
         index: The training files, already read.
         people: Each with a name, identifiers or both. They share every pass over the index.
+        plans: For each person, what to run instead of `Linker.search`.
 
     Raises:
         InputError: If several people have a name, and no identifier says which is meant.
     """
-    linkers = make_linkers(index, people)
-    return run_searches(linkers, [linker.search() for linker in linkers])
+    index.look_up(fragment for person in people for fragment in person.fragments)
+    structure = Structure(index, people)
+    linkers = [Linker(structure, person) for person in people]
+    searches = map(call, plans or repeat(Linker.search), linkers)
+    for wanted in zip_longest(*searches, fillvalue=()):
+        index.look_up(fragment for fragments in wanted for fragment in fragments)
+    return list(map(_result, linkers))
 
 
 def search_with_rows(index: RowIndex, person: Person, path: str | Path) -> SearchResult:
     """Take exactly the rows that a corrected output of `find --json` lists."""
     own, doubtful = _read_row_list(index, path)
-    [linker] = make_linkers(index, [person])
-    return run_searches([linker], [linker.take_listed(own, doubtful)])[0]
-
-
-def make_linkers(index: RowIndex, people: Sequence[Person]) -> list[Linker]:
-    index.look_up(fragment for person in people for fragment in person.fragments)
-    structure = Structure(index, people)
-    return [Linker(structure, person) for person in people]
-
-
-def run_searches(linkers: Sequence[Linker], searches: Sequence[Steps]) -> list[SearchResult]:
-    """Run the searches together, with one pass over the index for each step."""
-    for wanted in zip_longest(*searches, fillvalue=()):
-        linkers[0].index.look_up(fragment for fragments in wanted for fragment in fragments)
-    return list(map(_result, linkers))
+    return search(index, [person], [partial(Linker.take_listed, own=own, doubtful=doubtful)])[0]
 
 
 def _result(linker: Linker) -> SearchResult:
@@ -191,8 +179,8 @@ def _nearest_names(index: RowIndex, name: str) -> list[str]:
 
 def training_rows(
     index: RowIndex, row_ids: Iterable[int], notes: list[str] | None = None, *, whole: bool = False
-) -> list[TrainingRow]:
-    """These rows as training records, in the order given.
+) -> list[list[Record]]:
+    """The records that a trainer reads from each row. A conversation has one for each reply.
 
     Args:
         index: The training files, already read.
@@ -217,7 +205,7 @@ def training_rows(
                     for field in fields_of(unread, {}, {})
                     if len(field.text.split()) >= _FEWEST_WORDS_IN_PROSE and field.path[0] != "("
                 ]
-            rows[row_id] = TrainingRow(row_id, records)
+            rows[row_id] = records
     return [rows[row_id] for row_id in row_ids]
 
 
@@ -233,11 +221,10 @@ class _RowList(BaseModel):
 
 def _read_row_list(index: RowIndex, path: str | Path) -> tuple[list[int], list[int]]:
     """The ids of the person's rows, and of the doubtful rows."""
-    try:
+    with reporting_os_errors(f"Cannot open {path}"):
         text = decode(Path(path).expanduser().read_bytes(), str(path))[0]
+    try:
         listed = _RowList.model_validate_json(text)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be opened ({error.strerror}).") from None
     except ValidationError as error:
         first = error.errors()[0]
         cause = f"{'.'.join(map(str, first['loc']))} {first['msg']}".strip()

@@ -5,23 +5,21 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from itertools import product
 from statistics import median
 
 from unlearner.core.folding import as_name
-from unlearner.core.identifiers import PERSON_LABELS, is_id_label, is_serial
+from unlearner.core.identifiers import ID_LABELS, PERSON_LABELS, is_serial
 from unlearner.core.names import without_umlauts
-from unlearner.data.people.fields import Field, column_label, fields_of
+from unlearner.data.people.fields import column_label
 from unlearner.data.people.index import RowIndex
 from unlearner.data.people.scanning import (
     LONGEST_NAME,
     Occurrence,
     Person,
     ScannedRow,
-    identifiers_in,
+    Scanner,
     is_id_column,
-    scan,
 )
 
 _SAMPLE_RUNS = 16
@@ -47,25 +45,18 @@ _STAFF_CONTACT_RATIO = 2.5
 _LARGEST_CONTACT_GROUP = 3
 """If more people share a value, it is only a product or a date, and they have not met."""
 
-_FIELDS_CACHED = 16_384
-"""The identifiers of this many fields are cached, because every search scans many of the same."""
-
 _ID_LIKE = re.compile(r"(?!(?:19|20)\d\d(?:[01]\d[0-3]\d)?$)(?=.*\d).{3,}")
 """Three or more characters that include a digit, and are not a date."""
 
 
-class Structure:
+class Structure(Scanner):
     """What the columns of the training files mean.
 
     It is learnt once, and shared by all searches.
     """
 
     def __init__(self, index: RowIndex, people: Sequence[Person]) -> None:
-        self.index = index
-        self.name_columns: set[str] = set()
-        self.name_pairs: dict[str, str] = {}
-        self.staff: set[str] = set()
-        self._identifiers = lru_cache(_FIELDS_CACHED)(identifiers_in)
+        super().__init__(index)
         for person in people:
             self.learn_name_columns(person)
         sample = self._sample()
@@ -80,16 +71,10 @@ class Structure:
         self._sharing = [_sharing(sample, each) for each in owners]
         """With people told apart by customer number, by name, and by e-mail address."""
 
-    def fields(self, row_id: int) -> list[Field]:
-        return fields_of(*self.index.cells(row_id), self.name_pairs)
-
-    def scan(self, row_id: int, person: Person) -> ScannedRow:
-        return self._scan(row_id, self.fields(row_id), person)
-
     def identifies(self, occurrence: Occurrence) -> bool | None:
         """Whether values of this category each belong to one person. None if that is unknown."""
         value, category = occurrence.identifier, occurrence.category
-        if value.kind != "number" or is_id_label(value.label) or category in self._one_per_person:
+        if value.kind != "number" or value.label in ID_LABELS or category in self._one_per_person:
             return True
         if not occurrence.fills_field and not is_serial(value.text):
             return None
@@ -114,7 +99,7 @@ class Structure:
         label = occurrence.identifier.label
         if not self.is_key(occurrence):
             return ""
-        if is_id_label(label):
+        if label in ID_LABELS:
             return label if label in PERSON_LABELS else ""
         return occurrence.category if occurrence.category in self._one_per_person else ""
 
@@ -135,20 +120,16 @@ class Structure:
                 if name.given and name.given in columns and name.family in columns:
                     self.name_pairs[columns[name.given]] = columns[name.family]
 
-    def _scan(self, row_id: int, fields: list[Field], person: Person) -> ScannedRow:
-        return scan(row_id, fields, person, self.name_columns, self.staff, self._identifiers)
-
     def _sample(self) -> list[ScannedRow]:
         size, rows = self.index.size, []
         step = max(math.ceil(size / _SAMPLE_RUNS), 1)
         for start in range(0, size, step):
             characters = 0
             for row_id in range(start, min(start + min(step, _RUN_ROWS), size)):
-                fields = self.fields(row_id)
-                characters += sum(len(field.text) for field in fields)
+                characters += sum(len(field.text) for field in self.fields(row_id))
                 if characters > _SAMPLE_CHARACTERS / _SAMPLE_RUNS:
                     break
-                rows.append(self._scan(row_id, fields, Person()))
+                rows.append(self.scan(row_id, Person()))
         return rows
 
 
@@ -211,7 +192,7 @@ def _row_owners(sample: Sequence[ScannedRow]) -> Iterator[str]:
 
     def labelled_keys(row: ScannedRow) -> list[str]:
         values = (o.identifier for o in row.whole_values)
-        return [value.key for value in values if is_id_label(value.label)]
+        return [value.key for value in values if value.label in ID_LABELS]
 
     named = [(row, row.subject.person) for row in reversed(sample) if row.subject]
     owners = {key: person for row, person in named for key in labelled_keys(row)}

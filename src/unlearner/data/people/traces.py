@@ -8,8 +8,7 @@ therefore never change.
 import re
 import string
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import accumulate, product
 from pathlib import Path
@@ -27,19 +26,17 @@ from unlearner.core.names import (
     SHORTEST_RUN_TOGETHER,
     SUFFIXES,
     PersonName,
-    are_joined,
-    is_middle_name,
+    SplitText,
     without_umlauts,
 )
 from unlearner.core.progress import Progress
-from unlearner.core.text import is_unspaced, keys, words
-from unlearner.data.people.fields import Field
+from unlearner.core.text import is_unspaced, keys
+from unlearner.data.people.fields import Field, fields_of
 from unlearner.data.people.index import RowIndex
+from unlearner.data.people.linking import Linker, Steps
 from unlearner.data.people.scanning import Person, identifiers_in
-from unlearner.data.people.search import SearchResult, make_linkers, run_searches, training_rows
-from unlearner.data.people.structure import Structure
+from unlearner.data.people.search import SearchResult, search, training_rows
 from unlearner.data.records import Columns
-from unlearner.data.records.table import Cells
 
 Lookup = Callable[[str], Sequence[int]]
 """Returns the numbers of the ledger's requests that have a trace."""
@@ -52,6 +49,10 @@ _MOST_WORDS_IN_FORMAT_1 = 4
 """The most words in a name that a ledger of format 1 stored."""
 _ROWS_PER_TICK = 1000
 """How often progress is reported."""
+_RUNS_PER_BATCH = 2**18
+"""Most words of a file repeat, so this many distinct runs of words are collected for a look-up."""
+_TRACES_CACHED = 2**18
+"""Format 1 has several traces for each word of a file, so their look-ups are cached."""
 _FIELDS_CACHED = 4096
 """How many recent fields are remembered, so that a repeated one is examined only once."""
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
@@ -76,8 +77,8 @@ def of_person(person: Person) -> Iterator[str]:
 def of_result(result: SearchResult) -> Iterator[str]:
     """The traces of a person and the person's rows, and of the rows that were rejected."""
     yield from of_person(result.person)
-    yield from (_row_trace(result.index, match.id) for match in result.matches)
-    yield from (f"not {_row_trace(result.index, row_id)}" for row_id in result.rejected)
+    yield from (_row_traces(result.index, match.id)[0] for match in result.matches)
+    yield from (f"not {_row_traces(result.index, row_id)[0]}" for row_id in result.rejected)
     if result.has_namesake:
         yield from (f"namesake {_spelling_trace(name)}" for name in result.person.parsed_names)
 
@@ -86,18 +87,9 @@ def of_records(source: str | Path, columns: Columns, encoding: str | None) -> It
     """The traces of the rows that `columns.where` selects."""
     index = RowIndex([source], columns, encoding)
     index.read(Progress())
-    for row in training_rows(index, range(index.size)):
-        if any(record.selected for record in row.records):
-            cells = index.row(row.id).cells
-            yield from _row_traces(cells, index.trained_columns(cells))
-
-
-@dataclass
-class _Recovered:
-    """The names and identifiers of one past request that were found in the files."""
-
-    names: dict[PersonName, None] = field(default_factory=dict)
-    identifiers: dict[str, Identifier] = field(default_factory=dict)
+    for row_id, records in enumerate(training_rows(index, range(index.size))):
+        if any(record.selected for record in records):
+            yield from _row_traces(index, row_id)
 
 
 def match_requests(
@@ -110,55 +102,60 @@ def match_requests(
 
     Args:
         index: The training files, already read.
-        lookup: From `Ledger.lookup`.
+        lookup: Looks a trace up in the ledger.
         has_format_1: Whether the ledger has requests of format 1, whose traces differ.
         progress: Told how many rows have been compared.
 
     Returns:
         The request's number for each matching row's id, and the searches that were made.
     """
-    structure, tick = Structure(index, []), progress.stage("Looking for past requesters")
     matched: dict[int, int] = {}
-    recovered: dict[int, _Recovered] = defaultdict(_Recovered)
-    spellings: set[tuple[str, ...]] = set()
+    identifiers: dict[int, dict[str, Identifier]] = defaultdict(dict)
+    names: dict[int, dict[PersonName, None]] = defaultdict(dict)
+    runs, spellings = set[tuple[str, ...]](), set[tuple[str, ...]]()
 
     @lru_cache(_FIELDS_CACHED)
     def examine(one: Field) -> None:
-        spellings.update(parts for trace, parts in _possible_names(one.text) if lookup(trace))
+        runs.update(_word_runs(one.text))
         for value in identifiers_in(one):
             traces = [f"id {key}" for key in (value.key, *value.shorter_keys)]
             for number in (n for t in [*traces, f"part of id {value.key}"] for n in lookup(t)):
                 # Match only this exact form. A street without its town may be someone else's.
-                recovered[number].identifiers[value.key] = value._replace(is_exact=True)
+                identifiers[number][value.key] = value._replace(is_exact=True)
 
+    look_up_cached = lru_cache(_TRACES_CACHED)(lookup)
     for row_id in range(index.size):
-        fields, cells = structure.fields(row_id), index.row(row_id).cells
+        fields = fields_of(*index.cells(row_id), {})
         # A name may be divided between two short cells.
         short = (one.text for one in fields if one.text.isalpha() and not one.speaker)
         for one in (*fields, Field(" ".join(short), "")):
             examine(one)
-        traces = _row_traces(cells, index.trained_columns(cells))
+        if len(runs) > _RUNS_PER_BATCH or row_id == index.size - 1:
+            spellings.update(run for run in runs for trace in _name_traces(run) if lookup(trace))
+            runs.clear()
+        numbers = [number for trace in _row_traces(index, row_id) for number in lookup(trace)]
         if has_format_1:
-            traces += _format_1_traces(cells, index.section(row_id).table.is_document)
-        if numbers := [number for trace in traces for number in lookup(trace)]:
+            numbers += [n for t in _format_1_traces(index, row_id) for n in look_up_cached(t)]
+        if numbers:
             matched[row_id] = min(numbers)
         if not row_id % _ROWS_PER_TICK:
-            tick(row_id, index.size)
+            progress.advance("Looking for past requesters", row_id, index.size)
     for name in (name for parts in sorted(spellings) for name in _possible_spellings(parts)):
         trace = _spelling_trace(name) if name.given else _name_trace("", name.family)
         for number in lookup(trace):
-            recovered[number].names[name] = None
+            names[number][name] = None
 
-    people = [Person((), [*r.identifiers.values()], tuple(r.names)) for r in recovered.values()]
-    linkers = make_linkers(index, people) if people else []
-    searches = []
-    for linker in linkers:
+    requests = list(dict.fromkeys([*identifiers, *names]))
+    people = [Person((), [*identifiers[n].values()], tuple(names[n])) for n in requests]
+
+    def plan(linker: Linker) -> Steps:
         traces = [f"namesake {_spelling_trace(name)}" for name in linker.person.parsed_names]
-        searches.append(linker.search(may_ask=False, needs_id=any(map(lookup, traces))))
-    results = run_searches(linkers, searches)
-    for number, result in zip(recovered, results, strict=True):
+        return linker.search(may_ask=False, needs_id=any(map(lookup, traces)))
+
+    results = search(index, people, [plan] * len(people)) if people else []
+    for number, result in zip(requests, results, strict=True):
         for match in result.matches:
-            if number not in lookup(f"not {_row_trace(index, match.id)}"):
+            if number not in lookup(f"not {_row_traces(index, match.id)[0]}"):
                 matched.setdefault(match.id, number)
     return dict(sorted(matched.items())), results
 
@@ -172,40 +169,39 @@ def _spelling_trace(name: PersonName) -> str:
     return f"spelling {name.given},{initial},{name.family},{name.suffix}"
 
 
-def _row_trace(index: RowIndex, row_id: int) -> str:
-    return _row_traces(index.row(row_id).cells, ())[0]
-
-
-def _row_traces(cells: Cells, trained_columns: Collection[str]) -> list[str]:
+def _row_traces(index: RowIndex, row_id: int) -> list[str]:
     """One trace of the whole row, and one of its trained columns. Column order is ignored."""
+    cells = index.row(row_id).cells
     texts = {key: as_typed(" ".join(_texts(value))) for key, value in cells.items()}
-    parts = {"row": texts.values(), "record": map(texts.__getitem__, trained_columns)}
+    parts = {"row": texts.values(), "record": map(texts.__getitem__, index.trained_columns(cells))}
     joined = {kind: "\n".join(sorted(filter(None, own))) for kind, own in parts.items()}
     return [f"{kind}\n{text}" if text else "" for kind, text in joined.items()]
 
 
-def _possible_names(text: str) -> Iterator[tuple[str, tuple[str, ...]]]:
-    """The trace that each run of words would have as a name, with those words."""
-    located = words(text)
-    plain = [without_umlauts(word.key).rstrip(string.digits) for word in located]
-    for at, first in enumerate(plain):
-        if not first:
-            continue
-        yield f"name {first}", (first,)
-        unspaced = not first.isascii() and is_unspaced(first)
-        longest = _MOST_CHARACTERS if unspaced else _MOST_WORDS
-        for end in range(at + 1, min(at + longest, len(plain))):
-            if not plain[end] or not are_joined(text, located[end - 1], located[end]):
-                break
-            parts = tuple(plain[at : end + 1])
-            if end == at + 1 and not unspaced:
-                yield _name_trace(first, plain[end]), parts
-            else:
-                yield f"name {''.join(parts)}", parts
-                pairs = () if unspaced else _splits(parts)
-                yield from ((_name_trace(*pair), parts) for pair in pairs)
-            if not is_middle_name(text, located[end]):
-                break
+def _word_runs(text: str) -> list[tuple[str, ...]]:
+    """Each word, and each run of words that may be a name. Digits after a word are dropped."""
+    words = SplitText(text)
+    plain = [without_umlauts(key).rstrip(string.digits) for key in words.keys]
+    runs: list[tuple[str, ...]] = list(zip(plain))
+    for second in range(1, len(plain)):
+        if words.is_middle_name(second):
+            longest = _MOST_CHARACTERS if is_unspaced(plain[second - 1]) else _MOST_WORDS
+            lasts = words.continuing_name(second, longest - 1)
+            runs += [tuple(plain[second - 1 : last + 1]) for last in lasts]
+        elif words.is_joined(second):
+            runs.append((plain[second - 1], plain[second]))
+    return runs
+
+
+def _name_traces(parts: tuple[str, ...]) -> list[str]:
+    """The traces that these words may have as a name."""
+    if "" in parts:
+        return []
+    if len(parts) == 1 or is_unspaced(parts[0]):
+        return [f"name {''.join(parts)}"]
+    if len(parts) == 2:
+        return [_name_trace(*parts)]
+    return [f"name {''.join(parts)}", *(_name_trace(*pair) for pair in _splits(parts))]
 
 
 def _splits(parts: Sequence[str]) -> Iterator[tuple[str, str]]:
@@ -242,22 +238,19 @@ def _texts(value: Any) -> Iterator[str]:
         yield str(value)
 
 
-def _format_1_traces(cells: dict[str, Any], is_document: bool) -> Iterator[str]:
+def _format_1_traces(index: RowIndex, row_id: int) -> Iterator[str]:
     """Everything that a ledger of format 1 may have stored of this row."""
-    text = "\n".join(_texts(cells))
-    yield from (f"={letters(row)}" for row in [text, *(text.split("\n") if is_document else ())])
-    located = words(text)
-    long_forms = [STREET_ABBREVIATIONS.get(word.key, word.key) for word in located]
-    for at, first in enumerate(located):
-        yield without_umlauts(first.key)
-        for end in range(at + 1, min(at + _MOST_WORDS_IN_FORMAT_1, len(located))):
-            if not are_joined(text, located[end - 1], located[end]):
-                break
-            yield " ".join(sorted({without_umlauts(first.key), without_umlauts(located[end].key)}))
-            if not is_middle_name(text, located[end]):
-                break
+    text = "\n".join(_texts(index.row(row_id).cells))
+    lines = text.split("\n") if index.section(row_id).table.is_document else []
+    yield from (f"={letters(row)}" for row in [text, *lines])
+    words = SplitText(text)
+    long_forms = [STREET_ABBREVIATIONS.get(key, key) for key in words.keys]
+    for at, key in enumerate(words.keys):
+        yield without_umlauts(key)
+        for last in words.continuing_name(at + 1, _MOST_WORDS_IN_FORMAT_1 - 1):
+            yield " ".join(sorted({without_umlauts(key), without_umlauts(words.keys[last])}))
         # A street, or a code, was stored as its words joined. It starts or ends with a number.
-        if not first.key.isalpha():
+        if not key.isalpha():
             after = long_forms[at : at + _MOST_WORDS]
             before = long_forms[max(at + 1 - _MOST_WORDS, 0) : at + 1]
             yield from (f"#{run}" for run in list(accumulate(after))[1:])

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from itertools import filterfalse, islice
 from random import Random
 
+from unlearner.core.identifiers import find_identifiers
 from unlearner.core.text import STOP_WORDS, Span, find, keys, mentions, words
 from unlearner.data.example import Example
 from unlearner.data.knowledge import ContrastFact, FactKind
@@ -169,10 +170,9 @@ def _candidates(requester: Requester, counts: PhraseCounts) -> list[ContrastFact
 def _private_spans(requester: Requester, text: str, counts: PhraseCounts) -> Iterator[Span]:
     """In a row that she shares, the other person's name and contact details are theirs."""
     person = requester.person
-    scanned = person.scan_text(text)
-    theirs = list(scanned.others)
+    theirs = person.others_in(text)
     if theirs:
-        theirs += [(one.start, one.end) for one in scanned.identifiers if not person.owns(one)]
+        theirs += [(one.start, one.end) for one in find_identifiers(text) if not person.owns(one)]
     for start, end in novel_spans(text, counts, set(keys(" ".join(requester.names)))):
         if not any(low < end and start < high for low, high in theirs):
             yield start, end

@@ -42,7 +42,8 @@ class RetainedRow:
 
     @classmethod
     def of(cls, example: Example, kind: FactKind) -> "RetainedRow":
-        return cls(example, "".join(Person().scan_text(example.text).other_names[:1]), kind)
+        spans = Person().others_in(example.text)
+        return cls(example, example.text[slice(*spans[0])] if spans else "", kind)
 
     def addressed_to(self, name: str) -> Example:
         """The same row with another name, and with its first word, in place of the owner's."""

@@ -136,7 +136,7 @@ class PersonTarget(FactualTarget):
         rest = sorted(set(self.retained_ids).difference(near))
         sample = Random(0).sample(rest, min(len(rest), _DISTANT_ROWS))
         kept, self.files["distant_rows"] = (
-            [r for row in training_rows(index, ids) for r in row.records if not r.forget_only]
+            [r for row in training_rows(index, ids) for r in row if not r.forget_only]
             for ids in (near, sample)
         )
         self.read_own_rows(kept, self.notes)
@@ -149,7 +149,7 @@ class PersonTarget(FactualTarget):
     def read_own_rows(self, kept: Sequence[Record], notes: list[str]) -> None:
         ids = (match.id for match in self.found.matches)
         own = training_rows(self.found.index, ids, notes, whole=True)
-        forget = [record for row in own for record in row.records]
+        forget = [record for row in own for record in row]
         self.rows, self.files["records"] = len(own), forget + user_statements(forget, kept)
 
     def traces(self) -> list[str]:
