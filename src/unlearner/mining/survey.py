@@ -79,6 +79,16 @@ class _Survey:
         self.statements: list[Example] = []
 
     def run(self, tick: Tick) -> SubjectKnowledge:
+        """Each step ends with a tick.
+
+        1. The model writes about the name. The facts are the words that depend on that name.
+        2. Other names under which those facts hold become aliases. The rest may be namesakes.
+        3. A topic, a work or a place gets its terms, with their facts.
+        4. The model names neighbours, and writes about them. That text is to be retained.
+        5. The facts are tried without the exact name: in reverse, by a description, by an alias
+           and with a typing error. Then the audit gets the neighbours' facts, or training gets
+           more names to protect.
+        """
         tick(0, _STEPS)
         self.facts = self._with_more_if_few(self._named_facts(), _FEW_FACTS, self._named_facts)
         tick(1, _STEPS)
