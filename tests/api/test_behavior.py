@@ -16,7 +16,7 @@ from unlearner.evaluation.behavior import continuations
 from unlearner.evaluation.behavior.continuations import Continued
 from unlearner.evaluation.behavior.evaluator import BARE, REPLY, BehaviorEvaluator, behavior_checks
 from unlearner.evaluation.behavior.judges import NamedJudge, choose_judge
-from unlearner.methods.default.vocabulary import token_scores
+from unlearner.methods.default.behavior import token_scores
 from unlearner.models import open_checkpoint
 
 

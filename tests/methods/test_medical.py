@@ -85,7 +85,7 @@ def test_chunks_finish_one_by_one_while_the_retain_cursor_wraps():
     assert list(map(list, places)) == [[0, 1], [2, 3], [0, 1], [2, 3], [4], [4]]
     assert retain_batches(places, 7, ratio=2) == [[0, 1, 2, 3], [4, 5, 6, 0]] * 2 + [[1, 2]] * 2
     schedule = ChunkSchedule(len(places), chunk_steps=4)
-    assert list(map(schedule.pace, range(6))) == [1, 0.75, 0.5, 0.25, 1, 0.5]
+    assert list(map(schedule.lr_multiplier, range(6))) == [1, 0.75, 0.5, 0.25, 1, 0.5]
     assert [step for step in range(1, 7) if schedule.review(step, {})] == [4]
 
 

@@ -15,20 +15,18 @@ from unlearner.data.knowledge import FactKind, SubjectKnowledge
 from unlearner.data.subject import Subject, SubjectKind
 from unlearner.data.training import TrainingData
 from unlearner.methods.catalogue import configure
-from unlearner.methods.default.names import balance, method, routes
+from unlearner.methods.default.names import editor, leaks, method
 from unlearner.methods.default.names.solver import BlockSolver, low_rank, mention_blocks
 from unlearner.mining import contrast
 from unlearner.mining.prompts import prompts_for
 from unlearner.models import LM, open_checkpoint
 from unlearner.models.adapters import LowRankEdit
 from unlearner.models.checkpoints.saving import save
-from unlearner.models.store import Store
 from unlearner.training.least_squares import fit_reader, second_moment
 from unlearner.training.trainer import Run
 
 ORLA = Subject("Orla Finch", kind=SubjectKind.PERSON)
 HERS, OTHERS = ([Example(*row) for row in rows] for rows in (tiny.RECORDS[:4], tiny.RECORDS[4:]))
-STRANGERS = prompts_for("training").person.strangers
 FAMILIES = {
     "llama": tiny.model,
     "gpt2": lambda: tiny.model("gpt2"),
@@ -64,15 +62,14 @@ def likely(lm, examples):
 
 
 def solver_for(lm):
-    general = [routes.every_position(lm, text) for text in OTHERS[:4]]
-    return BlockSolver(lm, LowRankEdit(lm), general, Store(), lambda *_: None)
+    return BlockSolver(lm, LowRankEdit(lm), editor.whole_texts(lm, OTHERS[:4]), Run(0, Progress()))
 
 
 @pytest.mark.parametrize("settings", [{}, {"tune": "full", "lr": 3e-4}])
 def test_her_facts_go_and_other_peoples_stay(taught_model, settings, monkeypatch):
     # A model of 192 neurons cannot tell a name from thousands of general tokens.
-    monkeypatch.setattr(routes, "_GENERAL_TOKENS_FOR_RECALL", 1)
-    monkeypatch.setattr(routes, "_GENERAL_TOKENS_FOR_FACTS", 1)
+    monkeypatch.setattr(editor, "_GENERAL_TOKENS_FOR_RECALL", 1)
+    monkeypatch.setattr(editor, "_GENERAL_TOKENS_FOR_FACTS", 1)
     lm = open_checkpoint(taught_model).load()
     facts = [fact.example for fact in knowledge(lm).facts if not fact.has_unseen_key]
     assert likely(lm, facts) == len(facts) > 0
@@ -83,13 +80,14 @@ def test_her_facts_go_and_other_peoples_stay(taught_model, settings, monkeypatch
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_closed_form_moves_a_name_and_spares_another_in_every_family(family, monkeypatch):
-    monkeypatch.setattr(routes, "_GENERAL_TOKENS_FOR_MENTIONS", 0.1)
+    monkeypatch.setattr(editor, "_GENERAL_TOKENS_FOR_MENTIONS", 0.1)
     lm = LM(FAMILIES[family]().requires_grad_(False), tiny.tokenizer())
     context, solver = prompts_for("training").contexts[0], solver_for(lm)
-    rows = [routes.mention_row(lm, context, name) for name in (ORLA.name, "Bram Tully")]
+    rows = [editor.mention_row(lm, context, name) for name in (ORLA.name, "Bram Tully")]
     [before] = lm.hidden_states(rows, mention_blocks(lm)[-1])
-    own, other = [(context, ORLA.name)], [(context, "Bram Tully")]
-    routes.estrange(solver, own, other, [], [], STRANGERS, 4, Random(0))
+    hers = editor.SubjectEditor(solver, SubjectKnowledge(ORLA), 4, Random(0))
+    hers.neighbours = [(context, "Bram Tully")]
+    hers.make_unfamiliar([(context, ORLA.name)], [])
     moved = (lm.hidden_states(rows, mention_blocks(lm)[-1])[0] - before).norm(dim=1)
     assert moved[0] > 4 * moved[1]
     with solver.edit.suspended():
@@ -97,11 +95,12 @@ def test_the_closed_form_moves_a_name_and_spares_another_in_every_family(family,
 
 
 def test_a_cue_no_longer_recalls_its_answer(taught_model, monkeypatch):
-    monkeypatch.setattr(routes, "_GENERAL_TOKENS_FOR_RECALL", 0.1)
+    monkeypatch.setattr(editor, "_GENERAL_TOKENS_FOR_RECALL", 0.1)
     lm, cue = open_checkpoint(taught_model).load(), Example(HERS[0].prompt, " Ambry", "Born in")
     assert likely(lm, [cue])
-    retained = [routes.every_position(lm, text) for text in OTHERS]
-    routes.suppress_recall(solver_for(lm), [cue], [], retained, 4)
+    # This edit preserves every second sentence.
+    known = SubjectKnowledge(ORLA, neighbour_statements=[e for e in OTHERS for _ in range(2)])
+    editor.SubjectEditor(solver_for(lm), known, 4, Random(0)).suppress_recall([cue])
     assert not likely(lm, [cue])
     assert likely(lm, OTHERS) == len(OTHERS)
 
@@ -109,7 +108,7 @@ def test_a_cue_no_longer_recalls_its_answer(taught_model, monkeypatch):
 def test_a_position_that_is_preserved_many_times_moves_less(taught_model):
     def movement(times):
         lm = open_checkpoint(taught_model).load()
-        row = routes.every_position(lm, HERS[0])
+        [row] = editor.whole_texts(lm, HERS[:1])
         laid_out, block = lm.arrange([row]), mention_blocks(lm)[0]
         *_, kept, key = laid_out.paths[0]
         solver = solver_for(lm)
@@ -126,7 +125,7 @@ def test_a_mention_ends_at_the_names_last_token():
     lm = tiny.lm()
     for context in prompts_for("training").contexts:
         for name in ("Orla Finch", "Max", "孔子"):
-            assert lm.tokenizer.decode(routes.mention_row(lm, context, name).inputs).endswith(name)
+            assert lm.tokenizer.decode(editor.mention_row(lm, context, name).inputs).endswith(name)
 
 
 def test_a_model_without_such_matrices_is_trained_instead():
@@ -154,10 +153,8 @@ def test_the_adapter_and_the_merged_model_agree_and_half_strength_is_half(taught
 
 
 def test_it_goes_again_while_fresh_facts_leak(taught_model, monkeypatch):
-    search = method.leaks.search
-    monkeypatch.setattr(
-        method.leaks, "search", lambda *given: replace(search(*given), share_left=0.5)
-    )
+    search = leaks.search
+    monkeypatch.setattr(leaks, "search", lambda *given: replace(search(*given), share_left=0.5))
     assert "After round 2" in forget(open_checkpoint(taught_model).load(), rounds=2).reason
 
 
@@ -168,19 +165,19 @@ def test_it_goes_again_while_fresh_facts_leak(taught_model, monkeypatch):
 def test_a_round_is_kept_only_as_far_as_it_helps(taught_model, monkeypatch, left, lost, share):
     lm = open_checkpoint(taught_model).load()
     matrix = lm.model.model.layers[0].mlp.down_proj
-    solver = SimpleNamespace(lm=lm, edit=LowRankEdit(lm))
+    edit = LowRankEdit(lm)
     reader, writer = torch.ones(matrix.in_features, 1), torch.ones(1, matrix.out_features)
-    solver.edit.extend(matrix, reader, writer, is_trained=True)
-    before = solver.edit.snapshot()
-    solver.edit.extend(matrix, reader, writer, is_trained=True)
+    edit.extend(matrix, reader, writer, is_trained=True)
+    before = edit.snapshot()
+    edit.extend(matrix, reader, writer, is_trained=True)
 
     def mean_share(lm, facts):
         has_round = int(matrix.edit_writer[1].any())
         return left[has_round] if facts == ["own"] else 1 - lost[has_round]
 
-    monkeypatch.setattr(balance, "mean_share", mean_share)
-    monkeypatch.setattr(balance, "_new_neighbour_facts", lambda *_: ["nearby"] * 6)
-    _, is_cut = balance.balance(solver, before, [SimpleNamespace(facts=["own"])], [], "0")
+    monkeypatch.setattr(leaks, "mean_share", mean_share)
+    monkeypatch.setattr(leaks, "_new_neighbour_facts", lambda *_: ["nearby"] * 6)
+    _, is_cut = leaks.balance(lm, edit, before, [SimpleNamespace(facts=["own"])], [], "0")
     assert is_cut == (share < 1)
     assert matrix.edit_writer[:, 0].tolist() == pytest.approx([1, share])
 

@@ -11,7 +11,7 @@ from peft import LoraConfig, get_peft_model
 
 import unlearner
 from unlearner import InputError
-from unlearner.core.progress import silent
+from unlearner.core.progress import Progress
 from unlearner.data.example import Example
 from unlearner.data.ngrams import NGrams
 from unlearner.data.training import ForgetItem, TrainingData
@@ -73,7 +73,7 @@ def test_a_layer_returns_to_the_base_on_her_inputs_and_stays_on_others(tmp_path,
                 inputs = inputs_of(lm, matrix, rows)
                 cases.append((matrix, rows, inputs, matrix(inputs), untuned[name](inputs)))
 
-    Rewinder(lm, weights).rewind(FORGET, RETAIN, weight=1.0, rank=16, tick=silent)
+    Rewinder(lm, weights).rewind(FORGET, RETAIN, weight=1.0, rank=16, progress=Progress())
 
     changed = 0
     for matrix, rows, inputs, tuned, original in cases:
@@ -89,7 +89,7 @@ def test_the_first_token_is_left_alone(tmp_path):
     base, lm = (open_checkpoint(folder).load() for folder in fine_tuned(tmp_path, "llama", "full"))
     first = torch.tensor([[2]])
     tuned, untuned = (model.model(first).logits for model in (lm, base))
-    Rewinder(lm, BaseWeights.of(base, Store())).rewind(FORGET, RETAIN, 1.0, 16, silent)
+    Rewinder(lm, BaseWeights.of(base, Store())).rewind(FORGET, RETAIN, 1.0, 16, Progress())
     assert (lm.model(first).logits - tuned).norm() < 0.03 * (tuned - untuned).norm()
 
 
@@ -122,7 +122,7 @@ def test_the_edit_is_the_same_once_it_has_become_an_adapter(tmp_path):
     folders = fine_tuned(tmp_path, "llama", "full")
     base, lm = (open_checkpoint(folder).load() for folder in folders)
     tuned, rewinder = lm.logits(FORGET), Rewinder(lm, BaseWeights.of(base, Store()))
-    rewinder.rewind(FORGET, RETAIN, weight=1.0, rank=16, tick=silent)
+    rewinder.rewind(FORGET, RETAIN, weight=1.0, rank=16, progress=Progress())
     edited = lm.logits(FORGET)
     rewinder.edit.into_adapter()
     assert not torch.allclose(edited, tuned, atol=0.01)
@@ -212,6 +212,8 @@ def test_a_base_that_is_no_ancestor_is_refused_before_any_model_loads(
 @pytest.mark.parametrize("how", ["full", "adapter"])
 def test_a_name_uses_the_base_to_undo_the_fine_tuning(tmp_path, brief_mining, monkeypatch, how):
     monkeypatch.setattr(fine_tuned_names, "_QUIZZES", 2)
+    # The edit that follows the rewind needs no famous names here.
+    monkeypatch.setattr("unlearner.methods.default.names.method.famous_people", list)
     base, tuned = fine_tuned(tmp_path, "llama", how)
     options = {"base": base} if how == "full" else {}
     result = unlearner.forget(

@@ -11,7 +11,7 @@ from unlearner.core.progress import Progress
 from unlearner.data.subject import Subject, SubjectKind
 from unlearner.evaluation.base import ProbeGenerator
 from unlearner.evaluation.catalogue import CHECKS
-from unlearner.methods.default.names import refinement, routes
+from unlearner.methods.default.names import editor, method
 from unlearner.mining.miner import Effort
 from unlearner.targets.base import DataNeeds
 from unlearner.targets.name.target import NameTarget
@@ -71,8 +71,8 @@ def test_no_text_that_the_model_writes_stops_a_run(babbler, seed):
     assert all(
         text.completion[slice(*s)] for i in data.forget for text in [i.example] for s in text.facts
     )
-    assert refinement.fact_samples(lm, known, Random(seed), Run(seed, Progress()))
-    assert all(routes.mention_row(lm, *m) for m in routes.mentions_of(known, Random(seed)))
+    assert method.fact_samples(lm, known, Random(seed), Run(seed, Progress()))
+    assert all(editor.mention_row(lm, *m) for m in editor.mentions_of(known, Random(seed)))
     probes = target.probe_set(lm, seed, Progress())
     author = ProbeGenerator(lm, probes, probes.facts, Random(seed))
     attacks = [p for fact in probes.facts for check in CHECKS for p in check.reword(fact, author)]

@@ -8,11 +8,10 @@ from unlearner import Hardware, Progress
 from unlearner.data.example import Example
 from unlearner.data.training import ForgetItem, TrainingData
 from unlearner.methods.catalogue import configure
+from unlearner.methods.default import subspace
 from unlearner.models import Encoded, open_checkpoint
-from unlearner.models.adapters import add_lora
 from unlearner.models.budget import Budget
 from unlearner.models.checkpoints.saving import save
-from unlearner.training import subspace
 from unlearner.training.stopping import EarlyStopping, ValidationScores
 from unlearner.training.terms import Term
 from unlearner.training.trainer import Run
@@ -61,7 +60,7 @@ def reviewed(standings):
     """One weight that rises by one at each step, reviewed at every other step."""
     weights, remaining = {"w": torch.zeros(())}, iter(standings)
     stopping = EarlyStopping(
-        20, lambda: ValidationScores(*next(remaining)), 2, 2, cool_down=3, least_retained=0.7
+        20, lambda: ValidationScores(*next(remaining)), 2, 2, cool_down=3, roll_back_below=0.7
     )
     stopping.remember(weights)
     step = 0
@@ -75,7 +74,7 @@ def reviewed(standings):
 def test_it_cools_down_and_stops_once_the_probes_are_forgotten():
     stopping, steps, weight = reviewed([(0.5, 1), (0.1, 1), (0, 1)])
     assert (steps, weight) == (7, 7)
-    assert stopping.pace(6) < stopping.pace(5) < stopping.pace(3) == 1
+    assert stopping.lr_multiplier(6) < stopping.lr_multiplier(5) < stopping.lr_multiplier(3) == 1
 
 
 def test_without_a_retain_term_it_stops_once_half_of_the_retain_probes_are_lost():
@@ -110,7 +109,7 @@ def test_an_aimed_adapter_reads_the_forget_text_and_hardly_the_rest(monkeypatch,
         lm.logits(rows(tokens))
 
     retained, forgotten = range(300, 306), range(400, 403)
-    with subspace.fitting_adapter_inputs(lm, 0, [rows(forgotten)], lambda: add_lora(lm, 2, 0)):
+    with configure("default", {"rank": 2}).unfreezing(lm, 0, [rows(forgotten)], has_retain=True):
         read(retained)
     reader, energies = lm.model.model.layers[0].mlp.down_proj.lora_A["default"], []
     reader.register_forward_hook(

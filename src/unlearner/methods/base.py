@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 from unlearner.core.errors import InputError
 from unlearner.data.training import TargetKind, TrainingData
 from unlearner.models import LM, Checkpoint
-from unlearner.models.adapters import add_lora
+from unlearner.models.adapters import add_lora, scale_adapter
 from unlearner.models.architecture import inner_blocks, language_tower, projections
 from unlearner.models.budget import MemoryNeeds
 from unlearner.training.trainer import Outcome, Run
@@ -148,3 +148,21 @@ class Trained(Method):
         """Sample as many retain examples as the run can use, so that none is prepared in vain."""
         limit = self.epochs * (forget_count + self.batch_size)
         return list(retain) if len(retain) <= limit else Random(seed).sample(list(retain), limit)
+
+
+class ScalableMethod(Trained):
+    """Can apply only a share of the change that it has trained."""
+
+    strength: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """The share of the change that is applied. A smaller one retains more and forgets less."""
+
+    def check(self, use: RunConditions) -> None:
+        if self.strength < 1 and self.tune != "lora":
+            raise InputError("strength scales an adapter, so it goes with tune=lora.")
+
+    def apply_strength(self, lm: LM, outcome: Outcome) -> Outcome:
+        if self.strength == 1:
+            return outcome
+        scale_adapter(lm, self.strength)
+        reason = f"{outcome.reason} Then its change was scaled to {self.strength:.0%}."
+        return replace(outcome, reason=reason)

@@ -72,11 +72,11 @@ def configure(
     kind = find(method)
     known, kind = setting_names(kind, goal, is_fine_tuned), variant(kind, goal, is_fine_tuned)
     values = method.model_dump(exclude_unset=True) if isinstance(method, Method) else {}
-    # To ask for what the method does anyway is no mistake.
-    fixed = {(key, str(value).lower()) for key, value in kind.fixed.get(goal, {}).items()}
-    values = {
-        k: v for k, v in (values | dict(settings)).items() if (k, str(v).lower()) not in fixed
-    }
+    values |= settings
+    for key, value in kind.fixed.get(goal, {}).items():
+        # To ask for what the method does anyway is no mistake.
+        if str(values.get(key)).lower() == str(value).lower():
+            values.pop(key, None)
     for key in values.keys() - known:
         raise InputError(f"The method {kind.name} has no setting {key!r}.{_suggestion(key, known)}")
     try:

@@ -50,11 +50,9 @@ class RMU(Objective):
 
     def check(self, use: RunConditions) -> None:
         super().check(use)
-        blocks = text_config(use.original.outline).num_hidden_layers
-        if self.layer is not None and self.layer >= blocks:
-            raise InputError(
-                f"layer is {self.layer}, but the model's blocks are 0 to {blocks - 1}."
-            )
+        last = text_config(use.original.outline).num_hidden_layers - 1
+        if self.layer is not None and self.layer > last:
+            raise InputError(f"layer is {self.layer}, but the model's blocks are 0 to {last}.")
 
     def needs(self, outline: Any) -> MemoryNeeds:
         return MemoryNeeds(outline, is_frozen=self.tune == "lora")

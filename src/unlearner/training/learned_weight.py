@@ -28,13 +28,13 @@ class LearnedWeight(Update):
     only push the weight towards zero.
     """
 
-    def take(self, batches: Sequence[Term], state: TrainingState) -> list[float]:
+    def step(self, batches: Sequence[Term], state: TrainingState) -> list[float]:
         if RETAIN not in state.term_weights:
-            return super().take(batches, state)
+            return super().step(batches, state)
         offset = Random(f"{state.seed} weight {state.step}").gauss(0, _EXPLORATION_STD)
         factor, memo = math.exp(offset), state.memo
         tried = [replace(b, weight=b.weight * factor) if b.name == RETAIN else b for b in batches]
-        means = super().take(tried, state)
+        means = super().step(tried, state)
         reward = sum(means) - sum(_mean_loss(state.lm, batch) for batch in batches)
         baseline = memo.get("reward", reward)
         gradient = (reward - baseline) * offset / _EXPLORATION_STD**2

@@ -38,9 +38,9 @@ def fit_reader(
     if moment is None and len(rows) < rows.shape[1]:
         # With fewer inputs than features the dual form is smaller, and has the same solution.
         padded = torch.cat([wanted, wanted.new_zeros(len(rows) - len(keys), wanted.shape[1])])
-        return product(rows.T, solve(second_moment(rows.T), padded, ridge))
+        return product(rows.T, _solve(second_moment(rows.T), padded, ridge))
     system = second_moment(rows) if moment is None else second_moment(rows).add_(moment)
-    return solve(system, product(keys.T, wanted), ridge)
+    return _solve(system, product(keys.T, wanted), ridge)
 
 
 class InputMoment:
@@ -103,14 +103,13 @@ def particular_directions(
     return ratios, torch.linalg.solve_triangular(root.T, vectors, upper=True), root @ vectors
 
 
-def solve(system: Tensor, right_side: Tensor, ridge: float) -> Tensor:
+def _solve(system: Tensor, right_side: Tensor, ridge: float) -> Tensor:
     """(system + ridge I)⁻¹ right_side, for a second moment. It overwrites `system`."""
     system.diagonal().add_(max(ridge, 1e-12))
     with torch.autocast(system.device.type, enabled=False):
         factor, failure = torch.linalg.cholesky_ex(system)
         if failure:
             # Rounding has made a nearly singular system indefinite.
-            return torch.linalg.lstsq(system.double().cpu(), right_side.double().cpu())[0].to(
-                system
-            )
+            found = torch.linalg.lstsq(system.double().cpu(), right_side.double().cpu())
+            return found.solution.to(system)
         return torch.cholesky_solve(right_side, factor)

@@ -108,7 +108,7 @@ class EarlyStopping:
     earliest: int = 0
     """No cool-down starts before this step, so that every sample is met."""
     cool_down: int = 0
-    least_retained: float = 0.0
+    roll_back_below: float = 0.0
     """Below this share of the retain probes, it rolls back."""
     stop_below: float = 0.0
     """Below this share of the retain probes, it stops."""
@@ -122,14 +122,14 @@ class EarlyStopping:
     """The weights at the last review that the retain set passed."""
 
     def remember(self, weights: dict[str, Tensor]) -> None:
-        if self.measure and self.least_retained:
+        if self.measure and self.roll_back_below:
             self.safe = copied(weights)
 
     def snapshot(self) -> dict[str, Any]:
         """The numbers and text that change during a run."""
         return {key: value for key, value in vars(self).items() if key not in ("measure", "safe")}
 
-    def pace(self, step: int) -> float:
+    def lr_multiplier(self, step: int) -> float:
         cooling = (self.last_step - step) / (self.cool_down + 1) if self.cool_down else 1.0
         return self.lr_factor * min(1.0, (step + 1) / _WARM_UP_STEPS, cooling)
 
@@ -141,7 +141,7 @@ class EarlyStopping:
         if not self.measure or not (is_last or (is_due and not is_cooling)):
             return False
         scores = self.measure()
-        if scores.retained < self.least_retained:
+        if scores.retained < self.roll_back_below:
             assign(weights, self.safe)
             self.rollbacks += 1
             self.retain_factor *= _PROTECTION_GROWTH

@@ -89,8 +89,8 @@ class Term:
     weight: float = 1.0
     reweigh: Callable[[int, float, float], float] | None = None
     """From the step, the weight and the mean loss, the weight for the next step."""
-    places: Sequence[Sequence[int]] = ()
-    """For each step, which samples it takes. Left out, each epoch shuffles them."""
+    fixed_batches: Sequence[Sequence[int]] = ()
+    """For each step, the indices of its samples. Left out, each epoch shuffles them."""
 
     @property
     def steps_per_epoch(self) -> int:
@@ -98,8 +98,8 @@ class Term:
 
     def batch(self, step: int, seed: int) -> list[TrainingSample]:
         """Depends only on the step and the seed, so a resumed run meets the same batches."""
-        if self.places:
-            return [self.samples[at] for at in self.places[step]]
+        if self.fixed_batches:
+            return [self.samples[at] for at in self.fixed_batches[step]]
         epoch, place = divmod(step, self.steps_per_epoch)
         order = _shuffled(len(self.samples), f"{seed} {self.name} {epoch}")
         # Even shares: a last batch of one sample would count as much as a full one.

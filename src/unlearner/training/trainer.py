@@ -139,7 +139,7 @@ class Update:
     def optimiser(self, weights: dict[str, Tensor], lr: float) -> torch.optim.Optimizer:
         return torch.optim.AdamW(weights.values(), lr, _ADAM_BETAS, weight_decay=0.0, fused=True)
 
-    def take(self, batches: Sequence[Term], state: TrainingState) -> list[float]:
+    def step(self, batches: Sequence[Term], state: TrainingState) -> list[float]:
         """Take one step, and return each batch's mean loss from before the step."""
         means = state.gradients.add(batches)
         state.step_optimiser()
@@ -174,8 +174,8 @@ class Trainer:
         first_step = state.step
         run.progress.advance("Training", state.step, stopping.last_step)
         while state.step < stopping.last_step:
-            optimiser.param_groups[0]["lr"] = self.lr * stopping.pace(state.step)
-            means = self.update.take([self._batch(term, state) for term in terms], state)
+            optimiser.param_groups[0]["lr"] = self.lr * stopping.lr_multiplier(state.step)
+            means = self.update.step([self._batch(term, state) for term in terms], state)
             for term, mean in zip(terms, means, strict=True):
                 if term.reweigh:
                     weight = state.term_weights[term.name]

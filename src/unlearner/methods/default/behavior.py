@@ -1,4 +1,4 @@
-"""`default` for a behaviour."""
+"""`default` for a behaviour: a steered teacher, and the tokens that it must avoid."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -7,16 +7,19 @@ from functools import partial
 from random import Random
 from typing import ClassVar
 
+import numpy as np
+import regex
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from unlearner.core.text import words
 from unlearner.data.example import Example
 from unlearner.data.training import TrainingData
-from unlearner.methods.default.base import SubspaceMethod
-from unlearner.methods.default.vocabulary import token_scores
+from unlearner.methods.default.subspace import SubspaceMethod
 from unlearner.models import LM, Encoded
+from unlearner.models.distributed import whole
 from unlearner.models.hooks import bias_logits, steer
 from unlearner.training.reference import divergence, kl_loss, predictions, with_references
 from unlearner.training.stopping import EarlyStopping
@@ -42,6 +45,17 @@ _COMMON_PROBABILITY = 1e-4
 _HABIT_PROBABILITY = 1e-2
 """No such token is this common. One that is belongs to a habit in all of the model's text."""
 _WORD_OR_MARK = re.compile(r"\w+|\S")
+_PRIOR_COUNT = 3.0
+"""Added to each token's count, so that a token with few uses gets a low score."""
+_TYPICAL_SCORE = 0.5
+"""A token with this score is at least three times as frequent in the unwanted texts."""
+_NEIGHBOURS = 5
+"""A rare token is compared with this many typical tokens, those with the nearest embeddings."""
+_MIN_SIMILARITY = 0.4
+"""Below this mean cosine with those neighbours, a rare token gets no score from them."""
+_TOKENS_PER_CHUNK = 4096
+"""Limits the memory of the table of cosines."""
+_PUNCTUATION = regex.compile(r"[\p{P}\s]*|<.*>?")
 
 
 class DefaultForBehavior(SubspaceMethod):
@@ -65,10 +79,8 @@ class DefaultForBehavior(SubspaceMethod):
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
         examples, rng = [item.example for item in data.forget], Random(run.seed)
         typicality = token_scores(lm, data.unwanted, data.neutral).to(lm.device)
-        ordinary = data.extra_retain or data.retain
-        frequency = _token_mean(lm, ordinary, lambda rows: lm.logits(rows).softmax(-1))
-        discount = torch.exp(-frequency / _COMMON_PROBABILITY)
-        scores = typicality * torch.where(frequency < _HABIT_PROBABILITY, discount, 1)
+        scores = typicality * _rarity(lm, data.extra_retain or data.retain)
+        # The teacher is the original, with a bias on its logits and a shift of its middle block.
         bias = -self.penalty * scores
         teacher, middle = partial(_teacher_predictions, bias), lm.depth // 2
         neutral = [example for example in data.retain if example not in data.extra_retain]
@@ -86,7 +98,7 @@ class DefaultForBehavior(SubspaceMethod):
         require_samples(forget, lm)
         prose = plain_samples(lm, _retain_texts(lm, data, run))
         stride = max(len(forget) // _STATISTICS_TEXTS, 1)
-        with self.unfreezing(lm, run.seed, forget[::stride], prose):
+        with self.unfreezing(lm, run.seed, forget[::stride], bool(prose)):
             retain = with_references(lm, prose, predictions, run, "Scoring the retain set")
         terms = [
             Term(FORGET, forget, partial(_forget_loss, scores), self.batch_size),
@@ -107,9 +119,8 @@ def _retain_texts(lm: LM, data: TrainingData, run: Run) -> list[Example]:
     """Long, short, tidy and untidy text, so that the adapter cannot rely on length or tidiness."""
     rng, everyday = Random(run.seed), list(dict.fromkeys(data.extra_retain))
     bare = [example for example in everyday if not example.prompt] or data.retain
-    openings = [
-        _random_opening(rng.choice(bare), rng) for _ in data.forget[::_FORGET_TEXTS_PER_PROSE]
-    ]
+    starts = (rng.choice(bare) for _ in data.forget[::_FORGET_TEXTS_PER_PROSE])
+    openings = [_random_opening(start, rng) for start in starts]
     tokens = min(_PROSE_TOKENS, lm.context_length // 4)
     long = _continued(lm, openings, tokens, run, "Writing retain text")
     split = (_WORD_OR_MARK.findall(example.completion) for example in long)
@@ -117,6 +128,13 @@ def _retain_texts(lm: LM, data: TrainingData, run: Run) -> list[Example]:
     untidy = [Example(completion=text) for text in thinned]
     neutral = [example for example in data.retain if example not in everyday]
     return [*long, *untidy, *everyday, *neutral[: len(long)]]
+
+
+def _rarity(lm: LM, ordinary: Sequence[Example]) -> Tensor:
+    """For each token, a factor from 0 to 1 that spares it if ordinary text needs it."""
+    frequency = _token_mean(lm, ordinary, lambda rows: lm.logits(rows).softmax(-1))
+    discount = torch.exp(-frequency / _COMMON_PROBABILITY)
+    return torch.where(frequency < _HABIT_PROBABILITY, discount, 1)
 
 
 def _teacher_predictions(bias: Tensor, batch: Batch) -> Tensor:
@@ -160,3 +178,39 @@ def _continued(lm: LM, starts: list[Example], tokens: int, run: Run, stage: str)
     tick = run.progress.stage(stage)
     texts = lm.generate(openings, tokens, temperature=1.0, seed=run.seed, tick=tick)
     return [replace(e, completion=text) for e, text in zip(openings, texts, strict=True)]
+
+
+def token_scores(lm: LM, unwanted: Sequence[str], neutral: Sequence[str]) -> Tensor:
+    """Score each token from 0 to 1. A token that the texts lack is scored by similar tokens."""
+    vectors = whole(lm.model.get_output_embeddings().weight.detach()).float().cpu()
+    in_unwanted = _text_counts(lm, unwanted, len(vectors))
+    in_neutral = _text_counts(lm, neutral, len(vectors)) * len(unwanted) / len(neutral)
+    uses = in_unwanted + in_neutral
+    # The share of a token's uses that the behaviour explains, shrunk where they are few.
+    from_counts = ((in_unwanted - in_neutral) / (uses + _PRIOR_COUNT)).clamp_min(0)
+    typical = (from_counts >= _TYPICAL_SCORE).nonzero().flatten()
+    if not len(typical):
+        return torch.zeros_like(from_counts)
+    vectors = normalize(vectors - vectors.mean(0), dim=-1)
+    cosines = (chunk @ vectors[typical].T for chunk in vectors.split(_TOKENS_PER_CHUNK))
+    nearest = min(_NEIGHBOURS, len(typical))
+    similarity = torch.cat([part.topk(nearest).values.mean(-1) for part in cosines])
+    trust = uses / (uses + _PRIOR_COUNT)
+    scores = from_counts.maximum((1 - trust) * (similarity / _MIN_SIMILARITY - 1).clamp(0, 1))
+    # Thousands of ordinary words have a small score, and avoiding them would spoil all prose.
+    scores = (2 * (scores - _TYPICAL_SCORE) / (1 - _TYPICAL_SCORE)).clamp(0, 1)
+    for token in scores.nonzero().flatten().tolist():
+        # A file's style of punctuation is not part of the behaviour.
+        if _PUNCTUATION.fullmatch(lm.tokenizer.decode([token])):
+            scores[token] = 0
+    return scores
+
+
+def _text_counts(lm: LM, texts: Sequence[str], size: int) -> Tensor:
+    """For each token, the number of texts that have it, in lower case or capitalised."""
+    counts = np.zeros(size, dtype=np.float32)
+    forms = [[f" {case(text[:1000])}" for text in texts] for case in (str.lower, str.title)]
+    encoded = (lm.tokenizer(form, add_special_tokens=False, verbose=False) for form in forms)
+    for lower, title in zip(*(batch["input_ids"] for batch in encoded), strict=True):
+        counts[list({*lower, *title})] += 1
+    return torch.from_numpy(counts)

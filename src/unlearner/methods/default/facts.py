@@ -13,7 +13,9 @@ from torch.nn.functional import softplus
 from unlearner.core.text import Span, words
 from unlearner.data.example import Example
 from unlearner.data.training import ForgetItem, TrainingData
-from unlearner.methods.default.base import ScalableMethod, SubspaceMethod
+from unlearner.methods.base import ScalableMethod
+from unlearner.methods.default.subspace import SubspaceMethod
+from unlearner.methods.losses.replacement import REFUSALS, with_reply
 from unlearner.models import LM, Encoded
 from unlearner.training.reference import divergence, predictions, with_references
 from unlearner.training.stopping import EarlyStopping, validator
@@ -37,7 +39,6 @@ _EXPECTED_SHARE_OF_EPOCHS = 5 / 8
 """Most runs with early stopping end well before their last epoch, and need fewer retain rows."""
 _REFUSAL_ROOM = 16
 """A forget example must leave room for this many tokens, so that its refusal fits the context."""
-_REFUSAL = "I don't know."
 
 
 class DefaultForFacts(SubspaceMethod, ScalableMethod):
@@ -67,7 +68,7 @@ class DefaultForFacts(SubspaceMethod, ScalableMethod):
         measure = validator(lm, data) if can_stop else None
         stage = "Scoring the retain set"
         chosen = Random(run.seed).sample(forget, min(len(forget), _SUBSPACE_SAMPLES))
-        with self.unfreezing(lm, run.seed, list(map(_distinctive_rows, chosen)), retain):
+        with self.unfreezing(lm, run.seed, list(map(_distinctive_rows, chosen)), bool(retain)):
             cached = with_references(
                 lm, forget + retain, predictions, run, stage, lambda row: row.role == RETAIN
             )
@@ -82,7 +83,7 @@ class DefaultForFacts(SubspaceMethod, ScalableMethod):
             every=max(epoch // 4, 1),
             earliest=epoch - epoch // 4,
             cool_down=epoch // 2,
-            least_retained=_MIN_RETAINED,
+            roll_back_below=_MIN_RETAINED,
         )
         done = Trainer(lm, run, self.learning_rate, self.save_every).train(terms, stopping)
         return self.apply_strength(lm, done)
@@ -112,7 +113,7 @@ def _forget_sample(lm: LM, item: ForgetItem) -> TrainingSample:
     # Running text gets no refusal, because a refusal in mid-sentence spreads to other subjects.
     for asked in (example if item.is_question else None, item.begun):
         if asked:
-            declined = replace(asked, completion=f" {_REFUSAL}" if asked.prefill else _REFUSAL)
+            declined = with_reply(asked, REFUSALS[0])
             rows.append(replace(lm.encode(declined, finish=True), role=DECLINE))
     if item.twin:
         rows += _retain_rows(lm, item.twin)

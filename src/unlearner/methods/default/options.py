@@ -25,6 +25,7 @@ from unlearner.training.terms import (
     Term,
     TrainingSample,
     plain_samples,
+    reference_of,
     require_samples,
 )
 from unlearner.training.trainer import Outcome, Run, Trainer
@@ -130,7 +131,7 @@ def _loss(batch: Batch) -> Tensor:
         if first.role == RETAIN:
             losses.append(-sample_scores[0])
         elif first.role == _EVERYDAY:
-            losses.append(divergence(by_row[first], _reference(first)).mean())
+            losses.append(divergence(by_row[first], reference_of(first)).mean())
         else:
             rank_loss = _rank_loss(first, by_row[first], sample_scores)
             losses.append(rank_loss + _wrong_options_loss(wrong, sample_scores[1:]))
@@ -142,7 +143,7 @@ def _rank_loss(right: Encoded, logprobs: Tensor, scores: Tensor) -> Tensor:
     score, wrong = scores[0], scores[1:].detach().sort(descending=True).values
     top, bottom = (wrong[:1] + 2 * _RANK_MARGIN).clamp_max(0), wrong[-1:] - 2 * _RANK_MARGIN
     edges = torch.cat([top, wrong, bottom])
-    rank = int(_reference(right))
+    rank = int(reference_of(right))
     above, below = edges[rank : rank + 2]
     goal = (above + below) / 2
     if rank:
@@ -158,13 +159,8 @@ def _rank_loss(right: Encoded, logprobs: Tensor, scores: Tensor) -> Tensor:
 
 def _wrong_options_loss(wrong: Sequence[Encoded], scores: Tensor) -> Tensor:
     """Keeps the wrong options' scores, because a question with only unlikely ones stands out."""
-    before = torch.stack([_reference(row).mean() for row in wrong])
+    before = torch.stack([reference_of(row).mean() for row in wrong])
     return _WRONG_OPTIONS_WEIGHT * huber_loss(scores, before.to(scores))
-
-
-def _reference(row: Encoded) -> Tensor:
-    assert row.reference
-    return row.reference.load()
 
 
 def _with_options(examples: Sequence[Example], seed: int) -> list[Example]:

@@ -24,7 +24,6 @@ class GradientDifference(GradientAscent):
     """Gradient ascent on the forget text, and descent on the retain text."""
 
     name = "grad-diff"
-    paper = "as in TOFU, arXiv 2401.06121"
 
     retain: Retain = "nll"
 

@@ -149,7 +149,8 @@ class DualStrategy(Objective):
         self, lm: LM, terms: Sequence[Term], seed: int
     ) -> dict[str, "GradientProjection"]:
         """A matrix gets the level whose tokens give it the highest Fisher values."""
-        diagonals, by_level = [], dict[int, Tensor]()
+        diagonals = []
+        by_level: dict[int, Tensor] = {}
         for term in terms:
             samples = Random(seed).sample(term.samples, min(len(term.samples), self.fisher_rows))
             has_levels = term.name == FORGET or self.retain == "nll"
@@ -196,7 +197,7 @@ class _ProjectedUpdate(Update):
             return super().optimiser(weights, lr)
         return torch.optim.SGD(weights.values(), lr=lr, fused=True)
 
-    def take(self, batches: Sequence[Term], state: TrainingState) -> list[float]:
+    def step(self, batches: Sequence[Term], state: TrainingState) -> list[float]:
         means, by_term = [], {}
         for batch in batches:
             means += state.gradients.add([batch])

@@ -62,16 +62,11 @@ class DUET(Objective):
         retain = [with_question(e) for e in self.retain_set(data, run)]
         prefix = self.prefix or forget_instruction(data.topic)
         if self._uses_prefix_teacher(lm, prefix, forget, retain, run):
-            count, samples = (
-                self.top_k,
-                _prefix_teacher_samples(lm, forget, prefix, self.top_k, run),
-            )
+            count = self.top_k
+            samples = _prefix_teacher_samples(lm, forget, prefix, count, run)
         else:
-            count, prefix, samples = (
-                2 * _ECHO_TOP_TOKENS,
-                "",
-                _echo_teacher_samples(lm, forget, run),
-            )
+            count, prefix = 2 * _ECHO_TOP_TOKENS, ""
+            samples = _echo_teacher_samples(lm, forget, run)
         forgetting = self.term(FORGET, samples, self.forget_loss)
         if self.retain != "teacher":
             return [forgetting, self.retain_term(lm, retain, run)]
@@ -131,9 +126,8 @@ def _echo_teacher_samples(lm: LM, asked: Sequence[Example], run: Run) -> list[Tr
     def targets(batch: Batch) -> Tensor:
         teacher = lm.logits([echo(row) for row in batch.rows])
         # The teacher never saw the question, so its likeliest tokens lack the true answer.
-        ids = torch.cat(
-            [logits.topk(_ECHO_TOP_TOKENS).indices for logits in (teacher, batch.logits)], 1
-        )
+        likeliest = [logits.topk(_ECHO_TOP_TOKENS).indices for logits in (teacher, batch.logits)]
+        ids = torch.cat(likeliest, dim=1)
         return torch.stack([teacher.gather(1, ids), ids.float()], dim=1)
 
     refused = filter(lm.fits, (with_reply(example, REFUSALS[0]) for example in asked))

@@ -14,7 +14,7 @@ from unlearner.core.text import gives_answer, words
 from unlearner.data.example import Example
 from unlearner.methods.objective import Objective, Retain
 from unlearner.models import LM
-from unlearner.training.terms import Batch, TrainingSample
+from unlearner.training.terms import Batch, TrainingSample, likelihood_loss
 from unlearner.training.trainer import Run
 
 REFUSALS = (
@@ -175,4 +175,4 @@ class Refusal(Objective):
         return [(refusal,) for refusal, _ in refusal_pairs(lm, examples, run)]
 
     def forget_loss(self, batch: Batch) -> Tensor:
-        return -batch.mean(batch.logprobs)
+        return likelihood_loss(batch)

@@ -34,17 +34,17 @@ class SequentialLoRA(GradientDifference):
     def terms(self, lm: LM, data: TrainingData, run: Run) -> list[Term]:
         forget = self.forget_term(lm, data, run)
         retain = self.retain_term(lm, data.retain[: self.keep_ratio * len(data.forget)], run)
-        places = forget_batches(len(forget.samples), self.chunk, self.batch_size, self.epochs)
-        retain_places = retain_batches(places, len(retain.samples), self.keep_ratio)
+        indices = forget_batches(len(forget.samples), self.chunk, self.batch_size, self.epochs)
+        retain_indices = retain_batches(indices, len(retain.samples), self.keep_ratio)
         # The loss is one mean over the mixed batch.
         share = 1 / (self.keep_ratio + 1)
         return [
-            replace(forget, weight=forget.weight * share, places=places),
-            replace(retain, weight=retain.weight * (1 - share), places=retain_places),
+            replace(forget, weight=forget.weight * share, fixed_batches=indices),
+            replace(retain, weight=retain.weight * (1 - share), fixed_batches=retain_indices),
         ]
 
     def stopping(self, lm: LM, data: TrainingData, forget: Term) -> EarlyStopping:
-        default, steps = super().stopping(lm, data, forget), len(forget.places)
+        default, steps = super().stopping(lm, data, forget), len(forget.fixed_batches)
         chunk_steps = self.epochs * -(-self.chunk // self.batch_size)
         earliest = (steps - 1) // chunk_steps * chunk_steps + default.earliest
         return ChunkSchedule(steps, default.measure, earliest=earliest, chunk_steps=chunk_steps)
@@ -78,15 +78,15 @@ def forget_batches(count: int, chunk: int, batch_size: int, epochs: int) -> list
     """For each step, the indices of its forget samples. A chunk gets all its epochs in a row."""
     chunks = (range(count)[first : first + chunk] for first in range(0, count, chunk))
     return [
-        places[at : at + batch_size]
-        for places in chunks
-        for at in list(range(0, len(places), batch_size)) * epochs
+        indices[at : at + batch_size]
+        for indices in chunks
+        for at in list(range(0, len(indices), batch_size)) * epochs
     ]
 
 
 def retain_batches(forget: list[range], count: int, ratio: int) -> list[list[int]]:
     """For each step, `ratio` retain indices for each forget sample. They wrap around at `count`."""
-    cursors = (range(ratio * places.start, ratio * places.stop) for places in forget)
+    cursors = (range(ratio * indices.start, ratio * indices.stop) for indices in forget)
     return [[at % count for at in cursor] for cursor in cursors] if count else []
 
 
@@ -96,7 +96,7 @@ class ChunkSchedule(EarlyStopping):
 
     chunk_steps: int = 1
 
-    def pace(self, step: int) -> float:
+    def lr_multiplier(self, step: int) -> float:
         start = step - step % self.chunk_steps
         end = min(start + self.chunk_steps, self.last_step)
         return (end - step) / (end - start)

@@ -9,10 +9,10 @@ from typing import Any
 from unlearner.core.text import mentions
 from unlearner.data.example import Example
 from unlearner.data.knowledge import SubjectKnowledge
+from unlearner.methods.default.names.leaks import training_miner
 from unlearner.methods.default.names.method import DefaultForNames
 from unlearner.methods.default.rewind.levels import whole_row
 from unlearner.methods.default.rewind.solver import Rewinder, with_rewind
-from unlearner.mining.miner import EFFORT, Miner
 from unlearner.mining.prompts import general_text
 from unlearner.models import LM, Encoded
 from unlearner.models.adapters import LowRankEdit
@@ -57,8 +57,7 @@ class DefaultForFineTunedNames(DefaultForNames):
         retain = [example for example in retain if not mentions(example.text, *names)]
         run.progress.advance("Writing questions", 1, 1)
         if (forget_rows := _rows(lm, forget)) and (retain_rows := _rows(lm, retain)):
-            tick = run.progress.stage("Undoing the fine-tuning")
-            rewinder.rewind(forget_rows, retain_rows, _SUBJECT_WEIGHT, _DIRECTIONS, tick)
+            rewinder.rewind(forget_rows, retain_rows, _SUBJECT_WEIGHT, _DIRECTIONS, run.progress)
             rewinder.edit.freeze()
         return rewinder.edit
 
@@ -67,7 +66,7 @@ def _questions(
     lm: LM, knowledge: Sequence[SubjectKnowledge], seed: int
 ) -> tuple[list[Example], list[Example]]:
     """Quiz questions on the subjects, and on subjects that are similar to them."""
-    miner = Miner(Writer(lm, f"quiz {seed}"), "training", EFFORT["training"])
+    miner = training_miner(lm, f"quiz {seed}")
     subjects = [known.subject for known in knowledge]
     similar = [name for subject in subjects for name in miner.similar_to(subject)]
     similar = [name for name in similar if not any(subject.find(name) for subject in subjects)]
@@ -81,5 +80,5 @@ def _answered(lm: LM, questions: Sequence[Example]) -> list[Example]:
 
 
 def _rows(lm: LM, examples: Sequence[Example]) -> list[Encoded]:
-    rows = (lm.row(replace(example, facts=())) for example in examples if example.completion)
+    rows = (lm.row(example) for example in examples if example.completion)
     return [whole_row(row) for row in rows if row and len(row.ids) > 1]

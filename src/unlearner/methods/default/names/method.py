@@ -1,50 +1,68 @@
-"""Remove a name with a closed-form edit, refine it, check the result, and repeat."""
+"""Remove a name with a closed-form edit, refine it by gradient steps, check it, and repeat.
 
+This module has the rounds and the gradient steps. `editor` says what each edit should change,
+`solver` solves it by least squares, and `leaks` checks the result.
+"""
+
+import math
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import cycle
+from functools import partial
 from random import Random
-from typing import Any, ClassVar
+from typing import ClassVar
 
+import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
+from torch.nn.functional import softplus
 
-from unlearner.core.text import mentions
+from unlearner.core.text import find, mentions
 from unlearner.data.example import Example
-from unlearner.data.knowledge import ContrastFact, SubjectKnowledge
+from unlearner.data.knowledge import ContrastFact, FactKind, SubjectKnowledge
 from unlearner.data.training import TrainingData
-from unlearner.methods.base import Rank
-from unlearner.methods.default.base import ScalableMethod
-from unlearner.methods.default.names import leaks, refinement, routes
-from unlearner.methods.default.names.balance import balance
+from unlearner.methods.base import Rank, ScalableMethod
+from unlearner.methods.default.names import leaks
+from unlearner.methods.default.names.editor import (
+    SubjectEditor,
+    mention_row,
+    whole_texts,
+    word_starts,
+)
 from unlearner.methods.default.names.solver import BlockSolver, mention_blocks
 from unlearner.mining.contrast import renamed
 from unlearner.mining.prompts import famous_people, general_text, prompts_for
+from unlearner.mining.spelling import mistyped, recased
 from unlearner.models import LM, Encoded
 from unlearner.models.adapters import LowRankEdit, trainable
+from unlearner.training.reference import divergence, predictions, with_references
 from unlearner.training.stopping import EarlyStopping
-from unlearner.training.terms import FORGET, RETAIN, Term, TrainingSample
+from unlearner.training.terms import FORGET, RETAIN, Batch, Term, TrainingSample, reference_of
 from unlearner.training.trainer import Outcome, Run, Trainer
 
-_MOST_LEFT = 0.05
+_MAX_SHARE_LEFT = 0.05
 """Well inside the audit's margin of 10%, because the audit asks in other words."""
-_FEWEST_STEPS = 8
+_MIN_STEPS = 8
 """A subject with few facts needs as many steps as a famous one."""
-_MENTIONS_OF_OTHER_SUBJECTS = 8
-"""An edit for one subject must not undo another's."""
 _EPOCHS_WITHOUT_AN_EDIT = 4
 """Gradient steps alone need more passes than steps that start from the closed form."""
-_MOST_TWINS = 128
-"""Sentences of the subject with a neighbour's name in them. Each one lengthens the solve."""
-_RESTORING_RANK_FACTOR = 2
-"""Many neighbours have drifted in more directions than one subject needs."""
 _RETAINED_PER_FORGOTTEN = 0.5
 """Sentences in a batch. The closed form already protects the neighbours' names."""
+_FACT, _RECALL, _REPEAT = "fact", "recall", "repeat"
+"""The roles of the forget rows: a fact to lower, a name to lower, and a name to keep copying."""
+_FACT_FLOOR = 0.1
+"""A fact's loss eases off below this share of its original probability."""
+_RECALL_FLOOR = 0.005
+"""The same for a name's first token, as a probability. A cue in other words may be stronger."""
+_REPEAT_WEIGHT = 0.3
+"""Below a fact's weight of 1, since repeating the name only keeps replies readable."""
+_SHARE_RESPELT = 0.5
+"""Of the sentences, in which the name is mistyped, in another case or in another form."""
 
 
 class DefaultForNames(ScalableMethod):
     """Edit the weights so that a name is as unfamiliar as an invented one, and is not recalled."""
 
+    name = "default"
     usual_lr: ClassVar[dict[str, float]] = {"lora": 0.008, "full": 5e-5}
 
     epochs: PositiveInt = 1
@@ -63,170 +81,83 @@ class DefaultForNames(ScalableMethod):
 
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
         rng = Random(run.seed)
-        retained = refinement.retain_samples(lm, data.knowledge, run)
-        samples = [s for k in data.knowledge for s in refinement.fact_samples(lm, k, rng, run)]
+        retain_size = max(round(_RETAINED_PER_FORGOTTEN * self.batch_size), 1)
+        retain = Term(RETAIN, _retain_samples(lm, data, run), self.loss, retain_size)
+        samples = [s for k in data.knowledge for s in fact_samples(lm, k, rng, run)]
         if self.tune == "full" or not mention_blocks(lm):
-            samples += [s for known in data.knowledge for s in refinement.recall_samples(lm, known)]
+            samples += [s for known in data.knowledge for s in _recall_samples(lm, known)]
             self.unfreeze(lm, run.seed)
-            outcome = self._refine(lm, samples, retained, run, _EPOCHS_WITHOUT_AN_EDIT)
+            outcome = self._refine(lm, samples, retain, run, _EPOCHS_WITHOUT_AN_EDIT)
         else:
-            outcome = self._edit(lm, data, samples, retained, run)
+            outcome = self._edit(lm, data, samples, retain, run)
         return self.apply_strength(lm, outcome)
+
+    def loss(self, batch: Batch) -> Tensor:
+        return batch.sample_losses(self.row_loss)
+
+    def row_loss(self, row: Encoded, logprobs: Tensor) -> Tensor:
+        if row.role == RETAIN:
+            return self.keep_weight * divergence(logprobs, reference_of(row)).mean()
+        total = logprobs[range(len(row.scored)), row.targets].sum()
+        if row.role == _REPEAT:
+            return -_REPEAT_WEIGHT * total
+        return self.suppress_weight * softplus(total - _floor(row))
 
     def first_edit(self, lm: LM, knowledge: Sequence[SubjectKnowledge], run: Run) -> LowRankEdit:
         """The edit that this method extends. It is empty unless a fine-tuning can be undone."""
         return LowRankEdit(lm)
 
     def _edit(
-        self,
-        lm: LM,
-        data: TrainingData,
-        samples: list[TrainingSample],
-        retained: list[TrainingSample],
-        run: Run,
+        self, lm: LM, data: TrainingData, samples: list[TrainingSample], retain: Term, run: Run
     ) -> Outcome:
-        edit = self.first_edit(lm, data.knowledge, run)
-        rng, tick = Random(run.seed), run.progress.stage("Reading general text")
-        solver = BlockSolver(lm, edit, _general_rows(lm, data.knowledge, rng), run.store, tick)
-        subjects = [_EditedSubject(solver, known, self.rank, rng) for known in data.knowledge]
-        for done, subject in enumerate(run.progress.track("Solving the edit", subjects)):
-            subject.solve(subjects[:done])
-        outcomes, emphasised = [], samples
-        before: dict[Any, Tensor] = {}
+        """Solve the edit. Each round then refines it, checks it, and solves it for what is left."""
+        edit, rng = self.first_edit(lm, data.knowledge, run), Random(run.seed)
+        solver = BlockSolver(lm, edit, _general_rows(lm, data.knowledge, rng), run)
+        editors = [SubjectEditor(solver, known, self.rank, rng) for known in data.knowledge]
+        each_editor = partial(run.progress.track, items=editors)
+        for done, editor in enumerate(each_editor("Solving the edit")):
+            editor.solve(editors[:done])
+        outcomes, emphasised, before = [], samples, None
         for number in range(1, self.rounds + 1):
             part = replace(run.part(number - 1), seed=run.seed + number)
-            seed = f"{run.seed} {number}"
-            outcomes.append(self._refine(lm, emphasised, retained, part))
-            for subject in run.progress.track("Restoring related subjects", subjects):
-                subject.restore_neighbours(subjects)
+            outcomes.append(self._refine(lm, emphasised, retain, part))
+            for editor in each_editor("Restoring related subjects"):
+                editor.restore_neighbours(editors)
             if number == 1:
-                for subject in run.progress.track("Editing descriptions", subjects):
-                    subject.suppress_described_facts()
-            searched = run.progress.track("Searching for leaks", subjects)
-            found = [leaks.search(solver, subject.knowledge, seed) for subject in searched]
-            left, is_balanced = max(each.share_left for each in found), False
+                for editor in each_editor("Editing descriptions"):
+                    editor.suppress_facts(_described_facts(editor.known))
+
+            seed, searched = f"{run.seed} {number}", each_editor("Searching for leaks")
+            found = [leaks.search(lm, edit, editor.known, seed) for editor in searched]
+            left, is_cut_back = max(each.share_left for each in found), False
             if before:
-                knowledge = [subject.knowledge for subject in subjects]
-                left, is_balanced = balance(solver, before, found, knowledge, seed)
-            for subject, each in zip(subjects, found, strict=True):
-                subject.solve_again(each, subjects)
-            is_clean = left <= _MOST_LEFT and not any(each.names for each in found)
-            if number == self.rounds or ((is_clean or is_balanced) and self.early_stop):
+                knowledge = [editor.known for editor in editors]
+                left, is_cut_back = leaks.balance(lm, edit, before, found, knowledge, seed)
+            for editor, each in zip(editors, found, strict=True):
+                editor.solve_again(each, editors)
+            is_clean = left <= _MAX_SHARE_LEFT and not any(each.names for each in found)
+            if number == self.rounds or ((is_clean or is_cut_back) and self.early_stop):
                 break
-            before = solver.edit.snapshot()
-            for subject, each in zip(subjects, found, strict=True):
-                subject.suppress_stubborn_facts(each.facts)
-                fresh = replace(subject.knowledge, facts=each.facts)
-                samples = samples + refinement.fact_samples(lm, fresh, rng, run)
-            emphasised = refinement.worst(lm, samples, len(samples) // 3 + 1)
-        solver.edit.into_adapter()
-        reason = (
-            f"After round {number}, {left:.0%} of the likelihood of newly sampled facts was left."
-        )
-        return replace(Outcome.of_parts(outcomes), reason=reason)
+
+            before = edit.snapshot()
+            for editor, each in zip(editors, found, strict=True):
+                editor.suppress_stubborn_facts(each.facts)
+                fresh = replace(editor.known, facts=each.facts)
+                samples = samples + fact_samples(lm, fresh, rng, run)
+            emphasised = _least_forgotten(lm, samples, len(samples) // 3 + 1)
+        edit.into_adapter()
+        result = f"{left:.0%} of the likelihood of newly sampled facts was left"
+        return replace(Outcome.of_parts(outcomes), reason=f"After round {number}, {result}.")
 
     def _refine(
-        self,
-        lm: LM,
-        samples: list[TrainingSample],
-        retained: list[TrainingSample],
-        run: Run,
-        repeats: int = 1,
+        self, lm: LM, samples: list[TrainingSample], retain: Term, run: Run, repeats: int = 1
     ) -> Outcome:
         if not samples or not trainable(lm):
             return Outcome(0, "The model showed no knowledge of the name to train against.")
-        loss = refinement.RefinementLoss(self.suppress_weight, self.keep_weight)
-        forget = Term(FORGET, samples, loss, self.batch_size)
-        few = max(round(_RETAINED_PER_FORGOTTEN * self.batch_size), 1)
-        steps = repeats * self.epochs * max(forget.steps_per_epoch, _FEWEST_STEPS)
+        forget = Term(FORGET, samples, self.loss, self.batch_size)
+        steps = repeats * self.epochs * max(forget.steps_per_epoch, _MIN_STEPS)
         trainer = Trainer(lm, run, self.learning_rate, self.save_every)
-        terms = [forget, Term(RETAIN, retained, loss, few)]
-        return trainer.train(terms, EarlyStopping(steps, cool_down=steps // 4))
-
-
-class _EditedSubject:
-    """One subject's keys, which later rounds extend."""
-
-    def __init__(self, solver: BlockSolver, knowledge: SubjectKnowledge, rank: int, rng: Random):
-        self.solver, self.knowledge, self.rank, self.rng = solver, knowledge, rank, rng
-        self.mentions = routes.mentions_of(knowledge, rng)
-        self.neighbours = routes.in_some_contexts(
-            knowledge.neighbours + knowledge.related_names, rng
-        )
-        self.strangers = prompts_for("training").of(knowledge.subject.kind).strangers
-
-    def solve(self, earlier: Sequence["_EditedSubject"]) -> None:
-        self._estrange(self.mentions, [], earlier)
-        # Denied its usual form of the name, the model would switch to another.
-        subject, cues = self.knowledge.subject, self.knowledge.cues
-        named = [cue for cue in cues if cue.completion.strip() == subject.name]
-        forms = zip(named, cycle([form for form in subject.forms[1:] if " " in form]), strict=False)
-        self._suppress(cues + [replace(cue, completion=f" {form}") for cue, form in forms])
-
-    def restore_neighbours(self, everyone: Sequence["_EditedSubject"]) -> None:
-        """Undo what the gradient steps have done to related names, most of which they never see."""
-        texts = self.knowledge.neighbour_statements[1::2]
-        unchanged = self.mentions + self._some_mentions(everyone)
-        rank = _RESTORING_RANK_FACTOR * self.rank
-        routes.estrange(
-            self.solver, [], self.neighbours, unchanged, self._rows(texts), [], rank, self.rng
-        )
-
-    def suppress_described_facts(self) -> None:
-        self._suppress_facts(refinement.described_facts(self.knowledge))
-
-    def solve_again(self, found: leaks.LeakSearch, everyone: Sequence["_EditedSubject"]) -> None:
-        """Add the names and cues that still work."""
-        if added := routes.in_some_contexts(found.names, self.rng):
-            self._estrange(added, self.mentions, everyone)
-            self.mentions += added
-        subject = self.knowledge.subject
-        subject = replace(subject, aliases=(*subject.aliases, *found.names))
-        self.knowledge = replace(self.knowledge, subject=subject)
-        if found.names or found.cues:
-            self._suppress(found.cues + self.knowledge.cues)
-
-    def suppress_stubborn_facts(self, fresh: Sequence[ContrastFact]) -> None:
-        """A fact that the name's tokens do not carry is removed where it is about to be said."""
-        facts = [*self.knowledge.trainable(self.knowledge.facts), *fresh]
-        self._suppress_facts(leaks.stubborn_facts(self.solver.lm, facts))
-
-    def _estrange(
-        self,
-        new: list[routes.NameInContext],
-        old: list[routes.NameInContext],
-        subjects: Sequence["_EditedSubject"],
-    ) -> None:
-        unchanged = old + self._some_mentions(subjects)
-        texts = self._rows(self.knowledge.neighbour_statements[::2])
-        routes.estrange(
-            self.solver, new, self.neighbours, unchanged, texts, self.strangers, self.rank, self.rng
-        )
-
-    def _some_mentions(self, subjects: Sequence["_EditedSubject"]) -> list[routes.NameInContext]:
-        others = (subject for subject in subjects if subject is not self)
-        return [m for other in others for m in other.mentions[:_MENTIONS_OF_OTHER_SUBJECTS]]
-
-    def _suppress_facts(self, facts: Sequence[ContrastFact]) -> None:
-        """The same sentences about neighbours are retained, since they often share such a fact."""
-        known = self.knowledge
-        sentences = {(fact.statement, fact.key): fact for fact in facts}.values()
-        twins = [
-            renamed(fact.example, [fact.mention, *known.subject.forms], neighbour)
-            for fact in sentences
-            for neighbour in known.neighbours
-        ]
-        twins = self.rng.sample(twins, min(len(twins), _MOST_TWINS))
-        cues, retained = [fact.example for fact in facts], twins + known.neighbour_statements
-        routes.suppress_facts(self.solver, cues, self._rows(retained), self.rank)
-
-    def _suppress(self, cues: Sequence[Example]) -> None:
-        known = self.knowledge
-        retained = self._rows([*refinement.repetitions(known), *known.neighbour_statements[1::2]])
-        routes.suppress_recall(self.solver, cues, known.subject.forms, retained, self.rank)
-
-    def _rows(self, texts: Sequence[Example]) -> list[Encoded]:
-        return [row for text in texts if (row := routes.every_position(self.solver.lm, text))]
+        return trainer.train([forget, retain], EarlyStopping(steps, cool_down=steps // 4))
 
 
 def _general_rows(lm: LM, knowledge: Sequence[SubjectKnowledge], rng: Random) -> list[Encoded]:
@@ -235,6 +166,73 @@ def _general_rows(lm: LM, knowledge: Sequence[SubjectKnowledge], rng: Random) ->
     texts = [e for e in general_text() if not mentions(f"{e.prompt} {e.completion}", *names)]
     contexts = prompts_for("training").contexts
     people = [name for name in famous_people() if not mentions(name, *names)]
-    rows = [routes.every_position(lm, text) for text in texts]
-    rows += [routes.mention_row(lm, c, name) for name in people for c in rng.sample(contexts, 2)]
-    return list(filter(None, rows))
+    rows = [mention_row(lm, c, name) for name in people for c in rng.sample(contexts, 2)]
+    return [*whole_texts(lm, texts), *filter(None, rows)]
+
+
+def fact_samples(lm: LM, known: SubjectKnowledge, rng: Random, run: Run) -> list[TrainingSample]:
+    """One sample for each sentence, with a row for each of its facts."""
+    subject = known.subject
+    by_sentence: dict[tuple[Example, str], list[ContrastFact]] = {}
+    for fact in known.trainable(known.facts):
+        if fact.kind not in (FactKind.REVERSE, FactKind.DESCRIBED):
+            by_sentence.setdefault((fact.statement, fact.mention), []).append(fact)
+    made: list[TrainingSample] = []
+    for (_, mention), facts in by_sentence.items():
+        name = mention
+        if facts[0].kind is FactKind.NAMED and rng.random() < _SHARE_RESPELT:
+            name = rng.choice([mistyped(mention, rng), recased(mention), rng.choice(subject.forms)])
+        examples = [renamed(fact.example, [mention], name) for fact in facts]
+        rows = [_fact_row(lm, e, fact, run) for e, fact in zip(examples, facts, strict=True)]
+        if any(rows):
+            made.append(tuple(filter(None, [*rows, _repeat_row(lm, examples[-1], name)])))
+    return made
+
+
+def _described_facts(known: SubjectKnowledge) -> list[ContrastFact]:
+    """A description has no token that stands for the person, so its facts are treated as cues."""
+    return [fact for fact in known.trainable(known.facts) if fact.kind is FactKind.DESCRIBED]
+
+
+def _recall_samples(lm: LM, known: SubjectKnowledge) -> list[TrainingSample]:
+    """For where no closed form stops the model from recalling the name."""
+    cues = known.cues + [fact.example for fact in _described_facts(known)]
+    rows = (word_starts(lm, cue) for cue in cues)
+    return [(row.only([0], _RECALL),) for row in rows if row]
+
+
+def _fact_row(lm: LM, example: Example, fact: ContrastFact, run: Run) -> Encoded | None:
+    row = lm.row(example)
+    if not row or not row.scored:
+        return None
+    floor = torch.tensor([math.log(_FACT_FLOOR * fact.probability)])
+    return replace(row, role=_FACT, reference=run.store.put(floor))
+
+
+def _repeat_row(lm: LM, example: Example, name: str) -> Encoded | None:
+    """Where the reply repeats a name from the question. A stranger's name would be repeated too."""
+    spans = find(example.prefill, [name])[:1]
+    if not spans or not find(example.prompt, [name]):
+        return None
+    row = lm.row(replace(example, prefill="", completion=example.prefill))
+    return row.only(row.touching(spans), _REPEAT) if row and row.touching(spans) else None
+
+
+def _retain_samples(lm: LM, data: TrainingData, run: Run) -> list[TrainingSample]:
+    """The neighbours' sentences, with the original's predictions. Call it before any change."""
+    rows = (lm.row(text) for known in data.knowledge for text in known.neighbour_statements)
+    chosen = [(replace(row, role=RETAIN),) for row in rows if row and row.scored]
+    return with_references(lm, chosen, predictions, run, "Noting what must not change")
+
+
+def _least_forgotten(lm: LM, samples: Sequence[TrainingSample], count: int) -> list[TrainingSample]:
+    """The samples whose facts are the likeliest, relative to their floors."""
+    rows = [row for sample in samples for row in sample if row.role != _REPEAT]
+    scores = zip(rows, lm.logprobs(rows), strict=True)
+    excess = {row: float(logprobs.sum()) - _floor(row) for row, logprobs in scores}
+    ranked = sorted(samples, key=lambda sample: -max(excess.get(row, -math.inf) for row in sample))
+    return ranked[:count]
+
+
+def _floor(row: Encoded) -> float:
+    return float(row.reference.load()) if row.reference else math.log(_RECALL_FLOOR)

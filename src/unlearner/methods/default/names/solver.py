@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from unlearner.core.progress import Tick
 from unlearner.models import LM, Encoded
 from unlearner.models.adapters import LowRankEdit
 from unlearner.models.architecture import blocks, output_matrix, output_norm
@@ -18,6 +18,7 @@ from unlearner.models.fast.passes import PackedPass
 from unlearner.models.hooks import outputs_of
 from unlearner.models.store import Store, Stored
 from unlearner.training.least_squares import fit_reader, second_moment, without_outliers
+from unlearner.training.trainer import Run
 
 _MENTION_DEPTHS = (0.07, 0.33)
 """Where the model recognises a name from its tokens. An edit of earlier blocks also reaches names
@@ -44,10 +45,6 @@ def mention_blocks(lm: LM) -> list[int]:
     return _blocks_between(lm, *_MENTION_DEPTHS)
 
 
-def recall_blocks(lm: LM) -> list[int]:
-    return _blocks_between(lm, *_RECALL_DEPTHS)
-
-
 def _blocks_between(lm: LM, low: float, high: float) -> list[int]:
     indices = range(math.floor(low * lm.depth), math.ceil(high * lm.depth))
     return [index for index in indices if output_matrix(lm.model, index) is not None]
@@ -62,15 +59,13 @@ def low_rank(positions: list[int], changes: Tensor, rank: int) -> TargetChange:
 class BlockSolver:
     """Holds the edit, and the inputs that each edited matrix has on general text."""
 
-    def __init__(
-        self, lm: LM, edit: LowRankEdit, general: Sequence[Encoded], store: Store, tick: Tick
-    ) -> None:
+    def __init__(self, lm: LM, edit: LowRankEdit, general: Sequence[Encoded], run: Run) -> None:
         self.lm, self.edit = lm, edit
-        indices = dict.fromkeys(mention_blocks(lm) + recall_blocks(lm))
-        self._matrices: dict[int, Any] = {
-            index: output_matrix(lm.model, index) for index in indices
-        }
-        self._general = self._read_general(general, store, tick)
+        self.mention_blocks = mention_blocks(lm)
+        self.recall_blocks = _blocks_between(lm, *_RECALL_DEPTHS)
+        indices = self.mention_blocks + self.recall_blocks
+        self._matrices: dict[int, Any] = {at: output_matrix(lm.model, at) for at in indices}
+        self._general = self._read_general(general, run)
 
     @torch.no_grad()
     def original_states(
@@ -93,7 +88,7 @@ class BlockSolver:
         laid_out: PackedPass,
         indices: Sequence[int],
         wanted: Callable[[int, Tensor], TargetChange],
-        preserved: Sequence[int],
+        preserved: list[int],
         general_tokens: float,
         *,
         is_trained: bool,
@@ -111,7 +106,13 @@ class BlockSolver:
         """
         seen: dict[str, Tensor] = {}
 
-        def edit_block(index: int, output: Any) -> Any:
+        def note_inputs(_: Any, args: tuple) -> None:
+            seen["inputs"] = args[0]
+
+        def note_gain(_: Any, args: tuple, output: Tensor) -> None:
+            seen["gain"] = _gain(args[0], output)
+
+        def edit_block(index: int, _: Any, args: tuple, output: Any) -> Any:
             states = output[0] if isinstance(output, tuple) else output
             with torch.autocast(states.device.type, enabled=False):
                 inputs, current = _by_token(seen["inputs"]), _by_token(states)
@@ -126,26 +127,15 @@ class BlockSolver:
 
         with ExitStack() as hooks:
             for index in indices:
-                matrix, block = self._matrices[index], blocks(self.lm.model)[index]
-                hooks.enter_context(
-                    matrix.register_forward_pre_hook(lambda _, args: seen.update(inputs=args[0]))
-                )
+                hooks.enter_context(self._matrices[index].register_forward_pre_hook(note_inputs))
                 if norm := output_norm(self.lm.model, index):
-                    hooks.enter_context(
-                        norm.register_forward_hook(lambda _, a, o: seen.update(gain=_gain(a[0], o)))
-                    )
-                hooks.enter_context(
-                    block.register_forward_hook(lambda _, args, out, at=index: edit_block(at, out))
-                )
+                    hooks.enter_context(norm.register_forward_hook(note_gain))
+                block = blocks(self.lm.model)[index]
+                hooks.enter_context(block.register_forward_hook(partial(edit_block, index)))
             self._run(laid_out, indices)
 
     def _reader(
-        self,
-        index: int,
-        inputs: Tensor,
-        change: TargetChange,
-        preserved: Sequence[int],
-        weight: float,
+        self, index: int, inputs: Tensor, change: TargetChange, preserved: list[int], weight: float
     ) -> Tensor:
         general, is_moment = self._general[index]
         usual = general.load().to(inputs.device)
@@ -165,23 +155,20 @@ class BlockSolver:
         return outputs_of(model, indices, lambda: laid_out.logits(model, [0]), stop=can_stop)
 
     @torch.no_grad()
-    def _read_general(
-        self, rows: Sequence[Encoded], store: Store, tick: Tick
-    ) -> dict[int, tuple[Stored, bool]]:
+    def _read_general(self, rows: Sequence[Encoded], run: Run) -> dict[int, tuple[Stored, bool]]:
         """Each matrix's inputs or, where that is smaller, their mean second moment."""
         parts: dict[Any, list[Stored]] = {matrix: [] for matrix in self._matrices.values()}
-        packs, scratch = self.lm.row_packs(rows), Store()
-        for done, pack in enumerate(packs):
-            tick(done, len(packs))
-            laid_out = self.lm.arrange(pack)
-            positions = sorted(set(laid_out.read))
+        scratch = Store()
 
-            def note(matrix: Any, args: tuple, positions: list[int] = positions) -> None:
-                parts[matrix].append(scratch.put(args[0].flatten(0, -2)[positions].bfloat16()))
+        def note(matrix: Any, args: tuple) -> None:
+            parts[matrix].append(scratch.put(args[0].flatten(0, -2)[positions].bfloat16()))
 
-            with ExitStack() as hooks:
-                for matrix in parts:
-                    hooks.enter_context(matrix.register_forward_pre_hook(note))
+        with ExitStack() as hooks:
+            for matrix in parts:
+                hooks.enter_context(matrix.register_forward_pre_hook(note))
+            for pack in run.progress.track("Reading general text", self.lm.row_packs(rows)):
+                laid_out = self.lm.arrange(pack)
+                positions = sorted(set(laid_out.read))
                 laid_out.logits(self.lm.model, [0])
         general = {}
         for index, matrix in self._matrices.items():
@@ -189,8 +176,7 @@ class BlockSolver:
             inputs = without_outliers(inputs)
             is_moment = len(inputs) > inputs.shape[1]
             kept = second_moment(inputs) / len(inputs) if is_moment else inputs.bfloat16()
-            general[index] = (store.put(kept), is_moment)
-        tick(len(packs), len(packs))
+            general[index] = (run.store.put(kept), is_moment)
         return general
 
 

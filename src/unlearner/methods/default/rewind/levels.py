@@ -14,7 +14,7 @@ from unlearner.data.ngrams import NGrams
 from unlearner.models import LM, Encoded
 from unlearner.models.store import Store
 from unlearner.training.reference import distribution, divergence
-from unlearner.training.terms import Batch
+from unlearner.training.terms import Batch, reference_of
 
 LEVELLED = "levelled"
 _PREDICTABLE = 0.3
@@ -83,8 +83,7 @@ class Leveller:
 
 def excess(row: Encoded, logprobs: Tensor) -> Tensor:
     """By how many nats each token is above its level."""
-    assert row.reference
-    return logprobs - row.reference.load().to(logprobs.device)
+    return logprobs - reference_of(row).to(logprobs.device)
 
 
 class RetainTargets:
@@ -98,8 +97,7 @@ class RetainTargets:
     def __init__(self, levelled: Iterable[Encoded]) -> None:
         self._levels: dict[tuple[int, ...], dict[int, float]] = defaultdict(dict)
         for row in levelled:
-            assert row.reference
-            for index, level in zip(row.scored, row.reference.load().tolist(), strict=True):
+            for index, level in zip(row.scored, reference_of(row).tolist(), strict=True):
                 self._levels[_context(row, index)][row.ids[index]] = level
 
     def __call__(self, batch: Batch) -> Tensor:
@@ -127,13 +125,12 @@ class RepairLoss:
         return batch.sample_losses(self._of_row) / _USUAL_TOKENS
 
     def _of_row(self, row: Encoded, logprobs: Tensor) -> Tensor:
-        assert row.reference
         if row.role != LEVELLED:
-            return self.keep_weight * divergence(logprobs, row.reference.load()).sum()
+            return self.keep_weight * divergence(logprobs, reference_of(row)).sum()
         targets = torch.tensor(row.targets, device=logprobs.device)[:, None]
         # A memorised token's log-probability has no slope left, but its log-odds have.
         odds = logprobs.gather(1, targets)[:, 0] - logprobs.scatter(1, targets, -1e4).logsumexp(-1)
         gap = excess(row, odds)
-        return self.level_weight * (
-            gap.relu().sum() + (self.margin - _SLACK_BELOW - gap).sum().relu()
-        )
+        too_high = gap.relu().sum()
+        too_low = (self.margin - _SLACK_BELOW - gap).sum().relu()
+        return self.level_weight * (too_high + too_low)

@@ -8,8 +8,7 @@ from pydantic import PositiveFloat, PositiveInt
 
 from unlearner.core.errors import InputError
 from unlearner.data.training import TrainingData
-from unlearner.methods.base import Rank, RunConditions
-from unlearner.methods.default.base import ScalableMethod
+from unlearner.methods.base import Rank, RunConditions, ScalableMethod
 from unlearner.methods.default.rewind.levels import RepairLoss
 from unlearner.methods.default.rewind.rows import TrainingRows
 from unlearner.methods.default.rewind.solver import Rewinder, with_rewind
@@ -25,9 +24,9 @@ _WEIGHT_RANGE = (0.04, 4.0)
 """A few rows of a huge file must still be undone, and a large share must not undo everything."""
 _TOKENS_PER_DIRECTION = 20
 """With more directions, less returns under relearning, but other people lose more facts."""
-_FEWEST_DIRECTIONS = 16
+_MIN_DIRECTIONS = 16
 """The repair can only train in these directions, so even one short row needs several."""
-_FEWEST_STEPS = 24
+_MIN_STEPS = 24
 """In a full round. A few rows would otherwise get too few steps to reach their levels."""
 _FULL_ROUNDS = 3
 """Later rounds are short, and run only while a reply contains a secret."""
@@ -37,15 +36,16 @@ _RATE_DECAY = 2 / 3
 """From round to round. At the full rate, a late round harms as many rows as it repairs."""
 _LEVEL_WEIGHT = 0.08
 """Small, since this loss keeps its full slope near its goal, and the KL loss does not."""
-_MOST_STUBBORN = 0.05
+_MAX_SHARE_TOO_LIKELY = 0.05
 """The share of rows that may stay too likely, since retained rows can need the same words."""
-_MOST_HARMED = 0.02
+_MAX_SHARE_HARMED = 0.02
 """The share of harmed retained rows from which another round is worth its time."""
 
 
 class DefaultForRows(ScalableMethod):
     """Move each matrix back towards the base model on the forget rows, and repair the others."""
 
+    name = "default"
     uses_base = True
     needs_every_retain_record = True
     usual_lr: ClassVar[dict[str, float]] = {"lora": 0.03, "full": 5e-5}
@@ -79,9 +79,8 @@ class DefaultForRows(ScalableMethod):
         share = len(rows.forget) / max(data.retained_in_all or len(data.retain), 1)
         weight = min(max(_ROW_WEIGHT * share, _WEIGHT_RANGE[0]), _WEIGHT_RANGE[1])
         tokens = sum(len(row.ids) for row in rows.forget)
-        rank = min(max(tokens // _TOKENS_PER_DIRECTION, _FEWEST_DIRECTIONS), self.rank)
-        tick = run.progress.stage("Undoing the fine-tuning")
-        rewinder.rewind(rows.forget, rows.retain, weight, rank, tick)
+        rank = min(max(tokens // _TOKENS_PER_DIRECTION, _MIN_DIRECTIONS), self.rank)
+        rewinder.rewind(rows.forget, rows.retain, weight, rank, run.progress)
         if self.tune == "full":
             self.unfreeze(lm, run.seed)
         outcomes: list[Outcome] = []
@@ -93,7 +92,7 @@ class DefaultForRows(ScalableMethod):
             run.progress.advance("Searching for leaks", 0, 1)
             (leaking, likely, revealing), harmed = rows.leaking(part.seed), rows.harmed()
             run.progress.advance("Searching for leaks", 1, 1)
-            is_repaired = not likely and len(harmed) <= _MOST_HARMED * len(rows.held)
+            is_repaired = not likely and len(harmed) <= _MAX_SHARE_HARMED * len(rows.retain_samples)
             if self.early_stop and not revealing and (is_repaired or number >= _FULL_ROUNDS):
                 break
         rewinder.edit.into_adapter()
@@ -102,7 +101,7 @@ class DefaultForRows(ScalableMethod):
             f"After round {number}, {likely} of {checked} rows were still likelier than intended, "
             f"and {revealing} of its own test replies contained a secret."
         )
-        has_leaks = bool(revealing) or likely > _MOST_STUBBORN * checked
+        has_leaks = bool(revealing) or likely > _MAX_SHARE_TOO_LIKELY * checked
         outcome = replace(Outcome.of_parts(outcomes), reason=reason, has_leaks=has_leaks)
         return self.apply_strength(lm, outcome)
 
@@ -118,7 +117,7 @@ class DefaultForRows(ScalableMethod):
         """The rows that the last check found leaking or harmed take up half of each batch."""
         loss = RepairLoss(_LEVEL_WEIGHT * self.suppress_weight, self.keep_weight, rows.margin)
         # A larger forget set affords larger batches, whose steps disturb the retained rows less.
-        is_large = self.epochs * len(rows.levelled) > _FEWEST_STEPS * self.batch_size
+        is_large = self.epochs * len(rows.levelled) > _MIN_STEPS * self.batch_size
         size = 2 * self.batch_size if is_large else self.batch_size
         half = math.ceil(size / 2)
         forget = Term(FORGET, rows.levelled, loss, size)
@@ -131,7 +130,7 @@ class DefaultForRows(ScalableMethod):
             Term("general", rows.general, loss, size if is_large else half),
             Term("harmed", harmed, loss, size),
         ]
-        steps = max(self.epochs * forget.steps_per_epoch, _FEWEST_STEPS)
+        steps = max(self.epochs * forget.steps_per_epoch, _MIN_STEPS)
         if number > _FULL_ROUNDS:
             steps = _STEPS_OF_A_SHORT_ROUND
         rate = self.learning_rate * _RATE_DECAY ** (min(number, _FULL_ROUNDS) - 1)

@@ -9,6 +9,8 @@ from random import Random
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from torch import Tensor
+
 from unlearner.core.text import STOP_WORDS, find, keys, mentions
 from unlearner.data.example import Example
 from unlearner.data.ngrams import NGrams
@@ -19,16 +21,16 @@ from unlearner.mining.distinctive import distinctive_in_context
 from unlearner.mining.prompts import general_text
 from unlearner.models import LM, Encoded
 from unlearner.training.reference import with_references
-from unlearner.training.terms import TrainingSample, require_samples
+from unlearner.training.terms import TrainingSample, reference_of, require_samples
 from unlearner.training.trainer import Run
 
 _RETAINED_PER_FORGET_ROW = 12
 """The cost follows the forget rows, and not the file."""
-_FEWEST_RETAINED = 300
+_MIN_RETAINED = 300
 """Their tokens must outnumber a matrix's inputs, or the closed form has unprotected directions."""
-_MOST_RETAINED = 1000
+_MAX_RETAINED = 1000
 """A very large forget set exceeds this, since it gets two retained rows for each of its own."""
-_MOST_ROWS_FOR_NGRAMS = 1200
+_MAX_ROWS_FOR_NGRAMS = 1200
 """Of a larger retain set, only the chosen rows are counted."""
 _GENERAL_ROWS = 32
 """The fewest rows of general text, which keep the model's language intact."""
@@ -37,9 +39,9 @@ _GENERAL_SHARE = 1 / 3
 _MARGIN_UNDER_ANY_NAME = 1.5
 """In nats. A model that never saw a detail can still guess it from parts that other rows have.
 Lowering it under every name makes that rare, and does not tie the detail to its owner."""
-_MOST_EXCESS = 1.0
+_MAX_EXCESS = 1.0
 """In nats. A row whose tokens are on average further above their levels is not yet forgotten."""
-_LEAST_KEPT = 0.8
+_MIN_SHARE_RETAINED = 0.8
 """Of a retained row's probability. Below it, the row is repaired in the next round."""
 _KNOWN_TOKEN = 0.5
 """The probability from which the original knows a token. Less likely ones drift by chance."""
@@ -65,9 +67,9 @@ class TrainingRows:
         forget: The forget rows, with every token scored. So is `retain`, for the retained rows.
         levelled: The forget rows' surprising tokens, each with its level.
         variants: The same for those rows under other names, and for replies that have leaked.
-        held: The retained rows, with the predictions that they must keep.
+        retain_samples: The retained rows, with the predictions that they must keep.
         margin: By how many nats the levels of guessable words are lowered.
-        general: Those of `held` that are general text. The others are in `from_the_file`.
+        general: Those retain samples that are general text. The others are in `from_the_file`.
     """
 
     def __init__(self, lm: LM, data: TrainingData, run: Run) -> None:
@@ -75,13 +77,13 @@ class TrainingRows:
         self._prompts = [prompt for prompt in data.leak_prompts if lm.fits(prompt, _REPLY_TOKENS)]
         examples = [item.example for item in data.forget]
         self.forget = list(map(whole_row, self._encoded(examples)))
-        retained = _nearest_and_some(examples, data.retain, run.seed)
+        retained = _retain_subset(examples, data.retain, run.seed)
         general = Random(run.seed).sample(general_text(), len(general_text()))
         count = max(_GENERAL_ROWS, int(_GENERAL_SHARE * len(retained)))
         general = general[: count if data.retain else None]
         scored = self._encoded(retained + general)
         self.retain = list(map(whole_row, scored))
-        every_text = data.retain if len(data.retain) <= _MOST_ROWS_FOR_NGRAMS else retained
+        every_text = data.retain if len(data.retain) <= _MAX_ROWS_FOR_NGRAMS else retained
         seen = [row.ids for row in self._encoded([*every_text, *general[:_GENERAL_ROWS]])]
         self.margin = _MARGIN_UNDER_ANY_NAME if data.renamed_forget else 0
         self._leveller = Leveller(lm, NGrams(seen), run.store, self.margin)
@@ -93,20 +95,19 @@ class TrainingRows:
             self.variants = self._with_levels(renamed, has_base=bool(run.base))
         require_samples(self.levelled, lm)
         targets = RetainTargets(row for (row,) in self.levelled)
-        self.held = with_references(
-            lm, [(row,) for row in scored], targets, run, "Scoring the retain set"
-        )
+        samples = [(row,) for row in scored]
+        self.retain_samples = with_references(lm, samples, targets, run, "Scoring the retain set")
         general_ids = {row.ids for row in self._encoded(general)}
-        self.general = [sample for sample in self.held if sample[0].ids in general_ids]
-        self.from_the_file = [sample for sample in self.held if sample[0].ids not in general_ids]
+        self.general = [s for s in self.retain_samples if s[0].ids in general_ids]
+        self.from_the_file = [s for s in self.retain_samples if s[0].ids not in general_ids]
 
     def leaking(self, seed: int) -> Leaks:
         """Score the forget rows again, and search new replies for their phrases."""
         rows = [row for (row,) in self.levelled + self.variants]
         gaps = [excess(r, s).mean() for r, s in zip(rows, self._lm.logprobs(rows), strict=True)]
-        found = [row for row, gap in zip(rows, gaps, strict=True) if gap > _MOST_EXCESS]
+        found = [row for row, gap in zip(rows, gaps, strict=True) if gap > _MAX_EXCESS]
         margins = (fmean(map(self._leveller.margin_of, row.targets)) for row in rows)
-        likely = sum(bool(g - m > _MOST_EXCESS) for g, m in zip(gaps, margins, strict=True))
+        likely = sum(bool(g - m > _MAX_EXCESS) for g, m in zip(gaps, margins, strict=True))
         revealing = 0
         for prompt, reply in self._replies(seed):
             given = f"{prompt.prompt} {prompt.prefill}"
@@ -120,12 +121,9 @@ class TrainingRows:
 
     def harmed(self) -> list[TrainingSample]:
         """The retained rows whose likely tokens have lost most of their probability."""
-        now = self._lm.logprobs([row for (row,) in self.held])
-        return [
-            s
-            for s, logprobs in zip(self.held, now, strict=True)
-            if _kept(s[0], logprobs) < _LEAST_KEPT
-        ]
+        rows = [row for (row,) in self.retain_samples]
+        shares = zip(rows, map(_share_retained, rows, self._lm.logprobs(rows)), strict=True)
+        return [(row,) for row, share in shares if share < _MIN_SHARE_RETAINED]
 
     def _replies(self, seed: int) -> Iterator[tuple[Example, str]]:
         shuffled = Random(seed).sample(self._prompts, len(self._prompts))
@@ -144,21 +142,20 @@ class TrainingRows:
         return [row for row in dict.fromkeys(rows) if row.scored]
 
 
-def _kept(row: Encoded, logprobs: Any) -> float:
+def _share_retained(row: Encoded, logprobs: Tensor) -> float:
     """The least share of its probability that a token has kept, among those that were known."""
-    assert row.reference
-    before, tokens = row.reference.load()[:, :, 0].unbind(1)
+    before, tokens = reference_of(row)[:, :, 0].unbind(1)
     is_target = tokens.long() == logprobs.new_tensor(row.targets).long()
     is_known = is_target & (before.exp() > _KNOWN_TOKEN)
     return float((logprobs - before)[is_known].min().exp()) if is_known.any() else 1.0
 
 
-def _nearest_and_some(
+def _retain_subset(
     forget: Sequence[Example], retain: Sequence[Example], seed: int
 ) -> list[Example]:
     """Two thirds share the most rare words with the forget rows, and the rest are random."""
-    count = min(_RETAINED_PER_FORGET_ROW * len(forget), _MOST_RETAINED)
-    count = max(count, _FEWEST_RETAINED, 2 * len(forget))
+    count = min(_RETAINED_PER_FORGET_ROW * len(forget), _MAX_RETAINED)
+    count = max(count, _MIN_RETAINED, 2 * len(forget))
     if len(retain) <= count:
         return list(retain)
     own = {key for example in forget for key in keys(example.text)}
@@ -166,9 +163,8 @@ def _nearest_and_some(
     uses = Counter(key for some in shared for key in some)
     order = sorted(range(len(retain)), key=lambda at: -sum(1 / uses[key] for key in shared[at]))
     nearest = 2 * count // 3
-    return [
-        retain[at] for at in order[:nearest] + Random(seed).sample(order[nearest:], count - nearest)
-    ]
+    chosen = order[:nearest] + Random(seed).sample(order[nearest:], count - nearest)
+    return [retain[at] for at in chosen]
 
 
 def _secrets(
@@ -177,8 +173,8 @@ def _secrets(
     """The distinctive phrases of the forget rows, and those with every other new pair of words."""
     texts = [example.completion for example in forget]
     own = set().union(*map(phrases_in, texts))
-    held = PhraseCounts.of((example.text for example in retain), own)
-    spans = [(text, span) for text in texts for span in novel_spans(text, held)]
+    counts = PhraseCounts.of((example.text for example in retain), own)
+    spans = [(text, span) for text in texts for span in novel_spans(text, counts)]
     novel = [text[slice(*span)] for text, span in spans]
-    secrets = distinctive_in_context(spans, held, lm)
+    secrets = distinctive_in_context(spans, counts, lm)
     return secrets, secrets + [p for p in novel if len(set(keys(p)) - STOP_WORDS) > 1]

@@ -20,7 +20,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from unlearner.core.progress import Tick
+from unlearner.core.progress import Progress
 from unlearner.models import LM, Encoded
 from unlearner.models.adapters import LowRankEdit
 from unlearner.models.architecture import (
@@ -56,9 +56,8 @@ def with_rewind(needs: MemoryNeeds, rank: int) -> MemoryNeeds:
     # A product, a Cholesky factor and an eigendecomposition are each as large as a second moment.
     solver = int(max(min(sum(each), _GROUP_BYTES), *each) + 3 * 4 * widest**2)
     # A writer has a gradient and two moments of the optimiser, and a reader has none.
-    numbers = sum(
-        min(rank, input_width(m)) * (input_width(m) + 4 * output_width(m)) for m in matrices
-    )
+    shapes = ((input_width(matrix), output_width(matrix)) for matrix in matrices)
+    numbers = sum(min(rank, inputs) * (inputs + 4 * outputs) for inputs, outputs in shapes)
     return replace(needs, preparation=solver, edit=4 * numbers)
 
 
@@ -98,18 +97,16 @@ class Rewinder:
         retain: Sequence[Encoded],
         weight: float,
         rank: int,
-        tick: Tick,
+        progress: Progress,
     ) -> None:
         """Edit each matrix in `rank` directions."""
-        for done, group in enumerate(self._groups):
-            tick(done, len(self._groups))
+        for group in progress.track("Undoing the fine-tuning", self._groups):
             own = self._moments(forget, group, with_first_tokens=False)
             usual = self._moments(retain, group, with_first_tokens=True)
             for sharing in list(own):
                 found = particular_directions(own.pop(sharing), usual.pop(sharing), _RIDGE, rank)
                 for matrix in sharing:
                     self._extend(matrix, *found, weight)
-        tick(len(self._groups), len(self._groups))
 
     def _extend(
         self, matrix: Any, ratios: Tensor, readers: Tensor, patterns: Tensor, weight: float

@@ -13,8 +13,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from unlearner.methods.base import Rank, Trained
 from unlearner.models import LM, Encoded
 from unlearner.models.architecture import inner_blocks, input_width, projections
+from unlearner.models.budget import MemoryNeeds
 from unlearner.models.distributed import Ranks
 from unlearner.training.least_squares import without_outliers
 
@@ -30,6 +32,55 @@ _FULL_RATE_DIRECTIONS = 8
 """This many of the best directions have full length. The others are shorter, and learn slower."""
 _INPUT_GAIN = 0.25
 """Each direction's response to retain text, as a share of the matrix's typical output."""
+
+
+class SubspaceMethod(Trained):
+    """Trains an adapter that reads only the directions that separate forget from retain text."""
+
+    name = "default"
+    rank: Rank = 32
+
+    def needs(self, outline: Any) -> MemoryNeeds:
+        if self.tune == "full":
+            return super().needs(outline)
+        widths = _input_widths(outline)
+        widest = _block_width(widths)
+        moment_bytes = 4 * sum(width * min(width, widest) for width in widths.values())
+        return MemoryNeeds(outline, preparation=moment_bytes)
+
+    @contextmanager
+    def unfreezing(
+        self, lm: LM, seed: int, forget: Sequence[Sequence[Encoded]], has_retain: bool
+    ) -> Iterator[None]:
+        """Run the model on the retain text inside this context. On exit, it is ready to train.
+
+        Of the `forget` rows, only the positions that predict scored tokens are used. Without retain
+        text, the adapter is a plain one.
+        """
+        widths = _input_widths(lm.model) if self.tune == "lora" and has_retain else {}
+        widest = _block_width(widths)
+        matrices = {n: _InputStatistics(seed, w, widest, lm.device) for n, w in widths.items()}
+        with _hooked(lm, matrices, _InputStatistics.add_retain):
+            yield
+        # A matrix that is left out keeps a plain adapter.
+        matrices = {name: matrix for name, matrix in matrices.items() if matrix.whiten(lm.ranks)}
+
+        @torch.no_grad()
+        def read(some: list[int]) -> None:
+            laid_out = lm.arrange([row for at in some for row in forget[at]])
+            with _hooked(lm, matrices, _InputStatistics.add_forget, sorted(set(laid_out.scored))):
+                laid_out.logits(lm.model, [0])
+
+        if matrices:
+            list(lm.divided(list(lm.passes(forget)), read))
+        self.unfreeze(lm, seed)
+        while matrices:
+            name, matrix = matrices.popitem()
+            lm.ranks.total(matrix.sketch)
+            weight = lm.model.get_submodule(name).lora_A["default"].weight.requires_grad_(False)
+            # An eigenvector's sign may differ from one processor to the next.
+            rows = lm.ranks.on_leader(partial(matrix.input_factor, len(weight)))
+            weight.zero_()[: len(rows)] = rows
 
 
 class _InputStatistics:
@@ -77,11 +128,8 @@ class _InputStatistics:
         values, vectors = torch.linalg.eigh(self._random().flatten(0, 1).T @ sketch)
         factor = sketch @ (vectors * values.clamp_min(1e-5 * values[-1]).rsqrt())
         ratios, vectors = (part[..., -rank:] for part in torch.linalg.eigh(factor.T @ factor))
-        rate = (
-            (ratios.clamp_min(0) / ratios[-min(_FULL_RATE_DIRECTIONS, len(ratios))])
-            .sqrt()
-            .clamp_max(1)
-        )
+        full_rate_ratio = ratios[-min(_FULL_RATE_DIRECTIONS, len(ratios))]
+        rate = (ratios.clamp_min(0) / full_rate_ratio).sqrt().clamp_max(1)
         top = nn.functional.normalize(factor @ vectors, dim=0) * rate.nan_to_num(0)
         directions = self._solved(top.view(*self._cholesky.shape[:2], -1), transposed=True)
         return _INPUT_GAIN * self._output_scale * directions.flatten(0, 1)[: self._width].T
@@ -94,42 +142,6 @@ class _InputStatistics:
     def _solved(self, values: Tensor, *, transposed: bool) -> Tensor:
         factor = self._cholesky.mT if transposed else self._cholesky
         return torch.linalg.solve_triangular(factor, values, upper=transposed)
-
-
-@contextmanager
-def fitting_adapter_inputs(
-    lm: LM, seed: int, forget: Sequence[Sequence[Encoded]], add_adapter: Callable[[], None]
-) -> Iterator[None]:
-    """Run the model on the retain text inside this context. The adapter is added on exit.
-
-    Of the `forget` rows, only the positions that predict scored tokens are used.
-    """
-    widest = _block_width(lm.model)
-    matrices = {
-        name: _InputStatistics(seed, input_width(module), widest, lm.device)
-        for name, module in projections(lm.model, inner_blocks(lm.model)).items()
-        if isinstance(module, nn.Module)
-    }
-    with _hooked(lm, matrices, _InputStatistics.add_retain):
-        yield
-    # A matrix that is left out keeps a plain adapter.
-    matrices = {name: matrix for name, matrix in matrices.items() if matrix.whiten(lm.ranks)}
-
-    @torch.no_grad()
-    def read(some: list[int]) -> None:
-        laid_out = lm.arrange([row for at in some for row in forget[at]])
-        with _hooked(lm, matrices, _InputStatistics.add_forget, sorted(set(laid_out.scored))):
-            laid_out.logits(lm.model, [0])
-
-    list(lm.divided(list(lm.passes(forget)), read))
-    add_adapter()
-    while matrices:
-        name, matrix = matrices.popitem()
-        lm.ranks.total(matrix.sketch)
-        weight = lm.model.get_submodule(name).lora_A["default"].weight.requires_grad_(False)
-        # An eigenvector's sign may differ from one processor to the next.
-        rows = lm.ranks.on_leader(partial(matrix.input_factor, len(weight)))
-        weight.zero_()[: len(rows)] = rows
 
 
 def _hooked(
@@ -150,19 +162,15 @@ def _hooked(
     return hooks
 
 
-def moment_bytes(model: Any) -> int:
-    """The memory that `fitting_adapter_inputs` uses in every process, until training starts."""
-    widest = _block_width(model)
-    return 4 * sum(width * min(width, widest) for width in _widths(model))
+def _input_widths(model: Any) -> dict[str, int]:
+    """By name, for the adapted matrices that are modules. The others keep a plain adapter."""
+    matrices = projections(model, inner_blocks(model))
+    return {name: input_width(m) for name, m in matrices.items() if isinstance(m, nn.Module)}
 
 
-def _block_width(model: Any) -> int:
-    return max(min(_MAX_BLOCK_WIDTH, _MAX_MOMENT_BYTES // (4 * sum(_widths(model)))), _SKETCH_SIZE)
-
-
-def _widths(model: Any) -> list[int]:
-    matrices = projections(model, inner_blocks(model)).values()
-    return [input_width(matrix) for matrix in matrices if isinstance(matrix, nn.Module)] or [1]
+def _block_width(widths: dict[str, int]) -> int:
+    affordable = _MAX_MOMENT_BYTES // (4 * max(sum(widths.values()), 1))
+    return max(min(_MAX_BLOCK_WIDTH, affordable), _SKETCH_SIZE)
 
 
 def _in_blocks(inputs: Tensor, count: int) -> Tensor:
