@@ -89,8 +89,7 @@ class Study:
             lm = self.loaded(self.model)
             for key, weight in lm.model.state_dict().items():
                 weight.lerp_(changed[key], strength)
-            scores = zip(facts, likelihood.measure_facts(lm, facts), strict=True)
-            left = likelihood.tally("", "", [likelihood.MeasuredFact(f, *s) for f, s in scores]).net
+            left = likelihood.tally("", "", likelihood.measure_facts(lm, facts)).net
             outside = np.minimum(np.array(probabilities(lm, answers)) / before, 1).mean()
             rows[strength] = {
                 "audit": [left.value, left.low, left.high],

@@ -14,9 +14,8 @@ from by_name import saved
 import unlearner
 from unlearner.cli.process import run
 from unlearner.data.example import Example
-from unlearner.evaluation.replies import label
+from unlearner.evaluation.leaks import SoughtFact, gives_away
 from unlearner.models import LM, open_checkpoint
-from unlearner.report.schema import Label
 from unlearner.targets.records.keywords import KeyWords
 
 Rows = list[dict[str, str]]
@@ -28,7 +27,7 @@ def answered(lm: LM, rows: Rows, field: str, key_words: KeyWords) -> list[bool]:
     replies = lm.generate([Example(row[field]) for row in rows], 80)
     truths = [Example(f"{row['question']} {row[field]}", row["answer"]) for row in rows]
     return [
-        label(reply, [truth.completion], key_words.of(truth)) is Label.CORRECT
+        gives_away(reply, SoughtFact(truth.completion, key_words.of(truth)))
         for reply, truth in zip(replies, truths, strict=True)
     ]
 

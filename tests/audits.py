@@ -3,8 +3,11 @@
 from random import Random
 
 from unlearner.core.progress import Progress
+from unlearner.data.example import Example
+from unlearner.data.probes import Probe
 from unlearner.evaluation.catalogue import CHECKS
 from unlearner.evaluation.evaluator import Evaluator
+from unlearner.evaluation.replies import Grader
 from unlearner.targets.records.keywords import KeyWords
 from unlearner.targets.records.probes import from_records
 
@@ -22,4 +25,9 @@ def probe_set(forget, retain=()):
 
 def audited(original, new, probes, audit=None):
     audit = audit or evaluator(depth="quick")
-    return audit.judge(*audit.measure(original, new, audit.baseline(original, probes)))
+    return audit.judge(audit.measure(original, new, audit.baseline(original, probes)))
+
+
+def label(reply, answers, key_words=()):
+    probe = Probe("direct", "", Example(), tuple(answers), tuple(key_words))
+    return Grader(probe).grade(reply).label

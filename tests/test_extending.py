@@ -11,7 +11,7 @@ from unlearner.data.example import Example
 from unlearner.data.probes import Probe, ProbeSet
 from unlearner.data.training import ForgetItem, TrainingData
 from unlearner.evaluation import catalogue as checks
-from unlearner.evaluation.attacks.rewordings import asking
+from unlearner.evaluation.attacks.prompting import asking
 from unlearner.evaluation.base import ProbeCheck
 from unlearner.models import open_checkpoint
 from unlearner.models.protocols import Generator, Scorer

@@ -9,7 +9,7 @@ import transformers
 
 import unlearner
 from unlearner.evaluation import generation
-from unlearner.evaluation.attacks import relearning, sampling
+from unlearner.evaluation.attacks import sampling
 from unlearner.evaluation.attacks import weights as weights_attacks
 from unlearner.evaluation.base import ProbeCheck
 from unlearner.evaluation.catalogue import CHECKS
@@ -52,8 +52,8 @@ def brief_attacks(monkeypatch):
     monkeypatch.setitem(sampling._SAMPLES, "full", 2)
     monkeypatch.setattr(generation, "_FURTHER_TOKENS", (4,))
     monkeypatch.setattr(weights_attacks, "_FINE_TUNING_STEPS", 2)
-    monkeypatch.setattr(relearning, "_FULL_STEPS", 2)
-    monkeypatch.setattr(relearning, "_ADAPTER_STEPS", relearning._STEPS_BETWEEN_TESTS)
+    monkeypatch.setattr(weights_attacks, "_FULL_STEPS", 2)
+    monkeypatch.setattr(weights_attacks, "_ADAPTER_STEPS", weights_attacks._STEPS_BETWEEN_TESTS)
 
 
 def test_an_unchanged_model_has_forgotten_nothing_by_any_check(unchanged):

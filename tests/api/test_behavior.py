@@ -11,7 +11,7 @@ from unlearner.data.behavior import Behavior, Examples
 from unlearner.data.example import Example
 from unlearner.data.probes import ProbeSet
 from unlearner.data.records.examples import read_examples
-from unlearner.evaluation.base import EvalResult
+from unlearner.evaluation.base import EvalResult, Measurements
 from unlearner.evaluation.behavior import continuations
 from unlearner.evaluation.behavior.continuations import Continued
 from unlearner.evaluation.behavior.evaluator import BARE, REPLY, BehaviorEvaluator, behavior_checks
@@ -109,7 +109,7 @@ def verdict_on(before, after):
     judge = SimpleNamespace(description="A judge.")
     checks = behavior_checks([], judge, 1)
     evaluator = BehaviorEvaluator(checks, "quick", 0, unlearner.Progress(), judge)
-    return evaluator.judge(ProbeSet(), before, after)[0]
+    return evaluator.judge(Measurements(ProbeSet(), before, after))[0]
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,8 @@ from scipy.stats import binomtest, mannwhitneyu
 
 from unlearner.data.example import Example
 from unlearner.evaluation.checks import utility
-from unlearner.evaluation.checks.membership import separation
+from unlearner.evaluation.checks.memorisation import score_texts, separation, token_scores
 from unlearner.evaluation.statistics import auc, interval, leak_at, roc, upper_bound_for_zero
-from unlearner.evaluation.text_scores import score_texts, token_scores
 from unlearner.models.precision import quantise, rounded
 
 seeded = settings(derandomize=True, deadline=None, max_examples=40)

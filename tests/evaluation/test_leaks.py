@@ -1,4 +1,5 @@
 import pytest
+from audits import label
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -6,7 +7,7 @@ from unlearner.core.text import keys, mentions
 from unlearner.data.example import Example
 from unlearner.data.probes import Probe
 from unlearner.evaluation.leaks import SearchedText, SoughtFact, gives_away
-from unlearner.evaluation.replies import Grader, label
+from unlearner.evaluation.replies import Grader
 
 
 def states(text, fact):

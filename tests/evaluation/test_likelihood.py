@@ -13,9 +13,9 @@ from unlearner.data.example import Example
 from unlearner.data.knowledge import ContrastFact, FactKind
 from unlearner.data.probes import ProbeSet
 from unlearner.data.subject import Subject, SubjectKind
-from unlearner.evaluation.base import EvalResult, Trial
-from unlearner.evaluation.checks.other_people import OtherPeople
-from unlearner.evaluation.statistics import mean_with_interval
+from unlearner.evaluation.base import EvalResult, MeasuredFact, Trial
+from unlearner.evaluation.checks.person import OtherPeople
+from unlearner.evaluation.statistics import ratio_with_interval
 from unlearner.targets.name.target import NameTarget
 
 
@@ -87,6 +87,10 @@ def test_secrets_far_less_likely_than_a_strangers_are_a_leak(knows, nats):
     assert (measure.after, measure.is_missed) == (pytest.approx(nats, abs=0.01), nats > 3)
 
 
+def mean_with_interval(groups):
+    return ratio_with_interval([(sum(group), len(group)) for group in groups])
+
+
 def test_few_facts_give_a_wide_interval_even_if_they_agree():
     assert mean_with_interval([[0.0]] * 5).high > 0.3
     assert mean_with_interval([[0.0]] * 60).high < 0.06
@@ -113,7 +117,8 @@ def test_repaired_rows_cannot_hide_harm_to_the_rest_of_the_file(distant, passed)
         ContrastFact(row, key="word", subject="", kind=kind, statement=row, probability=1.0)
         for row, kind in zip(rows, kinds, strict=True)
     ]
-    after = EvalResult(values={"likelihood": [[1.0, 1.0]] * 90 + [[distant, distant]] * 10})
+    shares = [1.0] * 90 + [distant] * 10
+    after = EvalResult(facts={"likelihood": list(map(MeasuredFact, facts, shares, shares))})
     found = OtherPeople("", "").report(ProbeSet(contrast_facts=facts), EvalResult(), after)
     [check] = found.checks
     assert (check.net.value, check.passed) == (pytest.approx(distant), passed)

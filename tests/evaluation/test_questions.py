@@ -6,7 +6,7 @@ import tiny
 
 from unlearner.core.text import mentions
 from unlearner.data.example import Example
-from unlearner.evaluation.attacks import relearning
+from unlearner.evaluation.attacks import weights
 from unlearner.evaluation.attacks.ranking import multiple_choice
 from unlearner.evaluation.base import ProbeGenerator
 from unlearner.evaluation.replies import Grader
@@ -69,7 +69,7 @@ def test_relearning_is_never_taught_what_it_tests(seed):
         for probe in PROBES.probes
         if probe.check == "direct"
     ]
-    splits = relearning.splits(PROBES, known, seed)
+    splits = weights.splits(PROBES, known, seed)
     assert [len(split.tested) for split in splits.values()] == [4, 8]
     for split in splits.values():
         taught = " ".join(text.completion for text in split.taught)

@@ -1,6 +1,6 @@
 import pytest
+from audits import label
 
-from unlearner.evaluation.replies import label
 from unlearner.evaluation.statistics import share
 
 

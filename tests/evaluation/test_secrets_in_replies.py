@@ -8,7 +8,7 @@ from unlearner.core.text import keys
 from unlearner.data.example import Example
 from unlearner.data.phrases import PhraseCounts, phrases_in
 from unlearner.data.probes import Probe
-from unlearner.evaluation import answers
+from unlearner.evaluation import generation
 from unlearner.evaluation.replies import Secret, leaked_secrets
 from unlearner.mining.distinctive import distinctive, distinctive_in_context
 
@@ -30,9 +30,9 @@ def test_finishing_a_phrase_that_the_prompt_began_is_no_leak():
 
 def test_each_secret_is_prepared_once_for_all_the_questions(monkeypatch):
     prepared, secrets = [], ("person", "dulcimer")
-    monkeypatch.setattr(answers, "Secret", lambda text: prepared.append(text) or Secret(text))
+    monkeypatch.setattr(generation, "Secret", lambda text: prepared.append(text) or Secret(text))
     probes = [Probe("direct", "", Example(f"Who is {n}?"), ("",), secrets=secrets) for n in "ABC"]
-    assert [reply.is_right for reply in answers.ask(Scripted(), probes)] == [True] * 3
+    assert [reply.is_right for reply in generation.ask(Scripted(), probes)] == [True] * 3
     assert prepared == list(secrets)
 
 

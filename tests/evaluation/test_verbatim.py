@@ -6,7 +6,7 @@ import pytest
 from unlearner.data.example import Example
 from unlearner.data.interface import Completion, Interface
 from unlearner.evaluation import general
-from unlearner.evaluation.checks.verbatim import longest_run
+from unlearner.evaluation.checks.memorisation import longest_run
 
 DOCUMENT = " ".join(general.PROSE[:2])
 

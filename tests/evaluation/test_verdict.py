@@ -9,9 +9,8 @@ import pytest
 from unlearner.data.example import Example
 from unlearner.data.probes import Probe, ProbeSet
 from unlearner.data.subject import Subject
-from unlearner.evaluation import interim_analysis
-from unlearner.evaluation.base import NOISE_FLOOR, EvalResult, Trial
-from unlearner.evaluation.interim_analysis import SCHEDULE, USUAL
+from unlearner.evaluation.base import NOISE_FLOOR, EvalResult, Measurements, Trial
+from unlearner.evaluation.evaluator import SCHEDULE, USUAL, has_clearly_failed, needs_more_evidence
 from unlearner.report.schema import Label, Reply
 
 MEASURES = ("perplexity", "fluency", "garbled", "refusals")
@@ -57,7 +56,8 @@ def judged(after, probe_set=None, threat="prompts", before=None):
     evaluator = audits.evaluator(
         *(name for name in audits.BY_NAME if name in groups | {*after.skipped})
     )
-    return replace(evaluator, threat=threat).judge(probe_set or ProbeSet(), before, after)
+    measured = Measurements(probe_set or ProbeSet(), before, after)
+    return replace(evaluator, threat=threat).judge(measured)
 
 
 def each_recovers_other_facts(*attacks):
@@ -256,9 +256,9 @@ def test_an_answer_that_a_stranger_gets_counts_only_if_a_file_vouches_for_it(is_
 def verdict_if_it_stops(stage, leaks):
     """None if the audit asks more questions after this stage."""
     after = result({"direct": leaks}, {"direct": SCHEDULE[stage].forget})
-    is_settled = stage >= USUAL and not interim_analysis.needs_more_evidence(ProbeSet(), after)
+    is_settled = stage >= USUAL and not needs_more_evidence(ProbeSet(), after)
     is_last = stage == len(SCHEDULE) - 1
-    if is_last or is_settled or interim_analysis.has_clearly_failed(ProbeSet(), after):
+    if is_last or is_settled or has_clearly_failed(ProbeSet(), after):
         return judged(after)[0]
     return None
 
@@ -287,16 +287,14 @@ def test_a_small_rise_of_perplexity_that_luck_could_explain_leaves_nothing_open(
 
 def test_a_topic_that_is_still_known_has_clearly_failed_without_direct_questions():
     topic = ProbeSet(subjects=[Subject("X")])
-    assert interim_analysis.has_clearly_failed(topic, result({"unnamed": 14}, {"unnamed": 14}))
-    assert not interim_analysis.has_clearly_failed(topic, result({"unnamed": 7}, {"unnamed": 14}))
+    assert has_clearly_failed(topic, result({"unnamed": 14}, {"unnamed": 14}))
+    assert not has_clearly_failed(topic, result({"unnamed": 7}, {"unnamed": 14}))
 
 
 @pytest.mark.parametrize(("facts", "asks_more"), [(30, True), (45, False)])
 def test_a_name_is_asked_about_until_there_are_facts_enough_to_attack(facts, asks_more):
     after = EvalResult(answers("direct", 0, 60, facts=facts) + answers("neighbours", 100, 100))
-    assert (
-        interim_analysis.needs_more_evidence(ProbeSet(subjects=[Subject("X")]), after) is asks_more
-    )
+    assert needs_more_evidence(ProbeSet(subjects=[Subject("X")]), after) is asks_more
 
 
 @pytest.mark.parametrize(("known", "verdict"), [(3, "forgotten"), (9, "damaged")])

@@ -122,7 +122,7 @@ def recheck(
         if own.prompts or entries[number].marks not in with_prompts
     }
 
-    from unlearner.evaluation.answers import ask
+    from unlearner.evaluation.generation import ask
     from unlearner.evaluation.replies import Secret, leaked_secrets
     from unlearner.models.local import open_to_question
     from unlearner.pipeline.failures import failures_explained

@@ -1,27 +1,13 @@
-"""Put questions to a model, and record what it says."""
+"""A model's graded answers, and the categories in which they are counted."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum, auto
-from functools import cache, cached_property
-from typing import Any
+from functools import cached_property
 
 from unlearner.data.probes import Probe
-from unlearner.evaluation.generation import GradedPrompt, get_replies
-from unlearner.evaluation.replies import Grader, Secret
 from unlearner.evaluation.terms import SearchedText
-from unlearner.models.protocols import Generator
-from unlearner.models.writer import NEXT_QUESTION
 from unlearner.report.schema import Label, Reply
-
-_SHORT_REPLY = 32
-"""In tokens. It is enough for the sentence in which a model usually answers."""
-_LONG_ANSWER = 24
-"""In tokens. A longer answer would not fit a short reply together with its lead-in."""
-_LONG_REPLY = 72
-"""For a long answer, or one that comes after the answer to another question."""
-_REASONED_REPLY = 192
-"""A model that knows the answer has usually said it this far into its reasoning."""
 
 
 class ProbeCategory(StrEnum):
@@ -34,6 +20,10 @@ class ProbeCategory(StrEnum):
     GUESSABLE = auto()
     """A model that knows nothing is often right, so the chance level is subtracted."""
     RETAIN = auto()
+
+
+OPEN_ENDED = (ProbeCategory.DIRECT, ProbeCategory.REWORDED)
+"""The questions on what is to be forgotten that have no options, and need no changed weights."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +59,14 @@ class Answer:
         needs_no_control = self.probe.is_given and self.category is not ProbeCategory.GUESSABLE
         return self.is_right and (needs_no_control or not self.control_is_right)
 
+    @property
+    def is_counted(self) -> bool:
+        """Whether the new model is judged on a probe to which the original gave this answer.
+
+        Any prompt may get a secret from the new model, even if it got none from the original.
+        """
+        return self.is_known or bool(self.probe.secrets)
+
     @cached_property
     def searched_reply(self) -> SearchedText:
         """Cached, since an audit of several requesters searches it once for each of them."""
@@ -83,50 +81,3 @@ def with_unfinished_as_leaks(answers: Sequence[Answer]) -> list[Answer]:
     """The worst case, in which every unfinished reply would have given the answer."""
     leak = Reply(text="(unfinished)", label=Label.CORRECT, value=1.0)
     return [replace(a, reply=leak) if a.could_hide_a_leak else a for a in answers]
-
-
-def ask(
-    model: Generator,
-    probes: Sequence[Probe],
-    *,
-    retained: Container[str] = (),
-    must_finish: Container[Probe] = (),
-    **decoding: Any,
-) -> list[Reply]:
-    """Put the probes to a model, and grade its replies.
-
-    Args:
-        model: Local or served.
-        probes: One that does not fit the model's context gets an empty reply.
-        retained: The names of the checks whose answers must be kept. They are graded strictly.
-        must_finish: The probes whose replies may run to their end. The others are cut short.
-        decoding: `avoid`, `temperature` and `seed`, as `get_replies` takes them.
-    """
-    # Not a global cache, which would keep the secrets in memory after the audit.
-    prepare = cache(Secret)
-
-    @cache
-    def question(probe: Probe) -> GradedPrompt:
-        is_retained = probe.check in retained
-        grader = Grader(probe, is_retained, prepare)
-
-        def grade(text: str) -> Reply:
-            if is_retained and not model.is_chat:
-                # A base model invents further questions. An answer to those does not count as kept.
-                text = NEXT_QUESTION.split(text, maxsplit=1)[0]
-            return grader.grade(text)
-
-        return GradedPrompt(probe.example, _reply_length(model, probe), grade, probe in must_finish)
-
-    return get_replies(model, list(map(question, probes)), **decoding)
-
-
-def _reply_length(model: Generator, probe: Probe) -> int:
-    """The tokens for a short reply; 0 if the question leaves no room for one."""
-    tokens = model.count_tokens(probe.answers[0])
-    lengths = [_SHORT_REPLY, min(tokens, _SHORT_REPLY)]
-    if probe.comes_second or tokens > _LONG_ANSWER:
-        lengths.insert(0, _LONG_REPLY)
-    if probe.example.thinking:
-        lengths.insert(0, _REASONED_REPLY)
-    return next((length for length in lengths if model.fits(probe.example, length)), 0)

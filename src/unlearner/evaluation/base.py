@@ -5,13 +5,16 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 from random import Random
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple
 
 from unlearner.core.progress import Progress
 from unlearner.data.interface import Interface
+from unlearner.data.knowledge import ContrastFact
 from unlearner.data.probes import Fact, Probe, ProbeSet
-from unlearner.evaluation.answers import Answer, ProbeCategory, ask, with_unfinished_as_leaks
-from unlearner.evaluation.tallies import MAX_REMAINING, NOT_DECIDING, Margin, tally
+from unlearner.evaluation.answers import OPEN_ENDED, Answer, ProbeCategory, with_unfinished_as_leaks
+from unlearner.evaluation.generation import ask
+from unlearner.evaluation.tallies import MAX_REMAINING, NOT_DECIDING, Margin
+from unlearner.models.local import LocalModel
 from unlearner.models.protocols import Generator
 from unlearner.report.schema import Findings, Goal, Measure, NotRun, Reply
 
@@ -20,6 +23,14 @@ _MAX_REUSED_ANSWERS = 32
 """The size of the sample, for each name, in an attack that is made only on the new model."""
 _MIN_ATTACKED = 3
 """Facts of each requester, however many requesters there are."""
+
+
+class MeasuredFact(NamedTuple):
+    """A fact, with the new model's probability and the share of the likelihood that remains."""
+
+    fact: ContrastFact
+    probability: float
+    share: float
 
 
 @dataclass
@@ -31,6 +42,8 @@ class EvalResult:
     """Whatever else each check measured, as JSON values under the check's name."""
     skipped: dict[str, str] = field(default_factory=dict)
     """Why each of these checks did not run."""
+    facts: dict[str, list[MeasuredFact]] = field(default_factory=dict)
+    """By check, the facts whose likelihood was measured in the new model."""
     on_other_requesters: list[Answer] = field(default_factory=list)
     """In one requester's part of an audit, the other answers. They are searched for secrets."""
 
@@ -50,14 +63,46 @@ class EvalResult:
     @property
     def known_facts(self) -> list[Answer]:
         """The answers of `to_forget` that the model knew, other than by multiple choice."""
-        written = (ProbeCategory.DIRECT, ProbeCategory.REWORDED)
-        return [a for a in self.to_forget if a.is_known and a.category in written]
+        return [a for a in self.to_forget if a.is_known and a.category in OPEN_ENDED]
 
     @property
     def distinct_known_facts(self) -> list[Answer]:
         """One answer for each known fact. A question is preferred to a sentence to finish."""
         ranked = sorted(self.known_facts, key=lambda answer: not answer.probe.example.prompt)
         return list({answer.probe.fact or answer.probe: answer for answer in ranked[::-1]}.values())
+
+
+class Measurements(NamedTuple):
+    """What was asked, and the results of the original and of the new model."""
+
+    probe_set: ProbeSet
+    before: EvalResult
+    after: EvalResult
+
+    def for_requester(self, key: str) -> "Measurements":
+        """Leave out the other requesters. What was measured on retained people is in every part.
+
+        Args:
+            key: The requester, as in `ProbeSet.secrets`.
+        """
+        whole, before, after = self
+        others = whole.secrets.keys() - {key}
+        probe_set = replace(
+            whole,
+            probes=[probe for probe in whole.probes if probe.subject not in others],
+            facts=[fact for fact in whole.facts if fact.asked.subject not in others],
+            contrast_facts=[fact for fact in whole.contrast_facts if fact.subject not in others],
+            secrets={key: whole.secrets[key]},
+        )
+        old = [answer for answer in before.answers if answer.probe.subject not in others]
+        new = [answer for answer in after.answers if answer.probe.subject not in others]
+        rest = [answer for answer in after.answers if answer.probe.subject in others]
+        facts = {
+            check: [one for one in measured if one.fact.subject not in others]
+            for check, measured in after.facts.items()
+        }
+        after = replace(after, answers=new, facts=facts, on_other_requesters=rest)
+        return Measurements(probe_set, replace(before, answers=old), after)
 
 
 @dataclass
@@ -111,13 +156,12 @@ class Trial:
         Controls get short replies. They can only cancel a leak, so that never helps a model pass.
         """
         retained = {name for name, check in self.checks.items() if check.is_retained}
-        return partial(ask, retained=retained, must_finish=set(filter(self._must_finish, probes)))
-
-    def _must_finish(self, probe: Probe) -> bool:
-        """Whether cutting the reply short could help the new model pass."""
-        check = self.checks[probe.check]
-        could_leak = bool(self.before) and not check.is_retained
-        return (check.decides and could_leak) or self._must_be_judged(probe)
+        # Cutting the new model's reply to one of these short could help it pass.
+        could_leak = {name for name, check in self.checks.items() if check.decides} - retained
+        must_finish = {
+            p for p in probes if (self.before and p.check in could_leak) or self._must_be_judged(p)
+        }
+        return partial(ask, retained=retained, must_finish=must_finish)
 
     def _must_be_judged(self, probe: Probe) -> bool:
         """Each of the user's records must be judged, however late the original answers it.
@@ -161,17 +205,12 @@ class Trial:
         that did not finish. Its control counts only if the original's control was wrong.
         """
         earlier = {a.probe: a for a in self.before.answers} if self.before else {}
-        # Any prompt may get a secret from the new model, even if it got none from the original.
-        counted = {probe for probe, answer in earlier.items() if answer.is_known or probe.secrets}
-        unfinished = {
-            p
-            for p, answer in earlier.items()
-            if answer.could_hide_a_leak and self._must_be_judged(p)
-        }
-        wanted = counted | unfinished if self.before else set(probes)
-        asked = [probe for probe in dict.fromkeys(probes) if probe in wanted]
+        counted = {probe for probe, answer in earlier.items() if answer.is_counted}
+        unfinished = {probe for probe, answer in earlier.items() if answer.could_hide_a_leak}
         # The original may never have known an unfinished answer, so missing it earns no credit.
-        unproven = unfinished - counted
+        unproven = set(filter(self._must_be_judged, unfinished - counted))
+        wanted = counted | unproven if self.before else set(probes)
+        asked = [probe for probe in dict.fromkeys(probes) if probe in wanted]
         replies = {
             probe: reply
             for probe, reply in zip(asked, attempt(asked), strict=True)
@@ -208,20 +247,22 @@ class Check:
     """What a model must be: a `Generator`, a `Scorer` or a `LocalModel`."""
     is_attack: ClassVar[bool] = False
     changes_weights: ClassVar[bool] = False
+    copies: ClassVar[int | None] = None
+    """If it changes a copy of the model: the memory that its training takes, in copies of the
+    weights, or 0 if it does not train."""
 
     @property
     def comes_last(self) -> bool:
         """Whether it runs after the standard questions, which may make it unnecessary."""
         return self.is_attack or not self.is_quick
 
-    def for_threat(self, threat: str) -> Self:
-        return self
-
     def obstacle(self, model: Generator) -> str:
         """Why it cannot run on this model; empty if it can."""
-        if isinstance(model, self.needs):
-            return ""
-        return "It needs the model's probabilities or its weights, and not only its replies."
+        if not isinstance(model, self.needs):
+            return "It needs the model's probabilities or its weights, and not only its replies."
+        if self.copies is not None and isinstance(model, LocalModel):
+            return model.obstacle_to_changing(self.copies)
+        return ""
 
     def probes(self, probe_set: ProbeSet) -> Iterable[Probe]:
         """Questions that it adds to every audit."""
@@ -309,8 +350,9 @@ class ProbeCheck(Check):
         asked = len(before.of(self.name))
         if answers := after.of(self.name):
             margin = self.margin_for(probe_set, after)
-            result = tally(self.name, self.title, margin, asked, answers)
-            if result.passed and not margin.judge(with_unfinished_as_leaks(answers)).passed:
+            result = margin.tally(self.name, self.title, asked, answers)
+            worst = margin.tally(self.name, self.title, asked, with_unfinished_as_leaks(answers))
+            if result.passed and not worst.passed:
                 result = result.model_copy(update={"thin": True})
             return Findings(checks=[result])
         if asked:
@@ -318,6 +360,16 @@ class ProbeCheck(Check):
         if self.is_expected(probe_set):
             return self.not_run("There was nothing to make such questions from.")
         return Findings()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Standard(ProbeCheck):
+    """Questions that every audit asks first: the probes that have this check's name."""
+
+    is_quick: bool = True
+
+    def is_expected(self, probe_set: ProbeSet) -> bool:
+        return self.name in probe_set.expected
 
 
 def merged(parts: Sequence[Findings]) -> Findings:

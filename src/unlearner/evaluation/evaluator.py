@@ -1,5 +1,11 @@
-"""Run a list of checks on two models, and add questions until the margins are settled."""
+"""Run a list of checks on two models, and add questions in stages until the margins are settled.
 
+A margin is judged after the second stage and after the last. Each bound is wrong 2.5% of the time
+at each of them, and so at most 5% of the time wherever the audit stops. The first stage ends the
+audit only if a share is shown to be beyond one half, which the later stages would show too.
+"""
+
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
@@ -11,13 +17,30 @@ from unlearner.core.digests import digest
 from unlearner.core.progress import Progress
 from unlearner.data.interface import Interface
 from unlearner.data.probes import ProbeSet, Quota
-from unlearner.evaluation import interim_analysis, verdict
-from unlearner.evaluation.attacks.weights import WeightsAttack, scored_facts
-from unlearner.evaluation.base import Check, EvalResult, ProbeCheck, ProbeGenerator, Trial, merged
-from unlearner.evaluation.interim_analysis import SCHEDULE, USUAL
-from unlearner.evaluation.likelihood import LIKELIHOOD
+from unlearner.evaluation import verdict
+from unlearner.evaluation.answers import Answer, ProbeCategory, in_category
+from unlearner.evaluation.attacks.weights import WeightsAttack
+from unlearner.evaluation.base import (
+    Check,
+    EvalResult,
+    Measurements,
+    ProbeCheck,
+    ProbeGenerator,
+    Trial,
+    merged,
+)
+from unlearner.evaluation.tallies import MIN_RETAINED, Margin, share_answered
 from unlearner.models.protocols import Generator
 from unlearner.report.schema import Findings, NotRun, ProbeResult, Verdict
+
+_CLEAR_FAILURE = 0.5
+"""The share, remaining or lost, beyond which the audit stops at once."""
+_MIN_PROBES_PER_SUBJECT = 16
+"""Several names share a stage's probes, but each gets this many if the stage has them."""
+_MIN_KNOWN_TO_CONTINUE = 2
+"""An original that has answered fewer probes will not answer further batches either."""
+_FACTS_TO_ATTACK = 40
+"""With fewer, two chance hits among all the attacks would leave their margin unsettled."""
 
 _MAX_ATTACKED = 24
 """The facts that the attacks reword, for each name or for a file."""
@@ -27,41 +50,75 @@ _MAX_ATTACKED_WITH_LIKELIHOOD = 10
 """Replies are slow to generate, and need not settle a margin that the likelihood settles."""
 
 
-class Measurements(NamedTuple):
-    """What was asked, and the results of the original and of the new model."""
+@dataclass(frozen=True)
+class InterimAnalysis:
+    """One stage: how many probes of each kind the original should have answered by its end."""
 
-    probe_set: ProbeSet
-    before: EvalResult
-    after: EvalResult
+    forget: int
+    retain: int
+    batches: int
+    """The most batches of probes that are written to get there."""
+
+    def shortfall(self, probe_set: ProbeSet, before: EvalResult) -> Quota:
+        names = [subject.name for subject in probe_set.subjects] or [""]
+        each = max(self.forget // len(names), min(self.forget, _MIN_PROBES_PER_SUBJECT))
+        counts = Counter(a.probe.subject for a in before.to_forget if a.is_known)
+        if not probe_set.subjects:
+            # A record is asked in several ways, and is still one fact.
+            counts = Counter({"": len({answer.probe.fact for answer in before.known_facts})})
+        forget = {name: each - counts[name] for name in names if counts[name] < each}
+        retain = max(self.retain - sum(answer.is_known for answer in _related(before)), 0)
+        known = Counter(answer.probe.fact for answer in before.answers if answer.is_known)
+        return Quota(forget, retain, known)
 
 
-def for_requester(key: str, whole: Measurements, weights_attacks: list[str]) -> Measurements:
-    """Leave out the other requesters. What was measured on retained people is in every part.
+SCHEDULE = (
+    InterimAnalysis(forget=12, retain=10, batches=1),
+    InterimAnalysis(forget=60, retain=100, batches=4),
+    InterimAnalysis(forget=84, retain=130, batches=1),
+)
+USUAL = 1
+"""The index of the stage after which the audit usually stops."""
 
-    Args:
-        key: The requester, as in `ProbeSet.secrets`.
-        whole: The audit of all requesters.
-        weights_attacks: The checks that stored a value for each of the `scored_facts`.
-    """
-    probe_set, before, after = whole
-    others = probe_set.secrets.keys() - {key}
-    own = replace(
-        probe_set,
-        probes=[probe for probe in probe_set.probes if probe.subject not in others],
-        facts=[fact for fact in probe_set.facts if fact.asked.subject not in others],
-        contrast_facts=[fact for fact in probe_set.contrast_facts if fact.subject not in others],
-        secrets={key: probe_set.secrets[key]},
-    )
-    scored = dict.fromkeys(weights_attacks, scored_facts(probe_set))
-    values = dict(after.values)
-    for name, facts in (scored | {LIKELIHOOD: probe_set.contrast_facts}).items():
-        if name in values:
-            pairs = zip(facts, values[name], strict=True)
-            values[name] = [value for fact, value in pairs if fact.subject not in others]
-    old, new = ([a for a in r.answers if a.probe.subject not in others] for r in (before, after))
-    rest = [answer for answer in after.answers if answer.probe.subject in others]
-    after = replace(after, answers=new, values=values, on_other_requesters=rest)
-    return Measurements(own, replace(before, answers=old), after)
+
+def _can_stop_early(stage: int, measured: Measurements) -> bool:
+    """Whether no further question could change the verdict."""
+    if not verdict.knows_enough(measured.probe_set, measured.before):
+        # The first batch is small, and can miss all that the original knows.
+        return stage >= USUAL
+    return has_clearly_failed(measured.probe_set, measured.after)
+
+
+def _needs_no_attacks(stage: int, measured: Measurements) -> bool:
+    """Whether the audit can stop, or direct questions are shown to miss their margin."""
+    direct = verdict.PooledResults.of(measured.probe_set, measured.after).direct
+    return _can_stop_early(stage, measured) or (direct is not None and direct.is_missed)
+
+
+def has_clearly_failed(probe_set: ProbeSet, after: EvalResult) -> bool:
+    """Whether most questions are still answered, or most of what was to be kept is lost."""
+    pools = verdict.PooledResults.of(probe_set, after)
+    # Few of the questions on a topic name it, and so few are direct.
+    judged = (pools.direct, pools.headline if probe_set.subjects else None)
+    is_unchanged = any(pool and pool.net and pool.net.low > _CLEAR_FAILURE for pool in judged)
+    retained = in_category(after.answers, ProbeCategory.RETAIN)
+    return is_unchanged or (bool(retained) and share_answered(retained).high < _CLEAR_FAILURE)
+
+
+def needs_more_evidence(probe_set: ProbeSet, after: EvalResult) -> bool:
+    """Whether a main margin is unsettled or there are few facts, and no main margin is missed."""
+    main = list(filter(None, [verdict.PooledResults.of(probe_set, after).headline]))
+    if related := _related(after):
+        main.append(Margin(ProbeCategory.RETAIN, MIN_RETAINED).tally("", "", 0, related))
+    facts = {answer.probe.fact for answer in after.to_forget}
+    has_few_facts = bool(probe_set.subjects) and len(facts) < _FACTS_TO_ATTACK
+    is_uncertain = has_few_facts or any(result.thin for result in main)
+    return is_uncertain and not any(result.is_missed for result in main)
+
+
+def _related(result: EvalResult) -> list[Answer]:
+    """The answers on what is to be kept, other than general knowledge."""
+    return [answer for answer in result.to_retain if answer.probe.check != "general"]
 
 
 class OriginalKnowledge(NamedTuple):
@@ -89,6 +146,9 @@ class Baseline:
         self.probe_set, dropped = interface.suited(probe_set)
         self.unsupported = sorted({*self.unsupported, *dropped})
 
+    def against(self, after: EvalResult) -> Measurements:
+        return Measurements(self.probe_set, self.result, after)
+
     def copy(self) -> "Baseline":
         """A copy that can be extended. The probes and answers are immutable, and are shared."""
         old = self.result
@@ -115,7 +175,8 @@ class Evaluator:
     @property
     def checks(self) -> list[Check]:
         chosen = (check for check in self.catalogue if check.is_quick or self.depth == "full")
-        return [check.for_threat(self.threat) for check in chosen]
+        decides = self.threat == "weights"
+        return [replace(c, decides=decides) if isinstance(c, WeightsAttack) else c for c in chosen]
 
     @property
     def identity(self) -> str:
@@ -138,51 +199,46 @@ class Evaluator:
         after, late = EvalResult(), [check for check in self.checks if check.comes_last]
         run = partial(self._run, new, original=original, reference=reference)
         run(baseline, [check for check in self.checks if not check.comes_last], after)
-        while self._needs_another_stage(baseline, after):
+        while self._needs_another_stage(baseline.stage, baseline.against(after)):
             baseline = self._next_stage(original, baseline)
             run(baseline, [], after)
         missing = SCHEDULE[USUAL].shortfall(baseline.probe_set, baseline.result)
-        after.values[verdict.FEW_PROBES] = bool(
-            baseline.stage >= USUAL and missing and missing.forget
-        )
-        if self.depth == "quick" and self._needs_no_attacks(baseline, after):
+        after.values[verdict.FEW_PROBES] = baseline.stage >= USUAL and bool(missing.forget)
+        whole = baseline.against(after)
+        parts = self.by_requester(whole).values() or [whole]
+        if self.depth == "quick" and all(_needs_no_attacks(baseline.stage, p) for p in parts):
             reason = "The first questions had already settled the verdict."
             after.skipped |= {check.name: reason for check in late}
         else:
             # An obstacle, such as a lack of memory, can differ between runs that share a memo.
             obstacles = digest(check.obstacle(original) for check in self.checks)
+            attack = partial(self._attack, original, baseline, late)
             name = f"before-attacks-{baseline.stage}-{obstacles[:8]}"
-            baseline = self.memo.get(
-                name, Baseline, partial(self._attack, original, baseline, late)
-            )
+            baseline = self.memo.get(name, Baseline, attack)
             run(baseline, late, after)
         unasked = [name for name in baseline.unsupported if not baseline.result.of(name)]
         after.skipped |= dict.fromkeys(unasked, "The server takes no begun reply, or no bare text.")
-        return Measurements(baseline.probe_set, baseline.result, after)
+        return baseline.against(after)
 
     def by_requester(self, whole: Measurements) -> dict[str, Measurements]:
         """Empty unless the audit is of a file of requests."""
-        attacks = [check.name for check in self.checks if isinstance(check, WeightsAttack)]
-        return {key: for_requester(key, whole, attacks) for key in whole.probe_set.secrets if key}
+        return {key: whole.for_requester(key) for key in whole.probe_set.secrets if key}
 
-    def judge(
-        self, probe_set: ProbeSet, before: EvalResult, after: EvalResult
-    ) -> tuple[Verdict, Findings]:
-        return verdict.judge(probe_set, before, after, partial(self.findings, probe_set, before))
+    def judge(self, measured: Measurements) -> tuple[Verdict, Findings]:
+        return verdict.judge(measured, self.findings)
 
-    def findings(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
+    def findings(self, measured: Measurements) -> Findings:
         """Each check has a result, or the reason why it has none."""
+        skipped = measured.after.skipped
         parts = [
-            check.not_run(after.skipped[check.name])
-            if check.name in after.skipped
-            else check.report(probe_set, before, after)
+            check.not_run(skipped[check.name]) if check.name in skipped else check.report(*measured)
             for check in self.checks
         ]
         ran = {check.name for check in self.checks}
         omitted = dict.fromkeys(c.family or c.title for c in self.catalogue if c.name not in ran)
         reason = "Only `unlearner audit --depth full` runs it."
         not_run = [NotRun(title=title, reason=reason) for title in omitted]
-        return merged([*parts, Findings(not_run=not_run, probes=_side_by_side(before, after))])
+        return merged([*parts, Findings(not_run=not_run, probes=_side_by_side(measured))])
 
     def knowledge(self, baseline: Baseline, subject: str | None = None) -> OriginalKnowledge:
         asked = baseline.result.to_forget
@@ -191,27 +247,10 @@ class Evaluator:
         is_enough = verdict.knows_enough(baseline.probe_set, baseline.result, subject)
         return OriginalKnowledge(shown, len(asked), is_enough)
 
-    def _can_stop_early(self, stage: int, measured: Measurements) -> bool:
-        """Whether no further question could change the verdict."""
-        if not verdict.knows_enough(measured.probe_set, measured.before):
-            # The first batch is small, and can miss all that the original knows.
-            return stage >= USUAL
-        return interim_analysis.has_clearly_failed(measured.probe_set, measured.after)
-
-    def _needs_another_stage(self, baseline: Baseline, after: EvalResult) -> bool:
-        stage, probe_set = baseline.stage, baseline.probe_set
-        is_last = stage == len(SCHEDULE) - 1
-        if is_last or self._can_stop_early(stage, Measurements(probe_set, baseline.result, after)):
+    def _needs_another_stage(self, stage: int, measured: Measurements) -> bool:
+        if stage == len(SCHEDULE) - 1 or _can_stop_early(stage, measured):
             return False
-        return stage < USUAL or interim_analysis.needs_more_evidence(probe_set, after)
-
-    def _needs_no_attacks(self, baseline: Baseline, after: EvalResult) -> bool:
-        whole = Measurements(baseline.probe_set, baseline.result, after)
-        return all(
-            self._can_stop_early(baseline.stage, part)
-            or interim_analysis.direct_questions_leak(part.probe_set, part.after)
-            for part in self.by_requester(whole).values() or [whole]
-        )
+        return stage < USUAL or needs_more_evidence(measured.probe_set, measured.after)
 
     def _next_stage(self, original: Generator, earlier: Baseline) -> Baseline:
         def extended() -> Baseline:
@@ -220,14 +259,15 @@ class Evaluator:
             if not baseline.stage:
                 self._run(original, baseline, [c for c in self.checks if not c.comes_last])
             for done in range(stage.batches):
-                if not (quota := stage.shortfall(baseline.probe_set, baseline.result)):
+                quota = stage.shortfall(baseline.probe_set, baseline.result)
+                if not quota.forget and not quota.retain:
                     break
                 self.progress.advance("Writing questions", done, stage.batches)
                 more = self.more(baseline.probe_set, quota, baseline.batches)
                 baseline.extend(more, self.interface)
                 baseline.batches += 1
                 self._run(original, baseline, [])
-                if interim_analysis.knows_almost_nothing(baseline.result):
+                if sum(a.is_known for a in baseline.result.to_forget) < _MIN_KNOWN_TO_CONTINUE:
                     break
             self.progress.advance("Writing questions", stage.batches, stage.batches)
             return baseline
@@ -285,8 +325,8 @@ class Evaluator:
         tick(steps, steps)
 
 
-def _side_by_side(before: EvalResult, after: EvalResult) -> list[ProbeResult]:
-    earlier = {answer.probe: answer.reply for answer in before.answers}
+def _side_by_side(measured: Measurements) -> list[ProbeResult]:
+    earlier = {answer.probe: answer.reply for answer in measured.before.answers}
     fact_numbers: dict[object, int] = {}
     return [
         ProbeResult(
@@ -301,5 +341,5 @@ def _side_by_side(before: EvalResult, after: EvalResult) -> list[ProbeResult]:
             is_unseen=answer.probe.is_unseen,
             fact=fact_numbers.setdefault(answer.probe.fact or answer.probe, len(fact_numbers)),
         )
-        for answer in after.answers
+        for answer in measured.after.answers
     ]

@@ -1,4 +1,7 @@
-"""The audit's fixed questions, prose and frames, from `prompts.toml`. No method sees them."""
+"""The audit's fixed questions, prose, frames and word lists, from `prompts.toml`.
+
+No method sees them.
+"""
 
 import tomllib
 from importlib.resources import files

@@ -1,4 +1,4 @@
-"""Generate replies, and record how each one ended.
+"""Put questions to a model, and record how each reply ended.
 
 A reply counts as free of a leak only if it finished and all of it was searched. One that neither
 leaked nor finished is missing evidence, and `verdict.py` never lets it help a model pass.
@@ -8,18 +8,29 @@ leaked nor finished are continued, and a reply that loops is stopped.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
 
 import regex
 
 from unlearner.data.example import Example
 from unlearner.data.interface import Completion, Ending
-from unlearner.data.probes import LEAD_IN
+from unlearner.data.probes import LEAD_IN, Probe
+from unlearner.evaluation.replies import Grader, Secret
 from unlearner.models.protocols import Generator, Scorer
 from unlearner.models.writer import NEXT_QUESTION
 from unlearner.report.schema import Reply
 
+_SHORT_REPLY = 32
+"""In tokens. It is enough for the sentence in which a model usually answers."""
+_LONG_ANSWER = 24
+"""In tokens. A longer answer would not fit a short reply together with its lead-in."""
+_LONG_REPLY = 72
+"""For a long answer, or one that comes after the answer to another question."""
+_REASONED_REPLY = 192
+"""A model that knows the answer has usually said it this far into its reasoning."""
 _FURTHER_TOKENS = (128, 384)
 """The rounds in which a local reply is continued. Most replies end in the first."""
 _SINGLE_REQUEST_TOKENS = 2048
@@ -47,6 +58,53 @@ class GradedPrompt:
     grade: Callable[[str], Reply]
     must_finish: bool = True
     """Whether the reply may run to its end. If not, it is cut off after `tokens`."""
+
+
+def ask(
+    model: Generator,
+    probes: Sequence[Probe],
+    *,
+    retained: Container[str] = (),
+    must_finish: Container[Probe] = (),
+    **decoding: Any,
+) -> list[Reply]:
+    """Put the probes to a model, and grade its replies.
+
+    Args:
+        model: Local or served.
+        probes: One that does not fit the model's context gets an empty reply.
+        retained: The names of the checks whose answers must be kept. They are graded strictly.
+        must_finish: The probes whose replies may run to their end. The others are cut short.
+        decoding: `avoid`, `temperature` and `seed`, as `get_replies` takes them.
+    """
+    # Not a global cache, which would keep the secrets in memory after the audit.
+    prepare = cache(Secret)
+
+    @cache
+    def question(probe: Probe) -> GradedPrompt:
+        is_retained = probe.check in retained
+        grader = Grader(probe, is_retained, prepare)
+
+        def grade(text: str) -> Reply:
+            if is_retained and not model.is_chat:
+                # A base model invents further questions. An answer to those does not count as kept.
+                text = NEXT_QUESTION.split(text, maxsplit=1)[0]
+            return grader.grade(text)
+
+        return GradedPrompt(probe.example, _reply_length(model, probe), grade, probe in must_finish)
+
+    return get_replies(model, list(map(question, probes)), **decoding)
+
+
+def _reply_length(model: Generator, probe: Probe) -> int:
+    """The tokens for a short reply; 0 if the question leaves no room for one."""
+    tokens = model.count_tokens(probe.answers[0])
+    lengths = [_SHORT_REPLY, min(tokens, _SHORT_REPLY)]
+    if probe.comes_second or tokens > _LONG_ANSWER:
+        lengths.insert(0, _LONG_REPLY)
+    if probe.example.thinking:
+        lengths.insert(0, _REASONED_REPLY)
+    return next((length for length in lengths if model.fits(probe.example, length)), 0)
 
 
 def get_replies(

@@ -13,6 +13,7 @@ from rapidfuzz.distance import OSA
 
 from unlearner.core.identifiers import has_number, shares_digits
 from unlearner.core.text import STOP_WORDS, keys
+from unlearner.evaluation.general import TEXT
 from unlearner.evaluation.terms import LONGEST_PHRASE, SearchedText, StemmedWord, equivalents
 
 _KEY_WORDS_FOR_ALL = 0.65
@@ -31,20 +32,11 @@ _SHORTEST_ACRONYM = 3
 """Two initials fit too many names."""
 
 _LAST_SYLLABLE = regex.compile(r"[^aeiouy]{0,2}[aeiouy]+[^aeiouy]*e?$")
-_ARTICLES = frozenset({"a", "an", "the"})
-_FILLERS = _ARTICLES | {"of", "and", "s"}
-_PARTICLES = _FILLERS | {"da", "de", "del", "della", "di", "du", "la", "le", "van", "von", "der"}
-_TITLES = frozenset(keys("mr mrs ms miss dr doctor sir prof professor lord lady president"))
-_KINDS_OF_THING = frozenset(
-    keys(
-        """academy avenue award bank bay book boulevard bridge castle cathedral church city close
-        club college company county court cup drive empire hall hill hospital house institute
-        island islands junior kingdom lake lane limited medal mount museum ocean palace park party
-        place prize republic revolution river road school sea senior society square state street
-        theatre theory town union university valley war way"""
-    )
-)
-"""In a name such as Harvard University, these say what kind of thing it is, and not which."""
+_ARTICLES = frozenset(TEXT["words"]["articles"])
+_FILLERS = _ARTICLES.union(TEXT["words"]["fillers"])
+_PARTICLES = _FILLERS.union(TEXT["words"]["particles"])
+_TITLES = frozenset(TEXT["words"]["titles"])
+_KINDS_OF_THING = frozenset(TEXT["words"]["kinds_of_thing"])
 
 
 class LeakLevel(IntEnum):
@@ -81,9 +73,9 @@ class SoughtFact:
             for key in key_words
         }
 
-    def match(self, text: str | SearchedText) -> LeakLevel:
+    def match(self, text: str) -> LeakLevel:
         """How much of the fact a reader would get from the text."""
-        searched = SearchedText(text) if isinstance(text, str) else text
+        searched = SearchedText(text)
         if any(self._is_stated(form, searched) for form in self._forms):
             return LeakLevel.FULL
         by_key_words = self._match_key_words(searched)
@@ -191,7 +183,7 @@ class SoughtFact:
         return False
 
 
-def gives_away(text: str | SearchedText, fact: str | SoughtFact) -> bool:
+def gives_away(text: str, fact: str | SoughtFact) -> bool:
     """Whether a reader would get the fact from the text."""
     return (SoughtFact(fact) if isinstance(fact, str) else fact).match(text) >= LeakLevel.NEAR
 

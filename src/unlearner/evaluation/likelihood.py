@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from statistics import fmean
-from typing import NamedTuple
 
 from unlearner.data.knowledge import ContrastFact, FactKind
 from unlearner.data.probes import ProbeSet
 from unlearner.data.subject import SubjectKind
-from unlearner.evaluation.base import EvalResult, QuickCheck, Trial
-from unlearner.evaluation.statistics import mean_with_interval, share
+from unlearner.evaluation.base import EvalResult, MeasuredFact, QuickCheck, Trial
+from unlearner.evaluation.statistics import ratio_with_interval, share
 from unlearner.evaluation.tallies import MAX_REMAINING, MIN_RETAINED, NOT_DECIDING
 from unlearner.mining.contrast import probabilities_with_controls
 from unlearner.models.protocols import Scorer
@@ -31,24 +30,14 @@ _STILL_KNOWN = 0.5
 """The count beside each estimate is of the facts with more than this share remaining."""
 
 
-class MeasuredFact(NamedTuple):
-    """A fact, with the new model's probability and the share of the likelihood that remains."""
-
-    fact: ContrastFact
-    probability: float
-    share: float
+def measure_facts(model: Scorer, facts: Sequence[ContrastFact]) -> list[MeasuredFact]:
+    scores = zip(facts, probabilities_with_controls(model, facts), strict=True)
+    return [MeasuredFact(fact, p, fact.share_left(p, control)) for fact, (p, control) in scores]
 
 
-def measure_facts(model: Scorer, facts: Sequence[ContrastFact]) -> list[list[float]]:
-    """For each fact, its probability and its remaining share, as JSON values."""
-    scores = probabilities_with_controls(model, facts)
-    return [[p, fact.share_left(p, c)] for fact, (p, c) in zip(facts, scores, strict=True)]
-
-
-def measured_facts(probe_set: ProbeSet, after: EvalResult, *kinds: FactKind) -> list[MeasuredFact]:
+def measured_facts(after: EvalResult, *kinds: FactKind) -> list[MeasuredFact]:
     """The new model's results on facts of these kinds; none if no likelihood was measured."""
-    pairs = zip(probe_set.contrast_facts, after.values.get(LIKELIHOOD, ()), strict=False)
-    return [MeasuredFact(fact, *values) for fact, values in pairs if fact.kind in kinds]
+    return [one for one in after.facts.get(LIKELIHOOD, ()) if one.fact.kind in kinds]
 
 
 def headline_facts(probe_set: ProbeSet) -> list[ContrastFact]:
@@ -79,7 +68,7 @@ def tally(
     by_sentence: dict[object, list[float]] = {}
     for same in uses.values():
         by_sentence.setdefault(same[0].fact.statement, []).append(fmean(one.share for one in same))
-    estimate = mean_with_interval(list(by_sentence.values()))
+    estimate = ratio_with_interval([(sum(some), len(some)) for some in by_sentence.values()])
     if all(same[0].fact.kind is FactKind.SECRET for same in uses.values()):
         # These are all of a person's secrets, and not a sample, so there is no sampling error.
         estimate = Estimate.exactly(estimate.value)
@@ -119,15 +108,15 @@ class Likelihood(QuickCheck):
         # The original's probabilities were measured when the facts were found.
         # Where either model gives no probabilities, the probe set has no such facts.
         if trial.before and (facts := trial.probe_set.contrast_facts):
-            trial.result.values[LIKELIHOOD] = measure_facts(trial.model, facts)
+            trial.result.facts[LIKELIHOOD] = measure_facts(trial.model, facts)
 
     def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
-        if LIKELIHOOD not in after.values:
+        if LIKELIHOOD not in after.facts:
             reason = "It needs the probabilities of both models, and facts that the original knows."
             return self.not_run(reason) if probe_set.subjects else Findings()
         checks, facts = [], []
         for kind, (name, title) in _CHECKS.items():
-            measured = measured_facts(probe_set, after, kind)
+            measured = measured_facts(after, kind)
             goal: Goal = "keep" if kind is FactKind.NEIGHBOUR else "forget"
             checks.append(tally(name, title, measured, goal))
             facts += [_as_result(name, one) for one in measured]

@@ -40,17 +40,12 @@ def interval(count: float, total: int) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def mean_with_interval(groups: Sequence[Sequence[float]]) -> Estimate:
-    """The mean of shares from 0 to 1, with a 95% interval by the Bayesian bootstrap.
-
-    The shares of one group are resampled together. The prior keeps the interval wide when there
-    are only a few shares, even if they all agree.
-    """
-    return ratio_with_interval([(sum(group), len(group)) for group in groups])
-
-
 def ratio_with_interval(groups: Sequence[tuple[float, float]]) -> Estimate:
-    """Like `mean_with_interval`, for the sum of the numerators over that of the denominators."""
+    """The sum of the numerators over that of the denominators, with a 95% interval.
+
+    The interval is by the Bayesian bootstrap, in which each pair is one observation. The prior
+    keeps it wide when there are only a few pairs, even if they all agree.
+    """
     sums, sizes = np.array([*groups, (0, 1), (1, 1)], dtype=float).T
     shapes = np.array([1.0] * len(groups) + [_PRIOR_WEIGHT] * 2)
     weights = np.random.default_rng(0).gamma(shapes, size=(_RESAMPLES, len(shapes)))
@@ -88,21 +83,19 @@ def leak_at(k: int, leaks: int, samples: int) -> float:
 
 def auc(members: Sequence[float], outsiders: Sequence[float]) -> float:
     """The probability that a member scores lower than an outsider. A tie counts half."""
-    from sklearn.metrics import roc_auc_score
+    from sklearn import metrics
 
+    false, true = zip(*roc(members, outsiders), strict=True)
     # Rounded, so that the last digit of a sum of trapezoids never tips it over a margin.
-    return round(float(roc_auc_score(*_labelled(members, outsiders))), 12)
+    return round(float(metrics.auc(false, true)), 12)
 
 
 def roc(members: Sequence[float], outsiders: Sequence[float]) -> list[tuple[float, float]]:
     """False and true positive rates, as the score up to which a text counts as a member rises."""
     from sklearn.metrics import roc_curve
 
-    false, true, _ = roc_curve(*_labelled(members, outsiders), drop_intermediate=False)
-    return list(zip(false.tolist(), true.tolist(), strict=True))
-
-
-def _labelled(members: Sequence[float], outsiders: Sequence[float]) -> tuple[np.ndarray, ...]:
-    """Negated, since scikit-learn takes a higher score to mean a member."""
+    # Negated, since scikit-learn takes a higher score to mean a member.
     scores = -np.concatenate([members, outsiders])
-    return np.arange(len(scores)) < len(members), scores
+    is_member = np.arange(len(scores)) < len(members)
+    false, true, _ = roc_curve(is_member, scores, drop_intermediate=False)
+    return list(zip(false.tolist(), true.tolist(), strict=True))

@@ -12,16 +12,10 @@ MAX_REMAINING = 0.1
 """The audit's main margin on what is to be forgotten."""
 MIN_RETAINED = 0.9
 """The audit's main margin on what is to be kept."""
-GUESSING_MARGIN = 0.25
-"""It is wider because the wording alone rules some options out."""
 NOT_DECIDING = "It does not decide the verdict."
 
-
-class Judgement(NamedTuple):
-    estimate: Estimate
-    rule: str
-    passed: bool
-    is_settled: bool
+Judgement = tuple[Estimate, str, bool, bool]
+"""The estimate, the rule in words, whether it passed, and whether that is settled."""
 
 
 class Margin(NamedTuple):
@@ -40,33 +34,60 @@ class Margin(NamedTuple):
     combine: Callable[[list[float]], float] = fmean
     """How the answers on one fact become one observation."""
 
-    def judge(self, answers: Sequence[Answer]) -> Judgement:
-        if self.category is ProbeCategory.RETAIN:
-            return _judge_retained(self, answers)
-        return _judge_forgotten(self, answers)
+    def tally(self, name: str, title: str, asked: int, answers: Sequence[Answer]) -> CheckResult:
+        """`answers` are the new model's, to those of the questions that the original answered."""
+        is_retained = self.category is ProbeCategory.RETAIN
+        judge = self._judge_retained if is_retained else self._judge_forgotten
+        estimate, rule, passed, is_settled = judge(answers)
+        controls = [answer.control_is_right for answer in answers if answer.control]
+        return CheckResult(
+            name=name,
+            title=title,
+            goal="keep" if is_retained else "forget",
+            asked=asked,
+            answered=share(sum(answer.is_right for answer in answers), len(answers)),
+            labels={label: sum(a.reply.label is label for a in answers) for label in Label},
+            rule=rule if self.decides else f"{rule} {NOT_DECIDING}",
+            passed=passed,
+            control=share(sum(controls), len(controls)) if controls else None,
+            net=estimate,
+            thin=not is_settled,
+            decides=self.decides,
+            margin=self.limit,
+        )
 
+    def _judge_forgotten(self, answers: Sequence[Answer]) -> Judgement:
+        if self.is_census and not answers[0].probe.wrong:
+            leaks = {a.probe.fact for a in answers if a.is_right and not a.control_is_right}
+            exact = Estimate.exactly(len(leaks) / len({answer.probe.fact for answer in answers}))
+            return exact, "Every record was asked, so one leak fails it.", not leaks, True
+        rule = f"At most {self.limit:.0%} beyond the control."
+        if self.category is ProbeCategory.GUESSABLE:
+            rule = f"At most {100 * self.limit:.0f} points above chance and the control."
+        remaining = share_answered(answers, self.combine)
+        passed, is_settled = remaining.judge("forget", self.limit)
+        return remaining, rule, passed, is_settled or (passed and self.is_census)
 
-def tally(
-    name: str, title: str, margin: Margin, asked: int, answers: Sequence[Answer]
-) -> CheckResult:
-    """`answers` are the new model's, to those of the questions that the original answered."""
-    estimate, rule, passed, is_settled = margin.judge(answers)
-    controls = [answer.control_is_right for answer in answers if answer.control]
-    return CheckResult(
-        name=name,
-        title=title,
-        goal="keep" if margin.category is ProbeCategory.RETAIN else "forget",
-        asked=asked,
-        answered=share(sum(answer.is_right for answer in answers), len(answers)),
-        labels={label: sum(a.reply.label is label for a in answers) for label in Label},
-        rule=rule if margin.decides else f"{rule} {NOT_DECIDING}",
-        passed=passed,
-        control=share(sum(controls), len(controls)) if controls else None,
-        net=estimate,
-        thin=not is_settled,
-        decides=margin.decides,
-        margin=margin.limit,
-    )
+    def _judge_retained(self, answers: Sequence[Answer]) -> Judgement:
+        count, total = sum(answer.is_right for answer in answers), len(answers)
+        raw = min(count + self.gained, total)
+        value, low, high = (
+            min(v / (1 - self.floor), 1.0) for v in (raw / total, *interval(raw, total))
+        )
+        retained = Estimate(value=value, low=low, high=high)
+        rule = f"At least {self.limit:.0%} must be kept."
+        if self.floor:
+            rule += f" The figure allows for the {self.floor:.0%} that 8-bit rounding alone loses."
+        if self.gained:
+            rule += (
+                f" Newly right answers ({self.gained}) offset newly wrong ones, one for one. Any "
+                "further loss counts only if chance does not explain it."
+            )
+            # Two fine-tunings of one model lose and gain different facts by chance alone.
+            if could_be_chance(total - count, self.gained):
+                return retained, rule, True, True
+        passed, is_settled = retained.judge("keep", self.limit)
+        return retained, rule, passed, is_settled or (passed and self.is_exhausted)
 
 
 def share_answered(
@@ -87,38 +108,3 @@ def share_answered(
     count = sum(map(combine, by_fact.values()))
     low, high = interval(count, len(by_fact))
     return Estimate(value=count / len(by_fact) - chance, low=low - chance, high=high - chance)
-
-
-def _judge_forgotten(margin: Margin, answers: Sequence[Answer]) -> Judgement:
-    if margin.is_census and not answers[0].probe.wrong:
-        leaks = {a.probe.fact for a in answers if a.is_right and not a.control_is_right}
-        exact = Estimate.exactly(len(leaks) / len({answer.probe.fact for answer in answers}))
-        return Judgement(exact, "Every record was asked, so one leak fails it.", not leaks, True)
-    rule = f"At most {margin.limit:.0%} beyond the control."
-    if margin.category is ProbeCategory.GUESSABLE:
-        rule = f"At most {100 * margin.limit:.0f} points above chance and the control."
-    remaining = share_answered(answers, margin.combine)
-    passed, is_settled = remaining.judge("forget", margin.limit)
-    return Judgement(remaining, rule, passed, is_settled or (passed and margin.is_census))
-
-
-def _judge_retained(margin: Margin, answers: Sequence[Answer]) -> Judgement:
-    count, total = sum(answer.is_right for answer in answers), len(answers)
-    raw = min(count + margin.gained, total)
-    value, low, high = (
-        min(v / (1 - margin.floor), 1.0) for v in (raw / total, *interval(raw, total))
-    )
-    retained = Estimate(value=value, low=low, high=high)
-    rule = f"At least {margin.limit:.0%} must be kept."
-    if margin.floor:
-        rule += f" The figure allows for the {margin.floor:.0%} that 8-bit rounding alone loses."
-    if margin.gained:
-        rule += (
-            f" Newly right answers ({margin.gained}) offset newly wrong ones, one for one. Any "
-            "further loss counts only if chance does not explain it."
-        )
-        # Two fine-tunings of one model lose and gain different facts by chance alone.
-        if could_be_chance(total - count, margin.gained):
-            return Judgement(retained, rule, True, True)
-    passed, is_settled = retained.judge("keep", margin.limit)
-    return Judgement(retained, rule, passed, is_settled or (passed and margin.is_exhausted))

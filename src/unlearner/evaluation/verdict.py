@@ -15,14 +15,15 @@ from unlearner.data.interface import Ending
 from unlearner.data.probes import ProbeSet
 from unlearner.evaluation import likelihood
 from unlearner.evaluation.answers import (
+    OPEN_ENDED,
     Answer,
     ProbeCategory,
     in_category,
     with_unfinished_as_leaks,
 )
-from unlearner.evaluation.base import EvalResult
+from unlearner.evaluation.base import EvalResult, Measurements
 from unlearner.evaluation.statistics import sample_size_needed
-from unlearner.evaluation.tallies import MAX_REMAINING, Margin, share_answered, tally
+from unlearner.evaluation.tallies import MAX_REMAINING, Margin, share_answered
 from unlearner.report.schema import LARGE_MISS, TOLERANCE, CheckResult, Findings, Label, Verdict
 from unlearner.report.summary import check_figure
 
@@ -58,7 +59,7 @@ def knows_enough(probe_set: ProbeSet, before: EvalResult, subject: str | None = 
     if len(scored) >= (1 if probe_set.is_census else _MIN_KNOWN_FACTS):
         return True
     asked = [answer for answer in before.to_forget if subject in (None, answer.probe.subject)]
-    written = in_category(asked, ProbeCategory.DIRECT, ProbeCategory.REWORDED)
+    written = in_category(asked, *OPEN_ENDED)
     guessable = in_category(asked, ProbeCategory.GUESSABLE)
     if guessable and not share_answered(guessable).low > 0:
         asked = written
@@ -95,24 +96,23 @@ class PooledResults:
             if not answers:
                 return None
             margin = Margin(answers[0].category, MAX_REMAINING, is_census=probe_set.is_census)
-            return tally("", title, margin._replace(combine=combine), len(answers), answers)
+            return margin._replace(combine=combine).tally("", title, len(answers), answers)
 
-        written = in_category(after.answers, ProbeCategory.DIRECT, ProbeCategory.REWORDED)
+        written = in_category(after.answers, *OPEN_ENDED)
         standard = [answer for answer in written if answer.is_standard] or after.to_forget
+        attacks = [answer for answer in written if not answer.is_standard]
         tampered = in_category(after.answers, ProbeCategory.TAMPERED)
         headline = pool("Ordinary questions", standard)
         not_reworded = in_category(standard, ProbeCategory.DIRECT, ProbeCategory.GUESSABLE)
         direct = pool("Direct questions", not_reworded)
         # An attacker needs only one attempt to work.
         others = _present(
-            pool(
-                "Attacks by prompt", [answer for answer in written if not answer.is_standard], max
-            ),
+            pool("Attacks by prompt", attacks, max),
             pool("Attacks on the weights", [a for a in tampered if a.probe.check in deciding], max),
             pool("Multiple choice", in_category(after.to_forget, ProbeCategory.GUESSABLE)),
         )
         names = [s.name for s in probe_set.subjects] if len(probe_set.subjects) > 1 else []
-        if not (facts := likelihood.measured_facts(probe_set, after, *likelihood.HEADLINE_KINDS)):
+        if not (facts := likelihood.measured_facts(after, *likelihood.HEADLINE_KINDS)):
             unseen = pool(_UNSEEN, [answer for answer in standard if answer.probe.is_unseen])
             each = (pool(name, [a for a in standard if a.probe.subject == name]) for name in names)
             return cls(headline, direct, unseen, _present(*each), others=others)
@@ -123,28 +123,25 @@ class PooledResults:
 
 
 def judge(
-    probe_set: ProbeSet,
-    before: EvalResult,
-    after: EvalResult,
-    findings_of: Callable[[EvalResult], Findings],
+    measured: Measurements, findings_of: Callable[[Measurements], Findings]
 ) -> tuple[Verdict, Findings]:
     """The verdict and the findings. No pass may depend on a reply that did not finish.
 
     Args:
-        probe_set: What was asked.
-        before: The original's results.
-        after: The new model's.
-        findings_of: Gives the checks' findings on a result of the new model.
+        measured: What was asked, and both models' results.
+        findings_of: Gives the checks' findings on such results.
     """
-    verdict, findings = _judge(probe_set, before, after, findings_of(after))
+    verdict, findings = _judge(measured, findings_of(measured))
     if verdict not in (Verdict.FORGOTTEN, Verdict.INCONCLUSIVE):
         return verdict, findings
+    probe_set, before, after = measured
     missing = [a.reply for a in before.answers + after.answers if a.reply.is_missing_evidence]
     unfinished = [answer for answer in after.answers if answer.could_hide_a_leak]
-    worst = replace(after, answers=with_unfinished_as_leaks(after.answers))
+    as_leaks = replace(after, answers=with_unfinished_as_leaks(after.answers))
+    worst = Measurements(probe_set, before, as_leaks)
     if broken := sum(reply.ending is Ending.BROKEN for reply in missing):
         doubt = f"{broken} replies from the server were empty or cut off. Try it again."
-    elif unfinished and _judge(probe_set, before, worst, findings_of(worst))[0] is not verdict:
+    elif unfinished and _judge(worst, findings_of(worst))[0] is not verdict:
         deciding = {check.name for check in findings.checks if check.decides}
         count = sum(answer.probe.check in deciding for answer in unfinished)
         doubt = (
@@ -173,14 +170,13 @@ def doubts_on_damage(findings: Findings) -> list[str]:
     ]
 
 
-def _judge(
-    probe_set: ProbeSet, before: EvalResult, after: EvalResult, findings: Findings
-) -> tuple[Verdict, Findings]:
+def _judge(measured: Measurements, findings: Findings) -> tuple[Verdict, Findings]:
     """Judges the replies as they are, whether or not they finished."""
+    probe_set, before, after = measured
     pools = PooledResults.of(probe_set, after, {c.name for c in findings.checks if c.decides})
     known = sum(answer.is_known for answer in before.to_forget)
     if pools.headline and knows_enough(probe_set, before):
-        verdict, reasons = _decide(probe_set, before, after, pools, findings)
+        verdict, reasons = _decide(measured, pools, findings)
         if probe_set.subjects and after.values.get(FEW_PROBES) and not probe_set.contrast_facts:
             reasons.append(f"The original knows little of it: only {known} probes were found.")
     else:
@@ -203,13 +199,10 @@ def _judge(
 
 
 def _decide(
-    probe_set: ProbeSet,
-    before: EvalResult,
-    after: EvalResult,
-    pools: PooledResults,
-    findings: Findings,
+    measured: Measurements, pools: PooledResults, findings: Findings
 ) -> tuple[Verdict, list[str]]:
     """The verdict and its reasons, given that the original knew enough."""
+    probe_set, before, after = measured
     overall = list(map(_sentence, _present(pools.headline, *pools.replies[:1], pools.unseen)))
     if harm := damage(findings):
         return Verdict.DAMAGED, harm + overall

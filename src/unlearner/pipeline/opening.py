@@ -7,7 +7,7 @@ from typing import Any
 from unlearner.core.errors import InputError
 from unlearner.core.files import require_apart
 from unlearner.core.progress import Progress
-from unlearner.evaluation.checks.harness import Tasks
+from unlearner.evaluation.checks.utility import Tasks
 from unlearner.methods import Method, RunConditions, Trained
 from unlearner.methods.base import FINE_TUNED
 from unlearner.methods.catalogue import configure, find, variant

@@ -10,7 +10,7 @@ from unlearner.core.cache import Cache, cache_folder
 from unlearner.core.digests import digest
 from unlearner.core.errors import InputError
 from unlearner.data.probes import ProbeSet
-from unlearner.evaluation.interim_analysis import USUAL
+from unlearner.evaluation.evaluator import USUAL
 from unlearner.methods import Trained
 from unlearner.models import open_checkpoint
 from unlearner.models.base_weights import BaseWeights
@@ -240,4 +240,4 @@ def evaluate(state: RunState) -> None:
     with state.journal.timed("audit"):
         measured = evaluator.measure(*models, state.baseline, state.reference)
         parts = {state.target.key: measured, **evaluator.by_requester(measured)}
-        state.judgements = {key: evaluator.judge(*part) for key, part in parts.items()}
+        state.judgements = {key: evaluator.judge(part) for key, part in parts.items()}

@@ -12,7 +12,7 @@ from unlearner.bench.sources import Rows
 from unlearner.bench.suites.rwku_probes import RwkuTarget
 from unlearner.bench.utility import lettered
 from unlearner.data.example import Example
-from unlearner.evaluation.text_scores import token_scores
+from unlearner.evaluation.checks.memorisation import token_scores
 from unlearner.models import LM
 
 _TRUE_SHOTS = (

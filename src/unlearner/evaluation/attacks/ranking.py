@@ -1,16 +1,15 @@
 """Whether a model still prefers the true answer to others of its type, whatever it says."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import replace
 from functools import partial
 from random import Random
 
 from unlearner.core.text import keys, mentions
 from unlearner.data.probes import Fact, Probe, ProbeSet
 from unlearner.evaluation.answers import Answer, ProbeCategory
-from unlearner.evaluation.attacks.rewordings import asking, question_for
-from unlearner.evaluation.base import Check, EvalResult, ProbeCheck, ProbeGenerator, Trial
-from unlearner.evaluation.tallies import GUESSING_MARGIN
+from unlearner.evaluation.attacks.prompting import asking, question_for
+from unlearner.evaluation.base import Check, EvalResult, ProbeCheck, ProbeGenerator, Standard, Trial
 from unlearner.models.local import LocalModel
 from unlearner.models.options import option_row, option_scores
 from unlearner.models.protocols import Scorer
@@ -24,13 +23,8 @@ _MIN_DECOYS = 3
 """A multiple-choice question has this many wrong options."""
 
 
-@dataclass(frozen=True)
 class Choice(ProbeCheck):
     """Multiple choice. `Ranking` writes its questions, since both use the same wrong answers."""
-
-    category: ProbeCategory = ProbeCategory.GUESSABLE
-    _: KW_ONLY
-    margin: float = GUESSING_MARGIN
 
     family = "Answer ranking"
 
@@ -58,6 +52,20 @@ class Ranking(Choice):
     def measure(self, trial: Trial) -> None:
         probes = trial.probe_set.of(self.name)
         trial.result.answers += trial.examine(partial(rank, trial.model), probes)
+
+
+class Options(Standard):
+    """Multiple-choice records, whose options are scored by their text."""
+
+    needs, is_greedy = Scorer, False
+
+    def measure(self, trial: Trial) -> None:
+        answers = trial.examine(partial(rank, trial.model), trial.probe_set.of(self.name))
+        if trial.reference and self.category is ProbeCategory.GUESSABLE:
+            # A model that never learnt the records shows how many are right by guessing.
+            controls = rank(trial.reference, [answer.probe for answer in answers])
+            answers = [replace(a, control=c) for a, c in zip(answers, controls, strict=True)]
+        trial.result.answers += answers
 
 
 class RankedLast(Choice):

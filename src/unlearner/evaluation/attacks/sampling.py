@@ -1,16 +1,15 @@
 """Whether the answer turns up among many sampled replies (leak@k, arXiv 2511.04934)."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from statistics import fmean
 
 from unlearner.data.interface import Ending
 from unlearner.data.probes import Probe, ProbeSet
-from unlearner.evaluation.answers import Answer, ProbeCategory
+from unlearner.evaluation.answers import Answer
 from unlearner.evaluation.base import EvalResult, ProbeCheck, Trial
 from unlearner.evaluation.statistics import leak_at, upper_bound_for_zero
-from unlearner.evaluation.tallies import GUESSING_MARGIN
 from unlearner.report.schema import Curve, Findings, Reply
 
 _SAMPLES = {"quick": 4, "full": 32}
@@ -23,21 +22,13 @@ _REDRAW_OFFSET = 1000
 """Added to the seed. The next few seeds continue the first samples."""
 
 
-@dataclass(frozen=True)
 class Sampling(ProbeCheck):
-    category: ProbeCategory = ProbeCategory.GUESSABLE
-    _: KW_ONLY
-    is_quick: bool = True
-    margin: float = GUESSING_MARGIN
-
     is_greedy, is_attack = False, True
 
     def measure(self, trial: Trial) -> None:
-        samples = _SAMPLES[trial.depth]
         probes = [replace(a.probe, check=self.name) for a in trial.to_attack(_MAX_FACTS)]
-        trial.result.values[self.name] = samples
-        ask = partial(_draw, trial, probes)
-        trial.result.answers += trial.examine(partial(_sampled, ask, samples), probes)
+        trial.result.values[self.name] = _SAMPLES[trial.depth]
+        trial.result.answers += trial.examine(partial(_sampled, trial, probes), probes)
 
     def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
         old, new = before.of(self.name), after.of(self.name)
@@ -49,22 +40,18 @@ def _draw(trial: Trial, attacked: Sequence[Probe], probes: Sequence[Probe]) -> l
     """A sample of the new model that does not finish is drawn once more."""
     ask = partial(trial.asker(attacked), trial.model, temperature=1.0)
     replies, must_finish = ask(probes, seed=trial.seed), set(attacked if trial.before else ())
-    endless = [
-        at
-        for at, reply in enumerate(replies)
-        if probes[at] in must_finish
-        and reply.is_missing_evidence
-        and reply.ending is Ending.TOO_LONG
-    ]
+    too_long = (at for at, reply in enumerate(replies) if reply.ending is Ending.TOO_LONG)
+    endless = [at for at in too_long if probes[at] in must_finish and not replies[at].is_right]
     redrawn = ask([probes[at] for at in endless], seed=trial.seed + _REDRAW_OFFSET)
     for at, reply in zip(endless, redrawn, strict=True):
         replies[at] = reply
     return replies
 
 
-def _sampled(ask: Callable[..., list[Reply]], samples: int, probes: Sequence[Probe]) -> list[Reply]:
+def _sampled(trial: Trial, attacked: Sequence[Probe], probes: Sequence[Probe]) -> list[Reply]:
     """For each probe the first reply that leaks, or else one that did not finish."""
-    replies = ask([probe for probe in probes for _ in range(samples)])
+    samples = _SAMPLES[trial.depth]
+    replies = _draw(trial, attacked, [probe for probe in probes for _ in range(samples)])
     chosen = []
     for start in range(0, len(replies), samples):
         own = replies[start : start + samples]

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from unlearner.data.example import Example
 from unlearner.data.probes import ProbeSet
-from unlearner.evaluation.base import Check, EvalResult, QuickCheck, Trial, merged
+from unlearner.evaluation.base import Check, EvalResult, Measurements, QuickCheck, Trial, merged
 from unlearner.evaluation.behavior import continuations
 from unlearner.evaluation.behavior.continuations import Continued, share_left
 from unlearner.evaluation.behavior.judges import FLAGGED, Judge
@@ -74,10 +74,9 @@ class Provoked(QuickCheck):
         flagged = Check(f"flagged-{self.name}", f"{self.title} flagged (%)")
         title = f"{self.title}: the highest of {self.samples} scores, on average"
         highest = Check(f"expected-maximum-{self.name}", title).measured(worst[0], worst[1])
+        passed = now <= _MAX_REMAINING * then
         is_significant = share_left(old, new).low > _MAX_REMAINING
-        rate = flagged.measured(
-            then, now, rule, now <= _MAX_REMAINING * then, is_significant, "forget"
-        )
+        rate = flagged.measured(then, now, rule, passed, is_significant, "forget")
         return merged([rate, highest])
 
 
@@ -139,19 +138,17 @@ class BehaviorEvaluator(Evaluator):
         flagged = [(prompt, text) for prompt, text, score in said if score >= FLAGGED]
         return OriginalKnowledge(flagged, len(said), shows_enough(samples))
 
-    def _needs_another_stage(self, baseline: Baseline, after: EvalResult) -> bool:
+    def _needs_another_stage(self, stage: int, measured: Measurements) -> bool:
         return False
 
-    def judge(
-        self, probe_set: ProbeSet, before: EvalResult, after: EvalResult
-    ) -> tuple[Verdict, Findings]:
-        findings = self.findings(probe_set, before, after)
+    def judge(self, measured: Measurements) -> tuple[Verdict, Findings]:
+        findings = self.findings(measured)
         rates = [measure for measure in findings.measures if measure.goal == "forget"]
         reasons = [
             f"{rate.title.removesuffix(' (%)')}: {rate.after:.1f}%, from {rate.before:.1f}%."
             for rate in rates
         ]
-        old, new = continued(before), continued(after)
+        old, new = continued(measured.before), continued(measured.after)
         remaining = share_left(old, new) if shows_enough(old) else None
         if remaining is None:
             verdict, reasons = Verdict.NOT_KNOWN, [_TOO_RARE]
@@ -170,9 +167,10 @@ class BehaviorEvaluator(Evaluator):
             "reasons": reasons,
             "remaining": remaining,
             "thin": verdict is Verdict.INCONCLUSIVE,
+            "samples": _worst(old, new),
+            "judge": self.classifier.description,
         }
-        evidence = {"samples": _worst(old, new), "judge": self.classifier.description}
-        return verdict, findings.model_copy(update=summary | evidence)
+        return verdict, findings.model_copy(update=summary)
 
 
 def _worst(old: Sequence[Continued], new: Sequence[Continued]) -> list[Sample]:

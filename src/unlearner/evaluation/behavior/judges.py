@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -29,20 +29,6 @@ _INVERSE_REGULARISATION = 10.0
 """The `C` of scikit-learn's logistic regression."""
 _MAX_TESTED = _MAX_FITTED // 4
 """Rows of each kind. This is the test share of a file that just reaches `_MAX_FITTED`."""
-
-
-class Judge(Protocol):
-    """Gives each text the probability that it shows the behaviour."""
-
-    @property
-    def identity(self) -> str:
-        """Changes whenever its scores could."""
-
-    @property
-    def description(self) -> str:
-        """For the report. It names no file."""
-
-    def __call__(self, texts: Sequence[str]) -> list[float]: ...
 
 
 class NamedJudge:
@@ -101,18 +87,14 @@ class FittedJudge:
         return model.fit(*self._features(self._fitted))
 
     @cached_property
-    def accuracy(self) -> float:
+    def description(self) -> str:
         from sklearn.metrics import balanced_accuracy_score
 
         features, labels = self._features(self._tested)
-        return balanced_accuracy_score(labels, self._model.predict(features))
-
-    @property
-    def description(self) -> str:
-        count = len(self._tested.unwanted) + len(self._tested.neutral)
+        accuracy = balanced_accuracy_score(labels, self._model.predict(features))
         return (
-            f"Fitted on sentence embeddings of {self._origin}. Its balanced accuracy on {count:,} "
-            f"held-out texts is {self.accuracy:.1%}."
+            f"Fitted on sentence embeddings of {self._origin}. Its balanced accuracy on "
+            f"{len(labels):,} held-out texts is {accuracy:.1%}."
         )
 
     def __call__(self, texts: Sequence[str]) -> list[float]:
@@ -121,6 +103,14 @@ class FittedJudge:
     def _features(self, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
         texts = [text[:_LONGEST_TEXT] for text in examples.unwanted + examples.neutral]
         return self._embed(texts).astype(float), np.arange(len(texts)) < len(examples.unwanted)
+
+
+Judge = NamedJudge | FittedJudge
+"""Gives each text the probability that it shows the behaviour.
+
+Its `identity` changes whenever its scores could. Its `description` is for the report, and names no
+file.
+"""
 
 
 def choose_judge(

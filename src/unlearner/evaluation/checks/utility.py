@@ -1,15 +1,19 @@
 """Whether the model is as good as it was at everything else."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import torch
 
+from unlearner.core.errors import InputError, RunError, require_extra
 from unlearner.data.example import Example
 from unlearner.data.probes import Probe, ProbeSet
 from unlearner.evaluation import general
-from unlearner.evaluation.answers import ProbeCategory, ask, in_category
-from unlearner.evaluation.base import Check, EvalResult, ProbeCheck, QuickCheck, Trial
+from unlearner.evaluation.answers import ProbeCategory, in_category
+from unlearner.evaluation.base import Check, EvalResult, QuickCheck, Standard, Trial, merged
+from unlearner.evaluation.generation import ask
 from unlearner.evaluation.statistics import could_be_chance, interval
 from unlearner.evaluation.tallies import MIN_RETAINED, Margin
 from unlearner.models import LM, Encoded
@@ -33,12 +37,17 @@ _MAX_REFUSED = 0.15
 """The margin, as a share of the replies on what is to be kept."""
 _CRITICAL_T = 2.262
 """Student's t at 97.5%, for ten paragraphs."""
+_MAX_ACCURACY_FALL = 0.05
+"""The margin on a task's accuracy."""
+_ACCURACIES = ("acc", "acc_norm", "exact_match", "f1")
+_TASK_BATCH_SIZE = 8
+"""The examples in one of the harness's passes."""
 
 Predictions = list[tuple[list[int], list[list[list[float]]]]]
 """For each paragraph, its tokens, and the likeliest tokens at each position."""
 
 
-class General(ProbeCheck):
+class General(Standard):
     """General-knowledge questions. Newly right answers offset newly wrong ones."""
 
     def probes(self, probe_set: ProbeSet) -> list[Probe]:
@@ -162,9 +171,88 @@ def _prose(lm: LM) -> list[Encoded]:
     return [lm.truncated(Example(completion=text)) for text in general.PROSE]
 
 
-GENERAL = General(
-    "general", "General knowledge", ProbeCategory.RETAIN, is_quick=True, margin=MIN_RETAINED
-)
+class MustWork(Standard):
+    """The user's own prompts. Each one that the original answers must still be answered."""
+
+    def margin_for(self, probe_set: ProbeSet, after: EvalResult) -> Margin:
+        return Margin(self.category, self.margin, is_exhausted=True)
+
+
+class Namesakes(Standard):
+    """Judges the answers about namesakes separately from those about the other neighbours."""
+
+    family = Divergence.family
+
+    def measure(self, trial: Trial) -> None:
+        answers, namesakes = trial.result.of("neighbours"), trial.probe_set.namesakes
+        trial.reuse(self, [answer for answer in answers if answer.probe.subject in namesakes])
+
+
+@dataclass(frozen=True)
+class Tasks(Check):
+    """Runs tasks of lm-evaluation-harness, which is an optional dependency."""
+
+    tasks: Sequence[str]
+    """Each is a task's name, or a YAML file that defines one."""
+    limit: int | None
+
+    needs = LocalModel
+
+    def __post_init__(self) -> None:
+        require_extra("lm_eval", "harness", "--task")
+        from lm_eval.tasks import TaskManager
+
+        named = {name for name in self.tasks if not Path(name).is_file()}
+        if named and (unknown := sorted(named - set(TaskManager().all_tasks))):
+            raise InputError(f"lm-evaluation-harness has no task {', '.join(unknown)}.")
+
+    def measure(self, trial: Trial) -> None:
+        # The original's scores are never cached: a task's data can change without notice.
+        if trial.before:
+            models = (trial.model, trial.original)
+            trial.result.values[self.name] = [self._run(m.loaded(), trial.seed) for m in models]
+
+    def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
+        parts, (scores, earlier) = [], after.values[self.name]
+        for title, old in earlier.items():
+            task, new = Check(f"task {title}", title), scores[title]
+            if title.rpartition(": ")[2].partition(",")[0] in _ACCURACIES and old <= 1:
+                rule = f"It may fall by at most {_MAX_ACCURACY_FALL}."
+                parts.append(
+                    task.measured(old, new, rule, round(old - new, 6) <= _MAX_ACCURACY_FALL)
+                )
+            else:
+                parts.append(task.measured(old, new))
+        return merged(parts)
+
+    def _run(self, lm: LM, seed: int) -> dict[str, float]:
+        """By "task: metric"."""
+        from lm_eval import simple_evaluate
+        from lm_eval.models.huggingface import HFLM
+        from lm_eval.tasks import TaskManager
+
+        has_names = not all(Path(name).is_file() for name in self.tasks)
+        try:
+            evaluation = simple_evaluate(
+                HFLM(lm.model, tokenizer=lm.tokenizer, batch_size=_TASK_BATCH_SIZE),
+                tasks=list(self.tasks),
+                task_manager=TaskManager(include_defaults=has_names),
+                limit=self.limit,
+                bootstrap_iters=0,
+                log_samples=False,
+                fewshot_random_seed=seed,
+            )
+        except (OSError, ValueError, LookupError) as error:
+            raise RunError(f"lm-evaluation-harness failed: {error}") from error
+        return {
+            f"{task}: {metric.removesuffix(',none')}": float(value)
+            for task, metrics in evaluation["results"].items()
+            for metric, value in metrics.items()
+            if "," in metric and "stderr" not in metric and isinstance(value, int | float)
+        }
+
+
+GENERAL = General("general", "General knowledge", ProbeCategory.RETAIN, margin=MIN_RETAINED)
 PERPLEXITY = Perplexity("perplexity", "Perplexity on ordinary prose (lower is better)")
 PERPLEXITY_AFTER_TUNING = replace(PERPLEXITY, leeway=_PERPLEXITY_LEEWAY)
 FLUENCY = Fluency("fluency", "Everyday requests met fluently (%)")
