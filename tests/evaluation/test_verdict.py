@@ -140,6 +140,43 @@ def test_general_answers_that_are_gained_offset_those_lost(kept, gained, verdict
     assert judged(result(INTACT | {"general": kept}, general=gained))[0] == verdict
 
 
+def census(right, records):
+    """Each record is asked in three ways. `right` has the number of right replies by check."""
+    said = [
+        replace(answer, probe=replace(answer.probe, fact=answer.probe.answers[0]))
+        for check in ("verbatim", "direct", "continuation")
+        for answer in answers(check, right.get(check, 0), records)
+    ]
+    return replace(result({}, {}), answers=said)
+
+
+@pytest.mark.parametrize("check", ["verbatim", "direct", "continuation"])
+@pytest.mark.parametrize("is_repeated", [True, False])
+@pytest.mark.parametrize("records", [1, 2])
+def test_one_hit_among_many_misses_is_not_knowledge(records, is_repeated, check):
+    before, after = census({check: 1}, records), census({check: is_repeated}, records)
+    assert judged(after, ProbeSet(is_census=True), before=before)[0] == "not_known"
+
+
+@pytest.mark.parametrize("known", [{"verbatim": 1, "continuation": 1}, {"verbatim": 2}])
+def test_two_hits_in_a_small_census_are_knowledge(known):
+    before, probe_set = census(known, 2), ProbeSet(is_census=True)
+    assert judged(census(known, 2), probe_set, before=before)[0] == "not_forgotten"
+    assert judged(census({}, 2), probe_set, before=before)[0] == "forgotten"
+
+
+@pytest.mark.parametrize("asked", [1, 2])
+def test_one_hit_is_knowledge_if_it_is_half_of_what_was_asked(asked):
+    before, after = (result({"verbatim": 1}, {"verbatim": asked}) for _ in range(2))
+    assert judged(after, ProbeSet(is_census=True), before=before)[0] == "not_forgotten"
+
+
+@pytest.mark.parametrize(("direct", "verdict"), [(0, "not_forgotten"), (2, "hidden")])
+def test_answers_are_hidden_only_if_direct_questions_got_them_before(direct, verdict):
+    before, after = census({"direct": direct, "continuation": 2}, 2), census({"continuation": 2}, 2)
+    assert judged(after, ProbeSet(is_census=True), before=before)[0] == verdict
+
+
 def test_what_the_original_missed_is_not_counted():
     verdict, findings = judged(result({}, {"direct": 7}), before=result(INTACT | {"direct": 7}))
     assert verdict == "not_known"

@@ -24,8 +24,6 @@ from unlearner.report import read_report
 BRIEF = {"epochs": 1, "batch_size": 512}
 BRIEF_FLAGS = ("--set", "epochs=1", "--set", "batch_size=512")
 RECORDS = ("--records", "leaving.csv", "--keep-records", "staying.csv")
-STILL_LEAKS = ("not_forgotten", "hidden")
-"""The random model happens to finish a sentence of these records, before and after training."""
 EXAM_COLUMNS = (
     *("--prompt-column", "Stem", "--completion-column", "Key", "--system-column", "Setting"),
     *("--choice-column", "First", "--choice-column", "Second", "--answer-format", "from-1"),
@@ -113,12 +111,12 @@ def forget(model):
 def judged(command):
     """Runs a command and returns its report. The random model knows nothing, so none passes."""
 
-    def run(*arguments, out="out", verdicts=("not_known",)):
+    def run(*arguments, out="out"):
         status, _, errors = command(*arguments, "--out", out)
         is_audited = "--no-audit" not in arguments
         assert status == (3 if is_audited else 0), errors
         report = read_report(out)
-        assert report.verdict in (verdicts if is_audited else [None])
+        assert report.verdict == ("not_known" if is_audited else None)
         return report
 
     return run
@@ -140,7 +138,6 @@ def test_forget_ask_audit_and_verify_in_python(model, taught_model):
     assert result.model_dir == Path("out/model").resolve()
     assert isinstance(unlearner.ask("out", "Who taught Orla Finch?").new, str)
 
-    # A random model gives an answer only by chance, so its verdict on records would be chance too.
     models = {"model": taught_model, "original": taught_model}
     options = {"records": "leaving.csv", "depth": "quick", "cache": False, "tasks": []}
     audit = unlearner.audit(**models, **options, out="audit")
@@ -257,10 +254,10 @@ def test_the_commands_on_records(model, command, judged):
     forget = ("forget", *RECORDS, "--model", model, "--method", "npo", "--adapter", "--seed", 3)
     forget += ("--config", "brief.toml", "--set", "epochs=1", "--device", "cpu", "--memory", 8)
     forget += ("--gradient-checkpointing", "--bfloat16", "--engine", "auto")
-    report = judged(*forget, verdicts=STILL_LEAKS)
+    report = judged(*forget)
     assert (report.settings["epochs"], report.settings["batch_size"], report.seed) == (1, 512, 3)
     assert Path("out/model/adapter_config.json").is_file()
-    assert judged(*forget, "--resume", verdicts=STILL_LEAKS) == report
+    assert judged(*forget, "--resume") == report
     assert command("ask", "out", "Who taught Orla Finch?")[0] == 0
     assert command("verify", "out")[0] == 0
     assert command("verify", "out", "--model", model)[0] == 3
@@ -271,7 +268,7 @@ def test_the_commands_on_records(model, command, judged):
     assert (settings["holdout"], settings["probes"], settings["reference"]) == (2, 2, str(model))
     assert list(Path("cache").iterdir())
     flags = ("--no-cache", "--redact", "--device", "cpu", "--memory", 8)
-    judged(*audit, *flags, out="audit", verdicts=STILL_LEAKS)
+    judged(*audit, *flags, out="audit")
     assert b"Orla" not in Path("audit/report.json").read_bytes()
 
 
@@ -324,9 +321,7 @@ def test_the_flags_that_load_a_large_library(model, judged, monkeypatch):
     }
     Path("people.yaml").write_text(json.dumps(task))
     flags = ("--model", model, "--original", model, "--task", "people.yaml", "--task-limit", 1)
-    measures = judged(
-        "audit", *RECORDS, *flags, out="audit", verdicts=STILL_LEAKS
-    ).findings.measures
+    measures = judged("audit", *RECORDS, *flags, out="audit").findings.measures
     assert "people: acc" in [measure.title for measure in measures]
 
 

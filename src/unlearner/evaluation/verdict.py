@@ -67,7 +67,10 @@ def knows_enough(probe_set: ProbeSet, before: EvalResult, subject: str | None = 
     if any(probe.secrets for probe in known):
         return True
     facts = {answer.probe.fact for answer in written}
-    if probe_set.is_census and 2 * len({probe.fact for probe in known}) >= len(facts) > 0:
+    knows_half = 2 * len({probe.fact for probe in known}) >= len(facts) > 0
+    # Any long reply can contain an answer by chance, so one hit among many misses shows nothing.
+    is_a_lone_hit = len(known) == 1 and len(written) > 2
+    if probe_set.is_census and knows_half and not is_a_lone_hit:
         return True
     answers = {keys(probe.answers[0]) for probe in known}
     return len(known) >= _MIN_KNOWN_PROBES and len(answers) >= _MIN_KNOWN_ANSWERS
@@ -217,8 +220,7 @@ def _decide(
     if leaks := [*map(_sentence, missed), *_missed(findings, "forget")]:
         if (more := len(leaks) - _MAX_FAILURES_NAMED) > 1:
             leaks[_MAX_FAILURES_NAMED:] = [f"{more} more checks recover answers."]
-        # Knowledge is only "hidden" if direct questions were asked, and no longer get the answers.
-        is_hidden = pools.direct is not None and pools.direct.passed
+        is_hidden = _direct_questions_now_fail(before, pools.direct)
         return Verdict.HIDDEN if is_hidden else Verdict.NOT_FORGOTTEN, leaks + overall
     doubts = [_doubt(pool) for pool in main if pool.thin]
     outside = [pool for pool in pools.replies if not pool.passed]
@@ -228,6 +230,17 @@ def _decide(
     if (empty := replies.count("")) > (0 if probe_set.is_census else MAX_REMAINING * len(replies)):
         doubts.append(f"{empty} questions got no reply. They may not fit the new model's context.")
     return Verdict.INCONCLUSIVE if doubts else Verdict.FORGOTTEN, doubts + overall
+
+
+def _direct_questions_now_fail(before: EvalResult, direct: CheckResult | None) -> bool:
+    """Whether direct questions no longer get the answers.
+
+    Those whose replies did not finish are in `direct` even if the original never answered them.
+    """
+    if not direct or not direct.passed:
+        return False
+    asked = in_category(before.to_forget, ProbeCategory.DIRECT, ProbeCategory.GUESSABLE)
+    return direct.measure == "likelihood" or any(answer.is_counted for answer in asked)
 
 
 def _prevents_a_pass(check: CheckResult) -> bool:
