@@ -115,12 +115,19 @@ def fit(needs: MemoryNeeds, free: float, device: str, processes: int, hardware: 
 
     It tries smaller passes, checkpointing, 16 bits, then shards.
     """
-    can_shard = processes > 1 and hardware.engine != "ddp" and not hardware.four_bit
+    is_frozen = needs.copies == 1 and needs.is_frozen
+    can_stay_half = is_frozen and not needs.four_bit and needs.precision in HALF
+    # Float16 can overflow, and most CPUs are slow in 16 bits, so they are usually the last resort.
+    is_bfloat16 = can_stay_half and needs.precision is torch.bfloat16
+    is_quick = is_bfloat16 and is_quick_in_bfloat16(device)
+    prefers_half = is_quick if hardware.bfloat16 is None else is_bfloat16 and hardware.bfloat16
     # Each layout is a number of shards, and whether the weights stay in 16 bits.
-    layouts = (
-        [] if hardware.engine == "fsdp" else [(1, h) for h in _halves(needs, device, hardware)]
-    )
-    if can_shard:
+    layouts = []
+    if hardware.engine != "fsdp" and not prefers_half:
+        layouts.append((1, False))
+    if hardware.engine != "fsdp" and can_stay_half:
+        layouts.append((1, True))
+    if hardware.engine != "ddp" and processes > 1 and not hardware.four_bit:
         layouts.append((processes, False))
     largest = _PACK_TOKENS[device.partition(":")[0]]
     sizes = [largest >> halved for halved in range((largest // _SMALLEST_PACK).bit_length())]
@@ -137,9 +144,8 @@ def fit(needs: MemoryNeeds, free: float, device: str, processes: int, hardware: 
             continue
         room = min(_USABLE_SHARE * free - weights, usual_cache)
         cache = min(int(room / needs.cached_token()), largest * _CACHE_TOKENS_PER_PASS_TOKEN)
-        is_quick = half and device == "cpu" and _prefers_half(needs, device, hardware)
         has_room = needed + usual_cache + weights <= free
-        is_prepacked = is_quick and has_room and is_quick_in_bfloat16(device)
+        is_prepacked = half and device == "cpu" and prefers_half and is_quick and has_room
         peak = max(needed, (weights + cache * needs.cached_token()) / _USABLE_SHARE)
         peak += weights if is_prepacked else 0
         return Budget(tokens, cache, checkpointing, shards > 1, half, is_prepacked, peak)
@@ -147,20 +153,3 @@ def fit(needs: MemoryNeeds, free: float, device: str, processes: int, hardware: 
         f"The model needs about {needed / 1e9:.1f} GB on {device}, which has {free / 1e9:.1f} GB "
         "free. Try tune=lora, --four-bit, several GPUs, a smaller model or another --device."
     )
-
-
-def _halves(needs: MemoryNeeds, device: str, hardware: Hardware) -> list[bool]:
-    """The values of `Budget.half` to try, in order.
-
-    Float16 can overflow, and most CPUs are slow in 16 bits, so they are usually the last resort.
-    """
-    is_trained = needs.copies > 1 or not needs.is_frozen
-    if is_trained or needs.four_bit or needs.precision not in HALF:
-        return [False]
-    return [True] if _prefers_half(needs, device, hardware) else [False, True]
-
-
-def _prefers_half(needs: MemoryNeeds, device: str, hardware: Hardware) -> bool:
-    if needs.precision is not torch.bfloat16:
-        return False
-    return is_quick_in_bfloat16(device) if hardware.bfloat16 is None else hardware.bfloat16

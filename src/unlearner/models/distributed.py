@@ -1,8 +1,7 @@
 """Run in several processes under torchrun, and divide a model's weights among them with FSDP2."""
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -130,27 +129,3 @@ def on_leaders_cpu(tensors: dict[str, Tensor], ranks: Ranks) -> dict[str, Tensor
     """Gather tensors on the leader's CPU, one at a time. Other ranks get an empty dict."""
     wholes = ((name, whole(tensor.detach())) for name, tensor in tensors.items())
     return {name: tensor.cpu().contiguous() for name, tensor in wholes if ranks.leads}
-
-
-class Lockstep:
-    """Makes a rank that has finished run empty passes, since each sharded pass needs all ranks."""
-
-    def __init__(self, model: Any, ranks: Ranks) -> None:
-        self._model, self._ranks = model, ranks
-        self.is_idling = False
-
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        def announce(*_: Any) -> None:
-            self._anyone_busy(is_busy=True)
-
-        with self._model.register_forward_pre_hook(announce, prepend=True):
-            yield
-        self.is_idling = True
-        while self._anyone_busy(is_busy=False):
-            with torch.no_grad():
-                self._model(torch.tensor([[0]], device=self._model.device), use_cache=False)
-        self.is_idling = False
-
-    def _anyone_busy(self, *, is_busy: bool) -> bool:
-        return bool(self._ranks.total(torch.tensor(int(is_busy), device=self._model.device)))

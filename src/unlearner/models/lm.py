@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,7 +16,7 @@ from unlearner.data.interface import Completion, Ending, Interface
 from unlearner.models.architecture import attention_window, blocks, context_length
 from unlearner.models.budget import Budget
 from unlearner.models.devices import return_freed_memory
-from unlearner.models.distributed import Lockstep, Ranks
+from unlearner.models.distributed import Ranks
 from unlearner.models.encoding import Encoded, Encoder
 from unlearner.models.fast import decoding
 from unlearner.models.fast.abilities import Abilities
@@ -31,6 +31,7 @@ from unlearner.models.fast.passes import (
 )
 from unlearner.models.hooks import bypassed, outputs_of
 from unlearner.models.precision import widened
+from unlearner.models.protocols import Scorer
 
 J = TypeVar("J")
 T = TypeVar("T")
@@ -41,7 +42,7 @@ _MOST_REPLIES = 192
 """The most replies in one batch. Each step needs a row of logits for each of them."""
 
 
-class LM:
+class LM(Scorer):
     """Scores and generates. Dropout stays off, also in training, so references are exact."""
 
     def __init__(
@@ -54,7 +55,8 @@ class LM:
     ) -> None:
         self.model: Any = model.eval()
         self.budget, self.ranks = budget or Budget(), ranks or Ranks()
-        self._lockstep = Lockstep(model, self.ranks) if self.budget.sharded else None
+        self.is_idling = False
+        """Whether the current pass is an empty one, made only because other ranks need it."""
         self.tokenizer = tokenizer
         self.encoder = Encoder(tokenizer)
         self.adapter: Any = None
@@ -86,14 +88,9 @@ class LM:
     def interface(self) -> Interface:
         return Interface(thinks=bool(self.encoder.thinking))
 
-    @property
-    def is_idling(self) -> bool:
-        """Whether the current pass is an empty one, made only because other ranks need it."""
-        return self._lockstep is not None and self._lockstep.is_idling
-
     def release(self) -> None:
         """Free the weights, so that another model fits in memory."""
-        self.model = self.adapter = self._lockstep = None
+        self.model = self.adapter = None
         return_freed_memory()
 
     def count_tokens(self, text: str) -> int:
@@ -173,10 +170,26 @@ class LM:
         """Divide jobs among the ranks, and give each rank every result. Not for training."""
         for start in range(0, len(jobs), self.ranks.count):
             dealt = jobs[start : start + self.ranks.count]
-            with self._lockstep() if self._lockstep else nullcontext():
+            with self._in_lockstep() if self.budget.sharded else nullcontext():
                 mine = [work(job) for job in dealt[self.ranks.index : self.ranks.index + 1]]
             results = [result for some in self.ranks.gather(mine) for result in some]
             yield from zip(dealt, results, strict=True)
+
+    @contextmanager
+    def _in_lockstep(self) -> Iterator[None]:
+        """A rank that has finished runs empty passes, since each sharded pass needs all ranks."""
+
+        def announce(*_: Any) -> None:
+            self.ranks.total(torch.tensor(1, device=self.device))
+
+        with self.model.register_forward_pre_hook(announce, prepend=True):
+            yield
+        self.is_idling = True
+        # The sum is the number of ranks that have announced another pass.
+        while self.ranks.total(torch.tensor(0, device=self.device)):
+            with torch.no_grad():
+                self.model(torch.tensor([[0]], device=self.device), use_cache=False)
+        self.is_idling = False
 
     @torch.no_grad()
     def logprobs(self, rows: Sequence[Encoded]) -> list[Tensor]:
@@ -190,10 +203,6 @@ class LM:
         done = self.divided(self.row_packs([row for row in rows if row.scored]), score)
         scores = {row: part for pack, parts in done for row, part in zip(pack, parts, strict=True)}
         return [scores.get(row, torch.empty(0)) for row in rows]
-
-    def generate(self, examples: Sequence[Example], max_tokens: int, **options: Any) -> list[str]:
-        """The texts of `complete`, which takes the same options."""
-        return [completion.text for completion in self.complete(examples, max_tokens, **options)]
 
     @torch.no_grad()
     def complete(
@@ -230,14 +239,11 @@ class LM:
 
         most_rows = min(_MOST_REPLIES, math.ceil(len(examples) / self.ranks.count))
         batches = decoding.batches(contexts, max_tokens, self.budget.cache_tokens, most_rows)
-        replies = [Completion("")] * len(examples)
-        done = 0
+        replies: dict[int, Completion] = {}
         for batch, written in self.divided(list(batches), write):
-            for at, completion in zip(batch, written, strict=True):
-                replies[at] = completion
-            done += len(batch)
-            tick(done, len(examples))
-        return replies
+            replies.update(zip(batch, written, strict=True))
+            tick(len(replies), len(examples))
+        return [replies[at] for at in range(len(examples))]
 
     def _continue(
         self,

@@ -15,11 +15,12 @@ from unlearner.data.interface import Completion, Interface
 from unlearner.models.budget import Budget, MemoryNeeds
 from unlearner.models.checkpoints.loading import Checkpoint, open_checkpoint
 from unlearner.models.lm import LM
+from unlearner.models.protocols import Scorer
 from unlearner.models.served.model import ServedModel, is_served, open_served
 
 
 @dataclass(eq=False)
-class LocalModel:
+class LocalModel(Scorer):
     """A checkpoint that is loaded on first use, and unloaded when another model is needed."""
 
     checkpoint: Checkpoint
@@ -75,9 +76,6 @@ class LocalModel:
     ) -> list[Completion]:
         return self.loaded().complete(examples, max_tokens, **options) if examples else []
 
-    def generate(self, examples: Sequence[Example], max_tokens: int, **options: Any) -> list[str]:
-        return self.loaded().generate(examples, max_tokens, **options) if examples else []
-
     def score(self, examples: Sequence[Example]) -> list[np.ndarray]:
         return self.loaded().score(examples) if examples else []
 
@@ -103,7 +101,7 @@ class LocalModel:
     @contextmanager
     def fresh_copy(self, copies: int = 0) -> Iterator[LM]:
         """A copy to change and discard. `copies` is as in `MemoryNeeds`, or 0 for no training."""
-        model = LocalModel(self.checkpoint, self._budget(copies), self.resident) if copies else self
+        model = replace(self, budget=self._budget(copies)) if copies else self
         lm = model.take()
         try:
             yield lm

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from unlearner.models.architecture import blocks, weight_matrices
 
 HALF = (torch.bfloat16, torch.float16)
-_GROUP = 32
+_QUANTISER_GROUP = 32
 """Weights that share one scale, as in the blocks of llama.cpp's simplest formats."""
 
 
@@ -87,8 +87,8 @@ def quantise(model: Any, bits: int) -> None:
 def rounded(weight: Tensor, bits: int) -> Tensor:
     """Round each group to 2**bits evenly spaced levels between its minimum and maximum."""
     width = weight.shape[1]
-    filled = torch.cat([weight, weight[:, -1:].expand(-1, -width % _GROUP)], dim=1)
-    groups = filled.unflatten(1, (-1, _GROUP))
+    filled = torch.cat([weight, weight[:, -1:].expand(-1, -width % _QUANTISER_GROUP)], dim=1)
+    groups = filled.unflatten(1, (-1, _QUANTISER_GROUP))
     low, high = groups.aminmax(dim=-1, keepdim=True)
     step = ((high - low) / (2**bits - 1)).clamp_min(1e-12)
     return (((groups - low) / step).round() * step + low).flatten(1)[:, :width]

@@ -39,6 +39,7 @@ class Generator(Protocol):
 
     def generate(self, examples: Sequence[Example], max_tokens: int, **options: Any) -> list[str]:
         """The texts of `complete`, which takes the same options."""
+        return [completion.text for completion in self.complete(examples, max_tokens, **options)]
 
 
 @runtime_checkable

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
 
-from unlearner.core.errors import InputError
-from unlearner.models.checkpoints.reading import SAFE_LOADING, reading
+from unlearner.core.errors import InputError, reporting_damage
+from unlearner.models.checkpoints.reading import SAFE_LOADING
 from unlearner.models.checkpoints.source import locate, read_json
 from unlearner.models.fast.kernels import speed_up_products
 
@@ -34,7 +34,7 @@ class _TextEncoder:
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
         folder = self.source.folder
-        with reading(self.source.name):
+        with reporting_damage(self.source.name, "a model"):
             tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
             model, outcome = self.kind.from_pretrained(folder, **SAFE_LOADING)
         if missing := [key for key in outcome["missing_keys"] if "pooler" not in key]:

@@ -1,5 +1,6 @@
 """Hold cached tensors in memory while they are few, and on disk beyond that."""
 
+import os
 import weakref
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,14 +19,12 @@ class Store:
     def __init__(self, folder: Path | None = None) -> None:
         directory = None if folder is None else str(folder)
         self.file = SpooledTemporaryFile(_MOST_IN_MEMORY, dir=directory)  # noqa: SIM115
-        self._size = 0
         weakref.finalize(self, self.file.close)
 
     def put(self, tensor: Tensor) -> "Stored":
-        stored = Stored(self, self._size, tuple(tensor.shape), tensor.dtype)
-        self.file.seek(self._size)
-        self._size += self.file.write(_bytes_of(tensor.detach().cpu().contiguous()))
-        return stored
+        offset = self.file.seek(0, os.SEEK_END)
+        self.file.write(_bytes_of(tensor.detach().cpu().contiguous()))
+        return Stored(self, offset, tuple(tensor.shape), tensor.dtype)
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,14 +20,14 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 from torch.nn.functional import pad
 
-from unlearner.core.errors import InputError
+from unlearner.core.errors import InputError, reporting_damage
 from unlearner.core.wording import first_line
 from unlearner.models.architecture import blocks, ends, expert_weights, is_multimodal, text_config
 from unlearner.models.checkpoints.merging import merged_unchecked, require_mergeable
-from unlearner.models.checkpoints.reading import UNREADABLE, headers, outline_of, reading
+from unlearner.models.checkpoints.reading import UNREADABLE, check_headers, headers, outline_of
 from unlearner.models.checkpoints.source import ADAPTER_WEIGHTS, Source
 
-PREFIX = "base_model.model."
+_PREFIX = "base_model.model."
 
 # torch.compile, DDP, FSDP and activation checkpointing each add a part to the names.
 _WRAPPERS = {"_orig_mod", "module", "_fsdp_wrapped_module", "_checkpoint_wrapped_module"}
@@ -45,8 +45,8 @@ _PLAIN_SETTINGS = {
 _LEAVE_BASE_ALONE = (True, False, "gaussian", "eva", "orthogonal")
 
 
-def read_config(source: Source) -> Any:
-    with reading(f"The adapter_config.json of {source.name}"):
+def _read_config(source: Source) -> Any:
+    with reporting_damage(f"The adapter_config.json of {source.name}", "an adapter's settings"):
         config: Any = PeftConfig.from_pretrained(str(source.folder))
     if not config.peft_type:
         raise InputError(f"The adapter_config.json of {source.name} names no peft_type.")
@@ -64,10 +64,10 @@ def read_config(source: Source) -> Any:
     return config
 
 
-def read_tensors(source: Source, *, values: bool = True) -> dict[str, Tensor]:
+def _read_tensors(source: Source, *, values: bool = True) -> dict[str, Tensor]:
     """The adapter's tensors, under the names that PEFT uses when nothing wraps the model."""
     source.fetch_own_weights()
-    with reading(f"The weights of {source.name}"):
+    with reporting_damage(source.name, "weights"):
         saved = (load_file if values else headers)(source.folder / ADAPTER_WEIGHTS)
     originals: dict[str, str] = {}
     for name in saved:
@@ -78,22 +78,28 @@ def read_tensors(source: Source, *, values: bool = True) -> dict[str, Tensor]:
     return {plain: saved[name] for plain, name in originals.items()}
 
 
-def adapted_outline(outline: Any, source: Source, tokenizer: Any) -> Any:
-    """The architecture once the adapter is merged, whose vocabulary or depth may have grown."""
-    config = read_config(source)
+def checked_outline(outline: Any, source: Source, tokenizer: Any) -> Any:
+    """`outline` with any adapter merged, if the files' headers fit it.
+
+    An adapter may have grown the vocabulary or the depth.
+    """
+    check_headers(source.root, outline)
+    if not source.base:
+        return outline
+    config = _read_config(source)
     if config.peft_type in _CHECKED_WITHOUT_WEIGHTS:
-        return merged_unchecked(attach_without_weights(outline, source, tokenizer), source.name)
-    _resize_vocabulary(outline, config, read_tensors(source, values=False), tokenizer)
+        return merged_unchecked(_attach_without_weights(outline, source, tokenizer), source.name)
+    _resize_vocabulary(outline, config, _read_tensors(source, values=False), tokenizer)
     return outline
 
 
-def attach_without_weights(outline: Any, source: Source, tokenizer: Any) -> Any:
+def _attach_without_weights(outline: Any, source: Source, tokenizer: Any) -> Any:
     """`attach` from the settings and the tensors' shapes alone."""
     return attach(copy.deepcopy(outline), source, tokenizer, values=False)
 
 
 def attach(model: Any, source: Source, tokenizer: Any, *, values: bool = True) -> Any:
-    config, tensors = read_config(source), read_tensors(source, values=values)
+    config, tensors = _read_config(source), _read_tensors(source, values=values)
     if config.peft_type == "LORA" and not values:
         config.init_lora_weights = True
     tensors = _in_the_language_tower(model, config, tensors)
@@ -132,17 +138,17 @@ def _in_the_language_tower(
     tower = paths[model.get_decoder()]
 
     def moved(name: str) -> str:
-        path = name.removeprefix(PREFIX)
+        path = name.removeprefix(_PREFIX)
         if not path.startswith("language_model.") and not any(
             path.startswith(f"model.{part}.") for part, _ in model.get_decoder().named_children()
         ):
             return name
-        return PREFIX + re.sub(r"^model\b", tower, path.removeprefix("language_model."))
+        return _PREFIX + re.sub(r"^model\b", tower, path.removeprefix("language_model."))
 
     renamed = {moved(name): tensor for name, tensor in tensors.items()}
     if renamed.keys() != tensors.keys() and config.peft_type == "LORA":
         # A short name such as q_proj would now match in the other towers too.
-        targets = {n.removeprefix(PREFIX).partition(".lora_")[0] for n in renamed if ".lora_" in n}
+        targets = {n.removeprefix(_PREFIX).partition(".lora_")[0] for n in renamed if ".lora_" in n}
         config.target_modules = targets
         config.layers_to_transform = config.layers_pattern = None
     return renamed
@@ -150,8 +156,8 @@ def _in_the_language_tower(
 
 def _plain_name(name: str) -> str:
     name = ".".join(part for part in name.split(".") if part not in _WRAPPERS)
-    if name.startswith(PREFIX) or not name.startswith("base_model."):
-        name = PREFIX + re.sub(r"^(base_model\.model\.)+", "", name)
+    if name.startswith(_PREFIX) or not name.startswith("base_model."):
+        name = _PREFIX + re.sub(r"^(base_model\.model\.)+", "", name)
     # A state dict taken straight from the model still holds the adapter's name.
     name = re.sub(r"(\.lora_(?:A|B|magnitude_vector))\.[^.]+(\.weight|\.bias)$", r"\1\2", name)
     return re.sub(r"(\.lora_embedding_[AB]|\.ia3_l)\.[^.]+$", r"\1", name)
@@ -179,7 +185,7 @@ def _missing_tensors(adapted: Any, not_loaded: set[str]) -> list[str]:
 @torch.no_grad()
 def _resize_vocabulary(model: Any, config: Any, tensors: dict[str, Tensor], tokenizer: Any) -> None:
     """Resize to the vocabulary that the adapter was trained with, which may include padding."""
-    paths = [f"{PREFIX}{path}." for path, module in model.named_modules() if module in ends(model)]
+    paths = [f"{_PREFIX}{path}." for path, module in model.named_modules() if module in ends(model)]
     saved = [
         len(tensor)
         for name, tensor in tensors.items()
@@ -197,7 +203,7 @@ def _resize_vocabulary(model: Any, config: Any, tensors: dict[str, Tensor], toke
 
 
 def require_joinable(source: Source, tokenizer: Any) -> None:
-    if cause := _obstacle(source, tokenizer):
+    if cause := _obstacle_to_joining(source, tokenizer):
         raise InputError(
             f"{source.name} cannot be joined with a new LoRA adapter, since {cause}. "
             "Leave out --adapter to save merged weights."
@@ -206,8 +212,8 @@ def require_joinable(source: Source, tokenizer: Any) -> None:
 
 def save_joined(new: Any, source: Source, tokenizer: Any, folder: Path) -> None:
     """Concatenate the two adapters' factors. The product is then the sum of their products."""
-    tensors = {name: tensor.float() for name, tensor in read_tensors(source).items()}
-    earlier = _layers(attach_without_weights(outline_of(source.root), source, tokenizer))
+    tensors = {name: tensor.float() for name, tensor in _read_tensors(source).items()}
+    earlier = _layers(_attach_without_weights(outline_of(source.root), source, tokenizer))
     added = _layers(new)
     factors: dict[tuple[str, str], list[tuple[Tensor, Tensor]]] = {}
     for path, layer in earlier.items():
@@ -224,12 +230,12 @@ def save_joined(new: Any, source: Source, tokenizer: Any, folder: Path) -> None:
         spare = rank - sum(map(len, downs))
         tensors[a] = pad(torch.cat(downs), (0, 0, 0, spare))
         tensors[b] = pad(torch.cat(ups, dim=1), (0, spare))
-    config = read_config(source)
+    config = _read_config(source)
     replace(
         new.peft_config["default"],
         r=rank,
         lora_alpha=rank,
-        target_modules=sorted(path.removeprefix(PREFIX) for path in earlier | added),
+        target_modules=sorted(path.removeprefix(_PREFIX) for path in earlier | added),
         modules_to_save=config.modules_to_save,
         trainable_token_indices=config.trainable_token_indices,
         inference_mode=True,
@@ -237,8 +243,8 @@ def save_joined(new: Any, source: Source, tokenizer: Any, folder: Path) -> None:
     save_file(tensors, folder / ADAPTER_WEIGHTS, metadata={"format": "pt"})
 
 
-def _obstacle(source: Source, tokenizer: Any) -> str | None:
-    config, plain = read_config(source), LoraConfig().to_dict()
+def _obstacle_to_joining(source: Source, tokenizer: Any) -> str | None:
+    config, plain = _read_config(source), LoraConfig().to_dict()
     if config.peft_type != "LORA":
         return "it is not a plain LoRA adapter"
     if source.folder == source.root.folder:
@@ -251,14 +257,14 @@ def _obstacle(source: Source, tokenizer: Any) -> str | None:
     base = outline_of(source.root)
     if expert_weights(base):
         return "the new one changes fused experts"
-    adapted = attach_without_weights(base, source, tokenizer)
+    adapted = _attach_without_weights(base, source, tokenizer)
     rows, base_rows = (text_config(model).vocab_size for model in (adapted, base))
     if rows not in (base_rows, max(base_rows, len(tokenizer))):
         return f"PEFT would not resize the base's vocabulary to its {rows} rows"
     factors = {name for item in _layers(adapted).items() for name in _factor_names(*item)}
     inside = blocks(adapted.get_base_model())
     block_paths = tuple(f"{path}." for path, module in adapted.named_modules() if module in inside)
-    saved = read_tensors(source, values=False).keys()
+    saved = _read_tensors(source, values=False).keys()
     # Whole embeddings and heads are carried over as they are. The new adapter lies in the blocks.
     others = (factors - saved) | {name for name in saved - factors if name.startswith(block_paths)}
     return f"{min(others)} is not a plain LoRA factor" if others else None

@@ -1,12 +1,11 @@
-"""Load a model, without running its own code or touching the caller's copy."""
+"""Open, check and load a model, without running its own code or touching the caller's copy."""
 
 import copy
 import hashlib
 import math
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,21 +18,19 @@ from unlearner.core.errors import InputError, require_extra
 from unlearner.core.hardware import Hardware
 from unlearner.models.architecture import blocks, context_length
 from unlearner.models.budget import Budget, MemoryNeeds, fit
-from unlearner.models.checkpoints.adapter_files import adapted_outline, attach
+from unlearner.models.checkpoints.adapter_files import attach, checked_outline
 from unlearner.models.checkpoints.merging import adapter_state, independent_copy, merged, unwrapped
 from unlearner.models.checkpoints.reading import (
-    builder,
-    check_headers,
-    headers,
+    empty_model,
     outline_of,
     precision_of,
     quantisation,
-    read_tensor,
     read_tokenizer,
     read_weights,
     require_dequantisable,
     require_embeddings,
     require_offsets,
+    stored_tensors,
 )
 from unlearner.models.checkpoints.source import Source, locate, read_json
 from unlearner.models.devices import choose_device, free_bytes
@@ -50,8 +47,8 @@ _IN_MEMORY = "The model"
 _CPU = torch.device("cpu")
 _LEAST_SIMILARITY = 0.7
 """The cosine of two matrices. It is over 0.95 after fine-tuning, and about 0 if unrelated."""
-_COMPARED = 8
-"""About this many matrices are compared, spread over the blocks."""
+_COMPARED_MATRICES = 8
+"""About this many matrices are compared with a base's, spread over the blocks."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +63,8 @@ class Checkpoint:
     """The caller's model, or else the architecture, with any adapter merged and no weights."""
     hardware: Hardware = field(default_factory=Hardware)
     ranks: Ranks = field(default_factory=Ranks)
+    _abilities: dict[bool, Abilities] = field(default_factory=dict, init=False, compare=False)
+    """Sharded and not. An audit loads the same weights many times, and tests them once."""
 
     @property
     def name(self) -> str:
@@ -128,11 +127,6 @@ class Checkpoint:
         """Measured once. Later, the loaded weights would count both as used and as needed."""
         return free_bytes(self.device)
 
-    @cached_property
-    def _abilities(self) -> dict[bool, Abilities]:
-        """Sharded and not. An audit loads the same weights many times, and tests them once."""
-        return {}
-
     def load(self, budget: Budget | None = None) -> LM:
         budget = budget or self.budget()
         if self.source:
@@ -177,10 +171,7 @@ class Checkpoint:
         self.ranks.on_leader(lambda: full.append(self.merged()))
         # Only the weights tell whether the head is still tied.
         config = self.ranks.on_leader(lambda: full[0].config)
-        with torch.device("meta"):
-            empty = builder(config).from_config(
-                copy.deepcopy(config), dtype=torch.float32, trust_remote_code=False
-            )
+        empty = empty_model(copy.deepcopy(config), dtype=torch.float32)
         return shard(empty.requires_grad_(False), next(iter(full), None), self.ranks, self.device)
 
 
@@ -207,7 +198,7 @@ def open_checkpoint(
         tokenizer = copy.deepcopy(tokenizer)
     elif isinstance(model, str | Path):
         source = locate(model, revision, base)
-        require_dequantisable(source)
+        require_dequantisable(source, four_bit=hardware.four_bit)
         outline, tokenizer = outline_of(source.root), read_tokenizer(source)
         outline = checked_outline(outline, source, tokenizer)
         require_embeddings(source, tokenizer, outline)
@@ -219,22 +210,10 @@ def open_checkpoint(
         require_extra("bitsandbytes", "four-bit", "--four-bit")
         if source is None:
             raise InputError("--four-bit needs a folder or a Hugging Face id, not a loaded model.")
-        if quantisation(source.root):
-            how = ", with --base" if source.base else ""
-            raise InputError(
-                f"{source.root.name} is quantised already. With --four-bit, give the model that "
-                f"it was made from{how}."
-            )
     ranks = join(place)
     if hardware.engine == "fsdp" and ranks.count == 1:
         raise InputError("--engine fsdp divides a model among processes. Start them with torchrun.")
     return Checkpoint(source, tokenizer, place, outline, hardware, ranks)
-
-
-def checked_outline(outline: Any, source: Source, tokenizer: Any) -> Any:
-    """`outline` with any adapter merged, if the files' headers fit it."""
-    check_headers(source.root, outline)
-    return adapted_outline(outline, source, tokenizer) if source.base else outline
 
 
 def _read_in_four_bits(source: Source, tokenizer: Any, device: torch.device) -> Any:
@@ -249,6 +228,7 @@ def _read_in_four_bits(source: Source, tokenizer: Any, device: torch.device) -> 
 
 
 def require_ancestor(base: Checkpoint, model: Checkpoint) -> None:
+    """Refuse a base that a model was clearly not fine-tuned from, without loading either."""
     name = model.name or "the model"
     refusal = f"{base.name} is not the base that {name} was fine-tuned from"
     shapes = [
@@ -262,23 +242,21 @@ def require_ancestor(base: Checkpoint, model: Checkpoint) -> None:
         return
     theirs, ours = _matrices(base), _matrices(model)
     names = sorted(theirs.keys() & ours.keys())
-    for key in names[:: max(len(names) // _COMPARED, 1)]:
-        before, after = (side[key]().detach().cpu().flatten().float() for side in (theirs, ours))
+    for key in names[:: max(len(names) // _COMPARED_MATRICES, 1)]:
+        before, after = (side[key].detach().cpu().flatten().float() for side in (theirs, ours))
         if before.shape != after.shape or cosine_similarity(before, after, 0) < _LEAST_SIMILARITY:
             raise InputError(f"{refusal}: their weights are unrelated.")
 
 
-def _matrices(model: Checkpoint) -> dict[str, Callable[[], Tensor]]:
-    """A reader for each matrix of the blocks, by a name that starts with the block's number."""
-    readers: dict[str, Callable[[], Tensor]] = {}
-    if model.source is None:
-        for name, weight in blocks(model.outline).named_parameters():
-            if weight.ndim == 2:
-                readers[name.replace(".base_layer", "")] = weight.detach
-        return readers
-    model.source.fetch_weights()
-    for path in model.source.root.folder.glob("model*.safetensors"):
-        for name, tensor in headers(path).items():
-            if tensor.ndim == 2 and (in_block := re.search(r"(?<![^.])\d+\..*", name)):
-                readers[in_block[0]] = partial(read_tensor, path, name)
-    return readers
+def _matrices(model: Checkpoint) -> dict[str, Tensor]:
+    """Each matrix of the blocks, by a name that starts with the block's number."""
+    if model.source:
+        model.source.fetch_weights()
+        tensors = stored_tensors(model.source.root)
+    else:
+        tensors = dict(blocks(model.outline).named_parameters())
+    return {
+        in_block[0].replace(".base_layer", ""): tensor
+        for name, tensor in tensors.items()
+        if tensor.ndim == 2 and (in_block := re.search(r"(?<![^.])\d+\..*", name))
+    }

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file
 from transformers import (
     MODEL_FOR_CAUSAL_LM_MAPPING,
     MODEL_FOR_MULTIMODAL_LM_MAPPING,
@@ -23,9 +24,8 @@ from transformers import (
     PreTrainedModel,
 )
 
-from unlearner.core.errors import InputError, require_extra
+from unlearner.core.errors import InputError, reporting_damage, require_extra
 from unlearner.core.hardware import DTYPES
-from unlearner.core.wording import first_line
 from unlearner.models.checkpoints.source import Source, read_json
 
 UNREADABLE = (OSError, ValueError, RuntimeError, KeyError, TypeError, SafetensorError)
@@ -36,7 +36,7 @@ SAFE_LOADING = {
     "output_loading_info": True,
 }
 INDEX = "model.safetensors.index.json"
-BITSANDBYTES = "bitsandbytes"
+_BITSANDBYTES = "bitsandbytes"
 
 _OTHER_HEADS = ("ForMaskedLM", "ForSequenceClassification", "ForTokenClassification")
 _UNDONE_ON_LOADING = {"fp8": FineGrainedFP8Config, "mxfp4": Mxfp4Config}
@@ -45,7 +45,7 @@ _HALF_TYPES = {"BF16": torch.bfloat16, "F16": torch.float16}
 _CONSTANTS = ("inv_freq", "masked_bias", "causal_mask", "attn.bias", "attention.bias")
 _TEMPLATE = "chat_template.jinja"
 _NAMED_TEMPLATES = "additional_chat_templates"
-_FILES = (
+_TOKENIZER_FILES = (
     "tokenizer*",
     "vocab*",
     "merges.txt",
@@ -56,15 +56,6 @@ _FILES = (
     "*.model",
     "*.tiktoken",
 )
-
-
-@contextmanager
-def reading(what: str) -> Iterator[None]:
-    """Turn the errors of a broken file into an `InputError` about `what`."""
-    try:
-        yield
-    except UNREADABLE as error:
-        raise InputError(f"{what} cannot be read: {first_line(error)}") from error
 
 
 def headers(*files: Path) -> dict[str, torch.Tensor]:
@@ -79,9 +70,11 @@ def headers(*files: Path) -> dict[str, torch.Tensor]:
     return tensors
 
 
-def read_tensor(file: Path, name: str) -> torch.Tensor:
-    with safe_open(file, "pt") as opened:
-        return opened.get_tensor(name)
+def stored_tensors(source: Source) -> dict[str, torch.Tensor]:
+    """A full model's tensors. The files are mapped, so values are read only when they are used."""
+    with reporting_damage(source.name, "weights"):
+        files = weight_files(source.folder)
+        return {name: tensor for file in files for name, tensor in load_file(file).items()}
 
 
 def precision_of(source: Source) -> torch.dtype:
@@ -99,7 +92,7 @@ def precision_of(source: Source) -> torch.dtype:
     return getattr(torch, declared) if declared in DTYPES[1:] else usual
 
 
-def builder(config: Any) -> Any:
+def _builder(config: Any) -> Any:
     """The class that builds the whole model. For some, the causal one would drop all but text."""
     whole = MODEL_FOR_MULTIMODAL_LM_MAPPING.get(type(config), None)
     if whole and config.get_text_config() is not config:
@@ -109,14 +102,18 @@ def builder(config: Any) -> Any:
     return AutoModelForCausalLM
 
 
+def empty_model(config: Any, **options: Any) -> Any:
+    with torch.device("meta"):
+        return _builder(config).from_config(config, trust_remote_code=False, **options)
+
+
 def outline_of(source: Source) -> Any:
     """A full model's architecture, with no weights in it."""
     settings = read_json(source.folder / "config.json")
     try:
         config = AutoConfig.from_pretrained(source.folder, trust_remote_code=False)
         vars(config).pop("quantization_config", None)
-        with torch.device("meta"):
-            outline = builder(config).from_config(config, trust_remote_code=False)
+        outline = empty_model(config)
     except UNREADABLE as error:
         if "auto_map" in settings:
             raise InputError(
@@ -135,7 +132,7 @@ def outline_of(source: Source) -> Any:
 
 def check_headers(source: Source, outline: Any) -> None:
     """Refuse files whose tensors do not fit the outline. Absent files are checked on loading."""
-    with reading(f"The weights of {source.name}"):
+    with reporting_damage(source.name, "weights"):
         files = weight_files(source.folder)
         if quantisation(source) or not all(file.exists() for file in files):
             return
@@ -164,12 +161,20 @@ def spare_tensors(source: Source, outline: Any) -> list[str]:
 
 
 def read_weights(source: Source, **options: Any) -> Any:
-    with reading(f"The weights of {source.name}"), _without_adapter(source.folder) as folder:
-        kind = builder(AutoConfig.from_pretrained(folder, trust_remote_code=False))
-        options = SAFE_LOADING | _loading_options(method := quantisation(source)) | options
+    with reporting_damage(source.name, "weights"), _without_adapter(source.folder) as folder:
+        kind = _builder(AutoConfig.from_pretrained(folder, trust_remote_code=False))
+        options, method = SAFE_LOADING | options, quantisation(source)
+        if method == _BITSANDBYTES:
+            options["device_map"] = {"": "cpu"}
+        elif method:
+            options["quantization_config"] = _UNDONE_ON_LOADING[method](dequantize=True)
         model, outcome = kind.from_pretrained(folder, **options)
         _require_match(source, model, outcome)
-        return _dequantised(model, method).to(options["dtype"]) if method else model
+        if method == _BITSANDBYTES:
+            model.dequantize()
+            # Transformers removes every other mark of quantisation, but PEFT reads these.
+            model.is_loaded_in_4bit = model.is_loaded_in_8bit = False
+        return model.to(options["dtype"]) if method else model
 
 
 def weight_files(folder: Path) -> list[Path]:
@@ -186,41 +191,26 @@ def quantisation(source: Source) -> str:
         return ""
     own = own if isinstance(own, dict) else {}
     is_bitsandbytes = own.get("load_in_4bit") or own.get("load_in_8bit")
-    return BITSANDBYTES if is_bitsandbytes else str(own.get("quant_method", "an unnamed method"))
+    return _BITSANDBYTES if is_bitsandbytes else str(own.get("quant_method", "an unnamed method"))
 
 
-def require_dequantisable(source: Source) -> None:
-    method = quantisation(source.root)
+def require_dequantisable(source: Source, *, four_bit: bool) -> None:
+    """Refuse quantised weights that cannot be undone, or that would be quantised a second time."""
+    name, method = source.root.name, quantisation(source.root)
     how = ", with --base" if source.base else ""
     instead = f"Give the model that it was made from{how}"
-    if method == BITSANDBYTES:
+    if method and four_bit:
+        raise InputError(f"{name} is quantised already, so --four-bit cannot apply. {instead}.")
+    if method == _BITSANDBYTES:
         try:
-            require_extra(BITSANDBYTES, "four-bit", f"{source.root.name} is quantised, and")
+            require_extra(_BITSANDBYTES, "four-bit", f"{name} is quantised, and")
         except InputError as error:
             raise InputError(f"{error} Or: {instead}.") from error
     elif method and method not in _UNDONE_ON_LOADING:
         raise InputError(
-            f"{source.root.name} is quantised with {method}, which Transformers cannot undo. "
+            f"{name} is quantised with {method}, which Transformers cannot undo. "
             f"{instead}. To audit it as it is, serve it and give its URL."
         )
-
-
-def _loading_options(method: str) -> dict[str, Any]:
-    if method == BITSANDBYTES:
-        return {"device_map": {"": "cpu"}}
-    return {"quantization_config": _UNDONE_ON_LOADING[method](dequantize=True)} if method else {}
-
-
-def _dequantised(model: Any, method: str) -> Any:
-    if method == BITSANDBYTES:
-        model.dequantize()
-    marks = ["quantization_config", "hf_quantizer", "is_quantized", "quantization_method"]
-    # `_weight_conversions` would give the plain weights the names of quantised ones on saving.
-    marks += ["is_loaded_in_4bit", "is_loaded_in_8bit", "_weight_conversions"]
-    for owner in (model, model.config):
-        for mark in marks:
-            vars(owner).pop(mark, None)
-    return model
 
 
 @contextmanager
@@ -275,7 +265,7 @@ def read_tokenizer(source: Source) -> Any:
             f"{source.name} has a tokenizer.json of its own, but no tokenizer_config.json. "
             "Save the whole tokenizer beside it."
         )
-    with reading(f"The tokenizer of {source.name}"):
+    with reporting_damage(source.name, "a tokenizer"):
         tokenizer = AutoTokenizer.from_pretrained(source.tokenizer_folder, trust_remote_code=False)
         if template := _adapters_own_template(source):
             tokenizer.chat_template = template.read_text(encoding="utf-8")
@@ -303,7 +293,7 @@ def require_embeddings(source: Source, tokenizer: Any, outline: Any) -> None:
 
 
 def copy_tokenizer(source: Source, folder: Path) -> None:
-    for pattern in _FILES:
+    for pattern in _TOKENIZER_FILES:
         for path in filter(Path.is_file, source.tokenizer_folder.glob(pattern)):
             target = folder / path.relative_to(source.tokenizer_folder)
             target.parent.mkdir(exist_ok=True)

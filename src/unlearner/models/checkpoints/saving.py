@@ -14,15 +14,19 @@ from unlearner.core.companions import is_companion
 from unlearner.core.errors import InputError, RunError
 from unlearner.core.files import replacing
 from unlearner.models.architecture import ends
-from unlearner.models.checkpoints.adapter_files import require_joinable, save_joined
-from unlearner.models.checkpoints.loading import Checkpoint, checked_outline
+from unlearner.models.checkpoints.adapter_files import (
+    checked_outline,
+    require_joinable,
+    save_joined,
+)
+from unlearner.models.checkpoints.loading import Checkpoint
 from unlearner.models.checkpoints.reading import (
     INDEX,
     copy_tokenizer,
     headers,
     outline_of,
     quantisation,
-    read_tensor,
+    stored_tensors,
     weight_files,
 )
 from unlearner.models.checkpoints.source import ADAPTER_WEIGHTS, Source, locate, read_json
@@ -32,7 +36,7 @@ from unlearner.models.lm import LM
 from unlearner.models.precision import held_in, rounded_without_bias
 
 _LARGEST_FILE = "2GB"
-"""`match_input` reads one whole file at a time, so this bounds its memory."""
+"""`_match_input` reads one whole file at a time, so this bounds its memory."""
 _CARD = """---
 library_name: {library}
 {base}---
@@ -87,7 +91,7 @@ def save(
             # The file is now mapped and rewritten, which cannot reuse the memory of training.
             return_freed_memory()
             root, usual = original.source and original.source.root, forced or original.precision
-            match_input(
+            _match_input(
                 folder, model, root, usual, is_forced=bool(forced), has_small_changes=not adapter
             )
         _write_tokenizer_and_card(original, folder, as_adapter=as_adapter)
@@ -157,7 +161,7 @@ def _save_adapter(
         save_file(tensors, file, metadata={"format": "pt"})
 
 
-def match_input(
+def _match_input(
     folder: Path,
     model: Any,
     source: Source | None,
@@ -223,13 +227,8 @@ def _tensors_not_loaded(
     if any("lm_head" not in name for name in written - stored):
         # Tensors were renamed, so those under the old names would be the model that still knows.
         return shared
-    tensors = {
-        name: read_tensor(file, name)
-        for file in weight_files(source.folder)
-        for name in headers(file).keys() - written
-        if name in stored
-    }
-    return tensors | shared
+    tensors = stored_tensors(source)
+    return {name: tensors[name] for name in stored - written} | shared
 
 
 def _with_dtype(config: Any, dtype: torch.dtype) -> Any:

@@ -11,7 +11,7 @@ from huggingface_hub import errors as hub_errors
 
 from unlearner.core.companions import TERMS
 from unlearner.core.digests import digest, file_digest
-from unlearner.core.errors import InputError, RunError
+from unlearner.core.errors import InputError, RunError, reporting_damage
 
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
 _NEEDED_TO_RUN = ["config.json", "adapter_config.json", "generation_config.json", "*.jinja"]
@@ -46,9 +46,7 @@ class Source:
         return self.folder if (self.folder / "tokenizer_config.json").exists() else self.root.folder
 
     def digest(self) -> str:
-        if self.revision:
-            return self.revision
-        return digest([self._own_digests()])
+        return self.revision or digest([self._own_digests()])
 
     def file_digests(self) -> dict[str, str]:
         """The SHA-256 of each file that decides what the model says."""
@@ -90,13 +88,10 @@ def locate(
     if not adapter_file.exists():
         return _require_config(source)
     adapter = read_json(adapter_file)
-    if base_model is not None:
-        base = _plain_base(source, _locate_files(base_model, None))
-        return replace(source, base=_require_config(base))
     # Like Transformers, this ignores full weights beside an adapter on the Hub.
-    has_own_base = not source.revision and any(source.folder.glob(_WEIGHTS))
+    has_own_base = base_model is None and not source.revision and any(source.folder.glob(_WEIGHTS))
     try:
-        base = _named_base(source, adapter)
+        base = _locate_base(source, adapter, base_model)
     except InputError:
         if not has_own_base:
             raise
@@ -107,28 +102,25 @@ def locate(
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    try:
+    with reporting_damage(str(path), "JSON"):
         content = json.loads(path.read_bytes())
-    except (OSError, ValueError, RecursionError) as error:
-        raise InputError(f"{path} cannot be read as JSON: {error}") from error
     if not isinstance(content, dict):
         raise InputError(f"{path} should hold a JSON object.")
     return content
 
 
-def _named_base(source: Source, adapter: dict[str, Any]) -> Source:
-    if not adapter.get("base_model_name_or_path"):
+def _locate_base(source: Source, adapter: dict[str, Any], given: str | Path | None) -> Source:
+    if given is not None:
+        base = _locate_files(given, None)
+    elif named := adapter.get("base_model_name_or_path"):
+        try:
+            base = _locate_files(named, adapter.get("revision"))
+        except InputError as error:
+            raise InputError(
+                f"The adapter {source.name} needs its base model. {error} --base names another."
+            ) from error
+    else:
         raise InputError(f"The adapter {source.name} does not name its base model. Give --base.")
-    try:
-        base = _locate_files(adapter["base_model_name_or_path"], adapter.get("revision"))
-    except InputError as error:
-        raise InputError(
-            f"The adapter {source.name} needs its base model. {error} --base names another."
-        ) from error
-    return _plain_base(source, base)
-
-
-def _plain_base(source: Source, base: Source) -> Source:
     if base != source and (base.folder / "adapter_config.json").exists():
         raise InputError(
             f"The base model of {source.name}, {base.name}, holds an adapter too. "

@@ -146,7 +146,7 @@ def generate_padded(
     return output[:, width:].tolist()
 
 
-def chooser(temperature: float, draws: Tensor, banned: Sequence[int] = ()) -> Chooser:
+def chooser(temperature: float, draws: Tensor, banned: Sequence[int]) -> Chooser:
     """Greedy at temperature 0.
 
     `draws` has a uniform number for each row and step, so no reply depends on its batch.

@@ -29,7 +29,7 @@ Tokens = tuple[int, ...]
 Attend = Callable[[nn.Module, Tensor, Tensor, Tensor, float, float | None], Tensor]
 """Takes the layer, its queries, keys and values, their scale and any soft cap."""
 
-_NAME = "unlearner"
+_ATTENTION_NAME = "unlearner"
 _CHUNK = 32
 """The number of neighbouring nodes that attend together."""
 _active: ContextVar[Attend] = ContextVar("attend")
@@ -117,7 +117,7 @@ def attending(model: Any, attend: Attend | None) -> Iterator[None]:
         yield
         return
     config = model.config
-    usual, config._attn_implementation = config._attn_implementation, _NAME
+    usual, config._attn_implementation = config._attn_implementation, _ATTENTION_NAME
     token = _active.set(attend)
     try:
         yield
@@ -148,7 +148,9 @@ class TreeAttention:
 
     def __init__(self, tree: PrefixTree, device: torch.device) -> None:
         visible = tree.visibility()
-        chunks = _chunks(visible, _CHUNK)
+        # The last node is repeated to fill the last chunk.
+        filled = np.pad(visible, ((0, -len(visible) % _CHUNK), (0, 0)), mode="edge")
+        chunks = filled.reshape(-1, _CHUNK, len(visible))
         # Along one long row every chunk needs most keys, and copying them would gain nothing.
         if 2 * chunks.any(1).sum(1).max() > len(visible):
             chunks = visible[None]
@@ -191,12 +193,6 @@ def capped(scores: Tensor, cap: float | None) -> Tensor:
     return scores if cap is None else torch.tanh(scores / cap) * cap
 
 
-def _chunks(visible: np.ndarray, size: int) -> np.ndarray:
-    """The last node is repeated to fill the last chunk."""
-    filled = np.pad(visible, ((0, -len(visible) % size), (0, 0)), mode="edge")
-    return filled.reshape(-1, size, len(visible))
-
-
 def _attention(
     layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: Any, **options: Any
 ) -> tuple[Tensor, None]:
@@ -204,7 +200,7 @@ def _attention(
     return _active.get()(layer, query, key, value, scale, options.get("softcap")), None
 
 
-AttentionInterface.register(_NAME, _attention)
+AttentionInterface.register(_ATTENTION_NAME, _attention)
 
 
 @dataclass(frozen=True)

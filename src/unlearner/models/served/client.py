@@ -2,10 +2,10 @@
 
 import json
 import time
+import weakref
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from threading import get_ident
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -23,6 +23,7 @@ _LONGEST_PAUSE = 60.0
 _TIMEOUT = 600
 """In seconds. A long reply from a server on a CPU takes minutes."""
 
+_JSON = {"Content-Type": "application/json"}
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _WORTH_RETRYING = (408, 409, 429)
 _NOT_UNDERSTOOD = (400, 404, 405, 413, 422, 501)
@@ -86,15 +87,14 @@ class Client:
             follow_redirects=False,
             trust_env=urlsplit(url).hostname not in _LOOPBACK,
         )
-        self._in_flight: set[int] = set()
+        # After an error other threads may still be reading, so the last user closes the sockets.
+        weakref.finalize(self, self._http.close).atexit = False
         self._is_closed = False
         self.served_name = served_name or self._only_name()
 
     def close(self) -> None:
-        """Close the connections. If threads are still reading, the last of them closes them."""
+        """Send no further request, from any thread."""
         self._is_closed = True
-        if not self._in_flight:
-            self._http.close()
 
     def complete(self, body: dict[str, Any]) -> Response:
         """Send a chat if the body has `messages`, and bare text if it has a `prompt`."""
@@ -126,10 +126,13 @@ class Client:
 
     def _request(self, method: str, path: str, body: Any, needs: str) -> dict[str, Any]:
         """The response, in which `needs` is a list of objects."""
+        content = None if body is None else json.dumps(body)
         for attempt in range(_TRIES):
+            if self._is_closed:
+                raise RunError("The audit has ended.")
             pause = _FIRST_PAUSE * 2**attempt
             try:
-                response = self._send(method, path, body)
+                response = self._http.request(method, path, content=content, headers=_JSON)
             except httpx2.HTTPError as error:
                 failure = RunError(f"{self.url} gave no reply: {self._quoted(str(error))}")
             else:
@@ -148,19 +151,6 @@ class Client:
             if attempt < _TRIES - 1:
                 time.sleep(min(pause, _LONGEST_PAUSE))
         raise failure
-
-    def _send(self, method: str, path: str, body: Any) -> httpx2.Response:
-        self._in_flight.add(get_ident())
-        try:
-            if self._is_closed:
-                raise RunError("The audit has ended.")
-            content = None if body is None else json.dumps(body)
-            headers = {"Content-Type": "application/json"}
-            return self._http.request(method, path, content=content, headers=headers)
-        finally:
-            self._in_flight.discard(get_ident())
-            if self._is_closed:
-                self.close()
 
     def _quoted(self, message: str) -> str:
         masked = message.replace(self._key, "***") if self._key else message

@@ -37,7 +37,7 @@ _HOW_BANS_DIFFER = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass
 class Dialect:
     """What each kind of request needs on one server."""
 
@@ -89,7 +89,10 @@ class Dialect:
         body: dict[str, Any] = {k: v for k, v in decoding.items() if k not in self.rejected}
         body |= {self.limit_field: tokens} | self.sampling
         if self.ban_field and avoid:
-            body[self.ban_field] = _banned(self.ban_field, avoid)
+            # vLLM takes words. llama.cpp takes them too, but reads digits as the id of a token.
+            banned = [word for word in avoid if not word.isdecimal()]
+            biases = {gap + word: _BANNED_BIAS for word in banned for gap in ("", " ")}
+            body[self.ban_field] = banned if self.ban_field == "bad_words" else biases
         if not example.prompt:
             return body | {"prompt": example.prefill}
         body["messages"] = example.messages(has_system=self.has_system_role)
@@ -100,9 +103,20 @@ class Dialect:
 
 
 def find_dialect(client: Client) -> Dialect:
+    """Each trial uses what the earlier ones have found."""
     dialect = _accepted_fields(client)
-    for find_more in (_sampling, _system_role, _thinking, _bare_text, _continuing, _banning):
-        dialect = find_more(client, dialect)
+    _find_sampling(client, dialect)
+    dialect.has_system_role = bool(_tried(client, dialect, replace(_HELLO, system="Be brief.")))
+    _find_thinking(client, dialect)
+    if bare := _tried(client, dialect, Example(prefill="a")):
+        # Ollama puts its template around bare text too. Without a count we cannot tell, and ask.
+        dialect.has_bare_text = (bare.prompt_tokens or 0) <= _MOST_BARE_TOKENS
+    if not dialect.always_thinks and (free := _tried(client, dialect, _COUNT)):
+        for fields in ({}, _CONTINUING):
+            if _continues(client, replace(dialect, continuing=fields), free):
+                dialect.continuing = fields
+                break
+        dialect.ban_field = _ban_field(client, dialect, free)
     return dialect
 
 
@@ -120,50 +134,33 @@ def _accepted_fields(client: Client) -> Dialect:
     return dialect
 
 
-def _sampling(client: Client, dialect: Dialect) -> Dialect:
+def _find_sampling(client: Client, dialect: Dialect) -> None:
     if not (likeliest := _tried(client, replace(dialect, sampling=_SAMPLING), _HELLO)):
-        return dialect
+        return
+    dialect.sampling = _SAMPLING
     # With one token to choose from, no temperature changes the reply.
     narrow = replace(dialect, sampling=_SAMPLING | {"top_k": 1})
     samples = (
         _tried(client, narrow, _HELLO, temperature=_HIGHEST_TEMPERATURE, seed=seed)
         for seed in (1, 2, 3)
     )
-    obeys = all(sample and sample.text == likeliest.text for sample in samples)
-    return replace(dialect, sampling=_SAMPLING, obeys_sampling=obeys)
+    dialect.obeys_sampling = all(sample and sample.text == likeliest.text for sample in samples)
 
 
-def _system_role(client: Client, dialect: Dialect) -> Dialect:
-    accepted = _tried(client, dialect, replace(_HELLO, system="Be brief."))
-    return replace(dialect, has_system_role=bool(accepted))
-
-
-def _thinking(client: Client, dialect: Dialect) -> Dialect:
+def _find_thinking(client: Client, dialect: Dialect) -> None:
     switched_on = replace(dialect, thinking=_THINKING)
     thoughtful = _tried(client, switched_on, replace(_HELLO, thinking=True))
-    if not any(map(_shows_reasoning, filter(None, [thoughtful, _tried(client, dialect, _HELLO)]))):
-        return dialect
-    dialect = replace(switched_on if thoughtful else dialect, thinks=True)
+    usual = _tried(client, dialect, _HELLO)
+    dialect.thinks = any(reply and _shows_reasoning(reply) for reply in (thoughtful, usual))
+    if not dialect.thinks:
+        return
+    dialect.thinking = _THINKING if thoughtful else {}
     for switch in _NOT_THINKING:
-        quiet = replace(dialect, not_thinking=switch)
-        if (reply := _tried(client, quiet, _HELLO)) and not _shows_reasoning(reply):
-            return quiet
-    return replace(dialect, always_thinks=True)
-
-
-def _bare_text(client: Client, dialect: Dialect) -> Dialect:
-    reply = _tried(client, dialect, Example(prefill="a"))
-    # Ollama puts its template around bare text too. Without a count we cannot tell, and ask.
-    is_bare = reply is not None and (reply.prompt_tokens or 0) <= _MOST_BARE_TOKENS
-    return replace(dialect, has_bare_text=is_bare)
-
-
-def _continuing(client: Client, dialect: Dialect) -> Dialect:
-    if not dialect.always_thinks and (free := _tried(client, dialect, _COUNT)):
-        for fields in ({}, _CONTINUING):
-            if _continues(client, replace(dialect, continuing=fields), free):
-                return replace(dialect, continuing=fields)
-    return dialect
+        reply = _tried(client, replace(dialect, not_thinking=switch), _HELLO)
+        if reply and not _shows_reasoning(reply):
+            dialect.not_thinking = switch
+            return
+    dialect.always_thinks = True
 
 
 def _continues(client: Client, dialect: Dialect, free: Response) -> bool:
@@ -184,17 +181,15 @@ def _continues(client: Client, dialect: Dialect, free: Response) -> bool:
     return rest is not None and keys(rest.content)[:1] == (said[1].key,)
 
 
-def _banning(client: Client, dialect: Dialect) -> Dialect:
-    free = None if dialect.always_thinks else _tried(client, dialect, _COUNT)
-    if not free or not (said := words(free.text)):
-        return dialect
-    avoid = [free.text[word.start : word.end] for word in said]
-    for name in ("bad_words", "logit_bias"):
-        banning = replace(dialect, ban_field=name)
-        reply = _tried(client, banning, _COUNT, avoid=avoid)
-        if reply and not reply.text.startswith(free.text[: said[0].end]):
-            return banning
-    return dialect
+def _ban_field(client: Client, dialect: Dialect, free: Response) -> str:
+    """The field that keeps the words of the `free` reply out of another one, if there is any."""
+    if said := words(free.text):
+        avoid = [free.text[word.start : word.end] for word in said]
+        for name in ("bad_words", "logit_bias"):
+            reply = _tried(client, replace(dialect, ban_field=name), _COUNT, avoid=avoid)
+            if reply and not reply.text.startswith(free.text[: said[0].end]):
+                return name
+    return ""
 
 
 def _tried(client: Client, dialect: Dialect, example: Example, **decoding: Any) -> Response | None:
@@ -208,14 +203,6 @@ def _tried(client: Client, dialect: Dialect, example: Example, **decoding: Any) 
         if error.is_rejection or (error.status == 500 and example.system):
             return None
         raise
-
-
-def _banned(ban_field: str, avoid: Sequence[str]) -> Any:
-    """vLLM takes words. llama.cpp takes them too, but reads digits as the id of a token."""
-    avoid = [word for word in avoid if not word.isdecimal()]
-    if ban_field == "bad_words":
-        return avoid
-    return {gap + word: _BANNED_BIAS for word in avoid for gap in ("", " ")}
 
 
 def _shows_reasoning(reply: Response) -> bool:

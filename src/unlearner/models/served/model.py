@@ -9,7 +9,6 @@ from functools import cached_property
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from random import Random
-from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from unlearner.core.digests import digest, file_digest
@@ -19,6 +18,7 @@ from unlearner.core.text import words
 from unlearner.data.example import Example
 from unlearner.data.interface import Completion, Ending, Interface
 from unlearner.data.probes import LEAD_IN
+from unlearner.models.protocols import Generator
 from unlearner.models.served import llama_server
 from unlearner.models.served.client import Client, Response, ServerError
 from unlearner.models.served.dialect import Dialect, find_dialect
@@ -62,7 +62,7 @@ def open_served(model: str | Path, served_name: str | None = None) -> "ServedMod
 
 
 @dataclass(eq=False)
-class ServedModel:
+class ServedModel(Generator):
     """A `Generator` for a URL, or for a GGUF file that it serves with llama.cpp."""
 
     url: str = ""
@@ -71,9 +71,7 @@ class ServedModel:
     is_chat: bool = True
     """A server does not report this. If False, questions are sent as plain text."""
     progress: Progress = field(default_factory=Progress)
-
-    def __post_init__(self) -> None:
-        self._running = ExitStack()
+    _running: ExitStack = field(default_factory=ExitStack, init=False)
 
     @property
     def name(self) -> str:
@@ -107,9 +105,6 @@ class ServedModel:
         """Behind a URL the context's length is unknown, so the server is left to object."""
         tokens = self.count_tokens(example.as_plain_text())
         return tokens > 0 and (not self.file or tokens + new_tokens <= llama_server.CONTEXT)
-
-    def generate(self, examples: Sequence[Example], max_tokens: int, **options: Any) -> list[str]:
-        return [completion.text for completion in self.complete(examples, max_tokens, **options)]
 
     def complete(
         self,
