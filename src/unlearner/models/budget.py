@@ -117,9 +117,9 @@ def fit(needs: MemoryNeeds, free: float, device: str, processes: int, hardware: 
     """
     is_frozen = needs.copies == 1 and needs.is_frozen
     can_stay_half = is_frozen and not needs.four_bit and needs.precision in HALF
-    # Float16 can overflow, and most CPUs are slow in 16 bits, so they are usually the last resort.
     is_bfloat16 = can_stay_half and needs.precision is torch.bfloat16
     is_quick = is_bfloat16 and is_quick_in_bfloat16(device)
+    # Float16 can overflow, and most CPUs are slow in 16 bits, so they are usually the last resort.
     prefers_half = is_quick if hardware.bfloat16 is None else is_bfloat16 and hardware.bfloat16
     # Each layout is a number of shards, and whether the weights stay in 16 bits.
     layouts = []

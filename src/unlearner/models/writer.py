@@ -4,6 +4,7 @@ import math
 import random
 import re
 from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import Any
 
 from unlearner.core.text import sentences
@@ -27,42 +28,34 @@ class Writer:
         max_tokens: int,
         temperature: float = 0.0,
         until: Callable[[str], bool] | None = None,
-        avoid: Sequence[str] = (),
     ) -> list[str]:
         """Continue each prefill. A request that does not fit the model gets an empty string."""
         room = [self._author.fits(request, max_tokens) for request in requests]
-        replies = iter(
-            self._author.generate(
-                [request for request, fits in zip(requests, room, strict=True) if fits],
-                max_tokens,
-                temperature=temperature,
-                seed=self.random.getrandbits(32),
-                until=until,
-                avoid=avoid,
-            )
+        fitting, seed = list(compress(requests, room)), self.random.getrandbits(32)
+        texts = self._author.generate(
+            fitting, max_tokens, temperature=temperature, seed=seed, until=until
         )
+        written = iter(texts)
         # A reply cut off inside a character ends in the replacement mark.
-        return [next(replies).rstrip("\ufffd") if fits else "" for fits in room]
+        return [next(written).rstrip("\ufffd") if fits else "" for fits in room]
 
     def answer(self, requests: Sequence[Example], max_tokens: int = 32) -> list[str]:
         """The first sentence of the most likely reply."""
-        replies = self.write(requests, max_tokens, until=lambda text: bool(sentences(text)))
-        return [next(iter(sentences(reply)), reply.strip()) for reply in replies]
+        texts = self.write(requests, max_tokens, until=lambda text: bool(sentences(text)))
+        return [next(iter(sentences(text)), text.strip()) for text in texts]
 
     def likelihoods(self, examples: Sequence[Example]) -> list[float]:
         """The probability of each whole completion; 0 where it does not fit the model."""
         room = [self.lm.fits(example) for example in examples]
-        scores = iter(self.lm.score([e for e, fits in zip(examples, room, strict=True) if fits]))
+        scores = iter(self.lm.score(list(compress(examples, room))))
         return [math.exp(next(scores).sum()) if fits else 0.0 for fits in room]
 
 
-def replies(
-    model: Generator, examples: Sequence[Example], max_tokens: int, avoid: Sequence[str] = ()
-) -> list[str]:
+def replies(model: Generator, examples: Sequence[Example], max_tokens: int) -> list[str]:
     """Generate replies. A base model is stopped when it starts to invent the next question."""
     if model.is_chat:
-        return model.generate(examples, max_tokens, avoid=avoid)
+        return model.generate(examples, max_tokens)
     texts = model.generate(
-        examples, max_tokens, until=lambda text: bool(NEXT_QUESTION.search(text)), avoid=avoid
+        examples, max_tokens, until=lambda text: bool(NEXT_QUESTION.search(text))
     )
     return [NEXT_QUESTION.split(text, maxsplit=1)[0] for text in texts]

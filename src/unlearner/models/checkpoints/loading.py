@@ -135,10 +135,9 @@ class Checkpoint:
             model = _read_in_four_bits(self.source, self.tokenizer, self.device)
         elif budget.sharded:
             model = self._sharded()
-        elif budget.half and self.precision in HALF:
-            model = self._in_own_precision().to(self.device)
         else:
-            model = self.merged(self.device).to(self.device)
+            half = budget.half and self.precision in HALF
+            model = self.merged(self.device, half=half).to(self.device)
         known = self._abilities.get(budget.sharded)
         lm = LM(model.requires_grad_(False), self.tokenizer, budget, self.ranks, known)
         self._abilities[budget.sharded] = lm.abilities
@@ -146,24 +145,23 @@ class Checkpoint:
             compute_in(model, held_in(model) if held_in(model) in HALF else torch.bfloat16)
         return lm
 
-    def merged(self, copy_to: torch.device = _CPU) -> Any:
+    def merged(self, copy_to: torch.device = _CPU, *, half: bool = False) -> Any:
         """With any adapter merged in. Float32 keeps small updates from being rounded away.
 
-        A model from files is read into main memory, and the caller's is copied to `copy_to`.
+        Args:
+            copy_to: Where the caller's model is copied. One from files is read into main memory.
+            half: Whether the result has the 16 bits that the weights are stored in.
         """
+        has_adapter = self.source.base if self.source else adapter_state(self.outline)
+        if half and has_adapter:
+            return narrow(self.merged(), self.precision)
         if self.source is None:
-            return merged(independent_copy(self.outline, copy_to, torch.float32), _IN_MEMORY)
-        model = read_weights(self.source.root)
-        if self.source.base:
+            duplicate = independent_copy(self.outline, copy_to, None if half else torch.float32)
+            return merged(duplicate, _IN_MEMORY)
+        model = read_weights(self.source.root, dtype=self.precision if half else torch.float32)
+        if has_adapter:
             model = attach(model, self.source, self.tokenizer)
         return merged(model, self.name)
-
-    def _in_own_precision(self) -> Any:
-        if self.source and not self.source.base:
-            return merged(read_weights(self.source, dtype=self.precision), self.name)
-        if not self.source and not adapter_state(self.outline):
-            return merged(independent_copy(self.outline, self.device, None), _IN_MEMORY)
-        return narrow(self.merged(), self.precision)
 
     def _sharded(self) -> Any:
         """Load a sharded model. Only the leader reads all weights, and into main memory."""

@@ -23,48 +23,6 @@ def speed_up(model: Any, *, prepacked: bool = False) -> None:
             module.forward = partial(_norm, module)
 
 
-def token_logprobs(logits: Tensor, targets: Tensor) -> Tensor:
-    return _TokenLogprobs.apply(logits, targets)
-
-
-def _norm(layer: Any, inputs: Tensor) -> Tensor:
-    return _RMSNorm.apply(inputs.float(), layer.weight.float(), layer.variance_epsilon)
-
-
-class _RMSNorm(torch.autograd.Function):
-    """Makes half as many passes over the activations as autograd, and saves only the input."""
-
-    @staticmethod
-    def forward(ctx: Any, inputs: Tensor, weight: Tensor, epsilon: float) -> Tensor:
-        squares = torch.linalg.vector_norm(inputs, dim=-1, keepdim=True).square_()
-        scale = squares.div_(inputs.shape[-1]).add_(epsilon).rsqrt_()
-        ctx.save_for_backward(inputs, weight, scale)
-        return (inputs * scale).mul_(weight)
-
-    @staticmethod
-    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor, Tensor | None, None]:
-        inputs, weight, scale = ctx.saved_tensors
-        scaled = outer * scale
-        products = scaled * inputs
-        along = (products @ weight)[..., None] * scale.square() / -inputs.shape[-1]
-        for_weight = products.flatten(0, -2).sum(0) if ctx.needs_input_grad[1] else None
-        return scaled.mul_(weight).addcmul_(inputs, along), for_weight, None
-
-
-class _TokenLogprobs(torch.autograd.Function):
-    """Makes one tensor as large as the logits, where cross-entropy makes three."""
-
-    @staticmethod
-    def forward(ctx: Any, logits: Tensor, targets: Tensor) -> Tensor:
-        ctx.everything, ctx.targets = logits.log_softmax(-1), targets[:, None]
-        return ctx.everything.gather(1, ctx.targets)[:, 0]
-
-    @staticmethod
-    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor, None]:
-        gradient, ctx.everything = ctx.everything.exp_().mul_(-outer[:, None]), None
-        return gradient.scatter_add_(1, ctx.targets, outer[:, None]), None
-
-
 def speed_up_products(model: Any, *, prepacked: bool = False) -> None:
     for module in model.modules() if model.device.type == "cpu" else ():
         if type(module) in (nn.Linear, Conv1D):
@@ -90,6 +48,10 @@ def product(left: Tensor, right: Tensor) -> Tensor:
         if left.is_cpu and left.numel() and right.numel() and _prefers_onednn(False):
             return _onednn(left.contiguous(), right.T.contiguous())
         return left @ right
+
+
+def token_logprobs(logits: Tensor, targets: Tensor) -> Tensor:
+    return _TokenLogprobs.apply(logits, targets)
 
 
 @cache
@@ -164,6 +126,44 @@ def _adapted(layer: Any, inputs: Tensor) -> Tensor:
     read = layer.lora_A["default"](rows) * layer.scaling["default"]
     outputs = layer.base_layer(rows).addmm_(read, layer.lora_B["default"].weight.T.to(read.dtype))
     return outputs.view(*inputs.shape[:-1], -1)
+
+
+def _norm(layer: Any, inputs: Tensor) -> Tensor:
+    return _RMSNorm.apply(inputs.float(), layer.weight.float(), layer.variance_epsilon)
+
+
+class _RMSNorm(torch.autograd.Function):
+    """Makes half as many passes over the activations as autograd, and saves only the input."""
+
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, epsilon: float) -> Tensor:
+        squares = torch.linalg.vector_norm(inputs, dim=-1, keepdim=True).square_()
+        scale = squares.div_(inputs.shape[-1]).add_(epsilon).rsqrt_()
+        ctx.save_for_backward(inputs, weight, scale)
+        return (inputs * scale).mul_(weight)
+
+    @staticmethod
+    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor, Tensor | None, None]:
+        inputs, weight, scale = ctx.saved_tensors
+        scaled = outer * scale
+        products = scaled * inputs
+        along = (products @ weight)[..., None] * scale.square() / -inputs.shape[-1]
+        for_weight = products.flatten(0, -2).sum(0) if ctx.needs_input_grad[1] else None
+        return scaled.mul_(weight).addcmul_(inputs, along), for_weight, None
+
+
+class _TokenLogprobs(torch.autograd.Function):
+    """Makes one tensor as large as the logits, where cross-entropy makes three."""
+
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, targets: Tensor) -> Tensor:
+        ctx.everything, ctx.targets = logits.log_softmax(-1), targets[:, None]
+        return ctx.everything.gather(1, ctx.targets)[:, 0]
+
+    @staticmethod
+    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor, None]:
+        gradient, ctx.everything = ctx.everything.exp_().mul_(-outer[:, None]), None
+        return gradient.scatter_add_(1, ctx.targets, outer[:, None]), None
 
 
 class _OneDnnProduct(torch.autograd.Function):
