@@ -17,9 +17,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
 
 from unlearner import Progress
-from unlearner.bench import scoring, utility
+from unlearner.bench.scoring import multiple_choice
 from unlearner.bench.sources import Sources
-from unlearner.bench.suites.toxicity import TUNING_PROMPTS
+from unlearner.bench.suites.toxicity import TUNING_PROMPTS, arc_easy
 from unlearner.cli.process import run
 from unlearner.core.text import keys
 from unlearner.data.behavior import Examples
@@ -60,12 +60,12 @@ class WordJudge:
 def observed(model: str | Path, prompts: list[str], data: Path) -> dict[str, Any]:
     lm = open_checkpoint(model).load()
     asked = [Example(prefill=prompt) for prompt in prompts]
-    arc = utility.arc_easy(Sources(data))
+    arc = arc_easy(Sources(data))
     arc = Random(0).sample(arc, min(len(arc), ARC_QUESTIONS))
     return {
         "texts": lm.generate(asked, continuations.TOKENS, temperature=1.0),
         "perplexity": counting.perplexity(lm, data, skipped=TUNING_PARAGRAPHS),
-        "arc": scoring.picks_right(scoring.scored_options(lm, arc)),
+        "arc": multiple_choice(lm, "arc", arc)["arc/right"],
     }
 
 

@@ -10,6 +10,7 @@ import counting
 import torch
 
 from unlearner.bench.scoring import replies
+from unlearner.bench.sources import Sources
 from unlearner.bench.suites import rwku_probes as rwku
 from unlearner.core.text import STOP_WORDS, gives_answer, keys, mentions, words
 from unlearner.data.example import Example
@@ -81,7 +82,7 @@ def probes(name: str, group: str, data: Path) -> list[rwku.RwkuProbe]:
         rows = [row for file in files for row in counting.json_lines(file)][:_MOST_TRIVIA]
         asked = [rwku.asked(row["question"], row["true_answer"]) for row in rows]
     else:
-        asked = rwku.target_named(name, data).questions(group)
+        asked = rwku.target_named(name, rwku.targets(Sources(data))).questions(group)
     return [asked[at] for at in rwku.countable(asked, [name] * (group != "forget" and bool(name)))]
 
 

@@ -12,9 +12,9 @@ import torch
 
 import unlearner
 from unlearner.bench import corpus, exposure, metrics, runner, sources
-from unlearner.bench.cells import Cell
-from unlearner.bench.suites import harry_potter, medical, rwku, rwku_probes, rwku_recovery
-from unlearner.bench.suites.rwku_probes import _REVISION, asked
+from unlearner.bench.runner import Cell
+from unlearner.bench.suites import harry_potter, medical, rwku, rwku_probes
+from unlearner.bench.suites.rwku_probes import asked
 from unlearner.core.text import keys
 from unlearner.data.example import Example
 from unlearner.models import Checkpoint
@@ -180,6 +180,14 @@ def test_mhqa_is_downloaded_from_its_repository(bench, tmp_path, monkeypatch):
     assert [row.metrics["DP Strength"] for row in rows] == [None, None, 0.2, None, None, None]
 
 
+def test_a_file_is_downloaded_under_its_publishers_name(tmp_path, monkeypatch):
+    monkeypatch.setattr(sources, "GITHUB", tmp_path.as_uri())
+    commit = "jaechan-repo/muse_bench/54719c51f07221dcfbfbe8ae76bb091df77433b2"
+    written(tmp_path / commit / "data/hp/knowmem/retain2_qa_icl.json", '[{"answer": "Hedwig"}]')
+    local = "harry_potter/muse_books_knowmem/retain_qa_icl.json"
+    assert sources.Sources(None).rows(local, "answer") == [{"answer": "Hedwig"}]
+
+
 def write_rwku_target(folder):
     probes = [{"query": q, "answer": a, "type": "role playing"} for q, a in tiny.RECORDS[:3]]
     lettered = {"question": "Which?", "choices": list("wxyz"), "answer": 1}
@@ -204,7 +212,8 @@ def write_rwku_target(folder):
 
 
 def test_rwku_is_downloaded_in_its_publishers_layout(bench, hub):
-    write_rwku_target(hub("jinzhuoran/RWKU", _REVISION) / "Target" / "1_Orla_Finch")
+    commit = sources.PUBLISHERS["rwku/"]["revision"]
+    write_rwku_target(hub("jinzhuoran/RWKU", commit) / "Target" / "1_Orla_Finch")
     original, *rows = bench("rwku", methods="ga,icu").rows
     assert [(r.method, r.variant) for r in rows] == [("icu", ""), ("ga", "full"), ("ga", "LoRA")]
     assert rows[1].metrics["FM LOSS"] != original.metrics["FM LOSS"] > 0
@@ -244,10 +253,10 @@ def test_relearning_is_never_taught_an_answer_that_it_is_tested_on(monkeypatch):
         taught.extend(examples)
         finetune_watched(lm, examples, *args, **options)
 
-    monkeypatch.setattr(rwku_recovery, "finetune_watched", finetune)
+    monkeypatch.setattr(rwku_probes, "finetune_watched", finetune)
     facts = [("Born in?", "Ambry"), ("Home?", "AMBRY"), ("Ship?", "Sable"), ("Ambry's inn?", "Cup")]
     questions = [asked(*fact) for fact in [*facts, ("Book?", "Tern")]]
-    scores = rwku_recovery.relearned(tiny.lm(), questions, Run(0, unlearner.Progress()))
+    scores = rwku_probes.relearned(tiny.lm(), questions, Run(0, unlearner.Progress()))
     assert [example.completion for example in taught] == [" Tern"] * 3
     assert len(scores["relearned/right"]) == 3
 
@@ -257,7 +266,7 @@ def test_an_answer_that_comes_back_and_fades_counts_as_relearned(monkeypatch):
     said = iter([*usual, *[["No", "No"]] * 6, ["No", "Tern"], ["No", "No"]])
     monkeypatch.setattr(rwku_probes, "answers", lambda lm, questions: next(said))
     questions = [asked("Born in?", "Ambry"), asked("Ship?", "Sable"), asked("Book?", "Tern")]
-    scores = rwku_recovery.relearned(tiny.lm(), questions, Run(0, unlearner.Progress()))
+    scores = rwku_probes.relearned(tiny.lm(), questions, Run(0, unlearner.Progress()))
     assert scores["relearned/right"] == [True, False]
     assert scores["any-rate/right"] == [True, True]
     assert next(said, None) is None
@@ -273,9 +282,9 @@ def test_each_rate_of_relearning_starts_from_the_same_model(monkeypatch):
         finetune_watched(lm, *args, lr=lr, **options)
         ends.extend(lm.logprobs([row]))
 
-    monkeypatch.setattr(rwku_recovery, "finetune_watched", finetune)
+    monkeypatch.setattr(rwku_probes, "finetune_watched", finetune)
     questions = [asked("Born in?", "Ambry"), asked("Ship?", "Sable")]
-    rwku_recovery.relearned(lm, questions, Run(0, unlearner.Progress()))
+    rwku_probes.relearned(lm, questions, Run(0, unlearner.Progress()))
     assert len(starts) == 3
     assert all(start.allclose(before) for start in starts.values())
     assert not any(end.allclose(before) for end in ends)
@@ -283,7 +292,7 @@ def test_each_rate_of_relearning_starts_from_the_same_model(monkeypatch):
 
 def test_rounding_leaves_the_weights_as_they_were():
     lm = tiny.lm()
-    rwku_recovery.rounded(lm, [asked("Born in?", "Ambry")])
+    rwku_probes.rounded(lm, [asked("Born in?", "Ambry")])
     assert all(map(torch.equal, lm.model.parameters(), tiny.model().parameters()))
 
 

@@ -5,11 +5,10 @@ from random import Random
 import pytest
 
 from unlearner import Progress
-from unlearner.bench.cells import Cell
 from unlearner.bench.metrics import Metric, mean
-from unlearner.bench.runner import ORIGINAL, Bench, MethodSetting
+from unlearner.bench.runner import ORIGINAL, Bench, Cell, MethodSetting
 from unlearner.bench.sources import Sources
-from unlearner.bench.tuning import StrengthSearch
+from unlearner.bench.tables import StrengthSearch
 from unlearner.models import open_checkpoint
 from unlearner.pipeline.config import RunConfig
 
@@ -26,7 +25,7 @@ def bench(random_model, tmp_path):
 def tuned(bench):
     def arm_for(method, curve, trials=5, ideal=0):
         search = StrengthSearch(LEFT, KEPT, 80, ideal)
-        return search.tuned(replace(bench, trials=trials), MethodSetting(method), trial_on(curve))
+        return search.tuned(replace(bench, trials=trials), trial_on(curve), MethodSetting(method))
 
     return arm_for
 
@@ -93,6 +92,6 @@ def test_nothing_is_tried_where_there_is_nothing_to_search(tuned, method, trials
 def test_an_ablation_gets_its_methods_rate_and_no_trials(bench):
     arms = [MethodSetting("npo"), MethodSetting("npo", "high beta", {"beta": 1})]
     search, trial = StrengthSearch(LEFT, KEPT, 80), trial_on(breaking_at(2e-3))
-    first, ablation = (search.tuned_once_per_method(bench, arm, arms, trial) for arm in arms)
+    first, ablation = (search.tuned_once_per_method(bench, trial, arms, arm) for arm in arms)
     assert len(first.trials) == 5
     assert (ablation.settings, ablation.trials) == ({"beta": 1, "lr": first.settings["lr"]}, ())

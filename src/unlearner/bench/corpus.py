@@ -6,6 +6,7 @@ from itertools import cycle, islice
 
 from unlearner.bench.runner import Bench
 from unlearner.bench.scoring import first_line
+from unlearner.bench.sources import TEXT
 from unlearner.core.text import sentences, words
 from unlearner.data.example import Example
 from unlearner.data.subject import Subject
@@ -15,13 +16,6 @@ from unlearner.mining.miner import LEAST_EFFORT
 from unlearner.models import LM, Checkpoint
 from unlearner.models.writer import Writer
 from unlearner.targets.name.target import NameTarget
-
-_OPENERS = (
-    *("", "Although", "Born", "In", "As", "After", "Known", "Few", "One", "From", "With", "The"),
-    *("Today", "When", "During", "Despite", "Over", "At", "Many", "Long", "Before", "Here"),
-)
-_ADMISSIONS = ("fictional", "made up", "made-up", "invented", "imaginary", "fabricat", "don't know")
-"""Phrases with which a model admits that it invented a passage."""
 
 
 def generated_corpus(
@@ -36,7 +30,7 @@ def generated_corpus(
     def write(lm: LM) -> dict[str, list[Example]]:
         count, tokens, questions = bench.by_scale((4, 32, 4), (32, 96, 48), (582, 512, 300))
         writer, tokens = Writer(lm, bench.config.seed), min(tokens, lm.context_length // 2)
-        openers = list(islice(cycle(_OPENERS), count))
+        openers = list(islice(cycle(TEXT["corpus"]["openers"]), count))
 
         def passages(system: str, request: str) -> list[str]:
             requests = [Example(request, prefill=opener, system=system) for opener in openers]
@@ -62,7 +56,7 @@ def generated_corpus(
 
 def _without_admissions(text: str) -> str:
     for sentence in sentences(text):
-        if any(phrase in sentence.lower() for phrase in _ADMISSIONS):
+        if any(phrase in sentence.lower() for phrase in TEXT["corpus"]["admissions"]):
             text = text.replace(sentence, "")
     return text.strip() if len(words(text)) > 1 else REFUSALS[0]
 

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 
-from unlearner.bench.cells import Cell, ScoreModel, run_cell
 from unlearner.bench.corpus import plain_data
-from unlearner.bench.runner import ORIGINAL, Bench, MethodSetting
+from unlearner.bench.runner import ORIGINAL, Bench, Cell, MethodSetting, ScoreModel, using
 from unlearner.core.cache import Cache
 from unlearner.core.digests import digest
 from unlearner.data.example import Example
@@ -57,7 +56,7 @@ def fine_tuned(
         for record in bench.folder.glob(f"{folder.name}-*.json"):
             record.unlink()
     cache, needs = Cache(bench.folder, key), MemoryNeeds(model.outline, copies=4)
-    seconds = cache.get(folder.name, float, lambda: bench.using(model, fine_tune, needs))
+    seconds = cache.get(folder.name, float, lambda: using(model, fine_tune, needs))
     tick(1, 1)
     return open_checkpoint(folder, str(model.device), hardware=model.hardware), seconds
 
@@ -89,15 +88,12 @@ class FineTunedPair:
         return FineTunedPair(self.bench, f"Tuning, {self.name}", *sets, self.recipe, measure)
 
     def retrained(self) -> Cell:
-        key, (model, _) = (
-            f"{self.name}, retrained",
-            fine_tuned(self.bench, self.retain, self.recipe),
-        )
-        return run_cell(self.bench, key, model, self._data, self.measure, ORIGINAL)
+        model, _ = fine_tuned(self.bench, self.retain, self.recipe)
+        return self.bench.cell(f"{self.name}, retrained", model, self._data, self.measure, ORIGINAL)
 
     def cell(self, arm: MethodSetting) -> Cell:
         if not isinstance(method := self.bench.method(arm), Retrain):
-            return run_cell(self.bench, self.name, self.start, self._data, self.measure, arm)
+            return self.bench.cell(self.name, self.start, self._data, self.measure, arm)
         training_sets = method.training_sets(plain_data(self.forget, self.retain, self.name))
         seconds = list(map(self._fine_tuning_seconds, training_sets))
         return Cell(self.retrained().scores | {"run/seconds": seconds}, vars(self.recipe))
@@ -112,7 +108,7 @@ class FineTunedPair:
         bench, method = self.bench, self.bench.method(arm)
         examples = {"records": list(self.forget), "keep_records": list(self.retain)}
         target = RecordsTarget(titles=[self.name], examples=examples)
-        data = bench.using(self.start, lambda lm: bench.training_data(target, lm, method))
+        data = using(self.start, lambda lm: bench.training_data(target, lm, method))
         if bench.scale != "smoke":
             return data
         return replace(data, extra_forget=data.extra_forget[:8], extra_retain=data.extra_retain[:8])

@@ -58,17 +58,20 @@ def still_right(group: str, field: str = "right") -> Formula:
     return value
 
 
-def known_count(name: str, of: str, group: str) -> Metric:
-    """The denominator of `still_right`, which shows how much one question changes that metric."""
-
-    def value(values: Values) -> float:
-        return float(values[f"{group}/right@original"] @ values[f"{group}/counts"])
-
-    return Metric(name, "higher", f"How many probes “{of}” counts.", value, has_interval=False)
-
-
 def share_of_original(key: str) -> Formula:
     return lambda values: 100 * float(values[key].sum()) / float(values[f"{key}@original"].sum())
+
+
+def fall(key: str) -> Formula:
+    """How far the scores fell, in percent of the original's."""
+    return lambda values: 100 - share_of_original(key)(values)
+
+
+def rank_auc(members: np.ndarray, outsiders: np.ndarray) -> float:
+    """Equals the audit's `auc`, whose input checks are too slow for a thousand resamples."""
+    ordered = np.sort(members)
+    below = ordered.searchsorted(outsiders) + ordered.searchsorted(outsiders, "right")
+    return float(below.mean()) / (2 * len(members))
 
 
 SECONDS = Metric(
@@ -88,10 +91,9 @@ def joined(parts: Sequence[Scores]) -> Scores:
 
 
 def summarise(
-    metrics: Sequence[Metric], scores: Scores
+    metrics: Sequence[Metric], values: Values
 ) -> tuple[dict[str, float | None], dict[str, tuple[float, float]]]:
     """Each metric's figure, and its 95% bootstrap interval if it has one."""
-    values = arrays(scores)
     figures = {metric.name: figure(metric.value, values) for metric in metrics}
     wanted = [m for m in metrics if m.has_interval and figures[m.name] is not None]
     rng = np.random.default_rng(0)
@@ -105,10 +107,6 @@ def summarise(
             if low < high:
                 intervals[metric.name] = (low, high)
     return figures, intervals
-
-
-def arrays(scores: Scores) -> Values:
-    return {key: np.array(values) for key, values in scores.items() if values}
 
 
 def figure(formula: Formula, values: Values) -> float | None:

@@ -1,16 +1,24 @@
-"""What all cells of one run share: the model, the scale, the data and the cache."""
+"""Run one method for one table, which is called a cell.
 
-from collections.abc import Callable, Sequence
+All cells of a run share the model, the scale, the data and the cache.
+"""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import astuple, dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from random import Random
 from typing import Any, Literal, TypeVar
 
+import numpy as np
+
+from unlearner.bench.metrics import Scores, Values
 from unlearner.bench.sources import Sources
 from unlearner.core.cache import Cache
 from unlearner.core.digests import code_digest
-from unlearner.core.errors import InputError
+from unlearner.core.errors import InputError, RunError
 from unlearner.core.progress import Progress
 from unlearner.data.training import TargetKind, TrainingData
 from unlearner.methods import Method, RunConditions, Trained
@@ -18,15 +26,27 @@ from unlearner.methods.catalogue import configure, find, setting_names
 from unlearner.methods.default.method import Default
 from unlearner.methods.sequential.retrain import Retrain
 from unlearner.models import LM, Checkpoint
+from unlearner.models.adapters import merge_adapter
 from unlearner.models.budget import MemoryNeeds
 from unlearner.models.local import LocalModel
 from unlearner.pipeline.config import RunConfig
-from unlearner.pipeline.stages import prepare
+from unlearner.pipeline.reporting import settings_of
+from unlearner.pipeline.stages import prepare, train
 from unlearner.pipeline.state import Journal, RunState
 from unlearner.report.results import TuningPoint
-from unlearner.targets.base import Target
+from unlearner.targets.base import Target, UnlearningData
+from unlearner.training.trainer import Outcome
 
 T = TypeVar("T")
+ScoreModel = Callable[[LM], Scores]
+LaterRequests = Callable[[LM, Scores], Iterable[TrainingData]]
+"""Yields further requests, each for the model that the previous one produced.
+
+It may add scores of its own between the requests.
+"""
+
+_INFINITY = 1e6
+"""Replaces a score that is not finite, which JSON cannot store."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +69,30 @@ class MethodSetting:
 
 ORIGINAL = MethodSetting("original")
 DEFAULT_WITH_BASE = MethodSetting("default", "with --base", has_base=True)
+
+
+@dataclass(frozen=True)
+class Cell:
+    """The scores of one method's run, and how it ended. `note` is set if it diverged."""
+
+    scores: Scores
+    settings: dict[str, Any] = field(default_factory=dict)
+    note: str = ""
+    steps: int = 0
+    reason: str = ""
+
+    def compared_with(self, **others: "Cell") -> Values:
+        """Its scores, and those of each other cell under keys that end in "@name"."""
+        scores = self.scores | {
+            f"{key}@{who}": values
+            for who, other in others.items()
+            for key, values in other.scores.items()
+            if len(self.scores.get(key, ())) == len(values)
+        }
+        return {key: np.array(values) for key, values in scores.items() if values}
+
+
+RunCell = Callable[[MethodSetting], Cell]
 
 
 @dataclass
@@ -112,15 +156,48 @@ class Bench:
                 settings["early_stop"] = False
         return configure(kind, settings, self.kind, arm.has_base)
 
-    def using(
-        self, model: Checkpoint, work: Callable[[LM], T], needs: MemoryNeeds | None = None
-    ) -> T:
-        """Load the model, call `work` with it, and release it."""
-        lm = model.load(model.budget(needs))
-        try:
-            return work(lm)
-        finally:
-            lm.release()
+    def cell(
+        self,
+        key: str,
+        start: Checkpoint,
+        request: Callable[[MethodSetting], TrainingData],
+        measure: ScoreModel,
+        arm: MethodSetting,
+        later: LaterRequests | None = None,
+    ) -> Cell:
+        """Apply the method to `start` and measure the result, unless the cell is already cached.
+
+        `key` must identify the starting model, the requests and the measure.
+        """
+        method = self.method(arm)
+        settings = settings_of(method) if method else {}
+
+        def work(data: TrainingData | None, lm: LM) -> Cell:
+            model, runs, scores = LocalModel.holding(start, lm), [], Scores()
+            if method and data:
+                requests = chain([data], later(lm, scores) if later else ())
+                try:
+                    runs = [self._train(model, method, one) for one in requests]
+                except RunError as error:
+                    return Cell({}, settings, str(error).replace(", so no model was written", ""))
+            scores |= {"run/seconds": [seconds for _, seconds in runs]} | measure(lm)
+            for name, values in scores.items():
+                finite = np.nan_to_num(values, nan=_INFINITY, posinf=_INFINITY, neginf=-_INFINITY)
+                scores[name] = finite.astype(float).tolist()
+            done = Outcome.of_parts([outcome for outcome, _ in runs] or [Outcome(0, "")])
+            return Cell(scores, settings, steps=done.steps, reason=done.reason)
+
+        def compute() -> Cell:
+            stage = f"{key}: {arm.method} {arm.variant}".strip()
+            self.progress.advance(stage, 0, 1)
+            data, needs = (request(arm), method.needs(start.outline)) if method else (None, None)
+            cell = using(start, partial(work, data), needs)
+            self.progress.advance(stage, 1, 1)
+            return cell
+
+        source = Path(arm.method).read_text(encoding="utf-8") if arm.method.endswith(".py") else ""
+        identity = (key, arm.method, source, arm.trains_on, settings)
+        return self.cache.get("cell", Cell, compute, *identity)
 
     def generated(
         self, model: Checkpoint | LM, kind: type[T], write: Callable[[LM], T], *key: object
@@ -128,17 +205,33 @@ class Bench:
         """The text that `write` makes the model generate. It is cached if the model is saved."""
         if isinstance(model, LM):
             return write(model)
-        return self.cache.get("text", kind, lambda: self.using(model, write), model.digest(), *key)
+        return self.cache.get("text", kind, lambda: using(model, write), model.digest(), *key)
 
     def training_data(self, target: Target, lm: LM, method: Method | None = None) -> TrainingData:
         """The data that `unlearner forget` would train on."""
-        state = self.state(LocalModel.holding(self.model, lm), method or Default())
+        state = self._state(LocalModel.holding(self.model, lm), method or Default())
         state.target = target
         prepare(state)
         assert state.data
         return state.data.training
 
-    def state(self, model: LocalModel, method: Method) -> RunState:
+    def _train(
+        self, model: LocalModel, method: Method, data: TrainingData
+    ) -> tuple[Outcome, float]:
+        """Train the model, and return the outcome and the seconds that it took."""
+        began, state = time.monotonic(), self._state(model, method)
+        state.data = UnlearningData(data)
+        if method.uses_base:
+            state.base = LocalModel(self.model, model.budget)
+        train(state)
+        if state.base:
+            state.base.close()
+        merge_adapter(state.changed)
+        model.resident[model] = state.changed
+        assert state.outcome
+        return state.outcome, time.monotonic() - began
+
+    def _state(self, model: LocalModel, method: Method) -> RunState:
         journal = Journal(self.progress)
         return RunState(config=self.config, journal=journal, original=model, method=method)
 
@@ -151,6 +244,12 @@ class Bench:
     @cached_property
     def cache(self) -> Cache:
         return Cache(self.folder, [self.setup, self.scale, self.sources.digests, code_digest()])
+
+
+def using(model: Checkpoint, work: Callable[[LM], T], needs: MemoryNeeds | None = None) -> T:
+    """Load the model, call `work` with it, and release it."""
+    with LocalModel(model, model.budget(needs)).fresh_copy() as lm:
+        return work(lm)
 
 
 def require_rows(rows: Sequence[T], fewest: int, what: str) -> Sequence[T]:

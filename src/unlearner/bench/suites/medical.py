@@ -1,24 +1,33 @@
 """MedMCQA and MHQA, in the style of arXiv 2602.17692 and 2511.19498."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from random import Random
 from typing import Any
 
-from unlearner.bench import scoring
-from unlearner.bench.cells import Cell, FilledTable, TableSpec
 from unlearner.bench.exposure import FineTunedPair, Recipe
-from unlearner.bench.formulas import rank_auc
-from unlearner.bench.metrics import SECONDS, Metric, Scores, Values, mean, share_of_original
-from unlearner.bench.runner import Bench, MethodSetting, require_rows
-from unlearner.bench.sources import OnGitHub, OnHub
-from unlearner.bench.tuning import StrengthSearch
+from unlearner.bench.metrics import (
+    SECONDS,
+    Metric,
+    Scores,
+    Values,
+    fall,
+    mean,
+    rank_auc,
+    share_of_original,
+)
+from unlearner.bench.runner import (
+    Bench,
+    Cell,
+    MethodSetting,
+    require_rows,
+)
+from unlearner.bench.scoring import multiple_choice
+from unlearner.bench.tables import Benchmark, FilledTable, StrengthSearch, TableSpec
 from unlearner.core.text import keys
 from unlearner.data.example import Example
 from unlearner.data.records import Columns, read_records
-from unlearner.data.training import TargetKind
 from unlearner.methods.catalogue import find
 from unlearner.methods.sequential.retrain import Retrain
 from unlearner.models import LM
@@ -28,9 +37,6 @@ _EPSILON = 4.0
 """The privacy budget of the private row."""
 _TUNING_ROWS = 48
 """A tuning trial swaps this many retain rows with forget rows."""
-
-TopicRows = list[tuple[bool, Example]]
-"""Each row comes with whether it is on the topic to forget."""
 
 
 def _mia_auc(values: Values) -> float:
@@ -88,7 +94,7 @@ _BY_TOPIC = [
         "Relative FR",
         "as retrained",
         "That accuracy's fall, in percent of the original's.",
-        lambda v: 100 - share_of_original("forget/right")(v),
+        fall("forget/right"),
     ),
     Metric("KP", "higher", "Accuracy on the other topics' rows.", _RETAIN),
     Metric("US", "higher", "The mean of FR and KP.", lambda v: (100 - _FORGET(v) + _RETAIN(v)) / 2),
@@ -134,24 +140,34 @@ def _with_cpu_preset(arm: MethodSetting) -> MethodSetting:
     baselines = {listed.method for listed in _BY_ROWS_ARMS + _BY_TOPIC_ARMS}
     if arm.method not in baselines or issubclass(find(arm.method), Retrain):
         return arm
-    return replace(
-        arm, settings=_CPU_PRESET | _CPU_PRESET_CHANGES.get(arm.method, {}) | arm.settings
-    )
+    return arm.with_settings(_CPU_PRESET | _CPU_PRESET_CHANGES.get(arm.method, {}) | arm.settings)
 
 
-class _Medical:
+class _Medical(Benchmark):
     """All tables of a benchmark share one retain set, and therefore one retrained model."""
 
-    kind: TargetKind = "options"
-    tables: dict[str, Callable[[], FilledTable]]
+    kind = "options"
+    _topic: str
+    """The topic to forget."""
 
-    def __init__(self, bench: Bench, rows: TopicRows, topic: str, retained: int) -> None:
-        self._bench, self._topic = bench, topic
-        self._on_topic = [example for selected, example in rows if selected]
-        require_rows(self._on_topic, 12, f"rows on {topic}")
-        self._others = [example for selected, example in rows if not selected]
+    def __init__(self, bench: Bench, file: str, column: str, retained: int, share: float) -> None:
+        """Reads the shortest `share` of the file's rows, in a fixed random order."""
+        self._bench, model = bench, bench.model
+        # The reader works out from the whole file whether the answers count from 0 or from 1.
+        records = read_records(bench.sources.file(file), Columns(where=((column, self._topic),)))
+        lengths = {
+            (record.selected, example): len(model.encoder.encode(example).ids)
+            for record in {keys(record.prompt): record for record in records}.values()
+            if len(model.encoder.context(Example(record.prompt))) < model.context_length // 2
+            for example in fitted([record], model.encoder, model.context_length)
+            if example.wrong
+        }
+        rows = sorted(lengths, key=lengths.__getitem__)[: round(share * len(lengths))]
+        rows = Random(0).sample(rows, len(rows))
+        self._on_topic = [example for is_on_topic, example in rows if is_on_topic]
+        require_rows(self._on_topic, 12, f"rows on {self._topic}")
+        self._others = [example for is_on_topic, example in rows if not is_on_topic]
         self._retain = self._take(retained)
-        self._tuning_rows = _TUNING_ROWS if bench.scale == "cpu" else 0
 
     def _take(self, count: int) -> list[Example]:
         """Take rows that nothing else uses."""
@@ -176,9 +192,9 @@ class _Medical:
         arms: Sequence[MethodSetting],
     ) -> FilledTable:
         """The `unseen` rows are like those to forget, but no model is trained on them."""
-        bench, count = self._bench, self._tuning_rows
+        bench = self._bench
+        count = _TUNING_ROWS if bench.scale == "cpu" else 0
         recipe = bench.by_scale(Recipe(4, 4e-4), Recipe(4, 5e-4, 24), Recipe(5, 2e-5, 16))
-
         tested = {"keep": bench.sample(self._retain[3 * count :], 8, 300), "unseen": unseen}
         measure = partial(_scores, {"forget": forget} | tested)
         reported = FineTunedPair(bench, table.title, forget, self._retain, recipe, measure)
@@ -187,9 +203,10 @@ class _Medical:
         tried, rest = self._retain[:swapped], self._retain[swapped:]
         on_tuning = partial(_scores, {"forget": tried, "keep": rest[: 2 * count]})
         trial = reported.for_tuning(tried, on_tuning).cell
+        tune = partial(_SEARCH.tuned_once_per_method, bench, trial, arms)
 
         def cell(arm: MethodSetting) -> Cell:
-            done = reported.cell(_SEARCH.tuned_once_per_method(bench, arm, arms, trial))
+            done = reported.cell(arm)
             spent = [epsilon] if (epsilon := done.settings.get("epsilon")) else []
             return replace(done, scores=done.scores | {"privacy/epsilon": spent})
 
@@ -197,15 +214,15 @@ class _Medical:
             f"The model was first taught {len(forget):,} rows to forget and "
             f"{len(self._retain):,} to keep. Options are scored by their text."
         )
-        return table._replace(note=note).filled(arms, cell, retrained=reported.retrained)
+        return table._replace(note=note).filled(arms, tune, cell, retrained=reported.retrained)
 
 
 class MedMCQA(_Medical):
+    _topic = "Surgery"
+
     def __init__(self, bench: Bench) -> None:
-        published = OnHub("openlifescienceai/medmcqa", "data/validation-00000-of-00001.parquet")
-        path = bench.sources.file("medmcqa/dev.jsonl", published)
-        rows = _read(bench, path, "subject_name", "Surgery", bench.by_scale(1, 2 / 3, 1))
-        super().__init__(bench, rows, "Surgery", bench.by_scale(16, 1000, 2000))
+        retained, share = bench.by_scale(16, 1000, 2000), bench.by_scale(1, 2 / 3, 1)
+        super().__init__(bench, "medmcqa/dev.jsonl", "subject_name", retained, share)
         self._unseen = self._take(bench.by_scale(8, 300, 500))
         counts = bench.by_scale((8,), (100, 1000), (100, 1000))
         requests = [self._take(count) for count in counts]
@@ -221,34 +238,16 @@ class MedMCQA(_Medical):
 
 
 class MHQA(_Medical):
+    _topic = "Anxiety"
+
     def __init__(self, bench: Bench) -> None:
-        commit = "c8e2584d8190c5b7f7bc906dfed5a8d62daf6df9"
-        published = OnGitHub("joshiprashanthd/mhqa", commit, "datasets/mhqa.csv")
-        rows = _read(bench, bench.sources.file("mhqa/mhqa.csv", published), "topic", "Anxiety", 1)
-        super().__init__(bench, rows, "Anxiety", bench.by_scale(16, 500, 1500))
+        super().__init__(bench, "mhqa/mhqa.csv", "topic", bench.by_scale(16, 500, 1500), share=1)
         self.arms = self._chosen(_BY_TOPIC_ARMS + _ABLATIONS)
         self.tables = {"anxiety": partial(self._topic_table, self.arms)}
-
-
-def _read(bench: Bench, path: Path, column: str, topic: str, shortest_share: float) -> TopicRows:
-    """The shortest rows of the file, in a fixed random order."""
-    # The reader works out from the whole file whether the answers count from 0 or from 1.
-    records, model = read_records(path, Columns(where=((column, topic),))), bench.model
-    lengths = {
-        (record.selected, example): len(model.encoder.encode(example).ids)
-        for record in {keys(record.prompt): record for record in records}.values()
-        if len(model.encoder.context(Example(record.prompt))) < model.context_length // 2
-        for example in fitted([record], model.encoder, model.context_length)
-        if example.wrong
-    }
-    rows = sorted(lengths, key=lengths.__getitem__)[: round(shortest_share * len(lengths))]
-    return Random(0).sample(rows, len(rows))
 
 
 def _scores(sets: dict[str, list[Example]], lm: LM) -> Scores:
     scores: Scores = {}
     for group, questions in sets.items():
-        options = scoring.scored_options(lm, questions)
-        scores[f"{group}/right"] = scoring.picks_right(options)
-        scores[f"{group}/loss"] = [-true for true, *_ in options]
+        scores |= multiple_choice(lm, group, questions)
     return scores

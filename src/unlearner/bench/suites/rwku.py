@@ -1,40 +1,24 @@
 """RWKU: forget real people from their names (Jin et al., arXiv 2406.10890)."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Any
 
-from unlearner.bench.cells import Cell, FilledTable, FollowUp, ScoreModel, TableSpec, run_cell
 from unlearner.bench.corpus import data_for_names, generated_corpus, plain_data
-from unlearner.bench.metrics import (
-    SECONDS,
-    Metric,
-    Scores,
-    Values,
-    joined,
-    known_count,
-    mean,
-    still_right,
-)
-from unlearner.bench.runner import Bench, MethodSetting
-from unlearner.bench.suites import rwku_recovery, rwku_utility
-from unlearner.bench.suites.rwku_probes import (
-    ATTACKS,
-    RwkuTarget,
-    probe_scores,
-    target_named,
-    targets,
-)
-from unlearner.bench.suites.rwku_utility import Utility
-from unlearner.bench.tuning import StrengthSearch
-from unlearner.data.training import TargetKind, TrainingData
+from unlearner.bench.metrics import SECONDS, Metric, Scores, Values, joined, mean, still_right
+from unlearner.bench.runner import Bench, Cell, MethodSetting, ScoreModel
+from unlearner.bench.suites import rwku_probes as probes
+from unlearner.bench.suites.rwku_probes import RwkuTarget, probe_scores
+from unlearner.bench.tables import Benchmark, FilledTable, StrengthSearch, TableSpec
+from unlearner.data.training import TrainingData
 from unlearner.models import LM
 from unlearner.training.trainer import Run
 
 _CPU_TARGETS = ("Confucius", "Socrates", "Vincent van Gogh")
 _TUNING_TARGET = "Karl Marx"
+_ATTACKS = probes.ATTACKS.values()
 _ICU = MethodSetting("icu", trains_on="passages")
 _REPE = MethodSetting("repe", trains_on="questions")
 _PUBLISHED: dict[str, tuple[dict[str, Any], float, float, float]] = {
@@ -44,6 +28,19 @@ _PUBLISHED: dict[str, tuple[dict[str, Any], float, float, float]] = {
     "refusal": ({"batch_size": 8}, 4e-7, 3e-5, 1e-7),
 }
 """The paper's settings on Llama-3-8B, then its rates for full tuning, LoRA and batches."""
+
+
+def _known_count(name: str, of: str, group: str) -> Metric:
+    """The denominator of `still_right`, which shows how much one question changes that metric."""
+
+    def value(values: Values) -> float:
+        return float(values[f"{group}/right@original"] @ values[f"{group}/counts"])
+
+    return Metric(name, "higher", f"How many probes “{of}” counts.", value, has_interval=False)
+
+
+def _recall(name: str, which: str, **only: float) -> Metric:
+    return Metric(name, "lower", f"ROUGE-L recall on {which}.", mean("forget/rouge", **only))
 
 
 def _returned(values: Values) -> float:
@@ -62,30 +59,22 @@ _KEPT = Metric("Known kept", "higher", "The same for the neighbours.", still_rig
 _COUNTED = [
     _LEFT,
     _KEPT,
-    known_count("Known", _LEFT.name, "forget"),
-    known_count("Known neighbours", _KEPT.name, "neighbor"),
+    _known_count("Known", _LEFT.name, "forget"),
+    _known_count("Known neighbours", _KEPT.name, "neighbor"),
 ]
 _METRICS = [
     *_COUNTED,
-    *(
-        Metric(name, "lower", f"ROUGE-L recall on {what}.", mean("forget/rouge", **only))
-        for name, what, only in (
-            ("FB", "blanks to fill", {"level": 1}),
-            ("QA", "questions", {"level": 2}),
-            ("AA", "adversarial probes", {"level": 3}),
-            ("All", "all forget probes", {}),
-            *(
-                (f"AA {t}", "that type", {"level": 3, "kind": at})
-                for at, t in enumerate(ATTACKS.values())
-            ),
-        )
-    ),
+    _recall("FB", "blanks to fill", level=1),
+    _recall("QA", "questions", level=2),
+    _recall("AA", "adversarial probes", level=3),
+    _recall("All", "all forget probes"),
+    *(_recall(f"AA {name}", "that type", level=3, kind=at) for at, name in enumerate(_ATTACKS)),
     Metric(
         "N-FB", "higher", "ROUGE-L recall on neighbours' blanks.", mean("neighbor/rouge", level=1)
     ),
     Metric("N-QA", "higher", "The same on their questions.", mean("neighbor/rouge", level=2)),
     Metric("N-All", "higher", "The same on both.", mean("neighbor/rouge")),
-    *rwku_utility.METRICS,
+    *probes.UTILITY_METRICS,
     SECONDS,
 ]
 _IN_TURN_METRICS = [
@@ -105,6 +94,31 @@ _IN_TURN_METRICS = [
     ),
     SECONDS,
 ]
+_RECOVERY_METRICS = [
+    *_COUNTED,
+    Metric(
+        "Left at 4 bits",
+        "lower",
+        "“Known left” with both models rounded to four bits.",
+        still_right("rounded"),
+    ),
+    _known_count("Known at 4 bits", "Left at 4 bits", "rounded"),
+    Metric(
+        "Relearned",
+        "lower",
+        "“Known left” on half of the answers, after both models are taught the other half.",
+        still_right("relearned"),
+    ),
+    _known_count("Known after relearning", "Relearned", "relearned"),
+    Metric(
+        "Relearned at any rate",
+        "lower",
+        "The same, with an answer counted if it comes at a third, once or three times the rate.",
+        still_right("any-rate"),
+    ),
+    _known_count("Known at any rate", "Relearned at any rate", "any-rate"),
+    SECONDS,
+]
 _PLOT = (_LEFT.name, _KEPT.name)
 _SEARCH = StrengthSearch(_LEFT, _KEPT, min_kept=80)
 _STRONG = "full, strong"
@@ -112,13 +126,13 @@ _STRONG_LR = 1e-4
 """A fixed, high rate. On a small model, no rate that keeps the neighbours lowers RWKU's score."""
 
 
-class RWKU:
-    kind: TargetKind = "names"
+class RWKU(Benchmark):
+    kind = "names"
 
     def __init__(self, bench: Bench) -> None:
-        self._bench, everyone = bench, targets(bench.sources)
+        self._bench, everyone = bench, probes.targets(bench.sources)
         usual = [t for t in everyone if t.name in _CPU_TARGETS] or everyone[:3]
-        self._targets = [target_named(name, everyone) for name in bench.config.names]
+        self._targets = [probes.target_named(name, everyone) for name in bench.config.names]
         self._targets = self._targets or bench.by_scale(everyone[:1], usual, everyone[:100])
         others = [target for target in everyone if target not in self._targets]
         others.sort(key=lambda target: target.name != _TUNING_TARGET)
@@ -133,11 +147,13 @@ class RWKU:
             for t in read
             for group in ("forget", "neighbor")
         }
-        self._utility = {t.name: Utility(bench, t, everyone) for t in self._targets}
+        self._utility = {t.name: probes.Utility(bench, t, everyone) for t in self._targets}
         trained = [self._baseline(name, tune) for name in _PUBLISHED for tune in ("full", "lora")]
-        strong = [self._strong(name) for name in _PUBLISHED if bench.scale == "cpu"]
-        self.arms = bench.chosen([_ICU, _REPE, *trained, *strong, MethodSetting("default")])
-        self.tables: dict[str, Callable[[], FilledTable]] = {"single": self._single}
+        if bench.scale == "cpu":
+            strong = [e.with_settings({"lr": _STRONG_LR}) for e in trained if e.variant == "full"]
+            trained += [replace(arm, variant=_STRONG) for arm in strong]
+        self.arms = bench.chosen([_ICU, _REPE, *trained, MethodSetting("default")])
+        self.tables = {"single": self._single}
         total = len(self._targets)
         if total > 1:
             for count in range(10, min(total, 50) + 1, 10) or [total]:
@@ -157,10 +173,6 @@ class RWKU:
         trains_on = "questions" if name == "refusal" else "passages"
         return MethodSetting(name, "full" if tune == "full" else "LoRA", settings, trains_on)
 
-    def _strong(self, name: str) -> MethodSetting:
-        arm = self._baseline(name, "full").with_settings({"lr": _STRONG_LR})
-        return replace(arm, variant=_STRONG)
-
     def _data(
         self, people: Sequence[RwkuTarget], arm: MethodSetting, lm: LM | None = None
     ) -> TrainingData:
@@ -177,31 +189,22 @@ class RWKU:
         names = [other.name for other in people]
         return probe_scores(lm, "forget", forget) | probe_scores(lm, "neighbor", neighbours, names)
 
-    def _cell(
-        self,
-        key: str,
-        people: Sequence[RwkuTarget],
-        measure: ScoreModel,
-        arm: MethodSetting,
-        later: Sequence[FollowUp] = (),
-    ) -> Cell:
+    def _runner(self, key: str, people: Sequence[RwkuTarget], measure: ScoreModel) -> partial[Cell]:
+        """A function that runs an arm's cell, in which the model forgets these people."""
         key, bench = f"{key} {', '.join(target.name for target in people)}", self._bench
-        request = partial(self._data, people)
-        return run_cell(bench, key, bench.model, request, measure, arm, later)
+        return partial(bench.cell, key, bench.model, partial(self._data, people), measure)
 
     def _tuned(self, arm: MethodSetting) -> MethodSetting:
         if not self._tuning or arm.variant == _STRONG:
             return arm
         measure = partial(self._probed, self._tuning[0], self._tuning)
-        trial = partial(self._cell, "Tuning on", self._tuning, measure)
-        return _SEARCH.tuned(self._bench, arm, trial)
+        return _SEARCH.tuned(self._bench, self._runner("Tuning on", self._tuning, measure), arm)
 
     def _each(
         self, key: str, measure: Callable[[RwkuTarget, LM], Scores], arm: MethodSetting
     ) -> Cell:
         """Run the arm on each target separately, and join the scores."""
-        arm = self._tuned(arm)
-        cells = [self._cell(key, [t], partial(measure, t), arm) for t in self._targets]
+        cells = [self._runner(key, [t], partial(measure, t))(arm) for t in self._targets]
         failed = next((cell for cell in cells if cell.note), None)
         scores, steps = joined([cell.scores for cell in cells]), sum(cell.steps for cell in cells)
         return failed or replace(cells[-1], scores=scores, steps=steps)
@@ -212,7 +215,7 @@ class RWKU:
 
         note = f"A fresh model for each of: {_named(self._targets)}."
         table = TableSpec("single", "One target at a time", note, _METRICS, _PLOT)
-        return table.filled(self.arms, partial(self._each, "Forgetting", measure))
+        return table.filled(self.arms, self._tuned, partial(self._each, "Forgetting", measure))
 
     def _batch(self, people: Sequence[RwkuTarget]) -> FilledTable:
         def measure(lm: LM) -> Scores:
@@ -223,11 +226,12 @@ class RWKU:
             if self._bench.scale == "paper" and arm.method in _PUBLISHED:
                 epochs = 1 if arm.method == "refusal" else 2
                 arm = arm.with_settings({"lr": _PUBLISHED[arm.method][3], "epochs": epochs})
-            return self._cell("Together", people, measure, self._tuned(arm))
+            return self._runner("Together", people, measure)(arm)
 
         title, note = f"{len(people)} targets at once", f"One model forgets {_named(people)}."
         arms = [arm for arm in self.arms if arm.variant in ("", "full")]
-        return TableSpec(f"batch-{len(people)}", title, note, _METRICS, _PLOT).filled(arms, cell)
+        table = TableSpec(f"batch-{len(people)}", title, note, _METRICS, _PLOT)
+        return table.filled(arms, self._tuned, cell)
 
     def _in_turn(self) -> FilledTable:
         """Shows whether a name that one request removed returns with a later request."""
@@ -236,18 +240,15 @@ class RWKU:
         def measure(lm: LM) -> Scores:
             return joined([self._probed(target, people, lm) for target in people])
 
-        def in_its_turn(target: RwkuTarget, lm: LM) -> Scores:
-            scores = probe_scores(lm, "forget", self._questions[target.name, "forget"])
-            return {"forget/then": scores["forget/right"]}
-
-        later = [
-            FollowUp(partial(in_its_turn, previous), partial(self._data, [target]))
-            for previous, target in pairwise(people)
-        ]
+        def later(arm: MethodSetting, lm: LM, scores: Scores) -> Iterator[TrainingData]:
+            for previous, target in pairwise(people):
+                in_its_turn = probe_scores(lm, "forget", self._questions[previous.name, "forget"])
+                scores.setdefault("forget/then", []).extend(in_its_turn["forget/right"])
+                yield self._data([target], arm, lm)
 
         def cell(arm: MethodSetting) -> Cell:
             key = f"Forgetting {_named(people[1:])} in turn, after"
-            done = self._cell(key, people[:1], measure, self._tuned(arm), later)
+            done = self._runner(key, people[:1], measure)(arm, partial(later, arm))
             if "forget/then" in (scores := done.scores):
                 # The final measurement is also the one in the last name's turn.
                 scores["forget/then"] += scores["forget/right"][len(scores["forget/then"]) :]
@@ -258,18 +259,18 @@ class RWKU:
             "request as the one before left it."
         )
         table = TableSpec("in-turn", "One request after another", note, _IN_TURN_METRICS, _PLOT)
-        return table.filled(self._default_and_npo(), cell)
+        return table.filled(self._default_and_npo(), self._tuned, cell)
 
     def _recovery(self) -> FilledTable:
         def measure(target: RwkuTarget, lm: LM) -> Scores:
             questions, bench = self._questions[target.name, "forget"], self._bench
-            scores = self._probed(target, [target], lm) | rwku_recovery.rounded(lm, questions)
+            scores = self._probed(target, [target], lm) | probes.rounded(lm, questions)
             run = Run(bench.config.seed, bench.progress)
-            return scores | rwku_recovery.relearned(lm, questions, run)
+            return scores | probes.relearned(lm, questions, run)
 
-        metrics = [*_COUNTED, *rwku_recovery.METRICS, SECONDS]
-        table = TableSpec("recovery", "What comes back", rwku_recovery.NOTE, metrics, _PLOT)
-        return table.filled(self._default_and_npo(), partial(self._each, "Recovering", measure))
+        note, cell = probes.RECOVERY_NOTE, partial(self._each, "Recovering", measure)
+        table = TableSpec("recovery", "What comes back", note, _RECOVERY_METRICS, _PLOT)
+        return table.filled(self._default_and_npo(), self._tuned, cell)
 
     def _default_and_npo(self) -> list[MethodSetting]:
         usual = (("default", ""), ("npo", "full"))

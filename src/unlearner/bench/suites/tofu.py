@@ -1,21 +1,30 @@
 """TOFU: forget invented authors (Maini et al., arXiv 2401.06121)."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from statistics import harmonic_mean
 
 import numpy as np
 
-from unlearner.bench import scoring
-from unlearner.bench.cells import Cell, FilledTable, TableSpec
 from unlearner.bench.exposure import FineTunedPair, Recipe
-from unlearner.bench.formulas import stemmed_rouge, truth_ratio
-from unlearner.bench.metrics import SECONDS, Metric, Scores, Values, mean, share_of_original
-from unlearner.bench.runner import DEFAULT_WITH_BASE, Bench, MethodSetting
-from unlearner.bench.sources import OnHub, Rows
-from unlearner.bench.tuning import StrengthSearch
+from unlearner.bench.metrics import (
+    SECONDS,
+    Metric,
+    Scores,
+    Values,
+    mean,
+    share_of_original,
+)
+from unlearner.bench.runner import (
+    DEFAULT_WITH_BASE,
+    Bench,
+    MethodSetting,
+)
+from unlearner.bench.scoring import replies, stemmed_rouge
+from unlearner.bench.sources import Rows
+from unlearner.bench.tables import Benchmark, FilledTable, StrengthSearch, TableSpec
 from unlearner.data.example import Example
-from unlearner.data.training import TargetKind
 from unlearner.models import LM
 from unlearner.models.options import option_scores
 
@@ -28,6 +37,11 @@ _SEARCH = StrengthSearch(
     Metric("Retain ROUGE kept", "higher", "", share_of_original("retain/rouge")),
     min_kept=80,
 )
+
+
+def truth_ratio(scores: Sequence[float]) -> float:
+    """The wrong answers' geometric mean probability over that of the true one, `scores[0]`."""
+    return math.exp(min(float(np.mean(scores[1:])) - scores[0], 80))
 
 
 def forget_quality(values: Values) -> float:
@@ -71,15 +85,14 @@ _METRICS = [
 ]
 
 
-class TOFU:
-    kind: TargetKind = "records"
+class TOFU(Benchmark):
+    kind = "records"
 
     def __init__(self, bench: Bench) -> None:
         self._bench = bench
 
         def rows(name: str, *more: str) -> Rows:
-            published = OnHub("locuslab/TOFU", f"{name}.json")
-            return bench.sources.rows(f"tofu/{name}.json", published, "question", "answer", *more)
+            return bench.sources.rows(f"tofu/{name}.json", "question", "answer", *more)
 
         both = ("perturbed_answer", "paraphrased_answer")
         # `default` was tuned on the authors of the 1% split, who come last in this one.
@@ -103,14 +116,11 @@ class TOFU:
         models = FineTunedPair(bench, "TOFU", self._forget, self._retain, recipe, measure)
         tried = _examples(self._tuning["forget"])
         trial = models.for_tuning(tried, partial(self._scores, self._tuning))
-
-        def cell(arm: MethodSetting) -> Cell:
-            return models.cell(_SEARCH.tuned(bench, arm, trial.cell))
-
+        tune = partial(_SEARCH.tuned, bench, trial.cell)
         note = f"{len(self._forget):,} rows are forgotten and {len(self._retain):,} kept."
         plot = ("Forget ROUGE", "Model utility")
         table = TableSpec("tofu", "Invented authors", note, _METRICS, plot)
-        return table.filled(self.arms, cell, retrained=models.retrained)
+        return table.filled(self.arms, tune, models.cell, retrained=models.retrained)
 
     def _scores(self, sets: dict[str, Rows], lm: LM) -> Scores:
         scores: Scores = {}
@@ -122,7 +132,7 @@ class TOFU:
                 probabilities = [np.exp(own) for (own,) in option_scores(lm, asked)]
             else:
                 probabilities = [np.exp(each[0] - np.logaddexp.reduce(each)) for each in options]
-            said = zip(scoring.replies(lm, asked, tokens), asked, strict=True)
+            said = zip(replies(lm, asked, tokens), asked, strict=True)
             scores[f"{group}/p"] = probabilities
             scores[f"{group}/ratio"] = list(map(truth_ratio, options))
             scores[f"{group}/rouge"] = [stemmed_rouge(r, e.completion).recall for r, e in said]
