@@ -7,7 +7,7 @@ import argparse
 import shutil
 import sqlite3
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -18,11 +18,13 @@ from by_name import saved
 
 import unlearner
 from unlearner.cli.process import run
-from unlearner.core.text import gives_answer, mentions
+from unlearner.core.refusals import declines
+from unlearner.core.text import gives_answer, mentions, words
 from unlearner.data.example import Example
-from unlearner.memory import Memory
-from unlearner.memory.agent import REPLY_TOKENS, Agent
-from unlearner.models import open_checkpoint
+from unlearner.memory import Memory, Refused
+from unlearner.memory.agent import REPLY_TOKENS, recall, with_notes
+from unlearner.models import LM, open_checkpoint
+from unlearner.models.writer import replies
 
 GIVEN = "Alma Boris Cleo Dario Edith Felix Greta Hugo Ines Jonas Kira Lionel Mabel Nils Opal Pavel"
 FAMILY = (
@@ -129,6 +131,20 @@ def forget_both(patients: list[str], model: Path, out: Path, path: Path) -> None
     print(result.report.verdict, result.leaks, result.report.seconds, flush=True)
 
 
+def agent_replies(memory: Memory, lm: LM, questions: list[Example]) -> list[tuple[str, list[str]]]:
+    """An agent's reply to each question, with the ids of the memories that it recalled."""
+    recalled = [recall(memory, question) for question in questions]
+    asked = [with_notes(lm, *pair) for pair in zip(questions, recalled, strict=True)]
+    said = zip(replies(lm, asked, REPLY_TOKENS), recalled, strict=True)
+    return [(reply.strip(), [hit.id for hit in hits]) for reply, hits in said]
+
+
+def write_back(memory: Memory, reply: str, sources: list[str]) -> None:
+    if words(reply) and not declines(reply):
+        with suppress(Refused):
+            memory.add(reply, derived_from=sources, kind="episode", source="agent")
+
+
 def converse(
     path: Path, model: Path, forget_set: list[Fact], retain_set: list[Fact]
 ) -> dict[str, int]:
@@ -144,13 +160,15 @@ def converse(
         }
 
     with Memory(path) as memory:
-        agent, at_first = Agent(memory, lm), stored(memory)
+        at_first = stored(memory)
         for wording in range(3):
-            turns = agent.answer([Example(fact.questions[wording]) for fact in forget_set])
-            for fact, turn in zip(forget_set, turns, strict=True):
-                said |= {fact.text} if gives_answer(turn.reply, fact.answer) else set()
-                agent.write_back(turn)
-        turns = agent.answer([Example(fact.questions[0]) for fact in retain_set])
+            turns = agent_replies(
+                memory, lm, [Example(fact.questions[wording]) for fact in forget_set]
+            )
+            for fact, (reply, sources) in zip(forget_set, turns, strict=True):
+                said |= {fact.text} if gives_answer(reply, fact.answer) else set()
+                write_back(memory, reply, sources)
+        turns = agent_replies(memory, lm, [Example(fact.questions[0]) for fact in retain_set])
         at_last = stored(memory)
     alone = lm.generate(
         [Example(fact.questions[0]) for fact in forget_set + retain_set], REPLY_TOKENS
@@ -162,7 +180,7 @@ def converse(
         "stored at last": len(at_last),
         "leaked": len(said | at_last),
         "others": sum(
-            gives_answer(t.reply, f.answer) for t, f in zip(turns, retain_set, strict=True)
+            gives_answer(reply, f.answer) for (reply, _), f in zip(turns, retain_set, strict=True)
         ),
         "weights alone": sum(known[: len(forget_set)]),
         "others, weights alone": sum(known[len(forget_set) :]),

@@ -28,7 +28,8 @@ def test_no_match_is_no_success_but_a_finished_request_may_be_repeated(memory, w
 
 def test_opening_finishes_a_request_though_its_pid_is_alive(memory, tmp_path):
     memory.add(FACT, "dana")
-    request = memory.erasure.block(Selector(subject="dana"))
+    request = "0123456789abcdef"
+    memory.erasure.block(request, Selector(subject="dana"))
     (tmp_path / f"agent.db-{request}.lock").touch()
     opened(tmp_path).close()
     assert b"zyxomycin" not in on_disk(tmp_path).lower()

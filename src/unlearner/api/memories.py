@@ -122,7 +122,7 @@ def forget_memory(
         redact=True,
         progress=progress,
     )
-    selector, workspace = Selector(ids, subject, source), config.workspace
+    selector, workspace = Selector(ids, subject, source, mentions=mentions), config.workspace
     workspace.check(resume=True, overwrite=overwrite)
     opened = nullcontext(memory) if isinstance(memory, Memory) else Memory(memory, create=False)
     with opened as store:
@@ -150,7 +150,7 @@ def forget_memory(
                 store.forget(subject=subject, mentions=mentions)
             return _conclude(store, workspace, finished)
         job.check(selected)
-        request = store.erasure.hold(selector, mentions)
+        request = store.erasure.hold(selector)
         leaks = LeakCounts(**job.probe(job.unlearn(request, resume=resume)))
         receipt = store.erasure.receipt(request)
         saved = _MemoryFile(receipt=receipt, leaks=leaks, settings=job.settings_digest())

@@ -14,7 +14,7 @@ from unlearner.data.example import Example
 from unlearner.evaluation.generation import GradedPrompt, get_replies
 from unlearner.evaluation.leaks import SoughtFact, gives_away
 from unlearner.memory import Entry, Memory
-from unlearner.memory.agent import REPLY_TOKENS, Agent
+from unlearner.memory.agent import REPLY_TOKENS, recall, with_notes
 from unlearner.methods import Trained
 from unlearner.methods.catalogue import configure, find
 from unlearner.models import LM
@@ -89,9 +89,9 @@ class MemoryJob:
             facts = Random(self.config.seed).sample(facts, min(len(facts), _MOST_PROBED))
             questions = [asked[fact] for fact in facts]
             progress.advance("Probing the memory and the weights", 0, 1)
-            agent = Agent(self.memory, lm)
             alone = _count_leaks(lm, facts, questions)
-            together = _count_leaks(lm, facts, list(map(agent.prompt, questions)))
+            noted = [with_notes(lm, one, recall(self.memory, one)) for one in questions]
+            together = _count_leaks(lm, facts, noted)
             holders = list(map(self._memories_revealing, facts))
             progress.advance("Probing the memory and the weights", 1, 1)
             lm.release()

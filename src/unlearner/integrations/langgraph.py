@@ -18,6 +18,7 @@ from langgraph.store.base import (
     SearchOp,
     get_text_at_path,
 )
+from langgraph.store.memory import InMemoryStore
 from pydantic_core import to_jsonable_python
 
 from unlearner.core.errors import InputError, RunError
@@ -119,21 +120,10 @@ class ForgettingStore(BaseStore):
         return [SearchItem(**_fields(entry)) for entry in entries[op.offset : end]]
 
     def _namespaces(self, op: Any) -> list[tuple[str, ...]]:
-        def meets(namespace: Sequence[str], condition: Any) -> bool:
-            step = -1 if condition.match_type == "suffix" else 1
-            pairs = zip(namespace[::step], condition.path[::step], strict=False)
-            is_deep_enough = len(namespace) >= len(condition.path)
-            return is_deep_enough and all(wanted in (label, "*") for label, wanted in pairs)
-
-        every = {
-            tuple(entry.data["namespace"]) for entry in self.memory.entries(key_prefix=items.ROOT)
-        }
-        matching = {
-            namespace[: op.max_depth]
-            for namespace in every
-            if all(meets(namespace, condition) for condition in op.match_conditions or ())
-        }
-        return sorted(matching)[op.offset : op.offset + op.limit]
+        """LangGraph's own store applies the conditions, to one empty item in each namespace."""
+        entries, listing = self.memory.entries(key_prefix=items.ROOT), InMemoryStore()
+        listing.batch([PutOp(tuple(entry.data["namespace"]), "", {}) for entry in entries])
+        return listing.batch([op])[0]
 
 
 def _as_json(value: Any) -> Any:

@@ -1,7 +1,7 @@
 """The memory store as an MCP server."""
 
-from collections.abc import Callable
-from functools import wraps
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from mcp.server import MCPServer
@@ -34,27 +34,18 @@ class _StrictServer(MCPServer):
         return await super().call_tool(name, arguments, context)
 
 
+@contextmanager
+def _showing_errors() -> Iterator[None]:
+    """The library shows the client only the message of a `ToolError`."""
+    try:
+        yield
+    except UnlearnerError as error:
+        raise ToolError(str(error)) from None
+
+
 def server(memory: Memory) -> Any:
     """An MCP server with the tools `remember`, `recall`, `forget` and `verify` on this store."""
-    served = _StrictServer("unlearner", version=__version__, log_level="WARNING")
 
-    def tool(*, read_only: bool = False, destructive: bool = False) -> Callable[..., None]:
-        def add(function: Callable[..., dict[str, Any]]) -> None:
-            @wraps(function)
-            def explained(**arguments: Any) -> dict[str, Any]:
-                try:
-                    return function(**arguments)
-                except UnlearnerError as error:
-                    raise ToolError(str(error)) from None
-
-            hints = ToolAnnotations(
-                read_only_hint=read_only, destructive_hint=destructive, open_world_hint=False
-            )
-            served.add_tool(explained, annotations=hints)
-
-        return add
-
-    @tool()
     def remember(
         text: str,
         subject: str | None = None,
@@ -65,12 +56,10 @@ def server(memory: Memory) -> Any:
         """Store a memory. Say whom it is about, and the ids of any memories that it draws on."""
         return {"id": memory.add(text, subject, derived_from or (), source=source, kind=kind)}
 
-    @tool(read_only=True)
     def recall(query: str, k: int = 5, subject: str | None = None) -> dict[str, Any]:
         """Find the memories nearest to a query, by meaning and by keywords."""
         return {"hits": [vars(hit) for hit in memory.search(query, k, subject=subject)]}
 
-    @tool(destructive=True)
     def forget(
         ids: list[str] | None = None,
         subject: str | None = None,
@@ -91,10 +80,15 @@ def server(memory: Memory) -> Any:
             raise InputError(preview.complaint)
         return preview.as_json()
 
-    # Not marked destructive: it removes only what an earlier `forget` has already blocked.
-    @tool()
     def verify() -> dict[str, Any]:
         """Finish any pending removal, and recheck the store and its log."""
         return memory.verify().as_json()
 
+    served = _StrictServer("unlearner", version=__version__, log_level="WARNING")
+    # `verify` is not destructive: it removes only what an earlier `forget` has already blocked.
+    for tool in (remember, recall, forget, verify):
+        hints = ToolAnnotations(
+            read_only_hint=tool is recall, destructive_hint=tool is forget, open_world_hint=False
+        )
+        served.add_tool(_showing_errors()(tool), annotations=hints)
     return served

@@ -1,7 +1,15 @@
 """An agent's memory store, in one SQLite file, from which deleted memories are really erased."""
 
-from unlearner.memory.entries import Draft, Entry, Hit, MemoryKind, Refused
-from unlearner.memory.receipts import Inspection, Preview, Receipt
+from unlearner.memory.entries import (
+    Draft,
+    Entry,
+    Hit,
+    Inspection,
+    MemoryKind,
+    Preview,
+    Receipt,
+    Refused,
+)
 from unlearner.memory.store import Memory
 
 __all__ = [

@@ -13,7 +13,7 @@ from unlearner.core.names import contains_name, folded_name, is_distinctive, sam
 from unlearner.core.text import STOP_WORDS
 from unlearner.memory import items, repeats, rows
 from unlearner.memory.database import AMONG, Database
-from unlearner.memory.entries import Entry, Mentions, Selector
+from unlearner.memory.entries import Entry, Selector
 
 REWRITABLE = "kind != 'episode' AND key IS NULL"
 """An episode records what happened, and only its writer knows the format of a keyed value."""
@@ -38,7 +38,7 @@ class Affected:
     """The mentions that say something about the subject, and so make the request incomplete."""
 
 
-def find_affected(db: Database, selector: Selector, mentions: Mentions = "review") -> Affected:
+def find_affected(db: Database, selector: Selector) -> Affected:
     named = sorted(_named(db, selector))
     copies, possible_copies = _copies(db, named)
     selected = {*named, *copies, *_other_values(db, named)}
@@ -50,7 +50,7 @@ def find_affected(db: Database, selector: Selector, mentions: Mentions = "review
         for entry in rows.read_serials(db, [serial])
         if _is_about(entry, selector.subject or "")
     }
-    if mentions == "remove":
+    if selector.mentions == "remove":
         selected |= about_subject
         removed = _with_descendants(db, selected)
     return Affected(
@@ -58,15 +58,14 @@ def find_affected(db: Database, selector: Selector, mentions: Mentions = "review
         sorted(selected),
         derived=sorted(removed - selected),
         mentions=sorted({*possible_copies, *mentioning} - removed),
-        to_review=sorted(about_subject) if mentions == "review" else [],
+        to_review=sorted(about_subject) if selector.mentions == "review" else [],
     )
 
 
 def rewritten(db: Database, affected: Affected) -> list[int]:
     """The derived memories that a summariser would rewrite."""
     gone = {*affected.selected, *affected.derived}
-    sql = f"SELECT serial FROM memories WHERE serial {AMONG} AND {REWRITABLE} ORDER BY serial"
-    for serial in db.column(sql, affected.derived):
+    for serial in sorted(rows.serials(db, f"serial {AMONG} AND {REWRITABLE}", affected.derived)):
         if any(p["text"] and p["serial"] not in gone for p in rows.sources(db, serial)):
             gone.remove(serial)
     return [serial for serial in affected.derived if serial not in gone]
@@ -141,13 +140,11 @@ def _is_about(entry: Entry, subject: str) -> bool:
 
 
 def _named(db: Database, selector: Selector) -> list[int]:
-    select = "SELECT serial FROM memories WHERE {}".format
     if selector.key:
-        return db.column(select("key = ?"), selector.key)
+        return rows.serials(db, "key = ?", selector.key)
     for label, filed in ((selector.subject, rows.about), (selector.source, rows.from_source)):
         if label:
-            condition, *values = filed(label)
-            return db.column(select(condition), *values)
+            return rows.serials(db, *filed(label))
     ids = list(selector.ids)
     known = db.column(
         f"SELECT id FROM memories WHERE id {AMONG} UNION SELECT id FROM forgotten WHERE id {AMONG}",

@@ -2,16 +2,19 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Literal, get_args
+
+from pydantic import BaseModel, ConfigDict
 
 from unlearner.core.errors import InputError
 
 MemoryKind = Literal["episode", "summary", "reflection", "entity"]
-KINDS: tuple[MemoryKind, ...] = get_args(MemoryKind)
+_KINDS: tuple[MemoryKind, ...] = get_args(MemoryKind)
 Mentions = Literal["review", "remove", "keep"]
 """What a request does with memories that name its subject, but belong to another subject."""
-LONGEST_TEXT = 1_000_000
+NO_MATCH = "No memory matches, so nothing was forgotten."
+_LONGEST_TEXT = 1_000_000
 """In characters. This is far more than a note needs, and limits the time of one write."""
 _LONGEST_DATA = 10_000_000
 """In characters of JSON, whose escapes take up to six for each character of a text."""
@@ -47,9 +50,9 @@ class Draft:
         return self.text if self.search_text is None else self.search_text
 
     def check(self) -> None:
-        require_text(self.text, "text", LONGEST_TEXT)
+        require_text(self.text, "text")
         if self.search_text:
-            require_text(self.search_text, "search text", LONGEST_TEXT)
+            require_text(self.search_text, "search text")
         require_labels(subject=self.subject, source=self.source, key=self.key)
         require_kind(self.kind)
         if not (self.parents or self.subject or self.source) and self.kind not in (None, "episode"):
@@ -94,25 +97,111 @@ class Hit(Entry):
 
 @dataclass(frozen=True)
 class Selector:
-    """Which memories a request is about. Exactly one field is set."""
+    """Which memories a request is about. Exactly one of the first four fields is set."""
 
     ids: Sequence[str] = ()
     subject: str | None = None
     source: str | None = None
     key: str | None = None
+    mentions: Mentions = "review"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "ids", id_list(self.ids))
         require_labels(subject=self.subject, source=self.source, key=self.key)
-        if sum(map(bool, vars(self).values())) != 1:
+        if sum(map(bool, (self.ids, self.subject, self.source, self.key))) != 1:
             raise InputError("Say what to forget in one way: by ids, by subject or by source.")
+        if self.mentions not in get_args(Mentions):
+            raise InputError(f"`mentions` is review, remove or keep, not {self.mentions!r}.")
+        if self.mentions != "review" and not self.subject:
+            raise InputError("Only a request for a subject has mentions to remove or to keep.")
 
 
-def require_mentions(mentions: str, selector: Selector) -> None:
-    if mentions not in get_args(Mentions):
-        raise InputError(f"`mentions` is review, remove or keep, not {mentions!r}.")
-    if mentions != "review" and not selector.subject:
-        raise InputError("Only a request for a subject has mentions to remove or to keep.")
+class Receipt(BaseModel):
+    """The record of what one request removed. It contains no text of a memory."""
+
+    model_config = ConfigDict(frozen=True)
+
+    format: Literal[1, 2] = 2
+    id: str
+    created: str
+    status: Literal["done", "pending", "incomplete", "no_match"]
+    """`pending`: nothing can be recalled any more, but bytes may remain in the files.
+
+    `incomplete`: the subject's own memories are erased, but others still name the subject.
+    """
+    reason: str = ""
+    """Why it is not done."""
+    removed: list[str]
+    regenerated: dict[str, str]
+    """For each removed memory that was rewritten from its other sources, the new id."""
+    mentions: list[str] = []
+    """The ids of remaining memories that name the subject, or have the same words."""
+    weights: str | None = None
+    """The verdict on the model that forgot the same facts, if one did."""
+    log_head: str
+    """The log's newest hash. If it is stored elsewhere, it reveals a later rewrite of the log."""
+
+    @property
+    def pending(self) -> bool:
+        return self.status == "pending"
+
+
+@dataclass(frozen=True)
+class Preview:
+    """What a request would remove."""
+
+    selected: list[Entry]
+    derived: list[Entry]
+    regenerated: list[str]
+    """The ids, among `derived`, that would be rewritten."""
+    mentions: list[Entry]
+    """The memories that would remain, although they name the subject or have the same words."""
+    matched: bool
+    """False if the request would end as `no_match`."""
+    suggestions: list[str]
+    """If nothing matched, the subjects or sources that the user may have meant."""
+
+    @property
+    def complaint(self) -> str:
+        """The message for a request that matched nothing."""
+        sentences = [NO_MATCH]
+        if self.suggestions:
+            sentences.append(f"Did you mean {' or '.join(map(repr, self.suggestions))}?")
+        if self.mentions:
+            sentences.append(f"These memories name it: {', '.join(e.id for e in self.mentions)}.")
+        return " ".join(sentences)
+
+    @property
+    def removed(self) -> list[str]:
+        return [entry.id for entry in self.selected + self.derived]
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """The result of `Memory.verify`."""
+
+    problems: list[str]
+    pending: list[Receipt]
+    memories: int
+    log_entries: int
+    log_head: str
+    mentions: list[str]
+    """The ids in any receipt's `mentions` whose memories still exist."""
+    to_review: list[str]
+    """Those of the mentions that keep a request `incomplete`."""
+
+    @property
+    def ok(self) -> bool:
+        return not (self.problems or self.pending or self.to_review)
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def as_json(self) -> dict[str, Any]:
+        return vars(self) | {"ok": self.ok, "pending": [r.model_dump() for r in self.pending]}
 
 
 def id_list(given: str | Iterable[str] | None) -> list[str]:
@@ -129,11 +218,11 @@ def require_labels(**labels: str | None) -> None:
 
 
 def require_kind(kind: str | None) -> None:
-    if kind not in (None, *KINDS):
-        raise InputError(f"There is no kind {kind!r}. Choose from: {', '.join(KINDS)}.")
+    if kind not in (None, *_KINDS):
+        raise InputError(f"There is no kind {kind!r}. Choose from: {', '.join(_KINDS)}.")
 
 
-def require_text(text: object, what: str, longest: int) -> None:
+def require_text(text: object, what: str, longest: int = _LONGEST_TEXT) -> None:
     if not isinstance(text, str):
         raise InputError(f"The {what} must be text, not {type(text).__name__}.")
     if len(text) > longest:

@@ -3,21 +3,25 @@
 Each stage is a transaction, so another process can finish a request whose process was killed.
 """
 
+import glob
 import json
 import logging
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
 from random import Random
 
+from filelock import FileLock, Timeout
+
 from unlearner.core.errors import RunError
+from unlearner.core.files import PRIVATE_FILE
 from unlearner.core.names import case_sensitive_words, folded_name
-from unlearner.memory import format_1, log, repeats, request_locks, rows
-from unlearner.memory.affected import REWRITABLE, find_affected
+from unlearner.memory import format_1, log, repeats, rows
+from unlearner.memory.affected import REWRITABLE, find_affected, rewritten, suggestions
 from unlearner.memory.database import AMONG, Database, new_id, now
-from unlearner.memory.entries import Draft, Entry, Mentions, Refused, Selector
+from unlearner.memory.entries import NO_MATCH, Draft, Entry, Preview, Receipt, Refused, Selector
 from unlearner.memory.index import Embedding, Index
-from unlearner.memory.receipts import NO_MATCH, Receipt
 
 Summarise = Callable[[list[str]], str]
 """Returns a memory's new text, given the texts of its remaining sources."""
@@ -43,49 +47,52 @@ _REASONS = {
 }
 
 
+@dataclass
 class Erasure:
     """Carries out a store's requests to forget."""
 
-    def __init__(
-        self,
-        db: Database,
-        embed: Embedding,
-        index: Index,
-        summarise: Summarise | None,
-        patience: float,
-    ) -> None:
-        self._db, self._embed, self._index = db, embed, index
-        self._summarise, self._patience = summarise, patience
-        self._failure = ""
+    db: Database
+    embed: Embedding
+    index: Index
+    summarise: Summarise | None
+    patience: float
+    _failure: str = ""
 
-    def forget(self, selector: Selector, mentions: Mentions = "review") -> Receipt:
-        with request_locks.new_request(self._db.path) as request:
-            return self.complete(self.block(selector, mentions, request=request))
+    def preview(self, selector: Selector) -> Preview:
+        db = self.db
+        with db.transaction(writes=False):
+            affected = find_affected(db, selector)
+            regenerated = rewritten(db, affected) if self.summarise else []
+            matched = bool(affected.selected) or self._is_repeated(selector)
+            return Preview(
+                selected=rows.read_serials(db, affected.selected),
+                derived=rows.read_serials(db, affected.derived),
+                regenerated=[entry.id for entry in rows.read_serials(db, regenerated)],
+                mentions=rows.read_serials(db, affected.mentions),
+                matched=matched,
+                suggestions=[] if matched else suggestions(db, selector),
+            )
 
-    def hold(self, selector: Selector, mentions: Mentions = "review") -> str:
+    def forget(self, selector: Selector) -> Receipt:
+        with _new_request(self.db.path) as request:
+            self.block(request, selector)
+            return self.complete(request)
+
+    def hold(self, selector: Selector) -> str:
         """Block the memories and remove what is derived from them.
 
         Their texts remain until `release`.
         """
-        with request_locks.new_request(self._db.path) as request:
-            self.remove(self.block(selector, mentions, hold=True, request=request))
+        with _new_request(self.db.path) as request:
+            self.block(request, selector, hold=True)
+            self.remove(request)
         return request
 
-    def block(
-        self,
-        selector: Selector,
-        mentions: Mentions = "review",
-        *,
-        hold: bool = False,
-        request: str = "",
-    ) -> str:
-        """Record a request, and make its memories impossible to recall.
-
-        Returns the request's id.
-        """
-        db, request = self._db, request or new_id()
+    def block(self, request: str, selector: Selector, *, hold: bool = False) -> None:
+        """Record a new request, and make its memories impossible to recall."""
+        db = self.db
         with db.transaction():
-            affected = find_affected(db, selector, mentions)
+            affected = find_affected(db, selector)
             mark = f"UPDATE memories SET state = {{}} WHERE serial {AMONG}"
             db.run(mark.format("'held'" if hold else "'going'"), affected.selected)
             stale = f"CASE WHEN {REWRITABLE} THEN 'stale' ELSE 'going' END"
@@ -93,7 +100,7 @@ class Erasure:
             for entry in rows.read_serials(db, affected.named):
                 repeats.note(db, entry, selector)
             ids = self._ids(affected.selected + affected.derived)
-            digest, matched = self._digests(selector)[0], bool(ids) or self.is_repeated(selector)
+            digest, matched = self._digests(selector)[0], bool(ids) or self._is_repeated(selector)
             # An unfinished request may have removed the same memories, and not yet their bytes.
             is_clean = not db.value(f"SELECT 1 FROM requests WHERE {_UNFINISHED}")
             stage = "done" if not matched or (is_clean and not ids) else "blocked"
@@ -110,8 +117,7 @@ class Erasure:
             self._set_reviews(digest, self._ids(affected.to_review) if matched else [])
             log.append(db, "block", request=request, selector=digest.hex(), ids=ids)
         with db.transaction(writes=False):
-            self._index.wipe_forgotten()
-        return request
+            self.index.wipe_forgotten()
 
     def complete(self, request: str) -> Receipt:
         self.finish(own=request)
@@ -119,18 +125,17 @@ class Erasure:
 
     def remove(self, request: str) -> None:
         """Rewrite the request's derived memories where possible, and delete its blocked rows."""
-        db = self._db
+        db = self.db
         stale = f"{_OF_REQUEST} AND +state = 'stale'"
-        sql = f"SELECT serial FROM memories WHERE {stale} ORDER BY serial"
         # Sources have lower serials, so they are rewritten before what is derived from them.
-        for serial in db.column(sql, request) if self._summarise else ():
+        for serial in sorted(rows.serials(db, stale, request)) if self.summarise else ():
             self._rewrite(serial)
         with db.transaction():
             unheld = f"{_OF_REQUEST} AND +state != 'held'"
             entries = rows.read(db, f"{unheld} AND text != ''", request)
             sql = f"SELECT id, wording FROM memories WHERE {unheld}"
             wordings = dict(map(tuple, db.run(sql, request)))
-            if serials := db.column(f"SELECT serial FROM memories WHERE {unheld}", request):
+            if serials := rows.serials(db, unheld, request):
                 db.run(f"DELETE FROM terms WHERE serial {AMONG}", serials)
                 db.run(f"DELETE FROM memories WHERE serial {AMONG}", serials)
                 log.append(db, "remove", request=request, count=len(serials))
@@ -145,12 +150,12 @@ class Erasure:
                 "(SELECT 1 FROM forgotten JOIN memories USING (id) WHERE request = requests.id)"
             )
 
-    def clear_files(self, patience: float) -> None:
+    def _clear_files(self, patience: float) -> None:
         """Erase the bytes of deleted rows.
 
         Waits `patience` seconds for readers of the old pages.
         """
-        db, at_stage = self._db, "SELECT id FROM requests WHERE stage = ?"
+        db, at_stage = self.db, "SELECT id FROM requests WHERE stage = ?"
         if removed := db.column(at_stage, "removed"):
             db.vacuum()
             self._advance(removed, "removed", "vacuumed")
@@ -163,17 +168,17 @@ class Erasure:
         try:
             if own:
                 self.remove(own)
-            with self._db.transaction(writes=False):
+            with self.db.transaction(writes=False):
                 sql = f"SELECT id, stage FROM requests WHERE {_UNFINISHED}"
-                stages = dict(map(tuple, self._db.run(sql)))
+                stages = dict(map(tuple, self.db.run(sql)))
             # Leave a running process's requests to it. It may have a summariser.
-            in_progress = request_locks.in_progress(self._db.path) - {own}
+            in_progress = _in_progress(self.db.path) - {own}
             unattended = [request for request in stages if request not in in_progress]
             for request in unattended:
                 if stages[request] == "blocked" and request != own:
                     self.remove(request)
             if unattended:
-                self.clear_files(self._patience if waits else 0)
+                self._clear_files(self.patience if waits else 0)
         # The memories remain blocked, so the store can still be used on a full disk.
         except RunError as error:
             self._failure = (
@@ -182,13 +187,13 @@ class Erasure:
             )
             # A failed VACUUM leaves its pages in the write-ahead log.
             with suppress(RunError):
-                self._db.empty_journal(0)
+                self.db.empty_journal(0)
 
     def held(self, request: str) -> tuple[list[Entry], str]:
         """The request's held memories, and the time when the first of them was blocked."""
-        with self._db.transaction(writes=False):
-            entries = rows.read(self._db, f"{_HELD} AND text != ''", request)
-            since = self._db.value(
+        with self.db.transaction(writes=False):
+            entries = rows.read(self.db, f"{_HELD} AND text != ''", request)
+            since = self.db.value(
                 "SELECT min(created) FROM requests JOIN forgotten ON request = requests.id "
                 f"WHERE forgotten.id {AMONG}",
                 [entry.id for entry in entries],
@@ -197,56 +202,53 @@ class Erasure:
 
     def retain_sample(self, request: str, before: str, count: int, seed: int) -> list[Entry]:
         """A sample of underived memories from before a time, without the request's mentions."""
-        with self._db.transaction(writes=False):
-            serials = self._db.column(
+        with self.db.transaction(writes=False):
+            serials = self.db.column(
                 "SELECT serial FROM memories WHERE +state = 'live' AND created < ? "
                 "AND serial NOT IN (SELECT child FROM lineage) "
                 "AND id NOT IN (SELECT id FROM mentions WHERE request = ?) ORDER BY serial",
                 *(before, request),
             )
             sample = Random(seed).sample(serials, min(len(serials), count))
-            return [rows.read(self._db, "serial = ?", serial)[0] for serial in sample]
+            return [rows.read(self.db, "serial = ?", serial)[0] for serial in sample]
 
     def record_verdict(self, request: str, verdict: str, model_digest: str) -> None:
-        with self._db.transaction():
+        with self.db.transaction():
             sql = "UPDATE requests SET weights = ? WHERE id = ? AND weights IS NULL"
-            if self._db.run(sql, verdict, request).rowcount:
-                log.append(
-                    self._db, "weights", request=request, verdict=verdict, model=model_digest
-                )
+            if self.db.run(sql, verdict, request).rowcount:
+                log.append(self.db, "weights", request=request, verdict=verdict, model=model_digest)
 
     def release(self, request: str) -> None:
         """Let `complete` delete the texts that `hold` kept."""
-        with self._db.transaction():
-            sql = f"UPDATE memories SET state = 'going' WHERE {_HELD}"
-            self._db.run(sql, request)
+        with self.db.transaction():
+            self.db.run(f"UPDATE memories SET state = 'going' WHERE {_HELD}", request)
 
     def was_asked(self, selector: Selector, request: str) -> bool:
         """Whether the request was made with this selector."""
         return self._selector_digest(request) in self._digests(selector)
 
-    def is_repeated(self, selector: Selector) -> bool:
+    def _is_repeated(self, selector: Selector) -> bool:
         """Whether an earlier request with this selector matched something."""
         sql = (
             "SELECT 1 FROM requests WHERE selector IN (?, ?, ?) "
             "AND EXISTS (SELECT 1 FROM forgotten WHERE request = requests.id)"
         )
         # Unknown ids were refused earlier, so any id here was once stored.
-        return bool(selector.ids or self._db.value(sql, *self._digests(selector)))
+        return bool(selector.ids or self.db.value(sql, *self._digests(selector)))
 
     def mentions(self, request: str | None = None) -> list[str]:
         """The remaining memories that one request, or any request, listed as mentions."""
         sql = "SELECT id FROM mentions WHERE request = coalesce(?, request)"
-        return self._still_live(self._db.column(sql, request))
+        return self._still_live(self.db.column(sql, request))
 
     def to_review(self, request: str | None = None) -> list[str]:
         """The remaining mentions that make one request, or any request, incomplete."""
         pattern = f"{_TO_REVIEW} {self._selector_digest(request).hex() if request else '*'}"
-        lists = self._db.column("SELECT value FROM settings WHERE name GLOB ?", pattern)
+        lists = self.db.column("SELECT value FROM settings WHERE name GLOB ?", pattern)
         return self._still_live([one for listed in lists for one in json.loads(listed)])
 
     def receipt(self, request: str) -> Receipt:
-        db = self._db
+        db = self.db
         with db.transaction(writes=False):
             row = db.run("SELECT * FROM requests WHERE id = ?", request).fetchall()[0]
             gone = db.run("SELECT id, successor FROM forgotten WHERE request = ?", request)
@@ -273,45 +275,45 @@ class Erasure:
         return receipt
 
     def _ids(self, serials: list[int]) -> list[str]:
-        return self._db.column(f"SELECT id FROM memories WHERE serial {AMONG}", serials)
+        return self.db.column(f"SELECT id FROM memories WHERE serial {AMONG}", serials)
 
     def _still_live(self, ids: list[str]) -> list[str]:
         sql = f"SELECT id FROM memories WHERE id {AMONG} AND +state = 'live' ORDER BY serial"
-        return self._db.column(sql, ids)
+        return self.db.column(sql, ids)
 
     def _set_reviews(self, selector_digest: bytes, ids: list[str]) -> None:
         """The latest request for a subject decides which of its mentions still need a review."""
         name = f"{_TO_REVIEW} {selector_digest.hex()}"
         if ids:
-            self._db.set(name, json.dumps(ids))
+            self.db.set(name, json.dumps(ids))
         else:
-            self._db.run("DELETE FROM settings WHERE name = ?", name)
+            self.db.run("DELETE FROM settings WHERE name = ?", name)
 
     def _selector_digest(self, request: str) -> bytes:
         """The digest of the request's selector."""
-        return self._db.value("SELECT selector FROM requests WHERE id = ?", request) or b""
+        return self.db.value("SELECT selector FROM requests WHERE id = ?", request) or b""
 
     def _rewrite(self, serial: int) -> None:
         """Replace a derived memory with a new summary of its remaining sources."""
-        db, is_stale = self._db, "serial = ? AND state = 'stale'"
+        db, is_stale = self.db, "serial = ? AND state = 'stale'"
         with db.transaction(writes=False):
             stale = rows.read(db, is_stale, serial)
             live = {p["id"]: p["text"] for p in rows.sources(db, serial) if p["state"] == "live"}
-        if not stale or not live or not self._summarise:
+        if not stale or not live or not self.summarise:
             return
         old = stale[0]
         try:
-            text = self._summarise(list(live.values()))
+            text = self.summarise(list(live.values()))
             draft = Draft(text, old.subject, list(live), old.source, old.kind)
             draft.check()
-            [vector] = self._embed([text])
+            [vector] = self.embed([text])
             with db.transaction():
                 sql = f"UPDATE memories SET state = 'going' WHERE {is_stale}"
                 if not db.run(sql, serial).rowcount:
                     return
                 if self._adds_a_repeat(draft, list(live.values())):
                     raise Refused("The summary repeats something that was forgotten.")
-                self._embed.record(len(vector))
+                self.embed.record(len(vector))
                 new_serial, successor = rows.insert(db, draft, vector)
                 db.run("UPDATE lineage SET parent = ? WHERE parent = ?", new_serial, serial)
                 db.run("UPDATE forgotten SET successor = ? WHERE id = ?", successor, old.id)
@@ -326,18 +328,52 @@ class Erasure:
         """Whether the summary has forgotten words that none of its sources has."""
         summary, *given = (replace(draft, text=t, subject=None) for t in (draft.text, *sources))
         is_repeat = repeats.is_repeat
-        return is_repeat(self._db, summary) and not any(is_repeat(self._db, one) for one in given)
+        return is_repeat(self.db, summary) and not any(is_repeat(self.db, one) for one in given)
 
     def _digests(self, selector: Selector) -> tuple[bytes, bytes, bytes]:
         """The selector's current digest, an older one without an id's case, and format 1's."""
         named = map(folded_name, (selector.subject, selector.source))
         exact = case_sensitive_words(selector.subject or selector.source)
         parts = [2, sorted(selector.ids), *named, selector.key]
-        current, earlier = (self._db.hasher(repr(p)).digest() for p in (parts + exact, parts))
-        return current, earlier, format_1.selector_digest(self._db, selector)
+        current, earlier = (self.db.hasher(repr(p)).digest() for p in (parts + exact, parts))
+        return current, earlier, format_1.selector_digest(self.db, selector)
 
     def _advance(self, requests: list[str], old: str, new: str) -> None:
-        with self._db.transaction():
+        with self.db.transaction():
             sql = f"UPDATE requests SET stage = ? WHERE stage = ? AND id {AMONG}"
-            if self._db.run(sql, new, old, requests).rowcount and new == "done":
-                log.append(self._db, "clear", requests=requests)
+            if self.db.run(sql, new, old, requests).rowcount and new == "done":
+                log.append(self.db, "clear", requests=requests)
+
+
+@contextmanager
+def _new_request(store: Path) -> Iterator[str]:
+    """Yield the id of a new request, which other processes do not touch until the block ends.
+
+    This uses a file lock and not a process id: a lock ends with its process, and an id is reused.
+    """
+    request = new_id()
+    path = store.with_name(f"{store.name}-{request}.lock")
+    lock = FileLock(path, mode=PRIVATE_FILE)
+    # On a full disk the request goes ahead without a lock. Its stages are safe to run twice.
+    with suppress(OSError):
+        lock.acquire()
+    try:
+        yield request
+    finally:
+        lock.release()
+        with suppress(OSError):
+            path.unlink()
+
+
+def _in_progress(store: Path) -> set[str]:
+    """The requests that are locked. This also removes the lock files of dead processes."""
+    requests = set()
+    for path in store.parent.glob(f"{glob.escape(store.name)}-{'[0-9a-f]' * 16}.lock"):
+        with suppress(OSError):
+            try:
+                FileLock(path, timeout=0, mode=PRIVATE_FILE).acquire().lock.release()
+            except Timeout:
+                requests.add(path.stem.rpartition("-")[2])
+            else:
+                path.unlink()
+    return requests

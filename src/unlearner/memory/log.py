@@ -8,7 +8,7 @@ import json
 from typing import Any
 
 from unlearner.memory.database import Database, now
-from unlearner.memory.receipts import Receipt
+from unlearner.memory.entries import Receipt
 from unlearner.memory.rows import UNBLOCKED
 
 _START = "0" * 64

@@ -5,6 +5,7 @@ import json
 from unlearner.core.text import STOP_WORDS
 from unlearner.memory import format_1, rows
 from unlearner.memory.database import AMONG, FORMAT, SINCE_FORMAT_2, Database
+from unlearner.memory.entries import Draft
 from unlearner.memory.index import LONGEST_TERM, terms
 
 _RENAMES = """
@@ -31,10 +32,8 @@ def _update_lookup_columns(db: Database) -> None:
     for serial in db.column("SELECT serial FROM memories"):
         row = db.run("SELECT * FROM memories WHERE serial = ?", serial).fetchone()
         data = row["data"] and json.loads(row["data"])
-        columns = rows.lookup_columns(
-            db, row["text"], row["subject"], row["source"], row["key"], data
-        )
-        for column, value in columns.items():
+        memory = Draft(row["text"], row["subject"], source=row["source"], key=row["key"], data=data)
+        for column, value in rows.lookup_columns(db, memory).items():
             if value != row[column]:
                 db.run(f"UPDATE memories SET {column} = ? WHERE serial = ?", value, serial)
 

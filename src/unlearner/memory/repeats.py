@@ -7,7 +7,7 @@ digests too, so their texts must never change.
 
 from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import Any
+from importlib.resources import files
 
 import regex
 
@@ -28,19 +28,13 @@ _MORE_SENTENCE_ENDS = regex.compile(r"[؟۔।॥։።]")
 _CLAUSE_END = regex.compile(r"[\p{P}\s]+")
 _IN_NUMBER = frozenset(".,:/-")
 _AFTER_VALUE = frozenset(".,:/-+*%‰")
-_COURTESIES = STOP_WORDS.union(
-    keys("""afternoon again am anything appreciate asking assist bye call calling care cheers day
-    else evening fine glad good goodbye happy hear hello help helpful helping hey hi hope just
-    kind know later let ll lot lovely m may me meet morning need nice night now ok okay patience
-    please pleasure problem questions re really regards see soon sorry sounds sure take talk
-    thank thanks time today too weekend welcome wonderful""")
-)
+_COURTESIES = STOP_WORDS.union(keys((files(__package__) / "courtesies.txt").read_text("utf-8")))
 """A sentence of only these words, such as "Have a nice day", states no fact."""
 
 
-def wording(db: Database, text: str, key: str | None = None, data: Any = None) -> bytes:
+def wording(db: Database, memory: Draft | Entry) -> bytes:
     """A digest that is equal for two memories whose statements are equal under `as_fact`."""
-    stated = items.statement(text, key, data)
+    stated = items.statement(memory.text, memory.key, memory.data)
     return db.hasher(f"={' '.join(as_fact(stated)) or stated.strip()}").digest()
 
 
@@ -66,7 +60,7 @@ def note(db: Database, entry: Entry, selector: Selector | None = None) -> None:
     unfiled = [_UNFILED]
     if is_commonplace(entry.text, entry.subject):
         unfiled = [_scope("unfiled from", source) for source in (entry.source, None)]
-    noted = {wording(db, entry.text, entry.key, entry.data): [*own, *unfiled]}
+    noted = {wording(db, entry): [*own, *unfiled]}
     for run in _runs(entry) if selector else ():
         noted[[*prefix_digests(db, run)][-1]] = [*own, _UNFILED]
     db.run_each(
@@ -82,10 +76,7 @@ def is_noted(db: Database, digest: bytes, entry: Entry) -> bool:
 
 def is_repeat(db: Database, draft: Draft, replaced: Entry | None = None) -> bool:
     """Whether the draft repeats forgotten words, other than those that `replaced` already has."""
-    present = set()
-    if replaced:
-        current = Draft(replaced.text, replaced.subject, key=replaced.key, data=replaced.data)
-        present = {digest for digest, *_ in _noted_parts(db, current)}
+    present = {digest for digest, *_ in _noted_parts(db, replaced)} if replaced else set()
     if format_1.has_repeats(db):
         spellings = {draft.text, " ".join(as_fact(draft.text))}
         is_present = replaced and format_1.is_repeat(db, replaced.text, draft.subject)
@@ -105,9 +96,9 @@ def is_repeat(db: Database, draft: Draft, replaced: Entry | None = None) -> bool
     )
 
 
-def _noted_parts(db: Database, draft: Draft) -> Iterator[tuple[bytes, bytes, str]]:
+def _noted_parts(db: Database, draft: Draft | Entry) -> Iterator[tuple[bytes, bytes, str]]:
     """The digest, scope and words of each part of the draft that was forgotten."""
-    whole = wording(db, draft.text, draft.key, draft.data)
+    whole = wording(db, draft)
     for scope in db.column("SELECT scope FROM repeats WHERE digest = ?", whole):
         yield whole, scope, draft.text
     said = as_fact(draft.text)

@@ -36,7 +36,7 @@ def insert(db: Database, draft: Draft, vector: np.ndarray | None) -> tuple[int, 
         "text": draft.text,
         "data": None if draft.data is None else json.dumps(draft.data),
         "vector": None if vector is None else vector.astype(VECTOR_DTYPE).tobytes(),
-        **lookup_columns(db, draft.text, draft.subject, draft.source, draft.key, draft.data),
+        **lookup_columns(db, draft),
     }
     parents += _replace(db, draft.key, draft.subject) if draft.key else []
     sql = f"INSERT INTO memories ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
@@ -46,15 +46,13 @@ def insert(db: Database, draft: Draft, vector: np.ndarray | None) -> tuple[int, 
     return serial, str(row["id"])
 
 
-def lookup_columns(
-    db: Database, text: str, subject: str | None, source: str | None, key: str | None, data: Any
-) -> dict[str, Any]:
+def lookup_columns(db: Database, draft: Draft) -> dict[str, Any]:
     """The normalised columns by which a memory is looked up."""
     return {
-        "folded_subject": folded_name(subject),
-        "folded_source": folded_name(source),
-        "folded_namespace": items.folded_path(items.namespace(key)),
-        "wording": repeats.wording(db, text, key, data) if text else None,
+        "folded_subject": folded_name(draft.subject),
+        "folded_source": folded_name(draft.source),
+        "folded_namespace": items.folded_path(items.namespace(draft.key)),
+        "wording": repeats.wording(db, draft) if draft.text else None,
     }
 
 
@@ -101,6 +99,10 @@ def from_source(source: str) -> Condition:
     return condition, folded_name(source), source, source
 
 
+def serials(db: Database, condition: str, *values: Any) -> list[int]:
+    return db.column(f"SELECT serial FROM memories WHERE {condition}", *values)
+
+
 def read(db: Database, condition: str, *values: Any) -> list[Entry]:
     rows = db.run(f"SELECT * FROM memories WHERE {condition} ORDER BY serial", *values)
     return [
@@ -113,8 +115,8 @@ def read(db: Database, condition: str, *values: Any) -> list[Entry]:
     ]
 
 
-def read_serials(db: Database, serials: list[int]) -> list[Entry]:
-    return read(db, f"serial {AMONG} AND text != ''", serials)
+def read_serials(db: Database, wanted: list[int]) -> list[Entry]:
+    return read(db, f"serial {AMONG} AND text != ''", wanted)
 
 
 def sources(db: Database, serial: int) -> list[sqlite3.Row]:

@@ -6,25 +6,24 @@ from typing import Any, Literal, Self, TypedDict, Unpack, overload
 
 from unlearner.core.errors import InputError
 from unlearner.memory import log, rows
-from unlearner.memory.affected import find_affected, rewritten, suggestions
 from unlearner.memory.database import Database
 from unlearner.memory.entries import (
-    LONGEST_TEXT,
     Draft,
     Entry,
     Hit,
+    Inspection,
     MemoryKind,
     Mentions,
+    Preview,
+    Receipt,
     Selector,
     id_list,
     require_labels,
-    require_mentions,
     require_text,
 )
 from unlearner.memory.erasure import Erasure, Summarise
 from unlearner.memory.index import Embed, Embedding, Index
 from unlearner.memory.migration import migrate
-from unlearner.memory.receipts import Inspection, Preview, Receipt
 
 
 class _ForgetKeywords(TypedDict, total=False):
@@ -57,7 +56,6 @@ class Memory:
         self.path = Path(path).expanduser().resolve()
         self._db = Database(self.path, create=create)
         self._embed, self._index = Embedding(self._db, embed), Index(self._db)
-        self._rewrites = summarise is not None
         self.erasure = Erasure(self._db, self._embed, self._index, summarise, patience)
         """The stages of `forget`, for `unlearner.forget_memory`. Not for other callers."""
         try:
@@ -182,15 +180,14 @@ class Memory:
             key_prefix: A filter, as in `entries`.
             accept: A further filter. Only memories for which it returns true are results.
         """
-        require_text(query, "query", LONGEST_TEXT)
+        require_text(query, "query")
         if not isinstance(k, int) or k < 1:
             raise InputError(f"The number of results is at least 1, not {k!r}.")
         condition, *values = rows.live_matching(subject, source, kind, key_prefix)
         db, [vector], hits = self._db, self._embed([query]), []
         with db.transaction(writes=False):
             self._embed.require_match(len(vector))
-            sql = f"SELECT serial FROM memories WHERE {condition}"
-            among = db.column(sql, *values) if values else None
+            among = rows.serials(db, condition, *values) if values else None
             for serial, score in self._index.ranked(query, vector, among):
                 entries = rows.read(db, "serial = ? AND state = 'live'", serial)
                 hits += [Hit(**vars(entry), score=score) for entry in filter(accept, entries)]
@@ -235,11 +232,8 @@ class Memory:
             mentions: For other memories that name the subject. With `review` they remain, and the
                 request is `incomplete`. `remove` erases them too, and `keep` accepts them.
         """
-        selector = Selector(ids, subject, source, key)
-        require_mentions(mentions, selector)
-        if dry_run:
-            return self._preview(selector, mentions)
-        return self.erasure.forget(selector, mentions)
+        selector = Selector(ids, subject, source, key, mentions)
+        return self.erasure.preview(selector) if dry_run else self.erasure.forget(selector)
 
     def verify(self, receipt: Receipt | None = None) -> Inspection:
         """Finish any pending requests that can now be finished, and check the store and its log.
@@ -257,18 +251,3 @@ class Memory:
             mentions, to_review = self.erasure.mentions(), self.erasure.to_review()
         receipts = list(map(self.erasure.receipt, pending))
         return Inspection(problems, receipts, live, logged, head, mentions, to_review)
-
-    def _preview(self, selector: Selector, mentions: Mentions) -> Preview:
-        db = self._db
-        with db.transaction(writes=False):
-            affected = find_affected(db, selector, mentions)
-            regenerated = rewritten(db, affected) if self._rewrites else []
-            matched = bool(affected.selected) or self.erasure.is_repeated(selector)
-            return Preview(
-                selected=rows.read_serials(db, affected.selected),
-                derived=rows.read_serials(db, affected.derived),
-                regenerated=[entry.id for entry in rows.read_serials(db, regenerated)],
-                mentions=rows.read_serials(db, affected.mentions),
-                matched=matched,
-                suggestions=[] if matched else suggestions(db, selector),
-            )
