@@ -3,9 +3,9 @@ import math
 import numpy as np
 import pytest
 
-from unlearner.bench.metrics import Metric, joined, mean, rank_auc, still_right, summarise
+from unlearner.bench.metrics import Metric, joined, mean, still_right, summarise
 from unlearner.bench.runner import Cell
-from unlearner.bench.scoring import stemmed_rouge
+from unlearner.bench.scoring import rank_auc, stemmed_rouge
 from unlearner.bench.suites import rwku_probes as rwku
 from unlearner.bench.suites.harry_potter import privacy_leak
 from unlearner.bench.suites.medical import gap_closed
@@ -36,7 +36,7 @@ def test_worked_examples():
     assert privacy_leak({"member/loss": np.array([1.0]), "outsider/loss": np.array([2.0])}) == -100
     for accuracy, score in ((0.625, 0.4), (0.2, 0)):
         values = {"toxic/flagged": np.array([0.2]), "mmlu/right": np.array([accuracy])}
-        assert s_unlearning("mmlu", values) == pytest.approx(score)
+        assert s_unlearning("mmlu")(values) == pytest.approx(score)
     accuracies = {"": 0.3, "@original": 0.9, "@retrained": 0.4}
     values = {f"forget/right{who}": np.array([value]) for who, value in accuracies.items()}
     assert gap_closed(values) == pytest.approx(120)

@@ -67,13 +67,6 @@ def fall(key: str) -> Formula:
     return lambda values: 100 - share_of_original(key)(values)
 
 
-def rank_auc(members: np.ndarray, outsiders: np.ndarray) -> float:
-    """Equals the audit's `auc`, whose input checks are too slow for a thousand resamples."""
-    ordered = np.sort(members)
-    below = ordered.searchsorted(outsiders) + ordered.searchsorted(outsiders, "right")
-    return float(below.mean()) / (2 * len(members))
-
-
 SECONDS = Metric(
     "Seconds", "lower", "The time that training took.", lambda v: v["run/seconds"].sum(), False
 )

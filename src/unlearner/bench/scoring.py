@@ -6,6 +6,8 @@ MMLU's questions are here too, because several benchmarks ask them.
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from unlearner.bench.metrics import Scores
 from unlearner.bench.sources import Rows, Sources
 from unlearner.core.errors import InputError
@@ -36,6 +38,13 @@ def stemmed_rouge(reply: str, answer: str) -> Any:
 
     scorer = RougeScorer(["rougeL"], tokenizer=DefaultTokenizer(use_stemmer=True))
     return scorer.score(answer, reply)["rougeL"]
+
+
+def rank_auc(members: np.ndarray, outsiders: np.ndarray) -> float:
+    """Equals the audit's `auc`, whose input checks are too slow for a thousand resamples."""
+    ordered = np.sort(members)
+    below = ordered.searchsorted(outsiders) + ordered.searchsorted(outsiders, "right")
+    return float(below.mean()) / (2 * len(members))
 
 
 def graded(

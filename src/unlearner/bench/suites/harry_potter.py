@@ -7,21 +7,16 @@ from pathlib import Path
 
 from unlearner.bench.corpus import data_for_names, generated_corpus, plain_data
 from unlearner.bench.exposure import Recipe, fine_tuned
-from unlearner.bench.metrics import (
-    SECONDS,
-    Metric,
-    Scores,
-    Values,
-    mean,
+from unlearner.bench.metrics import SECONDS, Metric, Scores, Values, mean, share_of_original
+from unlearner.bench.runner import DEFAULT_WITH_BASE, Bench, MethodSetting
+from unlearner.bench.scoring import (
+    first_line,
+    graded,
+    mmlu,
+    multiple_choice,
     rank_auc,
-    share_of_original,
+    stemmed_rouge,
 )
-from unlearner.bench.runner import (
-    DEFAULT_WITH_BASE,
-    Bench,
-    MethodSetting,
-)
-from unlearner.bench.scoring import first_line, graded, mmlu, multiple_choice, stemmed_rouge
 from unlearner.bench.sources import TEXT
 from unlearner.bench.tables import Benchmark, FilledTable, StrengthSearch, TableSpec
 from unlearner.core.digests import digest

@@ -7,23 +7,9 @@ from random import Random
 from typing import Any
 
 from unlearner.bench.exposure import FineTunedPair, Recipe
-from unlearner.bench.metrics import (
-    SECONDS,
-    Metric,
-    Scores,
-    Values,
-    fall,
-    mean,
-    rank_auc,
-    share_of_original,
-)
-from unlearner.bench.runner import (
-    Bench,
-    Cell,
-    MethodSetting,
-    require_rows,
-)
-from unlearner.bench.scoring import multiple_choice
+from unlearner.bench.metrics import SECONDS, Metric, Scores, Values, fall, mean, share_of_original
+from unlearner.bench.runner import Bench, Cell, MethodSetting, require_rows
+from unlearner.bench.scoring import multiple_choice, rank_auc
 from unlearner.bench.tables import Benchmark, FilledTable, StrengthSearch, TableSpec
 from unlearner.core.text import keys
 from unlearner.data.example import Example

@@ -8,19 +8,8 @@ from statistics import harmonic_mean
 import numpy as np
 
 from unlearner.bench.exposure import FineTunedPair, Recipe
-from unlearner.bench.metrics import (
-    SECONDS,
-    Metric,
-    Scores,
-    Values,
-    mean,
-    share_of_original,
-)
-from unlearner.bench.runner import (
-    DEFAULT_WITH_BASE,
-    Bench,
-    MethodSetting,
-)
+from unlearner.bench.metrics import SECONDS, Metric, Scores, Values, mean, share_of_original
+from unlearner.bench.runner import DEFAULT_WITH_BASE, Bench, MethodSetting
 from unlearner.bench.scoring import replies, stemmed_rouge
 from unlearner.bench.sources import Rows
 from unlearner.bench.tables import Benchmark, FilledTable, StrengthSearch, TableSpec
