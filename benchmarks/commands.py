@@ -123,7 +123,7 @@ def write_inputs(folder: Path, size: Size) -> None:
     requests.write_text("".join(["reference,id\n", *listed]), encoding="utf-8")
     unlearner.find(training_data=training, requests=requests, ledger=changed / "ledger")
     probes = StoredProbes(prompts=[Example(f"Who is {names[1]}?")], secrets=[names[1]])
-    Ledger.at(changed / "ledger").keep_probes(1, probes)
+    Ledger(changed / "ledger").keep_probes(1, probes)
 
     with Memory(changed / "memory.db", embed=embed) as memory:
         subjects = (names[number % len(names)] for number in range(size.memories))

@@ -38,7 +38,7 @@ def home(tmp_path, random_model):
     (tmp_path / "key").write_bytes(private)
     (tmp_path / "key.pub").write_text(signing.public_part(key))
     for name in ("ledger", "other-ledger"):
-        Ledger.at(tmp_path / name).record("find", ["a trace"], 1, [], "found")
+        Ledger(tmp_path / name).record("find", ["a trace"], 1, [], "found")
     Memory(tmp_path / "agent.db").close()
     (tmp_path / "shortcut").symlink_to(tmp_path / "ledger.key")
     return tmp_path
@@ -114,7 +114,7 @@ def test_resuming_gives_the_ledger_the_outcome_that_a_kill_lost(home, monkeypatc
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(recording, "record_outcomes", killed)
         forget(home, ledger=home / "ledger")
-    ledger = Ledger.at(home / "ledger")
+    ledger = Ledger(home / "ledger")
     assert [entry.outcome for entry in ledger.requests()] == ["found", ""]
     for _ in range(2):
         forget(home, ledger=home / "ledger", resume=True)
@@ -141,7 +141,7 @@ def test_a_ledgers_entry_cannot_be_given_a_second_outcome(home):
     path = home / "ledger"
     path.write_text(path.read_text().replace('"time"', '"outcome":"forgotten","time"'))
     with pytest.raises(InputError, match="altered"):
-        Ledger.at(path).requests()
+        Ledger(path).requests()
 
 
 def test_neither_the_adapter_nor_the_terminal_names_the_person(home):

@@ -126,7 +126,7 @@ def test_the_overview_passes_only_if_every_request_does(month, outcomes, expecte
 def test_a_finished_batch_is_resumed_without_new_entries_and_keeps_foreign_files(month):
     folder, options, result = month
     assert unlearner.forget(**options, resume=True) == result
-    entries = Ledger.at(folder / "ledger").requests()
+    entries = Ledger(folder / "ledger").requests()
     verdicts = [(one.reference, 2, one.report.verdict) for one in result.requests[:2]]
     assert [(entry.reference, entry.rows, entry.outcome) for entry in entries] == verdicts
     copy = shutil.copytree(result.out, folder / "copy")
@@ -192,7 +192,7 @@ def test_recheck_does_not_pass_a_reply_that_was_cut_off(month):
 def test_probes_are_encrypted_and_can_be_deleted(month, files, tuned, tmp_path, command):
     for name in ("ledger", "ledger.key"):
         shutil.copy(month[0] / name, tmp_path)
-    ledger = Ledger.at(tmp_path / "ledger")
+    ledger = Ledger(tmp_path / "ledger")
     assert not [word for word in PRIVATE if word in ledger.path.read_text()]
     assert "4817" in " ".join(ledger.stored_probes()[1].secrets)
     hers = ledger.requests()[0].probes

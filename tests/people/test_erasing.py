@@ -67,7 +67,7 @@ def test_only_the_details_name_anyone(folder):
 
 
 def test_the_ledger_has_the_request_with_its_verdict(folder):
-    [entry] = Ledger.at(folder / "ledger").requests()
+    [entry] = Ledger(folder / "ledger").requests()
     assert (entry.rows, entry.outcome) == (3, read_report(folder / "out").verdict)
     assert entry.files == json.loads((folder / "out/receipt.json").read_bytes())["training_data"]
 

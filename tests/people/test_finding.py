@@ -271,6 +271,12 @@ def test_dates_prices_and_times_identify_nobody():
     )
 
 
+def test_an_identifier_may_follow_or_start_with_lower_case_words():
+    text = "write to ann.hale@post.example, or to ul. Długa 5 about code ab12345 today"
+    found = [identifier.text for identifier in find_identifiers(text)]
+    assert found == ["ann.hale@post.example", "ul. Długa 5", "ab12345"]
+
+
 @pytest.mark.parametrize(
     "texts",
     [

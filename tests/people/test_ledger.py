@@ -24,7 +24,7 @@ def ledger(tmp_path):
     file, path = saved(tmp_path / "train.jsonl", FIRST), tmp_path / "requests"
     for _ in range(3):
         unlearner.find("Zoë Müller", training_data=file, ledger=path)
-    return Ledger.at(path)
+    return Ledger(path)
 
 
 def test_past_requesters_rows_leave_a_new_file(ledger, tmp_path, command):
@@ -83,7 +83,7 @@ def test_forgotten_records_leave_a_later_file_with_other_columns(tmp_path):
     (path := tmp_path / "records.csv").write_text("ward,question,answer\nA,Who?,Bo\nB,Who?,Cy\n")
     target = RecordsTarget.read(TargetSpec(records=path, where="ward=B"), lambda: True)
     assert (target.rows, target.data_files) == (1, [path])
-    Ledger.at(tmp_path / "ledger").record("forget", target.traces(), target.rows, [])
+    Ledger(tmp_path / "ledger").record("forget", target.traces(), target.rows, [])
     assert filtered(tmp_path, [{"prompt": "Who?", "completion": who} for who in ("Bo", "Cy")]) == [
         2
     ]
@@ -113,11 +113,11 @@ def test_an_edit_shows(ledger, edit):
 
 def test_runs_at_once_lose_no_entry(tmp_path):
     def record(at):
-        return Ledger.at(tmp_path / "requests").record("find", [str(at)], 1, [], "found")
+        return Ledger(tmp_path / "requests").record("find", [str(at)], 1, [], "found")
 
     with ThreadPoolExecutor(6) as pool:
         assert sorted(pool.map(record, range(12))) == list(range(1, 13))
-    assert len(Ledger.at(tmp_path / "requests").requests()) == 12
+    assert len(Ledger(tmp_path / "requests").requests()) == 12
 
 
 @pytest.mark.parametrize("writes", [0, 1])

@@ -84,5 +84,5 @@ def test_an_unmatched_or_ambiguous_request_does_not_stop_the_others(tmp_path, co
     assert "several people" in nessa["problem"]
     assert "No row" in nobody["problem"]
     assert (tmp_path / "clean.jsonl").read_text().count("\n") == 3
-    assert [e.reference for e in Ledger.at(tmp_path / "ledger").requests()] == ["R-1", "R-4"]
+    assert [e.reference for e in Ledger(tmp_path / "ledger").requests()] == ["R-1", "R-4"]
     assert command("find", "Ivo Marsh", *files)[0] == 2

@@ -65,7 +65,7 @@ def test_an_old_signed_receipt_still_holds():
 
 
 def test_an_old_ledger_still_finds_its_requester_and_takes_more(tmp_path):
-    ledger = Ledger.at(shutil.copytree(FORMAT_2 / "erasure", tmp_path / "old") / "ledger")
+    ledger = Ledger(shutil.copytree(FORMAT_2 / "erasure", tmp_path / "old") / "ledger")
     rows, clean = tmp_path / "rows.txt", tmp_path / "clean.txt"
     rows.write_text("FINCH, ORLA rang.\nBram Tully rang.\n")
     unlearner.filter_by_ledger(ledger.path, rows, cleaned=clean)
@@ -138,7 +138,7 @@ def test_a_report_with_facts_opens_whole(tmp_path):
 
 
 def test_a_ledger_of_format_2_still_has_its_probes_and_finds_its_requesters(tmp_path):
-    ledger = Ledger.at(shutil.copytree(FORMAT_3, tmp_path / "old") / "ledger")
+    ledger = Ledger(shutil.copytree(FORMAT_3, tmp_path / "old") / "ledger")
     greta, pavel = ledger.stored_probes().values()
     assert "Zumbrix" in " ".join(greta.secrets)
     assert any("Pavel Novak" in example.prompt for example in pavel.prompts)

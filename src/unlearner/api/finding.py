@@ -73,7 +73,7 @@ def find(
     progress = progress or Progress()
     index = RowIndex(as_list(training_data), columns, encoding)
     paths = [] if cleaned is None else destinations(index.files, cleaned, overwrite)
-    if log := (None if ledger is None else Ledger.at(ledger)):
+    if log := (None if ledger is None else Ledger(ledger)):
         log.check()
     require_apart([rows, requests, *(log.files if log else ())], paths)
     names, listed = () if name is None else name, []
@@ -129,7 +129,7 @@ def filter_by_ledger(
     from unlearner.data.people.cleaning import destinations, write_cleaned
     from unlearner.data.people.index import RowIndex
 
-    log, progress = Ledger.at(ledger), progress or Progress()
+    log, progress = Ledger(ledger), progress or Progress()
     # A ledger that is missing or altered is refused before the files are read.
     log.requests()
     index = RowIndex(as_list(training_data), None, encoding)

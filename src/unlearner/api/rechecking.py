@@ -109,7 +109,7 @@ def recheck(
         InputError: If the ledger holds no probes, or has been altered.
         RunError: If the model cannot be asked.
     """
-    log, progress = Ledger.at(ledger), progress or Progress()
+    log, progress = Ledger(ledger), progress or Progress()
     entries, stored = {e.request: e for e in log.requests()}, log.stored_probes()
     if not stored:
         raise InputError(f"{log.path} holds no probes to check. --keep-probes stores them.")
@@ -179,4 +179,4 @@ def delete_probes(
     """
     if (request is None) == (reference is None):
         raise InputError("Give either --request or --reference.")
-    return Ledger.at(ledger).delete_probes(request, reference)
+    return Ledger(ledger).delete_probes(request, reference)

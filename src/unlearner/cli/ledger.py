@@ -26,7 +26,7 @@ def list_requests(context: typer.Context, as_json: options.Json = False) -> None
     """Check that the ledger is unaltered, and show its requests."""
     from unlearner.output.ledger import Ledger
 
-    requests = Ledger.at(context.obj).requests()
+    requests = Ledger(context.obj).requests()
     if as_json:
         shown = [
             e.model_dump(exclude={"marks"}) | {"reference": e.reference, "probes": bool(e.probes)}

@@ -14,7 +14,6 @@ import secrets
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -70,7 +69,7 @@ class LedgerEntry(BaseModel, extra="forbid"):
     # These two fields are omitted if empty, so that older entries' seals stay valid.
     reference: str = Field("", exclude_if=operator.not_)
     probes: str = Field("", exclude_if=operator.not_)
-    """`StoredProbes`, compressed and encrypted, after their nonce. In base 64."""
+    """From `_Key.encrypt`."""
     seal: str = ""
 
 
@@ -80,23 +79,44 @@ class _Key(BaseModel):
     entries: int = 0
     """The number of entries, so that removing the last ones is detected too."""
 
+    def digester(self) -> Callable[[str], str]:
+        """A function from a trace to its mark."""
+        keyed = hashlib.blake2b(key=self.secret.encode()[:64], digest_size=16)
 
-@dataclass(frozen=True)
+        def digest(trace: str) -> str:
+            state = keyed.copy()
+            state.update(trace.encode(errors="replace"))
+            return state.hexdigest()
+
+        return digest
+
+    def seal(self, previous: str, entry: LedgerEntry) -> str:
+        body = previous + entry.model_dump_json(exclude={"seal"})
+        return hmac.new(self.secret.encode(), body.encode(), "sha256").hexdigest()
+
+    def encrypt(self, probes: StoredProbes, request: int) -> str:
+        nonce = os.urandom(_NONCE_BYTES)
+        content = zlib.compress(probes.model_dump_json(exclude_defaults=True).encode())
+        ciphertext = self._cipher(request).encrypt(nonce, content, None)
+        return base64.b64encode(nonce + ciphertext).decode()
+
+    def decrypt(self, entry: LedgerEntry) -> StoredProbes:
+        stored = base64.b64decode(entry.probes)
+        nonce, ciphertext = stored[:_NONCE_BYTES], stored[_NONCE_BYTES:]
+        content = self._cipher(entry.request).decrypt(nonce, ciphertext, None)
+        return StoredProbes.model_validate_json(zlib.decompress(content))
+
+    def _cipher(self, request: int) -> AESGCM:
+        """Each request has a key of its own, which differs from the key of the ledger's digests."""
+        purpose = f"unlearner probes of request {request}".encode()
+        return AESGCM(HKDF(SHA256(), _KEY_BYTES, None, purpose).derive(self.secret.encode()))
+
+
 class Ledger:
-    path: Path
-
-    @classmethod
-    def at(cls, path: str | Path) -> "Ledger":
-        return cls(Path(path).expanduser().resolve())
-
-    @property
-    def key_file(self) -> Path:
-        return self.path.with_name(f"{self.path.name}.key")
-
-    @property
-    def files(self) -> tuple[Path, Path, Path]:
-        """The ledger, its key and its lock."""
-        return self.path, self.key_file, self.path.with_name(f"{self.path.name}.lock")
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser().resolve()
+        self.key_file, self._lock_file = Path(f"{self.path}.key"), Path(f"{self.path}.lock")
+        self.files = self.path, self.key_file, self._lock_file
 
     def check(self) -> None:
         """Raise `InputError` if the ledger exists and has been altered."""
@@ -128,7 +148,7 @@ class Ledger:
             for entry in entries:
                 for mark in entry.marks:
                     requests.setdefault(mark, []).append(entry.request)
-        digest, has_format_1 = _digester(key), any(entry.format == 1 for entry in entries)
+        digest, has_format_1 = key.digester(), any(entry.format == 1 for entry in entries)
         return match_requests(index, lambda t: requests.get(digest(t), ()), has_format_1, progress)
 
     def record(
@@ -142,7 +162,7 @@ class Ledger:
     ) -> int:
         """Record a request, and return its number. An unfinished request reuses its number."""
         with self._opened() as (key, entries):
-            marks = sorted(set(map(_digester(key), filter(None, traces))))
+            marks = sorted(set(map(key.digester(), filter(None, traces))))
             finished = {entry.request for entry in entries if entry.outcome}
             for entry in entries:
                 is_same = (entry.command, entry.marks, entry.files) == (command, marks, files)
@@ -158,17 +178,14 @@ class Ledger:
             self._append(key, entries, request=request, command="", outcome=outcome, report=report)
 
     def keep_probes(self, request: int, probes: StoredProbes) -> None:
-        nonce = os.urandom(_NONCE_BYTES)
-        content = zlib.compress(probes.model_dump_json(exclude_defaults=True).encode())
         with self._opened() as (key, entries):
-            ciphertext = _cipher(key, request).encrypt(nonce, content, None)
-            encrypted = base64.b64encode(nonce + ciphertext).decode()
+            encrypted = key.encrypt(probes, request)
             self._append(key, entries, request=request, command="keep-probes", probes=encrypted)
 
     def stored_probes(self) -> dict[int, StoredProbes]:
         """The decrypted probes, by the number of their request."""
         with self._opened() as (key, entries):
-            return {entry.request: _decrypted(key, entry) for entry in entries if entry.probes}
+            return {entry.request: key.decrypt(entry) for entry in entries if entry.probes}
 
     def delete_probes(self, request: int | None, reference: str | None) -> list[int]:
         """Delete one person's probes, and return the numbers of the requests that had them.
@@ -197,7 +214,7 @@ class Ledger:
         entries.append(LedgerEntry.model_validate(fields | {"time": time}))
         # Earlier seals do not change, unless an entry's probes have just been deleted.
         for at, entry in enumerate(entries):
-            entry.seal = _seal(key, entries[at - 1].seal if at else "", entry)
+            entry.seal = key.seal(entries[at - 1].seal if at else "", entry)
         if not self.key_file.exists():
             _write(self.key_file, [key])
         _write(self.path, entries)
@@ -205,7 +222,7 @@ class Ledger:
 
     @contextmanager
     def _opened(self) -> Iterator[tuple[_Key, list[LedgerEntry]]]:
-        lock = FileLock(self.files[2], mode=PRIVATE_FILE)
+        lock = FileLock(self._lock_file, mode=PRIVATE_FILE)
         with reporting_os_errors(f"Cannot use the ledger {self.path}"), lock:
             yield self._read()
 
@@ -226,40 +243,11 @@ class Ledger:
         except (ValueError, RecursionError):
             raise InputError(f"{self.path} or its key has been altered.") from None
         for at, entry in enumerate(entries):
-            if entry.seal != _seal(key, entries[at - 1].seal if at else "", entry):
+            if entry.seal != key.seal(entries[at - 1].seal if at else "", entry):
                 raise InputError(f"{self.path} has been altered, at or just before line {at + 1}.")
         if len(entries) < key.entries:
             raise InputError(f"{self.path} has been altered: its last entries are gone.")
         return key, entries
-
-
-def _cipher(key: _Key, request: int) -> AESGCM:
-    """Each request has a key of its own, which differs from the key of the ledger's digests."""
-    purpose = f"unlearner probes of request {request}".encode()
-    return AESGCM(HKDF(SHA256(), _KEY_BYTES, None, purpose).derive(key.secret.encode()))
-
-
-def _decrypted(key: _Key, entry: LedgerEntry) -> StoredProbes:
-    stored = base64.b64decode(entry.probes)
-    nonce, ciphertext = stored[:_NONCE_BYTES], stored[_NONCE_BYTES:]
-    content = _cipher(key, entry.request).decrypt(nonce, ciphertext, None)
-    return StoredProbes.model_validate_json(zlib.decompress(content))
-
-
-def _digester(key: _Key) -> Callable[[str], str]:
-    keyed = hashlib.blake2b(key=key.secret.encode()[:64], digest_size=16)
-
-    def digest(trace: str) -> str:
-        state = keyed.copy()
-        state.update(trace.encode(errors="replace"))
-        return state.hexdigest()
-
-    return digest
-
-
-def _seal(key: _Key, previous: str, entry: LedgerEntry) -> str:
-    body = previous + entry.model_dump_json(exclude={"seal"})
-    return hmac.new(key.secret.encode(), body.encode(), "sha256").hexdigest()
 
 
 def _write(path: Path, lines: Iterable[BaseModel]) -> None:

@@ -122,7 +122,7 @@ def read_request(config: RunConfig) -> tuple[RunConfig, Target]:
 
     if config.training_data and config.method != "default":
         config = replace(config, needs_every_row=_method_class(config).needs_every_retain_record)
-    if config.ledger is not None and (ledger := Ledger.at(config.ledger)).path.exists():
+    if config.ledger is not None and (ledger := Ledger(config.ledger)).path.exists():
         config = replace(config, past_requests=lambda *search: set(ledger.match_rows(*search)[0]))
     target = kind.read(config, lambda: not config.trains or _method_class(config).needs_answers)
     if config.trains:
@@ -140,7 +140,7 @@ def _method_class(config: RunConfig) -> "type[Method]":
 def _check_other_files(config: RunConfig) -> None:
     """Check the files that a run reads or writes beside its output folder."""
     workspace, details = config.workspace, config.details
-    ledger = None if config.ledger is None else Ledger.at(config.ledger)
+    ledger = None if config.ledger is None else Ledger(config.ledger)
     cache = usual_cache() if config.cache is True else config.cache
     written = [*(ledger.files if ledger else ()), details, cache]
     read = [*config.files, config.original, config.new, config.reference, config.base, config.sign]

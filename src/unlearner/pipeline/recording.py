@@ -69,4 +69,4 @@ def _conclude(state: RunState, target: Target, number: int) -> None:
 
 def _ledger(state: RunState) -> Ledger:
     assert state.config.ledger is not None
-    return Ledger.at(state.config.ledger)
+    return Ledger(state.config.ledger)

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -27,7 +27,7 @@ _MOST_REQUESTS = 200
 """Every reply of the audit is searched for every person's secrets, so the cost is quadratic."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class ErasureRequest:
     """One row of a file of requests. `search_each` sets either `found` or `problem`."""
 
@@ -108,30 +108,27 @@ def _request(row: Row, checked: Callable[[list[str], str], list[str]]) -> Erasur
     return ErasureRequest(reference, name + aliases, ids, secrets)
 
 
-def search_each(index: RowIndex, requests: Sequence[ErasureRequest]) -> list[ErasureRequest]:
+def search_each(index: RowIndex, requests: list[ErasureRequest]) -> list[ErasureRequest]:
     """Give each request its rows, or else its problem. Raises `InputError` if none has rows."""
-    problems: dict[str, str] = {}
 
-    def steps(reference: str, linker: Linker) -> Steps:
+    def steps(request: ErasureRequest, linker: Linker) -> Steps:
         try:
             yield from linker.search()
         except InputError as error:
-            problems[reference] = f"{error} In a file of requests, use the column id."
+            request.problem = f"{error} In a file of requests, use the column id."
 
     people = [Person.known_as(one.names, one.ids) for one in requests]
-    results = search(index, people, [partial(steps, one.reference) for one in requests])
-    searched = []
+    results = search(index, people, [partial(steps, one) for one in requests])
     for request, result in zip(requests, results, strict=True):
         try:
             require_rows(result)
         except InputError as error:
-            problems.setdefault(request.reference, str(error))
-        problem = problems.get(request.reference, "")
-        searched.append(replace(request, found=None if problem else result, problem=problem))
-    if len(problems) == len(requests):
-        causes = "".join(f"\n{one.reference}: {one.problem}" for one in searched)
+            request.problem = request.problem or str(error)
+        request.found = None if request.problem else result
+    if all(one.problem for one in requests):
+        causes = "".join(f"\n{one.reference}: {one.problem}" for one in requests)
         raise InputError(f"No request can be carried out.{causes}")
-    return searched
+    return requests
 
 
 def combined(requests: Sequence[ErasureRequest]) -> SearchResult:
