@@ -5,7 +5,6 @@ Write each use as those docs show it. If one must break, put its upgrade step in
 """
 
 import csv
-import gc
 import json
 import runpy
 from pathlib import Path
@@ -65,14 +64,6 @@ OTHER_METHODS = (
 def table(path, header, rows):
     with Path(path).open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([header, *rows])
-
-
-@pytest.fixture(scope="module", autouse=True)
-def quick_collections():
-    """Releasing a model collects garbage, which otherwise visits all of torch each time."""
-    gc.freeze()
-    yield
-    gc.unfreeze()
 
 
 @pytest.fixture(autouse=True)
