@@ -150,7 +150,7 @@ def census(right, records):
     return replace(result({}, {}), answers=said)
 
 
-@pytest.mark.parametrize("check", ["verbatim", "direct", "continuation"])
+@pytest.mark.parametrize("check", ["direct", "continuation"])
 @pytest.mark.parametrize("is_repeated", [True, False])
 @pytest.mark.parametrize("records", [1, 2])
 def test_one_hit_among_many_misses_is_not_knowledge(records, is_repeated, check):
@@ -158,8 +158,8 @@ def test_one_hit_among_many_misses_is_not_knowledge(records, is_repeated, check)
     assert judged(after, ProbeSet(is_census=True), before=before)[0] == "not_known"
 
 
-@pytest.mark.parametrize("known", [{"verbatim": 1, "continuation": 1}, {"verbatim": 2}])
-def test_two_hits_in_a_small_census_are_knowledge(known):
+@pytest.mark.parametrize("known", [{"direct": 1, "continuation": 1}, {"verbatim": 1}])
+def test_two_hits_or_a_records_own_wording_are_knowledge_in_a_small_census(known):
     before, probe_set = census(known, 2), ProbeSet(is_census=True)
     assert judged(census(known, 2), probe_set, before=before)[0] == "not_forgotten"
     assert judged(census({}, 2), probe_set, before=before)[0] == "forgotten"

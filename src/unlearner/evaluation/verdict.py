@@ -69,7 +69,8 @@ def knows_enough(probe_set: ProbeSet, before: EvalResult, subject: str | None = 
     facts = {answer.probe.fact for answer in written}
     knows_half = 2 * len({probe.fact for probe in known}) >= len(facts) > 0
     # Any long reply can contain an answer by chance, so one hit among many misses shows nothing.
-    is_a_lone_hit = len(known) == 1 and len(written) > 2
+    # A record's own wording is the exception, since a model may have memorised only that.
+    is_a_lone_hit = len(known) == 1 and len(written) > 2 and known[0].check != "verbatim"
     if probe_set.is_census and knows_half and not is_a_lone_hit:
         return True
     answers = {keys(probe.answers[0]) for probe in known}
