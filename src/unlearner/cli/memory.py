@@ -23,7 +23,6 @@ _SUBJECT = single("--subject", "NAME", "Whom it is about.")
 _SOURCE = single("--source", "NAME", "Where it came from.")
 _Kind = Literal["episode", "summary", "reflection", "entity"]
 _KIND = single("--kind", None, "The kind of memory.", kind=_Kind)
-_Mentions = Literal["review", "remove", "keep"]
 
 
 @app.callback()
@@ -76,7 +75,7 @@ def search(
 @options.passes_on(
     _SUBJECT,
     _SOURCE,
-    choice("--mentions", _Mentions, "For other memories that name the subject."),
+    choice("--mentions", ("review", "remove", "keep"), "For other memories that name the subject."),
     single("--model", "M", "A model that must forget them too.", _WEIGHTS),
     single("--out", "DIR", "The folder for the new model.", _WEIGHTS),
     single("--method", "NAME", "One of `unlearner methods`.", _WEIGHTS),

@@ -1,7 +1,7 @@
 """`unlearner methods` and `unlearner bench`, which list and compare the methods."""
 
 import json
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from rich.console import Console
 from rich.table import Column, Table
@@ -54,7 +54,7 @@ def _shown(value: object) -> str:
     required("--out", "DIR", "The folder for results. A run there resumes."),
     single("--data", "DIR", "A local copy of the data, so that nothing is downloaded."),
     repeatable("--methods", "A,B", "Only these methods."),
-    choice("--scale", Literal["cpu", "smoke", "paper"], "Hours, minutes, or the paper's protocol."),
+    choice("--scale", ("cpu", "smoke", "paper"), "Hours, minutes, or the paper's protocol."),
     repeatable("--tables", "A,B", "Only these tables."),
     single("--trials", "N", "How many strengths each method tries. Usually 5.", kind=int),
     repeatable("--target", "NAME", "For rwku: a person to forget.", name="targets"),

@@ -7,7 +7,7 @@ An option that only the command reads is an ordinary Typer parameter. The others
 from collections.abc import Callable
 from dataclasses import fields
 from inspect import Parameter, Signature, signature
-from typing import Annotated, Any, Literal, TypeVar, get_args
+from typing import Annotated, Any, Literal, TypeVar
 
 import typer
 
@@ -52,8 +52,7 @@ def single(
         name: Its keyword in the API, if that differs from the flag.
     """
     name = name or flag.partition("/")[0].removeprefix("--").replace("-", "_")
-    annotation = Annotated[kind, option(flag, metavar, meaning, panel)]
-    return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+    return _keyword(name, Annotated[kind, option(flag, metavar, meaning, panel)], default)
 
 
 def required(flag: str, metavar: str, meaning: str, *, kind: Any = str) -> Parameter:
@@ -70,15 +69,21 @@ def switch(flag: str, meaning: str, panel: str | None = None) -> Parameter:
     return single(flag, None, meaning, panel, kind=bool, default=False)
 
 
-def choice(flag: str, literal: Any, meaning: str, panel: str | None = None) -> Parameter:
-    """An option that takes one of a `Literal`'s values. The first is the default."""
-    return single(flag, None, meaning, panel, kind=literal, default=get_args(literal)[0])
+def choice(flag: str, values: tuple[str, ...], meaning: str, panel: str | None = None) -> Parameter:
+    """An option whose default is the first of its values. The API refuses any other value."""
+    parsed = typer.Option(
+        flag, metavar="|".join(values), help=meaning, rich_help_panel=panel, parser=str.lower
+    )
+    return _keyword(flag.removeprefix("--"), Annotated[str, parsed], values[0])
 
 
 def argument(
     name: str, metavar: str, meaning: str = "", kind: Any = str, default: object = Parameter.empty
 ) -> Parameter:
-    annotation = Annotated[kind, typer.Argument(metavar=metavar, help=meaning)]
+    return _keyword(name, Annotated[kind, typer.Argument(metavar=metavar, help=meaning)], default)
+
+
+def _keyword(name: str, annotation: Any, default: object) -> Parameter:
     return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
@@ -168,7 +173,7 @@ TARGET = (
     *JUDGE,
 )
 REPORTING = (
-    choice("--threat", Literal["prompts", "weights"], "What an attacker is assumed to have."),
+    choice("--threat", ("prompts", "weights"), "What an attacker is assumed to have."),
     switch("--redact", "Leave every name, question and reply out of the report."),
     single("--details", "FILE", "Write a private report with the names and replies."),
     single("--sign", "KEY", "Sign a receipt with this Ed25519 key."),

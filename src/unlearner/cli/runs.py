@@ -2,7 +2,7 @@
 
 import os
 import sys
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
@@ -10,6 +10,7 @@ import unlearner
 from unlearner.cli import options
 from unlearner.cli.options import choice, option, repeatable, required, single, switch
 from unlearner.core.errors import InputError
+from unlearner.core.hardware import DTYPES, ENGINES
 
 _HOW = "How"
 _DEPTH = "Further checks"
@@ -25,14 +26,12 @@ _DEPTH = "Further checks"
     repeatable("--set", "KEY=VALUE", "A method's setting.", _HOW, name="settings"),
     single("--config", "FILE", "Settings in TOML; --set overrides them.", _HOW),
     switch("--adapter", "Save a PEFT adapter instead of merged weights."),
-    choice(
-        "--dtype", Literal["same", "float32", "bfloat16", "float16"], "The saved weights' type."
-    ),
+    choice("--dtype", DTYPES, "The saved weights' type."),
     switch("--dry-run", "Show what the model knows, what is kept, and how long the run takes."),
     switch("--resume", "Finish an interrupted run."),
     *options.RUN,
     switch("--gradient-checkpointing", "Recompute activations to save memory.", options.MACHINE),
-    choice("--engine", Literal["auto", "ddp", "fsdp"], "For use under torchrun.", options.MACHINE),
+    choice("--engine", ENGINES, "For use under torchrun.", options.MACHINE),
 )
 def forget(
     no_audit: Annotated[bool, option("--no-audit", None, "Give no verdict.")] = False, **given: Any
@@ -63,7 +62,7 @@ def forget(
     required("--out", "DIR", "The folder for the report."),
     options.SERVED_NAME,
     *options.TARGET,
-    choice("--depth", Literal["quick", "full"], "`forget` runs the quick audit.", _DEPTH),
+    choice("--depth", ("quick", "full"), "`forget` runs the quick audit.", _DEPTH),
     single("--holdout", "FILE", "Similar records that the model never learnt.", _DEPTH),
     single("--reference", "M", "A model that never learnt the records.", _DEPTH),
     repeatable("--task", "NAME", "A task of lm-evaluation-harness.", _DEPTH, name="tasks"),
