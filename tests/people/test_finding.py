@@ -15,6 +15,7 @@ from unlearner.core.identifiers import find_identifiers
 from unlearner.data.people.index import RowIndex
 from unlearner.data.people.scanning import Person
 from unlearner.data.people.search import search
+from unlearner.pipeline.config import RunConfig, read_request
 from unlearner.targets.base import TargetSpec
 from unlearner.targets.person.target import PersonTarget
 
@@ -296,6 +297,26 @@ def test_time_is_linear_in_her_rows_and_in_a_rows_length(tmp_path, texts):
     seconds(10)
     # Quadratic time would give 64 times as long.
     assert seconds(2400) < 24 * seconds(300)
+
+
+@pytest.mark.parametrize(
+    ("method", "settings", "gets_every_row"),
+    [
+        ("default", {}, False),
+        ("Default", {}, False),
+        ("npo", {}, False),
+        ("npo", {"epsilon": "8"}, True),
+        ("retrain", {}, True),
+    ],
+)
+def test_only_retraining_and_private_training_get_every_row(
+    method, settings, gets_every_row, tmp_path
+):
+    texts = [HERS[0], *(f"Parcel {number} has left the depot." for number in range(400))]
+    (path := tmp_path / "train.jsonl").write_text(json_lines(texts))
+    options = {"names": NAME, "training_data": path, "method": method, "settings": settings}
+    _, target = read_request(RunConfig(command="forget", out=tmp_path / "out", **options))
+    assert (len(target.files["keep_records"]) == 400) == gets_every_row
 
 
 def test_the_audit_gets_rows_of_a_large_file_that_no_method_gets(tmp_path):

@@ -121,7 +121,7 @@ def read_request(config: RunConfig) -> tuple[RunConfig, Target]:
     workspace.check(resume=config.resume, overwrite=config.overwrite)
 
     if config.training_data and config.method != "default":
-        config = replace(config, needs_every_row=_method_class(config).needs_every_retain_record)
+        config = replace(config, needs_every_row=_trains_on_every_row(config))
     if config.ledger is not None and (ledger := Ledger(config.ledger)).path.exists():
         config = replace(config, past_requests=lambda *search: set(ledger.match_rows(*search)[0]))
     target = kind.read(config, lambda: not config.trains or _method_class(config).needs_answers)
@@ -135,6 +135,17 @@ def _method_class(config: RunConfig) -> "type[Method]":
     from unlearner.methods.catalogue import find
 
     return find(config.method)
+
+
+def _trains_on_every_row(config: RunConfig) -> bool:
+    """This can depend on a setting, such as `epsilon`, so the method's class does not tell."""
+    from unlearner.methods.catalogue import configure
+
+    if _method_class(config).name == "default":
+        # It repairs only the rows that are nearest to the person's.
+        return False
+    method = configure(config.method, config.settings or {}, "records", is_fine_tuned=True)
+    return method.needs_every_retain_record
 
 
 def _check_other_files(config: RunConfig) -> None:
