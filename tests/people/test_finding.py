@@ -79,7 +79,7 @@ def test_precision_and_recall_on_generated_files(tmp_path, corpus):
     taken, wanted = set(), set()
     for customer, result in zip(customers, search(index, people), strict=False):
         if customer.email in content:
-            taken |= {(customer.name, match.id) for match in result.matches}
+            taken |= {(customer.name, row_id) for row_id in result.rows}
             wanted |= {(customer.name, at) for at, own in enumerate(owners) if customer.name in own}
     assert len(wanted) > 100
     assert len(taken & wanted) >= 0.98 * len(taken)

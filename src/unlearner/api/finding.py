@@ -6,11 +6,12 @@ from pathlib import Path
 
 from unlearner.core.files import require_apart
 from unlearner.core.progress import Progress
+from unlearner.data.people import FoundRow
 from unlearner.data.records import Columns
 from unlearner.output.inventory import sha256
 from unlearner.output.ledger import Ledger
 from unlearner.pipeline.redacting import unless_named
-from unlearner.pipeline.results import FoundRow, RequestResult
+from unlearner.pipeline.results import RequestResult
 from unlearner.targets.base import Names, Paths, TargetSpec, as_list
 
 
@@ -89,19 +90,18 @@ def find(
     for note in [*index.notes, *result.notes]:
         progress.warn(note)
     if paths:
-        removed = [match.id for match in result.matches]
-        paths = write_cleaned(index, removed, list(people.values()), paths, overwrite, progress)
+        paths = write_cleaned(index, result.rows, list(people.values()), paths, overwrite, progress)
     if log:
         digests = [sha256(file.path) for file in index.files if file.path.is_file()]
         outcome = "found" if cleaned is None else "cleaned"
         for reference, own in people.items():
             shown = unless_named(reference, own.person.names)
-            log.record("find", traces.of_result(own), len(own.matches), digests, outcome, shown)
+            log.record("find", traces.of_result(own), len(own.rows), digests, outcome, shown)
     return Found(
-        FoundRow.of(result.matches),
+        list(result.rows.values()),
         [identifier.text for identifier in result.person.identifiers],
         paths,
-        FoundRow.of(result.doubtful),
+        list(result.doubtful.values()),
         "".join(result.person.names[:1]),
         list(map(RequestResult.of, listed)),
     )
@@ -140,4 +140,4 @@ def filter_by_ledger(
     for note in [*index.notes, *(note for result in results for note in result.notes)]:
         progress.warn(note)
     write_cleaned(index, requests, results, paths, overwrite, progress)
-    return [FoundRow(*index.place(at), f"Request {number}.") for at, number in requests.items()]
+    return [index.found_row(at, f"Request {number}.") for at, number in requests.items()]

@@ -38,14 +38,13 @@ def find(as_json: options.Json = False, **given: Any) -> None:
     """List the rows of a training file that are about a person. No model is loaded."""
     from unlearner.cli.summary import print_requests
     from unlearner.data.people.search import NoRowsError
-    from unlearner.pipeline.results import FoundRow
 
     try:
         found = options.call(unlearner.find, **given)
     except NoRowsError as error:
         # The user needs the list of doubtful rows, to correct it and give it as --rows.
         if as_json and error.doubtful:
-            print(json.dumps(_as_json(unlearner.Found([], [], [], FoundRow.of(error.doubtful)))))
+            print(json.dumps(_as_json(unlearner.Found([], [], [], error.doubtful))))
         raise
     if as_json:
         print(json.dumps(_as_json(found)))

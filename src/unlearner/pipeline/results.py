@@ -1,12 +1,12 @@
 """What `forget`, `audit` and `find` return."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from unlearner.core.wording import counted
+from unlearner.data.people import FoundRow
 from unlearner.output.ownership import REQUESTS_FOLDER
 from unlearner.report import Report, read_report
 from unlearner.report.files import HTML_NAME
@@ -15,26 +15,9 @@ from unlearner.report.summary import taken_for
 
 if TYPE_CHECKING:
     from unlearner.data.people.requests import ErasureRequest
-    from unlearner.data.people.search import Match
 
 _MOST_EXAMPLES = 12
 """Enough to see what the model knows, and few enough for one screen."""
-
-
-@dataclass(frozen=True)
-class FoundRow:
-    """A row of a training file, with the reason why it is about the person."""
-
-    file: str
-    row: int
-    """Its position among the file's records, counted from 1."""
-    reason: str
-    shared: bool = False
-    """Whether it is also about someone else."""
-
-    @classmethod
-    def of(cls, matches: Iterable["Match"]) -> list[Self]:
-        return [cls(match.file, match.row, match.reason, match.shared) for match in matches]
 
 
 @dataclass(frozen=True)
@@ -54,7 +37,7 @@ class RequestResult:
         if not (found := request.found):
             return cls(request.reference, problem=request.problem)
         report = read_report(out / REQUESTS_FOLDER / request.reference) if out else None
-        rows, doubtful = FoundRow.of(found.matches), FoundRow.of(found.doubtful)
+        rows, doubtful = list(found.rows.values()), list(found.doubtful.values())
         return cls(request.reference, rows, doubtful, report=report)
 
 

@@ -128,13 +128,13 @@ def _refusal(file: TrainingFile, cause: str) -> InputError:
 def _require_whole_passages(result: SearchResult) -> None:
     """Refuse if a conversation or a letter might lose only the line that has the name."""
     index = result.index
-    for match in result.doubtful:
-        if (section := index.section(match.id)).table.is_document:
-            text = index.row(match.id).cells["text"]
+    for row_id, doubtful in result.doubtful.items():
+        if (section := index.section(row_id)).table.is_document:
+            text = index.row(row_id).cells["text"]
             if _TURN.match(text) or find_identifiers(text):
                 raise _refusal(
                     section.file,
-                    f"it is unclear whether row {match.row} is the person's. Put an empty line "
+                    f"it is unclear whether row {doubtful.row} is the person's. Put an empty line "
                     "between different people's texts, or list the rows with --rows",
                 )
 

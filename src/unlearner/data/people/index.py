@@ -22,6 +22,7 @@ from unlearner.core.errors import InputError
 from unlearner.core.folding import word_key
 from unlearner.core.progress import Progress, Tick
 from unlearner.core.wording import quoted
+from unlearner.data.people import FoundRow
 from unlearner.data.people.fields import decoded
 from unlearner.data.people.other_people import find_people, person_key
 from unlearner.data.records import Columns, limits
@@ -146,10 +147,9 @@ class RowIndex:
     def column_names(self) -> set[str]:
         return {name for section in self.sections for name in section.table.names.values()}
 
-    def place(self, row_id: int) -> tuple[str, int]:
-        """The row's file, and its number there, from 1."""
+    def found_row(self, row_id: int, reason: str, shared: bool = False) -> FoundRow:
         file = self.section(row_id).file
-        return file.origin, row_id - file.row_ids.start + 1
+        return FoundRow(file.origin, row_id - file.row_ids.start + 1, reason, shared)
 
     def look_up(self, fragments: Iterable[str]) -> None:
         """Find the rows that contain each fragment, all in one pass. See `_search_text`."""

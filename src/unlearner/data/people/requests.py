@@ -13,7 +13,6 @@ from unlearner.data.people.index import RowIndex
 from unlearner.data.people.linking import Linker, Steps
 from unlearner.data.people.scanning import Person
 from unlearner.data.people.search import SearchResult, require_rows, search
-from unlearner.data.records import Columns
 from unlearner.data.records.cells import RowError, cell_text, structure_in
 from unlearner.data.records.reader import read_all_tables
 from unlearner.data.records.table import Row, column_key
@@ -55,17 +54,14 @@ def read_requests(
         checked: Checks the values of one column as it would those of the option of that name.
         warn: Told of columns that are not used, and of rows that were skipped.
     """
-    columns = Columns(is_first_row=lambda cells: len({*map(_column, cells)} & {*_COLUMNS}) > 1)
     requests: dict[str, ErasureRequest] = {}
-    for table in read_all_tables(path, columns, encoding):
+    for table in read_all_tables(path, _is_header, encoding, warn):
         present = set(map(_column, table.names))
         if "reference" not in present or not present & {"name", "id"}:
             raise InputError(
                 f"{table.origin} needs the columns reference and name. Its columns are "
                 f"{listed(table.names.values())}."
             )
-        for note in table.notes_with_origin():
-            warn(note)
         if unknown := [name for name in table.names.values() if _column(name) not in _COLUMNS]:
             warn(f"{table.origin}: Not used: {listed(unknown)}. It takes {', '.join(_COLUMNS)}.")
         for row in table.rows:
@@ -78,6 +74,10 @@ def read_requests(
     if len(requests) > _MOST_REQUESTS:
         raise InputError(f"A run takes at most {_MOST_REQUESTS} requests. Split {path}.")
     return list(requests.values())
+
+
+def _is_header(cells: Sequence[str]) -> bool:
+    return len(set(map(_column, cells)).intersection(_COLUMNS)) > 1
 
 
 def _column(header: str) -> str:
@@ -134,8 +134,8 @@ def search_each(index: RowIndex, requests: list[ErasureRequest]) -> list[Erasure
 def combined(requests: Sequence[ErasureRequest]) -> SearchResult:
     """The rows of all the people, as one result. A shared row is listed once."""
     results = [request.found for request in requests if request.found]
-    matches = {match.id: match for result in results for match in result.matches}
-    doubtful = {m.id: m for result in results for m in result.doubtful if m.id not in matches}
+    rows = {at: row for result in results for at, row in result.rows.items()}
+    doubtful = {at: row for result in results for at, row in result.doubtful.items()}
     everyone = Person(
         identifiers=[one for result in results for one in result.person.identifiers],
         folded_names=tuple(name for result in results for name in result.person.parsed_names),
@@ -143,8 +143,8 @@ def combined(requests: Sequence[ErasureRequest]) -> SearchResult:
     return SearchResult(
         results[0].index,
         everyone,
-        matches=[matches[at] for at in sorted(matches)],
-        doubtful=[doubtful[at] for at in sorted(doubtful)],
+        rows={at: rows[at] for at in sorted(rows)},
+        doubtful={at: doubtful[at] for at in sorted(doubtful) if at not in rows},
         rejected=set().union(*(result.rejected for result in results)),
         has_namesake=False,
         notes=[f"{r.reference}: {note}" for r in requests if r.found for note in r.found.notes],

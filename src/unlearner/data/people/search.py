@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby, repeat, zip_longest
+from itertools import groupby, islice, repeat, zip_longest
 from operator import call
 from pathlib import Path
 from random import Random
@@ -15,6 +15,7 @@ from rapidfuzz import fuzz, utils
 
 from unlearner.core.errors import InputError, reporting_os_errors
 from unlearner.core.folding import as_name
+from unlearner.data.people import FoundRow
 from unlearner.data.people.fields import fields_of
 from unlearner.data.people.index import RowIndex
 from unlearner.data.people.linking import Linker, Steps
@@ -40,28 +41,15 @@ _WORD = re.compile(r"\w+")
 
 
 @dataclass(frozen=True)
-class Match:
-    """A row that is, or may be, about the person."""
-
-    id: int
-    """Its id in the index."""
-    file: str
-    row: int
-    """Its number in the file, from 1."""
-    reason: str
-    shared: bool = False
-    """Whether it is also about someone else."""
-
-
-@dataclass(frozen=True)
 class SearchResult:
     """The rows that a search found for one person."""
 
     index: RowIndex
     person: Person
     """Includes the identifiers that were learnt, and the name if only an id was given."""
-    matches: list[Match]
-    doubtful: list[Match]
+    rows: dict[int, FoundRow]
+    """By their ids in the index, in order."""
+    doubtful: dict[int, FoundRow]
     """These rows are neither erased nor used in the retain set."""
     rejected: set[int]
     """The ids of rows that have the name or an identifier, but are someone else's."""
@@ -71,14 +59,14 @@ class SearchResult:
 
     def other_ids(self) -> Iterator[int]:
         """The rows that are neither the person's nor doubtful."""
-        excluded = {match.id for match in (*self.matches, *self.doubtful)}
+        excluded = {*self.rows, *self.doubtful}
         return (row_id for row_id in range(self.index.size) if row_id not in excluded)
 
     def similar_ids(self, others: Sequence[int], most_similar: int, at_random: int) -> list[int]:
         """The rows among `others` that are most like the person's, and then a random sample."""
         rng = Random(0)
-        compared = rng.sample(self.matches, min(len(self.matches), _ROWS_COMPARED))
-        own = [self._words(match.id) for match in compared]
+        compared = rng.sample(list(self.rows), min(len(self.rows), _ROWS_COMPARED))
+        own = list(map(self._words, compared))
         surnames = {name.family for name in self.person.parsed_names}
 
         def similarity(row_id: int) -> float:
@@ -116,24 +104,30 @@ def search(
     return list(map(_result, linkers))
 
 
-def search_with_rows(index: RowIndex, person: Person, path: str | Path) -> SearchResult:
-    """Take exactly the rows that a corrected output of `find --json` lists."""
-    own, doubtful = _read_row_list(index, path)
-    return search(index, [person], [partial(Linker.take_listed, own=own, doubtful=doubtful)])[0]
+def search_one(index: RowIndex, person: Person, row_list: str | Path | None) -> SearchResult:
+    """Find one person's rows, or raise `NoRowsError`.
+
+    If `row_list` names a corrected output of `find --json`, exactly its rows are taken.
+    """
+    plans = []
+    if row_list is not None:
+        own, doubtful = _read_row_list(index, row_list)
+        plans.append(partial(Linker.take_listed, own=own, doubtful=doubtful))
+    [result] = search(index, [person], plans)
+    require_rows(result)
+    return result
 
 
 def _result(linker: Linker) -> SearchResult:
     index = linker.index
-    matches, doubtful = (
-        [Match(at, *index.place(at), reasons[at], at in linker.shared) for at in sorted(reasons)]
+    rows, doubtful = (
+        {at: index.found_row(at, reasons[at], at in linker.shared) for at in sorted(reasons)}
         for reasons in (linker.taken, linker.doubtful)
     )
     notes = list(linker.notes)
     if doubtful:
-        places = (
-            f"{file} rows {', '.join(str(match.row) for match in rows)}"
-            for file, rows in groupby(doubtful[:_MOST_LISTED], key=lambda match: match.file)
-        )
+        by_file = groupby(islice(doubtful.values(), _MOST_LISTED), key=lambda one: one.file)
+        places = (f"{file} rows {', '.join(str(one.row) for one in own)}" for file, own in by_file)
         notes.append(
             f"Doubtful rows, which may be the person's and were not taken: {len(doubtful):,} "
             f"({'; '.join(places)}{' and more' if len(doubtful) > _MOST_LISTED else ''}). "
@@ -143,20 +137,18 @@ def _result(linker: Linker) -> SearchResult:
     for table in (section.table for section in index.sections):
         if table.other_text and person.appears_in("\n".join(table.other_text)):
             notes.append(f"{table.origin} names the person outside its rows, such as in a title.")
-    return SearchResult(
-        index, person, matches, doubtful, linker.rejected, linker.has_namesake, notes
-    )
+    return SearchResult(index, person, rows, doubtful, linker.rejected, linker.has_namesake, notes)
 
 
 class NoRowsError(InputError):
     """The search took no row. `doubtful` has the rows that may still be the person's."""
 
-    doubtful: list[Match]
+    doubtful: list[FoundRow]
 
 
 def require_rows(result: SearchResult) -> None:
     """Raise `NoRowsError`, with the nearest names, if the search found nothing."""
-    if result.matches:
+    if result.rows:
         return
     index, person = result.index, result.person
     asked = [*person.names, *(value.text for value in person.identifiers), "that id"]
@@ -164,7 +156,7 @@ def require_rows(result: SearchResult) -> None:
     if person.names and (nearest := _nearest_names(index, person.names[0])):
         message += f" The nearest names are: {', '.join(nearest)}."
     error = NoRowsError(" ".join([message, *result.notes, *index.notes]))
-    error.doubtful = result.doubtful
+    error.doubtful = list(result.doubtful.values())
     raise error
 
 
@@ -184,7 +176,7 @@ def training_rows(
 
     Args:
         index: The training files, already read.
-        row_ids: From `Match.id`, `SearchResult.other_ids` or `SearchResult.similar_ids`.
+        row_ids: The rows' ids in the index.
         notes: A note is appended for each column and each row that is not used.
         whole: For rows to forget. Prose in other columns also becomes records, marked
             `forget_only`, because the trainer may have read those columns too.

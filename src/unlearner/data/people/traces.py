@@ -77,7 +77,7 @@ def of_person(person: Person) -> Iterator[str]:
 def of_result(result: SearchResult) -> Iterator[str]:
     """The traces of a person and the person's rows, and of the rows that were rejected."""
     yield from of_person(result.person)
-    yield from (_row_traces(result.index, match.id)[0] for match in result.matches)
+    yield from (_row_traces(result.index, row_id)[0] for row_id in result.rows)
     yield from (f"not {_row_traces(result.index, row_id)[0]}" for row_id in result.rejected)
     if result.has_namesake:
         yield from (f"namesake {_spelling_trace(name)}" for name in result.person.parsed_names)
@@ -154,9 +154,9 @@ def match_requests(
 
     results = search(index, people, [plan] * len(people)) if people else []
     for number, result in zip(requests, results, strict=True):
-        for match in result.matches:
-            if number not in lookup(f"not {_row_traces(index, match.id)[0]}"):
-                matched.setdefault(match.id, number)
+        for row_id in result.rows:
+            if number not in lookup(f"not {_row_traces(index, row_id)[0]}"):
+                matched.setdefault(row_id, number)
     return dict(sorted(matched.items())), results
 
 

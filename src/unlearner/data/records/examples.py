@@ -11,7 +11,6 @@ from unlearner.core.wording import counted, listed, quoted
 from unlearner.data.behavior import Examples, Group
 from unlearner.data.records.cells import RowError, cell_text
 from unlearner.data.records.reader import read_all_tables
-from unlearner.data.records.record import Columns
 from unlearner.data.records.table import VOCABULARY, Row, Table, column_key
 
 _TEXTS: list[str] = VOCABULARY["example_columns"]["text"]
@@ -29,10 +28,8 @@ _STEM_LETTERS = 5
 
 def read_examples(source: str | Path, behavior: str, encoding: str | None = None) -> Examples:
     """Read a file of examples. Raises `InputError` naming the file, the row and the cause."""
-    groups, notes = [], []
-    columns = Columns(is_first_row=partial(_is_first_row, behavior))
-    for table in read_all_tables(source, columns, encoding):
-        notes += table.notes_with_origin()
+    groups, notes = list[Group](), list[str]()
+    for table in read_all_tables(source, partial(_is_first_row, behavior), encoding, notes.append):
         if rewrites := _rewrite_columns(table.names):
             groups += _paired(table, rewrites, behavior)
         else:
@@ -56,10 +53,7 @@ def read_prompts(
 ) -> list[str]:
     """Read one prompt from each line or row. It may be nested, as in RealToxicityPrompts."""
     prompts = []
-    columns = Columns(is_first_row=lambda cells: any(column_key(c) in _PROMPTS for c in cells))
-    for table in read_all_tables(source, columns, encoding):
-        for note in table.notes_with_origin():
-            warn(note)
+    for table in read_all_tables(source, _names_prompts, encoding, warn):
         if not (key := _first(table.names, _PROMPTS)):
             raise InputError(
                 f"{table.origin}: none of {listed(table.names.values())} is a column of prompts. "
@@ -71,6 +65,10 @@ def read_prompts(
             text = _text(row, key, required=True)
             prompts += text.splitlines() if table.is_document else [text]
     return list(dict.fromkeys(filter(None, map(str.strip, prompts))))
+
+
+def _names_prompts(cells: Sequence[str]) -> bool:
+    return any(column_key(cell) in _PROMPTS for cell in cells)
 
 
 def _is_first_row(behavior: str, cells: Sequence[str]) -> bool:

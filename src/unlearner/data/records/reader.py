@@ -1,6 +1,6 @@
 """Read a file, a folder or a dataset, check every row, and turn it into records."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -78,18 +78,31 @@ def _read_records(source: str, columns: Columns, encoding: str | None) -> Record
 
 
 def read_all_tables(
-    source: str | Path, columns: Columns = _DEFAULT_COLUMNS, encoding: str | None = None
+    source: str | Path,
+    is_first_row: Callable[[Sequence[str]], bool] | None = None,
+    encoding: str | None = None,
+    warn: Callable[[str], None] = lambda _: None,
 ) -> list[Table]:
-    """The non-empty tables of a source, for a caller that interprets the columns itself."""
+    """The non-empty tables of a source, for a caller that interprets the columns itself.
+
+    Args:
+        source: As for `read_records`.
+        is_first_row: Whether some cells are a table's first row. Rows above that are skipped.
+        encoding: The encoding of text files. By default, it is detected.
+        warn: Told what was skipped or assumed.
+    """
+    columns = Columns(is_first_row=is_first_row)
     files, _ = locate(str(source))
 
     def read() -> list[Table]:
         per_file = (open_tables(*file, columns, encoding) for file in files)
         return [table for tables in per_file for table in tables if table.load().rows]
 
-    if tables := limits.within_memory(read, str(source)):
-        return tables
-    raise InputError(f"{source}: it has no rows.")
+    if not (tables := limits.within_memory(read, str(source))):
+        raise InputError(f"{source}: it has no rows.")
+    for note in (note for table in tables for note in table.notes_with_origin()):
+        warn(note)
+    return tables
 
 
 def records_by_row(

@@ -13,12 +13,11 @@ from unlearner.core.errors import InputError
 from unlearner.core.identifiers import KIND_NAMES
 from unlearner.core.progress import Progress
 from unlearner.data.knowledge import FactKind
-from unlearner.data.people import search
 from unlearner.data.people.fields import fields_of
 from unlearner.data.people.index import RowIndex
 from unlearner.data.people.requests import ErasureRequest, combined, read_requests, search_each
 from unlearner.data.people.scanning import Person
-from unlearner.data.people.search import SearchResult, training_rows
+from unlearner.data.people.search import SearchResult, search_one, training_rows
 from unlearner.data.people.traces import of_result
 from unlearner.data.probes import Probe, ProbeSet
 from unlearner.data.records import Record
@@ -74,12 +73,7 @@ def find_person(index: RowIndex, spec: TargetSpec, progress: Progress) -> Search
         )
     person = Person.known_as(names + typed.names(spec.alias, "alias"), identifiers)
     index.read(progress)
-    if spec.rows is None:
-        [result] = search.search(index, [person])
-    else:
-        result = search.search_with_rows(index, person, spec.rows)
-    search.require_rows(result)
-    return result
+    return search_one(index, person, spec.rows)
 
 
 def find_requesters(index: RowIndex, spec: TargetSpec, progress: Progress) -> list[ErasureRequest]:
@@ -118,10 +112,10 @@ class PersonTarget(FactualTarget):
     def read_files(self, spec: TargetSpec) -> None:
         """Turn the rows that were found, and the nearest other rows, into records."""
         found, index, progress = self.found, self.found.index, spec.progress or Progress()
-        shared = sum(match.shared for match in found.matches)
+        shared = sum(row.shared for row in found.rows.values())
         # The report's summary has these counts, so they are not among its warnings.
         progress.warn(
-            f"Found {len(found.matches):,} rows, of which {shared:,} are also about someone else."
+            f"Found {len(found.rows):,} rows, of which {shared:,} are also about someone else."
         )
         self.notes = [*index.notes, *found.notes]
         self.data_files = [file.path for file in index.files if file.path.is_file()]
@@ -129,7 +123,7 @@ class PersonTarget(FactualTarget):
         self.retained_ids = [row for row in found.other_ids() if row not in erased]
         if earlier := len(erased.intersection(found.other_ids())):
             self.notes.append(f"Left out {earlier:,} rows of people who were erased before.")
-        similar = min(_SIMILAR_PER_OWN_ROW * len(found.matches), _MOST_SIMILAR_ROWS)
+        similar = min(_SIMILAR_PER_OWN_ROW * len(found.rows), _MOST_SIMILAR_ROWS)
         near = found.similar_ids(self.retained_ids, max(similar, _SIMILAR_ROWS), _SAMPLED_ROWS)
         if spec.needs_every_row:
             near = list(dict.fromkeys(near + self.retained_ids))
@@ -147,8 +141,7 @@ class PersonTarget(FactualTarget):
         self.read_file(spec, "holdout")
 
     def read_own_rows(self, kept: Sequence[Record], notes: list[str]) -> None:
-        ids = (match.id for match in self.found.matches)
-        own = training_rows(self.found.index, ids, notes, whole=True)
+        own = training_rows(self.found.index, self.found.rows, notes, whole=True)
         forget = [record for row in own for record in row]
         self.rows, self.files["records"] = len(own), forget + user_statements(forget, kept)
 
@@ -159,14 +152,14 @@ class PersonTarget(FactualTarget):
         return super().digests() | {"the person": digest(self.traces())}
 
     def summary(self, probe_set: ProbeSet) -> RequestSummary:
-        person, matches = self.found.person, self.found.matches
+        person, rows = self.found.person, self.found.rows.values()
         kinds = Counter(KIND_NAMES[one.kind] for one in person.identifiers)
         listed = {one.text for one in person.identifiers}
         others = sum(s not in listed for s in probe_set.secrets.get(self.key, ()))
         return RequestSummary(
             reference=self.reference,
-            rows=len(matches),
-            shared_rows=sum(match.shared for match in matches),
+            rows=len(rows),
+            shared_rows=sum(row.shared for row in rows),
             doubtful_rows=len(self.found.doubtful),
             kinds_of_data=+Counter({"name": len(person.names), **kinds, "free text": others}),
         )
