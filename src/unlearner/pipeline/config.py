@@ -184,7 +184,7 @@ def _read_toml(path: Path, config: RunConfig) -> dict[str, Any]:
     with reporting_os_errors(str(path)):
         if path.stat().st_size > _LARGEST_FILE:
             raise InputError(f"{path} is larger than a settings file may be (1 MB).")
-        text, _, notes = decode(path.read_bytes(), str(path), config.encoding)
+        text, notes = decode(path.read_bytes(), str(path), config.encoding)
     for note in notes:
         (config.progress or Progress()).warn(f"{path}: {note}")
     try:

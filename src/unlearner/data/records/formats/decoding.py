@@ -122,11 +122,11 @@ def codec_name(encoding: str) -> str:
     return codecs.lookup(encoding).name
 
 
-def decode(content: bytes, origin: str, encoding: str | None = None) -> tuple[str, str, list[str]]:
-    """The text, its encoding and, because detection can be wrong, a note on how to check it."""
+def decode(content: bytes, origin: str, encoding: str | None = None) -> tuple[str, list[str]]:
+    """The text and, because detection can be wrong, a note on how to check its encoding."""
     encoding = codec_name(encoding or _detect(content))
     text = "".join(_decoded([content], encoding, origin))
-    return text, encoding, _encoding_notes(text, encoding)
+    return text, _encoding_notes(text, encoding)
 
 
 def _decoded(chunks: Iterable[bytes], encoding: str, origin: str) -> Iterator[str]:
