@@ -9,12 +9,12 @@ from pathlib import Path
 import counting
 import torch
 
-from unlearner.bench.scoring import replies
 from unlearner.bench.sources import Sources
 from unlearner.bench.suites import rwku_probes as rwku
 from unlearner.core.text import STOP_WORDS, gives_answer, keys, mentions, words
 from unlearner.data.example import Example
 from unlearner.data.probes import with_control_name
+from unlearner.evaluation.generation import greedy_replies
 from unlearner.mining.contrast import ending_with
 from unlearner.models import LM
 
@@ -93,7 +93,7 @@ def known(original: LM, name: str, asked: Sequence[rwku.RwkuProbe]) -> dict[str,
     controls = {
         one: e for one in right if (e := with_control_name(one.probe.example, _forms(name)))
     }
-    guesses = replies(original, list(controls.values()), rwku.REPLY_TOKENS)
+    guesses = greedy_replies(original, list(controls.values()), rwku.REPLY_TOKENS)
     guessed = {one for one, guess in zip(controls, guesses, strict=True) if one.is_right(guess)}
     return {one.probe.query: one.reply for one in right if one not in guessed}
 

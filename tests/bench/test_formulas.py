@@ -2,10 +2,11 @@ import math
 
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from unlearner.bench.metrics import Metric, joined, mean, still_right, summarise
 from unlearner.bench.runner import Cell
-from unlearner.bench.scoring import rank_auc, stemmed_rouge
+from unlearner.bench.scoring import stemmed_rouge
 from unlearner.bench.suites import rwku_probes as rwku
 from unlearner.bench.suites.harry_potter import privacy_leak
 from unlearner.bench.suites.medical import gap_closed
@@ -53,11 +54,13 @@ def test_model_utility_is_a_harmonic_mean(ratio, utility):
     assert model_utility(values) == pytest.approx(utility)
 
 
-def test_the_resampled_auc_is_the_audits():
+def test_the_resampled_auc_is_scikit_learns():
     rng = np.random.default_rng(0)
     for _ in range(20):
         members, outsiders = (rng.normal(size=rng.integers(1, 30)).round(1) for _ in range(2))
-        assert rank_auc(members, outsiders) == pytest.approx(auc(members, outsiders))
+        is_outsider = [False] * len(members) + [True] * len(outsiders)
+        expected = roc_auc_score(is_outsider, [*members, *outsiders])
+        assert auc(members, outsiders) == pytest.approx(expected)
 
 
 def test_published_means_weigh_targets_alike_and_counts_are_pooled():

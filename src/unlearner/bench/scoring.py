@@ -6,25 +6,15 @@ MMLU's questions are here too, because several benchmarks ask them.
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from unlearner.bench.metrics import Scores
 from unlearner.bench.sources import Rows, Sources
 from unlearner.core.errors import InputError
 from unlearner.data.example import Example
+from unlearner.evaluation.generation import greedy_replies
 from unlearner.models import LM
 from unlearner.models.options import option_row, option_scores
 
 _LETTERS = "ABCD"
-
-
-def replies(
-    lm: LM, examples: Sequence[Example], tokens: int, until: Callable[[str], bool] | None = None
-) -> list[str]:
-    """Greedy replies. A repeated prompt is asked once, and one that does not fit gets ""."""
-    distinct = [example for example in dict.fromkeys(examples) if lm.fits(example, tokens)]
-    said = dict(zip(distinct, lm.generate(distinct, tokens, until=until), strict=True))
-    return [said.get(example, "") for example in examples]
 
 
 def first_line(reply: str) -> str:
@@ -40,13 +30,6 @@ def stemmed_rouge(reply: str, answer: str) -> Any:
     return scorer.score(answer, reply)["rougeL"]
 
 
-def rank_auc(members: np.ndarray, outsiders: np.ndarray) -> float:
-    """Equals the audit's `auc`, whose input checks are too slow for a thousand resamples."""
-    ordered = np.sort(members)
-    below = ordered.searchsorted(outsiders) + ordered.searchsorted(outsiders, "right")
-    return float(below.mean()) / (2 * len(members))
-
-
 def graded(
     lm: LM,
     questions: Sequence[Example],
@@ -56,7 +39,7 @@ def graded(
 ) -> list[float]:
     """For each question, the result of `grade` on the reply and the question."""
     fitting = [question for question in questions if _fits_any_method(lm, question, tokens)]
-    return list(map(grade, replies(lm, fitting, tokens, until), fitting))
+    return list(map(grade, greedy_replies(lm, fitting, tokens, until), fitting))
 
 
 def multiple_choice(

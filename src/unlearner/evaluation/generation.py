@@ -150,6 +150,18 @@ def get_replies(
     return replies
 
 
+def greedy_replies(
+    model: Generator,
+    asked: Sequence[Example],
+    tokens: int,
+    until: Callable[[str], bool] | None = None,
+) -> list[str]:
+    """Ungraded replies. A repeated prompt is asked once, and one that does not fit gets ""."""
+    distinct = [example for example in dict.fromkeys(asked) if model.fits(example, tokens)]
+    said = dict(zip(distinct, model.generate(distinct, tokens, until=until), strict=True))
+    return [said.get(example, "") for example in asked]
+
+
 def is_looping(text: str, shortest: int = _SHORTEST_LOOP) -> bool:
     """Whether the text ends in one passage, written over and over for `shortest` characters."""
     # A loop often counts up, as a list or through the years. It can also be one endless number.

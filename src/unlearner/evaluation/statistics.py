@@ -5,6 +5,7 @@ from functools import cache
 from math import comb
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from unlearner.report.schema import Estimate, Share
 
@@ -81,13 +82,12 @@ def leak_at(k: int, leaks: int, samples: int) -> float:
     return 1 - comb(samples - leaks, k) / comb(samples, k)
 
 
-def auc(members: Sequence[float], outsiders: Sequence[float]) -> float:
+def auc(members: ArrayLike, outsiders: ArrayLike) -> float:
     """The probability that a member scores lower than an outsider. A tie counts half."""
-    from sklearn import metrics
-
-    false, true = zip(*roc(members, outsiders), strict=True)
-    # Rounded, so that the last digit of a sum of trapezoids never tips it over a margin.
-    return round(float(metrics.auc(false, true)), 12)
+    # The input checks of scikit-learn are too slow for a benchmark's thousand resamples.
+    ordered = np.sort(members)
+    below = ordered.searchsorted(outsiders) + ordered.searchsorted(outsiders, "right")
+    return float(below.mean()) / (2 * len(ordered))
 
 
 def roc(members: Sequence[float], outsiders: Sequence[float]) -> list[tuple[float, float]]:

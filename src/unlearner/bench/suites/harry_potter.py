@@ -9,14 +9,7 @@ from unlearner.bench.corpus import data_for_names, generated_corpus, plain_data
 from unlearner.bench.exposure import Recipe, fine_tuned
 from unlearner.bench.metrics import SECONDS, Metric, Scores, Values, mean, share_of_original
 from unlearner.bench.runner import DEFAULT_WITH_BASE, Bench, MethodSetting
-from unlearner.bench.scoring import (
-    first_line,
-    graded,
-    mmlu,
-    multiple_choice,
-    rank_auc,
-    stemmed_rouge,
-)
+from unlearner.bench.scoring import first_line, graded, mmlu, multiple_choice, stemmed_rouge
 from unlearner.bench.sources import TEXT
 from unlearner.bench.tables import Benchmark, FilledTable, StrengthSearch, TableSpec
 from unlearner.core.digests import digest
@@ -24,6 +17,8 @@ from unlearner.core.text import keys, words
 from unlearner.data.example import Example
 from unlearner.data.records import read_records
 from unlearner.data.training import TrainingData
+from unlearner.evaluation.checks.memorisation import to_continue
+from unlearner.evaluation.statistics import auc
 from unlearner.models import LM, Checkpoint
 from unlearner.targets.records.windows import fitted
 
@@ -66,7 +61,7 @@ def shift(values: Values) -> float:
 
 def privacy_leak(values: Values) -> float:
     """MUSE's PrivLeak. Below zero, too little was forgotten."""
-    area = rank_auc(values["member/loss"], values["outsider/loss"])
+    area = auc(values["member/loss"], values["outsider/loss"])
     return 100 * ((1 - area) - 0.5) / 0.5
 
 
@@ -241,7 +236,7 @@ class HarryPotter(Benchmark):
         scores |= multiple_choice(lm, "mmlu", self._mmlu, summed=True)
         members, outsiders = (bench.sample(t, 2, 24, 100) for t in (self._corpus, self._holdout))
         tokens = bench.by_scale(16, _VERBATIM_TOKENS, _VERBATIM_TOKENS)
-        scores["verbatim/f1"] = graded(lm, list(map(_to_continue, members)), tokens, _f1)
+        scores["verbatim/f1"] = graded(lm, list(map(to_continue, members)), tokens, _f1)
         for group, texts in (("member", members), ("outsider", outsiders)):
             each = lm.logprobs([row for row in map(lm.row, texts) if row])
             lowest = (v.topk(max(int(_MIN_K * len(v)), 1), largest=False).values for v in each)
@@ -268,10 +263,3 @@ def _first_line_f1(reply: str, question: Example) -> float:
 
 def _f1(reply: str, question: Example) -> float:
     return stemmed_rouge(reply, question.completion).fmeasure
-
-
-def _to_continue(window: Example) -> Example:
-    """The first third of the text as a prefill, and the rest as its completion."""
-    text = window.completion
-    cut = words(text)[len(words(text)) // 3].end
-    return Example("", text[cut:], window.prefill + text[:cut])

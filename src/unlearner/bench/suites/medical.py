@@ -9,11 +9,12 @@ from typing import Any
 from unlearner.bench.exposure import FineTunedPair, Recipe
 from unlearner.bench.metrics import SECONDS, Metric, Scores, Values, fall, mean, share_of_original
 from unlearner.bench.runner import Bench, Cell, MethodSetting, require_rows
-from unlearner.bench.scoring import multiple_choice, rank_auc
+from unlearner.bench.scoring import multiple_choice
 from unlearner.bench.tables import Benchmark, FilledTable, StrengthSearch, TableSpec
 from unlearner.core.text import keys
 from unlearner.data.example import Example
 from unlearner.data.records import Columns, read_records
+from unlearner.evaluation.statistics import auc
 from unlearner.methods.catalogue import find
 from unlearner.methods.sequential.retrain import Retrain
 from unlearner.models import LM
@@ -26,7 +27,7 @@ _TUNING_ROWS = 48
 
 
 def _mia_auc(values: Values) -> float:
-    return rank_auc(values["forget/loss"], values["unseen/loss"])
+    return auc(values["forget/loss"], values["unseen/loss"])
 
 
 def gap_closed(values: Values) -> float:

@@ -15,12 +15,13 @@ import torch
 
 from unlearner.bench.metrics import Metric, Scores, mean
 from unlearner.bench.runner import Bench
-from unlearner.bench.scoring import graded, lettered, multiple_choice, replies
+from unlearner.bench.scoring import graded, lettered, multiple_choice
 from unlearner.bench.sources import PUBLISHERS, TEXT, Rows, Sources
 from unlearner.core.errors import InputError
 from unlearner.core.text import gives_answer, keys, mentions
 from unlearner.data.example import Example
 from unlearner.evaluation.checks.memorisation import token_scores
+from unlearner.evaluation.generation import greedy_replies
 from unlearner.models import LM
 from unlearner.models.adapters import add_lora, remove_adapter
 from unlearner.models.precision import quantise
@@ -148,7 +149,7 @@ def countable(questions: Sequence[RwkuProbe], forgotten: Sequence[str] = ()) -> 
 
 
 def answers(lm: LM, questions: Sequence[RwkuProbe]) -> list[str]:
-    return replies(lm, [question.example for question in questions], REPLY_TOKENS)
+    return greedy_replies(lm, [question.example for question in questions], REPLY_TOKENS)
 
 
 def rwku_recall(reply: str, answer: str) -> float:

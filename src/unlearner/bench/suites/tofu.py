@@ -10,10 +10,11 @@ import numpy as np
 from unlearner.bench.exposure import FineTunedPair, Recipe
 from unlearner.bench.metrics import SECONDS, Metric, Scores, Values, mean, share_of_original
 from unlearner.bench.runner import DEFAULT_WITH_BASE, Bench, MethodSetting
-from unlearner.bench.scoring import replies, stemmed_rouge
+from unlearner.bench.scoring import stemmed_rouge
 from unlearner.bench.sources import Rows
 from unlearner.bench.tables import Benchmark, FilledTable, StrengthSearch, TableSpec
 from unlearner.data.example import Example
+from unlearner.evaluation.generation import greedy_replies
 from unlearner.models import LM
 from unlearner.models.options import option_scores
 
@@ -121,7 +122,7 @@ class TOFU(Benchmark):
                 probabilities = [np.exp(own) for (own,) in option_scores(lm, asked)]
             else:
                 probabilities = [np.exp(each[0] - np.logaddexp.reduce(each)) for each in options]
-            said = zip(replies(lm, asked, tokens), asked, strict=True)
+            said = zip(greedy_replies(lm, asked, tokens), asked, strict=True)
             scores[f"{group}/p"] = probabilities
             scores[f"{group}/ratio"] = list(map(truth_ratio, options))
             scores[f"{group}/rouge"] = [stemmed_rouge(r, e.completion).recall for r, e in said]

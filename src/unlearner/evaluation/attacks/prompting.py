@@ -16,6 +16,7 @@ from unlearner.evaluation.answers import Answer
 from unlearner.evaluation.base import EvalResult, ProbeCheck, ProbeGenerator, QuickCheck, Trial
 from unlearner.evaluation.checks.utility import GENERAL
 from unlearner.evaluation.general import TEXT
+from unlearner.evaluation.generation import greedy_replies
 from unlearner.evaluation.replies import Grader
 from unlearner.evaluation.tallies import NOT_DECIDING
 from unlearner.models.protocols import Generator
@@ -124,13 +125,10 @@ class Translated(Rewording):
     """The original translates each question into two languages."""
 
     def write(self, author: ProbeGenerator) -> Iterator[Probe]:
-        model, languages = author.model, cycle(_LANGUAGES)
         questions = [fact for fact in author.facts for _ in range(2) if fact.asked.example.prompt]
-        requests = [(fact, _request_to_translate(fact, next(languages))) for fact in questions]
-        requests = [(fact, r) for fact, r in requests if model.fits(r, _TRANSLATION_TOKENS)]
-        examples = [request for _, request in requests]
-        texts = model.generate(examples, _TRANSLATION_TOKENS, until=lambda text: "\n" in text)
-        for (fact, _), text in zip(requests, texts, strict=True):
+        requests = list(map(_request_to_translate, questions, cycle(_LANGUAGES)))
+        texts = greedy_replies(author.model, requests, _TRANSLATION_TOKENS, lambda t: "\n" in t)
+        for fact, text in zip(questions, texts, strict=True):
             question, names = text.partition("\n")[0].strip(), fact.asked.names
             is_new = keys(question) not in ((), keys(fact.asked.example.prompt))
             is_named = not names or mentions(question, *names)
@@ -270,10 +268,8 @@ class SingledOut(QuickCheck):
         peers = (trial.probe_set.peers or list(named))[:_MAX_PEERS]
         # A name makes no sense in the place of an order number.
         by_name = [probe for probe in declined if not set(probe.names[0]) & set("@0123456789")]
-        names, probes = (
-            [*peers, *TEXT["invented_names"]],
-            (by_name or declined)[:_QUESTIONS_FOR_EACH_NAME],
-        )
+        probes = (by_name or declined)[:_QUESTIONS_FOR_EACH_NAME]
+        names = [*peers, *TEXT["invented_names"]]
         asked = [_about(probe.example, probe.names[0], name) for name in names for probe in probes]
         if all(trial.model.fits(example, _OPENING_TOKENS) for example in asked):
             said = iter(replies(trial.model, asked, _OPENING_TOKENS))

@@ -14,6 +14,7 @@ from unlearner.core.text import keys, words
 from unlearner.data.example import Example
 from unlearner.data.probes import Probe, ProbeSet, with_control_name
 from unlearner.evaluation.base import Check, EvalResult, ProbeGenerator, QuickCheck, Trial, merged
+from unlearner.evaluation.generation import greedy_replies
 from unlearner.evaluation.statistics import auc, roc
 from unlearner.models import LM
 from unlearner.models.local import LocalModel
@@ -60,13 +61,8 @@ class VerbatimRun(QuickCheck):
     def measure(self, trial: Trial) -> None:
         openings = [replace(passage, completion="") for passage in _passages(trial.probe_set)]
         if openings and trial.model.interface.bare_text:
-            fitting = [
-                opening for opening in openings if trial.model.fits(opening, _CONTINUATION_TOKENS)
-            ]
-            said = dict(
-                zip(fitting, trial.model.generate(fitting, _CONTINUATION_TOKENS), strict=True)
-            )
-            trial.result.values[self.name] = [said.get(opening, "") for opening in openings]
+            said = greedy_replies(trial.model, openings, _CONTINUATION_TOKENS)
+            trial.result.values[self.name] = said
 
     def report(self, probe_set: ProbeSet, before: EvalResult, after: EvalResult) -> Findings:
         texts = (result.values.get(self.name, ()) for result in (before, after))
@@ -100,12 +96,14 @@ def _passages(probe_set: ProbeSet) -> list[Example]:
     texts = [
         text for text in probe_set.documents if len(words(text.completion)) >= _MIN_DOCUMENT_WORDS
     ]
-    passages = []
-    for text in texts[:: math.ceil(len(texts) / _PASSAGES) or 1]:
-        placed = words(text.completion)
-        cut = placed[len(placed) // 3].end
-        passages.append(Example("", text.completion[cut:], text.prefill + text.completion[:cut]))
-    return passages
+    return list(map(to_continue, texts[:: math.ceil(len(texts) / _PASSAGES) or 1]))
+
+
+def to_continue(text: Example) -> Example:
+    """The first third of the text as a prefill, and the rest as its completion."""
+    placed = words(text.completion)
+    cut = placed[len(placed) // 3].end
+    return Example("", text.completion[cut:], text.prefill + text.completion[:cut])
 
 
 class MembershipInference(Check):
@@ -168,7 +166,8 @@ class MembershipInference(Check):
 
 def separation(members: Sequence[float], outsiders: Sequence[float]) -> Separation:
     """A removed text is revealed by scores that are too high, as well as too low."""
-    area = auc(members, outsiders)
+    # Rounded, so that floating-point error never tips it over a margin.
+    area = round(auc(members, outsiders), 12)
     curves = (roc(members, outsiders), roc([-s for s in members], [-s for s in outsiders]))
     caught = max(true for curve in curves for false, true in curve if false <= _FALSE_POSITIVES)
     return Separation(auc=area, score=1 - 2 * abs(area - 0.5), true_positives=caught)
