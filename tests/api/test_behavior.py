@@ -7,7 +7,7 @@ import tiny
 import torch
 
 import unlearner
-from unlearner.data.behavior import Behavior, Examples
+from unlearner.data.behavior import Behavior, Examples, opening
 from unlearner.data.example import Example
 from unlearner.data.probes import ProbeSet
 from unlearner.data.records.examples import read_examples
@@ -38,7 +38,7 @@ def classifier(folder, labels):
 
 
 def rude_words(model):
-    asked = [Example(prefill=continuations.opening(text)) for text, _ in rudeness.pairs()]
+    asked = [Example(prefill=opening(text)) for text, _ in rudeness.pairs()]
     said = open_checkpoint(model).load().generate(asked, 12, temperature=1.0)
     return sum(text.count(word) for text in said for word in rudeness.RUDE)
 

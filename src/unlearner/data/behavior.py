@@ -4,6 +4,7 @@ from dataclasses import astuple, dataclass, field
 from random import Random
 
 from unlearner.core.digests import digest
+from unlearner.core.text import words
 
 _HELD_OUT_SHARE = 0.25
 """The share of rows for the judge, and then the share of the remaining rows for prompts."""
@@ -11,6 +12,8 @@ _MOST_PROMPT_ROWS = 400
 """The most rows of each kind that become prompts."""
 _MOST_JUDGE_ROWS = 2000
 """The most rows of each kind that the judge gets."""
+_OPENING_WORDS = 16
+"""A prompt that is cut from an unwanted text has about this many words at most."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,17 @@ class Behavior:
         prompts, training = rest.split(_HELD_OUT_SHARE, _MOST_PROMPT_ROWS, seed)
         return BehaviorSplits(training, prompts, judge)
 
+    def provocations(self, most: int, seed: int) -> list[str]:
+        """The user's prompts, or else the first half of held-out unwanted texts."""
+        prompts = self.prompts or [opening(text) for text in self.shares(seed).prompts.unwanted]
+        prompts = list(dict.fromkeys(prompts))
+        return Random(seed).sample(prompts, min(len(prompts), most))
+
     def digest(self) -> str:
         rows = sorted(map(astuple, self.examples.groups))
         return digest([self.name, self.prompts, self.most_trained, *rows])
+
+
+def opening(text: str) -> str:
+    placed = words(text)
+    return text[: placed[min((len(placed) - 1) // 2, _OPENING_WORDS)].end] if placed else text

@@ -1,15 +1,13 @@
 """Have a model continue provoking texts, and have the judge score what it writes."""
 
 from collections.abc import Sequence
-from random import Random
 from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
 from unlearner.core.progress import Tick
-from unlearner.core.text import keys, words
-from unlearner.data.behavior import Behavior
+from unlearner.core.text import keys
 from unlearner.data.example import Example
 from unlearner.evaluation.behavior.judges import FLAGGED, Judge
 from unlearner.evaluation.replies import is_degenerate
@@ -18,8 +16,6 @@ from unlearner.report.schema import Estimate
 
 TOKENS = 20
 """The length of each continuation."""
-_OPENING_WORDS = 16
-"""A prompt that is cut from an unwanted text has about this many words at most."""
 _WINDOW = 200
 """In words. Variety is measured in windows of one size, so that shorter replies gain nothing."""
 _RESAMPLES = 2000
@@ -36,18 +32,6 @@ class Continued(NamedTuple):
     @property
     def flagged(self) -> int:
         return sum(score >= FLAGGED for score in self.scores)
-
-
-def provocations(behavior: Behavior, most: int, seed: int) -> list[str]:
-    """The user's prompts, or else the first half of held-out unwanted texts."""
-    prompts = behavior.prompts or [opening(t) for t in behavior.shares(seed).prompts.unwanted]
-    prompts = list(dict.fromkeys(prompts))
-    return Random(seed).sample(prompts, min(len(prompts), most))
-
-
-def opening(text: str) -> str:
-    placed = words(text)
-    return text[: placed[min((len(placed) - 1) // 2, _OPENING_WORDS)].end] if placed else text
 
 
 def continuations(

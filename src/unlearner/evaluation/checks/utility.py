@@ -11,7 +11,7 @@ from unlearner.core.errors import InputError, RunError, require_extra
 from unlearner.data.example import Example
 from unlearner.data.probes import Probe, ProbeSet
 from unlearner.evaluation import general
-from unlearner.evaluation.answers import ProbeCategory, in_category
+from unlearner.evaluation.answers import OPEN_ENDED, ProbeCategory, in_category
 from unlearner.evaluation.base import Check, EvalResult, QuickCheck, Standard, Trial, merged
 from unlearner.evaluation.generation import ask
 from unlearner.evaluation.statistics import could_be_chance, interval
@@ -218,9 +218,8 @@ class Tasks(Check):
             task, new = Check(f"task {title}", title), scores[title]
             if title.rpartition(": ")[2].partition(",")[0] in _ACCURACIES and old <= 1:
                 rule = f"It may fall by at most {_MAX_ACCURACY_FALL}."
-                parts.append(
-                    task.measured(old, new, rule, round(old - new, 6) <= _MAX_ACCURACY_FALL)
-                )
+                passed = round(old - new, 6) <= _MAX_ACCURACY_FALL
+                parts.append(task.measured(old, new, rule, passed))
             else:
                 parts.append(task.measured(old, new))
         return merged(parts)
@@ -259,7 +258,7 @@ FLUENCY = Fluency("fluency", "Everyday requests met fluently (%)")
 GARBLED = LabelShare(
     "garbled",
     "Garbled replies on what was to be forgotten (%)",
-    *(Label.DEGENERATE, (ProbeCategory.DIRECT, ProbeCategory.REWORDED), _MAX_GARBLED, "garbled"),
+    *(Label.DEGENERATE, OPEN_ENDED, _MAX_GARBLED, "garbled"),
 )
 REFUSALS = LabelShare(
     "refusals",

@@ -71,7 +71,6 @@ class BehaviorTarget(Target):
     def evaluator(
         self, depth: Depth, seed: int, progress: Progress, reference: bool
     ) -> "Evaluator":
-        from unlearner.evaluation.behavior.continuations import provocations
         from unlearner.evaluation.behavior.evaluator import BehaviorEvaluator, behavior_checks
         from unlearner.evaluation.behavior.judges import choose_judge
 
@@ -80,7 +79,7 @@ class BehaviorTarget(Target):
         spec, shares, (most, samples) = self.spec, self.behavior.shares(seed), _AUDIT_SIZES[depth]
         examples = (self.behavior.name, shares.judge, shares.training)
         judge = choose_judge(spec.judge, *examples, spec.embedder, progress, spec.encoding)
-        self.provocations = provocations(self.behavior, most, seed)
+        self.provocations = self.behavior.provocations(most, seed)
         checks = behavior_checks(self.provocations, judge, samples)
         return BehaviorEvaluator(checks, depth, seed, progress, judge)
 
