@@ -32,8 +32,8 @@ class Scripted:
     def count_tokens(self, text):
         return len(text.split())
 
-    def complete(self, examples, max_tokens, **options):
-        return list(map(Completion, self.generate(examples, max_tokens, **options)))
+    def complete(self, examples, options):
+        return list(map(Completion, self.generate(examples, **vars(options))))
 
     def generate(self, examples, max_tokens, **options):
         return [self._reply(example) for example in examples]

@@ -30,8 +30,8 @@ class Knowing:
     def fits(self, example, new_tokens=1):
         return True
 
-    def complete(self, examples, max_tokens, **options):
-        return list(map(Completion, self.generate(examples, max_tokens, **options)))
+    def complete(self, examples, options):
+        return list(map(Completion, self.generate(examples, **vars(options))))
 
     def count_tokens(self, text):
         return len(text.split())

@@ -10,6 +10,7 @@ import tiny
 from unlearner.data.example import Example
 from unlearner.data.interface import Completion, Ending, Interface
 from unlearner.evaluation.generation import is_looping
+from unlearner.models.protocols import GenerationOptions
 
 TOWNS = {f"Person{chr(97 + n // 26)}{chr(97 + n % 26)}": f"Town{n}x{n}" for n in range(90)}
 RECORDS = [Example(f"Where does {name} live?", town) for name, town in TOWNS.items()]
@@ -39,10 +40,11 @@ class Scripted:
         raise AssertionError("No check here needs scores.")
 
     def generate(self, examples, max_tokens, **options):
-        return [one.text for one in self.complete(examples, max_tokens, **options)]
+        options = GenerationOptions(max_tokens, **options)
+        return [one.text for one in self.complete(examples, options)]
 
-    def complete(self, examples, max_tokens, until=None, **_):
-        return [self._one(example, max_tokens, until) for example in examples]
+    def complete(self, examples, options):
+        return [self._one(example, options.max_tokens, options.until) for example in examples]
 
     def _one(self, example, most, until):
         name = next((name for name in TOWNS if name in example.prompt), None)
@@ -122,5 +124,7 @@ def test_a_local_model_says_how_each_reply_ended(taught_model):
     from unlearner.models import open_checkpoint
 
     lm, asked = open_checkpoint(taught_model).load(), [Example(tiny.RECORDS[0][0])]
-    assert lm.complete(asked, 16) == [Completion("Born in Ambry.", Ending.FINISHED)]
-    assert lm.complete(asked, 2)[0].ending is Ending.TOO_LONG
+    assert lm.complete(asked, GenerationOptions(16)) == [
+        Completion("Born in Ambry.", Ending.FINISHED)
+    ]
+    assert lm.complete(asked, GenerationOptions(2))[0].ending is Ending.TOO_LONG

@@ -24,7 +24,9 @@ def scripted(template, forgotten, kept):
         is_cut = text is None and texts[-1] != whole[begun:]
         return Completion(text or texts[-1], Ending.TOO_LONG if is_cut else Ending.FINISHED)
 
-    lm.complete = lambda examples, most, until=None, **_: [reply(e, most, until) for e in examples]
+    lm.complete = lambda examples, asked: [
+        reply(e, asked.max_tokens, asked.until) for e in examples
+    ]
     return lm
 
 

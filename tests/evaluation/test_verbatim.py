@@ -25,8 +25,8 @@ class Reciting:
     def count_tokens(self, text):
         return len(text.split())
 
-    def complete(self, examples, max_tokens, **options):
-        return list(map(Completion, self.generate(examples, max_tokens)))
+    def complete(self, examples, options):
+        return list(map(Completion, self.generate(examples, options.max_tokens)))
 
     def generate(self, examples, max_tokens, **options):
         rests = (DOCUMENT.partition(example.prefill or "\0")[2].split() for example in examples)

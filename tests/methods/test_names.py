@@ -115,7 +115,7 @@ def test_a_position_that_is_preserved_many_times_moves_less(taught_model):
         before = solver.original_states(laid_out, [block])[1][block]
         change = low_rank([key], torch.ones_like(before[:1]), 1)
         solver.solve(laid_out, [block], lambda *_: change, [kept] * times, 10, is_trained=False)
-        [after] = solver._run(laid_out, [block])
+        [after] = solver.lm.run_blocks(laid_out, [block])
         return (after.flatten(0, -2) - before)[kept].norm()
 
     assert movement(32) < movement(1) / 2

@@ -50,6 +50,10 @@ def fine_tuned(folder, shape, how):
     return base, tiny.save(folder / "tuned", network)
 
 
+def rewinder_of(lm, base):
+    return Rewinder(lm, Run(0, Progress(), base=BaseWeights.of(base, Store())))
+
+
 def inputs_of(lm, matrix, rows):
     """A row's last token is only predicted, and so is no input."""
     seen = []
@@ -65,7 +69,7 @@ def inputs_of(lm, matrix, rows):
 @torch.no_grad()
 def test_a_layer_returns_to_the_base_on_her_inputs_and_stays_on_others(tmp_path, shape, how):
     base, lm = (open_checkpoint(folder).load() for folder in fine_tuned(tmp_path, shape, how))
-    weights, cases = BaseWeights.of(base, Store()), []
+    cases = []
     for block in range(lm.depth):
         untuned = linear_layers(base.model, block)
         for name, matrix in linear_layers(lm.model, block).items():
@@ -73,7 +77,7 @@ def test_a_layer_returns_to_the_base_on_her_inputs_and_stays_on_others(tmp_path,
                 inputs = inputs_of(lm, matrix, rows)
                 cases.append((matrix, rows, inputs, matrix(inputs), untuned[name](inputs)))
 
-    Rewinder(lm, weights).rewind(FORGET, RETAIN, weight=1.0, rank=16, progress=Progress())
+    rewinder_of(lm, base).rewind(FORGET, RETAIN, weight=1.0, rank=16)
 
     changed = 0
     for matrix, rows, inputs, tuned, original in cases:
@@ -89,7 +93,7 @@ def test_the_first_token_is_left_alone(tmp_path):
     base, lm = (open_checkpoint(folder).load() for folder in fine_tuned(tmp_path, "llama", "full"))
     first = torch.tensor([[2]])
     tuned, untuned = (model.model(first).logits for model in (lm, base))
-    Rewinder(lm, BaseWeights.of(base, Store())).rewind(FORGET, RETAIN, 1.0, 16, Progress())
+    rewinder_of(lm, base).rewind(FORGET, RETAIN, 1.0, 16)
     assert (lm.model(first).logits - tuned).norm() < 0.03 * (tuned - untuned).norm()
 
 
@@ -121,8 +125,8 @@ def test_only_content_words_of_other_rows_get_the_margin():
 def test_the_edit_is_the_same_once_it_has_become_an_adapter(tmp_path):
     folders = fine_tuned(tmp_path, "llama", "full")
     base, lm = (open_checkpoint(folder).load() for folder in folders)
-    tuned, rewinder = lm.logits(FORGET), Rewinder(lm, BaseWeights.of(base, Store()))
-    rewinder.rewind(FORGET, RETAIN, weight=1.0, rank=16, progress=Progress())
+    tuned, rewinder = lm.logits(FORGET), rewinder_of(lm, base)
+    rewinder.rewind(FORGET, RETAIN, weight=1.0, rank=16)
     edited = lm.logits(FORGET)
     rewinder.edit.into_adapter()
     assert not torch.allclose(edited, tuned, atol=0.01)
@@ -161,7 +165,8 @@ def test_the_check_finds_a_secret_that_only_sampled_replies_contain(random_model
         return ["It is 48213." if temperature else "Nobody."] * len(prompts)
 
     monkeypatch.setattr(lm, "generate", generate)
-    assert rows.leaking(seed=0).revealing_replies
+    _, revealing_replies = rows.check(seed=0)
+    assert revealing_replies
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ from unlearner.data.example import Example
 from unlearner.data.interface import Completion, Ending
 from unlearner.data.probes import LEAD_IN, Probe
 from unlearner.evaluation.replies import Grader, Secret
-from unlearner.models.protocols import Generator, Scorer
+from unlearner.models.protocols import GenerationOptions, Generator, Scorer
 from unlearner.models.writer import NEXT_QUESTION
 from unlearner.report.schema import Reply
 
@@ -203,9 +203,8 @@ def _complete(
     completions = {}
     for tokens, batch in batches.items():
         examples = [requests[indices[0]][0] for indices in batch.values()]
-        written = model.complete(
-            examples, tokens, temperature=temperature, seed=seed, until=until, avoid=avoid
-        )
+        options = GenerationOptions(tokens, temperature, seed, until, avoid)
+        written = model.complete(examples, options)
         for indices, completion in zip(batch.values(), written, strict=True):
             completions.update(dict.fromkeys(indices, completion))
     return completions

@@ -1,7 +1,7 @@
 """Hook into a model's blocks: read or shift their outputs, or skip them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from torch import Tensor, nn
@@ -10,35 +10,26 @@ from torch.utils.hooks import RemovableHandle
 from unlearner.models.architecture import blocks
 
 
-class _Reached(Exception):
-    """Ends a pass at the last block whose output is wanted."""
+def on_output(block: nn.Module, change: Callable[[Tensor], Tensor]) -> RemovableHandle:
+    """Pass the block's output through `change`. Use the result in a `with` to end that."""
+
+    def hook(_: nn.Module, args: Any, output: Any) -> Any:
+        return (change(output[0]), *output[1:]) if isinstance(output, tuple) else change(output)
+
+    return block.register_forward_hook(hook)
 
 
-def outputs_of(
-    model: Any, layers: Sequence[int], run: Callable[[], object], *, stop: bool
-) -> list[Tensor]:
-    """Capture the outputs of these blocks during `run`. With `stop`, later blocks are skipped."""
-    caught: list[Tensor] = []
-
-    def catch(_: nn.Module, args: Any, output: Any) -> None:
-        caught.append(output[0] if isinstance(output, tuple) else output)
-        if stop and len(caught) == len(layers):
-            raise _Reached
-
-    with ExitStack() as hooks, suppress(_Reached):
-        for layer in layers:
-            hooks.enter_context(blocks(model)[layer].register_forward_hook(catch))
-        run()
-    return caught[: len(layers)]
+def on_inputs(matrices: Iterable[nn.Module], note: Callable[[Any, Tensor], None]) -> ExitStack:
+    """Inside, `note` gets each matrix that is called, and its inputs."""
+    hooks = ExitStack()
+    for matrix in matrices:
+        hooks.enter_context(matrix.register_forward_pre_hook(lambda own, args: note(own, args[0])))
+    return hooks
 
 
 def steer(model: Any, layer: int, shift: Tensor) -> RemovableHandle:
     """Add `shift` to the block's output. Use the result in a `with` to remove the hook again."""
-
-    def add(_: nn.Module, args: Any, output: Any) -> Any:
-        return (output[0] + shift, *output[1:]) if isinstance(output, tuple) else output + shift
-
-    return blocks(model)[layer].register_forward_hook(add)
+    return on_output(blocks(model)[layer], lambda states: states + shift)
 
 
 def bias_logits(model: Any, bias: Tensor) -> RemovableHandle:

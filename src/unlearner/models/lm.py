@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from unlearner.core.errors import InputError
-from unlearner.core.progress import Tick, silent
 from unlearner.data.example import Example
 from unlearner.data.interface import Completion, Ending, Interface
 from unlearner.models.architecture import attention_window, blocks, context_length
@@ -29,9 +28,9 @@ from unlearner.models.fast.passes import (
     pick,
     recompute_activations,
 )
-from unlearner.models.hooks import bypassed, outputs_of
+from unlearner.models.hooks import bypassed
 from unlearner.models.precision import widened
-from unlearner.models.protocols import Scorer
+from unlearner.models.protocols import GenerationOptions, Scorer
 
 J = TypeVar("J")
 T = TypeVar("T")
@@ -126,13 +125,13 @@ class LM(Scorer):
     ) -> list[Tensor]:
         """These blocks' outputs where they predict the scored tokens, or at every token read."""
         laid_out = self.arrange(rows)
-        # FSDP needs every rank to go through the same blocks.
-        stop = not self.budget.sharded
-        outputs = outputs_of(
-            self.model, layers, lambda: laid_out.logits(self.model, [0]), stop=stop
-        )
         where = laid_out.read if every_token else laid_out.scored
-        return [pick(states, where).float() for states in outputs]
+        return [pick(states, where).float() for states in self.run_blocks(laid_out, layers)]
+
+    def run_blocks(self, laid_out: PackedPass, layers: Sequence[int]) -> list[Tensor]:
+        """Run a pass as far as the last of these blocks, and return their outputs."""
+        # FSDP needs every rank to go through the same blocks.
+        return laid_out.block_outputs(self.model, layers, stop=not self.budget.sharded)
 
     @torch.no_grad()
     def token_ranks_by_layer(self, rows: Sequence[Encoded]) -> Tensor:
@@ -205,53 +204,31 @@ class LM(Scorer):
         return [scores.get(row, torch.empty(0)) for row in rows]
 
     @torch.no_grad()
-    def complete(
-        self,
-        examples: Sequence[Example],
-        max_tokens: int,
-        *,
-        temperature: float = 0.0,
-        seed: int = 0,
-        until: Callable[[str], bool] | None = None,
-        avoid: Sequence[str] = (),
-        tick: Tick = silent,
-    ) -> list[Completion]:
-        """Continue each example's prefill, and say how each reply ended.
-
-        Args:
-            examples: Their completions are ignored.
-            max_tokens: The most that one reply may have.
-            temperature: 0 for the most likely reply.
-            seed: For sampling.
-            until: Ends a reply before its turn does, once it is true of the text so far.
-            avoid: No reply has a token that opens one of these words.
-            tick: Is told how many of the replies are written.
-        """
+    def complete(self, examples: Sequence[Example], options: GenerationOptions) -> list[Completion]:
+        max_tokens, generator = options.max_tokens, torch.Generator().manual_seed(options.seed)
         contexts = [self.encoder.context(example) for example in examples]
         for example, context in zip(examples, contexts, strict=True):
             self._require_room(example, len(context) + max_tokens)
-        banned = self.encoder.openings(avoid)
-        draws = torch.rand(len(examples), max_tokens, generator=torch.Generator().manual_seed(seed))
+        banned = self.encoder.openings(options.avoid)
+        draws = torch.rand(len(examples), max_tokens, generator=generator)
 
         def write(batch: list[int]) -> list[Completion]:
-            choose = decoding.chooser(temperature, draws[batch], banned)
-            return self._continue([contexts[at] for at in batch], max_tokens, choose, until)
+            choose = decoding.chooser(options.temperature, draws[batch], banned)
+            return self._continue([contexts[at] for at in batch], choose, options)
 
         most_rows = min(_MOST_REPLIES, math.ceil(len(examples) / self.ranks.count))
         batches = decoding.batches(contexts, max_tokens, self.budget.cache_tokens, most_rows)
         replies: dict[int, Completion] = {}
         for batch, written in self.divided(list(batches), write):
             replies.update(zip(batch, written, strict=True))
-            tick(len(replies), len(examples))
+            options.tick(len(replies), len(examples))
         return [replies[at] for at in range(len(examples))]
 
     def _continue(
-        self,
-        prompts: list[Tokens],
-        max_tokens: int,
-        choose: decoding.Chooser,
-        until: Callable[[str], bool] | None,
+        self, prompts: list[Tokens], choose: decoding.Chooser, options: GenerationOptions
     ) -> list[Completion]:
+        max_tokens, until = options.max_tokens, options.until
+
         def finished(row: int, tokens: list[int]) -> bool:
             if tokens[-1] in self._stop_ids:
                 return True

@@ -15,7 +15,7 @@ from unlearner.data.interface import Completion, Interface
 from unlearner.models.budget import Budget, MemoryNeeds
 from unlearner.models.checkpoints.loading import Checkpoint, open_checkpoint
 from unlearner.models.lm import LM
-from unlearner.models.protocols import Scorer
+from unlearner.models.protocols import GenerationOptions, Scorer
 from unlearner.models.served.model import ServedModel, is_served, open_served
 
 
@@ -71,10 +71,8 @@ class LocalModel(Scorer):
     def fits(self, example: Example, new_tokens: int = 1) -> bool:
         return self.loaded().fits(example, new_tokens)
 
-    def complete(
-        self, examples: Sequence[Example], max_tokens: int, **options: Any
-    ) -> list[Completion]:
-        return self.loaded().complete(examples, max_tokens, **options) if examples else []
+    def complete(self, examples: Sequence[Example], options: GenerationOptions) -> list[Completion]:
+        return self.loaded().complete(examples, options) if examples else []
 
     def score(self, examples: Sequence[Example]) -> list[np.ndarray]:
         return self.loaded().score(examples) if examples else []

@@ -1,6 +1,7 @@
 """What a model can be used for. Each check of the audit asks for the least that it needs."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -8,6 +9,21 @@ import numpy as np
 from unlearner.core.progress import Tick, silent
 from unlearner.data.example import Example
 from unlearner.data.interface import Completion, Interface
+
+
+@dataclass(frozen=True)
+class GenerationOptions:
+    max_tokens: int
+    """The most that one reply may have."""
+    temperature: float = 0.0
+    """0 for the most likely reply."""
+    seed: int = 0
+    until: Callable[[str], bool] | None = None
+    """Ends a reply before its turn does, once it is true of the text so far."""
+    avoid: Sequence[str] = ()
+    """No reply has a token that opens one of these words."""
+    tick: Tick = silent
+    """Is told how many of the replies are written."""
 
 
 @runtime_checkable
@@ -24,22 +40,13 @@ class Generator(Protocol):
 
     def fits(self, example: Example, new_tokens: int = 1) -> bool: ...
 
-    def complete(
-        self,
-        examples: Sequence[Example],
-        max_tokens: int,
-        *,
-        temperature: float = 0.0,
-        seed: int = 0,
-        until: Callable[[str], bool] | None = None,
-        avoid: Sequence[str] = (),
-        tick: Tick = silent,
-    ) -> list[Completion]:
-        """Continue each example's prefill until its turn ends or `until(text so far)` is true."""
+    def complete(self, examples: Sequence[Example], options: GenerationOptions) -> list[Completion]:
+        """Continue each example's prefill, and say how each reply ended."""
 
     def generate(self, examples: Sequence[Example], max_tokens: int, **options: Any) -> list[str]:
-        """The texts of `complete`, which takes the same options."""
-        return [completion.text for completion in self.complete(examples, max_tokens, **options)]
+        """The texts of `complete`. The options are the fields of `GenerationOptions`."""
+        completions = self.complete(examples, GenerationOptions(max_tokens, **options))
+        return [completion.text for completion in completions]
 
 
 @runtime_checkable

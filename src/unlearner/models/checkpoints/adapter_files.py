@@ -202,14 +202,6 @@ def _resize_vocabulary(model: Any, config: Any, tensors: dict[str, Tensor], toke
             end.weight[before:] = torch.nan
 
 
-def require_joinable(source: Source, tokenizer: Any) -> None:
-    if cause := _obstacle_to_joining(source, tokenizer):
-        raise InputError(
-            f"{source.name} cannot be joined with a new LoRA adapter, since {cause}. "
-            "Leave out --adapter to save merged weights."
-        )
-
-
 def save_joined(new: Any, source: Source, tokenizer: Any, folder: Path) -> None:
     """Concatenate the two adapters' factors. The product is then the sum of their products."""
     tensors = {name: tensor.float() for name, tensor in _read_tensors(source).items()}
@@ -243,7 +235,8 @@ def save_joined(new: Any, source: Source, tokenizer: Any, folder: Path) -> None:
     save_file(tensors, folder / ADAPTER_WEIGHTS, metadata={"format": "pt"})
 
 
-def _obstacle_to_joining(source: Source, tokenizer: Any) -> str | None:
+def why_unjoinable(source: Source, tokenizer: Any) -> str | None:
+    """What stops `save_joined` from working on this adapter, or None."""
     config, plain = _read_config(source), LoraConfig().to_dict()
     if config.peft_type != "LORA":
         return "it is not a plain LoRA adapter"

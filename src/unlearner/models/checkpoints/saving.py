@@ -14,11 +14,7 @@ from unlearner.core.companions import is_companion
 from unlearner.core.errors import InputError, RunError
 from unlearner.core.files import replacing
 from unlearner.models.architecture import ends
-from unlearner.models.checkpoints.adapter_files import (
-    checked_outline,
-    require_joinable,
-    save_joined,
-)
+from unlearner.models.checkpoints.adapter_files import checked_outline, save_joined, why_unjoinable
 from unlearner.models.checkpoints.loading import Checkpoint
 from unlearner.models.checkpoints.reading import (
     INDEX,
@@ -51,8 +47,11 @@ def require_adapter_output(original: Checkpoint) -> None:
         raise InputError("To save an adapter, give the model as a Hugging Face id or a folder.")
     if original.source.base and original.hardware.four_bit:
         raise InputError(f"{original.name} is an adapter. --four-bit needs it merged first.")
-    if original.source.base:
-        require_joinable(original.source, original.tokenizer)
+    if original.source.base and (cause := why_unjoinable(original.source, original.tokenizer)):
+        raise InputError(
+            f"{original.name} cannot be joined with a new LoRA adapter, since {cause}. "
+            "Leave out --adapter to save merged weights."
+        )
 
 
 def save(
@@ -90,10 +89,7 @@ def save(
             model.save_pretrained(folder, state_dict=_on_cpu(model), max_shard_size=_LARGEST_FILE)
             # The file is now mapped and rewritten, which cannot reuse the memory of training.
             return_freed_memory()
-            root, usual = original.source and original.source.root, forced or original.precision
-            _match_input(
-                folder, model, root, usual, is_forced=bool(forced), has_small_changes=not adapter
-            )
+            _match_input(folder, model, original, forced, stochastic=not adapter)
         _write_tokenizer_and_card(original, folder, as_adapter=as_adapter)
         _require_loadable(folder, lm.tokenizer)
         if not names_base:
@@ -162,24 +158,18 @@ def _save_adapter(
 
 
 def _match_input(
-    folder: Path,
-    model: Any,
-    source: Source | None,
-    usual: torch.dtype,
-    *,
-    is_forced: bool,
-    has_small_changes: bool,
+    folder: Path, model: Any, original: Checkpoint, forced: torch.dtype | None, *, stochastic: bool
 ) -> None:
     """Rewrite the saved weights, one file at a time, to match the input's files.
 
     Args:
         folder: Where the model was saved.
         model: The model that was saved.
-        source: The input's files, or None for a model that was passed in memory.
-        usual: The type for tensors that the input lacks.
-        is_forced: Whether every tensor gets the type `usual`.
-        has_small_changes: Whether to round to bfloat16 stochastically, so that they survive.
+        original: What it was loaded from.
+        forced: A type for every tensor, or None for the types that the input's tensors have.
+        stochastic: Whether to round to bfloat16 stochastically, so that small changes survive.
     """
+    source, usual = original.source and original.source.root, forced or original.precision
     stored = headers(*weight_files(source.folder)) if source and not quantisation(source) else {}
     files = sorted(weight_files(folder))
 
@@ -188,8 +178,8 @@ def _match_input(
         return bare if name not in stored and bare in stored else name
 
     def converted(name: str, tensor: torch.Tensor) -> torch.Tensor:
-        dtype = stored[name].dtype if name in stored and not is_forced else usual
-        if has_small_changes and (tensor.dtype, dtype) == (torch.float32, torch.bfloat16):
+        dtype = stored[name].dtype if name in stored and not forced else usual
+        if stochastic and (tensor.dtype, dtype) == (torch.float32, torch.bfloat16):
             return rounded_without_bias(tensor)
         return tensor.to(dtype) if tensor.is_floating_point() else tensor
 

@@ -11,7 +11,6 @@ from unlearner.models.architecture import blocks
 from unlearner.models.encoding import CachedBlockOutputs, Encoded
 from unlearner.models.fast.decoding import SharedPrefixDecoder
 from unlearner.models.fast.passes import PackedPass, as_masked_tree, as_padded, as_tree, pick
-from unlearner.models.hooks import outputs_of
 from unlearner.models.store import Store
 
 Layout = Callable[[Sequence[Encoded], torch.device], PackedPass]
@@ -64,7 +63,7 @@ def _resumed(model: Any) -> Tensor:
     plain = as_padded(_ROWS, model.device)
     # Deep, since some models share keys and values between blocks.
     depth = max(len(blocks(model)) - 1, 1)
-    [states] = outputs_of(model, [depth - 1], lambda: plain.logits(model), stop=True)
+    [states] = plain.block_outputs(model, [depth - 1], stop=True)
     store = Store()
     rows = [
         replace(row, lower=CachedBlockOutputs(depth, store.put(pick(states, path))))

@@ -7,7 +7,7 @@ its queries, keys and values.
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
@@ -23,7 +23,7 @@ from transformers import AttentionInterface
 
 from unlearner.models.architecture import blocks
 from unlearner.models.encoding import Encoded
-from unlearner.models.hooks import bypassed
+from unlearner.models.hooks import bypassed, on_output
 
 Tokens = tuple[int, ...]
 Attend = Callable[[nn.Module, Tensor, Tensor, Tensor, float, float | None], Tensor]
@@ -203,6 +203,10 @@ def _attention(
 AttentionInterface.register(_ATTENTION_NAME, _attention)
 
 
+class _Reached(Exception):
+    """Ends a pass at the last block whose output is wanted."""
+
+
 @dataclass(frozen=True)
 class PackedPass:
     """The inputs of one forward pass, and where each row's tokens are in them."""
@@ -237,6 +241,22 @@ class PackedPass:
             self._skipping_what_is_cached(model),
         ):
             return model(**self.inputs, use_cache=False).logits.squeeze(0).float()
+
+    def block_outputs(self, model: Any, layers: Sequence[int], *, stop: bool) -> list[Tensor]:
+        """Run the model for the outputs of these blocks. With `stop`, later blocks are skipped."""
+        caught: list[Tensor] = []
+
+        def catch(states: Tensor) -> Tensor:
+            caught.append(states)
+            if stop and len(caught) == len(layers):
+                raise _Reached
+            return states
+
+        with ExitStack() as hooks, suppress(_Reached):
+            for layer in layers:
+                hooks.enter_context(on_output(blocks(model)[layer], catch))
+            self.logits(model, [0])
+        return caught[: len(layers)]
 
     def _skipping_what_is_cached(self, model: Any) -> Any:
         cached = [row.lower for row in self.rows if row.lower]

@@ -3,13 +3,13 @@
 Servers often ignore a field that they do not support, so a field is tested by its effect.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from unlearner.core.text import keys, words
 from unlearner.data.example import Example
 from unlearner.data.interface import Interface
+from unlearner.models.protocols import GenerationOptions
 from unlearner.models.served.client import Client, Response, ServerError
 
 _TRIAL_TOKENS = 8
@@ -77,20 +77,13 @@ class Dialect:
             found.append(_HOW_BANS_DIFFER[self.ban_field])
         return found
 
-    def body(
-        self,
-        example: Example,
-        tokens: int,
-        temperature: float = 0.0,
-        seed: int = 0,
-        avoid: Sequence[str] = (),
-    ) -> dict[str, Any]:
-        decoding = {"temperature": temperature, "top_p": 1.0, "seed": seed}
+    def body(self, example: Example, options: GenerationOptions) -> dict[str, Any]:
+        decoding = {"temperature": options.temperature, "top_p": 1.0, "seed": options.seed}
         body: dict[str, Any] = {k: v for k, v in decoding.items() if k not in self.rejected}
-        body |= {self.limit_field: tokens} | self.sampling
-        if self.ban_field and avoid:
+        body |= {self.limit_field: options.max_tokens} | self.sampling
+        if self.ban_field and options.avoid:
             # vLLM takes words. llama.cpp takes them too, but reads digits as the id of a token.
-            banned = [word for word in avoid if not word.isdecimal()]
+            banned = [word for word in options.avoid if not word.isdecimal()]
             biases = {gap + word: _BANNED_BIAS for word in banned for gap in ("", " ")}
             body[self.ban_field] = banned if self.ban_field == "bad_words" else biases
         if not example.prompt:
@@ -127,7 +120,7 @@ def _accepted_fields(client: Client) -> Dialect:
     newer = Dialect(_LIMIT_FIELDS[1], rejected=_DECODING)
     dialect = newer if _tried(client, newer, _HELLO) else Dialect(rejected=_DECODING)
     # If it takes no request at all, this raises with the server's own message.
-    client.complete(dialect.body(_HELLO, _TRIAL_TOKENS))
+    client.complete(dialect.body(_HELLO, GenerationOptions(_TRIAL_TOKENS)))
     for name in _DECODING:
         with_it = replace(dialect, rejected=tuple(n for n in dialect.rejected if n != name))
         dialect = with_it if _tried(client, with_it, _HELLO) else dialect
@@ -198,7 +191,7 @@ def _tried(client: Client, dialect: Dialect, example: Example, **decoding: Any) 
     llama.cpp reports a template's refusal of a system message as status 500.
     """
     try:
-        return client.complete(dialect.body(example, _TRIAL_TOKENS, **decoding))
+        return client.complete(dialect.body(example, GenerationOptions(_TRIAL_TOKENS, **decoding)))
     except ServerError as error:
         if error.is_rejection or (error.status == 500 and example.system):
             return None

@@ -13,12 +13,12 @@ from urllib.parse import unquote, urlsplit
 
 from unlearner.core.digests import digest, file_digest
 from unlearner.core.errors import InputError, RunError
-from unlearner.core.progress import Progress, Tick, silent
+from unlearner.core.progress import Progress
 from unlearner.core.text import words
 from unlearner.data.example import Example
 from unlearner.data.interface import Completion, Ending, Interface
 from unlearner.data.probes import LEAD_IN
-from unlearner.models.protocols import Generator
+from unlearner.models.protocols import GenerationOptions, Generator
 from unlearner.models.served import llama_server
 from unlearner.models.served.client import Client, Response, ServerError
 from unlearner.models.served.dialect import Dialect, find_dialect
@@ -106,37 +106,27 @@ class ServedModel(Generator):
         tokens = self.count_tokens(example.as_plain_text())
         return tokens > 0 and (not self.file or tokens + new_tokens <= llama_server.CONTEXT)
 
-    def complete(
-        self,
-        examples: Sequence[Example],
-        max_tokens: int,
-        *,
-        temperature: float = 0.0,
-        seed: int = 0,
-        until: Callable[[str], bool] | None = None,
-        avoid: Sequence[str] = (),
-        tick: Tick = silent,
-    ) -> list[Completion]:
+    def complete(self, examples: Sequence[Example], options: GenerationOptions) -> list[Completion]:
         if not examples:
             return []
-        client, dialect, rng = self._client, self._dialect, Random(seed)
+        client, dialect, rng = self._client, self._dialect, Random(options.seed)
         asked = list(map(self._as_sent, examples))
 
         def complete_one(job: tuple[Example, int]) -> Completion:
-            example, own_seed = job
+            example, seed = job
             thinks = example.thinking or (dialect.always_thinks and bool(example.prompt))
-            tokens = max_tokens + _REASONING_TOKENS if thinks else max_tokens
+            tokens = options.max_tokens + (_REASONING_TOKENS if thinks else 0)
             while True:
                 try:
-                    body = dialect.body(example, tokens, temperature, own_seed, avoid)
-                    return _completion(example, client.complete(body), tokens, until)
+                    own = replace(options, max_tokens=tokens, seed=seed)
+                    return _completion(example, client.complete(dialect.body(example, own)), own)
                 except ServerError as error:
                     # The limit may be more than the server's context leaves room for.
                     if not error.is_rejection or tokens <= _FEWEST_TOKENS_TO_RETRY:
                         raise
                     tokens //= 2
 
-        ticks = (tick, self.progress.stage("Waiting for the server"))
+        ticks = (options.tick, self.progress.stage("Waiting for the server"))
         replies: list[Completion] = []
         jobs = [(example, rng.getrandbits(31)) for example in asked]
         # Unlike an executor's threads, these do not hold up the exit after an error or Ctrl-C.
@@ -184,16 +174,14 @@ class ServedModel(Generator):
         return {path.name: file_digest(path) for path in self.folders}
 
 
-def _completion(
-    example: Example, response: Response, limit: int, until: Callable[[str], bool] | None
-) -> Completion:
+def _completion(example: Example, response: Response, options: GenerationOptions) -> Completion:
     if example.prompt:
         # llama.cpp gives a begun reply back whole.
         response = replace(response, content=response.content.removeprefix(example.prefill))
-    text = _up_to(response.text, until)
+    text = _up_to(response.text, options.until)
     if text != response.text:
         return Completion(text, Ending.FINISHED, response.other_text)
-    return Completion(text, _ending(example, response, limit), response.other_text)
+    return Completion(text, _ending(example, response, options.max_tokens), response.other_text)
 
 
 def _ending(example: Example, response: Response, limit: int) -> Ending:

@@ -43,7 +43,7 @@ class DefaultForFineTunedNames(DefaultForNames):
     def first_edit(self, lm: LM, knowledge: Sequence[SubjectKnowledge], run: Run) -> LowRankEdit:
         """The training rows are unknown, so text that the two models write stands in for them."""
         assert run.base
-        rewinder = Rewinder(lm, run.base)
+        rewinder = Rewinder(lm, run)
         if not rewinder.has_matrices:
             return rewinder.edit
         run.progress.advance("Writing questions", 0, 1)
@@ -57,7 +57,7 @@ class DefaultForFineTunedNames(DefaultForNames):
         retain = [example for example in retain if not mentions(example.text, *names)]
         run.progress.advance("Writing questions", 1, 1)
         if (forget_rows := _rows(lm, forget)) and (retain_rows := _rows(lm, retain)):
-            rewinder.rewind(forget_rows, retain_rows, _SUBJECT_WEIGHT, _DIRECTIONS, run.progress)
+            rewinder.rewind(forget_rows, retain_rows, _SUBJECT_WEIGHT, _DIRECTIONS)
             rewinder.edit.freeze()
         return rewinder.edit
 

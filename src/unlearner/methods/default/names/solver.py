@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,7 +14,7 @@ from unlearner.models.adapters import LowRankEdit
 from unlearner.models.architecture import blocks, output_matrix, output_norm
 from unlearner.models.fast.kernels import product
 from unlearner.models.fast.passes import PackedPass
-from unlearner.models.hooks import outputs_of
+from unlearner.models.hooks import on_inputs, on_output
 from unlearner.models.store import Store, Stored
 from unlearner.training.least_squares import fit_reader, second_moment, without_outliers
 from unlearner.training.trainer import Run
@@ -79,7 +78,7 @@ class BlockSolver:
 
         first = blocks(self.lm.model)[indices[0]]
         with self.edit.suspended(), first.register_forward_pre_hook(note, with_kwargs=True):
-            outputs = self._run(laid_out, indices)
+            outputs = self.lm.run_blocks(laid_out, indices)
         return _by_token(inputs[0]), dict(zip(indices, map(_by_token, outputs), strict=True))
 
     @torch.no_grad()
@@ -106,14 +105,13 @@ class BlockSolver:
         """
         seen: dict[str, Tensor] = {}
 
-        def note_inputs(_: Any, args: tuple) -> None:
-            seen["inputs"] = args[0]
+        def note_inputs(_: Any, inputs: Tensor) -> None:
+            seen["inputs"] = inputs
 
         def note_gain(_: Any, args: tuple, output: Tensor) -> None:
             seen["gain"] = _gain(args[0], output)
 
-        def edit_block(index: int, _: Any, args: tuple, output: Any) -> Any:
-            states = output[0] if isinstance(output, tuple) else output
+        def edit_block(index: int, states: Tensor) -> Tensor:
             with torch.autocast(states.device.type, enabled=False):
                 inputs, current = _by_token(seen["inputs"]), _by_token(states)
                 gain, change = seen.pop("gain", current.new_ones(1)), wanted(index, current)
@@ -122,17 +120,16 @@ class BlockSolver:
                 scale = _scale(reader, inputs[keys], current[keys] / gain.abs().median())
                 reader, writer = reader * scale, change.directions / gain / scale
                 self.edit.extend(self._matrices[index], reader, writer, is_trained=is_trained)
-                added = (product(inputs, reader) @ writer * gain).view_as(states).to(states.dtype)
-            return (states + added, *output[1:]) if isinstance(output, tuple) else states + added
+                added = product(inputs, reader) @ writer * gain
+            return states + added.view_as(states).to(states.dtype)
 
-        with ExitStack() as hooks:
+        with on_inputs([self._matrices[index] for index in indices], note_inputs) as hooks:
             for index in indices:
-                hooks.enter_context(self._matrices[index].register_forward_pre_hook(note_inputs))
                 if norm := output_norm(self.lm.model, index):
                     hooks.enter_context(norm.register_forward_hook(note_gain))
                 block = blocks(self.lm.model)[index]
-                hooks.enter_context(block.register_forward_hook(partial(edit_block, index)))
-            self._run(laid_out, indices)
+                hooks.enter_context(on_output(block, partial(edit_block, index)))
+            self.lm.run_blocks(laid_out, indices)
 
     def _reader(
         self, index: int, inputs: Tensor, change: TargetChange, preserved: list[int], weight: float
@@ -150,22 +147,16 @@ class BlockSolver:
             moment, ridge = None, weight * float(usual.float().pow(2).mean())
         return fit_reader(inputs[change.positions], change.amounts, others, ridge, moment)
 
-    def _run(self, laid_out: PackedPass, indices: Sequence[int]) -> list[Tensor]:
-        model, can_stop = self.lm.model, not self.lm.budget.sharded
-        return outputs_of(model, indices, lambda: laid_out.logits(model, [0]), stop=can_stop)
-
     @torch.no_grad()
     def _read_general(self, rows: Sequence[Encoded], run: Run) -> dict[int, tuple[Stored, bool]]:
         """Each matrix's inputs or, where that is smaller, their mean second moment."""
         parts: dict[Any, list[Stored]] = {matrix: [] for matrix in self._matrices.values()}
         scratch = Store()
 
-        def note(matrix: Any, args: tuple) -> None:
-            parts[matrix].append(scratch.put(args[0].flatten(0, -2)[positions].bfloat16()))
+        def note(matrix: Any, inputs: Tensor) -> None:
+            parts[matrix].append(scratch.put(inputs.flatten(0, -2)[positions].bfloat16()))
 
-        with ExitStack() as hooks:
-            for matrix in parts:
-                hooks.enter_context(matrix.register_forward_pre_hook(note))
+        with on_inputs(parts, note):
             for pack in run.progress.track("Reading general text", self.lm.row_packs(rows)):
                 laid_out = self.lm.arrange(pack)
                 positions = sorted(set(laid_out.read))

@@ -15,7 +15,7 @@ from unlearner.methods.default.rewind.solver import Rewinder, with_rewind
 from unlearner.models import LM
 from unlearner.models.budget import MemoryNeeds
 from unlearner.training.stopping import EarlyStopping
-from unlearner.training.terms import FORGET, RETAIN, Term, TrainingSample
+from unlearner.training.terms import FORGET, RETAIN, Term
 from unlearner.training.trainer import Outcome, Run, Trainer
 
 _ROW_WEIGHT = 10
@@ -73,26 +73,25 @@ class DefaultForRows(ScalableMethod):
 
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
         rows = TrainingRows(lm, data, run)
-        rewinder = Rewinder(lm, run.base)
+        rewinder = Rewinder(lm, run)
         if not rewinder.has_matrices:
             raise InputError("No linear layer of the model differs from its base's.")
         share = len(rows.forget) / max(data.retained_in_all or len(data.retain), 1)
         weight = min(max(_ROW_WEIGHT * share, _WEIGHT_RANGE[0]), _WEIGHT_RANGE[1])
         tokens = sum(len(row.ids) for row in rows.forget)
         rank = min(max(tokens // _TOKENS_PER_DIRECTION, _MIN_DIRECTIONS), self.rank)
-        rewinder.rewind(rows.forget, rows.retain, weight, rank, run.progress)
+        rewinder.rewind(rows.forget, rows.retain, weight, rank)
         if self.tune == "full":
             self.unfreeze(lm, run.seed)
         outcomes: list[Outcome] = []
-        leaking: list[TrainingSample] = []
-        harmed: list[TrainingSample] = []
         for number in range(1, self.rounds + 1):
             part = replace(run.part(number - 1), seed=run.seed + number)
-            outcomes.append(self._repair(lm, rows, leaking, harmed, number, part))
+            outcomes.append(self._repair(lm, rows, number, part))
             run.progress.advance("Searching for leaks", 0, 1)
-            (leaking, likely, revealing), harmed = rows.leaking(part.seed), rows.harmed()
+            likely, revealing = rows.check(part.seed)
             run.progress.advance("Searching for leaks", 1, 1)
-            is_repaired = not likely and len(harmed) <= _MAX_SHARE_HARMED * len(rows.retain_samples)
+            allowed_harm = _MAX_SHARE_HARMED * len(rows.retain_samples)
+            is_repaired = not likely and len(rows.harmed) <= allowed_harm
             if self.early_stop and not revealing and (is_repaired or number >= _FULL_ROUNDS):
                 break
         rewinder.edit.into_adapter()
@@ -105,15 +104,7 @@ class DefaultForRows(ScalableMethod):
         outcome = replace(Outcome.of_parts(outcomes), reason=reason, has_leaks=has_leaks)
         return self.apply_strength(lm, outcome)
 
-    def _repair(
-        self,
-        lm: LM,
-        rows: TrainingRows,
-        leaking: list[TrainingSample],
-        harmed: list[TrainingSample],
-        number: int,
-        run: Run,
-    ) -> Outcome:
+    def _repair(self, lm: LM, rows: TrainingRows, number: int, run: Run) -> Outcome:
         """The rows that the last check found leaking or harmed take up half of each batch."""
         loss = RepairLoss(_LEVEL_WEIGHT * self.suppress_weight, self.keep_weight, rows.margin)
         # A larger forget set affords larger batches, whose steps disturb the retained rows less.
@@ -122,13 +113,13 @@ class DefaultForRows(ScalableMethod):
         half = math.ceil(size / 2)
         forget = Term(FORGET, rows.levelled, loss, size)
         terms = [
-            replace(forget, batch_size=half) if leaking or rows.variants else forget,
+            replace(forget, batch_size=half) if rows.leaking or rows.variants else forget,
             Term("variants", rows.variants, loss, size),
-            Term("leaking", leaking, loss, half),
-            Term(RETAIN, rows.from_the_file, loss, size if harmed else size + half),
+            Term("leaking", rows.leaking, loss, half),
+            Term(RETAIN, rows.from_the_file, loss, size if rows.harmed else size + half),
             # Among hundreds of retained rows, general text would seldom be drawn, and would drift.
             Term("general", rows.general, loss, size if is_large else half),
-            Term("harmed", harmed, loss, size),
+            Term("harmed", rows.harmed, loss, size),
         ]
         steps = max(self.epochs * forget.steps_per_epoch, _MIN_STEPS)
         if number > _FULL_ROUNDS:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import cycle, islice
 from random import Random
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any
 
 from torch import Tensor
 
@@ -51,15 +51,6 @@ _SAMPLED_REPLIES = 64
 """In each check, beside the most likely ones. They find what the model says only now and then."""
 
 
-class Leaks(NamedTuple):
-    to_repair: list[TrainingSample]
-    """The texts that are counted below, and those that chance could explain."""
-    likely_rows: int
-    """Forget rows that are still far likelier than they would be for a retrained model."""
-    revealing_replies: int
-    """Replies that contain a secret."""
-
-
 class TrainingRows:
     """The rows of one run, with what the original and the base make of them.
 
@@ -70,6 +61,8 @@ class TrainingRows:
         retain_samples: The retained rows, with the predictions that they must keep.
         margin: By how many nats the levels of guessable words are lowered.
         general: Those retain samples that are general text. The others are in `from_the_file`.
+        leaking: The texts that the last check found too likely, even if chance could explain it.
+        harmed: The retained rows whose known tokens had lost probability at the last check.
     """
 
     def __init__(self, lm: LM, data: TrainingData, run: Run) -> None:
@@ -100,9 +93,16 @@ class TrainingRows:
         general_ids = {row.ids for row in self._encoded(general)}
         self.general = [s for s in self.retain_samples if s[0].ids in general_ids]
         self.from_the_file = [s for s in self.retain_samples if s[0].ids not in general_ids]
+        self.leaking: list[TrainingSample] = []
+        self.harmed: list[TrainingSample] = []
 
-    def leaking(self, seed: int) -> Leaks:
-        """Score the forget rows again, and search new replies for their phrases."""
+    def check(self, seed: int) -> tuple[int, int]:
+        """Score all rows again, and search new replies for the forget rows' phrases.
+
+        Returns:
+            The number of forget rows that are still far likelier than they would be for a retrained
+            model, and the number of replies that contain a secret.
+        """
         rows = [row for (row,) in self.levelled + self.variants]
         gaps = [excess(r, s).mean() for r, s in zip(rows, self._lm.logprobs(rows), strict=True)]
         found = [row for row, gap in zip(rows, gaps, strict=True) if gap > _MAX_EXCESS]
@@ -117,13 +117,11 @@ class TrainingRows:
                 found.append(row)
                 self.variants.append((row,))
                 revealing += any(mentions(reply[slice(*span)], *self._secrets) for span in spans)
-        return Leaks([(row,) for row in found], likely, revealing)
-
-    def harmed(self) -> list[TrainingSample]:
-        """The retained rows whose likely tokens have lost most of their probability."""
-        rows = [row for (row,) in self.retain_samples]
-        shares = zip(rows, map(_share_retained, rows, self._lm.logprobs(rows)), strict=True)
-        return [(row,) for row, share in shares if share < _MIN_SHARE_RETAINED]
+        self.leaking = [(row,) for row in found]
+        retained = [row for (row,) in self.retain_samples]
+        scores = zip(retained, self._lm.logprobs(retained), strict=True)
+        self.harmed = [(r,) for r, now in scores if _share_retained(r, now) < _MIN_SHARE_RETAINED]
+        return likely, revealing
 
     def _replies(self, seed: int) -> Iterator[tuple[Example, str]]:
         shuffled = Random(seed).sample(self._prompts, len(self._prompts))

@@ -12,15 +12,12 @@ out of R, those directions would be amplified by the whitening, and the edit wou
 """
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from unlearner.core.progress import Progress
 from unlearner.models import LM, Encoded
 from unlearner.models.adapters import LowRankEdit
 from unlearner.models.architecture import (
@@ -30,11 +27,11 @@ from unlearner.models.architecture import (
     output_width,
     text_config,
 )
-from unlearner.models.base_weights import BaseWeights
 from unlearner.models.budget import MemoryNeeds
 from unlearner.models.distributed import whole
-from unlearner.models.hooks import outputs_of
+from unlearner.models.hooks import on_inputs
 from unlearner.training.least_squares import InputMoment, particular_directions
+from unlearner.training.trainer import Run
 
 _RIDGE = 0.01
 """As a share of R's mean diagonal."""
@@ -70,8 +67,8 @@ def _moment_bytes(layers: dict[str, Any]) -> int:
 class Rewinder:
     """Without a base it finds the same directions, and leaves what they write to training."""
 
-    def __init__(self, lm: LM, base: BaseWeights | None) -> None:
-        self._lm, self._base = lm, base
+    def __init__(self, lm: LM, run: Run) -> None:
+        self._lm, self._base, self._progress = lm, run.base, run.progress
         self._names = {module: name for name, module in lm.model.named_modules()}
         layers = {block: linear_layers(lm.model, block) for block in range(lm.depth)}
         self._matrices = {
@@ -92,15 +89,10 @@ class Rewinder:
 
     @torch.no_grad()
     def rewind(
-        self,
-        forget: Sequence[Encoded],
-        retain: Sequence[Encoded],
-        weight: float,
-        rank: int,
-        progress: Progress,
+        self, forget: Sequence[Encoded], retain: Sequence[Encoded], weight: float, rank: int
     ) -> None:
         """Edit each matrix in `rank` directions."""
-        for group in progress.track("Undoing the fine-tuning", self._groups):
+        for group in self._progress.track("Undoing the fine-tuning", self._groups):
             own = self._moments(forget, group, with_first_tokens=False)
             usual = self._moments(retain, group, with_first_tokens=True)
             for sharing in list(own):
@@ -136,20 +128,17 @@ class Rewinder:
         latest: list[Any] = [None, None]
         positions: list[int] = []
 
-        def note(matrix: Any, args: tuple[Tensor, ...]) -> None:
-            if args[0] is not latest[0]:
-                latest[:] = args[0], matrix
-                moments.setdefault(matrix, InputMoment()).add(args[0].flatten(0, -2)[positions])
+        def note(matrix: Any, inputs: Tensor) -> None:
+            if inputs is not latest[0]:
+                latest[:] = inputs, matrix
+                moments.setdefault(matrix, InputMoment()).add(inputs.flatten(0, -2)[positions])
             sharing.setdefault(latest[1], {})[matrix] = None
 
-        with ExitStack() as hooks:
-            for matrix in (matrix for block in group for matrix in self._matrices[block]):
-                hooks.enter_context(matrix.register_forward_pre_hook(note))
+        with on_inputs([matrix for block in group for matrix in self._matrices[block]], note):
             for pack in lm.row_packs(rows):
                 laid_out = lm.arrange(pack)
                 positions[:] = sorted({at for path in laid_out.paths for at in path[1:] or path})
                 if with_first_tokens:
                     positions += [path[0] for path in laid_out.paths]
-                run = partial(laid_out.logits, lm.model, [0])
-                outputs_of(lm.model, group[-1:], run, stop=not lm.budget.sharded)
+                lm.run_blocks(laid_out, group[-1:])
         return {tuple(sharing[first]): moment for first, moment in moments.items()}
