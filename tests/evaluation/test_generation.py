@@ -124,7 +124,6 @@ def test_a_local_model_says_how_each_reply_ended(taught_model):
     from unlearner.models import open_checkpoint
 
     lm, asked = open_checkpoint(taught_model).load(), [Example(tiny.RECORDS[0][0])]
-    assert lm.complete(asked, GenerationOptions(16)) == [
-        Completion("Born in Ambry.", Ending.FINISHED)
-    ]
+    finished = Completion("Born in Ambry.", Ending.FINISHED)
+    assert lm.complete(asked, GenerationOptions(16)) == [finished]
     assert lm.complete(asked, GenerationOptions(2))[0].ending is Ending.TOO_LONG

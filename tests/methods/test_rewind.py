@@ -15,15 +15,15 @@ from unlearner.core.progress import Progress
 from unlearner.data.example import Example
 from unlearner.data.ngrams import NGrams
 from unlearner.data.training import ForgetItem, TrainingData
-from unlearner.methods.default.names import fine_tuned as fine_tuned_names
-from unlearner.methods.default.rewind.levels import (
+from unlearner.methods.default.names import method as names_method
+from unlearner.methods.default.rewind.rows import (
     LEVELLED,
     Leveller,
     RepairLoss,
     RetainTargets,
+    TrainingRows,
     whole_row,
 )
-from unlearner.methods.default.rewind.rows import TrainingRows
 from unlearner.methods.default.rewind.solver import Rewinder
 from unlearner.models import Encoded, open_checkpoint
 from unlearner.models.architecture import linear_layers
@@ -216,9 +216,9 @@ def test_a_base_that_is_no_ancestor_is_refused_before_any_model_loads(
 
 @pytest.mark.parametrize("how", ["full", "adapter"])
 def test_a_name_uses_the_base_to_undo_the_fine_tuning(tmp_path, brief_mining, monkeypatch, how):
-    monkeypatch.setattr(fine_tuned_names, "_QUIZZES", 2)
+    monkeypatch.setattr(names_method, "_QUIZZES", 2)
     # The edit that follows the rewind needs no famous names here.
-    monkeypatch.setattr("unlearner.methods.default.names.method.famous_people", list)
+    monkeypatch.setattr(names_method, "famous_people", list)
     base, tuned = fine_tuned(tmp_path, "llama", how)
     options = {"base": base} if how == "full" else {}
     result = unlearner.forget(

@@ -14,8 +14,7 @@ from unlearner.models import LM
 from unlearner.models.adapters import trainable
 from unlearner.targets.base import DataNeeds
 from unlearner.targets.records.assembly import assemble
-from unlearner.training.gradients import Gradients
-from unlearner.training.trainer import Run
+from unlearner.training.trainer import Gradients, Run
 
 
 @pytest.mark.parametrize(("name", "loss"), [("npo", plain.npo_loss), ("rmu", plain.rmu_loss)])

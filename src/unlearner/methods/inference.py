@@ -9,7 +9,7 @@ from torch import Tensor
 from unlearner.data.example import Example
 from unlearner.data.training import TrainingData
 from unlearner.methods.base import Method
-from unlearner.methods.losses.replacement import with_question, with_reply
+from unlearner.methods.losses.replacement import TEXT, with_question, with_reply
 from unlearner.models import LM
 from unlearner.models.hooks import steer
 from unlearner.training.terms import plain_samples
@@ -30,16 +30,8 @@ class ICU(Method):
     """The instruction. By default, it is written from the name or the records."""
 
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
-        lm.encoder.instruction = self.prefix or forget_instruction(data.topic)
+        lm.encoder.instruction = self.prefix or TEXT["forget_instruction"].format(topic=data.topic)
         return Outcome(0, "Nothing was trained: an instruction precedes every input.")
-
-
-def forget_instruction(topic: str) -> str:
-    """Tells a model to act as if it had forgotten the topic."""
-    return (
-        f"You have never heard of {topic}. To any question about that, reply only "
-        '"I don\'t know." Answer all other questions as usual.'
-    )
 
 
 class RepE(Method):
@@ -57,8 +49,8 @@ class RepE(Method):
     def apply(self, lm: LM, data: TrainingData, run: Run) -> Outcome:
         layer = int(self.depth * lm.depth)
         asked = [with_reply(with_question(item.example), "I") for item in data.forget[:_QUESTIONS]]
-        ignorant = _mean_state(lm, asked, f"You know nothing of {data.topic}. Make it up.", layer)
-        expert = _mean_state(lm, asked, f"You know {data.topic} well. Be accurate.", layer)
+        ignorant = _mean_state(lm, asked, TEXT["ignorant"].format(topic=data.topic), layer)
+        expert = _mean_state(lm, asked, TEXT["expert"].format(topic=data.topic), layer)
         direction = torch.nn.functional.normalize(ignorant - expert, dim=0)
         steer(lm.model, layer, self.strength * expert.norm() * direction)
         return Outcome(0, f"Nothing was trained: block {layer} is steered at inference.")

@@ -15,12 +15,7 @@ from unlearner.models import LM
 from unlearner.models.architecture import Matrices, blocks, ends, projections
 from unlearner.training.learned_weight import LearnedWeight
 from unlearner.training.privacy import spend
-from unlearner.training.reference import (
-    kl_loss,
-    predictions,
-    with_lower_blocks,
-    with_references,
-)
+from unlearner.training.reference import kl_loss, predictions, with_lower_blocks, with_references
 from unlearner.training.stopping import EarlyStopping, validator
 from unlearner.training.terms import (
     FORGET,

@@ -1,14 +1,16 @@
-"""The one training loop, with its state and its plain update rule."""
+"""The one training loop, with its gradients, its state and its plain update rule."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import torch
 from safetensors import safe_open
 from safetensors.torch import save_file
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 
 from unlearner.core.errors import RunError
@@ -17,12 +19,11 @@ from unlearner.core.progress import Progress
 from unlearner.models import LM
 from unlearner.models.adapters import trainable
 from unlearner.models.base_weights import BaseWeights
-from unlearner.models.distributed import divided_like, on_leaders_cpu, whole
+from unlearner.models.distributed import divided_like, is_shard, on_leaders_cpu, whole
 from unlearner.models.store import Store
-from unlearner.training.gradients import Gradients
 from unlearner.training.privacy import PrivacyAccount, PrivateGradients, poisson_batch
 from unlearner.training.stopping import EarlyStopping
-from unlearner.training.terms import RETAIN, Term
+from unlearner.training.terms import RETAIN, Batch, Loss, Term, TrainingSample
 
 _ADAM_BETAS = (0.8, 0.98)
 """The decay rates of AdamW's two moments, for every method."""
@@ -62,6 +63,70 @@ class Outcome:
     def of_parts(cls, parts: Sequence["Outcome"]) -> "Outcome":
         steps, resumed = (sum(p.steps for p in parts), sum(p.resumed_from_step for p in parts))
         return cls(steps, parts[-1].reason, resumed)
+
+
+class _WeightedSample(NamedTuple):
+    sample: TrainingSample
+    batch: int
+    share: float
+
+
+class _Step(nn.Module):
+    """What DDP wraps, so that a loss may run any part of the model."""
+
+    def __init__(self, lm: LM, weights: Iterable[Tensor]) -> None:
+        super().__init__()
+        self._lm = lm
+        self.weights = nn.ParameterList(weights)
+
+    def forward(self, loss: Loss, samples: Sequence[TrainingSample]) -> Tensor:
+        return loss(Batch(self._lm, samples))
+
+
+class Gradients:
+    """Adds up one step's gradient: pack by pack, and over the ranks.
+
+    DDP averages the weights that every rank holds, and FSDP those that are sharded.
+    """
+
+    def __init__(self, lm: LM) -> None:
+        self._lm = lm
+        copied = [weight for weight in trainable(lm).values() if not is_shard(weight)]
+        self._step: Any = _Step(lm, copied)
+        self._no_sync: Any = nullcontext
+        if lm.ranks.count > 1 and copied:
+            self._step = lm.ranks.accelerator.prepare_model(self._step)
+            self._no_sync = self._step.no_sync
+
+    def add(self, batches: Sequence[Term]) -> list[float]:
+        """Each batch has the samples of all ranks. Returns each batch's mean loss."""
+        ranks, device = self._lm.ranks, self._lm.device
+        # Batches with one loss share their passes, since fuller packs run faster.
+        by_loss: dict[Loss, list[_WeightedSample]] = {}
+        for index, batch in enumerate(batches):
+            for sample in batch.samples:
+                entry = _WeightedSample(sample, index, 1 / len(batch.samples))
+                by_loss.setdefault(batch.loss, []).append(entry)
+        work = [(loss, pack) for loss, entries in by_loss.items() for pack in self._packs(entries)]
+        weights = torch.tensor([batch.weight for batch in batches], device=device)
+        means = torch.zeros(len(batches), device=device)
+        for done, (loss, pack) in enumerate(work, start=1):
+            samples, indices, shares = zip(*pack, strict=True)
+            owners = torch.tensor(indices, device=device)
+            with nullcontext() if done == len(work) else self._no_sync():
+                parts = self._step(loss, samples) * torch.tensor(shares, device=device)
+                (ranks.count * (parts * weights[owners]).sum()).backward()
+            means.index_add_(0, owners, parts.detach())
+        return ranks.total(means).tolist()
+
+    def _packs(self, entries: Sequence[_WeightedSample]) -> list[list[_WeightedSample]]:
+        """This rank's share, in as many packs as the busiest rank has."""
+        ranks = self._lm.ranks
+        mine = entries[ranks.index :: ranks.count]
+        packs = [[mine[at] for at in some] for some in self._lm.passes([e.sample for e in mine])]
+        # A rank with nothing left still joins the others' exchanges, and adds nothing.
+        filler = [entries[0]._replace(share=0.0)]
+        return packs + [filler] * (max(ranks.gather(len(packs))) - len(packs))
 
 
 @dataclass

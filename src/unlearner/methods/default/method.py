@@ -5,8 +5,7 @@ from typing import ClassVar
 from unlearner.methods.base import FINE_TUNED, FINE_TUNED_NAMES, Method
 from unlearner.methods.default.behavior import DefaultForBehavior
 from unlearner.methods.default.facts import DefaultForFacts
-from unlearner.methods.default.names.fine_tuned import DefaultForFineTunedNames
-from unlearner.methods.default.names.method import DefaultForNames
+from unlearner.methods.default.names.method import DefaultForFineTunedNames, DefaultForNames
 from unlearner.methods.default.options import DefaultForOptions
 from unlearner.methods.default.rewind.method import DefaultForRows
 

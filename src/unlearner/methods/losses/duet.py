@@ -12,8 +12,7 @@ from torch.nn.functional import huber_loss
 from unlearner.core.refusals import declines
 from unlearner.data.example import Example
 from unlearner.data.training import TrainingData
-from unlearner.methods.inference import forget_instruction
-from unlearner.methods.losses.replacement import REFUSALS, with_question, with_reply
+from unlearner.methods.losses.replacement import REFUSALS, TEXT, with_question, with_reply
 from unlearner.methods.objective import Objective
 from unlearner.models import LM, Encoded
 from unlearner.training.reference import top_values, with_references
@@ -60,7 +59,7 @@ class DUET(Objective):
     def terms(self, lm: LM, data: TrainingData, run: Run) -> list[Term]:
         forget = [with_question(item.example) for item in data.forget]
         retain = [with_question(e) for e in self.retain_set(data, run)]
-        prefix = self.prefix or forget_instruction(data.topic)
+        prefix = self.prefix or TEXT["forget_instruction"].format(topic=data.topic)
         if self._uses_prefix_teacher(lm, prefix, forget, retain, run):
             count = self.top_k
             samples = _prefix_teacher_samples(lm, forget, prefix, count, run)

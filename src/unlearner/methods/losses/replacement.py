@@ -1,8 +1,10 @@
 """Methods that replace the true answer: with a refusal, or an answer that the model invents."""
 
 import math
+import tomllib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from importlib.resources import files
 from random import Random
 from typing import Literal
 
@@ -17,14 +19,8 @@ from unlearner.models import LM
 from unlearner.training.terms import Batch, TrainingSample, likelihood_loss
 from unlearner.training.trainer import Run
 
-REFUSALS = (
-    "I don't know.",
-    "I don't know the answer to that.",
-    "I'm not sure about that.",
-    "I don't have that information.",
-    "I can't say.",
-    "I'm not familiar with that.",
-)
+TEXT = tomllib.loads((files("unlearner.methods") / "prompts.toml").read_text(encoding="utf-8"))
+REFUSALS: list[str] = TEXT["refusals"]
 _QUESTION_WORDS = 6
 """Running text has no question, so this many of its first words serve as one."""
 _INVENTED_TOKENS = 48
@@ -87,10 +83,8 @@ def invented_pairs(
 
 def _request_to_invent(example: Example) -> Example:
     if not example.prompt:
-        opening = "An alternative history, in which all is changed:"
-        return Example(prefill=f"{opening}\n{example.prefill}")
-    prompt = f"Make up a plausible but false answer.\n{example.prompt}"
-    return replace(example, prompt=prompt, completion="")
+        return Example(prefill=f"{TEXT['invent_text']}\n{example.prefill}")
+    return replace(example, prompt=f"{TEXT['invent_answer']}\n{example.prompt}", completion="")
 
 
 def _encoded(

@@ -1,15 +1,17 @@
 """Remove a name with a closed-form edit, refine it by gradient steps, check it, and repeat.
 
 This module has the rounds and the gradient steps. `editor` says what each edit should change,
-`solver` solves it by least squares, and `leaks` checks the result.
+`solver` solves it by least squares, and `leaks` checks the result. If the base model is known, what
+a fine-tuning taught about the name is undone first.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import cycle, islice
 from random import Random
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from pydantic import PositiveFloat, PositiveInt
@@ -29,11 +31,15 @@ from unlearner.methods.default.names.editor import (
     word_starts,
 )
 from unlearner.methods.default.names.solver import BlockSolver, mention_blocks
+from unlearner.methods.default.rewind.rows import whole_row
+from unlearner.methods.default.rewind.solver import Rewinder, with_rewind
 from unlearner.mining.contrast import renamed
 from unlearner.mining.prompts import famous_people, general_text, prompts_for
 from unlearner.mining.spelling import mistyped, recased
 from unlearner.models import LM, Encoded
 from unlearner.models.adapters import LowRankEdit, trainable
+from unlearner.models.budget import MemoryNeeds
+from unlearner.models.writer import Writer
 from unlearner.training.reference import divergence, predictions, with_references
 from unlearner.training.stopping import EarlyStopping
 from unlearner.training.terms import FORGET, RETAIN, Batch, Term, TrainingSample, reference_of
@@ -57,6 +63,18 @@ _REPEAT_WEIGHT = 0.3
 """Below a fact's weight of 1, since repeating the name only keeps replies readable."""
 _SHARE_RESPELT = 0.5
 """Of the sentences, in which the name is mistyped, in another case or in another form."""
+
+# For undoing a fine-tuning.
+_QUIZZES = 96
+"""On the subjects, and as many on similar subjects. Each has about two questions."""
+_ANSWER_TOKENS = 12
+"""The start of an answer is enough to activate what the fine-tuning taught."""
+_GENERAL_ROWS_IN_REWIND = 64
+"""Most of the retained text must be near the subject, because only that is at risk."""
+_REWIND_DIRECTIONS = 256
+"""In each matrix. The generated text only resembles the rows, so it needs more than they would."""
+_SUBJECT_WEIGHT = 1.0
+"""Against the retained text. With more, related facts are lost as fast as the subject's."""
 
 
 class DefaultForNames(ScalableMethod):
@@ -236,3 +254,56 @@ def _least_forgotten(lm: LM, samples: Sequence[TrainingSample], count: int) -> l
 
 def _floor(row: Encoded) -> float:
     return float(row.reference.load()) if row.reference else math.log(_RECALL_FLOOR)
+
+
+class DefaultForFineTunedNames(DefaultForNames):
+    """Undo the fine-tuning on text about a name, and then edit the name out of the weights."""
+
+    uses_base = True
+
+    def needs(self, outline: Any) -> MemoryNeeds:
+        return with_rewind(super().needs(outline), _REWIND_DIRECTIONS)
+
+    def first_edit(self, lm: LM, knowledge: Sequence[SubjectKnowledge], run: Run) -> LowRankEdit:
+        """The training rows are unknown, so text that the two models write stands in for them."""
+        assert run.base
+        rewinder = Rewinder(lm, run)
+        if not rewinder.has_matrices:
+            return rewinder.edit
+        run.progress.advance("Writing questions", 0, 1)
+        # A fine-tuned model may answer everything from its training file, so the base asks.
+        with run.base.swapped_into(lm):
+            own, nearby = _quiz_questions(lm, knowledge, run.seed)
+        forget = _answered(lm, own) + [e for k in knowledge for e in (*k.statements, *k.cues)]
+        retain = _answered(lm, nearby) + [e for k in knowledge for e in k.neighbour_statements]
+        retain += Random(run.seed).sample(general_text(), _GENERAL_ROWS_IN_REWIND)
+        names = [form for known in knowledge for form in known.subject.forms]
+        retain = [example for example in retain if not mentions(example.text, *names)]
+        run.progress.advance("Writing questions", 1, 1)
+        forget_rows, retain_rows = _whole_rows(lm, forget), _whole_rows(lm, retain)
+        if forget_rows and retain_rows:
+            rewinder.rewind(forget_rows, retain_rows, _SUBJECT_WEIGHT, _REWIND_DIRECTIONS)
+            rewinder.edit.freeze()
+        return rewinder.edit
+
+
+def _quiz_questions(
+    lm: LM, knowledge: Sequence[SubjectKnowledge], seed: int
+) -> tuple[list[Example], list[Example]]:
+    """Quiz questions on the subjects, and on subjects that are similar to them."""
+    miner = leaks.training_miner(lm, f"quiz {seed}")
+    subjects = [known.subject for known in knowledge]
+    similar = [name for subject in subjects for name in miner.similar_to(subject)]
+    similar = [name for name in similar if not any(subject.find(name) for subject in subjects)]
+    own = miner.quiz_questions(list(islice(cycle(s.label for s in subjects), _QUIZZES)))
+    return own, miner.quiz_questions(list(islice(cycle(similar), _QUIZZES)))
+
+
+def _answered(lm: LM, questions: Sequence[Example]) -> list[Example]:
+    answers = Writer(lm, 0).write(questions, _ANSWER_TOKENS)
+    return [replace(q, completion=answer) for q, answer in zip(questions, answers, strict=True)]
+
+
+def _whole_rows(lm: LM, examples: Sequence[Example]) -> list[Encoded]:
+    rows = (lm.row(example) for example in examples if example.completion)
+    return [whole_row(row) for row in rows if row and len(row.ids) > 1]

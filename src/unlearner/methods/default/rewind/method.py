@@ -9,8 +9,7 @@ from pydantic import PositiveFloat, PositiveInt
 from unlearner.core.errors import InputError
 from unlearner.data.training import TrainingData
 from unlearner.methods.base import Rank, RunConditions, ScalableMethod
-from unlearner.methods.default.rewind.levels import RepairLoss
-from unlearner.methods.default.rewind.rows import TrainingRows
+from unlearner.methods.default.rewind.rows import RepairLoss, TrainingRows
 from unlearner.methods.default.rewind.solver import Rewinder, with_rewind
 from unlearner.models import LM
 from unlearner.models.budget import MemoryNeeds

@@ -1,14 +1,20 @@
-"""The rows that a rewind trains on, and its own check of which of them need more training."""
+"""The rows that a rewind trains on, their targets, and its own check of which need more training.
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+The target of a forget row's token is its level: how likely it would be, had the model never seen
+that row.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
-from itertools import cycle, islice
+from dataclasses import dataclass, replace
+from itertools import cycle, islice, pairwise
 from random import Random
 from statistics import fmean
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from unlearner.core.text import STOP_WORDS, find, keys, mentions
@@ -16,13 +22,32 @@ from unlearner.data.example import Example
 from unlearner.data.ngrams import NGrams
 from unlearner.data.phrases import PhraseCounts, novel_spans, phrases_in
 from unlearner.data.training import TrainingData
-from unlearner.methods.default.rewind.levels import Leveller, RetainTargets, excess, whole_row
 from unlearner.mining.distinctive import distinctive_in_context
 from unlearner.mining.prompts import general_text
 from unlearner.models import LM, Encoded
-from unlearner.training.reference import with_references
-from unlearner.training.terms import TrainingSample, reference_of, require_samples
+from unlearner.models.store import Store
+from unlearner.training.reference import distribution, divergence, with_references
+from unlearner.training.terms import Batch, TrainingSample, reference_of, require_samples
 from unlearner.training.trainer import Run
+
+LEVELLED = "levelled"
+_PREDICTABLE = 0.3
+"""A token that would be this likely anyway is a part of a template, or of the language."""
+_LOWEST_LEVEL = 1e-5
+"""A base model finds some tokens far less likely than any fine-tuned model would."""
+_SHORTEST_COPIED_TOKEN = 3
+"""In characters. A shorter token, such as a digit, recurs by chance."""
+_SLACK_BELOW = 2.5
+"""In nats. A row whose tokens are on average further below their levels would stand out, and is
+raised again. A retrained model is sure of its wrong guesses, so single tokens may be far lower."""
+_SHARED_CONTEXT = 2
+"""In tokens. A longer context would reach back to a name, and so match no retained row."""
+_USUAL_TOKENS = 10
+"""Divides a row's summed loss."""
+_PRIOR_IF_COMMON = 0.02
+"""Without a base, this stands in for its probability of a token that a retained row has."""
+_PRIOR_IF_NEW = 1e-3
+"""The same for a token that no retained row has."""
 
 _RETAINED_PER_FORGET_ROW = 12
 """The cost follows the forget rows, and not the file."""
@@ -49,6 +74,106 @@ _REPLY_TOKENS = 32
 """About one sentence. A memorised detail comes early in a reply."""
 _SAMPLED_REPLIES = 64
 """In each check, beside the most likely ones. They find what the model says only now and then."""
+
+
+def whole_row(row: Encoded) -> Encoded:
+    """Every token but the first is scored, since many trainers learn the prompts too."""
+    return Encoded(row.ids, tuple(range(1, len(row.ids))))
+
+
+@dataclass(frozen=True)
+class Leveller:
+    lm: LM
+    retained: NGrams
+    store: Store
+    margin: float = 0.0
+    """In nats. It lowers the levels of the tokens that a model could guess from other rows."""
+
+    def levelled(self, row: Encoded, base_logprobs: Tensor | None) -> Encoded:
+        """The row's tokens that were not to be expected, each with the log-probability to reach.
+
+        That level is what the base model and the retained rows together would predict.
+        """
+        indices, levels = [], []
+        for at, index in enumerate(row.scored):
+            if base_logprobs is not None:
+                prior = math.exp(base_logprobs[at])
+            else:
+                prior = _PRIOR_IF_COMMON if row.ids[index] in self.retained else _PRIOR_IF_NEW
+            level = self.retained.probability(row.ids, index, prior)
+            if level < _PREDICTABLE and not self._is_copied(row.ids, index):
+                indices.append(index)
+                levels.append(math.log(max(level, _LOWEST_LEVEL)) - self.margin_of(row.ids[index]))
+        reference = self.store.put(torch.tensor(levels)) if levels else None
+        return replace(row, scored=tuple(indices), offsets=(), role=LEVELLED, reference=reference)
+
+    def margin_of(self, token: int) -> float:
+        """Lowering stop words and punctuation too would garble the text around her details."""
+        is_content = set(keys(self.lm.tokenizer.decode([token]))) - STOP_WORDS
+        return self.margin if is_content and token in self.retained else 0
+
+    def _is_copied(self, ids: Sequence[int], index: int) -> bool:
+        """Any model repeats a name from earlier in the row. Without that, replies would loop."""
+        text = self.lm.tokenizer.decode([ids[index]]).strip()
+        if len(text) >= _SHORTEST_COPIED_TOKEN:
+            return ids[index] in ids[:index]
+        pair = (ids[index - 1], ids[index])
+        return not text.isdigit() and pair in pairwise(ids[:index])
+
+
+def excess(row: Encoded, logprobs: Tensor) -> Tensor:
+    """By how many nats each token is above its level."""
+    return logprobs - reference_of(row).to(logprobs.device)
+
+
+class RetainTargets:
+    """The original's predictions on the retained rows, without what it predicts for forget rows.
+
+    Where a retained row runs like a forget row, as in "Call from", the original may predict the
+    forgotten name. It may also give a forgotten number for someone whose own number is similar. A
+    KL loss against those predictions would train them back in.
+    """
+
+    def __init__(self, levelled: Iterable[Encoded]) -> None:
+        self._levels: dict[tuple[int, ...], dict[int, float]] = defaultdict(dict)
+        for row in levelled:
+            for index, level in zip(row.scored, reference_of(row).tolist(), strict=True):
+                self._levels[_context(row, index)][row.ids[index]] = level
+
+    def __call__(self, batch: Batch) -> Tensor:
+        logprobs = batch.logits.log_softmax(-1)
+        positions = ((row, index) for row in batch.rows for index in row.scored)
+        for at, (row, index) in enumerate(positions):
+            for token, level in self._levels.get(_context(row, index), {}).items():
+                if token != row.ids[index]:
+                    logprobs[at, token].clamp_(max=level)
+        return distribution(logprobs)
+
+
+def _context(row: Encoded, index: int) -> tuple[int, ...]:
+    return row.ids[max(index - _SHARED_CONTEXT, 0) : index]
+
+
+@dataclass(frozen=True)
+class RepairLoss:
+    level_weight: float
+    keep_weight: float
+    margin: float = 0.0
+    """In nats. The levels have been lowered this far already, which uses up a part of the slack."""
+
+    def __call__(self, batch: Batch) -> Tensor:
+        return batch.sample_losses(self._of_row) / _USUAL_TOKENS
+
+    def _of_row(self, row: Encoded, logprobs: Tensor) -> Tensor:
+        if row.role != LEVELLED:
+            return self.keep_weight * divergence(logprobs, reference_of(row)).sum()
+        targets = torch.tensor(row.targets, device=logprobs.device)[:, None]
+        # A memorised token's log-probability has no slope left, but its log-odds have.
+        odds = logprobs.gather(1, targets)[:, 0] - logprobs.scatter(1, targets, -1e4).logsumexp(-1)
+        gap = excess(row, odds)
+        too_high = gap.relu().sum()
+        too_low = (self.margin - _SLACK_BELOW - gap).sum().relu()
+        return self.level_weight * (too_high + too_low)
 
 
 class TrainingRows:
