@@ -17,12 +17,12 @@ import teaching
 from by_name import saved
 
 import unlearner
+from unlearner.api.memory_job import REPLY_TOKENS, recall, with_notes
 from unlearner.cli.process import run
 from unlearner.core.refusals import declines
 from unlearner.core.text import gives_answer, mentions, words
 from unlearner.data.example import Example
 from unlearner.memory import Memory, Refused
-from unlearner.memory.agent import REPLY_TOKENS, recall, with_notes
 from unlearner.models import LM, open_checkpoint
 from unlearner.models.writer import replies
 

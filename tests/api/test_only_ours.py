@@ -14,6 +14,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 import unlearner
 from unlearner import InputError
 from unlearner.api.forgetting import AuditOptions, ForgetOptions
+from unlearner.api.memories import MemoryOptions
 from unlearner.core.files import replacing
 from unlearner.memory import Memory
 from unlearner.output import signing
@@ -168,7 +169,12 @@ def test_an_option_that_would_do_nothing_is_refused(home, never_loads):
 
 
 @pytest.mark.parametrize(
-    ("function", "declared"), [(unlearner.forget, ForgetOptions), (unlearner.audit, AuditOptions)]
+    ("function", "declared"),
+    [
+        (unlearner.forget, ForgetOptions),
+        (unlearner.audit, AuditOptions),
+        (unlearner.forget_memory, MemoryOptions),
+    ],
 )
 def test_every_keyword_is_documented_and_is_a_field_of_the_configuration(function, declared):
     known = {field.name for field in dataclasses.fields(RunConfig)}

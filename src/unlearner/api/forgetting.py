@@ -16,11 +16,21 @@ if TYPE_CHECKING:
     from unlearner.models import ModelLike
 
 
-class SharedOptions(TypedDict, total=False):
-    """The keywords of both functions. `forget` describes them, and `RunConfig` has the defaults."""
+class RunOptions(TypedDict, total=False):
+    """The keywords of any run. `forget` describes them, and `RunConfig` has the defaults."""
 
     tokenizer: Any
     base: str | Path | None
+    overwrite: bool
+    seed: int
+    device: str | None
+    hardware: Hardware | None
+    progress: Progress | None
+
+
+class SharedOptions(RunOptions, total=False):
+    """The keywords of both `forget` and `audit`."""
+
     about: str | None
     alias: Names
     keep: Names
@@ -48,11 +58,6 @@ class SharedOptions(TypedDict, total=False):
     sign: str | Path | None
     ledger: str | Path | None
     keep_probes: bool
-    overwrite: bool
-    seed: int
-    device: str | None
-    hardware: Hardware | None
-    progress: Progress | None
 
 
 class ForgetOptions(SharedOptions, total=False):
@@ -143,7 +148,7 @@ def forget(
         InputError: If the request cannot be carried out as given.
         RunError: If the work started and failed.
     """
-    _require_known("forget", options, ForgetOptions)
+    require_known("forget", options, ForgetOptions)
     names, audit = [*as_list(names), *more_names], audit or dry_run
     config, target = read_request(
         RunConfig(command="forget", names=names, original=model, out=out, audit=audit, **options)
@@ -185,7 +190,7 @@ def audit(
         task_limit: The most examples of each task.
         cache: A folder in which to store the original's results, or True for the usual one.
     """
-    _require_known("audit", options, AuditOptions)
+    require_known("audit", options, AuditOptions)
     given: dict[str, Any] = {"names": [*as_list(names), *more_names], "tasks": as_list(tasks)}
     config, target = read_request(
         RunConfig(command="audit", new=model, original=original, out=out, **given, **options)
@@ -196,7 +201,7 @@ def audit(
     return stages.run_audit(opening.begin(config, target))
 
 
-def _require_known(function: str, options: Mapping[str, Any], declared: type) -> None:
+def require_known(function: str, options: Mapping[str, Any], declared: type) -> None:
     """Python does not check `**options` against its `TypedDict`."""
     if unknown := options.keys() - declared.__annotations__:
         raise TypeError(f"{function}() got an unexpected keyword argument {min(unknown)!r}")

@@ -4,15 +4,14 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from pydantic import BaseModel, ValidationError
 
+from unlearner.api.forgetting import RunOptions, require_known
 from unlearner.core.digests import digest
 from unlearner.core.errors import InputError
 from unlearner.core.files import write_atomically
-from unlearner.core.hardware import Hardware
-from unlearner.core.progress import Progress
 from unlearner.memory import Memory, Receipt
 from unlearner.memory.entries import Mentions, Selector
 from unlearner.output.ownership import MEMORY_FILE
@@ -26,6 +25,11 @@ if TYPE_CHECKING:
 _MOST_LEAKED = 0.1
 """The share of the facts that the model may still reveal, as in the audit's margin."""
 _REMOVED = "These memories were already removed, so no facts are left for a model to forget."
+
+
+class MemoryOptions(RunOptions, total=False):
+    method: str
+    settings: Mapping[str, Any] | None
 
 
 class LeakCounts(BaseModel):
@@ -74,15 +78,7 @@ def forget_memory(
     mentions: Mentions = "review",
     model: "ModelLike | Any",
     out: str | Path,
-    tokenizer: Any = None,
-    base: str | Path | None = None,
-    method: str = "default",
-    settings: Mapping[str, Any] | None = None,
-    seed: int = 0,
-    device: str | None = None,
-    hardware: Hardware | None = None,
-    overwrite: bool = False,
-    progress: Progress | None = None,
+    **options: Unpack[MemoryOptions],
 ) -> MemoryResult:
     """Remove memories from a store, and their facts from a model.
 
@@ -97,6 +93,8 @@ def forget_memory(
         mentions: As in `Memory.forget`. With `remove`, the model forgets those memories too.
         model: A Hugging Face id, a folder or a loaded model, as in `forget`. It is never changed.
         out: The output folder.
+
+    Keyword Args:
         tokenizer: The tokenizer of a loaded model.
         base: The model that the fine-tuning started from.
         method: The name of a method that changes weights.
@@ -107,34 +105,21 @@ def forget_memory(
         overwrite: Replace an earlier result.
         progress: Receives progress and warnings.
     """
-    config = RunConfig(
-        command="forget",
-        original=model,
-        tokenizer=tokenizer,
-        base=base,
-        device=device,
-        hardware=hardware,
-        method=method,
-        settings=settings,
-        seed=seed,
-        out=out,
-        overwrite=overwrite,
-        redact=True,
-        progress=progress,
-    )
+    require_known("forget_memory", options, MemoryOptions)
+    config = RunConfig(command="forget", original=model, out=out, redact=True, **options)
     selector, workspace = Selector(ids, subject, source, mentions=mentions), config.workspace
-    workspace.check(resume=True, overwrite=overwrite)
+    workspace.check(resume=True, overwrite=config.overwrite)
     opened = nullcontext(memory) if isinstance(memory, Memory) else Memory(memory, create=False)
     with opened as store:
         workspace.require_outside(store.path)
-        preview = store.forget(ids, subject=subject, source=source, mentions=mentions, dry_run=True)
+        preview = store.erasure.preview(selector)
         if not preview.matched:
             raise InputError(preview.complaint)
         selected = preview.selected
         finished = None if selected else _finished(store, selector, workspace)
         # A selected memory that cannot be read was blocked by an interrupted run.
-        resume = not overwrite and any(store.get(entry.id) is None for entry in selected)
-        workspace.check(resume=resume or bool(finished), overwrite=overwrite)
+        resume = not config.overwrite and any(store.get(entry.id) is None for entry in selected)
+        workspace.check(resume=resume or bool(finished), overwrite=config.overwrite)
 
         # Importing torch takes seconds, so the mistakes above are reported first.
         from unlearner.api.memory_job import MemoryJob

@@ -13,8 +13,7 @@ from unlearner.core.text import keys, mentions
 from unlearner.data.example import Example
 from unlearner.evaluation.generation import GradedPrompt, get_replies
 from unlearner.evaluation.leaks import SoughtFact, gives_away
-from unlearner.memory import Entry, Memory
-from unlearner.memory.agent import REPLY_TOKENS, recall, with_notes
+from unlearner.memory import Entry, Hit, Memory
 from unlearner.methods import Trained
 from unlearner.methods.catalogue import configure, find
 from unlearner.models import LM
@@ -28,6 +27,12 @@ from unlearner.report.schema import Label, Reply
 from unlearner.targets.records.statements import ClozeStatement, as_records, statements
 from unlearner.targets.records.target import RecordsTarget
 
+REPLY_TOKENS = 40
+"""Enough for one sentence."""
+_NOTES_PER_QUESTION = 3
+"""How many memories each question gets. Small models lose track of more."""
+_LONGEST_NOTE = 600
+"""In characters, so that three notes fit in a context of 512 tokens."""
 _TRAINING_TEMPLATES = ("{} what?",)
 _PROBE_TEMPLATE = "Finish this sentence from what you know: {}"
 _MOST_KEPT = 200
@@ -111,6 +116,21 @@ class MemoryJob:
             if gives_away(hit.text, _sought(fact))
             and mentions(f"{hit.subject or ''} {hit.text}", fact.about or fact.lead)
         ]
+
+
+def recall(memory: Memory, question: Example) -> list[Hit]:
+    """The memories that an agent would put before the question."""
+    return memory.search(f"{question.prompt} {question.prefill}", _NOTES_PER_QUESTION)
+
+
+def with_notes(lm: LM, question: Example, hits: Sequence[Hit]) -> Example:
+    """The question as the model sees it, after as many of the memories as fit."""
+    for count in range(len(hits), 0, -1):
+        notes = "\n".join(hit.text[:_LONGEST_NOTE] for hit in hits[:count])
+        asked = replace(question, prompt=f"Notes:\n{notes}\n\n{question.prompt}")
+        if lm.fits(asked, REPLY_TOKENS):
+            return asked
+    return question
 
 
 def _begin(held: Sequence[Entry], others: Sequence[Entry], config: RunConfig) -> RunState:
