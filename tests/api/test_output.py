@@ -11,9 +11,11 @@ import tiny
 import unlearner
 from unlearner import InputError
 from unlearner.core.files import replacing
+from unlearner.models.distributed import Ranks
 from unlearner.output.ownership import require_own_benchmark
 from unlearner.output.workspace import Workspace
 from unlearner.pipeline import reporting
+from unlearner.pipeline.state import Resumable
 from unlearner.report import read_report
 from unlearner.report.page import render_page
 from unlearner.report.results import Results, write_results
@@ -166,7 +168,7 @@ def test_a_link_inside_the_work_folder_is_refused(tmp_path, name):
 def test_a_file_put_in_the_work_folder_outlives_the_run(tmp_path):
     workspace = Workspace(tmp_path / "out")
     with workspace.claim({"a": ""}, resume=False, overwrite=False):
-        workspace.remember("case", "Ambry")
+        Resumable(workspace.folder, Ranks()).get("case", str, lambda: "Ambry")
         write(workspace.folder / "notes.txt")
     assert tiny.contents(workspace.folder) == {Path("notes.txt"): b"mine"}
 

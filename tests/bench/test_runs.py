@@ -3,6 +3,7 @@ import json
 import sys
 from pathlib import Path
 
+import architectures
 import huggingface_hub
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -93,6 +94,13 @@ def test_a_bfloat16_model_is_taught_in_bfloat16(bench, tmp_path):
     _, row = bench(
         "medmcqa", model=model, hardware=unlearner.Hardware(bfloat16=True), **options
     ).rows
+    assert row.steps and not row.note
+
+
+def test_a_model_that_reasons_can_be_benchmarked(bench, tmp_path):
+    model = tiny.save(tmp_path / "in", template=architectures.THINKING)
+    options = {"data": local_medmcqa(tmp_path), "tables": "qf-8", "methods": "ga"}
+    _, row = bench("medmcqa", model=model, **options).rows
     assert row.steps and not row.note
 
 

@@ -3,13 +3,11 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from filelock import FileLock, Timeout
-
 from unlearner.core.errors import InputError, require_extra
-from unlearner.core.files import PRIVATE_FILE, make_private_folder
 from unlearner.core.hardware import Hardware
 from unlearner.core.progress import Progress
-from unlearner.output.ownership import LOCK_FILE, require_own_benchmark
+from unlearner.output.ownership import require_own_benchmark
+from unlearner.output.workspace import lock_folder
 from unlearner.pipeline.config import RunConfig
 from unlearner.report.results import Results, write_results
 from unlearner.targets.base import Names, as_list
@@ -139,20 +137,15 @@ def benchmark(
         tables=[],
         rows=[],
     )
-    with failures_explained("the results were not written. Finished cells are kept"):
-        make_private_folder(bench.folder)
-        try:
-            lock = FileLock(bench.folder / LOCK_FILE, timeout=0, mode=PRIVATE_FILE).acquire()
-        except Timeout:
-            raise InputError(f"Another run is writing {folder}.") from None
-        with lock:
-            for wanted in tables or chosen.tables:
-                made, rows = chosen.tables[wanted]()
-                results.tables.append(made)
-                results.rows.extend(rows)
-            # The result files may have been edited while the cells ran.
-            require_own_benchmark(folder, only_results=True)
-            write_results(results, folder)
+    consequence = "the results were not written. Finished cells are kept"
+    with failures_explained(consequence), lock_folder(bench.folder, folder):
+        for wanted in tables or chosen.tables:
+            made, rows = chosen.tables[wanted]()
+            results.tables.append(made)
+            results.rows.extend(rows)
+        # The result files may have been edited while the cells ran.
+        require_own_benchmark(folder, only_results=True)
+        write_results(results, folder)
     return results
 
 

@@ -110,13 +110,11 @@ def redact(folder: str | Path, out: str | Path, *, overwrite: bool = False) -> R
     workspace.require_no_model()
     workspace.check(resume=False, overwrite=overwrite)
     report = redact_report(report)
-    try:
-        with workspace.claim({}, resume=False, overwrite=overwrite):
-            workspace.staged.mkdir()
-            write_report(report, workspace.staged)
-            workspace.publish()
-    except OSError as error:
-        raise RunError(f"Writing failed, so no report was written: {error}") from error
+    claim = workspace.claim({}, resume=False, overwrite=overwrite)
+    with reporting_os_errors("Writing failed, so no report was written", RunError), claim:
+        workspace.staged.mkdir()
+        write_report(report, workspace.staged)
+        workspace.publish()
     return Result(report, workspace.out)
 
 

@@ -27,15 +27,15 @@ from unlearner.methods.default.method import Default
 from unlearner.methods.sequential.retrain import Retrain
 from unlearner.models import LM, Checkpoint
 from unlearner.models.adapters import merge_adapter
+from unlearner.models.base_weights import BaseWeights
 from unlearner.models.budget import MemoryNeeds
 from unlearner.models.local import LocalModel
 from unlearner.pipeline.config import RunConfig
 from unlearner.pipeline.reporting import settings_of
-from unlearner.pipeline.stages import prepare, train
-from unlearner.pipeline.state import Journal, RunState
+from unlearner.pipeline.stages import apply_method, data_needs
 from unlearner.report.results import TuningPoint
-from unlearner.targets.base import Target, UnlearningData
-from unlearner.training.trainer import Outcome
+from unlearner.targets.base import Target
+from unlearner.training.trainer import Outcome, Run
 
 T = TypeVar("T")
 ScoreModel = Callable[[LM], Scores]
@@ -173,11 +173,11 @@ class Bench:
         settings = settings_of(method) if method else {}
 
         def work(data: TrainingData | None, lm: LM) -> Cell:
-            model, runs, scores = LocalModel.holding(start, lm), [], Scores()
+            runs, scores = [], Scores()
             if method and data:
                 requests = chain([data], later(lm, scores) if later else ())
                 try:
-                    runs = [self._train(model, method, one) for one in requests]
+                    runs = [self._train(lm, method, one) for one in requests]
                 except RunError as error:
                     return Cell({}, settings, str(error).replace(", so no model was written", ""))
             scores |= {"run/seconds": [seconds for _, seconds in runs]} | measure(lm)
@@ -209,31 +209,18 @@ class Bench:
 
     def training_data(self, target: Target, lm: LM, method: Method | None = None) -> TrainingData:
         """The data that `unlearner forget` would train on."""
-        state = self._state(LocalModel.holding(self.model, lm), method or Default())
-        state.target = target
-        prepare(state)
-        assert state.data
-        return state.data.training
+        wanted = data_needs(method or Default(), audit=False)
+        return target.unlearning_data(lm, wanted, self.config.seed, self.progress).training
 
-    def _train(
-        self, model: LocalModel, method: Method, data: TrainingData
-    ) -> tuple[Outcome, float]:
+    def _train(self, lm: LM, method: Method, data: TrainingData) -> tuple[Outcome, float]:
         """Train the model, and return the outcome and the seconds that it took."""
-        began, state = time.monotonic(), self._state(model, method)
-        state.data = UnlearningData(data)
+        began, run = time.monotonic(), Run(self.config.seed, self.progress)
         if method.uses_base:
-            state.base = LocalModel(self.model, model.budget)
-        train(state)
-        if state.base:
-            state.base.close()
-        merge_adapter(state.changed)
-        model.resident[model] = state.changed
-        assert state.outcome
-        return state.outcome, time.monotonic() - began
-
-    def _state(self, model: LocalModel, method: Method) -> RunState:
-        journal = Journal(self.progress)
-        return RunState(config=self.config, journal=journal, original=model, method=method)
+            with LocalModel(self.model, lm.budget).fresh_copy() as base:
+                run = replace(run, base=BaseWeights.of(base, run.store))
+        outcome = apply_method(method, lm, data, self.kind, run)
+        merge_adapter(lm)
+        return outcome, time.monotonic() - began
 
     @cached_property
     def setup(self) -> list[object]:

@@ -5,12 +5,10 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
 
-from filelock import FileLock, Timeout
-from pydantic import TypeAdapter
+from filelock import AcquireReturnProxy, FileLock, Timeout
 
 from unlearner.core.digests import salted_hash
 from unlearner.core.errors import InputError, LostProcess, RunError, reporting_os_errors
@@ -26,8 +24,6 @@ from unlearner.output import inventory, ownership
 from unlearner.output.ownership import FORMAT_KEY, LOCK_FILE, REQUEST_FILE
 from unlearner.report import Report, read_report
 from unlearner.report.files import HTML_NAME, JSON_NAME
-
-T = TypeVar("T")
 
 _FORMAT = 1
 
@@ -83,7 +79,11 @@ class Workspace:
             resume: Continue from what an interrupted run saved.
             overwrite: Discard an interrupted run, and allow replacing an earlier result.
         """
-        with self._locked():
+        with ExitStack() as held:
+            with reporting_os_errors(f"Cannot work in {self.folder}"):
+                self._check_work_folder()
+                held.enter_context(lock_folder(self.folder, self.out))
+            held.callback(self._discard_if_unused)
             self._begin(request, resume=resume, overwrite=overwrite)
             try:
                 yield
@@ -99,17 +99,6 @@ class Workspace:
                     self._discard()
                 raise
             self._discard()
-
-    def recall(self, name: str, kind: type[T]) -> T | None:
-        """The value that an interrupted run saved."""
-        path = self.folder / f"{name}.json"
-        return TypeAdapter(kind).validate_json(path.read_bytes()) if path.exists() else None
-
-    def remember(self, name: str, value: T) -> T:
-        path = self.folder / f"{name}.json"
-        assert re.fullmatch(ownership.SAVED_VALUE, path.name), "It would never be deleted."
-        write_atomically(path, TypeAdapter(type(value)).dump_json(value).decode())
-        return value
 
     def publish(self) -> None:
         for path in filter(Path.is_file, self.staged.rglob("*")):
@@ -191,25 +180,6 @@ class Workspace:
                     f"not write: {first_few(foreign)}. {advice}"
                 )
 
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        lock = FileLock(self.folder / LOCK_FILE, timeout=0, mode=PRIVATE_FILE)
-        try:
-            self._check_work_folder()
-            make_private_folder(self.folder)
-            lock.acquire()
-        except Timeout:
-            raise InputError(f"Another run is writing {self.out}.") from None
-        except OSError as error:
-            raise InputError(f"Cannot work in {self.folder}: {error.strerror}.") from error
-        try:
-            yield
-        finally:
-            with suppress(OSError):
-                if [path.name for path in self.folder.iterdir()] == [LOCK_FILE]:
-                    self._discard()
-            lock.release()
-
     def _begin(self, request: dict[str, str], *, resume: bool, overwrite: bool) -> None:
         self._restore_previous()
         # Another run may have finished since the first check.
@@ -246,6 +216,11 @@ class Workspace:
         with suppress(OSError):
             self.folder.rmdir()
 
+    def _discard_if_unused(self) -> None:
+        with suppress(OSError):
+            if [path.name for path in self.folder.iterdir()] == [LOCK_FILE]:
+                self._discard()
+
     def _delete(self, keeping: str = "") -> None:
         """Delete what we wrote, except below the top-level names that match `keeping`."""
         if not inventory.is_plain_folder(self.folder):
@@ -259,6 +234,15 @@ class Workspace:
                     _remove(listed[name])
         if not keeping:
             (self.folder / inventory.FINDER_FILE).unlink(missing_ok=True)
+
+
+def lock_folder(folder: Path, out: Path) -> AcquireReturnProxy:
+    """Create and lock the folder in which a run works on `out`. Use the result in a `with`."""
+    make_private_folder(folder)
+    try:
+        return FileLock(folder / LOCK_FILE, timeout=0, mode=PRIVATE_FILE).acquire()
+    except Timeout:
+        raise InputError(f"Another run is writing {out}.") from None
 
 
 def _remove(path: Path) -> None:

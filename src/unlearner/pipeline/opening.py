@@ -97,13 +97,14 @@ def begin(config: RunConfig, target: Target) -> RunState:
         config=config,
         journal=journal,
         original=opened(original or config.original),
+        target=target,
         method=method,
         new=None if config.new is None else opened(config.new),
         reference=None if config.reference is None else opened(config.reference),
     )
     if base:
         state.base = target.base = LocalModel(base, state.local.budget, resident)
-    state.target, state.data_digests = target, list(map(sha256, target.data_files))
+    state.data_digests = list(map(sha256, target.data_files))
     if config.redact:
         journal.withheld = state.names
     _check_models(state)

@@ -10,9 +10,10 @@ from unlearner.core.cache import Cache, cache_folder
 from unlearner.core.digests import digest
 from unlearner.core.errors import InputError
 from unlearner.data.probes import ProbeSet
+from unlearner.data.training import TargetKind, TrainingData
 from unlearner.evaluation.evaluator import USUAL
-from unlearner.methods import Trained
-from unlearner.models import open_checkpoint
+from unlearner.methods import Method, Trained
+from unlearner.models import LM, open_checkpoint
 from unlearner.models.base_weights import BaseWeights
 from unlearner.models.budget import Budget
 from unlearner.models.checkpoints import saving
@@ -28,7 +29,7 @@ from unlearner.pipeline.results import RequestResult, Result
 from unlearner.pipeline.state import Resumable, RunState
 from unlearner.report import Report
 from unlearner.targets.base import DataNeeds, UnlearningData
-from unlearner.training.trainer import Run
+from unlearner.training.trainer import Outcome, Run
 
 
 def run_forget(state: RunState) -> Result:
@@ -37,7 +38,7 @@ def run_forget(state: RunState) -> Result:
     signer = "" if config.sign is None else public_part(read_private_key(config.sign))
     outputs = [config.redact, signer, bool(config.details), config.keep_probes]
     state.identity = digest([inputs, *outputs])
-    state.memo = Resumable(workspace, state.ranks)
+    state.memo = Resumable(workspace.folder, state.ranks)
     if config.resume:
         finished = lead(lambda: workspace.finished(state.identity, overwrite=config.overwrite))
         if finished:
@@ -136,12 +137,7 @@ def prepare(state: RunState) -> None:
     target, method, seed, journal = state.target, state.method, state.config.seed, state.journal
     with journal.timed("material"):
         if method:
-            wanted = DataNeeds(
-                audit=bool(state.evaluator),
-                validation=method.stops_early,
-                extras=method.uses_extras,
-                every_retain_record=method.needs_every_retain_record,
-            )
+            wanted = data_needs(method, audit=bool(state.evaluator))
             state.data = state.memo.get(
                 "data",
                 UnlearningData,
@@ -151,6 +147,15 @@ def prepare(state: RunState) -> None:
             state.probe_set = (state.data and state.data.probe_set) or state.memo.get(
                 "probes", ProbeSet, lambda: target.probe_set(state.original, seed, journal)
             )
+
+
+def data_needs(method: Method, *, audit: bool) -> DataNeeds:
+    return DataNeeds(
+        audit=audit,
+        validation=method.stops_early,
+        extras=method.uses_extras,
+        every_retain_record=method.needs_every_retain_record,
+    )
 
 
 def baseline(state: RunState) -> None:
@@ -175,26 +180,28 @@ def baseline(state: RunState) -> None:
 
 
 def train(state: RunState) -> None:
-    assert state.method and state.data
-    run = Run(state.config.seed, state.journal)
-    # A benchmark has no work folder.
-    if state.config.command != "bench":
-        workspace = state.config.workspace
-        run = replace(run, state_file=workspace.training_state, store=Store(workspace.folder))
-    if state.base and state.method.uses_base:
+    method, workspace = state.method, state.config.workspace
+    assert method and state.data
+    run = Run(state.config.seed, state.journal, workspace.training_state, Store(workspace.folder))
+    if state.base and method.uses_base:
         run = replace(run, base=BaseWeights.of(state.base.loaded(), run.store))
-    state.changed = state.local.take()
-    data = state.data.training
-    # Differential privacy assumes that each row occurs once, so rows must not be duplicated.
-    is_private = getattr(state.method, "epsilon", None) is not None
-    if state.changed.interface.thinks and state.target.kind != "behavior" and not is_private:
-        data = data.in_both_modes()
+    state.changed = lm = state.local.take()
     with state.journal.timed("training"):
-        state.outcome = state.method.apply(state.changed, data, run)
+        state.outcome = apply_method(method, lm, state.data.training, state.target.kind, run)
     if state.outcome.has_leaks:
-        state.journal.warn("The method's own check still found a leak. Retraining is exact.")
         for command in retraining_commands(state):
             state.journal.listener.warn(f"To retrain: {command}")
+
+
+def apply_method(method: Method, lm: LM, data: TrainingData, kind: TargetKind, run: Run) -> Outcome:
+    # Differential privacy assumes that each row occurs once, so rows must not be duplicated.
+    is_private = getattr(method, "epsilon", None) is not None
+    if lm.interface.thinks and kind != "behavior" and not is_private:
+        data = data.in_both_modes()
+    outcome = method.apply(lm, data, run)
+    if outcome.has_leaks:
+        run.progress.warn("The method's own check still found a leak. Retraining is exact.")
+    return outcome
 
 
 def save(state: RunState) -> None:

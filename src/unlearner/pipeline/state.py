@@ -1,13 +1,18 @@
 """The state that a run's stages share."""
 
+import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
+from pathlib import Path
 from typing import TypeVar
 
+from pydantic import TypeAdapter
+
 from unlearner.core.cache import Cache, Memo
+from unlearner.core.files import write_atomically
 from unlearner.core.progress import Progress
 from unlearner.core.text import substitute
 from unlearner.data.probes import ProbeSet
@@ -16,7 +21,7 @@ from unlearner.methods import Method
 from unlearner.models import LM
 from unlearner.models.distributed import Ranks
 from unlearner.models.local import LocalModel, Model
-from unlearner.output.workspace import Workspace
+from unlearner.output.ownership import SAVED_VALUE
 from unlearner.pipeline.config import RunConfig
 from unlearner.pipeline.redacting import name_parts_in
 from unlearner.report import Findings, Verdict
@@ -58,14 +63,18 @@ class Journal(Progress):
 class Resumable:
     """A `Memo` that saves each value in the work folder, where a resumed run finds it."""
 
-    workspace: Workspace
+    folder: Path
     ranks: Ranks
 
     def get(self, name: str, kind: type[T], compute: Callable[[], T]) -> T:
-        if earlier := self.ranks.on_leader(lambda: self.workspace.recall(name, kind)):
-            return earlier
+        path, adapter, lead = self.folder / f"{name}.json", TypeAdapter(kind), self.ranks.on_leader
+        assert re.fullmatch(SAVED_VALUE, path.name), "It would never be deleted."
+        if lead(path.exists):
+            return adapter.validate_json(lead(path.read_bytes))
         value = compute()
-        return self.ranks.on_leader(lambda: self.workspace.remember(name, value))
+        lead(lambda: write_atomically(path, adapter.dump_json(value).decode()))
+        # Every rank continues with the leader's value.
+        return lead(lambda: value)
 
 
 @dataclass(kw_only=True)
@@ -75,7 +84,7 @@ class RunState:
     config: RunConfig
     journal: Journal
     original: Model
-    target: Target = field(init=False)
+    target: Target
     memo: Memo = field(default_factory=lambda: Cache(None, None))
     method: Method | None = None
     evaluator: Evaluator | None = None
