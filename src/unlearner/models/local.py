@@ -28,13 +28,6 @@ class LocalModel(Scorer):
     resident: dict["LocalModel", LM] = field(default_factory=dict)
     """The loaded model. The models of one run share this, and it has at most one entry."""
 
-    @classmethod
-    def holding(cls, checkpoint: Checkpoint, lm: LM) -> "LocalModel":
-        """Wrap weights that are already loaded, and may have been changed since."""
-        model = cls(checkpoint, lm.budget)
-        model.resident[model] = lm
-        return model
-
     @property
     def name(self) -> str:
         return self.checkpoint.name
