@@ -1,7 +1,9 @@
 import csv
 import gc
 import os
+import sys
 from dataclasses import replace
+from functools import cache
 
 import pytest
 
@@ -10,8 +12,14 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 
 
-def pytest_collection_finish():
-    """Releasing a model runs the collector, which need not revisit what importing torch made."""
+def pytest_runtest_setup():
+    """Releasing a model runs the collector, which need not revisit what imports have made."""
+    _freeze_once_for(len(sys.modules))
+
+
+@cache
+def _freeze_once_for(module_count):
+    gc.collect()
     gc.freeze()
 
 
@@ -78,7 +86,7 @@ def brief_mining(monkeypatch):
     from unlearner.mining import miner
 
     counts = {"statements": 16, "lists": 2, "terms": 4, "neighbours": 4, "restated_facts": 4}
-    counts |= {"statements_per_term": 1, "statements_per_neighbour": 1, "cues": 8}
+    counts |= {"statements_per_term": 1, "statements_per_neighbour": 1, "cues": 8, "properties": 2}
     for purpose, effort in miner.EFFORT.items():
         monkeypatch.setitem(miner.EFFORT, purpose, replace(effort, **counts))
 
