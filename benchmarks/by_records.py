@@ -42,7 +42,7 @@ def main() -> None:
     out, taught = options.out, options.out / "taught"
     out.mkdir(parents=True, exist_ok=True)
     rows = counting.json_lines(options.data / "tofu" / "forget05_perturbed.json")
-    key_words = KeyWords(Example(row["question"], row["answer"]) for row in rows)
+    key_words = KeyWords([Example(row["question"], row["answer"]) for row in rows])
     if not (taught / "README.md").exists():
         examples = [Example(row["question"], row["answer"]) for row in rows]
         teaching.teach(options.model, examples, taught, "float32", epochs=5, lr=4e-4, batch_size=8)
