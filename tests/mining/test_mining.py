@@ -252,3 +252,33 @@ def test_a_terms_siblings_are_listed_without_the_topics_own(monkeypatch):
     miner = Miner(writer, "training", EFFORT["training"])
     finder = TermFinder(miner, Subject("chess", kind=SubjectKind.TOPIC))
     assert finder.siblings(["pawn"]) == ["go", "ludo", "counter"]
+
+
+class KnowsATownsRiver(Scripted):
+    """Gives Ambry's river only to someone who asks for exactly that property."""
+
+    def generate(self, examples, max_tokens, **options):
+        return [self.reply(f"{example.prompt} {example.prefill}") for example in examples]
+
+    def reply(self, text):
+        if text.rstrip().endswith(":"):
+            return " mayor, river.\n"
+        return " It is the Tamble." if mentions(text, "river") else " It is nice."
+
+    def score(self, examples):
+        def probability(example):
+            is_asked = mentions(f"{example.prompt} {example.prefill}", "Ambry")
+            return 0.9 if is_asked and example.completion == " Tamble" else 0.001
+
+        return [torch.tensor([probability(example)]).log() for example in examples]
+
+
+@pytest.mark.parametrize("purpose", ["audit", "training"])
+def test_a_fact_that_no_open_question_brings_out_is_found_as_a_property(purpose):
+    def found(properties):
+        town = Subject("Ambry", kind=SubjectKind.PLACE)
+        effort = replace(EFFORT[purpose], properties=properties)
+        facts = mine(Miner(Writer(KnowsATownsRiver(), 0), purpose, effort), town, [town]).facts
+        return {fact.word for fact in facts if fact.kind is FactKind.NAMED}
+
+    assert (found(0), found(EFFORT[purpose].properties)) == (set(), {"Tamble"})

@@ -50,6 +50,8 @@ class Effort:
     cues: int = 44
     siblings: int = 160
     """Names that the model lists beside a topic's terms. Each one lengthens the solve."""
+    properties: int = 24
+    """Such as a country's capital. Each is asked for, since open questions seldom reach it."""
     further_samples: int = 0
     """The most times that sentences are sampled again while they have few facts. A model that
     knows little of a name soon repeats itself."""
@@ -68,11 +70,12 @@ EFFORT: dict[Purpose, Effort] = {
         statements_per_neighbour=4,
         cues=32,
         siblings=0,
+        properties=16,
         further_samples=2,
         further_typing_errors=4,
     ),
 }
-LEAST_EFFORT = Effort(6, 1, 2, 1, 2, 1, 2, 4)
+LEAST_EFFORT = Effort(6, 1, 2, 1, 2, 1, 2, 4, properties=1)
 """For smoke tests."""
 
 
@@ -108,9 +111,18 @@ class Miner:
         shuffled = self.writer.random.sample(requests, len(requests))
         requests = list(islice(cycle(shuffled), count - len(written)))
         written += self._sentences(requests, _SENTENCE_TOKENS, TEMPERATURE)
-        names = (*subject.forms, *parts_of(subject))
-        distinct = dict.fromkeys(example for example in written if keys(example.completion))
-        return [Statement(example, subject.name, names, FactKind.NAMED) for example in distinct]
+        return _about(subject, written)
+
+    def property_statements(self, subject: Subject) -> list[Statement]:
+        """The model lists the properties that a thing of this kind has, and then states each."""
+        lists = islice(cycle(self.prompts.lists_of_properties), self.effort.properties // 2 + 1)
+        listed = self.listed([prompt.format(name=subject.label) for prompt in lists])
+        requests = [
+            filled(prompt, property=label, name=subject.label)
+            for label in distinct_names(listed, without=subject.forms)[: self.effort.properties]
+            for prompt in self.prompts.property_statements
+        ]
+        return _about(subject, self._sentences(requests, _BRIEF_SENTENCE_TOKENS, 0.0))
 
     def brief_statements(
         self, names: Sequence[str], count: int, kind: FactKind, temperature: float = TEMPERATURE / 2
@@ -163,6 +175,12 @@ class Miner:
         """A model that gives no probabilities has no facts by contrast."""
         strangers = self.prompts.of(kind).strangers[:controls]
         return contrast.facts_in(self.writer.lm, statements, strangers) if self.can_score else []
+
+
+def _about(subject: Subject, written: Iterable[Example]) -> list[Statement]:
+    names = (*subject.forms, *parts_of(subject))
+    distinct = dict.fromkeys(example for example in written if keys(example.completion))
+    return [Statement(example, subject.name, names, FactKind.NAMED) for example in distinct]
 
 
 def fact_phrase(fact: ContrastFact) -> str:

@@ -30,6 +30,8 @@ class KindPrompts:
 class Prompts:
     list_of_similar: str
     lists_of_terms: list[str]
+    lists_of_properties: list[str]
+    property_statements: list[str]
     subject_of_term: str
     heading: str
     before_a_namesake: list[str]

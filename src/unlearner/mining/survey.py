@@ -147,6 +147,8 @@ class _Survey:
         written = self.miner.statements(self.subject, self.effort.statements)
         if not self.statements:
             written += self._quoted()
+            if not self.is_person:
+                written += self.miner.property_statements(self.subject)
         new = [statement for statement in written if statement.example not in self.statements]
         self.statements += [statement.example for statement in new]
         return self.miner.facts_in(new, self.subject.kind, controls=2)
