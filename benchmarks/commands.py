@@ -197,6 +197,8 @@ def main() -> None:
             ways = [["-m", "unlearner", *case.arguments]]
             if case.call:
                 ways.append(["-c", f"import unlearner; {case.call}"])
+            # The first way would otherwise pay for reading the files from disk, and the second not.
+            cpu_seconds(ways[0], large)
             cells = [f"{cpu_seconds(way, inputs):.2f}" for way in ways for inputs in (small, large)]
             cells += [""] * (4 - len(cells))
             print(f"| `{case.title}` | {' | '.join(cells)} |", flush=True)
