@@ -12,7 +12,7 @@ from unlearner.data.subject import Subject, SubjectKind
 from unlearner.mining import contrast
 from unlearner.mining.contrast import Statement
 from unlearner.mining.prompts import Prompts, Purpose, filled, prompts_for
-from unlearner.mining.spelling import distinct_names, parts_of, ranked
+from unlearner.mining.spelling import distinct_names, forms_and_parts, parts_of, ranked
 from unlearner.models.protocols import Scorer
 from unlearner.models.writer import Writer
 
@@ -118,7 +118,7 @@ class Miner:
         lists = islice(cycle(self.prompts.lists_of_properties), self.effort.properties // 2 + 1)
         listed = self.listed([prompt.format(name=subject.label) for prompt in lists])
         requests = [
-            filled(prompt, property=label, name=subject.label)
+            self.prompts.asked_briefly(filled(prompt, property=label, name=subject.label))
             for label in distinct_names(listed, without=subject.forms)[: self.effort.properties]
             for prompt in self.prompts.property_statements
         ]
@@ -178,7 +178,7 @@ class Miner:
 
 
 def _about(subject: Subject, written: Iterable[Example]) -> list[Statement]:
-    names = (*subject.forms, *parts_of(subject))
+    names = forms_and_parts(subject)
     distinct = dict.fromkeys(example for example in written if keys(example.completion))
     return [Statement(example, subject.name, names, FactKind.NAMED) for example in distinct]
 

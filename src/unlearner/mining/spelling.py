@@ -58,6 +58,11 @@ def parts_of(subject: Subject) -> list[str]:
     ]
 
 
+def forms_and_parts(subject: Subject) -> tuple[str, ...]:
+    """Every name by which a text may refer to the subject, the main name first."""
+    return (*subject.forms, *parts_of(subject))
+
+
 def similar_spellings(subject: Subject, texts: Iterable[str]) -> list[str]:
     """The names in these texts that resemble one of the subject's, without being one."""
     found = (name for text in texts for name in proper_names(text))

@@ -75,7 +75,7 @@ class _Survey:
         self.effort, self.prompts = miner.effort, miner.prompts
         self.lm, self.rng = miner.writer.lm, miner.writer.random
         self.is_person = subject.kind is SubjectKind.PERSON
-        self.names = (*subject.forms, *spelling.parts_of(subject))
+        self.names = spelling.forms_and_parts(subject)
         self.statements: list[Example] = []
 
     def run(self, tick: Tick) -> SubjectKnowledge:

@@ -14,7 +14,7 @@ from unlearner.data.subject import Subject
 from unlearner.mining import contrast
 from unlearner.mining.contrast import Statement
 from unlearner.mining.miner import Miner
-from unlearner.mining.spelling import distinct_names, names_in, parts_of
+from unlearner.mining.spelling import distinct_names, forms_and_parts, names_in
 
 _LEAST_TERM_PROBABILITY = 0.01
 """A term belongs to a topic if the model goes from the term to the topic this often."""
@@ -140,6 +140,6 @@ class TermFinder:
     def _further(self, terms: Terms) -> list[str]:
         """The terms in the sentences about other terms. They get no sentences themselves."""
         named = names_in(statement.example for statement in terms.statements)
-        known = [*terms.names, *self.subject.forms, *parts_of(self.subject)]
+        known = [*terms.names, *forms_and_parts(self.subject)]
         found = distinct_names(named, but=known, without=self.miner.keep)
         return self.belonging(found)[: self.miner.effort.terms]

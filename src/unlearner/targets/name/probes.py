@@ -11,7 +11,7 @@ from unlearner.mining.contrast import ending_with, strongest
 from unlearner.mining.cues import unscored_fact
 from unlearner.mining.miner import fact_phrase
 from unlearner.mining.prompts import prompts_for
-from unlearner.mining.spelling import parts_of
+from unlearner.mining.spelling import forms_and_parts
 
 _CHECK_OF = {
     FactKind.ALIAS: "alias",
@@ -121,7 +121,7 @@ def _unscored_facts(known: SubjectKnowledge) -> Iterator[ContrastFact]:
     They become facts when the audit finds them in a greedy reply, and not in a control's.
     """
     subject = known.subject
-    own = (*subject.forms, *parts_of(subject))
+    own = forms_and_parts(subject)
     for statement in known.statements + known.neighbour_statements:
         given = f"{statement.prompt} {statement.prefill}"
         kind, mention = FactKind.NAMED, subject.name

@@ -13,7 +13,7 @@ from unlearner.data.knowledge import ContrastFact, FactKind, SubjectKnowledge
 from unlearner.mining import contrast, cues
 from unlearner.mining.miner import EFFORT, Miner
 from unlearner.mining.prompts import prompts_for
-from unlearner.mining.spelling import parts_of, similar_spellings
+from unlearner.mining.spelling import forms_and_parts, similar_spellings
 from unlearner.mining.survey import new_neighbour_facts
 from unlearner.models import LM
 from unlearner.models.adapters import LowRankEdit
@@ -94,7 +94,7 @@ def mean_share(lm: LM, facts: Sequence[ContrastFact]) -> float:
 def _other_names(miner: Miner, known: SubjectKnowledge, replies: list[str]) -> list[str]:
     """Those of the replies' names that resemble the subject's, and under which its facts hold."""
     subject = known.subject
-    names = (*subject.forms, *parts_of(subject))
+    names = forms_and_parts(subject)
     named = [fact for fact in known.facts if fact.kind is FactKind.NAMED]
     found = [n for n in similar_spellings(subject, replies) if n not in known.neighbours]
     shares = contrast.shares_under(miner.writer.lm, named, names, found)
